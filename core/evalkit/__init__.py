@@ -1,0 +1,110 @@
+"""Read LLM-eval results, work out which case and system each belongs to, and keep them.
+
+Everything that embedders and plugins need is here. `evalkit.cli` adds what commands need.
+"""
+
+from evalkit._errors import (
+    EvalkitError,
+    InputError,
+    Location,
+    Place,
+    PluginError,
+    RowError,
+    StoreError,
+    UnclaimedError,
+)
+from evalkit._identity import Draft, PromptSeen, Sighting, SystemId
+from evalkit._options import Options
+from evalkit._pipeline.ingestion import IngestReport, ingest, load
+from evalkit._pipeline.iteration import read
+from evalkit._pipeline.recording import Ingested
+from evalkit._plugins.descriptors import (
+    Claim,
+    Command,
+    Reader,
+    Record,
+    Resolver,
+    Rows,
+    StoreType,
+    Strength,
+    line_reader,
+)
+from evalkit._plugins.hookspecs import hookimpl
+from evalkit._plugins.registry import Plugin, Plugins
+from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
+from evalkit._runs import Run, RunSystem, SourceFile
+from evalkit._secrets import MASK, mask, mask_urls, safe_config
+from evalkit._source.limits import MAX_ROW_BYTES
+from evalkit._source.rows import JsonRows, Span, located_rows
+from evalkit._source.source import Source
+from evalkit._store import RunData, Store, open_store
+from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch
+from evalkit._values import as_text, as_time, brief, checked, counted, digest
+
+__all__ = [
+    "MASK",
+    "MAX_ROW_BYTES",
+    "SCHEMAS",
+    "Batch",
+    "Case",
+    "CaseId",
+    "Check",
+    "Claim",
+    "Command",
+    "Draft",
+    "EvalkitError",
+    "IngestReport",
+    "Ingested",
+    "InputError",
+    "JsonRows",
+    "Location",
+    "Notice",
+    "Options",
+    "Place",
+    "Plugin",
+    "PluginError",
+    "Plugins",
+    "PromptSeen",
+    "Reader",
+    "Record",
+    "Resolver",
+    "Result",
+    "RowError",
+    "Rows",
+    "Run",
+    "RunBreak",
+    "RunData",
+    "RunInfo",
+    "RunSystem",
+    "Sighting",
+    "Source",
+    "SourceFile",
+    "Span",
+    "Store",
+    "StoreError",
+    "StoreType",
+    "Strength",
+    "System",
+    "SystemId",
+    "Table",
+    "Totals",
+    "UnclaimedError",
+    "as_text",
+    "as_time",
+    "brief",
+    "checked",
+    "counted",
+    "digest",
+    "hookimpl",
+    "ingest",
+    "line_reader",
+    "load",
+    "located_rows",
+    "mask",
+    "mask_urls",
+    "open_store",
+    "read",
+    "rows_of",
+    "run_batch",
+    "safe_config",
+]

@@ -1,0 +1,75 @@
+"""What an identity resolver sees and what it answers."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from attrs import frozen
+
+from evalkit._errors import Location
+from evalkit._records import Case, CaseId, Notice, System
+
+
+@frozen
+class SystemId:
+    """One system of a run. Namesakes are numbered in the order in which they are given."""
+
+    name: str
+    fingerprint: str
+    members: tuple[tuple[int, System], ...]
+    """The systems, each with the number of its source, that are this one."""
+    provider: str | None = None
+    variant: str | None = None
+    template: str | None = None
+    config: Mapping[str, Any] | None = None
+    """Already free of secrets."""
+
+
+class Sighting(NamedTuple):
+    """A case as one or more rows of one source describe it."""
+
+    id: CaseId
+    """What `identify_case` made of it alone."""
+    source: int
+    test: int | None
+
+
+class PromptSeen(NamedTuple):
+    sighting: int
+    system: System
+    prompt: str
+    row: int
+
+
+class Draft(Protocol):
+    """A run that has been read. Only the compact parts are in memory."""
+
+    @property
+    def format(self) -> str: ...
+
+    @property
+    def sightings(self) -> Sequence[Sighting]: ...
+
+    @property
+    def runtime_vars(self) -> frozenset[str]:
+        """The `runtime_vars` of all cases."""
+
+    def systems_seen(self) -> Sequence[int]:
+        """For each sighting, a bit for each system that has a result on it."""
+
+    def result_counts(self) -> Sequence[int]:
+        """For each sighting, how many results it has."""
+
+    def cases(self, sightings: Iterable[int]) -> Iterator[tuple[int, Case]]:
+        """Load the cases behind some sightings, in the order in which they were read."""
+
+    def prompts(self, sightings: Iterable[int]) -> Iterator[PromptSeen]:
+        """Load the prompts of the results on some sightings, where they have one."""
+
+    def first_row(self, sighting: int) -> int:
+        """The number of the first result on a sighting."""
+
+    def locate(self, row: int) -> Location:
+        """Where the result of that number is. It is slow, so keep it for errors."""
+
+    def warn(self, notice: Notice) -> None:
+        """Add a warning to the run."""

@@ -1,0 +1,155 @@
+"""A run while it is being read: its staged parts, and an index of its distinct cases."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
+
+from attrs import Factory, define
+
+from evalkit._errors import InputError, Location
+from evalkit._identity import PromptSeen, Sighting
+from evalkit._pipeline.staging import Part
+from evalkit._records import Case, CaseId, Notice, RunInfo, System
+from evalkit._source.source import Source
+
+_DIGEST_RANGES = 16
+
+
+@define
+class Shard:
+    """What one source gave to a run."""
+
+    source: Source
+    format: str
+    infos: list[RunInfo] = Factory(list)
+    tally: Counter[str | float] = Factory(Counter)
+    skipped_rows: int = 0
+    first_skipped: InputError | None = None
+    named_by_file: bool = False
+
+
+@define
+class IndexedPart:
+    part: Part
+    shard: int
+    sightings: "array[int]"
+    """The run's sighting for each of the part's own cases."""
+
+
+class RunDraft:
+    """The `Draft` that resolvers see."""
+
+    def __init__(self) -> None:
+        self.shards: list[Shard] = []
+        self.parts: list[IndexedPart] = []
+        self.notices: list[Notice] = []
+        self.sightings: list[Sighting] = []
+        self.runtime_vars: frozenset[str] = frozenset()
+        self._numbers: dict[tuple[CaseId, int | None], int] = {}
+        self._first_part, self._first_ref = array("I"), array("I")
+
+    @property
+    def format(self) -> str:
+        return "+".join(sorted({shard.format for shard in self.shards}))
+
+    def begin_shard(self, source: Source, format: str) -> Shard:
+        self._numbers = {}
+        self.shards.append(Shard(source, format))
+        return self.shards[-1]
+
+    def add(self, part: Part) -> None:
+        shard, numbers, sightings = len(self.shards) - 1, self._numbers, array("I")
+        for ref, seen in enumerate(part.case_ids):
+            number = numbers.setdefault(seen, len(self.sightings))
+            if number == len(self.sightings):
+                self.sightings.append(Sighting(seen[0], shard, seen[1]))
+                self._first_part.append(len(self.parts))
+                self._first_ref.append(ref)
+            sightings.append(number)
+        part.case_ids = []
+        self.parts.append(IndexedPart(part, shard, sightings))
+        self.shards[-1].tally.update(part.tally)
+        self.runtime_vars |= part.runtime_vars
+
+    def close(self) -> int:
+        """Stop reading, and count each row id once. Returns how many rows that drops."""
+        self._numbers = {}
+        parts = [indexed.part for indexed in self.parts]
+        before, repeated, seen = sum(map(len, parts)), _repeated_ids(parts), set[int]()
+        for part in parts if repeated else ():
+            if not repeated.isdisjoint(part.id_digests):
+                part.drop_repeats(repeated, seen)
+        return before - sum(map(len, parts))
+
+    def first_seen(self, sighting: int) -> tuple[int, int]:
+        """The number of the part, and of the case within it."""
+        return self._first_part[sighting], self._first_ref[sighting]
+
+    def systems_seen(self) -> Sequence[int]:
+        seen = [0] * len(self.sightings)
+        bits: dict[tuple[int, System], int] = {}
+        for indexed in self.parts:
+            part, sightings = indexed.part, indexed.sightings
+            of_ref = [bits.setdefault((indexed.shard, s), 1 << len(bits)) for s in part.systems]
+            for case_ref, system_ref in zip(part.case_refs, part.system_refs, strict=True):
+                seen[sightings[case_ref]] |= of_ref[system_ref]
+        return seen
+
+    def result_counts(self) -> Sequence[int]:
+        counts = [0] * len(self.sightings)
+        for indexed in self.parts:
+            for ref, count in Counter(indexed.part.case_refs).items():
+                counts[indexed.sightings[ref]] += count
+        return counts
+
+    def cases(self, sightings: Iterable[int]) -> Iterator[tuple[int, Case]]:
+        for number, members in groupby(sorted(sightings), self._first_part.__getitem__):
+            cases = self.parts[number].part.cases()
+            for sighting in members:
+                yield sighting, Case(*cases[self._first_ref[sighting]])
+
+    def prompts(self, sightings: Iterable[int]) -> Iterator[PromptSeen]:
+        wanted = set(sightings)
+        for indexed, first_row in zip(self.parts, self._first_rows(), strict=False):
+            part = indexed.part
+            if wanted.isdisjoint(indexed.sightings):
+                continue
+            prompts = part.batch()["prompt"].to_pylist()
+            for row, ref in enumerate(part.case_refs):
+                if (sighting := indexed.sightings[ref]) in wanted and prompts[row]:
+                    system = part.systems[part.system_refs[row]]
+                    yield PromptSeen(sighting, system, prompts[row], first_row + row)
+
+    def first_row(self, sighting: int) -> int:
+        number, ref = self.first_seen(sighting)
+        refs = self.parts[number].part.case_refs
+        return self._first_rows()[number] + (refs.index(ref) if ref in refs else 0)
+
+    def locate(self, row: int) -> Location:
+        first_rows = self._first_rows()
+        number = bisect_right(first_rows, row) - 1
+        indexed = self.parts[number]
+        place = indexed.part.places()[row - first_rows[number]]
+        return self.shards[indexed.shard].source.locate(place)
+
+    def warn(self, notice: Notice) -> None:
+        self.notices.append(notice)
+
+    def _first_rows(self) -> list[int]:
+        return [0, *accumulate(len(indexed.part) for indexed in self.parts[:-1])]
+
+
+def _repeated_ids(parts: Sequence[Part]) -> set[int]:
+    """Looks at one range of digests at a time, so that no set grows as large as the run."""
+    ranges = _DIGEST_RANGES if len(parts) > 1 else 1
+    width, repeated = 2**64 // ranges, set[int]()
+    for low in range(0, 2**64, width):
+        digests: list[int] = []
+        for part in parts:
+            sorted_ = part.id_digests
+            digests += sorted_[bisect_left(sorted_, low) : bisect_left(sorted_, low + width)]
+        if len(set(digests)) < len(digests):
+            repeated.update(digest for digest, count in Counter(digests).items() if count > 1)
+    return repeated

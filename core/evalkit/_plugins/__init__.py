@@ -1,0 +1,1 @@
+"""The plugin surface: four hooks, what they yield, and how plugins are loaded."""

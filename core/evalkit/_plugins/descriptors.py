@@ -1,0 +1,124 @@
+"""The small, frozen things that hooks yield."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from attrs import frozen
+
+from evalkit._errors import RowError
+from evalkit._identity import Draft, SystemId
+from evalkit._records import Case, CaseId, Result, RunBreak, RunInfo, System
+from evalkit._source.rows import Span
+from evalkit._source.source import Source
+
+if TYPE_CHECKING:
+    from evalkit._store import Store
+
+RowConverter = Callable[[dict[str, Any]], Result | None]
+
+
+class Strength(IntEnum):
+    """How sure a reader is that a source is in its format."""
+
+    NO = 0
+    FALLBACK = 1
+    """It could make sense of the source, if no one else knows it."""
+    SHAPE = 2
+    """The source has the format's fields."""
+    SIGNATURE = 3
+    """The source says what wrote it."""
+
+
+@frozen
+class Claim:
+    strength: Strength
+    reason: str
+
+
+@frozen
+class Rows:
+    """Rows for the core to decode, check, locate and convert, on several cores if allowed.
+
+    `convert` returns None for a row that holds no result. To run in other processes it
+    must be picklable, as a module's function is.
+    """
+
+    spans: Iterable[Span]
+    convert: RowConverter
+
+
+Record = Result | Rows | RunInfo | RunBreak | RowError
+"""What a reader yields. Yielding a `RowError`, unlike raising it, lets the user skip the row."""
+
+
+@frozen
+class Reader:
+    """A format."""
+
+    kind: ClassVar = "reader"
+
+    name: str
+    claim: Callable[[Source], Claim | None]
+    read: Callable[[Source], Iterable[Record]]
+    summary: str = ""
+
+
+def line_reader(
+    name: str, convert: RowConverter, *, fields: Iterable[str], summary: str = ""
+) -> Reader:
+    """A reader of JSON Lines, or of a JSON array, whose rows have all of `fields`."""
+    claim = partial(_claim_rows, frozenset(fields))
+    return Reader(name, claim, partial(_read_rows, convert), summary)
+
+
+def _claim_rows(fields: frozenset[str], source: Source) -> Claim | None:
+    if any(fields <= row.keys() for row in source.sample):
+        return Claim(Strength.SHAPE, f"rows have {', '.join(sorted(fields))}")
+    return None
+
+
+def _read_rows(convert: RowConverter, source: Source) -> Iterator[Rows]:
+    yield Rows(source.rows().spans(), convert)
+
+
+@frozen
+class Resolver:
+    """A way to decide which results belong to one case, and which to one system."""
+
+    kind: ClassVar = "resolver"
+
+    name: str
+    identify_case: Callable[[Case], CaseId]
+    """Sees one case alone, in whichever process read it."""
+    settle_cases: Callable[[Draft], Sequence[CaseId]] | None = None
+    """Sees the whole run, and gives the final id of each sighting."""
+    identify_systems: Callable[[Sequence[Sequence[System]]], Sequence[SystemId]] | None = None
+    """Sees the distinct systems of each source. Without it, the default resolver's is used."""
+    summary: str = ""
+
+
+@frozen
+class StoreType:
+    """A kind of store. It opens the locations that start with its name and a colon."""
+
+    kind: ClassVar = "store"
+
+    name: str
+    open: Callable[[str], "Store"]
+    """Is given what follows the colon."""
+    opens_plain_paths: bool = False
+    summary: str = ""
+
+
+@frozen
+class Command:
+    """A subcommand of `evalkit`."""
+
+    kind: ClassVar = "command"
+
+    name: str
+    target: str
+    """Where its `click.Command` is, as `module:name`. It is imported only when it runs."""
+    summary: str = ""

@@ -1,0 +1,32 @@
+"""The hooks. Each is called once, when its plugin is loaded; no row passes through them."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from evalkit._plugins.descriptors import Command, Reader, Resolver, StoreType
+
+PROJECT = "evalkit"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def evalkit_readers() -> Iterable[Reader]:  # type: ignore[empty-body]
+    """Yield the formats that the plugin reads."""
+
+
+@hookspec
+def evalkit_resolvers() -> Iterable[Resolver]:  # type: ignore[empty-body]
+    """Yield ways to decide the identity of cases and systems."""
+
+
+@hookspec
+def evalkit_stores() -> Iterable[StoreType]:  # type: ignore[empty-body]
+    """Yield kinds of store."""
+
+
+@hookspec
+def evalkit_commands() -> Iterable[Command]:  # type: ignore[empty-body]
+    """Yield subcommands of `evalkit`."""

@@ -1,0 +1,86 @@
+"""A run as it is stored, apart from its cases and results."""
+
+from datetime import datetime
+from typing import Any
+
+from attrs import evolve, frozen
+
+from evalkit._records import Notice
+from evalkit._source.source import stem_of
+
+
+@frozen
+class SourceFile:
+    name: str
+    hash: str
+
+
+@frozen(kw_only=True)
+class RunSystem:
+    name: str
+    fingerprint: str
+    provider: str | None
+    variant: str | None
+    template: str | None
+    config: dict[str, Any] | None
+
+
+@frozen(kw_only=True)
+class Run:
+    """One evaluation. The fields are the columns of the `runs` table, and its systems."""
+
+    id: str
+    suite: str
+    format: str
+    time: datetime
+    ingested_at: datetime
+    results: int
+    passed: int
+    failed: int
+    errors: int
+    unjudged: int
+    cases: int
+    partial: bool
+    producer_id: str | None
+    producer_version: str | None
+    tags: dict[str, str]
+    warnings: tuple[Notice, ...]
+    lower_is_better: tuple[str, ...]
+    fields: dict[str, str]
+    sources: tuple[SourceFile, ...]
+    options: dict[str, Any]
+    origins: tuple[str, ...]
+    systems: tuple[RunSystem, ...]
+
+    def filled_from(self, later: "Run") -> "Run":
+        """This run with the facts that another source of it has and its own lacked."""
+        dated = self.time != self.ingested_at or later.time == later.ingested_at
+        described = {system.name: system for system in later.systems}
+        filled = evolve(
+            self,
+            suite=self.suite if self._has_own_suite or not later._has_own_suite else later.suite,
+            time=self.time if dated else later.time,
+            producer_id=self.producer_id or later.producer_id,
+            producer_version=self.producer_version or later.producer_version,
+            systems=tuple(
+                max(system, described.get(system.name, system), key=_facts_known)
+                for system in self.systems
+            ),
+        )
+        if filled == self:
+            return self
+        return evolve(
+            filled,
+            tags=later.tags | self.tags,
+            warnings=tuple(dict.fromkeys(self.warnings + later.warnings)),
+            sources=self.sources + later.sources,
+            origins=self.origins + later.origins,
+        )
+
+    @property
+    def _has_own_suite(self) -> bool:
+        return "suite" in self.options or not stem_of(self.sources[0].name).startswith(self.suite)
+
+
+def _facts_known(system: RunSystem) -> int:
+    return (system.template is not None) + (system.config is not None)

@@ -1,0 +1,65 @@
+"""One JSON value from bytes, with every fault located."""
+
+import json
+import re
+from codecs import BOM_UTF8
+from typing import Any
+
+from jiter import from_json
+
+from evalkit._errors import RowError
+from evalkit._source.limits import MAX_DEPTH
+
+_ESCAPE = re.compile(
+    rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
+_FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+CUT_SHORT = "the JSON ends too early, so it was probably cut short"
+_CAUSES = {
+    "EOF": CUT_SHORT,
+    "trailing characters": "more text follows the end of the JSON value",
+    "recursion limit": f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels",
+    "invalid unicode": "the text is not valid UTF-8",
+}
+
+
+def decode(text: bytes, at: int = 0) -> Any:
+    """Decode JSON that starts at byte `at` of its source. Duplicate member names are refused."""
+    try:
+        return from_json(text, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError as error:
+        mended = _mend(text)
+        if mended == text:
+            raise _fault(str(error), text, at) from None
+    return decode(mended, at)
+
+
+def _mend(text: bytes) -> bytes:
+    """Replace what real files hold and the decoder refuses, keeping every offset.
+
+    A model's output is often cut inside an emoji, and joined files keep their BOMs.
+    """
+    if text.startswith(BOM_UTF8):
+        return text.replace(BOM_UTF8, b"   ", 1)
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape["lone"] else escape[0], text)
+
+
+def _fault(message: str, text: bytes, at: int) -> RowError:
+    parts = _FAULT.fullmatch(message)
+    if parts is None:
+        return RowError(f"malformed JSON: {message}", at=at)
+    cause, line, column = parts[1], int(parts[2]), int(parts[3])
+    offset = len(text) - len(text.split(b"\n", line - 1)[-1]) + max(column - 1, 0)
+    if name := cause.partition("duplicate key ")[2]:
+        start = text.rfind(name.encode(), 0, offset + 1)
+        return duplicate_member(name.strip('"'), at + (offset if start < 0 else start))
+    known = (plain for start, plain in _CAUSES.items() if cause.startswith(start))
+    return RowError(next(known, f"malformed JSON: {cause}"), at=at + offset)
+
+
+def duplicate_member(name: str, at: int) -> RowError:
+    return RowError(
+        f"duplicate member name {json.dumps(name[:60], ensure_ascii=False)}",
+        hint="Only one of the two values can be right; remove the other.",
+        at=at,
+    )

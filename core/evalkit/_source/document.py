@@ -1,0 +1,59 @@
+"""A JSON document of any size, with its objects decoded and its arrays left on disk."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from evalkit._errors import RowError
+from evalkit._source import limits
+from evalkit._source.decoding import decode, duplicate_member
+from evalkit._source.rows import JsonArray
+from evalkit._source.scanning import Scanner
+
+_LAZY_DEPTH = 4
+_NUMBERS = re.compile(rb"\[\s*[-\d]")
+
+
+class Document:
+    """What could be made of `text`. The first fault ends the walk and is kept, not raised."""
+
+    def __init__(self, path: Path, text: memoryview, start: int) -> None:
+        self._path = path
+        self.arrays: list[JsonArray] = []
+        self.fault: RowError | None = None
+        scanner, holder = Scanner(text, start), dict[Any, Any]()
+        self.start = scanner.at
+        try:
+            self._read(scanner, holder, "root", depth=0)
+            scanner.skip_space()
+            if scanner.peek():
+                raise RowError(
+                    "more text follows the end of the JSON value",
+                    hint="JSON Lines takes exactly one value on each line.",
+                    at=scanner.at,
+                )
+        except RowError as fault:
+            self.fault = fault.with_traceback(None)
+        self.root: Any = holder.get("root")
+
+    def _read(self, scanner: Scanner, parent: dict[Any, Any], name: Any, depth: int) -> None:
+        # Containers join their parent while still empty, so a cut document keeps its beginning.
+        start, opener = scanner.at, scanner.peek() if depth < _LAZY_DEPTH else None
+        if opener == b"{":
+            members = parent[name] = {}
+            for member in scanner.items():
+                if member in members:
+                    raise duplicate_member(str(member), scanner.at)
+                self._read(scanner, members, member, depth + 1)
+        elif opener == b"[" and not (depth and _NUMBERS.match(scanner.text, start)):
+            rows = parent[name] = JsonArray(self._path)
+            self.arrays.append(rows)
+            for _ in scanner.items():
+                start = scanner.at
+                scanner.skip()
+                rows.append(start, scanner.at)
+        else:
+            scanner.skip()
+            if scanner.at - start > limits.MAX_ROW_BYTES:
+                raise limits.row_too_large(start)
+            parent[name] = decode(bytes(scanner.text[start : scanner.at]), start)

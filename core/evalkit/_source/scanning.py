@@ -1,0 +1,108 @@
+"""Walks over JSON text without decoding it, to find where its values lie."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from evalkit._errors import RowError
+from evalkit._source.decoding import CUT_SHORT, decode
+from evalkit._source.limits import MAX_DEPTH
+
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_SPACE = re.compile(rb"[ \t\r\n]*+")
+_SCALAR = re.compile(_STRING + rb'|[^\s,:"\[\]{}]++', re.DOTALL)
+_NAME = re.compile(rb"(%b)\s*+:\s*+" % _STRING, re.DOTALL)
+_COMMA = re.compile(rb"[ \t\r\n]*+(,?)[ \t\r\n]*+")
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{])|[\]}])' % _STRING, re.DOTALL)
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_skip_value = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Scanner:
+    """A cursor in JSON text."""
+
+    def __init__(self, text: memoryview, at: int) -> None:
+        self.text = text
+        self.at = at
+        self.skip_space()
+
+    def skip_space(self) -> None:
+        self.at = _SPACE.match(self.text, self.at).end()  # type: ignore[union-attr]
+
+    def peek(self) -> bytes:
+        return bytes(self.text[self.at : self.at + 1])
+
+    def skip(self) -> None:
+        """Move past the value at the cursor."""
+        if self.peek() not in (b"{", b"["):
+            self.at = self._expect(_SCALAR, "a value").end()
+            return
+        try:
+            _skip_value(self.text[self.at :])
+        except (msgspec.DecodeError, RecursionError) as error:
+            # Where the decoder meets the next value is where this one ended.
+            if trailing := _TRAILING.search(str(error)):
+                self.at += int(trailing[1]) - 1
+            else:
+                self._skip_brackets()
+        else:
+            self.at = len(self.text)
+
+    def _skip_brackets(self) -> None:
+        """Pass a value that strict JSON forbids. Decoding it later says if it is at fault."""
+        start, depth = self.at, 0
+        while depth <= MAX_DEPTH and (bracket := _TO_BRACKET.match(self.text, self.at)):
+            self.at = bracket.end()
+            depth += 1 if bracket[1] else -1
+            if depth == 0:
+                return
+        decode(bytes(self.text[start : self.at + 65536]), start)
+        raise RowError(CUT_SHORT, at=len(self.text) - 1)
+
+    def items(self) -> Iterator[str | int]:
+        """Stop at each value of the object or array at the cursor, giving its name or index.
+
+        The caller moves past the value before asking for the next.
+        """
+        closer = b"}" if self.peek() == b"{" else b"]"
+        self.at += 1
+        self.skip_space()
+        index, more = 0, self.peek() != closer
+        while more:
+            if closer == b"}":
+                name = self._expect(_NAME, "a member's name")
+                self.at = name.end()
+                yield decode(name[1], name.start())
+            else:
+                yield index
+            comma = self._expect(_COMMA, "a comma")
+            self.at, index, more = comma.end(), index + 1, bool(comma[1])
+        if self.peek() != closer:
+            raise self._unexpected(f"`,` or `{closer.decode()}`")
+        self.at += 1
+
+    def seek(self, path: Sequence[str | int]) -> None:
+        """Move into the value at the cursor, as far along `path` as it goes."""
+        for step in path:
+            if self.peek() not in (b"{", b"["):
+                return
+            container = self.at
+            for key in self.items():
+                if key == step:
+                    break
+                self.skip()
+            else:
+                self.at = container
+                return
+
+    def _expect(self, pattern: re.Pattern[bytes], what: str) -> re.Match[bytes]:
+        if match := pattern.match(self.text, self.at):
+            return match
+        raise self._unexpected(what)
+
+    def _unexpected(self, what: str) -> RowError:
+        in_open_string = self.peek() == b'"' and not _SCALAR.match(self.text, self.at)
+        if self.at >= len(self.text) or in_open_string:
+            return RowError(CUT_SHORT, at=len(self.text) - 1)
+        return RowError(f"malformed JSON: expected {what}", at=self.at)

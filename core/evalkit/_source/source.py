@@ -1,0 +1,196 @@
+"""One input, as readers see it."""
+
+import hashlib
+import mmap
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePath
+from typing import Any
+
+from xxhash import xxh3_128
+
+from evalkit._errors import InputError, Location, Place, RowError
+from evalkit._source import limits
+from evalkit._source.document import Document
+from evalkit._source.rows import JsonArray, JsonLines, JsonRows
+from evalkit._source.scanning import Scanner
+from evalkit._source.unpacking import unpack
+
+_HEAD_BYTES = 1 << 16
+_SAMPLE_ROWS = 20
+
+
+def stem_of(name: str) -> str:
+    return PurePath(name.removesuffix(".gz")).stem
+
+
+class Source:
+    """A file or stream of results, already out of gzip and in UTF-8.
+
+    To claim it, look at `head`, `sample` or `outline`, which read a bounded prefix and never
+    raise for bad JSON. To read it, use `rows()`, `document()` or `path`.
+    """
+
+    def __init__(
+        self, name: str, file: Path, scratch: Path, mapping: Mapping[str, tuple[str, ...]]
+    ) -> None:
+        self.name = name
+        """The path as the user gave it, or `stdin`."""
+        self.mapping = mapping
+        """The user's `--map` options."""
+        self.size = file.stat().st_size
+        self.companions: list[Source] = []
+        self._file = file
+        self._scratch = scratch
+        self._opened_as_document = False
+
+    @property
+    def stem(self) -> str:
+        return stem_of(self.name)
+
+    @cached_property
+    def path(self) -> Path:
+        """A plain, seekable file with the content."""
+        try:
+            return unpack(self._file, self._scratch)
+        except RowError as fault:
+            raise self.error(fault) from None
+
+    @cached_property
+    def hash(self) -> str:
+        """Of the bytes as they were given."""
+        with self._file.open("rb", buffering=0) as file:
+            return "xxh128:" + hashlib.file_digest(file, xxh3_128).hexdigest()
+
+    @cached_property
+    def start(self) -> int:
+        """The offset in `path` at which the content starts, after any byte-order mark."""
+        return len(BOM_UTF8) if self._text[: len(BOM_UTF8)] == BOM_UTF8 else 0
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first 64 KiB."""
+        return self._text[self.start : self.start + _HEAD_BYTES]
+
+    @cached_property
+    def sample(self) -> list[dict[str, Any]]:
+        """The first few of `rows()`, leaving out those that are not sound objects."""
+        if self._lines:
+            return self._lines.sample(_SAMPLE_ROWS)
+        prefix = self._prefix
+        if prefix is None:
+            return []
+        if isinstance(prefix.root, JsonArray):
+            return prefix.root.sample(_SAMPLE_ROWS)
+        is_wrapper = self.size > limits.MIB and any(len(rows) > 100 for rows in prefix.arrays)
+        return [] if prefix.fault or is_wrapper else self._only_row(prefix).sample(1)
+
+    @property
+    def outline(self) -> dict[str, Any]:
+        """The beginning of `document()`, or nothing if the source is not one JSON object."""
+        prefix = None if self._lines else self._prefix
+        return prefix.root if prefix and isinstance(prefix.root, dict) else {}
+
+    def rows(self) -> JsonRows:
+        """The lines of JSON Lines, the elements of an array, or a lone object as the only row."""
+        if self._lines:
+            return self._lines
+        whole = self._sound_document()
+        return whole.root if isinstance(whole.root, JsonArray) else self._only_row(whole)
+
+    def document(self) -> dict[str, Any]:
+        """The source as one JSON object. Its arrays are `JsonRows`, which are read on demand."""
+        whole = self._sound_document()
+        if not isinstance(whole.root, dict):
+            raise RowError("expected a JSON object", at=whole.start)
+        self._opened_as_document = True
+        return whole.root
+
+    def companion(self, name: str) -> "Source | None":
+        """The file of that name beside this one, if there is one."""
+        file = self._file.parent / name
+        if self._file.parent == self._scratch or not file.is_file():
+            return None
+        self.companions.append(Source(str(file), file, self._scratch, self.mapping))
+        return self.companions[-1]
+
+    def check_unread(self) -> None:
+        """Decode the parts of the document that the reader had no use for."""
+        for rows in self._whole.arrays if self._opened_as_document else ():
+            if not rows.was_read:
+                for _ in rows:
+                    pass
+
+    def error(self, fault: RowError) -> InputError:
+        """`fault` with its file, line and column."""
+        at = fault.at
+        if fault.field and at is None and self._opened_as_document:
+            at = self._whole.start
+        if fault.field and isinstance(at, int):
+            scanner = Scanner(memoryview(self._text), at)
+            with suppress(RowError):
+                scanner.seek(fault.field)
+                at = scanner.at
+        return InputError(fault.message, location=self.locate(at), hint=fault.hint)
+
+    def locate(self, place: Place | None) -> Location:
+        if not isinstance(place, int):
+            return Location(f"{self.name}[{place}]" if place else self.name)
+        text, step = self._text, limits.SPAN_BYTES
+        line_start = text.rfind(b"\n", 0, place) + 1 or self.start
+        lines = sum(text[at : min(at + step, place)].count(b"\n") for at in range(0, place, step))
+        columns = sum(
+            len(text[at : min(at + step, place)].decode(errors="ignore"))
+            for at in range(line_start, place, step)
+        )
+        return Location(self.name, lines + 1, columns + 1)
+
+    @cached_property
+    def _text(self) -> bytes | mmap.mmap:
+        with self.path.open("rb", buffering=0) as file:
+            if self.path.stat().st_size <= limits.MIB:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    @cached_property
+    def _lines(self) -> JsonLines | None:
+        """The source as JSON Lines, if that is what it is, even with its first line damaged."""
+        text, end = self._text, self.start
+        if self.head.lstrip().startswith(b"["):
+            return None
+        for number in range(_SAMPLE_ROWS):
+            start = Scanner(memoryview(text), end).at
+            end = text.find(b"\n", start, start + 2 * limits.MAX_ROW_BYTES) + 1 or len(text)
+            ending = text[max(start, end - 64) : end].rstrip()[-1:]
+            if (text[start : start + 1], ending) == (b"{", b"}"):
+                # Within one document, a comma or a closing bracket would have to follow.
+                following = Scanner(memoryview(text), end).peek()
+                if following not in (b",", b"]", b"}") and (following or number == 1):
+                    return JsonLines(self.path, text, self.start)
+            elif end - start > 2 * limits.MAX_ROW_BYTES or end == len(text):
+                return None
+        return None
+
+    @cached_property
+    def _prefix(self) -> Document | None:
+        if not self.head.lstrip().startswith((b"{", b"[")):
+            return None
+        if len(self._text) <= limits.PREFIX_BYTES:
+            return self._whole
+        return Document(self.path, memoryview(self._text)[: limits.PREFIX_BYTES], self.start)
+
+    @cached_property
+    def _whole(self) -> Document:
+        return Document(self.path, memoryview(self._text), self.start)
+
+    def _sound_document(self) -> Document:
+        if self._whole.fault:
+            raise self._whole.fault
+        return self._whole
+
+    def _only_row(self, document: Document) -> JsonArray:
+        rows = JsonArray(self.path)
+        rows.append(document.start, len(self._text))
+        return rows

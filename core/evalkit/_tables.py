@@ -1,0 +1,146 @@
+"""The tables that every store keeps, as Arrow column batches."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, chain
+from math import isfinite
+from operator import attrgetter
+from typing import Any, Literal
+
+import msgspec
+from arro3.core import Array, DataType, Field, RecordBatch, Schema, list_array, struct_array
+
+from evalkit._runs import Run
+from evalkit._values import as_text, encode_json
+
+Table = Literal["runs", "systems", "cases", "results"]
+Batch = RecordBatch
+
+TEXT, FLAG, WHOLE, REAL = DataType.string(), DataType.bool(), DataType.int64(), DataType.float64()
+TIME = DataType.timestamp("us")
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def _fields(**types: DataType) -> list[Field]:
+    return [Field(name, kind) for name, kind in types.items()]
+
+
+def _list_of(fields: list[Field]) -> DataType:
+    return DataType.list(Field("item", DataType.struct(fields)))
+
+
+METRIC_FIELDS = _fields(name=TEXT, value=REAL)
+CHECK_FIELDS = _fields(name=TEXT, passed=FLAG, score=REAL, reason=TEXT, metric=TEXT, expected=TEXT)
+
+_COLUMNS: Mapping[Table, list[Field]] = {
+    "runs": _fields(
+        id=TEXT, suite=TEXT, format=TEXT, time=TIME, ingested_at=TIME,
+        results=WHOLE, passed=WHOLE, failed=WHOLE, errors=WHOLE, unjudged=WHOLE, cases=WHOLE,
+        partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT, warnings=TEXT,
+        lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, origins=TEXT,
+    ),
+    "systems": _fields(
+        run_id=TEXT, position=WHOLE, name=TEXT, fingerprint=TEXT, provider=TEXT, variant=TEXT,
+        template=TEXT, config=TEXT,
+    ),
+    "cases": _fields(
+        run_id=TEXT, id=TEXT, key=TEXT, variant=TEXT, basis=TEXT, name=TEXT, producer_id=TEXT,
+        task=TEXT, description=TEXT, input=TEXT, vars=TEXT, expected=TEXT, metadata=TEXT,
+    ),
+    "results": _fields(
+        run_id=TEXT, case_id=TEXT, system=TEXT, outcome=TEXT, passed=FLAG, score=REAL, error=TEXT,
+        reason=TEXT, prompt=TEXT, output=TEXT, latency_ms=REAL, cost=REAL, input_tokens=WHOLE,
+        output_tokens=WHOLE, total_tokens=WHOLE, cached=FLAG, row_id=TEXT, trial=WHOLE,
+        metadata=TEXT, metrics=_list_of(METRIC_FIELDS), checks=_list_of(CHECK_FIELDS),
+    ),
+}  # fmt: skip
+SCHEMAS: Mapping[Table, Schema] = {table: Schema(fields) for table, fields in _COLUMNS.items()}
+_JSON_OF_RUN = ("tags", "warnings", "lower_is_better", "fields", "sources", "options", "origins")
+
+
+def column(values: Sequence[Any], kind: DataType) -> Array:
+    """Python values as an Arrow array. NaN and infinity become null."""
+    if kind == TIME:
+        ticks = [(time - _EPOCH) // timedelta(microseconds=1) for time in values]
+        return Array(ticks, WHOLE).cast(TIME)
+    if kind == REAL and not isfinite(sum(filter(None, values))):
+        values = [value if value is not None and isfinite(value) else None for value in values]
+    try:
+        return Array(values, kind)
+    except (TypeError, OverflowError, UnicodeError):
+        if kind == TEXT:
+            return Array([value if value is None else _sound_text(value) for value in values], TEXT)
+        if kind == WHOLE:
+            return Array(
+                [None if n is None or not abs(n) < 2**62 else round(n) for n in values], kind
+            )
+        raise
+
+
+def _sound_text(value: object) -> str:
+    text = as_text(value) or ""
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def list_column(
+    lengths: Iterable[int], members: Sequence[Sequence[Any]], fields: list[Field]
+) -> Array:
+    """A list of structs for each row, from the lists' lengths and the flat members."""
+    arrays = [column(values, field.type) for values, field in zip(members, fields, strict=True)]
+    offsets = Array([0, *accumulate(lengths)], DataType.int32())
+    return list_array(offsets, struct_array(arrays, fields=fields), type=_list_of(fields))
+
+
+def transpose(items: Iterable[object], names: Sequence[str]) -> list[Sequence[Any]]:
+    """One sequence for each named attribute."""
+    return list(zip(*map(attrgetter(*names), items), strict=True)) or [()] * len(names)
+
+
+def json_text(value: object) -> str | None:
+    return None if value is None else encode_json(value).decode()
+
+
+def batch(schema: Schema, columns: Mapping[str, Sequence[Any] | Array]) -> Batch:
+    arrays = [
+        values if isinstance(values := columns[name], Array) else column(values, kind)
+        for name, kind in zip(schema.names, schema.types, strict=True)
+    ]
+    return RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def run_batch(table: Literal["runs", "systems"], runs: Sequence[Run]) -> Batch:
+    """The rows that `runs` have in the `runs` or `systems` table."""
+    schema = SCHEMAS[table]
+    names = schema.names
+    if table == "runs":
+        columns = dict(zip(names, transpose(runs, names), strict=True))
+        return batch(schema, columns | {n: list(map(json_text, columns[n])) for n in _JSON_OF_RUN})
+    systems = chain.from_iterable(run.systems for run in runs)
+    columns = dict(zip(names[2:], transpose(systems, names[2:]), strict=True))
+    columns["run_id"] = [run.id for run in runs for _ in run.systems]
+    columns["position"] = [n for run in runs for n in range(len(run.systems))]
+    columns["config"] = list(map(json_text, columns["config"]))
+    return batch(schema, columns)
+
+
+def runs_from(runs: Iterable[Batch], systems: Iterable[Batch]) -> list[Run]:
+    """The inverse of `run_batch`."""
+    rows: dict[str, dict[str, Any]] = {row["id"]: row | {"systems": []} for row in rows_of(runs)}
+    for system in sorted(rows_of(systems), key=lambda row: row["position"]):
+        if run := rows.get(system["run_id"]):
+            run["systems"].append(system | {"config": json.loads(system["config"] or "null")})
+    for row in rows.values():
+        row.update({name: json.loads(row[name]) for name in _JSON_OF_RUN})
+        row.update({name: row[name].replace(tzinfo=UTC) for name in ("time", "ingested_at")})
+    return msgspec.convert(list(rows.values()), list[Run])
+
+
+def rows_of(batches: Iterable[Batch]) -> Iterable[dict[str, Any]]:
+    """Each row of some batches, as a dict."""
+    for given in batches:
+        yield from RecordBatch.from_arrow(given).to_struct_array().to_pylist()

@@ -1,0 +1,69 @@
+"""Foreign values: checked against a type, written as text, or reduced to a digest."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from evalkit._errors import RowError
+
+T = TypeVar("T")
+
+encode_json = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def checked(value: object, schema: type[T]) -> T:
+    """Build `schema` (an attrs class, a dataclass, a Struct, ...) from decoded JSON.
+
+    Nothing is coerced and unknown fields are ignored. A mismatch is a `RowError`.
+    """
+    try:
+        return msgspec.convert(value, schema)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$")
+        path = path.removesuffix("`").lstrip(".")
+        steps = re.findall(r"\[(\d+)\]|([^.\[\]]+)", path.partition("[...]")[0])
+        cause = cause.replace("Object missing", "missing").replace("Expected", "expected")
+        raise RowError(
+            f"`{path}`: {cause}" if path else cause,
+            field=[int(index) if index else name for index, name in steps],
+        ) from None
+
+
+def as_text(value: Any) -> str | None:
+    """Text as it is, and any other value as JSON."""
+    return value if value is None or isinstance(value, str) else encode_json(value).decode()
+
+
+def as_time(value: object) -> datetime | None:
+    """An ISO 8601 text, or seconds or milliseconds since 1970, as a time in UTC."""
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            # As seconds, 1e11 is the year 5138; as milliseconds, it is 1973.
+            value = datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        pass
+    return None
+
+
+def digest(value: Any) -> str:
+    """Sixteen hex digits that stand for a JSON value, whatever the order of its members."""
+    return xxh3_64_hexdigest(_encode_sorted(value))
+
+
+def brief(text: str, width: int) -> str:
+    """`text` on one line of at most `width` characters."""
+    line = " ".join(text[: width * 8].split())
+    return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 row`, `2,048 rows`."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

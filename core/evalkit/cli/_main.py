@@ -1,0 +1,91 @@
+"""The shell: loads the plugins, finds the command, and turns errors into exit codes."""
+
+import gc
+import io
+import os
+import pkgutil
+import signal
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+from evalkit._errors import EvalkitError, Location, PluginError
+from evalkit._plugins.descriptors import Command
+from evalkit._plugins.registry import Plugins
+from evalkit.cli._settings import DISABLE, defaults_for, read_settings
+from evalkit.cli._terminal import fail
+
+_HELP = """Ingest LLM-eval results, keep their history, and see what a change broke.
+
+RUN is a path, a run's id or the start of it, `latest`, or `latest~N`."""
+
+
+class _Program(click.Group):
+    """Imports a command only when it is run."""
+
+    def __init__(self, plugins: Plugins, settings: dict[str, Any]) -> None:
+        super().__init__(
+            "evalkit",
+            help=_HELP,
+            context_settings={"obj": plugins, "help_option_names": ["-h", "--help"]},
+        )
+        click.version_option(package_name="evalkit-ingest", prog_name="evalkit")(self)
+        self._plugins = plugins
+        self._settings = settings
+        self._summaries = {command.name: command.summary for command in plugins.all(Command)}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._summaries)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(self._summaries.items()))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._summaries:
+            return None
+        command = self._load(cmd_name)
+        loaders = {name: partial(self._load_if_sound, name) for name in self._summaries}
+        ctx.default_map = {cmd_name: defaults_for(cmd_name, loaders, self._settings)}
+        return command
+
+    def _load(self, name: str) -> click.Command:
+        target = self._plugins.get(Command, name).target
+        try:
+            command = pkgutil.resolve_name(target)
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"command {name} failed to load from {target}: {error!r}") from error
+        if not isinstance(command, click.Command):
+            raise PluginError(f"command {name} failed to load: {target} is not a click command")
+        return command
+
+    def _load_if_sound(self, name: str) -> click.Command:
+        try:
+            return self._load(name)
+        except PluginError:
+            return click.Command(name)
+
+
+def main() -> None:
+    """Run `evalkit` with the process's arguments, and exit."""
+    gc.set_threshold(200_000)  # rows make many objects and no cycles
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        settings = read_settings()
+        disabled = os.environ.get("EVALKIT_DISABLE_PLUGINS", settings.get(DISABLE, ""))
+        names = disabled if isinstance(disabled, list) else str(disabled).replace(",", " ").split()
+        _Program(Plugins(disable=names), settings).main(prog_name="evalkit")
+    except EvalkitError as error:
+        fail(error)
+        sys.exit(1)
+    except OSError as error:
+        where = Location(str(error.filename)) if error.filename else None
+        fail(EvalkitError(str(error.strerror or error).lower(), location=where))
+        sys.exit(1)
+    finally:
+        gc.freeze()  # spares the last collection, which would only delay the exit

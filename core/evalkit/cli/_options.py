@@ -1,0 +1,119 @@
+"""Options that several commands take."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+from attrs import fields
+
+from evalkit._options import DEFAULT_RESOLVER, Options
+from evalkit._store import Store, open_store
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_MOST_DEFAULT_JOBS = 4
+"""More workers than this wait for the store, and each holds memory."""
+
+
+def pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    """The callback of a repeatable `KEY=VALUE` option."""
+    found: dict[str, str] = {}
+    for item in given:
+        key, equals, value = (part.strip() for part in item.partition("="))
+        if not key or not equals:
+            raise click.BadParameter(f"{item!r} is not {option.metavar}")
+        if found.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given twice")
+    return found
+
+
+def _paths(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+    return {
+        name.lower(): [path.strip() for path in paths.split(",") if path.strip()]
+        for name, paths in pairs(context, option, given).items()
+    }
+
+
+def _default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_DEFAULT_JOBS)
+
+
+def store_option(default: str) -> Decorator:
+    """`--store`, handed to the command as an opened `Store`."""
+
+    def opened(context: click.Context, _: click.Parameter, location: str) -> Store:
+        return open_store(location, context.obj)
+
+    return click.option(
+        "--store",
+        metavar="PATH",
+        default=default,
+        envvar="EVALKIT_STORE",
+        callback=opened,
+        help=f"Where runs are kept.  [env: EVALKIT_STORE; default: {default}]",
+    )
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+_READING = (
+    click.option("--merge", is_flag=True, help="Join the files into one run, as its shards."),
+    click.option(
+        "--map",
+        "mapping",
+        metavar="FIELD=PATH[,PATH]",
+        multiple=True,
+        callback=_paths,
+        help="Say where a generic file keeps a field, with dots for nesting.",
+    ),
+    click.option("--system", metavar="NAME", help="Name the system of a file that holds just one."),
+    click.option(
+        "--ignore-var",
+        "ignore_vars",
+        metavar="NAME",
+        multiple=True,
+        help="Leave a var out of the cases' identity.",
+    ),
+    click.option(
+        "--resolver",
+        metavar="NAME",
+        default=DEFAULT_RESOLVER,
+        help="Decide identity with this resolver.",
+    ),
+    click.option(
+        "--skip-invalid", is_flag=True, help="Keep the good rows, and mark the run as partial."
+    ),
+    click.option(
+        "--jobs",
+        metavar="N",
+        type=click.IntRange(min=1),
+        default=_default_jobs,
+        help=f"Processes that read large inputs.  [default: the cores, up to {_MOST_DEFAULT_JOBS}]",
+    ),
+)
+
+
+def reading_options(format_flag: str = "--format") -> Decorator:
+    """The options for reading files. The command gets `options`, an `Options`, and `jobs`.
+
+    Any other option of the command that is named after a field of `Options` goes there too.
+    """
+    format_option = click.option(
+        format_flag, "format", metavar="NAME", help="Read as this format instead of detecting it."
+    )
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def with_options(*args: Any, **given: Any) -> Any:
+            chosen = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
+            return command(*args, options=Options(**chosen), **given)
+
+        decorated: Callable[..., Any] = with_options
+        for option in reversed((format_option, *_READING)):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate

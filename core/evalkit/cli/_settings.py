@@ -1,0 +1,86 @@
+"""`evalkit.toml`: lasting defaults for the commands' options."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit._errors import InputError, Location
+
+FILE = "evalkit.toml"
+DISABLE = "disable_plugins"
+
+
+def read_settings() -> dict[str, Any]:
+    if not Path(FILE).is_file():
+        return {}
+    import tomllib
+
+    try:
+        settings = tomllib.loads(Path(FILE).read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
+        raise InputError(str(error), location=Location(FILE)) from None
+    return _spelt_alike(settings)
+
+
+def defaults_for(
+    name: str, commands: Mapping[str, Callable[[], click.Command]], settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A command's defaults: the top-level settings that it takes, then its own table."""
+    options = _options_of(commands[name]())
+    defaults = {}
+    for key, value in settings.items():
+        if key in options and key not in commands:
+            defaults[key] = value
+        elif key != DISABLE and not (key in commands and isinstance(value, dict)):
+            known = {option for load in commands.values() for option in _options_of(load())}
+            if key not in known:
+                raise _unknown(key, "", [*known, *commands, DISABLE])
+    table = settings.get(name)
+    for key, value in _spelt_alike(table).items() if isinstance(table, dict) else ():
+        if key not in options:
+            raise _unknown(key, f" in [{name}]", options)
+        defaults[key] = value
+    return {
+        str(options[key].name): _as_given(value, options[key]) for key, value in defaults.items()
+    }
+
+
+def _spelt_alike(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _options_of(command: click.Command) -> dict[str, click.Option]:
+    return {
+        flag[2:].replace("-", "_"): option
+        for option in command.params
+        if isinstance(option, click.Option)
+        for flag in option.opts
+        if flag.startswith("--")
+    }
+
+
+def _as_given(value: Any, option: click.Option) -> Any:
+    """A setting as it would be typed, so that the option checks it in its usual way."""
+    if isinstance(value, dict):
+        value = [
+            f"{key}={','.join(map(str, item)) if isinstance(item, list) else item}"
+            for key, item in value.items()
+        ]
+    if not isinstance(value, list):
+        return [str(value)] if option.multiple else str(value)
+    if not option.multiple:
+        raise InputError(f"{option.opts[-1][2:]} takes one value", location=Location(FILE))
+    return list(map(str, value))
+
+
+def _unknown(key: str, where: str, known: Iterable[str]) -> InputError:
+    from difflib import get_close_matches
+
+    close = get_close_matches(key, list(known), 1)
+    return InputError(
+        f"unknown setting {key!r}{where}",
+        location=Location(FILE),
+        hint=f"Did you mean {close[0]!r}?" if close else "Settings are named after the options.",
+    )

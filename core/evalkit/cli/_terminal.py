@@ -1,0 +1,86 @@
+"""Printing, in which users' text stays text."""
+
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+from unicodedata import combining, east_asian_width
+
+import click
+import msgspec
+
+from evalkit._errors import EvalkitError
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NOT_ESCAPED_BY_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_GAP = "  "
+_NARROWEST = 12
+
+
+def safe(text: object) -> str:
+    """`text` on one line, with whatever could drive a terminal spelt out as an escape."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    """Print one line."""
+    click.echo(click.style(safe(text), **style) if style else safe(text), err=err)
+
+
+def note(text: str) -> None:
+    say(text, err=True)
+
+
+def warn(text: str) -> None:
+    click.echo(click.style("warning: ", fg="yellow", bold=True) + safe(text), err=True)
+
+
+def fail(error: EvalkitError) -> None:
+    """Print an error, with its location and hint."""
+    cause = f"{error.location}: {error.message}" if error.location else error.message
+    click.echo(click.style("error: ", fg="red", bold=True) + safe(cause), err=True)
+    for line in (error.hint or "").splitlines():
+        note(f"  {line}")
+
+
+def print_json(value: object) -> None:
+    """Print records, attrs classes and plain values. NaN becomes null."""
+    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode()
+    click.echo(_NOT_ESCAPED_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[int] = ()
+) -> None:
+    """Print aligned columns. On a terminal, the widest text is cut to fit."""
+    cells = [[safe("" if cell is None else cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    texts = [number for number in range(len(widths)) if number not in right]
+    while texts and (excess := sum(widths) + len(_GAP) * (len(widths) - 1) - room) > 0:
+        widest = max(texts, key=widths.__getitem__)
+        if widths[widest] <= _NARROWEST:
+            break
+        widths[widest] = max(_NARROWEST, widths[widest] - max(1, excess // 4))
+    lines = [
+        _GAP.join(_fit(cell, widths[n], n in right) for n, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _fit(text: str, width: int, right: bool) -> str:
+    if _width(text) > width:
+        text = text[:width]
+        while _width(text) >= width:
+            text = text[:-1]
+        text += "…"
+    padding = " " * (width - _width(text))
+    return padding + text if right else text + padding

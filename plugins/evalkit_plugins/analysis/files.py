@@ -1,0 +1,30 @@
+"""Output files that are whole or absent."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from evalkit import EvalkitError, Location
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` if the block ends well."""
+    try:
+        is_device = path.exists() and not path.is_file()
+        target = path if is_device else path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        beside = None if is_device else target.parent
+        with tempfile.TemporaryDirectory(prefix=".evalkit-", dir=beside) as folder:
+            yield (draft := Path(folder, "draft"))
+            if is_device:  # such as /dev/stdout, which is written to rather than replaced
+                with draft.open("rb") as written, target.open("ab") as device:
+                    shutil.copyfileobj(written, device)
+            else:
+                os.replace(draft, target)
+    except OSError as error:
+        cause = f"cannot write the file: {error.strerror}"
+        raise EvalkitError(cause, location=Location(str(path))) from None

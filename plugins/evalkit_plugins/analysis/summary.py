@@ -1,0 +1,134 @@
+"""How each system of a run did."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import asdict, frozen
+
+from evalkit import Run
+from evalkit_plugins.analysis.intervals import wilson
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.stores.duckdb.engine import of_runs
+
+_DIGITS = 12
+
+# Every mean averages the trials of a case first, so that repeats do not weigh more.
+_MEANS = """
+    select run_id, system, count(pass_rate), avg(pass_rate), avg(score)
+    from (
+        select run_id, system, avg(passed::int) as pass_rate, avg(score) as score
+        from results where {runs} group by run_id, system, case_id
+    )
+    group by all
+"""
+_METRICS = """
+    select run_id, system, name, avg(value)
+    from (
+        select run_id, system, name, avg(value) as value
+        from metrics where {runs} and value is not null group by run_id, system, name, case_id
+    )
+    group by all order by name
+"""
+_TOTALS = """
+    select run_id, system, count(*), count_if(outcome = 'passed'), count_if(outcome = 'failed'),
+        count_if(outcome = 'error'), count_if(cached),
+        sum(cost), sum(coalesce(total_tokens, input_tokens + output_tokens)),
+        quantile_cont(case when not cached and outcome <> 'error' then latency_ms end, [0.5, 0.95])
+    from results where {runs} group by all
+"""
+_FAILURES = """
+    select c.name, c.id, r.system, r.outcome, coalesce(r.error, r.reason), r.score, r.output
+    from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
+    where r.run_id = $1 and c.run_id = $1 and r.outcome in ('failed', 'error')
+    order by r.outcome desc, c.name, c.id, r.system, r.trial, 5, r.output
+    limit $2
+"""
+
+
+@frozen(kw_only=True)
+class SystemSummary:
+    name: str
+    results: int
+    passed: int
+    failed: int
+    errors: int
+    unjudged: int
+    cached: int
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    """Wilson's 95% interval of the pass rate, counting cases rather than trials."""
+    score: float | None
+    metrics: dict[str, float]
+    cost: float | None
+    tokens: int | None
+    latency_p50_ms: float | None
+    """Cached results and errors are left out of both latencies."""
+    latency_p95_ms: float | None
+
+
+@frozen
+class Summary:
+    run: Run
+    systems: list[SystemSummary]
+
+    def as_json(self) -> dict[str, Any]:
+        run = asdict(self.run, filter=lambda field, _: field.name != "origins")
+        systems = zip(run["systems"], self.systems, strict=True)
+        return run | {"systems": [asdict(figures) | facts for facts, figures in systems]}
+
+
+@frozen
+class Failure:
+    case: str
+    case_id: str
+    system: str
+    outcome: str
+    reason: str | None
+    score: float | None
+    output: str | None
+
+
+def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
+    """The figures of some of the workspace's runs, or of all."""
+    runs = workspace.runs if runs is None else runs
+    condition = of_runs([run.id for run in runs])
+    means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(runs=condition))}
+    totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(runs=condition))}
+    metrics: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for run_id, system, name, mean in workspace.rows(_METRICS.format(runs=condition)):
+        metrics[run_id, system][name] = mean
+
+    def of_system(run_id: str, name: str) -> SystemSummary:
+        judged_cases, pass_rate, score = means[run_id, name]
+        results, passed, failed, errors, cached, cost, tokens, latencies = totals[run_id, name]
+        p50, p95 = latencies or (None, None)
+        return SystemSummary(
+            name=name,
+            results=results,
+            passed=passed,
+            failed=failed,
+            errors=errors,
+            unjudged=results - passed - failed - errors,
+            cached=cached,
+            pass_rate=_steady(pass_rate),
+            interval=wilson(round(pass_rate, _DIGITS), judged_cases) if judged_cases else None,
+            score=_steady(score),
+            metrics={n: _steady(mean) or 0.0 for n, mean in metrics[run_id, name].items()},
+            cost=_steady(cost),
+            tokens=tokens,
+            latency_p50_ms=p50,
+            latency_p95_ms=p95,
+        )
+
+    return [Summary(run, [of_system(run.id, s.name) for s in run.systems]) for run in runs]
+
+
+def _steady(value: float | None) -> float | None:
+    """Without the last digits, which depend on the order in which the rows were summed."""
+    return None if value is None else float(f"{value:.{_DIGITS}g}")
+
+
+def failures(workspace: Workspace, run: Run, limit: int | None = None) -> list[Failure]:
+    """The results that failed, then those that errored, with their reasons."""
+    return [Failure(*row) for row in workspace.rows(_FAILURES, [run.id, limit])]

@@ -1,0 +1,21 @@
+"""The subcommands. Each parses its arguments, calls the library, and prints the answer."""
+
+from collections.abc import Iterator
+
+from evalkit import Command, hookimpl
+
+_SUMMARIES = {
+    "ingest": "Store the runs in files, folders or standard input.",
+    "show": "Show how each system of a run did.",
+    "history": "List the stored runs, newest first.",
+    "sql": "Query the store.",
+    "export": "Write runs as JSONL, CSV or Parquet.",
+    "delete": "Remove a stored run.",
+    "plugins": "List the plugins, and any that failed to load.",
+}
+
+
+@hookimpl
+def evalkit_commands() -> Iterator[Command]:
+    for name, summary in _SUMMARIES.items():
+        yield Command(name, f"{__name__}.{name}:{name}", summary)

@@ -1,0 +1,48 @@
+"""Numbers as people read them. An unknown one is a dash, never a zero."""
+
+from datetime import datetime
+
+UNKNOWN = "-"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    # Only all or none may read as 100% or 0%.
+    return f"{share if share in (0, 1) else min(max(share, 0.001), 0.999):.1%}"
+
+
+def percent_range(bounds: tuple[float, float] | None) -> str:
+    return f"{bounds[0] * 100:.0f}–{bounds[1]:.0%}" if bounds else UNKNOWN
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 1000
+        else f"{value:.3f}"
+        if abs(value) < 10
+        else f"{value:.1f}"
+    )
+
+
+def count(value: int | None) -> str:
+    return UNKNOWN if value is None else f"{value:,}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return UNKNOWN
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"

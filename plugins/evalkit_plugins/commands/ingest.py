@@ -1,0 +1,114 @@
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+import evalkit
+from evalkit import EvalkitError, Ingested, IngestReport, Options, Store, cli
+from evalkit_plugins.analysis import Summary, open_workspace, summarize
+from evalkit_plugins.commands import figures, run_view
+from evalkit_plugins.commands.shared import plugins, print_warnings, store_option, with_stdin
+
+_BYTES_WORTH_A_BAR = 8 << 20
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--suite", metavar="NAME", help="The name of the runs that belong together.")
+@click.option(
+    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
+)
+@click.option("--replace", is_flag=True, help="Store a run again, in place of the stored one.")
+@cli.reading_options()
+@store_option
+@cli.json_option
+def ingest(
+    paths: Sequence[str], replace: bool, options: Options, jobs: int, store: Store, as_json: bool
+) -> None:
+    """Store the runs in files, folders or standard input (`-`). Gzip is unpacked.
+
+    A run is stored whole or not at all, and storing it again changes nothing.
+    """
+    with _progress_bar() as progress:
+        report = evalkit.ingest(
+            with_stdin(paths),
+            store,
+            options,
+            replace=replace,
+            keep_going=True,
+            jobs=jobs,
+            progress=progress,
+            plugins=plugins(),
+        )
+    _report_problems(report)
+    if report.errors:
+        for item in report.runs:
+            cli.note(f"{item.status}: {item.source} as run {item.run.id}")
+        sys.exit(1)
+    if not report.runs:
+        raise EvalkitError(f"no results were found in {', '.join(paths)}")
+    if as_json:
+        summaries = zip(report.runs, _summaries(report, store), strict=True)
+        cli.print_json({
+            "runs": [summary.as_json() | {"status": item.status} for item, summary in summaries],
+            "skipped": [error.location and error.location.file for error in report.skipped],
+        })  # fmt: skip
+    elif len(report.runs) == 1:
+        run, is_new = report.runs[0].run, report.runs[0].status == "added"
+        verb = "Added" if is_new else "Already stored:"
+        cli.say(f"{verb} run {run.id} of {run.suite}: {run_view.totals(run)}", bold=True)
+        run_view.print_outcomes(_summaries(report, store)[0])
+    else:
+        _print_runs(report.runs)
+
+
+def _summaries(report: IngestReport, store: Store) -> list[Summary]:
+    runs = [item.run for item in report.runs]
+    with open_workspace(runs, store) as workspace:
+        return summarize(workspace, runs)
+
+
+def _report_problems(report: IngestReport) -> None:
+    for error in report.skipped:
+        cli.note(f"skipped: {error.location and error.location.file}: {error.message}")
+    for run in {item.run.id: item.run for item in report.runs}.values():
+        print_warnings(run)
+    for failure in report.errors:
+        cli.fail(failure)
+
+
+def _print_runs(runs: Sequence[Ingested]) -> None:
+    rows = []
+    for item in runs:
+        run = item.run
+        counts = run.results, run.passed, run.failed, run.errors, len(run.systems)
+        rows.append([item.status, run.id, run.suite, *map(figures.count, counts), item.source])
+    header = [
+        "status",
+        "run",
+        "suite",
+        "results",
+        "passed",
+        "failed",
+        "errors",
+        "systems",
+        "source",
+    ]
+    cli.print_table(header, rows, right=range(3, 8))
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None]]:
+    bars: list[Any] = []
+    with ExitStack() as stack:
+
+        def advance(done: int, total: int) -> None:
+            if not bars and total >= _BYTES_WORTH_A_BAR and sys.stderr.isatty():
+                bar = click.progressbar(length=total, label="Reading", file=sys.stderr)
+                bars.append(stack.enter_context(bar))
+            for shown in bars:
+                shown.update(done - shown.pos)
+
+        yield advance

@@ -1,0 +1,73 @@
+"""One run, for people."""
+
+from collections.abc import Callable
+
+from evalkit import Run, cli, counted
+from evalkit_plugins.analysis import Summary, SystemSummary
+from evalkit_plugins.commands import figures
+
+_Figure = tuple[str, Callable[[SystemSummary], str]]
+
+_OUTCOMES: list[_Figure] = [
+    ("pass rate", lambda s: figures.percent(s.pass_rate)),
+    ("95% CI", lambda s: figures.percent_range(s.interval)),
+    ("passed", lambda s: figures.count(s.passed)),
+    ("failed", lambda s: figures.count(s.failed)),
+    ("errors", lambda s: figures.count(s.errors)),
+    ("unjudged", lambda s: figures.count(s.unjudged or None)),
+    ("score", lambda s: figures.number(s.score)),
+]
+_USAGE: list[_Figure] = [
+    ("cost", lambda s: figures.dollars(s.cost)),
+    ("tokens", lambda s: figures.count(s.tokens)),
+    ("p50", lambda s: figures.duration(s.latency_p50_ms)),
+    ("p95", lambda s: figures.duration(s.latency_p95_ms)),
+    ("cached", lambda s: figures.count(s.cached or None)),
+]
+_METRICS_PER_TABLE = 6
+
+
+def totals(run: Run) -> str:
+    sizes = (run.results, "result"), (run.cases, "case"), (len(run.systems), "system")
+    return ", ".join(counted(*size) for size in sizes) + (" (partial)" if run.partial else "")
+
+
+def print_outcomes(summary: Summary) -> None:
+    if summary.run.fields:
+        cli.say("Fields: " + " ".join(f"{f}={path}" for f, path in summary.run.fields.items()))
+    _print_figures(summary, _OUTCOMES)
+
+
+def print_run(summary: Summary) -> None:
+    run = summary.run
+    cli.say(f"Run {run.id} of {run.suite}: {totals(run)}", bold=True)
+    sources = ", ".join(source.name for source in run.sources[:3]) + ", ..." * (
+        len(run.sources) > 3
+    )
+    cli.say(f"{figures.moment(run.time)} UTC, read as {run.format} from {sources}")
+    if run.tags:
+        cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))
+    print_outcomes(summary)
+    names = sorted({name for system in summary.systems for name in system.metrics})
+    for start in range(0, len(names), _METRICS_PER_TABLE):
+        _print_figures(
+            summary, [_metric(name) for name in names[start : start + _METRICS_PER_TABLE]]
+        )
+    _print_figures(summary, _USAGE)
+
+
+def _metric(name: str) -> _Figure:
+    return name, lambda system: figures.number(system.metrics.get(name))
+
+
+def _print_figures(summary: Summary, wanted: list[_Figure]) -> None:
+    """A table of the systems, without the columns in which nothing is known."""
+    columns = [(title, list(map(figure, summary.systems))) for title, figure in wanted]
+    known = [(title, cells) for title, cells in columns if set(cells) != {figures.UNKNOWN}]
+    if known:
+        cli.say()
+        cli.print_table(
+            ["system", *(title for title, _ in known)],
+            zip([s.name for s in summary.systems], *(cells for _, cells in known), strict=True),
+            right=range(1, len(known) + 1),
+        )

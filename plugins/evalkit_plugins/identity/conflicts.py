@@ -1,0 +1,52 @@
+"""Cases that are named by an id or an input: one name must mean one case."""
+
+from evalkit import CaseId, Draft, InputError, System, digest
+
+
+def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
+    """Join rows that leave a case's content out to the case, and refuse an id used twice."""
+    contents: dict[str, int] = {}
+    bare, ambiguous = [], set()
+    for number, (key, basis, variant, _) in enumerate(ids):
+        if basis not in ("id", "input"):
+            continue
+        if not variant:
+            bare.append(number)
+        elif ids[first := contents.setdefault(key, number)].variant != variant:
+            if basis == "id":
+                rows = draft.first_row(first), draft.first_row(number)
+                raise _conflict(draft, *rows, "input", "if each system has its own: prompt=INPUT")
+            ambiguous.add(key)
+    only_ids = []
+    for number in bare:
+        key = ids[number].key
+        if key in contents and key not in ambiguous:
+            ids[number] = ids[contents[key]]
+        elif ids[number].basis == "id":
+            only_ids.append(number)
+    if only_ids:
+        _check_prompts(draft, ids, only_ids)
+
+
+def _check_prompts(draft: Draft, ids: list[CaseId], sightings: list[int]) -> None:
+    """With no input to go by, one system must have been sent one prompt for each id."""
+    if draft.sightings[-1].source == 0:
+        systems, counts = draft.systems_seen(), draft.result_counts()
+        sightings = [n for n in sightings if counts[n] > systems[n].bit_count()]
+    sent: dict[tuple[str, System], tuple[str, int]] = {}
+    for seen in draft.prompts(sightings):
+        prompt = digest(seen.prompt.strip())
+        first, row = sent.setdefault((ids[seen.sighting].key, seen.system), (prompt, seen.row))
+        if first != prompt:
+            advice = (
+                "if they are different systems: system=MODEL,FIELD; if they are trials: prompt="
+            )
+            raise _conflict(draft, row, seen.row, "prompt", advice)
+
+
+def _conflict(draft: Draft, first_row: int, row: int, what: str, advice: str) -> InputError:
+    return InputError(
+        f"this row has the same case id as {draft.locate(first_row)}, but a different {what}",
+        location=draft.locate(row),
+        hint=f"Use --map. If they are different cases: case=ID,FIELD; {advice}",
+    )

@@ -1,0 +1,60 @@
+"""A case's key, as far as the case alone can tell."""
+
+import json
+from collections.abc import Collection, Mapping
+from hashlib import sha256
+from typing import Any
+
+from evalkit import MASK, Case, CaseId, digest
+
+UNSETTLED = "unsettled"
+"""The basis of an id that needs the rest of the run."""
+FILE_PREFIX = "file://"
+
+canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, check_circular=False).encode
+
+
+def key_of(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def identify_case(case: Case) -> CaseId:
+    if case.known_id:
+        return case.known_id
+    given = case.input.strip() if isinstance(case.input, str) else case.input
+    if case.id is not None and not case.id_is_position:
+        content = given or case.vars
+        return CaseId(_key_in_task(case, "id", case.id), "id", digest(content) if content else "")
+    if case.vars or case.test is not None:
+        kept, ignored = without_runtime_vars(case.vars or {})
+        text = canonical_json(kept)
+        is_settled = kept and MASK not in text and f'"{FILE_PREFIX}' not in text
+        return CaseId(key_of(text), "vars" if is_settled else UNSETTLED, variant_of(case), ignored)
+    if given is not None:
+        variant = variant_of(case) if case.id is None else digest(case.id)
+        return CaseId(_key_in_task(case, "input", given), "input", variant)
+    if case.id is not None:
+        return CaseId(_key_in_task(case, "position", case.id), "position")
+    return CaseId(key_of(""), UNSETTLED, variant_of(case))
+
+
+def without_runtime_vars(
+    variables: Mapping[str, Any], also: Collection[str] = ()
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The vars that identify a case, and the names of the others."""
+    kept = {
+        name: value
+        for name, value in variables.items()
+        if name[:1] != "_" and name != "sessionId" and name not in also
+    }
+    return kept, () if len(kept) == len(variables) else tuple(sorted(variables.keys() - kept))
+
+
+def variant_of(case: Case) -> str:
+    if case.description is None and not case.expected and case.task is None:
+        return ""
+    return digest((case.description, case.expected, case.task))
+
+
+def _key_in_task(case: Case, field: str, value: Any) -> str:
+    return key_of(canonical_json({field: value, "task": case.task}))

@@ -1,0 +1,105 @@
+"""The rules of case identity that need the whole run."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
+
+from evalkit import MASK, CaseId, Draft, Notice, digest
+from evalkit_plugins.identity.conflicts import settle_named_cases
+from evalkit_plugins.identity.file_vars import FileNames
+from evalkit_plugins.identity.keys import (
+    UNSETTLED,
+    canonical_json,
+    key_of,
+    without_runtime_vars,
+)
+
+
+def settle_cases(draft: Draft) -> Sequence[CaseId]:
+    ids = [sighting.id for sighting in draft.sightings]
+    settle_named_cases(draft, ids)
+    tests = _tests_to_settle(draft)
+    if tests:
+        _settle_tests(draft, tests, ids)
+    return ids
+
+
+def _tests_to_settle(draft: Draft) -> dict[int, int]:
+    """The sightings whose ids may be wrong, each with the first sighting of its test."""
+    firsts: dict[tuple[int, int, str], int] = {}
+    split: dict[int, list[int]] = {}
+    tests = {}
+    for number, (identity, source, test) in enumerate(draft.sightings):
+        if identity.basis == UNSETTLED or (identity.basis == "vars" and draft.runtime_vars):
+            tests[number] = number
+        if test is not None:
+            first = firsts.setdefault((source, test, identity.variant), number)
+            if first != number:
+                split.setdefault(first, [first]).append(number)
+    if not firsts:
+        return tests
+
+    systems, counts = draft.systems_seen(), draft.result_counts()
+    is_reused = any(counts[first] > systems[first].bit_count() for first in firsts.values())
+    for first, members in split.items():
+        seen = [systems[member] for member in members]
+        if reduce(or_, seen) == sum(seen):
+            tests |= dict.fromkeys(members, first)
+        else:  # one system met two different cases under this number, so it is not one test
+            is_reused = True
+    if is_reused:
+        draft.warn(
+            Notice(
+                "repeated-cells",
+                "some tests have several results in one column, which are read as trials: "
+                "the file may hold several runs, or the producer may have mixed up two columns",
+            )
+        )
+    return tests
+
+
+def _settle_tests(draft: Draft, tests: Mapping[int, int], ids: list[CaseId]) -> None:
+    files = FileNames()
+    steady: dict[int, set[tuple[str, str]]] = {}
+    for number, case in draft.cases(tests):
+        variables = case.vars or {}
+        files.add(variables)
+        values = {(name, digest(value)) for name, value in variables.items()}
+        steady[tests[number]] = steady.get(tests[number], values) & values
+
+    awaiting_prompt = []
+    for number, case in draft.cases(tests):
+        variables = case.vars or {}
+        unsteady = variables.keys() - {name for name, _ in steady[tests[number]]}
+        kept, ignored = without_runtime_vars(variables, draft.runtime_vars | unsteady)
+        text = canonical_json(files.shortened(kept))
+        ids[number] = CaseId(
+            key_of(text), "vars" if kept else "prompt", ids[number].variant, ignored
+        )
+        if not kept or MASK in text:
+            awaiting_prompt.append(number)
+
+    prompts = _first_prompts(draft, tests, awaiting_prompt)
+    for number in awaiting_prompt:
+        ids[number] = _with_prompt(draft, number, ids[number], prompts.get(tests[number]))
+
+
+def _first_prompts(draft: Draft, tests: Mapping[int, int], wanted: Iterable[int]) -> dict[int, str]:
+    """For each test, the key of the prompt text in its first column."""
+    candidates: defaultdict[int, tuple[float, str]] = defaultdict(lambda: (float("inf"), ""))
+    for seen in draft.prompts(wanted):
+        test = tests[seen.sighting]
+        candidates[test] = min(candidates[test], (seen.system.column or 0, key_of(seen.prompt)))
+    return {test: key for test, (_, key) in candidates.items()}
+
+
+def _with_prompt(draft: Draft, number: int, identity: CaseId, prompt_key: str | None) -> CaseId:
+    _, source, test = draft.sightings[number]
+    if identity.basis == "vars":  # redacted vars look alike, so something else must part them
+        return identity._replace(variant=digest((identity.variant, prompt_key or (source, test))))
+    if prompt_key:
+        return identity._replace(key=prompt_key)
+    # Numbers restart in each shard, so they join nothing across shards.
+    variant = digest((identity.variant, source)) if source else identity.variant
+    return identity._replace(key=f"{draft.format}:test:{test}", basis="position", variant=variant)

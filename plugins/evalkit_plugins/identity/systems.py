@@ -1,0 +1,92 @@
+"""Systems: kept apart within a source, joined across shards, and named for people."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from attrs import define
+
+from evalkit import System, SystemId, brief, digest, mask_urls, safe_config
+
+_VARIANT_WIDTH = 48
+
+
+@define
+class _Candidate:
+    label: str
+    provider: str | None
+    variant: str | None
+    column: int
+    template: str | None
+    config: dict[str, Any] | None
+    members: list[tuple[int, System]]
+
+    @property
+    def fingerprint(self) -> str:
+        known = self.members[0][1].fingerprint
+        return known or digest((self.provider, self.config or {}, self.template or self.variant))
+
+    def may_be(self, other: "_Candidate") -> bool:
+        """Whether nothing that both know about themselves differs."""
+        names = (self.label, self.provider, self.variant)
+        facts = ((self.template, other.template), (self.config, other.config))
+        return names == (other.label, other.provider, other.variant) and all(
+            mine is None or theirs is None or mine == theirs for mine, theirs in facts
+        )
+
+    def absorb(self, other: "_Candidate") -> None:
+        self.column = min(self.column, other.column)
+        self.template = other.template if self.template is None else self.template
+        self.config = other.config if self.config is None else self.config
+        self.members += other.members
+
+
+def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
+    joined: defaultdict[tuple[str, str | None], list[_Candidate]] = defaultdict(list)
+    for number, systems in enumerate(sources):
+        for candidate in _columns(number, systems):
+            namesakes = joined[candidate.label, candidate.variant]
+            free = [c for c in namesakes if c.members[-1][0] != number and c.may_be(candidate)]
+            if free:
+                min(free, key=lambda c: c.column != candidate.column).absorb(candidate)
+            else:
+                namesakes.append(candidate)
+
+    candidates = [candidate for namesakes in joined.values() for candidate in namesakes]
+    candidates.sort(key=lambda c: (c.column, c.label, c.variant or "", c.fingerprint))
+    variants: defaultdict[str, int] = defaultdict(int)
+    for label, _ in joined:
+        variants[label] += 1
+    return [
+        SystemId(
+            name=f"{c.label} / {brief(c.variant, _VARIANT_WIDTH)}"
+            if c.variant and variants[c.label] > 1
+            else c.label,
+            fingerprint=c.fingerprint,
+            members=tuple(c.members),
+            provider=c.provider,
+            variant=c.variant,
+            template=c.template,
+            config=c.config,
+        )
+        for c in candidates
+    ]
+
+
+def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:
+    """A source's systems in column order. Rows of one column may or may not give its config."""
+    columns: dict[tuple[Any, ...], _Candidate] = {}
+    for system in systems:
+        candidate = _Candidate(
+            label=mask_urls(system.name or system.provider or ""),
+            provider=system.provider and mask_urls(system.provider),
+            variant=system.variant,
+            column=system.column or 0,
+            template=system.template,
+            config=None if system.config is None else safe_config(system.config),
+            members=[(source, system)],
+        )
+        place = (system.column, system.name, system.provider, system.variant)
+        if columns.setdefault(place, candidate) is not candidate:
+            columns[place].absorb(candidate)
+    return sorted(columns.values(), key=lambda candidate: candidate.column)

@@ -1,0 +1,99 @@
+"""Verdicts, numbers and errors, in the ways that people write them."""
+
+import re
+from collections.abc import Iterable
+from math import nan
+from typing import Any, Literal
+
+from evalkit import as_text
+
+Decimals = Literal["point", "comma"] | None
+
+_PASSES = (
+    "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved ✓ ✔ ✅ wahr vrai"
+)
+_FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved ✗ ✘ ❌ falsch faux"
+_BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
+ERROR_WORDS = frozenset({"error", "errored", "timeout", "timed_out", "exception", "crashed"})
+VERDICT_WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(_PASSES.split(), True),
+    **dict.fromkeys(_FAILS.split(), False),
+    **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged", "partial"}),
+}
+
+_DECORATION = re.compile(r"[\s$']|^\+")
+_STYLES: dict[Decimals, re.Pattern[str]] = {
+    "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
+    "comma": re.compile(r"-?(\d*|\d{1,3}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"),
+}
+
+
+class BadValue(Exception):
+    """A value is not of its field's kind. The message ends a sentence about the field."""
+
+
+def word(value: Any) -> str:
+    return str(value).strip().casefold()
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str | float) and word(value) in _BLANKS)
+
+
+def verdict(value: Any) -> bool | None:
+    try:
+        return VERDICT_WORDS[word(value)]
+    except KeyError:
+        raise BadValue("is not a verdict such as true, false, pass or fail") from None
+
+
+def number(value: Any, decimals: Decimals) -> float | None:
+    if type(value) in (int, float, bool):
+        return float(value) if abs(value) < 1e308 else nan
+    if is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity"):
+        return None
+    if isinstance(value, str):
+        text = _bare(value)
+        styles = _styles_of(text)
+        if len(styles) > 1 and decimals is None and "," in text:
+            raise BadValue("has a comma that may mark decimals or thousands")
+        if styles:
+            style = decimals if decimals in styles else styles[0]
+            text = text.replace(".", "").replace(",", ".") if style == "comma" else text
+            return float(text.replace(",", "")) / (100 if value.rstrip().endswith("%") else 1)
+    raise BadValue("is not a number")
+
+
+def decimal_style(values: Iterable[Any]) -> Decimals:
+    """How a file writes decimals, if any of its numbers gives that away."""
+    styles = [_styles_of(_bare(value)) for value in values if isinstance(value, str)]
+    telling = {found[0] for found in styles if len(found) == 1}
+    return telling.pop() if len(telling) == 1 else None
+
+
+def _bare(text: str) -> str:
+    return _DECORATION.sub("", text).replace("−", "-").removesuffix("%")
+
+
+def _styles_of(text: str) -> list[Decimals]:
+    if not any(map(str.isdigit, text.lower().partition("e")[0])):
+        return []
+    if re.fullmatch(r"-?0[.,]\d{3}", text):  # no one groups thousands after a lone zero
+        return ["point" if "." in text else "comma"]
+    return [style for style, pattern in _STYLES.items() if pattern.fullmatch(text)]
+
+
+def error_text(value: Any) -> str | None:
+    if not value or is_blank(value) or word(value) in ("false", "no", "0"):
+        return None
+    if isinstance(value, dict) and isinstance(message := value.get("message"), str):
+        return message or "error"
+    return "error" if value is True else as_text(value)
+
+
+def label(value: Any) -> str | None:
+    """An id or a name. The number 7, the number 7.0 and the text 7 are one label."""
+    if type(value) is float:
+        return None if value != value else repr(value).removesuffix(".0")
+    text = as_text(value)
+    return (text and text.strip()) or None

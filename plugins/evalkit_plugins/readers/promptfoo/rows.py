@@ -1,0 +1,185 @@
+"""The one mapping from a Promptfoo row to a result."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from evalkit import Case, Check, Result, System, as_text, checked, mask, safe_config
+from evalkit_plugins.readers.promptfoo.columns import Column
+from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
+
+_ASSERTION_FAILED, _ERRORED = 1, 2
+_STRIPPED_PROMPT = "[prompt stripped]"
+_RED_TEAM_FACTS = ("pluginId", "strategyId", "severity", "originalText")
+_PLAIN_ASSERTION_FIELDS = frozenset({"type", "value", "metric", "threshold", "weight"})
+_NO_PROMPT, _NO_RESPONSE = Prompt(), Response()
+
+
+class RowMapper:
+    """`columns` holds what the envelope says of each column, where there is one."""
+
+    def __init__(self, columns: Sequence[Column] = ()) -> None:
+        self._columns = columns
+        self._systems: dict[tuple[object, ...], System] = {}
+
+    def __call__(self, row: dict[str, Any]) -> Result:
+        return self.to_result(checked(row, IndexedRow))
+
+    def to_result(self, row: Row) -> Result:
+        prompt = row.prompt or _NO_PROMPT
+        response = row.response or row.provider_response or _NO_RESPONSE
+        grade = row.grading_result
+        checks, broken = _checks(grade) if grade else ([], [])
+        error = None if row.success else _error(row, response, checks, broken)
+        tokens = response.token_usage or row.token_usage
+        if tokens and not (tokens.total or tokens.prompt or tokens.completion):
+            tokens = None
+        return Result(
+            case=_case(row, prompt, response),
+            system=self._system(row, prompt),
+            passed=row.success,
+            score=row.score,
+            error=error,
+            reason=None if error else (grade and grade.reason) or row.error,
+            prompt=None if prompt.raw == _STRIPPED_PROMPT else prompt.raw,
+            output=response.output,
+            latency_ms=row.latency_ms,
+            # The row says 0 where the provider reported nothing.
+            cost=row.cost or response.cost,
+            input_tokens=tokens.prompt if tokens else None,
+            output_tokens=tokens.completion if tokens else None,
+            total_tokens=tokens.total if tokens else None,
+            cached=bool(response.cached),
+            metrics=_graded_metrics(row.named_scores, checks, broken)
+            if broken
+            else row.named_scores,
+            checks=checks,
+            id=row.id,
+            trial=row.repeat_index,
+        )
+
+    def _system(self, row: Row, prompt: Prompt) -> System:
+        provider, number = row.provider, row.prompt_idx
+        variant = prompt.label or prompt.display
+        key = (number, provider.id, provider.label, variant, provider.config is None)
+        if system := self._systems.get(key):
+            return system
+        name, template, config = provider.label or provider.id, None, provider.config
+        if number is not None and 0 <= number < len(self._columns):
+            column = self._columns[number]
+            template = None if column.template == _STRIPPED_PROMPT else column.template
+            if config is None and column.provider == name:
+                config = column.config
+        if config is not None and prompt.config:
+            config = config | prompt.config
+        self._systems[key] = System(name, provider.id, variant, number, template, config)
+        return self._systems[key]
+
+
+def _case(row: Row, prompt: Prompt, response: Response) -> Case:
+    test, noted = row.test_case, row.metadata or {}
+    variables, metadata = test.vars or row.vars, test.metadata
+    if variables and (sent := noted.get("redteamFinalPrompt") or response.prompt):
+        variables = _before_display(variables, sent, prompt)
+    if "pluginId" in noted:  # the rest of the row's metadata may be the response's
+        metadata = {n: noted[n] for n in _RED_TEAM_FACTS if n in noted} | (metadata or {})
+    expected = [_safe_assertion(assertion) for assertion in test.assertions or ()]
+    if test.threshold is not None:
+        expected.append({"threshold": test.threshold})
+    stores = test.options and test.options.store_output_as
+    return Case(
+        vars=variables,
+        description=as_text(test.description),
+        expected=expected or None,
+        metadata=metadata,
+        test=row.test_idx,
+        runtime_vars=(stores,) if stores else (),
+    )
+
+
+def _before_display(variables: dict[str, Any], sent: Any, prompt: Prompt) -> dict[str, Any]:
+    """Undo what printing the table does: it overwrites a var with the prompt that was sent.
+
+    The rendered prompt still holds the true value. Where the template does not let it be cut
+    out, the var is left out, since it would be different in every run.
+    """
+    rendered, restored = str(prompt.raw), dict(variables)
+    for name, value in variables.items():
+        if value == sent and str(sent) not in rendered:
+            around = re.split(rf"\{{\{{\s*{re.escape(name)}\s*\}}\}}", prompt.label or "")
+            found = re.fullmatch("(.*)".join(map(re.escape, around[:2])), rendered, re.DOTALL)
+            if found and len(around) == 2:
+                restored[name] = found[1]
+            else:
+                del restored[name]
+    return restored
+
+
+def _safe_assertion(assertion: Any) -> Any:
+    """An assertion without its grader's secrets."""
+    if type(assertion) is not dict or assertion.keys() <= _PLAIN_ASSERTION_FIELDS:
+        return assertion
+    safe = dict(assertion)
+    for name in safe.keys() - _PLAIN_ASSERTION_FIELDS:
+        value = safe[name]
+        if name == "assert" and isinstance(value, list):
+            safe[name] = [_safe_assertion(child) for child in value]
+        elif name == "config" and isinstance(value, dict):
+            safe[name] = safe_config(value)
+        elif name == "provider" and isinstance(value, dict):
+            config = value.get("config")
+            rest = dict(config) if isinstance(config, dict) else {}
+            rest |= {n: v for n, v in value.items() if n not in ("id", "label", "config")}
+            safe[name] = {"id": mask(value.get("id")), "config": safe_config(rest)}
+        else:
+            safe[name] = mask(value)
+    return safe
+
+
+def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
+    """Each assertion once, and those among them whose grader broke.
+
+    The children of an `assert-set` also stand beside it, so nesting is not followed.
+    """
+    checks, broken = [], []
+    for part in grade.component_results or ([grade] if grade.assertion else ()):
+        if part is None:
+            continue
+        notes = part.metadata if type(part.metadata) is dict else {}
+        assertion = part.assertion or notes.get("assertionSet") or {}
+        check = Check(
+            assertion.get("type") or ("assert-set" if part.component_results else "unknown"),
+            None if part.passed is None else bool(part.passed),
+            part.score if type(part.score) in (int, float) else None,
+            part.reason,
+            assertion.get("metric"),
+            assertion.get("value"),
+        )
+        checks.append(check)
+        if notes.get("graderError"):
+            check.passed = check.score = None
+            broken.append(check)
+    return checks, broken
+
+
+def _error(row: Row, response: Response, checks: list[Check], broken: list[Check]) -> str | None:
+    """Why a row that did not succeed was never graded, if that is so."""
+    if broken and not any(c.passed is False and c.name != "assert-set" for c in checks):
+        return f"the grader failed: {broken[0].reason}"
+    was_graded = row.failure_reason == _ASSERTION_FAILED or row.grading_result is not None
+    if row.failure_reason == _ERRORED or not (was_graded or response.output is not None):
+        return as_text(row.error or response.error) or "no output"
+    return None
+
+
+def _graded_metrics(
+    named: Mapping[str, float | None] | None, checks: list[Check], broken: list[Check]
+) -> dict[str, float | None]:
+    """Named scores without the zeros that Promptfoo gives for a broken grader."""
+    metrics = dict(named or {})
+    for name in metrics.keys() & {check.metric for check in broken}:
+        if graded := [c.score for c in checks if c.metric == name and c.score is not None]:
+            metrics[name] = sum(graded) / len(graded)
+        else:
+            del metrics[name]
+    return metrics

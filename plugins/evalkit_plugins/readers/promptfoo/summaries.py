@@ -1,0 +1,95 @@
+"""The summaries that Promptfoo wrote before format version 3, brought to the shape of its rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import frozen
+
+from evalkit import JsonRows, Result, RowError, checked, located_rows
+from evalkit_plugins.readers.promptfoo.rows import RowMapper
+from evalkit_plugins.readers.promptfoo.schema import Row
+
+_REASON_THEN_OUTPUT = "\n---\n"
+
+
+def is_early_row(row: Mapping[str, Any]) -> bool:
+    prompt = row.get("prompt")
+    return (
+        isinstance(prompt, dict)
+        and "raw" in prompt
+        and ("label" in prompt or "display" in prompt)
+        and isinstance(row.get("vars"), dict)
+        and isinstance(row.get("success"), bool)
+        and "testIdx" not in row
+    )
+
+
+@frozen
+class EarlyRowMapper:
+    """For rows that say neither which test nor which column they belong to."""
+
+    mapper: RowMapper
+
+    def __call__(self, row: dict[str, Any]) -> Result:
+        variables = row.get("vars")
+        expected = variables.get("__expected") if isinstance(variables, dict) else None
+        test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
+        unknown: dict[str, Any] = {
+            "testIdx": None,
+            "promptIdx": None,
+            "provider": {},
+            "score": None,
+        }
+        return self.mapper.to_result(checked(unknown | {"testCase": test} | row, Row))
+
+
+def table_results(
+    body: JsonRows, heads: list[Any], rows: JsonRows, mapper: RowMapper
+) -> Iterator[Result | RowError]:
+    """Version 2's results. Only its table tells equal tests, and namesake providers, apart."""
+    ids = {}
+    for row in rows:
+        if isinstance(row, dict) and isinstance(provider := row.get("provider"), dict):
+            ids[provider.get("label") or provider.get("id")] = provider.get("id")
+    for test, (place, line) in enumerate(located_rows(body.spans())):
+        if isinstance(line, RowError):
+            yield line
+            continue
+        try:
+            parsed = checked(line, _Line)
+            for column, cell in enumerate(parsed.outputs):
+                if cell is not None:
+                    head = heads[column] if column < len(heads) else None
+                    row = _as_row(cell, head if isinstance(head, dict) else {}, ids)
+                    place_in_table = {"testIdx": test, "promptIdx": column, "testCase": parsed.test}
+                    yield mapper.to_result(checked(row | place_in_table, Row))
+        except RowError as fault:
+            yield RowError(fault.message, at=place)
+
+
+@frozen
+class _Line:
+    test: dict[str, Any]
+    outputs: list[dict[str, Any] | None]
+
+
+def _as_row(cell: dict[str, Any], head: dict[str, Any], ids: Mapping[Any, Any]) -> dict[str, Any]:
+    text, grade, error = cell.get("text"), cell.get("gradingResult"), None
+    if not cell.get("pass") and isinstance(text, str):
+        reason = grade.get("reason") if isinstance(grade, dict) else None
+        if reason and text.startswith(f"{reason}{_REASON_THEN_OUTPUT}"):
+            text = text.removeprefix(f"{reason}{_REASON_THEN_OUTPUT}")
+        elif not grade:
+            error, text = text.partition(_REASON_THEN_OUTPUT)[0], None
+    usage = cell.get("tokenUsage")
+    name = str(cell.get("provider") or head.get("provider") or "") or None
+    cached = isinstance(usage, dict) and bool(usage.get("cached")) and not usage.get("prompt")
+    return cell | {
+        "id": None,
+        "provider": {"id": ids.get(name, name), "label": name},
+        "prompt": {"raw": cell.get("prompt"), "label": head.get("label") or head.get("display")},
+        "response": {"output": text, "cached": cached},
+        "success": cell.get("pass"),
+        "score": cell.get("score"),
+        "error": error,
+    }

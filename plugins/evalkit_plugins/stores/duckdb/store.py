@@ -1,0 +1,112 @@
+"""Runs in one DuckDB file."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+
+from arro3.core import RecordBatchReader
+
+from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table, run_batch
+from evalkit_plugins.stores.duckdb.engine import Connection, insert, of_runs
+
+
+class DuckDBStore(Store):
+    """`patience` is how many seconds to wait for another process to let go of the file."""
+
+    def __init__(self, path: str | os.PathLike[str], *, patience: float = 30) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self._patience = patience
+        self._held: Connection | None = None
+        if self.path.is_dir():
+            raise StoreError("the store must be a file, not a folder", location=Location(str(path)))
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def exists(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size > 0
+
+    @contextmanager
+    def connect(self, *, write: bool = False) -> Iterator[Connection]:
+        """A connection with the store's tables. The store's own methods share it meanwhile."""
+        if self._held:
+            yield self._held
+            return
+        from evalkit_plugins.stores.duckdb.opening import opened
+
+        with opened(self.path, write=write, patience=self._patience) as self._held:
+            try:
+                yield self._held
+            finally:
+                self._held = None
+
+    def exclusive(self) -> AbstractContextManager[Connection]:
+        return self.connect(write=True)
+
+    def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
+        with self._transaction() as connection:
+            if replacing:
+                _remove(connection, replacing, SCHEMAS)
+            by_id = {data.run.id: data for data in runs}
+            query = f"select id from runs where {of_runs(by_id, 'id')}"
+            for (stored,) in connection.execute(query).fetchall():
+                del by_id[stored]
+            append(connection, list(by_id.values()))
+
+    def amend(self, run: Run) -> None:
+        with self._transaction() as connection:
+            _remove(connection, [run.id], ("runs", "systems"))
+            _append_headers(connection, [run])
+
+    def delete(self, run_id: str) -> None:
+        if self.exists():
+            with self._transaction() as connection:
+                _remove(connection, [run_id], SCHEMAS)
+
+    def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
+        if self.exists():
+            with self.connect() as connection:
+                rows = connection.sql(f"from {table} where {of_runs(run_ids, _run_column(table))}")
+                yield from RecordBatchReader.from_arrow(rows)
+
+    def runs(self) -> list[Run]:
+        if not self.exists():
+            return []
+        with self.connect():
+            return super().runs()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self.connect(write=True) as connection:
+            connection.begin()
+            try:
+                yield connection
+            except BaseException:
+                with suppress(Exception):  # the cause matters more than a failure to roll back
+                    connection.rollback()
+                raise
+            connection.commit()
+
+
+def append(connection: Connection, runs: Sequence[RunData]) -> None:
+    """Write whole runs to the database in use."""
+    if runs:
+        _append_headers(connection, [data.run for data in runs])
+        for table in ("cases", "results"):
+            insert(connection, table, chain.from_iterable(data.batches(table) for data in runs))
+
+
+def _append_headers(connection: Connection, runs: Sequence[Run]) -> None:
+    insert(connection, "runs", [run_batch("runs", runs)])
+    insert(connection, "systems", [run_batch("systems", runs)])
+
+
+def _remove(connection: Connection, run_ids: Collection[str], tables: Collection[Table]) -> None:
+    for table in tables:
+        connection.execute(f"delete from {table} where {of_runs(run_ids, _run_column(table))}")
+
+
+def _run_column(table: Table) -> str:
+    return "id" if table == "runs" else "run_id"
