@@ -20,6 +20,7 @@ from evalkit._pipeline.iteration import read
 from evalkit._pipeline.recording import Ingested
 from evalkit._plugins.descriptors import (
     Claim,
+    Columns,
     Command,
     Reader,
     Record,
@@ -50,6 +51,7 @@ __all__ = [
     "CaseId",
     "Check",
     "Claim",
+    "Columns",
     "Command",
     "Draft",
     "EvalkitError",

@@ -58,6 +58,8 @@ def mask(value: Any) -> Any:
     """A copy of a JSON value with everything under a secret name masked."""
     if isinstance(value, str):
         return mask_urls(value)
+    if value is None or isinstance(value, int | float):
+        return value
     if isinstance(value, list | tuple):
         return [mask(item) for item in value]
     if isinstance(value, dict | Mapping):

@@ -5,7 +5,6 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
 
 from evalkit._errors import StoreError
 from evalkit._plugins.descriptors import StoreType
@@ -14,13 +13,17 @@ from evalkit._runs import Run
 from evalkit._tables import Batch, Table, runs_from
 
 
-class RunData(Protocol):
+class RunData(ABC):
     """A run, complete and checked, whose tables can be streamed any number of times."""
 
-    @property
-    def run(self) -> Run: ...
+    run: Run
 
+    @abstractmethod
     def batches(self, table: Table) -> Iterable[Batch]: ...
+
+    def sizes(self, table: Table) -> Iterable[tuple[int, int]]:
+        """For each batch, if known: its rows, and at least the bytes of its largest column."""
+        return ()
 
 
 class Store(ABC):

@@ -33,7 +33,7 @@ def _list_of(fields: list[Field]) -> DataType:
 METRIC_FIELDS = _fields(name=TEXT, value=REAL)
 CHECK_FIELDS = _fields(name=TEXT, passed=FLAG, score=REAL, reason=TEXT, metric=TEXT, expected=TEXT)
 
-_COLUMNS: Mapping[Table, list[Field]] = {
+COLUMNS: Mapping[Table, list[Field]] = {
     "runs": _fields(
         id=TEXT, suite=TEXT, format=TEXT, time=TIME, ingested_at=TIME,
         results=WHOLE, passed=WHOLE, failed=WHOLE, errors=WHOLE, unjudged=WHOLE, cases=WHOLE,
@@ -49,13 +49,14 @@ _COLUMNS: Mapping[Table, list[Field]] = {
         task=TEXT, description=TEXT, input=TEXT, vars=TEXT, expected=TEXT, metadata=TEXT,
     ),
     "results": _fields(
-        run_id=TEXT, case_id=TEXT, system=TEXT, outcome=TEXT, passed=FLAG, score=REAL, error=TEXT,
+        run_id=TEXT, position=WHOLE, case_id=TEXT, system=TEXT,
+        outcome=TEXT, passed=FLAG, score=REAL, error=TEXT,
         reason=TEXT, prompt=TEXT, output=TEXT, latency_ms=REAL, cost=REAL, input_tokens=WHOLE,
         output_tokens=WHOLE, total_tokens=WHOLE, cached=FLAG, row_id=TEXT, trial=WHOLE,
         metadata=TEXT, metrics=_list_of(METRIC_FIELDS), checks=_list_of(CHECK_FIELDS),
     ),
 }  # fmt: skip
-SCHEMAS: Mapping[Table, Schema] = {table: Schema(fields) for table, fields in _COLUMNS.items()}
+SCHEMAS: Mapping[Table, Schema] = {table: Schema(fields) for table, fields in COLUMNS.items()}
 _JSON_OF_RUN = ("tags", "warnings", "lower_is_better", "fields", "sources", "options", "origins")
 
 

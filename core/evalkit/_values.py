@@ -60,7 +60,7 @@ def digest(value: Any) -> str:
 
 def brief(text: str, width: int) -> str:
     """`text` on one line of at most `width` characters."""
-    line = " ".join(text[: width * 8].split())
+    line = " ".join(text[: width * 4].split())
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 

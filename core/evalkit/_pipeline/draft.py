@@ -47,7 +47,7 @@ class RunDraft:
         self.notices: list[Notice] = []
         self.sightings: list[Sighting] = []
         self.runtime_vars: frozenset[str] = frozenset()
-        self._numbers: dict[tuple[CaseId, int | None], int] = {}
+        self._numbers: dict[tuple[object, ...], int] = {}
         self._first_part, self._first_ref = array("I"), array("I")
 
     @property
@@ -64,7 +64,7 @@ class RunDraft:
         for ref, seen in enumerate(part.case_ids):
             number = numbers.setdefault(seen, len(self.sightings))
             if number == len(self.sightings):
-                self.sightings.append(Sighting(seen[0], shard, seen[1]))
+                self.sightings.append(Sighting(CaseId._make(seen[:-1]), shard, seen[-1]))
                 self._first_part.append(len(self.parts))
                 self._first_ref.append(ref)
             sightings.append(number)

@@ -1,15 +1,16 @@
 """Results straight from their files, with no resolver and no store."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from evalkit._errors import RowError, UnclaimedError
 from evalkit._options import Options
+from evalkit._pipeline.conversion import converter
 from evalkit._pipeline.detection import candidates, detect
 from evalkit._pipeline.inputs import Readable, find_inputs
-from evalkit._pipeline.reading import convert_span, is_fatal, located, records
-from evalkit._plugins.descriptors import Reader, Rows
+from evalkit._pipeline.reading import is_fatal, located, records
+from evalkit._plugins.descriptors import Columns, Reader, Rows
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Result
 from evalkit._source.source import Source
@@ -40,13 +41,16 @@ def read(
 
 
 def _results(source: Source, reader: Reader, options: Options) -> Iterator[Result]:
+    def check(faults: Sequence[RowError]) -> None:
+        if faults and is_fatal(faults[0], skip_invalid=options.skip_invalid):
+            raise located(faults[0], source, reader)
+
     for record in records(source, reader):
-        for item in _converted(record) if isinstance(record, Rows) else [record]:
-            if isinstance(item, Result):
-                yield item
-            elif isinstance(item, RowError) and is_fatal(item, skip_invalid=options.skip_invalid):
-                raise located(item, source, reader)
-
-
-def _converted(rows: Rows) -> Iterator[Result | RowError]:
-    return (item for span in rows.spans for _, item in convert_span(span, rows.convert))
+        if isinstance(record, Result):
+            yield record
+        elif isinstance(record, RowError):
+            check([record])
+        elif isinstance(record, Rows | Columns):
+            for span in map(converter(record, skip_invalid=options.skip_invalid), record.spans):
+                yield from span.results()
+                check(span.faults)

@@ -10,6 +10,7 @@ from attrs import evolve, frozen
 from evalkit._errors import EvalkitError, InputError, Location, RowError, UnclaimedError
 from evalkit._options import DEFAULT_RESOLVER, Options
 from evalkit._pipeline.assembly import assemble, origin_of
+from evalkit._pipeline.conversion import Converted, converter
 from evalkit._pipeline.detection import candidates, detect
 from evalkit._pipeline.draft import RunDraft, Shard
 from evalkit._pipeline.inputs import Input
@@ -19,14 +20,14 @@ from evalkit._pipeline.resolution import identify_cases
 from evalkit._pipeline.staged_run import StagedRun
 from evalkit._pipeline.staging import Staged, Stager
 from evalkit._pipeline.workers import Workers
-from evalkit._plugins.descriptors import Reader, Resolver, Rows
+from evalkit._plugins.descriptors import Columns, Reader, Resolver, Rows
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Result, RunInfo
 from evalkit._runs import Run
 from evalkit._source import limits
 from evalkit._source.source import Source
 
-LARGE_FILE = 3 * limits.SPAN_BYTES
+LARGE_FILE = 8 * limits.MIB
 """Past this size, a file repays starting workers and asking the store whether it has it."""
 _MOST_RESULTS_IN_PART = 4096
 
@@ -99,7 +100,7 @@ class Loader:
         workers: Workers,
         advance: Callable[[int], None],
     ) -> Iterator[StagedRun]:
-        draft, alone, hashes = RunDraft(), True, set()
+        draft, alone = RunDraft(), True
         for source, in_folder in sources:
             try:
                 reader, notices = detect(source, self.readers, forced=bool(self.options.format))
@@ -108,14 +109,14 @@ class Loader:
                     raise
                 unclaimed.append(error)
                 continue
-            if source.hash in hashes:  # a shard that was given twice
-                continue
-            hashes.add(source.hash)
+            if any(source.hash == other.source.hash for other in draft.shards):
+                continue  # a shard that was given twice
             shard, done = draft.begin_shard(source, reader.name), 0
             shard.infos.append(RunInfo(notices=tuple(notices)))
             for item in self._staged(source, reader, workers):
                 if isinstance(item, Staged):
                     self._keep(item, draft, shard, reader)
+                    _ = source.hash  # computed now, while the workers are busy
                     if isinstance(item.reached, int):
                         reached = item.reached * source.size // source.path.stat().st_size
                         advance(reached - done)
@@ -136,17 +137,18 @@ class Loader:
     def _staged(self, source: Source, reader: Reader, workers: Workers) -> Iterator[object]:
         """The reader's records, with all results staged."""
         identify = partial(identify_cases, self.resolver)
-        stager = Stager(self.scratch, identify, self.options.ignore_vars, self.options.skip_invalid)
+        stager = Stager(self.scratch, identify, self.options.ignore_vars)
         try:
             for are_results, group in groupby(records(source, reader), _is_result):
                 if are_results:
                     for results in _in_parts(group):  # type: ignore[arg-type]
-                        yield stager.stage(results, [None] * len(results))
+                        yield stager.stage(Converted.of(results, [None] * len(results)))
                     continue
                 for record in group:
-                    if isinstance(record, Rows):
+                    if isinstance(record, Rows | Columns):
                         is_large = source.path.stat().st_size > LARGE_FILE
-                        task = partial(stager.stage_span, record.convert)
+                        convert = converter(record, skip_invalid=self.options.skip_invalid)
+                        task = partial(stager.stage_span, convert)
                         yield from workers.map(task, record.spans, worthwhile=is_large)
                     else:
                         yield (

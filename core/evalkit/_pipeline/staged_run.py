@@ -11,6 +11,7 @@ from evalkit._pipeline.staging import Part
 from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId
 from evalkit._runs import Run
 from evalkit._secrets import mask
+from evalkit._store import RunData
 from evalkit._values import as_text, brief
 
 _NAME_WIDTH = 80
@@ -26,7 +27,7 @@ class ResolvedPart:
 
 
 @frozen
-class StagedRun:
+class StagedRun(RunData):
     run: Run
     parts: Sequence[ResolvedPart]
     passing_score: float | None
@@ -34,20 +35,30 @@ class StagedRun:
 
     def batches(self, table: tables.Table) -> Iterator[tables.Batch]:
         if table == "results":
-            yield from (self._results(resolved) for resolved in self.parts if len(resolved.part))
+            start = 0
+            for resolved in self.parts:
+                if len(resolved.part):
+                    yield self._results(resolved, start)
+                start += len(resolved.part)
         elif table == "cases":
             yield from (self._cases(resolved) for resolved in self.parts if resolved.new_cases)
         else:
             yield tables.run_batch(table, [self.run])
 
+    def sizes(self, table: tables.Table) -> list[tuple[int, int]]:
+        if table == "cases":
+            return [(len(r.new_cases), r.part.cases_bytes) for r in self.parts if r.new_cases]
+        return [(len(r.part), r.part.column_bytes) for r in self.parts if table == "results"]
+
     def discard(self) -> None:
         for resolved in self.parts:
             resolved.part.discard()
 
-    def _results(self, resolved: ResolvedPart) -> tables.Batch:
+    def _results(self, resolved: ResolvedPart, start: int) -> tables.Batch:
         part, staged = resolved.part, resolved.part.batch()
         columns: dict[str, Any] = dict(zip(staged.column_names, staged.columns, strict=True))
         columns["run_id"] = [self.run.id] * len(part)
+        columns["position"] = range(start, start + len(part))
         columns["case_id"] = Array(resolved.case_ids, tables.TEXT).take(part.case_refs)
         columns["system"] = Array(resolved.system_names, tables.TEXT).take(part.system_refs)
         if self.passing_score is not None:

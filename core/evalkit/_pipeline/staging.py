@@ -5,31 +5,35 @@ import pickle
 import tempfile
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress
 from math import isfinite
-from operator import attrgetter
+from operator import attrgetter, not_
 from pathlib import Path
 from typing import Any
 
-from arro3.core import Array, RecordBatch
+import msgspec
+from arro3.core import Array, RecordBatch, Schema
 from arro3.io import read_ipc_stream, write_ipc_stream
 from attrs import define, evolve, fields, frozen
 from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
 from evalkit._errors import Place, RowError
-from evalkit._pipeline.reading import ReaderCrash, convert_span, is_fatal
-from evalkit._plugins.descriptors import RowConverter
-from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, Result, System
+from evalkit._pipeline.conversion import Converted
+from evalkit._pipeline.reading import ReaderCrash
+from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, System
 from evalkit._secrets import mask, mask_urls
 from evalkit._source.rows import Span
-from evalkit._values import encode_json
 
-_RESULT_FIELDS = [field.name for field in fields(Result)]
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
+_CONTENT = (
+    "outcome", "score", "error", "reason", "output", "latency_ms", "cost", "total_tokens",
+    "metrics", "trial", "metadata",
+)  # fmt: skip
+_pack = msgspec.msgpack.Encoder().encode
 _case_as_tuple = attrgetter(*(field.name for field in fields(Case)))
-_STAGED = tables.SCHEMAS["results"].remove(0).remove(0).remove(0)  # the references come later
+_STAGED = Schema(tables.COLUMNS["results"][4:])  # the references come later
 
 
 @define
@@ -37,7 +41,8 @@ class Part:
     """Some results on disk. Its references are indexes into its own cases and systems."""
 
     path: str
-    case_ids: list[tuple[CaseId, int | None]]
+    case_ids: list[tuple[Any, ...]]
+    """Each case's `CaseId` and test, as plain tuples since those are quick to pickle."""
     systems: list[System]
     case_refs: "array[int]"
     system_refs: "array[int]"
@@ -47,6 +52,8 @@ class Part:
     """Of the rows that have a producer's id, sorted."""
     content_digest: int
     """The sum over the other rows, which is the same in any order."""
+    column_bytes: int
+    cases_bytes: int
 
     def __len__(self) -> int:
         return len(self.case_refs)
@@ -72,7 +79,7 @@ class Part:
         """Keep a row whose digest is in `repeated` only the first time that it is `seen`."""
         batch = self.batch()
         ids, outcomes, scores = (batch[name].to_pylist() for name in ("row_id", "outcome", "score"))
-        digests, keep = list(_digests(ids, outcomes, scores)), []
+        digests, keep = _digests(ids, outcomes, scores), []
         for digest in digests:
             keep.append(digest not in seen)
             if digest in repeated:
@@ -101,49 +108,37 @@ class Stager:
     folder: Path
     identify: Callable[[Sequence[Case]], list[CaseId]]
     ignore_vars: tuple[str, ...]
-    skip_invalid: bool
 
-    def stage_span(self, convert: RowConverter, span: Span) -> Staged:
-        results, places, faults = [], [], []
-        place = None
-        for place, result in convert_span(span, convert):
-            if isinstance(result, Result):
-                results.append(result)
-                places.append(place)
-            elif is_fatal(result, skip_invalid=self.skip_invalid):
-                return Staged(None, [result], place)
-            else:
-                faults.append(result)
-        return evolve(self.stage(results, places), faults=faults, reached=place)
+    def stage_span(self, convert: Callable[[Span], Converted], span: Span) -> Staged:
+        return self.stage(convert(span))
 
-    def stage(self, results: Sequence[Result], places: Sequence[Place | None]) -> Staged:
-        if not results:
-            return Staged(None, [], None)
+    def stage(self, converted: Converted) -> Staged:
+        if not converted.places:
+            return Staged(None, converted.faults, None)
         try:
-            return Staged(self._part(results, places), [], None)
+            part = self._part(converted.columns, converted.places)
         except (TypeError, AttributeError, KeyError, OverflowError) as error:
             hint = "A field of a record has the wrong type."
             raise ReaderCrash(f"{type(error).__name__}: {error}", hint=hint) from error
+        return Staged(part, converted.faults, converted.places[-1])
 
-    def _part(self, results: Sequence[Result], places: Sequence[Place | None]) -> Part:
-        columns = dict(zip(_RESULT_FIELDS, tables.transpose(results, _RESULT_FIELDS), strict=True))
+    def _part(self, columns: dict[str, Sequence[Any]], places: Sequence[Place | None]) -> Part:
         cases, case_refs = _distinct_cases(columns.pop("case"))
-        systems: dict[System, int] = {}
-        system_refs = [systems.setdefault(system, len(systems)) for system in columns.pop("system")]
+        systems, system_refs = _distinct_systems(columns.pop("system"))
         _settle_outcomes(columns)
         ids = columns["row_id"] = columns.pop("id")
         batch = _batch(columns)
 
         content_digest = 0
         if not all(ids):
-            of_case = list(_digests([(c.id, c.task, c.input, c.vars) for c in cases]))
-            of_system = list(_digests([(s.name, s.provider, s.variant, s.column) for s in systems]))
+            of_case = _digests([(c.id, c.task, c.input, c.vars) for c in cases])
+            of_system = _digests([(s.name, s.provider, s.variant, s.column) for s in systems])
             rows = _digests(
                 [of_case[ref] for ref in case_refs],
                 [of_system[ref] for ref in system_refs],
-                *columns.values(),
+                *(columns[name] for name in _CONTENT),
             )
-            content_digest = sum(digest for digest, id_ in zip(rows, ids, strict=True) if not id_)
+            content_digest = sum(compress(rows, map(not_, ids)))
         id_digests = _digests(ids, columns["outcome"], columns["score"]) if any(ids) else ()
 
         if self.ignore_vars:
@@ -153,14 +148,16 @@ class Stager:
         _save(path, batch, list(map(_case_as_tuple, cases)), places)
         return Part(
             path,
-            list(zip(self.identify(cases), [case.test for case in cases], strict=True)),
-            list(systems),
+            [(*id_, case.test) for id_, case in zip(self.identify(cases), cases, strict=True)],
+            systems,
             array("I", case_refs),
             array("I", system_refs),
             {name for case in cases for name in case.runtime_vars},
             _tally(columns["outcome"], columns["score"]),
             array("Q", sorted(compress(id_digests, ids))),
             content_digest,
+            max(column.nbytes for column in batch.columns),
+            os.path.getsize(path + ".cases"),
         )
 
 
@@ -169,7 +166,11 @@ def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
     distinct: list[Case] = []
     latest: dict[object, int] = {}
     refs = []
+    ref: int | None = None
     for case in cases:
+        if ref is not None and case is distinct[ref]:
+            refs.append(ref)
+            continue
         handle: object = case.id if case.test is None else case.test
         if handle is None:
             handle = case.input if type(case.input) is str else object()
@@ -179,6 +180,17 @@ def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
             distinct.append(case)
         refs.append(ref)
     return distinct, refs
+
+
+def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int]]:
+    """Readers mostly reuse their objects, which are quicker to tell apart than their values."""
+    addresses = list(map(id, systems))
+    distinct: dict[System, int] = {}
+    refs = {
+        address: distinct.setdefault(system, len(distinct))
+        for address, system in dict(zip(addresses, systems, strict=True)).items()
+    }
+    return list(distinct), [refs[address] for address in addresses]
 
 
 def _without_vars(case: Case, names: Sequence[str]) -> Case:
@@ -203,13 +215,13 @@ def _settle_outcomes(columns: dict[str, Sequence[Any]]) -> None:
 
 
 def _batch(columns: dict[str, Sequence[Any]]) -> RecordBatch:
-    metrics = [named or {} for named in columns["metrics"]]
-    checks = chain.from_iterable(columns["checks"])
-    values = chain.from_iterable(named.values() for named in metrics)
+    metrics, checks = columns["metrics"], list(chain.from_iterable(columns["checks"]))
+    filled = list(filter(None, metrics))
+    values = chain.from_iterable(named.values() for named in filled)
     built: dict[str, Any] = {
         "metrics": tables.list_column(
-            map(len, metrics),
-            [list(chain.from_iterable(metrics)), list(values)],
+            [len(named) if named else 0 for named in metrics],
+            [list(chain.from_iterable(filled)), list(values)],
             tables.METRIC_FIELDS,
         ),
         "checks": tables.list_column(
@@ -222,8 +234,19 @@ def _batch(columns: dict[str, Sequence[Any]]) -> RecordBatch:
     return tables.batch(_STAGED, columns | built)
 
 
-def _digests(*columns: Iterable[Any]) -> Iterator[int]:
-    return map(xxh3_64_intdigest, map(encode_json, zip(*columns, strict=True)))
+def _digests(*columns: Iterable[Any]) -> list[int]:
+    rows = list(zip(*columns, strict=True))
+    try:
+        return list(map(xxh3_64_intdigest, map(_pack, rows)))
+    except (OverflowError, UnicodeError):
+        return [_digest_of_odd_row(row) for row in rows]
+
+
+def _digest_of_odd_row(row: tuple[Any, ...]) -> int:
+    try:
+        return xxh3_64_intdigest(_pack(row))
+    except (OverflowError, UnicodeError):  # a huge integer, or a lone surrogate
+        return xxh3_64_intdigest(ascii(row).encode())
 
 
 def _tally(outcomes: Sequence[str], scores: Sequence[float | None]) -> Counter[str | float]:
@@ -238,7 +261,9 @@ def _tally(outcomes: Sequence[str], scores: Sequence[float | None]) -> Counter[s
 def _save(
     path: str, batch: RecordBatch, cases: list[tuple[Any, ...]], places: Sequence[Place | None]
 ) -> None:
-    with open(path, "wb") as file:
-        write_ipc_stream(batch, file, compression=None)
+    try:
+        write_ipc_stream(batch, path, compression=None)
+    except Exception as error:  # the library has no narrower type for a full disk
+        raise OSError(str(error)) from None
     with open(path + ".cases", "wb") as file:
         pickle.dump((cases, places), file, pickle.HIGHEST_PROTOCOL)

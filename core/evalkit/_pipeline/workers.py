@@ -78,6 +78,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()
     gc.set_threshold(200_000)  # rows make many objects and no cycles
+    bytes(30 << 20)  # freeing a large block stops glibc from handing back memory after each span
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -1,6 +1,6 @@
 """The small, frozen things that hooks yield."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evalkit._store import Store
 
 RowConverter = Callable[[dict[str, Any]], Result | None]
+ColumnConverter = Callable[[Sequence[dict[str, Any]]], Mapping[str, Sequence[Any]]]
 
 
 class Strength(IntEnum):
@@ -49,7 +50,19 @@ class Rows:
     convert: RowConverter
 
 
-Record = Result | Rows | RunInfo | RunBreak | RowError
+@frozen
+class Columns:
+    """As `Rows`, for a mapping that is quicker a column at a time.
+
+    `convert` is given many rows, and returns a list for each field of `Result` that it fills.
+    If it raises a `RowError`, the core gives it fewer rows until the bad one is found.
+    """
+
+    spans: Iterable[Span]
+    convert: ColumnConverter
+
+
+Record = Result | Rows | Columns | RunInfo | RunBreak | RowError
 """What a reader yields. Yielding a `RowError`, unlike raising it, lets the user skip the row."""
 
 

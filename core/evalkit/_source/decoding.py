@@ -5,6 +5,7 @@ import re
 from codecs import BOM_UTF8
 from typing import Any
 
+import orjson
 from jiter import from_json
 
 from evalkit._errors import RowError
@@ -14,6 +15,7 @@ _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+_GLANCE = 512
 CUT_SHORT = "the JSON ends too early, so it was probably cut short"
 _CAUSES = {
     "EOF": CUT_SHORT,
@@ -25,6 +27,14 @@ _CAUSES = {
 
 def decode(text: bytes, at: int = 0) -> Any:
     """Decode JSON that starts at byte `at` of its source. Duplicate member names are refused."""
+    if text.count(b'":{"', 0, _GLANCE) > 1:
+        # Looking for duplicates doubles the time that nested objects take. But a value that
+        # encodes back to the very same bytes, as Node's output does, cannot have had any.
+        try:
+            if orjson.dumps(value := orjson.loads(text)) == text:
+                return value
+        except (ValueError, TypeError):
+            pass
     try:
         return from_json(text, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:

@@ -20,7 +20,7 @@ _FLAT = """
     join systems s on s.run_id = r.run_id and s.name = r.system
     join runs on runs.id = r.run_id
     where {results} and {cases}
-    order by runs.time, r.run_id, c.name, r.case_id, s.position, r.trial, r.row_id
+    order by runs.time, r.run_id, r.position
 """
 
 

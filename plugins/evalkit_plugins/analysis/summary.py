@@ -41,7 +41,7 @@ _FAILURES = """
     select c.name, c.id, r.system, r.outcome, coalesce(r.error, r.reason), r.score, r.output
     from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
     where r.run_id = $1 and c.run_id = $1 and r.outcome in ('failed', 'error')
-    order by r.outcome desc, c.name, c.id, r.system, r.trial, 5, r.output
+    order by r.outcome desc, c.name, c.id, r.system, r.position
     limit $2
 """
 

@@ -13,7 +13,8 @@ import evalkit
 from evalkit import Batch, EvalkitError, Location, Options, Plugins, Run, RunData, Store, Table
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, of_runs
-from evalkit_plugins.stores.duckdb.store import DuckDBStore, append
+from evalkit_plugins.stores.duckdb.store import DuckDBStore
+from evalkit_plugins.stores.duckdb.writing import append, lift_limit, limit_memory
 
 Reference = str | os.PathLike[str] | IO[bytes] | Run
 """A path, an open file, a stored run, its id or the start of that, `latest`, or `latest~N`."""
@@ -47,7 +48,7 @@ class Workspace:
 
 
 @frozen
-class _Scanned:
+class _Scanned(RunData):
     run: Run
     store: Store
 
@@ -109,7 +110,9 @@ def _copy_in(connection: Connection, runs: Sequence[RunData], *, beside_store: b
     [(store,)] = connection.execute("select current_database()").fetchall()
     connection.execute("attach ':memory:' as copies; use copies")
     migrations.migrate(connection, 0)
+    limit_memory(connection, runs)
     append(connection, runs)
+    lift_limit(connection)
     for relation in _RELATIONS if beside_store else ():
         copied = of_runs([data.run.id for data in runs], "id" if relation == "runs" else "run_id")
         connection.execute(

@@ -57,4 +57,5 @@ def variant_of(case: Case) -> str:
 
 
 def _key_in_task(case: Case, field: str, value: Any) -> str:
-    return key_of(canonical_json({field: value, "task": case.task}))
+    text = value if isinstance(value, str) else canonical_json(value)
+    return key_of(f"{field}\0{case.task or ''}\0{text}")

@@ -1,195 +1,135 @@
 """Chooses which field is which, from the user's `--map` and a sample of the rows."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from evalkit import RowError, as_text, brief
+from evalkit import RowError
 from evalkit_plugins.readers.generic import names, values
-from evalkit_plugins.readers.generic.names import USUAL, matches, plain
+from evalkit_plugins.readers.generic.frame import Frame
+from evalkit_plugins.readers.generic.names import USUAL, plain
 
 Choices = dict[str, tuple[str, ...]]
-"""The paths of each field. None at all means that the user switched the field off."""
+"""The paths of each field. None at all means that the field is switched off."""
 
+NAME_THE_GRADE = (
+    "Name it, as in --map passed=FIELD or --map score=FIELD. "
+    "Likewise --map case=FIELD and --map system=FIELD."
+)
 _SEVERAL_PATHS = ("case", "task", "system", "input", "metrics", "metadata")
-_CALL_WORDS = frozenset({"ok", "success", "succeeded", "failed", "failure"})
+_CALL_WORDS = frozenset({"ok", "success", "succeeded", "failed", "failure"}) | values.ERROR_WORDS
 
 
-class Sample:
-    """Some flattened rows."""
-
-    def __init__(self, rows: Sequence[dict[str, Any]]) -> None:
-        self.rows = rows
-        self.paths = list(dict.fromkeys(path for row in rows for path in row))
-
-    def values(self, path: str) -> list[Any]:
-        return [row[path] for row in self.rows if not values.is_blank(row.get(path))]
-
-    def candidates(self, field: str, usual: tuple[str, ...] | None = None) -> list[str]:
-        """The paths that `field` may have, by their names and values, best first."""
-        return [path for _, _, path in self.ranked(field, usual)]
-
-    def ranked(
-        self, field: str, usual: tuple[str, ...] | None = None
-    ) -> list[tuple[int, int, str]]:
-        found = matches(field, USUAL[field] if usual is None else usual, self.paths)
-        return [match for match in found if fits(field, match[2], self.values(match[2]))]
-
-    def determines(self, causes: Sequence[str], effect: str) -> bool:
-        """Whether rows that agree on `causes` agree on `effect`."""
-        seen: dict[Any, str | None] = {}
-        for row in self.rows:
-            cause, value = as_text([row.get(path) for path in causes]), as_text(row.get(effect))
-            if value is not None and seen.setdefault(cause, value) != value:
-                return False
-        return True
-
-    def is_unique(self, paths: Sequence[str]) -> bool:
-        return len({as_text([row.get(p) for p in paths]) for row in self.rows}) == len(self.rows)
-
-    def no_grade(self) -> RowError:
-        return self.cannot_tell(
-            "cannot tell which field holds the verdict or the score",
-            "Name it, as in --map passed=FIELD or --map score=FIELD. "
-            "Likewise --map case=FIELD and --map system=FIELD.",
-        )
-
-    def cannot_tell(self, cause: str, advice: str) -> RowError:
-        leaves = [p for p in self.paths if not any(type(r.get(p)) is dict for r in self.rows[:20])]
-        seen = ", ".join(brief(path, 40) for path in leaves[:40]) + (", ..." * (len(leaves) > 40))
-        return RowError(cause, hint=f"The fields are: {seen or 'none'}.\n{advice}")
+def is_graded(sample: Frame) -> bool:
+    usual = map(sample.candidates, ("passed", "score", "metrics"))
+    return any(usual) or bool(_named_scores(sample))
 
 
-def fits(field: str, path: str, found: Sequence[Any]) -> bool:
-    """Whether the values under a usual name are of the kind that the field has."""
-    name = plain(path.rpartition(".")[2])
-    if field in ("metrics", "metadata", "vars"):
-        return all(isinstance(v, dict) or str(v).startswith("{") for v in found)
-    if field in ("input", "prompt", "output", "expected"):
-        return True
-    if field == "error":  # a number there measures how far off the answer was
-        return not any(type(v) is float and v for v in found)
-    if found and all(isinstance(v, dict | list) for v in found):
-        return False
-    words = {values.word(value) for value in found}
-    if field == "passed" and name in names.LOOSE_VERDICTS:
-        is_numeric = words <= {"0", "1", "0.0", "1.0"}
-        return bool(words) and not is_numeric and words <= values.VERDICT_WORDS.keys()
-    if field == "system" and name == "system":  # it may be the system prompt
-        return all(len(text.split()) <= 6 and not text.endswith(".") for text in words)
-    if name == "grade" or field in ("trial", "total_tokens"):
-        return all(text.replace(".", "").replace(",", "").isdigit() for text in words)
-    return True
-
-
-def choose(sample: Sample, mapping: Mapping[str, tuple[str, ...]]) -> Choices:
+def choose(sample: Frame, mapping: Mapping[str, tuple[str, ...]]) -> Choices:
     choices = {field: _mapped(sample, field, paths) for field, paths in mapping.items()}
     taken = {path for field, paths in choices.items() if field != "case" for path in paths}
     sample.paths = [path for path in sample.paths if path not in taken]
     for field in USUAL:
         if field not in ("case", "system", *choices) and (path := _best(sample, field)):
             choices[field] = (path,)
-    if "system" not in choices and (found := sample.ranked("system")):
-        found = [match for match in found if sample.values(match[2])]
-        paths = tuple(path for depth, _, path in found if depth == found[0][0])
-        choices |= {"system": paths} if paths else {}
-    _settle_grading(sample, choices, mapping)
+    if "system" not in choices and (paths := _shallowest(sample, "system")):
+        choices["system"] = tuple(paths)
+    _choose_grades(sample, choices, mapping)
     if "case" not in choices:
-        _choose_case(sample, choices)
-    if choices.get("task") == choices.get("case"):
+        choices["case"] = _choose_case(sample, choices)
+    if choices.get("task") == choices["case"]:
         choices["task"] = ()
     return choices
 
 
-def _mapped(sample: Sample, field: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+def _mapped(sample: Frame, field: str, paths: tuple[str, ...]) -> tuple[str, ...]:
     if field not in USUAL:
         raise RowError(f"--map has no field {field!r}", hint=f"It takes: rows, {', '.join(USUAL)}.")
     if len(paths) > 1 and field not in _SEVERAL_PATHS:
         raise RowError(f"--map {field} takes one path")
-    spellings = {tuple(map(plain, path.split("."))): path for path in sample.paths}
-    found = [
-        path if path in sample.paths else spellings.get(tuple(map(plain, path.split("."))))
-        for path in paths
-    ]
-    if None in found and field != "error":  # errors may be rarer than the sample is long
-        raise sample.cannot_tell(
-            f"no row has the field {paths[found.index(None)]!r}", f"Correct --map {field}=PATH."
-        )
-    return tuple(known or given for known, given in zip(found, paths, strict=True))
+    for path in paths:
+        if not sample.spellings_of(path) and field != "error":  # which may be rare
+            raise sample.cannot_tell(f"no row has the field {path!r}", f"Correct --map {field}.")
+    return tuple((*sample.spellings_of(path), path)[0] for path in paths)
 
 
-def _best(sample: Sample, field: str) -> str | None:
+def _best(sample: Frame, field: str) -> str | None:
     found = sample.ranked(field)
     found = [match for match in found if sample.values(match[2])] or found
-    if field in ("score", "passed") and len(found) > 1 and found[0][:2] == found[1][:2]:
-        first, second = found[0][2], found[1][2]
-        if any(first in row and second in row for row in sample.rows):
+    if not found:
+        return None
+    best = found[0][2]
+    rivals = [path for *rank, path in found[1:] if tuple(rank) == found[0][:2]]
+    for rival in rivals if field in ("score", "passed") else ():
+        if not all(None in pair for pair in zip(sample.columns[best], sample.columns[rival])):  # noqa: B905
             raise sample.cannot_tell(
-                f"cannot tell whether `{first}` or `{second}` is the {field} field",
-                f"Choose one, as in --map {field}={first}",
+                f"cannot tell whether `{best}` or `{rival}` is the {field} field",
+                f"Choose one, as in --map {field}={best}",
             )
-    if found and field == "output":  # prefer the text to the whole response around it
-        inner = (f"{found[0][2]}.{name}" for name in ("output", "content", "text"))
-        return next((path for path in inner if path in sample.paths), found[0][2])
-    return found[0][2] if found else None
+    if field == "output":  # prefer the text to the whole response around it
+        inner = (f"{best}.{name}" for name in ("output", "content", "text"))
+        return next((path for path in inner if path in sample.paths), best)
+    return best
 
 
-def _settle_grading(sample: Sample, choices: Choices, mapping: Mapping[str, Any]) -> None:
-    named_scores = [p for p in sample.paths if plain(p).endswith("score") and "." not in p]
+def _shallowest(sample: Frame, field: str) -> list[str]:
+    found = [match for match in sample.ranked(field) if sample.values(match[2])]
+    by_spelling = {names.spelling(path): path for depth, _, path in found if depth == found[0][0]}
+    return list(by_spelling.values())
+
+
+def _named_scores(sample: Frame) -> list[str]:
+    return [path for path in sample.paths if plain(path).endswith("score") and "." not in path]
+
+
+def _is_numeric(sample: Frame, path: str) -> bool:
+    found = sample.values(path)
+    return bool(found) and all(map(values.is_number, found))
+
+
+def _choose_grades(sample: Frame, choices: Choices, mapping: Mapping[str, object]) -> None:
     if "metrics" not in mapping:
-        others = [path for path in sample.candidates("score") if "." not in path] + named_scores
-        extra = [p for p in others if (p,) != choices.get("score") and _is_numeric(sample, p)]
-        choices["metrics"] = tuple(dict.fromkeys([*choices.get("metrics", ()), *extra]))
+        main = {plain(path) for path in choices.get("score", ())}
+        others = [p for p in sample.candidates("score") + _named_scores(sample) if "." not in p]
+        if extra := [p for p in others if plain(p) not in main and _is_numeric(sample, p)]:
+            choices["metrics"] = tuple(dict.fromkeys([*choices.get("metrics", ()), *extra]))
     if "score" not in choices:
-        metrics = [
-            path
-            for path in sample.paths
-            if (path in choices["metrics"] or path.rpartition(".")[0] in choices["metrics"])
-            and _is_numeric(sample, path)
-        ]
+        holders = choices.get("metrics", ())
+        inner = [path for path in sample.paths if path.rpartition(".")[0] in holders]
+        metrics = [path for path in (*holders, *inner) if _is_numeric(sample, path)]
         if len(metrics) == 1:
             choices["score"] = (metrics[0],)
-    if not choices["metrics"] and "metrics" not in mapping:
-        del choices["metrics"]
-    if "passed" not in mapping and choices.get("score") and "status" in choices:
-        # Beside a score, `status: success` says that the call went through, not that it passed.
-        words = {values.word(value) for value in sample.values(choices["status"][0])}
-        if choices.get("passed") == choices["status"] and words <= _CALL_WORDS | values.ERROR_WORDS:
+    # Beside a score, `status: success` says that the call went through, not that it passed.
+    status = choices.get("status")
+    if status and status == choices.get("passed") and choices.get("score"):
+        words = set(map(values.word, sample.values(status[0])))
+        if "passed" not in mapping and words <= _CALL_WORDS:
             choices["passed"] = ()
-    if not (choices.get("score") or choices.get("passed")):
-        raise sample.no_grade()
+    only_errors = any(len(sample.values(p)) == len(sample.rows) for p in choices.get("error", ()))
+    if not (choices.get("score") or choices.get("passed") or only_errors):
+        cause = "cannot tell which field holds the verdict or the score"
+        raise sample.cannot_tell(cause, NAME_THE_GRADE)
 
 
-def _is_numeric(sample: Sample, path: str) -> bool:
-    try:
-        return bool([values.number(value, "point") for value in sample.values(path)])
-    except values.BadValue:
-        return False
-
-
-def _choose_case(sample: Sample, choices: Choices) -> None:
+def _choose_case(sample: Frame, choices: Choices) -> tuple[str, ...]:
+    """The id's path, or none if the input stands for the case."""
     systems = choices.get("system", ())
     content = choices.get("input") or choices.get("vars") or choices.get("prompt")
-    ranked = [match for match in sample.ranked("case") if sample.values(match[2])]
-    ids = [path for depth, _, path in ranked if depth == ranked[0][0]]
+    ids = _shallowest(sample, "case")
     if len(ids) > 1:
         ids = _narrowed(sample, ids, content, systems)
     if not ids and not content:
         ids = sample.candidates("case", names.LAST_RESORT_CASES + names.POSITIONS)[:1]
     if len(ids) > 1 or not (ids or content):
+        which = f"whether `{ids[0]}` or `{ids[1]}`" if ids else "which field"
         raise sample.cannot_tell(
-            f"cannot tell whether `{ids[0]}` or `{ids[1]}` names the case"
-            if ids
-            else "cannot tell which field names the case",
+            f"cannot tell {which} names the case",
             f"Name it, as in --map case={ids[0] if ids else 'FIELD'}. "
             "Several fields may be joined with commas.",
         )
-    if ids and content and _counts_rows(sample, ids[0], content[0], systems):
-        ids = []
-    choices["case"] = tuple(ids)
+    return () if ids and content and _counts_rows(sample, ids[0], content, systems) else tuple(ids)
 
 
 def _narrowed(
-    sample: Sample, ids: list[str], content: Sequence[str] | None, systems: Sequence[str]
+    sample: Frame, ids: list[str], content: Sequence[str] | None, systems: Sequence[str]
 ) -> list[str]:
     """Of several ids, the one that names the case, or all that still may."""
     if content:
@@ -198,16 +138,17 @@ def _narrowed(
     sure = [path for path in named if plain(path) not in names.LOOSE_CASE_IDS]
     if sure or (named and (content or sample.is_unique([*named, *systems]))):
         ids = named
-    finest = [a for a in ids if all(sample.determines([a], b) for b in ids)]
-    if finest and not (finest[0] not in named and named and sample.is_unique(finest[:1])):
-        return finest[:1]
+    for path in ids:
+        may_count_rows = path not in named and sample.is_unique([path])
+        if not may_count_rows and all(sample.determines([path], other) for other in ids):
+            return [path]
     return ids
 
 
-def _counts_rows(sample: Sample, path: str, content: str, systems: Sequence[str]) -> bool:
+def _counts_rows(sample: Frame, path: str, content: Sequence[str], systems: Sequence[str]) -> bool:
     """Whether a plain `id` is the row's own: no two rows share it, yet systems share inputs."""
     return (
         plain(path) in names.ROW_OR_CASE_IDS
         and sample.is_unique([path])
-        and not all(sample.determines([content], system) for system in systems)
+        and not all(sample.determines(content, system) for system in systems)
     )

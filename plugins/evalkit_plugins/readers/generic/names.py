@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -14,6 +13,11 @@ def _names(text: str) -> tuple[str, ...]:
 def plain(name: str) -> str:
     """A name without its letter case, padding and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+@lru_cache(maxsize=4096)
+def spelling(path: str) -> tuple[str, ...]:
+    return tuple(map(plain, path.split(".")))
 
 
 CASE_IDS = _names(
@@ -90,24 +94,13 @@ _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial")
 _GRADER = re.compile("judge|grad(er|ing)|evaluator|scorer")
 _TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system seconds tokens")
 _NOT_ABOUT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
-_DEPTH = 3
-
-
-def flatten(row: dict[str, Any], prefix: str = "", depth: int = _DEPTH) -> dict[str, Any]:
-    """Every field by its dotted path, objects included."""
-    flat = {}
-    for name, value in row.items():
-        flat[prefix + name] = value
-        if type(value) is dict and depth:
-            flat |= flatten(value, f"{prefix}{name}.", depth - 1)
-    return flat
 
 
 def matches(field: str, names: tuple[str, ...], paths: Iterable[str]) -> list[tuple[int, int, str]]:
     """The paths that go by one of `names`, each after its depth and its name's rank, best first."""
     found = []
     for path in paths:
-        *parents, last = map(plain, path.split("."))
+        *parents, last = spelling(path)
         if parents and not _may_nest(field, parents):
             continue
         if parents and (joined := parents[-1] + last) in names:

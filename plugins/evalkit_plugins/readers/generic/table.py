@@ -47,12 +47,16 @@ class Table:
             (merit, -number, separator)
             for separator in _SEPARATORS
             for number, merit in enumerate(_merits(text, separator, known))
-            if merit[0] or (merit[1] > 1 and source.name.lower().endswith((".csv", ".tsv")))
+            if merit[0] or (merit[1] > 1 and cls.is_named_so(source))
         ]
         if not found:
             return None
         _, row, separator = max(found, key=lambda candidate: candidate[:2])
         return cls(source, separator, -row)
+
+    @staticmethod
+    def is_named_so(source: Source) -> bool:
+        return source.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
     def sample(self, count: int) -> list[dict[str, Any]]:
         rows = islice(self._rows(), count)

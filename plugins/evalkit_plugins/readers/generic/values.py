@@ -1,5 +1,6 @@
 """Verdicts, numbers and errors, in the ways that people write them."""
 
+import json
 import re
 from collections.abc import Iterable
 from math import nan
@@ -21,6 +22,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged", "partial"}),
 }
 
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _DECORATION = re.compile(r"[\s$']|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
     "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
@@ -50,6 +52,8 @@ def verdict(value: Any) -> bool | None:
 def number(value: Any, decimals: Decimals) -> float | None:
     if type(value) in (int, float, bool):
         return float(value) if abs(value) < 1e308 else nan
+    if type(value) is str and decimals != "comma" and _PLAIN_NUMBER.fullmatch(value):
+        return float(value)
     if is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity"):
         return None
     if isinstance(value, str):
@@ -62,6 +66,46 @@ def number(value: Any, decimals: Decimals) -> float | None:
             text = text.replace(".", "").replace(",", ".") if style == "comma" else text
             return float(text.replace(",", "")) / (100 if value.rstrip().endswith("%") else 1)
     raise BadValue("is not a number")
+
+
+def is_number(value: Any) -> bool:
+    try:
+        number(value, "point")
+    except BadValue:
+        return False
+    return True
+
+
+def score(value: Any, decimals: Decimals) -> float | None:
+    """People also write verdicts where scores go."""
+    if isinstance(value, str) and word(value) in VERDICT_WORDS:
+        return None if (stated := verdict(value)) is None else float(stated)
+    return number(value, decimals)
+
+
+def is_object(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and value.startswith("{"))
+
+
+def as_object(value: Any) -> dict[str, Any] | None:
+    """An object, which a table's cell holds as JSON."""
+    try:
+        found = json.loads(value) if isinstance(value, str) and is_object(value) else value
+    except (ValueError, RecursionError):
+        found = value
+    if not isinstance(found, dict) and not is_blank(found):
+        raise BadValue("is not an object")
+    return found if isinstance(found, dict) else None
+
+
+def metrics(value: Any, name: str, decimals: Decimals) -> dict[str, float]:
+    """A number as one metric, or the numbers in an object as several."""
+    named = {name: value}
+    if is_object(value):
+        members = (as_object(value) or {}).items()
+        named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in members}
+        named = {n: v for n, v in named.items() if is_number(v)}
+    return {n: found for n, v in named.items() if (found := number(v, decimals)) is not None}
 
 
 def decimal_style(values: Iterable[Any]) -> Decimals:
@@ -93,7 +137,8 @@ def error_text(value: Any) -> str | None:
 
 def label(value: Any) -> str | None:
     """An id or a name. The number 7, the number 7.0 and the text 7 are one label."""
+    if value is None:
+        return None
     if type(value) is float:
         return None if value != value else repr(value).removesuffix(".0")
-    text = as_text(value)
-    return (text and text.strip()) or None
+    return (value if type(value) is str else as_text(value) or "").strip() or None

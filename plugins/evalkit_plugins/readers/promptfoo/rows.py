@@ -21,6 +21,8 @@ class RowMapper:
     def __init__(self, columns: Sequence[Column] = ()) -> None:
         self._columns = columns
         self._systems: dict[tuple[object, ...], System] = {}
+        self._last_seen: object = None
+        self._last_case: Case | None = None
 
     def __call__(self, row: dict[str, Any]) -> Result:
         return self.to_result(checked(row, IndexedRow))
@@ -35,7 +37,7 @@ class RowMapper:
         if tokens and not (tokens.total or tokens.prompt or tokens.completion):
             tokens = None
         return Result(
-            case=_case(row, prompt, response),
+            case=self._case(row, prompt, response),
             system=self._system(row, prompt),
             passed=row.success,
             score=row.score,
@@ -57,6 +59,13 @@ class RowMapper:
             id=row.id,
             trial=row.repeat_index,
         )
+
+    def _case(self, row: Row, prompt: Prompt, response: Response) -> Case:
+        """A test's rows mostly follow each other, and then share one `Case`."""
+        seen = (row.test_idx, row.test_case, row.vars, row.metadata, response.prompt)
+        if self._last_case is None or seen != self._last_seen or row.test_idx is None:
+            self._last_seen, self._last_case = seen, _case(row, prompt, response)
+        return self._last_case
 
     def _system(self, row: Row, prompt: Prompt) -> System:
         provider, number = row.provider, row.prompt_idx

@@ -1,14 +1,10 @@
-"""Starts DuckDB, and moves batches into it."""
+"""Starts DuckDB, and quotes values for it."""
 
 import os
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
-
-from arro3.core import RecordBatchReader
-
-from evalkit import SCHEMAS, Batch, Table
 
 if TYPE_CHECKING:
     import duckdb
@@ -30,13 +26,6 @@ def engine() -> Iterator[Connection]:
         with duckdb.connect(":memory:", config=settings) as connection:
             connection.execute("set enable_progress_bar = false")
             yield connection
-
-
-def insert(connection: Connection, table: Table, batches: Iterable[Batch]) -> None:
-    """Append to a table of the database in use."""
-    connection.register("incoming", RecordBatchReader.from_batches(SCHEMAS[table], iter(batches)))
-    connection.execute(f"insert into {table} by name from incoming")
-    connection.unregister("incoming")
 
 
 def literal(text: str) -> str:

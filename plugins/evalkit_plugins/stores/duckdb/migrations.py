@@ -12,6 +12,7 @@ class Migration(NamedTuple):
     sql: str
 
 
+# Long texts are not compressed: that would take about as long as reading and checking them.
 MIGRATIONS = [
     Migration(
         "create the tables",
@@ -31,12 +32,14 @@ MIGRATIONS = [
         create table cases (
             run_id varchar not null, id varchar not null, key varchar not null, variant varchar,
             basis varchar, name varchar, producer_id varchar, task varchar, description varchar,
-            input varchar, vars json, expected json, metadata json
+            input varchar using compression uncompressed, vars json using compression uncompressed,
+            expected json using compression uncompressed, metadata json
         );
         create table results (
-            run_id varchar not null, case_id varchar not null, system varchar not null,
+            run_id varchar not null, position bigint not null,
+            case_id varchar not null, system varchar not null,
             outcome varchar not null, passed boolean, score double, error varchar, reason varchar,
-            prompt varchar, output varchar,
+            prompt varchar using compression uncompressed, output varchar using compression uncompressed,
             latency_ms double, cost double,
             input_tokens bigint, output_tokens bigint, total_tokens bigint,
             cached boolean, row_id varchar, trial bigint, metadata json,
@@ -47,10 +50,10 @@ MIGRATIONS = [
             )[]
         );
         create view metrics as
-            select run_id, case_id, system, trial, row_id, unnest(metrics, max_depth := 2)
+            select run_id, position, case_id, system, unnest(metrics, max_depth := 2)
             from results;
         create view checks as
-            select run_id, case_id, system, trial, row_id, unnest(checks, max_depth := 2)
+            select run_id, position, case_id, system, unnest(checks, max_depth := 2)
             from results;
         """,
     ),

@@ -14,11 +14,12 @@ import duckdb
 from evalkit import Location, StoreError
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, literal
+from evalkit_plugins.stores.duckdb.writing import ROW_GROUP_SIZE
 
 ALIAS = "store"
 
-# Notebooks with DuckDB 1.4 can still open the file. Small row groups keep a write's memory flat.
-_WRITING = "storage_version 'v1.4.0', row_group_size 16384"
+# Notebooks with DuckDB 1.4 can still open the file.
+_WRITING = f"storage_version 'v1.4.0', row_group_size {ROW_GROUP_SIZE}"
 _HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*)")
 _RETRY_SECONDS = 0.05
 

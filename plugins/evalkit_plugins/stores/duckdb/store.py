@@ -3,13 +3,13 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 
 from arro3.core import RecordBatchReader
 
-from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table, run_batch
-from evalkit_plugins.stores.duckdb.engine import Connection, insert, of_runs
+from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table
+from evalkit_plugins.stores.duckdb.engine import Connection, of_runs
+from evalkit_plugins.stores.duckdb.writing import append, append_headers, limit_memory
 
 
 class DuckDBStore(Store):
@@ -46,19 +46,21 @@ class DuckDBStore(Store):
         return self.connect(write=True)
 
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
-        with self._transaction() as connection:
-            if replacing:
-                _remove(connection, replacing, SCHEMAS)
-            by_id = {data.run.id: data for data in runs}
-            query = f"select id from runs where {of_runs(by_id, 'id')}"
-            for (stored,) in connection.execute(query).fetchall():
-                del by_id[stored]
-            append(connection, list(by_id.values()))
+        with self.connect(write=True) as connection:
+            limit_memory(connection, runs)
+            with self._transaction():
+                if replacing:
+                    _remove(connection, replacing, SCHEMAS)
+                by_id = {data.run.id: data for data in runs}
+                query = f"select id from runs where {of_runs(by_id, 'id')}"
+                for (stored,) in connection.execute(query).fetchall():
+                    del by_id[stored]
+                append(connection, list(by_id.values()))
 
     def amend(self, run: Run) -> None:
         with self._transaction() as connection:
             _remove(connection, [run.id], ("runs", "systems"))
-            _append_headers(connection, [run])
+            append_headers(connection, [run])
 
     def delete(self, run_id: str) -> None:
         if self.exists():
@@ -88,19 +90,6 @@ class DuckDBStore(Store):
                     connection.rollback()
                 raise
             connection.commit()
-
-
-def append(connection: Connection, runs: Sequence[RunData]) -> None:
-    """Write whole runs to the database in use."""
-    if runs:
-        _append_headers(connection, [data.run for data in runs])
-        for table in ("cases", "results"):
-            insert(connection, table, chain.from_iterable(data.batches(table) for data in runs))
-
-
-def _append_headers(connection: Connection, runs: Sequence[Run]) -> None:
-    insert(connection, "runs", [run_batch("runs", runs)])
-    insert(connection, "systems", [run_batch("systems", runs)])
 
 
 def _remove(connection: Connection, run_ids: Collection[str], tables: Collection[Table]) -> None:
