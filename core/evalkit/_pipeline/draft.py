@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from attrs import Factory, define
 
@@ -30,8 +31,7 @@ class Shard:
     named_by_file: bool = False
 
 
-@define
-class IndexedPart:
+class IndexedPart(NamedTuple):
     part: Part
     shard: int
     sightings: "array[int]"

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,12 +41,14 @@ def ingest(
     keep_going: bool = False,
     jobs: int = 1,
     progress: Progress | None = None,
+    on_stored: Callable[[Sequence[Ingested]], None] = lambda _: None,
     plugins: Plugins | None = None,
 ) -> IngestReport:
     """Store the runs in files, folders or binary streams. Each is stored whole or not at all.
 
     The first bad file raises its error, with the runs before it stored, unless `keep_going`.
     With `jobs` above 1, large inputs are read by that many processes.
+    `on_stored` is told of each group of runs as it lands, before the store is let go.
     """
     plugins = plugins or Plugins()
     opened = store if isinstance(store, Store) else open_store(store, plugins)
@@ -54,11 +56,13 @@ def ingest(
     waiting: list[StagedRun] = []
 
     def write() -> None:
-        for outcome in record(opened, waiting, replace=replace) if waiting else ():
-            if isinstance(outcome, Ingested):
-                report.runs.append(outcome)
-            else:
-                report.errors.append(outcome)
+        if not waiting:
+            return
+        with opened.exclusive():
+            landed, conflicts = record(opened, waiting, replace=replace)
+            on_stored(landed)
+        report.runs += landed
+        report.errors += conflicts
         for staged in waiting:
             staged.discard()
         waiting.clear()
@@ -70,6 +74,7 @@ def ingest(
             if loaded.known:
                 write()
                 report.runs.append(loaded.known)
+                on_stored([loaded.known])
             elif loaded.error:
                 report.errors.append(loaded.error)
             elif _is_enough(waiting):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from evalkit._errors import EvalkitError, InputError, Location, RowError, UnclaimedError
 from evalkit._options import DEFAULT_RESOLVER, Options
@@ -32,8 +33,7 @@ LARGE_FILE = 8 * limits.MIB
 _MOST_RESULTS_IN_PART = 4096
 
 
-@frozen
-class Loaded:
+class Loaded(NamedTuple):
     """What came of one file, or of all the shards of a merge."""
 
     runs: Sequence[StagedRun] = ()
@@ -43,8 +43,7 @@ class Loaded:
     error: EvalkitError | None = None
 
 
-@frozen
-class Loader:
+class Loader(NamedTuple):
     readers: Sequence[Reader]
     resolver: Resolver
     options: Options

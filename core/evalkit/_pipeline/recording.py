@@ -1,6 +1,6 @@
 """Decides what a store does with a run that it may have seen before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from attrs import evolve, frozen
@@ -18,37 +18,38 @@ class Ingested:
     """The name of the file that it came from this time."""
 
 
-def by_origin(runs: Sequence[Run]) -> dict[str, Run]:
+def by_origin(runs: Iterable[Run]) -> dict[str, Run]:
     return {origin: run for run in runs for origin in run.origins}
 
 
-def record(store: Store, runs: Sequence[RunData], *, replace: bool) -> list[Ingested | InputError]:
+def record(
+    store: Store, runs: Sequence[RunData], *, replace: bool
+) -> tuple[list[Ingested], list[InputError]]:
     """Add the runs that are new, in one write, and say what became of each."""
-    outcomes: list[Ingested | InputError] = []
+    stored = {run.id: run for run in store.runs()}
+    origins = by_origin(stored.values())
     new: dict[str, RunData] = {}
-    replaced: set[str] = set()
-    with store.exclusive():
-        stored = {run.id: run for run in store.runs()}
-        origins = by_origin(list(stored.values()))
-        amended = {}
-        for data in runs:
-            run = data.run
-            twin = stored.get(run.id) or _same_bytes(run, origins)
-            if twin is None or (replace and run.id not in new):
-                replaced.update(t.id for t in (twin, _same_bytes(run, origins)) if t)
-                new[run.id], stored[run.id] = data, run
-                outcomes.append(Ingested(run, "added", run.sources[0].name))
-            elif conflict := _conflict(twin, run):
-                outcomes.append(conflict)
-            else:
-                if (filled := twin.filled_from(run)) is not twin:
-                    stored[twin.id] = amended[twin.id] = filled
-                outcomes.append(Ingested(filled, "exists", run.sources[0].name))
-        if new:
-            store.add(list(new.values()), replacing=replaced)
-        for run in amended.values():
-            store.amend(run)
-    return [evolve(o, run=stored[o.run.id]) if isinstance(o, Ingested) else o for o in outcomes]
+    replaced, amended = set[str](), set[str]()
+    landed, conflicts = [], []
+    for data in runs:
+        run, source = data.run, data.run.sources[0].name
+        twins = [twin for twin in (stored.get(run.id), _same_bytes(run, origins)) if twin]
+        if not twins or (replace and run.id not in new):
+            replaced.update(twin.id for twin in twins)
+            new[run.id], stored[run.id] = data, run
+            landed.append(Ingested(run, "added", source))
+        elif conflict := _conflict(twins[0], run):
+            conflicts.append(conflict)
+        else:
+            if (filled := twins[0].filled_from(run)) is not twins[0]:
+                stored[filled.id] = filled
+                amended.add(filled.id)
+            landed.append(Ingested(filled, "exists", source))
+    if new:
+        store.add(list(new.values()), replacing=replaced)
+    for run_id in amended:
+        store.amend(stored[run_id])
+    return [evolve(item, run=stored[item.run.id]) for item in landed], conflicts
 
 
 def _same_bytes(run: Run, origins: Mapping[str, Run]) -> Run | None:

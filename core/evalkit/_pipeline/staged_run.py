@@ -1,7 +1,7 @@
 """A resolved run on disk, which streams its tables with the final references in place."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from arro3.core import Array
 from attrs import frozen
@@ -17,8 +17,7 @@ from evalkit._values import as_text, brief
 _NAME_WIDTH = 80
 
 
-@frozen
-class ResolvedPart:
+class ResolvedPart(NamedTuple):
     part: Part
     case_ids: list[str]
     system_names: list[str]

@@ -10,12 +10,12 @@ from itertools import chain, compress
 from math import isfinite
 from operator import attrgetter, not_
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from arro3.core import Array, RecordBatch, Schema
 from arro3.io import read_ipc_stream, write_ipc_stream
-from attrs import define, evolve, fields, frozen
+from attrs import define, evolve, fields
 from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
@@ -94,8 +94,7 @@ class Part:
         )
 
 
-@frozen
-class Staged:
+class Staged(NamedTuple):
     """What came of one span."""
 
     part: Part | None
@@ -103,8 +102,7 @@ class Staged:
     reached: Place | None
 
 
-@frozen
-class Stager:
+class Stager(NamedTuple):
     folder: Path
     identify: Callable[[Sequence[Case]], list[CaseId]]
     ignore_vars: tuple[str, ...]

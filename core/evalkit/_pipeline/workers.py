@@ -73,12 +73,17 @@ def _can_travel(task: object) -> bool:
     return True
 
 
+def tune_process() -> None:
+    """For processes that are evalkit's own."""
+    gc.set_threshold(200_000)  # rows make many objects and no cycles
+    bytes(30 << 20)  # freeing a large block stops glibc from handing back memory after each span
+
+
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()
-    gc.set_threshold(200_000)  # rows make many objects and no cycles
-    bytes(30 << 20)  # freeing a large block stops glibc from handing back memory after each span
+    tune_process()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

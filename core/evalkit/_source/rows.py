@@ -6,9 +6,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol
-
-from attrs import frozen
+from typing import Any, NamedTuple, Protocol
 
 from evalkit._errors import Place, RowError
 from evalkit._source import limits
@@ -47,8 +45,7 @@ def located_rows(spans: Iterable[Span]) -> Iterator[tuple[Place, Any]]:
                 yield place, fault
 
 
-@frozen
-class _LineSpan:
+class _LineSpan(NamedTuple):
     path: Path
     start: int
     end: int
@@ -65,8 +62,7 @@ class _LineSpan:
                     return
 
 
-@frozen
-class _ElementSpan:
+class _ElementSpan(NamedTuple):
     path: Path
     bounds: "array[int]"
 
@@ -77,8 +73,7 @@ class _ElementSpan:
                 yield start, file.read(end - start)
 
 
-@frozen
-class _OversizedRow:
+class _OversizedRow(NamedTuple):
     at: int
 
     def rows(self) -> Iterator[tuple[int, RowError]]:

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from evalkit._errors import EvalkitError, Location, PluginError
+from evalkit._pipeline.workers import tune_process
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
@@ -70,7 +71,7 @@ class _Program(click.Group):
 
 def main() -> None:
     """Run `evalkit` with the process's arguments, and exit."""
-    gc.set_threshold(200_000)  # rows make many objects and no cycles
+    tune_process()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -14,7 +14,7 @@ from evalkit import Batch, EvalkitError, Location, Options, Plugins, Run, RunDat
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, of_runs
 from evalkit_plugins.stores.duckdb.store import DuckDBStore
-from evalkit_plugins.stores.duckdb.writing import append, lift_limit, limit_memory
+from evalkit_plugins.stores.duckdb.writing import append, limited_memory
 
 Reference = str | os.PathLike[str] | IO[bytes] | Run
 """A path, an open file, a stored run, its id or the start of that, `latest`, or `latest~N`."""
@@ -110,9 +110,8 @@ def _copy_in(connection: Connection, runs: Sequence[RunData], *, beside_store: b
     [(store,)] = connection.execute("select current_database()").fetchall()
     connection.execute("attach ':memory:' as copies; use copies")
     migrations.migrate(connection, 0)
-    limit_memory(connection, runs)
-    append(connection, runs)
-    lift_limit(connection)
+    with limited_memory(connection, runs):
+        append(connection, runs)
     for relation in _RELATIONS if beside_store else ():
         copied = of_runs([data.run.id for data in runs], "id" if relation == "runs" else "run_id")
         connection.execute(

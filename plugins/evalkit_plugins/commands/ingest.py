@@ -31,6 +31,13 @@ def ingest(
 
     A run is stored whole or not at all, and storing it again changes nothing.
     """
+    summaries: dict[str, Summary] = {}
+
+    def summarize_while_open(landed: Sequence[Ingested]) -> None:
+        if as_json or (len(landed) == 1 and not summaries):
+            with open_workspace([item.run for item in landed], store) as workspace:
+                summaries.update((summary.run.id, summary) for summary in summarize(workspace))
+
     with _progress_bar() as progress:
         report = evalkit.ingest(
             with_stdin(paths),
@@ -40,6 +47,7 @@ def ingest(
             keep_going=True,
             jobs=jobs,
             progress=progress,
+            on_stored=summarize_while_open,
             plugins=plugins(),
         )
     _report_problems(report)
@@ -50,24 +58,17 @@ def ingest(
     if not report.runs:
         raise EvalkitError(f"no results were found in {', '.join(paths)}")
     if as_json:
-        summaries = zip(report.runs, _summaries(report, store), strict=True)
         cli.print_json({
-            "runs": [summary.as_json() | {"status": item.status} for item, summary in summaries],
+            "runs": [summaries[i.run.id].as_json() | {"status": i.status} for i in report.runs],
             "skipped": [error.location and error.location.file for error in report.skipped],
         })  # fmt: skip
     elif len(report.runs) == 1:
         run, is_new = report.runs[0].run, report.runs[0].status == "added"
         verb = "Added" if is_new else "Already stored:"
         cli.say(f"{verb} run {run.id} of {run.suite}: {run_view.totals(run)}", bold=True)
-        run_view.print_outcomes(_summaries(report, store)[0])
+        run_view.print_outcomes(summaries[run.id])
     else:
         _print_runs(report.runs)
-
-
-def _summaries(report: IngestReport, store: Store) -> list[Summary]:
-    runs = [item.run for item in report.runs]
-    with open_workspace(runs, store) as workspace:
-        return summarize(workspace, runs)
 
 
 def _report_problems(report: IngestReport) -> None:

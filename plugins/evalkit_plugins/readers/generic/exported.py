@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from attrs import asdict, frozen
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from evalkit import (
     Case,
@@ -34,8 +35,7 @@ _NUMBER_CELLS = ("score", "latency_ms", "cost", "input_tokens", "output_tokens",
 _GUARDED_FORMULA = re.compile(r"^'(?='*[=+\-@\t\r])")
 
 
-@frozen
-class _Identity:
+class _Identity(Struct):
     run_id: str
     system: str
     system_fingerprint: str
@@ -56,8 +56,7 @@ class _Identity:
     case_metadata: dict[str, Any] | None = None
 
 
-@frozen
-class _Outcome:
+class _Outcome(Struct):
     passed: bool | None = None
     score: float | None = None
     error: str | None = None
@@ -116,7 +115,7 @@ def _result(row: _Identity, outcome: _Outcome, row_id: Any) -> Result:
         known_id=CaseId(row.case_key, row.case_basis, row.case_variant or ""),
     )
     system = System(row.system, row.system_provider, fingerprint=row.system_fingerprint)
-    return Result(case, system, id=values.label(row_id), **asdict(outcome, recurse=False))
+    return Result(case, system, id=values.label(row_id), **asdict(outcome))
 
 
 def _from_cells(cells: dict[str, str | None]) -> dict[str, Any]:

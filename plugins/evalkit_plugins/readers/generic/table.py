@@ -4,9 +4,7 @@ import csv
 import io
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any
-
-from attrs import frozen
+from typing import Any, NamedTuple
 
 from evalkit import MAX_ROW_BYTES, RowError, Source
 from evalkit_plugins.readers.generic import names
@@ -22,16 +20,14 @@ _SUMMARY_ROWS = frozenset(
 _USUAL_NAMES = frozenset(names.LAST_RESORT_CASES).union(*names.USUAL.values())
 
 
-@frozen
-class _Cells:
+class _Cells(NamedTuple):
     located: list[tuple[int, dict[str, Any] | RowError]]
 
     def rows(self) -> list[tuple[int, dict[str, Any] | RowError]]:
         return self.located
 
 
-@frozen
-class Table:
+class Table(NamedTuple):
     source: Source
     separator: str
     title_rows: int

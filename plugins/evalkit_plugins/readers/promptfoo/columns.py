@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
@@ -17,8 +17,7 @@ class Column:
     config: dict[str, Any] | None = field(repr=False)
 
 
-@frozen
-class _Configured:
+class _Configured(NamedTuple):
     name: str | None
     config: dict[str, Any] | None
     prompts: int | None

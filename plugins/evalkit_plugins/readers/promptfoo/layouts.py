@@ -1,6 +1,7 @@
 """Finds the rows, and the facts about the run, in each shape of file that Promptfoo writes."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from evalkit import (
@@ -18,7 +19,7 @@ from evalkit import (
 )
 from evalkit_plugins.readers.promptfoo.columns import listed, read_columns
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
-from evalkit_plugins.readers.promptfoo.summaries import EarlyRowMapper, is_early_row, table_results
+from evalkit_plugins.readers.promptfoo.summaries import early_result, is_early_row, table_results
 
 _VERSIONS = (None, 1, 2, 3)
 _ROW_FIELDS = frozenset({"testIdx", "promptIdx", "testCase", "provider", "success", "score"})
@@ -75,7 +76,7 @@ def read(source: Source) -> Iterator[Record]:
 def _rows(rows: JsonRows, mapper: RowMapper) -> Rows:
     sample = rows.sample(_SAMPLE_ROWS)
     is_early = any(map(is_early_row, sample)) and not any(map(_is_row, sample))
-    return Rows(rows.spans(), EarlyRowMapper(mapper) if is_early else mapper)
+    return Rows(rows.spans(), partial(early_result, mapper) if is_early else mapper)
 
 
 def _run_info(envelope: dict[str, Any], summary: dict[str, Any], config: dict[str, Any]) -> RunInfo:

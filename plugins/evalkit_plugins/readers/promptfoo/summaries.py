@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from attrs import frozen
+from msgspec import Struct
 
 from evalkit import JsonRows, Result, RowError, checked, located_rows
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
@@ -24,23 +24,13 @@ def is_early_row(row: Mapping[str, Any]) -> bool:
     )
 
 
-@frozen
-class EarlyRowMapper:
-    """For rows that say neither which test nor which column they belong to."""
-
-    mapper: RowMapper
-
-    def __call__(self, row: dict[str, Any]) -> Result:
-        variables = row.get("vars")
-        expected = variables.get("__expected") if isinstance(variables, dict) else None
-        test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
-        unknown: dict[str, Any] = {
-            "testIdx": None,
-            "promptIdx": None,
-            "provider": {},
-            "score": None,
-        }
-        return self.mapper.to_result(checked(unknown | {"testCase": test} | row, Row))
+def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
+    """For a row that says neither which test nor which column it belongs to."""
+    variables = row.get("vars")
+    expected = variables.get("__expected") if isinstance(variables, dict) else None
+    test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
+    unknown: dict[str, Any] = {"testIdx": None, "promptIdx": None, "provider": {}, "score": None}
+    return mapper.to_result(checked(unknown | {"testCase": test} | row, Row))
 
 
 def table_results(
@@ -67,8 +57,7 @@ def table_results(
             yield RowError(fault.message, at=place)
 
 
-@frozen
-class _Line:
+class _Line(Struct):
     test: dict[str, Any]
     outputs: list[dict[str, Any] | None]
 

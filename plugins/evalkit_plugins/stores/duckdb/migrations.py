@@ -62,7 +62,8 @@ MIGRATIONS = [
 
 def version_of(connection: Connection) -> int | None:
     """How many steps the database in use has had, or None if it is another program's."""
-    tables = [name for (name,) in connection.execute("show tables").fetchall()]
+    listing = "select table_name from duckdb_tables() where database_name = current_database()"
+    tables = [name for (name,) in connection.execute(listing).fetchall()]
     if LEDGER not in tables:
         return None if tables else 0
     [(version,)] = connection.execute(f"select max(version) from {LEDGER}").fetchall()

@@ -9,7 +9,7 @@ from arro3.core import RecordBatchReader
 
 from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table
 from evalkit_plugins.stores.duckdb.engine import Connection, of_runs
-from evalkit_plugins.stores.duckdb.writing import append, append_headers, limit_memory
+from evalkit_plugins.stores.duckdb.writing import append, append_headers, limited_memory
 
 
 class DuckDBStore(Store):
@@ -46,16 +46,18 @@ class DuckDBStore(Store):
         return self.connect(write=True)
 
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
-        with self.connect(write=True) as connection:
-            limit_memory(connection, runs)
-            with self._transaction():
-                if replacing:
-                    _remove(connection, replacing, SCHEMAS)
-                by_id = {data.run.id: data for data in runs}
-                query = f"select id from runs where {of_runs(by_id, 'id')}"
-                for (stored,) in connection.execute(query).fetchall():
-                    del by_id[stored]
-                append(connection, list(by_id.values()))
+        by_id = {data.run.id: data for data in runs}
+        with (
+            self.connect(write=True) as connection,
+            limited_memory(connection, runs),
+            self._transaction(),
+        ):
+            if replacing:
+                _remove(connection, replacing, SCHEMAS)
+            query = f"select id from runs where {of_runs(by_id, 'id')}"
+            for (stored,) in connection.execute(query).fetchall():
+                del by_id[stored]
+            append(connection, list(by_id.values()))
 
     def amend(self, run: Run) -> None:
         with self._transaction() as connection:

@@ -1,7 +1,8 @@
 """Writes runs into DuckDB in flat memory."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 
 from arro3.core import RecordBatchReader
@@ -20,22 +21,28 @@ _MOST_THREADS = 4
 _BULK_TABLES: tuple[Table, ...] = ("cases", "results")
 
 
-def limit_memory(connection: Connection, runs: Sequence[RunData]) -> None:
+@contextmanager
+def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[None]:
     """Left alone, DuckDB would cache every block that it writes."""
     sizes = [[size for data in runs for size in data.sizes(table)] for table in _BULK_TABLES]
     if sum(size for table in sizes for _, size in table) < _SMALL_WRITE:
+        yield
         return
     column = max(map(_widest_row_group, sizes)) * 9 // 8 + 8 * _MIB
     [(cores,)] = connection.execute("select current_setting('threads')").fetchall()
     threads = max(1, min(cores, _MOST_THREADS, _MEMORY_FOR_THREADS // column))
-    connection.execute(
-        f"set threads = {threads}; set memory_limit = '{_BASE_MEMORY + threads * column}B';"
-        "set max_vacuum_tasks = 0"  # merging earlier runs' row groups may not fit this limit
-    )
-
-
-def lift_limit(connection: Connection) -> None:
-    connection.execute("reset memory_limit; reset threads")
+    settings = {
+        "threads": threads,
+        "memory_limit": f"{_BASE_MEMORY + threads * column}B",
+        "write_buffer_row_group_count": 1 if threads == 1 else 5,
+        "max_vacuum_tasks": 0,  # merging earlier runs' row groups may not fit the limit
+        "disabled_compression_methods": "alprd,fsst,roaring,zstd",  # slow even to rule out
+    }
+    for name, value in settings.items():
+        connection.execute(f"set {name} = '{value}'")
+    connection.execute(f"set block_allocator_memory = '{_BASE_MEMORY}B'")  # reuses its pages
+    yield
+    connection.execute("checkpoint;" + "".join(f"reset {name};" for name in settings))
 
 
 def _widest_row_group(sizes: Iterable[tuple[int, int]]) -> int:

@@ -1,0 +1,171 @@
+"""Time evalkit beside DuckDB's own unchecked load. Prints Markdown tables."""
+
+import argparse
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import inputs
+from measuring import peak_megabytes, seconds
+
+EVALKIT = str(Path(sysconfig.get_path("scripts"), "evalkit"))
+API = """
+import sys, evalkit
+if __name__ == "__main__":
+    evalkit.ingest(sys.argv[1], "evalkit.duckdb", jobs=int(sys.argv[2]))
+"""
+PEER = """
+import sys, duckdb
+path = sys.argv[1]
+whole = "select unnest(results.results, max_depth := 2) from read_json(?, maximum_object_size = 2e9)"
+query = whole if path.endswith(".json") else "from read_json(?)"
+with duckdb.connect("peer.duckdb") as db:
+    db.execute("set enable_progress_bar = false")
+    db.execute(f"create table results as {query}", [path])
+"""
+HASH = "import hashlib, sys; hashlib.file_digest(open(sys.argv[1], 'rb'), 'sha256')"
+
+
+def python(code, *arguments):
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def table(*header):
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+
+
+def row(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+class Benchmark:
+    def __init__(self, folder, scale, rounds):
+        self.folder, self.scale, self.rounds = folder, scale, rounds
+
+    def sized(self, count):
+        return max(4, int(count * self.scale))
+
+    def made(self, name, write, rows):
+        path = self.folder / f"{self.scale:g}-{name}"
+        if not path.exists():
+            write(draft := path.with_name("draft"), rows)
+            draft.rename(path)
+        return path
+
+    def promptfoo(self, count, **shape):
+        name = "-".join(["promptfoo", str(count), *map(str, shape.values())]) + ".jsonl"
+        return self.made(name, inputs.write_lines, inputs.promptfoo_rows(count, **shape))
+
+    def runs(self, count, rows):
+        def write(folder, seeds):
+            folder.mkdir(exist_ok=True)
+            for seed in seeds:
+                inputs.write_lines(folder / f"{seed}.jsonl", inputs.promptfoo_rows(rows, seed=seed))
+
+        return self.made(f"{count}-runs-of-{rows}", write, range(count))
+
+    def store_of(self, name, *paths):
+        def write(store, paths):
+            command = [EVALKIT, "ingest", *paths, "--store", store, "--suite", "benchmark"]
+            subprocess.run(command, check=True, capture_output=True)
+
+        return self.made(f"{name}.duckdb", write, paths)
+
+    def large(self):
+        count = self.sized(100_000)
+        envelope = self.made("envelope.json", inputs.write_envelope, inputs.promptfoo_rows(count))
+        generic = self.made("generic.jsonl", inputs.write_lines, inputs.generic_rows(4 * count))
+        cores = min(os.cpu_count(), 4)
+        table("Input", "DuckDB", "CLI", f"API, `jobs={cores}`", "API, `jobs=1`", "CLI memory")
+        for title, path in [
+            (f"Promptfoo JSONL, {count:,} rows", self.promptfoo(count)),
+            (f"Promptfoo JSON, {count:,} rows", envelope),
+            (f"Generic JSONL, {4 * count:,} rows", generic),
+        ]:
+            cli = [EVALKIT, "ingest", path]
+            commands = [python(PEER, path), cli, python(API, path, cores), python(API, path, 1)]
+            peer, *ours = seconds(commands, self.rounds)
+            row(
+                f"{title}, {path.stat().st_size / 1e6:,.0f} MB",
+                f"{peer:.1f} s",
+                *(f"{taken:.1f} s, {peer / taken:.2f}×" for taken in ours),
+                f"{peak_megabytes(cli):.0f} MB",
+            )
+
+    def huge(self):
+        table("Input", "CLI", "Memory")
+        for count, shape in [(1_000_000, {}), (5_600, {"output_length": 80_000})]:
+            path = self.promptfoo(self.sized(count), **shape)
+            cli = [EVALKIT, "ingest", path]
+            row(
+                f"Promptfoo JSONL, {self.sized(count):,} rows, {path.stat().st_size / 1e6:,.0f} MB",
+                f"{seconds([cli], 1)[0]:.1f} s",
+                f"{peak_megabytes(cli):.0f} MB",
+            )
+
+    def small(self):
+        tiny, many = self.promptfoo(12), self.runs(self.sized(500), 12)
+        ingest_tiny = [EVALKIT, "ingest", tiny]
+        self._beside_peers(
+            ("`--help`", [EVALKIT, "--help"], "a bare interpreter", python("pass")),
+            ("`plugins`", [EVALKIT, "plugins"], "a bare interpreter", python("pass")),
+            ("`ingest`, 12 rows", ingest_tiny, "DuckDB", python(PEER, tiny)),
+            ("API, 12 rows", python(API, tiny, 1), "DuckDB", python(PEER, tiny)),
+            (
+                f"`ingest`, {self.sized(500)} such files",
+                [EVALKIT, "ingest", many],
+                "one",
+                ingest_tiny,
+            ),
+            rounds=5 * self.rounds,
+        )
+
+    def stored(self):
+        large = self.promptfoo(self.sized(100_000))
+        again = [EVALKIT, "ingest", large, "--suite", "benchmark"]
+        title = "`ingest` of the large JSONL again"
+        self._beside_peers(
+            (title, again, "its SHA-256", python(HASH, large)),
+            rounds=self.rounds,
+            store=self.store_of("one-run", large),
+        )
+        count = self.sized(500)
+        store = self.store_of("history", self.runs(count, 2000))
+        table(f"On {count * 2000:,} results in {count} runs", "Time")
+        for arguments in (["show"], ["history"], ["ingest", self.promptfoo(12)]):
+            [taken] = seconds([[EVALKIT, *arguments]], self.rounds, store)
+            row(f"`{arguments[0]}`", f"{taken:.2f} s")
+
+    def _beside_peers(self, *pairs, rounds, store=None):
+        table("Command", "Time", "Beside", "Its time", "Ratio")
+        for title, command, peer_title, peer_command in pairs:
+            ours, peer = seconds([command, peer_command], rounds, store)
+            row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.2f}")
+
+
+PARTS = ("large", "huge", "small", "stored")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--scale", type=float, default=1, help="shrink or grow the inputs")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder in which the inputs are kept for reuse")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part called {unknown.pop()}")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (arguments.keep or Path(scratch)).resolve()
+        folder.mkdir(exist_ok=True)
+        benchmark = Benchmark(folder, arguments.scale, arguments.rounds)
+        for part in arguments.parts or PARTS:
+            getattr(benchmark, part)()
+
+
+if __name__ == "__main__":
+    main()
