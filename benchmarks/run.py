@@ -20,8 +20,10 @@ if __name__ == "__main__":
 PEER = """
 import sys, duckdb
 path = sys.argv[1]
-whole = "select unnest(results.results, max_depth := 2) from read_json(?, maximum_object_size = 2e9)"
-query = whole if path.endswith(".json") else "from read_json(?)"
+query = "from read_json(?)"
+if path.endswith(".json"):
+    query = "select unnest(results.results, max_depth := 2)"
+    query += " from read_json(?, maximum_object_size = 2000000000)"
 with duckdb.connect("peer.duckdb") as db:
     db.execute("set enable_progress_bar = false")
     db.execute(f"create table results as {query}", [path])

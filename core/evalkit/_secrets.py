@@ -57,7 +57,7 @@ def mask_urls(text: str) -> str:
 def mask(value: Any) -> Any:
     """A copy of a JSON value with everything under a secret name masked."""
     if isinstance(value, str):
-        return mask_urls(value)
+        return mask_urls(value) if "://" in value else value
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, list | tuple):

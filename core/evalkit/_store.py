@@ -48,8 +48,8 @@ class Store(ABC):
     def delete(self, run_id: str) -> None:
         """Remove a run whole."""
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        """Keep other writers out across several calls, if the store has a way to."""
+    def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[object]:
+        """Keep other writers out while `incoming` is checked and added, if there is a way to."""
         return nullcontext()
 
     def runs(self) -> list[Run]:

@@ -26,7 +26,8 @@ def origin_of(sources: Sequence[Source], options: Options, *, named_by_file: boo
 
 def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bool) -> StagedRun:
     """`alone` says that the sources hold no other run."""
-    if dropped := draft.close():
+    draft.close()
+    if dropped := draft.dropped_rows:
         message = f"{counted(dropped, 'row')} repeated another row's id, and each id counts once"
         draft.warn(Notice("repeated-rows", message))
     resolved, systems = resolve(draft, resolver, options)

@@ -11,11 +11,13 @@ from attrs import Factory, define
 
 from evalkit._errors import InputError, Location
 from evalkit._identity import PromptSeen, Sighting
-from evalkit._pipeline.staging import Part
+from evalkit._pipeline.case_rows import restore
+from evalkit._pipeline.parts import Part
 from evalkit._records import Case, CaseId, Notice, RunInfo, System
 from evalkit._source.source import Source
 
 _DIGEST_RANGES = 16
+_new = tuple.__new__  # several times as quick as a NamedTuple's constructor
 
 
 @define
@@ -48,7 +50,9 @@ class RunDraft:
         self.sightings: list[Sighting] = []
         self.runtime_vars: frozenset[str] = frozenset()
         self._numbers: dict[tuple[object, ...], int] = {}
-        self._first_part, self._first_ref = array("I"), array("I")
+        self.first_part, self.first_ref = array("I"), array("I")
+        """Where each sighting was first made: in which part, as which of its cases."""
+        self.dropped_rows = 0
 
     @property
     def format(self) -> str:
@@ -60,32 +64,29 @@ class RunDraft:
         return self.shards[-1]
 
     def add(self, part: Part) -> None:
-        shard, numbers, sightings = len(self.shards) - 1, self._numbers, array("I")
+        shard, numbers, known = len(self.shards) - 1, self._numbers, len(self.sightings)
+        sightings = array("I")
         for ref, seen in enumerate(part.case_ids):
-            number = numbers.setdefault(seen, len(self.sightings))
-            if number == len(self.sightings):
-                self.sightings.append(Sighting(CaseId._make(seen[:-1]), shard, seen[-1]))
-                self._first_part.append(len(self.parts))
-                self._first_ref.append(ref)
-            sightings.append(number)
+            sightings.append(number := numbers.setdefault(seen, known))
+            if number == known:
+                known += 1
+                self.sightings.append(_new(Sighting, (_new(CaseId, seen[:-1]), shard, seen[-1])))
+                self.first_ref.append(ref)
+        self.first_part.extend([len(self.parts)] * (known - len(self.first_part)))
         part.case_ids = []
         self.parts.append(IndexedPart(part, shard, sightings))
         self.shards[-1].tally.update(part.tally)
         self.runtime_vars |= part.runtime_vars
 
-    def close(self) -> int:
-        """Stop reading, and count each row id once. Returns how many rows that drops."""
+    def close(self) -> None:
+        """Stop reading, and count each row id once."""
         self._numbers = {}
         parts = [indexed.part for indexed in self.parts]
         before, repeated, seen = sum(map(len, parts)), _repeated_ids(parts), set[int]()
         for part in parts if repeated else ():
             if not repeated.isdisjoint(part.id_digests):
                 part.drop_repeats(repeated, seen)
-        return before - sum(map(len, parts))
-
-    def first_seen(self, sighting: int) -> tuple[int, int]:
-        """The number of the part, and of the case within it."""
-        return self._first_part[sighting], self._first_ref[sighting]
+        self.dropped_rows = before - sum(map(len, parts))
 
     def systems_seen(self) -> Sequence[int]:
         seen = [0] * len(self.sightings)
@@ -105,10 +106,10 @@ class RunDraft:
         return counts
 
     def cases(self, sightings: Iterable[int]) -> Iterator[tuple[int, Case]]:
-        for number, members in groupby(sorted(sightings), self._first_part.__getitem__):
-            cases = self.parts[number].part.cases()
-            for sighting in members:
-                yield sighting, Case(*cases[self._first_ref[sighting]])
+        for number, members in groupby(sorted(sightings), self.first_part.__getitem__):
+            wanted = list(members)
+            described = self.parts[number].part.cases([self.first_ref[s] for s in wanted])
+            yield from zip(wanted, restore(described), strict=True)
 
     def prompts(self, sightings: Iterable[int]) -> Iterator[PromptSeen]:
         wanted = set(sightings)
@@ -116,14 +117,14 @@ class RunDraft:
             part = indexed.part
             if wanted.isdisjoint(indexed.sightings):
                 continue
-            prompts = part.batch()["prompt"].to_pylist()
+            prompts = part.results()["prompt"].to_pylist()
             for row, ref in enumerate(part.case_refs):
                 if (sighting := indexed.sightings[ref]) in wanted and prompts[row]:
                     system = part.systems[part.system_refs[row]]
                     yield PromptSeen(sighting, system, prompts[row], first_row + row)
 
     def first_row(self, sighting: int) -> int:
-        number, ref = self.first_seen(sighting)
+        number, ref = self.first_part[sighting], self.first_ref[sighting]
         refs = self.parts[number].part.case_refs
         return self._first_rows()[number] + (refs.index(ref) if ref in refs else 0)
 

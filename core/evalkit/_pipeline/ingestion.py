@@ -58,7 +58,7 @@ def ingest(
     def write() -> None:
         if not waiting:
             return
-        with opened.exclusive():
+        with opened.exclusive(waiting):
             landed, conflicts = record(opened, waiting, replace=replace)
             on_stored(landed)
         report.runs += landed

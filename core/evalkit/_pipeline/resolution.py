@@ -1,8 +1,9 @@
 """Applies a resolver to a draft, and gives every case and system a unique handle."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress, groupby
 
 from attrs import evolve
 
@@ -38,37 +39,43 @@ def resolve(
 ) -> tuple[list[ResolvedPart], list[RunSystem]]:
     with _blaming(resolver):
         systems, names = _resolve_systems(draft, resolver, options)
-        handles, new_cases = _resolve_cases(draft, resolver)
+        provisional = [sighting.id for sighting in draft.sightings]
+        ids = resolver.settle_cases(draft) if resolver.settle_cases else provisional
+        describers = _describers(draft, provisional, ids)
+    handles = [identity.key for identity in ids]
+    if len(namesakes := Counter(handles[number] for number in describers)) < len(describers):
+        handles = [f"{i.key}.{i.variant}" if namesakes[i.key] > 1 else i.key for i in ids]
+    by_part = {
+        part: list(group) for part, group in groupby(describers, draft.first_part.__getitem__)
+    }
     return [
         ResolvedPart(
             indexed.part,
             [handles[sighting] for sighting in indexed.sightings],
             [names.get((indexed.shard, system), "") for system in indexed.part.systems],
-            sorted(new),
+            [draft.first_ref[n] for n in by_part.get(number, ())],
+            [ids[n] for n in by_part.get(number, ())],
+            any(ids[n].ignored != provisional[n].ignored for n in by_part.get(number, ())),
         )
-        for indexed, new in zip(draft.parts, new_cases, strict=True)
+        for number, indexed in enumerate(draft.parts)
     ], systems
 
 
-def _resolve_cases(
-    draft: RunDraft, resolver: Resolver
-) -> tuple[list[str], list[list[tuple[int, CaseId]]]]:
-    """The handle of each sighting's case, and for each part the cases that it describes."""
-    sightings = draft.sightings
-    ids = resolver.settle_cases(draft) if resolver.settle_cases else [s.id for s in sightings]
-    describer: dict[tuple[str, str], int] = {}
-    for number, (final, count) in enumerate(zip(ids, draft.result_counts(), strict=True)):
-        if count:
-            first = describer.setdefault((final.key, final.variant), number)
-            # A sighting whose id needed no change saw the case in full.
-            if first != number and sightings[first].id != final == sightings[number].id:
-                describer[final.key, final.variant] = number
-    new_cases: list[list[tuple[int, CaseId]]] = [[] for _ in draft.parts]
-    for number in describer.values():
-        part, ref = draft.first_seen(number)
-        new_cases[part].append((ref, ids[number]))
-    namesakes = Counter(key for key, _ in describer)
-    return [f"{i.key}.{i.variant}" if namesakes[i.key] > 1 else i.key for i in ids], new_cases
+def _describers(draft: RunDraft, provisional: Sequence[CaseId], ids: Sequence[CaseId]) -> list[int]:
+    """For each case, the sighting that stands for it."""
+    if len(ids) != len(provisional):
+        raise ValueError("settle_cases must return one id for each sighting")
+    live: Iterable[int] = range(len(ids))
+    if draft.dropped_rows:
+        live = compress(live, draft.result_counts())
+    describers: dict[tuple[str, str], int] = {}
+    for number in live:
+        final = ids[number]
+        first = describers.setdefault((final.key, final.variant), number)
+        # A sighting whose id needed no change saw the case in full.
+        if first != number and provisional[first] != final == provisional[number]:
+            describers[final.key, final.variant] = number
+    return sorted(describers.values())
 
 
 def _resolve_systems(

@@ -1,28 +1,28 @@
 """A resolved run on disk, which streams its tables with the final references in place."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from arro3.core import Array
 from attrs import frozen
 
 from evalkit import _tables as tables
-from evalkit._pipeline.staging import Part
-from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId
+from evalkit._pipeline.case_rows import describe, restore
+from evalkit._pipeline.parts import Part
+from evalkit._records import OUTCOME_OF_VERDICT, CaseId
 from evalkit._runs import Run
-from evalkit._secrets import mask
 from evalkit._store import RunData
-from evalkit._values import as_text, brief
-
-_NAME_WIDTH = 80
 
 
 class ResolvedPart(NamedTuple):
     part: Part
     case_ids: list[str]
     system_names: list[str]
-    new_cases: list[tuple[int, CaseId]]
+    new_cases: list[int]
     """Which of the part's own cases stand for a case in the `cases` table."""
+    new_ids: list[CaseId]
+    ignores_more_vars: bool
+    """Whether the whole run showed some of their vars to be no part of them."""
 
 
 @frozen
@@ -46,15 +46,15 @@ class StagedRun(RunData):
 
     def sizes(self, table: tables.Table) -> list[tuple[int, int]]:
         if table == "cases":
-            return [(len(r.new_cases), r.part.cases_bytes) for r in self.parts if r.new_cases]
-        return [(len(r.part), r.part.column_bytes) for r in self.parts if table == "results"]
+            return [(len(r.new_cases), r.part.case_bytes) for r in self.parts if r.new_cases]
+        return [(len(r.part), r.part.result_bytes) for r in self.parts if table == "results"]
 
     def discard(self) -> None:
         for resolved in self.parts:
             resolved.part.discard()
 
     def _results(self, resolved: ResolvedPart, start: int) -> tables.Batch:
-        part, staged = resolved.part, resolved.part.batch()
+        part, staged = resolved.part, resolved.part.results()
         columns: dict[str, Any] = dict(zip(staged.column_names, staged.columns, strict=True))
         columns["run_id"] = [self.run.id] * len(part)
         columns["position"] = range(start, start + len(part))
@@ -70,46 +70,12 @@ class StagedRun(RunData):
         return tables.batch(tables.SCHEMAS["results"], columns)
 
     def _cases(self, resolved: ResolvedPart) -> tables.Batch:
-        stored, schema = resolved.part.cases(), tables.SCHEMAS["cases"]
-        rows = [
-            (self.run.id, resolved.case_ids[ref], *_describe(Case(*stored[ref]), identity))
-            for ref, identity in resolved.new_cases
-        ]
-        return tables.batch(schema, dict(zip(schema.names, zip(*rows, strict=True), strict=True)))
-
-
-def _describe(case: Case, identity: CaseId) -> tuple[Any, ...]:
-    """A case's columns from `key` on."""
-    variables = case.vars and mask(
-        {n: v for n, v in case.vars.items() if n not in identity.ignored}
-    )
-    given = case.input if isinstance(case.input, str | None) else as_text(mask(case.input))
-    own_id = None if case.id_is_position else case.id
-    name = case.description or own_id or given or _summary(variables) or case.id
-    return (
-        identity.key,
-        identity.variant,
-        identity.basis,
-        brief(str(name or _unnamed(case, identity)), _NAME_WIDTH),
-        case.id,
-        case.task,
-        case.description,
-        given,
-        tables.json_text(variables),
-        tables.json_text(case.expected),
-        tables.json_text(mask(case.metadata)) if case.metadata else None,
-    )
-
-
-def _summary(variables: Mapping[str, Any] | None) -> str | None:
-    if not variables:
-        return None
-    if len(variables) == 1 and isinstance(text := next(iter(variables.values())), str):
-        return text
-    # Short values first, so that a long document does not crowd out what tells cases apart.
-    pairs = (f"{name}={as_text(value)}" for name, value in sorted(variables.items()))
-    return ", ".join(sorted(pairs, key=lambda pair: min(len(pair) // 30, 8)))
-
-
-def _unnamed(case: Case, identity: CaseId) -> str:
-    return identity.key if case.test is None else f"test {case.test}"
+        refs, ids = resolved.new_cases, resolved.new_ids
+        described = resolved.part.cases(refs)
+        if resolved.ignores_more_vars:
+            described = describe(list(restore(described)), ids)
+        columns: dict[str, Any] = dict(zip(described.column_names, described.columns, strict=True))
+        columns["key"], columns["basis"], columns["variant"], _ = zip(*ids, strict=True)
+        columns["run_id"] = [self.run.id] * len(refs)
+        columns["id"] = [resolved.case_ids[ref] for ref in refs]
+        return tables.batch(tables.SCHEMAS["cases"], columns)

@@ -35,11 +35,12 @@ class Scanner:
 
     def skip(self) -> None:
         """Move past the value at the cursor."""
-        if self.peek() not in (b"{", b"["):
+        rest = self.text[self.at :]
+        if not rest or rest[0] not in b"{[":
             self.at = self._expect(_SCALAR, "a value").end()
             return
         try:
-            _skip_value(self.text[self.at :])
+            _skip_value(rest)
         except (msgspec.DecodeError, RecursionError) as error:
             # Where the decoder meets the next value is where this one ended.
             if trailing := _TRAILING.search(str(error)):

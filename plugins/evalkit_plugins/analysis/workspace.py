@@ -14,7 +14,7 @@ from evalkit import Batch, EvalkitError, Location, Options, Plugins, Run, RunDat
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, of_runs
 from evalkit_plugins.stores.duckdb.store import DuckDBStore
-from evalkit_plugins.stores.duckdb.writing import append, limited_memory
+from evalkit_plugins.stores.duckdb.writing import append, limited_memory, row_group_size
 
 Reference = str | os.PathLike[str] | IO[bytes] | Run
 """A path, an open file, a stored run, its id or the start of that, `latest`, or `latest~N`."""
@@ -108,7 +108,8 @@ def _load(
 
 def _copy_in(connection: Connection, runs: Sequence[RunData], *, beside_store: bool) -> None:
     [(store,)] = connection.execute("select current_database()").fetchall()
-    connection.execute("attach ':memory:' as copies; use copies")
+    connection.execute(f"attach ':memory:' as copies (row_group_size {row_group_size(runs)})")
+    connection.execute("use copies")
     migrations.migrate(connection, 0)
     with limited_memory(connection, runs):
         append(connection, runs)

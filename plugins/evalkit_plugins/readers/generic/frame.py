@@ -1,7 +1,6 @@
 """Some rows, seen as columns with dotted paths."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import Any
 
 from evalkit import RowError, as_text, brief
@@ -25,7 +24,8 @@ class Frame:
         """The paths that may still be chosen for a field."""
 
     def _add(self, objects: Sequence[dict[str, Any]], prefix: str, depth: int) -> None:
-        members = dict.fromkeys(chain.from_iterable(objects))
+        first = objects[0] if objects else _NOTHING
+        members = [*first, *sorted(set[str]().union(*objects).difference(first))]
         for name in () if prefix and len(members) > _MOST_MEMBERS else members:
             column = self.columns[prefix + name] = [item.get(name) for item in objects]
             types = self.types[prefix + name] = set(map(type, column))

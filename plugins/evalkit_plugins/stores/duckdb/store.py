@@ -9,7 +9,12 @@ from arro3.core import RecordBatchReader
 
 from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table
 from evalkit_plugins.stores.duckdb.engine import Connection, of_runs
-from evalkit_plugins.stores.duckdb.writing import append, append_headers, limited_memory
+from evalkit_plugins.stores.duckdb.writing import (
+    append,
+    append_headers,
+    limited_memory,
+    row_group_size,
+)
 
 
 class DuckDBStore(Store):
@@ -29,26 +34,31 @@ class DuckDBStore(Store):
         return self.path.exists() and self.path.stat().st_size > 0
 
     @contextmanager
-    def connect(self, *, write: bool = False) -> Iterator[Connection]:
+    def connect(
+        self, *, write: bool = False, incoming: Sequence[RunData] = ()
+    ) -> Iterator[Connection]:
         """A connection with the store's tables. The store's own methods share it meanwhile."""
         if self._held:
             yield self._held
             return
         from evalkit_plugins.stores.duckdb.opening import opened
 
-        with opened(self.path, write=write, patience=self._patience) as self._held:
+        rows = row_group_size(incoming)
+        with opened(
+            self.path, write=write, patience=self._patience, row_group_size=rows
+        ) as self._held:
             try:
                 yield self._held
             finally:
                 self._held = None
 
-    def exclusive(self) -> AbstractContextManager[Connection]:
-        return self.connect(write=True)
+    def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[Connection]:
+        return self.connect(write=True, incoming=incoming)
 
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
         by_id = {data.run.id: data for data in runs}
         with (
-            self.connect(write=True) as connection,
+            self.exclusive(runs) as connection,
             limited_memory(connection, runs),
             self._transaction(),
         ):

@@ -1,5 +1,6 @@
 """Writes runs into DuckDB in flat memory."""
 
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,25 +11,36 @@ from arro3.core import RecordBatchReader
 from evalkit import SCHEMAS, Batch, Run, RunData, Table, run_batch
 from evalkit_plugins.stores.duckdb.engine import Connection
 
-ROW_GROUP_SIZE = 2048
-"""DuckDB holds one column of a whole row group in memory to write it. This is its smallest."""
+SMALLEST_ROW_GROUP = 2048
+_ROW_GROUPS = (16384, 8192, 4096, SMALLEST_ROW_GROUP)
 
 _MIB = 1 << 20
 _BASE_MEMORY = 48 * _MIB
+_ROW_GROUP_MEMORY = 16 * _MIB
 _MEMORY_FOR_THREADS = 128 * _MIB
-_SMALL_WRITE = 16 * _MIB
+_SMALL_WRITE = 8 * _MIB
 _MOST_THREADS = 4
 _BULK_TABLES: tuple[Table, ...] = ("cases", "results")
+
+
+def row_group_size(runs: Sequence[RunData]) -> int:
+    """Larger is quicker, but DuckDB holds a whole column of a row group in memory to write it.
+
+    A small write takes the smallest, so that it never rewrites earlier runs to merge them.
+    """
+    if not _is_large(runs):
+        return SMALLEST_ROW_GROUP
+    fitting = (rows for rows in _ROW_GROUPS if _column_bytes(runs, rows) <= _ROW_GROUP_MEMORY)
+    return next(fitting, SMALLEST_ROW_GROUP)
 
 
 @contextmanager
 def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[None]:
     """Left alone, DuckDB would cache every block that it writes."""
-    sizes = [[size for data in runs for size in data.sizes(table)] for table in _BULK_TABLES]
-    if sum(size for table in sizes for _, size in table) < _SMALL_WRITE:
+    if not _is_large(runs):
         yield
         return
-    column = max(map(_widest_row_group, sizes)) * 9 // 8 + 8 * _MIB
+    column = _column_bytes(runs, row_group_size(runs)) * 9 // 8 + 8 * _MIB
     [(cores,)] = connection.execute("select current_setting('threads')").fetchall()
     threads = max(1, min(cores, _MOST_THREADS, _MEMORY_FOR_THREADS // column))
     settings = {
@@ -45,16 +57,23 @@ def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[
     connection.execute("checkpoint;" + "".join(f"reset {name};" for name in settings))
 
 
-def _widest_row_group(sizes: Iterable[tuple[int, int]]) -> int:
-    window: deque[tuple[int, int]] = deque()
-    rows = size = widest = 0
-    for count, weight in sizes:
-        window.append((count, weight))
-        rows, size = rows + count, size + weight
-        while rows - window[0][0] >= ROW_GROUP_SIZE:
-            count, weight = window.popleft()
-            rows, size = rows - count, size - weight
-        widest = max(widest, size)
+def _is_large(runs: Sequence[RunData]) -> bool:
+    return _column_bytes(runs, sys.maxsize) > _SMALL_WRITE
+
+
+def _column_bytes(runs: Sequence[RunData], rows: int) -> int:
+    """The most that one column can hold in any stretch of that many rows."""
+    widest = 0
+    for table in _BULK_TABLES:
+        window: deque[tuple[int, int]] = deque()
+        count = size = 0
+        for batch in chain.from_iterable(data.sizes(table) for data in runs):
+            window.append(batch)
+            count, size = count + batch[0], size + batch[1]
+            while count - window[0][0] >= rows:
+                oldest = window.popleft()
+                count, size = count - oldest[0], size - oldest[1]
+            widest = max(widest, size)
     return widest
 
 

@@ -1,0 +1,62 @@
+"""Helpers that tests import."""
+
+import json
+import sysconfig
+from pathlib import Path
+
+import evalkit
+from evalkit_plugins.analysis import open_workspace, summarize
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+PROMPTFOO = FIXTURES / "promptfoo"
+BASIC = PROMPTFOO / "basic-0.126.0.jsonl"
+EVALKIT = str(Path(sysconfig.get_path("scripts"), "evalkit"))
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_bytes().split(b"\n") if line]
+
+
+def write_lines(path, rows):
+    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def tables(paths, *, jobs=1, plugins=None, **options):
+    """The run in some files, with the rows of its `cases` and `results` tables."""
+    with evalkit.load(paths, evalkit.Options(**options), jobs=jobs, plugins=plugins) as [data]:
+        cases, results = (list(evalkit.rows_of(data.batches(t))) for t in ("cases", "results"))
+        return data.run, cases, results
+
+
+def run_of(paths, **options):
+    return tables(paths, **options)[0]
+
+
+def totals(run):
+    """Results, passed, failed, errors, systems and cases."""
+    return run.results, run.passed, run.failed, run.errors, len(run.systems), run.cases
+
+
+def systems_of(path, **options):
+    """The figures of each system in a file, by name."""
+    with open_workspace([path], options=evalkit.Options(**options)) as workspace:
+        [summary] = summarize(workspace)
+    return {system.name: system for system in summary.systems}
+
+
+def promptfoo_row(test, column=0, *, passed=True, vars=None, **fields):
+    """A Promptfoo row with only what is required."""
+    case = {"vars": {"n": test} if vars is None else vars} | fields.pop("case", {})
+    return {
+        "testIdx": test,
+        "promptIdx": column,
+        "testCase": case,
+        "provider": {"id": f"model-{column}"},
+        "prompt": {"raw": f"Say {test}", "label": "Say {{n}}"},
+        "response": {"output": "said"},
+        "success": passed,
+        "score": int(passed),
+        "failureReason": int(not passed),
+    } | fields
