@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
+
 from support import EVALKIT
 
 settings.register_profile(

@@ -6,7 +6,6 @@ from typing import Any
 from attrs import evolve, frozen
 
 from evalkit._records import Notice
-from evalkit._source.source import stem_of
 
 
 @frozen
@@ -49,17 +48,20 @@ class Run:
     fields: dict[str, str]
     sources: tuple[SourceFile, ...]
     options: dict[str, Any]
+    assumed: tuple[str, ...]
+    """Which of `suite` and `time` nobody gave: they are the file's name and the ingest's time."""
     origins: tuple[str, ...]
     systems: tuple[RunSystem, ...]
 
     def filled_from(self, later: "Run") -> "Run":
         """This run with the facts that another source of it has and its own lacked."""
-        dated = self.time != self.ingested_at or later.time == later.ingested_at
+        learnt = set(self.assumed) - set(later.assumed)
         described = {system.name: system for system in later.systems}
         filled = evolve(
             self,
-            suite=self.suite if self._has_own_suite or not later._has_own_suite else later.suite,
-            time=self.time if dated else later.time,
+            suite=later.suite if "suite" in learnt else self.suite,
+            time=later.time if "time" in learnt else self.time,
+            assumed=tuple(fact for fact in self.assumed if fact not in learnt),
             producer_id=self.producer_id or later.producer_id,
             producer_version=self.producer_version or later.producer_version,
             systems=tuple(
@@ -76,10 +78,6 @@ class Run:
             sources=self.sources + later.sources,
             origins=self.origins + later.origins,
         )
-
-    @property
-    def _has_own_suite(self) -> bool:
-        return "suite" in self.options or not stem_of(self.sources[0].name).startswith(self.suite)
 
 
 def _facts_known(system: RunSystem) -> int:

@@ -38,7 +38,7 @@ COLUMNS: Mapping[Table, list[Field]] = {
         id=TEXT, suite=TEXT, format=TEXT, time=TIME, ingested_at=TIME,
         results=WHOLE, passed=WHOLE, failed=WHOLE, errors=WHOLE, unjudged=WHOLE, cases=WHOLE,
         partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT, warnings=TEXT,
-        lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, origins=TEXT,
+        lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, assumed=TEXT, origins=TEXT,
     ),
     "systems": _fields(
         run_id=TEXT, position=WHOLE, name=TEXT, fingerprint=TEXT, provider=TEXT, variant=TEXT,
@@ -57,7 +57,16 @@ COLUMNS: Mapping[Table, list[Field]] = {
     ),
 }  # fmt: skip
 SCHEMAS: Mapping[Table, Schema] = {table: Schema(fields) for table, fields in COLUMNS.items()}
-_JSON_OF_RUN = ("tags", "warnings", "lower_is_better", "fields", "sources", "options", "origins")
+_JSON_OF_RUN = (
+    "tags",
+    "warnings",
+    "lower_is_better",
+    "fields",
+    "sources",
+    "options",
+    "assumed",
+    "origins",
+)
 
 
 def column(values: Sequence[Any], kind: DataType) -> Array:

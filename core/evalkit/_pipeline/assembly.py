@@ -46,6 +46,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
 
     now = datetime.now(UTC)
     time = min(filter(None, (as_time(info.time) for info in infos)), default=None)
+    suite = options.suite or _least(info.suite for info in infos)
     producer_id = _least(info.producer_id for info in infos)
     evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in parts))]
     if sum(len(part.id_digests) for part in parts) < results:
@@ -54,7 +55,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
 
     run = Run(
         id=digest(evidence),
-        suite=options.suite or _least(info.suite for info in infos) or _common_stem(sources),
+        suite=suite or _common_stem(sources),
         format=draft.format,
         time=time or now,
         ingested_at=now,
@@ -73,6 +74,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
         fields=_joined(info.fields for info in infos),
         sources=tuple(SourceFile(source.name, source.hash) for source in sources),
         options=options.choices(),
+        assumed=tuple(fact for fact, given in (("suite", suite), ("time", time)) if not given),
         origins=(origin_of(sources, options, named_by_file=shards[0].named_by_file),)
         if is_known_by_bytes
         else (),

@@ -119,7 +119,10 @@ def _loading(
     plugins: Plugins,
     store: Store | None,
 ) -> Iterator[Iterator[Loaded]]:
-    with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch, Workers(jobs) as workers:
+    with (
+        tempfile.TemporaryDirectory(prefix="evalkit-") as scratch,
+        Workers(jobs, scratch) as workers,
+    ):
         loader = Loader.using(plugins, options or Options(), Path(scratch))
         inputs = list(find_inputs(paths, loader.scratch))
         yield load_all(loader, inputs, workers, progress or (lambda *_: None), store)

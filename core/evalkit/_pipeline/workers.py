@@ -3,6 +3,7 @@
 import gc
 import os
 import pickle
+import shutil
 import signal
 import threading
 from collections import deque
@@ -19,9 +20,13 @@ R = TypeVar("R")
 
 
 class Workers:
-    """Up to `jobs` processes, started when they are first needed."""
+    """Up to `jobs` processes, started when they are first needed.
 
-    def __init__(self, jobs: int) -> None:
+    If their parent is killed, they remove its `scratch` folder and exit.
+    """
+
+    def __init__(self, jobs: int, scratch: str | None = None) -> None:
+        self._scratch = scratch
         self._jobs = jobs
         self._pool: ProcessPoolExecutor | None = None
 
@@ -44,7 +49,9 @@ class Workers:
     def _map_in_pool(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-        pool = self._pool = self._pool or ProcessPoolExecutor(self._jobs, initializer=_start_worker)
+        pool = self._pool = self._pool or ProcessPoolExecutor(
+            self._jobs, initializer=_start_worker, initargs=(self._scratch,)
+        )
         running: deque[Future[R]] = deque()
         try:
             for item in items:
@@ -79,17 +86,19 @@ def tune_process() -> None:
     bytes(30 << 20)  # freeing a large block stops glibc from handing back memory after each span
 
 
-def _start_worker() -> None:
+def _start_worker(scratch: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()
     tune_process()
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
+def _exit_with_parent(scratch: str | None) -> None:
     from multiprocessing import parent_process
 
     if parent := parent_process():
         parent.join()
+        if scratch:
+            shutil.rmtree(scratch, ignore_errors=True)
         os._exit(1)

@@ -50,6 +50,17 @@ class Scanner:
         else:
             self.at = len(self.text)
 
+    def holds_one_container(self) -> bool:
+        """Whether the rest of the text is one object or array, going by its brackets."""
+        if self.peek() not in (b"{", b"["):
+            return False
+        try:
+            self.skip()
+        except RowError:
+            return False
+        self.skip_space()
+        return not self.peek()
+
     def _skip_brackets(self) -> None:
         """Pass a value that strict JSON forbids. Decoding it later says if it is at fault."""
         start, depth = self.at, 0

@@ -22,10 +22,6 @@ _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 20
 
 
-def stem_of(name: str) -> str:
-    return PurePath(name.removesuffix(".gz")).stem
-
-
 class Source:
     """A file or stream of results, already out of gzip and in UTF-8.
 
@@ -48,7 +44,7 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return stem_of(self.name)
+        return PurePath(self.name.removesuffix(".gz")).stem
 
     @cached_property
     def path(self) -> Path:
@@ -157,19 +153,18 @@ class Source:
     @cached_property
     def _lines(self) -> JsonLines | None:
         """The source as JSON Lines, if that is what it is, even with its first line damaged."""
-        text, end = self._text, self.start
-        if self.head.lstrip().startswith(b"["):
-            return None
+        text, end = memoryview(self._text), self.start
         for number in range(_SAMPLE_ROWS):
-            start = Scanner(memoryview(text), end).at
-            end = text.find(b"\n", start, start + 2 * limits.MAX_ROW_BYTES) + 1 or len(text)
-            ending = text[max(start, end - 64) : end].rstrip()[-1:]
-            if (text[start : start + 1], ending) == (b"{", b"}"):
-                # Within one document, a comma or a closing bracket would have to follow.
-                following = Scanner(memoryview(text), end).peek()
-                if following not in (b",", b"]", b"}") and (following or number == 1):
-                    return JsonLines(self.path, text, self.start)
-            elif end - start > 2 * limits.MAX_ROW_BYTES or end == len(text):
+            line = Scanner(text, end)
+            end = self._text.find(b"\n", line.at, line.at + 2 * limits.MAX_ROW_BYTES) + 1 or len(
+                text
+            )
+            following = Scanner(text, end).peek()
+            # Within one document, a comma or a closing bracket would have to follow a value.
+            may_be_row = following not in (b",", b"]", b"}") and (following or number == 1)
+            if may_be_row and Scanner(text[:end], line.at).holds_one_container():
+                return JsonLines(self.path, self._text, self.start)
+            if not following or (line.peek() == b"[" and not number):
                 return None
         return None
 

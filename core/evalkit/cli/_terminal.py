@@ -15,7 +15,7 @@ from evalkit._errors import EvalkitError
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NOT_ESCAPED_BY_JSON = re.compile("[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _GAP = "  "
-_NARROWEST = 12
+_NARROWEST = 16  # so that ids and times are never cut
 
 
 def safe(text: object) -> str:

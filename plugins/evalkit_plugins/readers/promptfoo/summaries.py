@@ -40,7 +40,7 @@ def table_results(
     ids = {}
     for row in rows:
         if isinstance(row, dict) and isinstance(provider := row.get("provider"), dict):
-            ids[provider.get("label") or provider.get("id")] = provider.get("id")
+            ids[str(provider.get("label") or provider.get("id"))] = provider.get("id")
     for test, (place, line) in enumerate(located_rows(body.spans())):
         if isinstance(line, RowError):
             yield line

@@ -23,7 +23,7 @@ MIGRATIONS = [
             results bigint, passed bigint, failed bigint, errors bigint, unjudged bigint,
             cases bigint, partial boolean, producer_id varchar, producer_version varchar,
             tags json, warnings json, lower_is_better json, fields json, sources json,
-            options json, origins json
+            options json, assumed json, origins json
         );
         create table systems (
             run_id varchar not null, position bigint, name varchar not null, fingerprint varchar,

@@ -1,0 +1,185 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+import evalkit
+from support import (
+    BASIC,
+    PROMPTFOO,
+    promptfoo_row,
+    read_lines,
+    run_of,
+    systems_of,
+    tables,
+    totals,
+    write_lines,
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("basic-0.126.0.json", (12, 6, 6, 0, 4, 3)),
+        ("basic-0.126.0.jsonl", (12, 6, 6, 0, 4, 3)),
+        ("basic-0.118.0.jsonl", (12, 6, 6, 0, 4, 3)),
+        ("basic-0.92.2.json", (12, 6, 6, 0, 4, 3)),
+        ("basic-0.81.5.json", (12, 6, 6, 0, 4, 3)),
+        ("errors-0.126.0.jsonl", (10, 4, 4, 2, 2, 5)),
+        ("errors-0.81.5.json", (10, 4, 4, 2, 2, 5)),
+        ("grader-failures-0.126.0.json", (8, 2, 0, 6, 2, 4)),
+        ("node-api-eval-object-0.126.0.json", (6, 3, 3, 0, 2, 3)),
+        ("unicode-0.126.0.jsonl", (14, 14, 0, 0, 2, 7)),
+    ],
+)
+def test_totals_of_real_exports(name, expected):
+    assert totals(run_of(PROMPTFOO / name)) == expected
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda r: r, lambda r: {"results": r}, lambda r: {"results": {"results": r}}],
+    ids=range(3),
+)
+@pytest.mark.parametrize("indent", [None, 2])
+def test_every_layout_is_the_same_run(tmp_path, wrap, indent):
+    path = tmp_path / "wrapped.json"
+    path.write_text(json.dumps(wrap(read_lines(BASIC)), indent=indent))
+    assert run_of(path).id == run_of(BASIC).id
+
+
+def test_every_version_names_cases_and_systems_alike():
+    seen = set()
+    for path in PROMPTFOO.glob("basic-*"):
+        run, cases, _ = tables(path)
+        systems = tuple((system.name, system.fingerprint) for system in run.systems)
+        seen.add((systems, frozenset((case["key"], case["variant"]) for case in cases)))
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("name", ["basic-0.126.0.json", "basic-0.81.5.json"])
+def test_a_result_keeps_the_whole_record(name):
+    _, cases, results = tables(PROMPTFOO / name)
+    [row] = [row for row in results if row["output"] == "SAY APPLE"]
+    [case] = [case for case in cases if case["id"] == row["case_id"]]
+    assert (row["system"], row["prompt"]) == ("local:beta / Say {{word}}", "Say apple")
+    assert (row["outcome"], row["score"], row["error"]) == ("failed", 0, None)
+    assert row["reason"] == 'Expected output to contain "apple"'
+    assert (row["cost"], row["input_tokens"], row["total_tokens"]) == (0.002, 6, 10)
+    assert [(c["name"], c["passed"], c["expected"]) for c in row["checks"]] == [
+        ("contains", False, "apple")
+    ]
+    assert (case["name"], json.loads(case["vars"])) == ("apple case", {"word": "apple"})
+
+
+def test_the_envelope_describes_the_run():
+    run = run_of(PROMPTFOO / "basic-0.126.0.json")
+    assert (run.suite, run.producer_version) == ("basic", "0.126.0")
+    assert run.time == datetime(2027, 1, 2, 5, 55, 43, 82000, UTC)
+
+
+def test_each_assertion_of_a_set_is_kept_once():
+    _, _, results = tables(PROMPTFOO / "metrics-0.126.0.jsonl")
+    row = next(r for r in results if any(m["name"] == "group" for m in r["metrics"]))
+    assert [check["name"] for check in row["checks"]] == ["assert-set", "contains", "icontains"]
+
+
+def test_a_broken_grader_is_an_error_and_the_warning_says_so():
+    [warning] = run_of(PROMPTFOO / "grader-failures-0.126.0.json").warnings
+    assert warning.code == "totals-differ"
+    assert "counts 4 ungraded results as failed" in warning.message
+
+
+def test_a_metric_keeps_what_was_graded_beside_a_broken_grader():
+    parts = [
+        {"pass": True, "score": 0.8, "assertion": {"type": "similar", "metric": "close"}},
+        {"pass": False, "score": 0, "assertion": {"type": "llm-rubric", "metric": "polite"}}
+        | {"metadata": {"graderError": True}},
+    ]
+    grading = {
+        "gradingResult": {"componentResults": parts},
+        "namedScores": {"close": 0.8, "polite": 0},
+    }
+    [system] = systems_of(
+        write_lines("r.jsonl", [promptfoo_row(0, passed=False, **grading)])
+    ).values()
+    assert (system.errors, system.score, system.metrics) == (1, None, {"close": 0.8})
+
+
+def test_unreported_cost_is_unknown_rather_than_free():
+    rows = [promptfoo_row(0, cost=0), promptfoo_row(1, cost=0, response={"output": "", "cost": 0})]
+    assert [result.cost for result in evalkit.read(write_lines("r.jsonl", rows))] == [None, 0]
+
+
+def test_the_cached_flag():
+    results = evalkit.read(PROMPTFOO / "cached-0.126.0.jsonl")
+    assert sorted(result.cached for result in results) == [False, False, True, True]
+
+
+def test_red_team_facts_are_kept_and_response_metadata_is_not():
+    facts = {"pluginId": "pii", "strategyId": "rot13", "severity": "high"}
+    row = promptfoo_row(0, metadata=facts | {"http": {"status": 200}})
+    _, [case], _ = tables(write_lines("r.jsonl", [row]))
+    assert json.loads(case["metadata"]) == facts
+
+
+def test_the_verdict_is_never_recomputed_and_scores_are_not_clamped():
+    scores = [0, 5, None, float("nan")]
+    rows = [promptfoo_row(test, score=score) for test, score in enumerate(scores)]
+    _, _, results = tables(write_lines("r.jsonl", rows))
+    assert [(r["passed"], r["score"]) for r in results] == [
+        (True, 0),
+        (True, 5),
+        (True, 1),
+        (True, 1),
+    ]
+
+
+def test_a_lone_surrogate_is_replaced():
+    _, _, results = tables(PROMPTFOO / "lone-surrogate-0.126.0.jsonl")
+    assert any(row["output"].endswith("\ufffd") for row in results)
+
+
+def test_the_earliest_summaries(tmp_path):
+    rows = [
+        {
+            "prompt": {"raw": f"{style} {word}", "display": style + " {{word}}"},
+            "success": word == "a",
+        }
+        | {"vars": {"word": word, "__expected": "a"}, "response": {"output": word}}
+        for word in "ab"
+        for style in ("Say", "Shout")
+    ]
+    (tmp_path / "old.json").write_text(json.dumps({"version": 1, "results": rows}))
+    assert totals(run_of("old.json")) == (4, 2, 2, 0, 2, 2)
+
+
+def configs(path):
+    return [system.config for system in run_of(path).systems]
+
+
+def test_columns_find_their_provider_config():
+    first, second = configs(PROMPTFOO / "same-id-no-labels-0.126.0.json")
+    assert first != second
+    assert configs(PROMPTFOO / "same-id-swapped-0.126.0.json") == [second, first]
+
+
+@pytest.mark.parametrize(
+    ("providers", "columns", "expected"),
+    [
+        ([("a", 1, ["p"]), ("a", 2, None)], "aaa", [1, 2, 2]),
+        ([("a", 1, None), ("b", 2, None), ("a", 3, None)], "aba", [1, 2, 3]),
+        ([("a", 1, None), ("b", 2, None)], "bb", [2, 2]),
+        ([("file://x.js", 1, None), ("file://y.js", 2, None)], "xxyy", [1, 1, 2, 2]),
+        ([("file://x.js", 1, None), ("file://y.js", 2, None)], "yy", [None, None]),
+    ],
+)
+def test_config_is_never_taken_from_the_wrong_provider(tmp_path, providers, columns, expected):
+    rows = [promptfoo_row(0, n, provider={"id": name}) for n, name in enumerate(columns)]
+    entries = [
+        {"id": id_, "config": {"seed": seed}, "prompts": only} for id_, seed, only in providers
+    ]
+    heads = [{"provider": name} for name in columns]
+    envelope = {"results": {"prompts": heads, "results": rows}, "config": {"providers": entries}}
+    (tmp_path / "r.json").write_text(json.dumps(envelope))
+    assert [config and config["seed"] for config in configs("r.json")] == expected
