@@ -134,6 +134,11 @@ class Benchmark:
             rounds=self.rounds,
             store=self.store_of("one-run", large),
         )
+        store = self.store_of("two-runs", large, self.promptfoo(self.sized(100_000), seed=1))
+        table(f"On two runs of {self.sized(100_000):,} results", "Time")
+        for arguments in (["compare", "latest~1", "latest"], ["baseline", "latest"]):
+            [taken] = seconds([[EVALKIT, *arguments]], self.rounds, store)
+            row(f"`{arguments[0]}`", f"{taken:.2f} s")
         count = self.sized(500)
         store = self.store_of("history", self.runs(count, 2000))
         table(f"On {count * 2000:,} results in {count} runs", "Time")

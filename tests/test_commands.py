@@ -82,7 +82,7 @@ def test_delete_removes_one_run_from_every_table(cli, runs):
 
 
 def test_sql_in_each_shape(cli, runs):
-    sql = "select suite, count(*) as n, 'nan'::double as x, max(time) t from runs group by 1 order by 1"
+    sql = "select suite, count(*) n, 'nan'::double x, max(time) t from runs group by 1 order by 1"
     assert cli("sql", sql).stdout.splitlines()[1].split()[:2] == ["main", "2"]
     assert cli("sql", sql, "--csv").stdout.splitlines()[2].startswith("other,1,")
     assert cli.json("sql", sql)[0].items() >= {"suite": "main", "n": 2, "x": None}.items()

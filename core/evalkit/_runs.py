@@ -49,13 +49,13 @@ class Run:
     sources: tuple[SourceFile, ...]
     options: dict[str, Any]
     assumed: tuple[str, ...]
-    """Which of `suite` and `time` nobody gave: they are the file's name and the ingest's time."""
+    """What nobody gave: `suite` or `system` (the file's name), `time` or `verdict` (the score)."""
     origins: tuple[str, ...]
     systems: tuple[RunSystem, ...]
 
     def filled_from(self, later: "Run") -> "Run":
         """This run with the facts that another source of it has and its own lacked."""
-        learnt = set(self.assumed) - set(later.assumed)
+        learnt = {"suite", "time"}.intersection(self.assumed).difference(later.assumed)
         described = {system.name: system for system in later.systems}
         filled = evolve(
             self,

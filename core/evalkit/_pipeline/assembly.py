@@ -50,8 +50,16 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
     producer_id = _least(info.producer_id for info in infos)
     evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in parts))]
     if sum(len(part.id_digests) for part in parts) < results:
-        evidence += [sorted(s.name for s in systems), dict(options.tags), time, producer_id]
+        evidence += [sorted((s.name, s.fingerprint) for s in systems), dict(options.tags)]
+        evidence += [time, producer_id]
     is_known_by_bytes = alone and not any(source.companions for source in sources)
+
+    assumed = {
+        "suite": not suite,
+        "time": not time,
+        "system": shards[0].named_by_file,
+        "verdict": passing_score is not None and tally["graded"] > 0,
+    }
 
     run = Run(
         id=digest(evidence),
@@ -74,7 +82,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
         fields=_joined(info.fields for info in infos),
         sources=tuple(SourceFile(source.name, source.hash) for source in sources),
         options=options.choices(),
-        assumed=tuple(fact for fact, given in (("suite", suite), ("time", time)) if not given),
+        assumed=tuple(fact for fact, is_assumed in assumed.items() if is_assumed),
         origins=(origin_of(sources, options, named_by_file=shards[0].named_by_file),)
         if is_known_by_bytes
         else (),

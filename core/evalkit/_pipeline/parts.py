@@ -76,7 +76,7 @@ class Part:
     def drop_repeats(self, repeated: set[int], seen: set[int]) -> None:
         """Keep a row whose digest is in `repeated` only the first time that it is `seen`."""
         batch = self.results()
-        ids, outcomes, scores = (batch[name].to_pylist() for name in ("row_id", "outcome", "score"))
+        ids, outcomes, scores = (list(batch[n].to_pylist()) for n in ("row_id", "outcome", "score"))
         keep = []
         for digest in digests(ids, outcomes, scores):
             keep.append(digest not in seen)

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from itertools import chain, compress
 from math import isfinite
-from operator import not_
+from operator import attrgetter, not_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,9 +24,10 @@ from evalkit._source.rows import Span
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
 _CONTENT = (
-    "outcome", "score", "error", "reason", "output", "latency_ms", "cost", "total_tokens",
-    "metrics", "trial", "metadata",
+    "outcome", "score", "error", "reason", "prompt", "output", "latency_ms", "cost",
+    "total_tokens", "cached", "metrics", "checks", "trial", "metadata",
 )  # fmt: skip
+_case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
 _STAGED = Schema(tables.COLUMNS["results"][4:])  # the references come later
 
 
@@ -64,7 +65,7 @@ class Stager(NamedTuple):
 
         content_digest = 0
         if not all(ids):
-            of_case = digests([(c.id, c.task, c.input, c.vars) for c in cases])
+            of_case = digests(list(map(_case_content, cases)))
             of_system = digests([(s.name, s.provider, s.variant, s.column) for s in systems])
             rows = digests(
                 [of_case[ref] for ref in case_refs],

@@ -1,10 +1,11 @@
 """The `evalkit` program, and what its commands share."""
 
 from evalkit.cli._main import main
-from evalkit.cli._options import json_option, pairs, reading_options, store_option
+from evalkit.cli._options import Decorator, json_option, pairs, reading_options, store_option
 from evalkit.cli._terminal import fail, note, print_json, print_table, safe, say, warn
 
 __all__ = [
+    "Decorator",
     "fail",
     "json_option",
     "main",

@@ -52,12 +52,14 @@ def _spelt_alike(table: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _options_of(command: click.Command) -> dict[str, click.Option]:
+    """Each option by its flag, and one that may be repeated by its plural too."""
     return {
-        flag[2:].replace("-", "_"): option
+        flag[2:].replace("-", "_") + ending: option
         for option in command.params
         if isinstance(option, click.Option)
         for flag in option.opts
         if flag.startswith("--")
+        for ending in (("", "s") if option.multiple else ("",))
     }
 
 

@@ -1,6 +1,7 @@
 """Questions about runs, answered by SQL over the documented tables.
 
 Open a `Workspace` on a store, on plain files or on both, and hand it to the functions here.
+Baselines, comparisons and the gate are in `evalkit_plugins.analysis.comparison`.
 """
 
 from evalkit_plugins.analysis.exporting import export

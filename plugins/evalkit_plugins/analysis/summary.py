@@ -1,17 +1,15 @@
 """How each system of a run did."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from attrs import asdict, frozen
 
 from evalkit import Run
-from evalkit_plugins.analysis.intervals import wilson
+from evalkit_plugins.analysis.statistics import steady, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.stores.duckdb.engine import of_runs
-
-_DIGITS = 12
 
 # Every mean averages the trials of a case first, so that repeats do not weigh more.
 _MEANS = """
@@ -72,10 +70,33 @@ class Summary:
     run: Run
     systems: list[SystemSummary]
 
+    @property
+    def pass_rate(self) -> float | None:
+        """The mean over the systems, as is `score`."""
+        return self._over_systems("pass_rate", _mean)
+
+    @property
+    def score(self) -> float | None:
+        return self._over_systems("score", _mean)
+
+    @property
+    def cost(self) -> float | None:
+        return self._over_systems("cost", sum)
+
+    @property
+    def latency_p95_ms(self) -> float | None:
+        """Of the slowest system."""
+        return self._over_systems("latency_p95_ms", max)
+
+    def _over_systems(self, figure: str, combine: Callable[[list[float]], float]) -> float | None:
+        known = [value for s in self.systems if (value := getattr(s, figure)) is not None]
+        return steady(combine(known)) if known else None
+
     def as_json(self) -> dict[str, Any]:
         run = asdict(self.run, filter=lambda field, _: field.name != "origins")
         systems = zip(run["systems"], self.systems, strict=True)
-        return run | {"systems": [asdict(figures) | facts for facts, figures in systems]}
+        overall = {n: getattr(self, n) for n in ("pass_rate", "score", "cost", "latency_p95_ms")}
+        return run | overall | {"systems": [asdict(figures) | facts for facts, figures in systems]}
 
 
 @frozen
@@ -112,9 +133,9 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             unjudged=results - passed - failed - errors,
             cached=cached,
             pass_rate=_steady(pass_rate),
-            interval=wilson(round(pass_rate, _DIGITS), judged_cases) if judged_cases else None,
+            interval=wilson(steady(pass_rate), judged_cases) if judged_cases else None,
             score=_steady(score),
-            metrics={n: _steady(mean) or 0.0 for n, mean in metrics[run_id, name].items()},
+            metrics={n: steady(mean) for n, mean in metrics[run_id, name].items()},
             cost=_steady(cost),
             tokens=tokens,
             latency_p50_ms=p50,
@@ -124,9 +145,12 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
     return [Summary(run, [of_system(run.id, s.name) for s in run.systems]) for run in runs]
 
 
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
+
+
 def _steady(value: float | None) -> float | None:
-    """Without the last digits, which depend on the order in which the rows were summed."""
-    return None if value is None else float(f"{value:.{_DIGITS}g}")
+    return None if value is None else steady(value)
 
 
 def failures(workspace: Workspace, run: Run, limit: int | None = None) -> list[Failure]:

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -43,8 +43,21 @@ class Workspace:
             )
         return first
 
-    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    def rows(
+        self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()
+    ) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
+
+    def put(self, table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]]) -> None:
+        """Make a temporary table. `columns` gives each name's SQL type."""
+        values = ", ".join(
+            f"row[{n}]::{kind} as {name}" for n, (name, kind) in enumerate(columns.items(), 1)
+        )
+        self.connection.execute(
+            f"create or replace temp table {table} as select {values} "
+            """from (select unnest(from_json(?, '[["varchar"]]')) as row)""",
+            [evalkit.as_text(list(rows))],
+        )
 
 
 @frozen

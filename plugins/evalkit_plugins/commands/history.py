@@ -1,9 +1,20 @@
+from collections.abc import Callable, Sequence
+
 import click
 
-from evalkit import Store, cli
+from evalkit import Store, brief, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
-from evalkit_plugins.commands import figures
+from evalkit_plugins.analysis.history import CaseHistory, Flaky, case_history, flaky_cases
 from evalkit_plugins.commands.shared import store_option
+from evalkit_plugins.rendering import figures
+
+_TREND_RUNS = 30
+_TRENDS: dict[str, tuple[Callable[[Summary], float | None], Callable[[float | None], str]]] = {
+    "pass rate": (lambda summary: summary.pass_rate, figures.percent),
+    "score": (lambda summary: summary.score, figures.number),
+    "cost": (lambda summary: summary.cost, figures.dollars),
+    "p95": (lambda summary: summary.latency_p95_ms, figures.duration),
+}
 
 
 @click.command()
@@ -17,36 +28,109 @@ from evalkit_plugins.commands.shared import store_option
     help="Only runs with this tag.",
 )
 @click.option("--limit", metavar="N", type=click.IntRange(min=1), help="Only the newest N runs.")
+@click.option(
+    "--case", metavar="CASE", help="Follow one case, by its name, a part of it, or its id."
+)
+@click.option("--flaky", is_flag=True, help="Rank the cases that are unstable.")
 @store_option
 @cli.json_option
 def history(
-    suite: str | None, tags: dict[str, str], limit: int | None, store: Store, as_json: bool
+    suite: str | None,
+    tags: dict[str, str],
+    limit: int | None,
+    case: str | None,
+    flaky: bool,
+    store: Store,
+    as_json: bool,
 ) -> None:
-    """List the stored runs, newest first."""
+    """List the stored runs, newest first, with each suite's trend."""
+    if case and flaky:
+        raise click.UsageError("choose --case or --flaky, not both")
     with open_workspace(store=store) as workspace:
         runs = [
             r for r in workspace.runs if suite in (None, r.suite) and tags.items() <= r.tags.items()
-        ]
-        summaries = summarize(workspace, runs[:limit])
+        ][:limit]
+        if case:
+            followed = case_history(workspace, runs, case)
+            return cli.print_json(followed) if as_json else _print_case(followed)
+        if flaky:
+            unstable = flaky_cases(workspace, runs)
+            return cli.print_json({"flaky": unstable}) if as_json else _print_flaky(unstable)
+        summaries = summarize(workspace, runs)
     if as_json:
-        cli.print_json({"runs": [summary.as_json() for summary in summaries]})
-    elif summaries:
-        header = ["run", "time (UTC)", "suite", "systems", "cases", "pass rate", "errors", "tags"]
-        cli.print_table(header, map(_row, summaries), right=range(3, 7))
-    else:
-        cli.note("No runs match." if suite or tags else "No runs yet: try `evalkit ingest FILE`.")
+        return cli.print_json({"runs": [summary.as_json() for summary in summaries]})
+    if not summaries:
+        return cli.note("No runs match." if suite or tags else "No runs yet: try `evalkit ingest`.")
+    _print_runs(summaries)
+    return _print_trends(summaries)
 
 
-def _row(summary: Summary) -> list[str]:
-    run = summary.run
-    rates = [system.pass_rate for system in summary.systems if system.pass_rate is not None]
-    return [
-        run.id,
-        figures.moment(run.time),
-        run.suite,
-        figures.count(len(run.systems)),
-        figures.count(run.cases),
-        figures.percent(sum(rates) / len(rates) if rates else None),
-        figures.count(run.errors),
-        " ".join(f"{name}={value}" for name, value in run.tags.items()),
+def _tags(tags: dict[str, str]) -> str:
+    return " ".join(f"{n}={value[:7] if n == 'commit' else value}" for n, value in tags.items())
+
+
+def _print_runs(summaries: Sequence[Summary]) -> None:
+    known = {n: t for n, t in _TRENDS.items() if any(t[0](s) is not None for s in summaries)}
+    rows = [
+        [
+            s.run.id,
+            figures.moment(s.run.time),
+            s.run.suite + " (partial)" * s.run.partial,
+            *map(figures.count, (len(s.run.systems), s.run.cases, s.run.errors)),
+            *(shown(figure(s)) for figure, shown in known.values()),
+            _tags(s.run.tags),
+        ]
+        for s in summaries
     ]
+    header = ["run", "time (UTC)", "suite", "systems", "cases", "errors", *known, "tags"]
+    cli.print_table(header, rows, right=range(3, len(header) - 1))
+
+
+def _print_trends(summaries: Sequence[Summary]) -> None:
+    rows = []
+    for suite in dict.fromkeys(summary.run.suite for summary in summaries):
+        series = [summary for summary in summaries if summary.run.suite == suite][:_TREND_RUNS]
+        for name, (figure, shown) in _TRENDS.items():
+            values = [figure(summary) for summary in reversed(series)]
+            if len(known := [value for value in values if value is not None]) > 1:
+                rows.append(
+                    [suite, name, shown(known[0]), figures.sparkline(values), shown(known[-1])]
+                )
+    if rows:
+        cli.say()
+        cli.print_table(["suite", "trend", "oldest", "", "newest"], rows, right=(2, 4))
+
+
+def _print_case(followed: CaseHistory) -> None:
+    cli.say(f"{followed.case} ({followed.key})", bold=True)
+    for system in followed.systems:
+        broke = f"first broke in run {system.first_broke}" if system.first_broke else "never broke"
+        since = f", and has failed since run {system.broken_since}" if system.broken_since else ""
+        cli.say()
+        cli.say(f"{system.system}: {broke}{since}", bold=True)
+        rows = [
+            [
+                seen.run,
+                figures.moment(seen.time),
+                f"{seen.passes}/{seen.trials}" if seen.trials else figures.UNKNOWN,
+                seen.errors,
+                figures.number(seen.score),
+                _tags(seen.tags),
+                brief(seen.reason or "", 200),
+            ]
+            for seen in reversed(system.runs)
+        ]
+        header = ["run", "time (UTC)", "passed", "errors", "score", "tags", "reason"]
+        cli.print_table(header, rows, right=(2, 3, 4))
+
+
+def _print_flaky(unstable: Sequence[Flaky]) -> None:
+    if not unstable:
+        cli.say("No case is unstable in these runs.")
+        return
+    rows = [
+        [f.case, f.suite, f.system, f"{f.passes}/{f.trials}", f.runs, f.flips, f.mixed_runs]
+        for f in unstable
+    ]
+    header = ["case", "suite", "system", "passed", "runs", "flips", "mixed runs"]
+    cli.print_table(header, rows, right=range(3, 7))

@@ -4,12 +4,15 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
+from attrs import evolve
 
 import evalkit
 from evalkit import EvalkitError, Ingested, IngestReport, Options, Store, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
-from evalkit_plugins.commands import figures, run_view
+from evalkit_plugins.commands import run_view
+from evalkit_plugins.commands.ci_tags import ci_tags
 from evalkit_plugins.commands.shared import plugins, print_warnings, store_option, with_stdin
+from evalkit_plugins.rendering import figures
 
 _BYTES_WORTH_A_BAR = 8 << 20
 
@@ -30,6 +33,7 @@ def ingest(
     """Store the runs in files, folders or standard input (`-`). Gzip is unpacked.
 
     A run is stored whole or not at all, and storing it again changes nothing.
+    In CI it is tagged with the commit and the branch.
     """
     summaries: dict[str, Summary] = {}
 
@@ -42,7 +46,7 @@ def ingest(
         report = evalkit.ingest(
             with_stdin(paths),
             store,
-            options,
+            evolve(options, auto_tags=ci_tags()),
             replace=replace,
             keep_going=True,
             jobs=jobs,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evalkit import Run, cli, counted
 from evalkit_plugins.analysis import Summary, SystemSummary
-from evalkit_plugins.commands import figures
+from evalkit_plugins.rendering import figures
 
 _Figure = tuple[str, Callable[[SystemSummary], str]]
 

@@ -1,12 +1,13 @@
 """Systems: kept apart within a source, joined across shards, and named for people."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from attrs import define
 
-from evalkit import System, SystemId, brief, digest, mask_urls, safe_config
+from evalkit import RunSystem, System, SystemId, brief, digest, mask_urls, safe_config
 
 _VARIANT_WIDTH = 48
 
@@ -71,6 +72,12 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
         )
         for c in candidates
     ]
+
+
+def label_of(system: RunSystem) -> str:
+    """A stored system's name without its prompt's label and its number."""
+    name = re.sub(r" #\d+$", "", system.name)
+    return name.removesuffix(f" / {brief(system.variant or '', _VARIANT_WIDTH)}")
 
 
 def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:

@@ -1,8 +1,10 @@
 """Numbers as people read them. An unknown one is a dash, never a zero."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 UNKNOWN = "-"
+_BARS = "▁▂▃▄▅▆▇█"
 
 
 def percent(share: float | None) -> str:
@@ -46,3 +48,13 @@ def duration(milliseconds: float | None) -> str:
 
 def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """A bar for each value, between the least and the greatest."""
+    known = [value for value in values if value is not None]
+    low, spread = min(known, default=0), max(known, default=0) - min(known, default=0)
+    return "".join(
+        " " if value is None else _BARS[round((value - low) / spread * 7) if spread else 3]
+        for value in values
+    )

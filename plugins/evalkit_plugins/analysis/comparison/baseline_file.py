@@ -1,0 +1,179 @@
+"""`baseline.json`: supereval's format, with fields added for each system's trials."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import Factory, frozen
+
+from evalkit import InputError, Location
+from evalkit_plugins.analysis.files import replacing
+
+if TYPE_CHECKING:
+    from cattrs import Converter
+
+FORMAT = 1
+_SNIFFED_BYTES = 1 << 16
+
+
+@frozen
+class Values:
+    """Some trials' values. `min` and `max` are left out where they are the mean."""
+
+    mean: float
+    n: int = 1
+    min: float | None = None
+    max: float | None = None
+
+
+@frozen
+class BaselineCell:
+    passes: int = 0
+    trials: int = 0
+    errors: int = 0
+    scores: Values | None = None
+    metrics: dict[str, Values] = Factory(dict)
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+
+
+@frozen
+class BaselineTest:
+    """One of the cases that share a key."""
+
+    basis: str
+    systems: dict[str, BaselineCell]
+    name: str | None = None
+    variant: str = ""
+    expected: str | None = None
+    """A digest of its assertions."""
+
+
+@frozen
+class BaselineCase:
+    key: str
+    vars: dict[str, Any]
+    passed: bool
+    score: float | None
+    latency_ms: float | None
+    cost_usd: float | None
+    tests: list[BaselineTest] = Factory(list)
+
+
+@frozen
+class SystemFacts:
+    """What pairs a system, and what tells how it changed. Prompts are digests."""
+
+    name: str
+    label: str
+    fingerprint: str
+    provider: str | None = None
+    variant: str | None = None
+    template: str | None = None
+    config: dict[str, Any] | None = None
+
+
+@frozen(kw_only=True)
+class Baseline:
+    evalkit_format: int | None = None
+    """None in supereval's own files."""
+    run_id: str
+    dataset: str
+    ran_at: str
+    providers: list[str]
+    summary: dict[str, Any]
+    runs: list[str] = Factory(list)
+    systems: list[SystemFacts] = Factory(list)
+    lower_is_better: list[str] = Factory(list)
+    binary: list[str] = Factory(list)
+    """The measures that were only ever 0 or 1."""
+    verdicts_are_scores: bool = False
+    cases: list[BaselineCase]
+
+    def ungraded_cells(self) -> int:
+        cells = (c for case in self.cases for test in case.tests for c in test.systems.values())
+        return sum(cell.errors > 0 and not (cell.trials or cell.scores) for cell in cells)
+
+
+def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
+    """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
+    header = _converter().unstructure(baseline)
+    cases = ",\n".join(f"    {_dumps(case)}" for case in header.pop("cases"))
+    fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(f'{{\n{fields}  "cases": [\n{cases}\n  ]\n}}\n'.encode())
+
+
+def _dumps(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def is_baseline(path: str | os.PathLike[str]) -> bool:
+    """Whether a file has a baseline's own fields near either end."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        head = file.read(_SNIFFED_BYTES)
+        file.seek(max(0, os.path.getsize(path) - _SNIFFED_BYTES))
+        text = (head + file.read()).decode(json.detect_encoding(head), "replace")
+    own = ("ran_at", "dataset", "providers")
+    return '"evalkit_format"' in text or all(re.search(rf'"{name}"\s*:', text) for name in own)
+
+
+def read_baseline(path: str | os.PathLike[str]) -> Baseline:
+    from cattrs import BaseValidationError, transform_error
+
+    where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
+    try:
+        data = json.loads(Path(path).read_bytes(), parse_constant=lambda _: None)
+        version = data.get("evalkit_format") if isinstance(data, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            message = f"the baseline has format {version}, from a newer evalkit"
+            raise InputError(message, location=where, hint="Upgrade evalkit.")
+        baseline = _converter().structure(data, Baseline)
+    except json.JSONDecodeError as error:
+        where = Location(where.file, error.lineno, error.colno)
+        raise InputError(f"malformed baseline: {error.msg}", location=where, hint=hint) from None
+    except BaseValidationError as error:
+        cause = transform_error(error)[0].replace("@ $.", "at ")
+        raise InputError(f"malformed baseline: {cause}", location=where, hint=hint) from None
+    except (UnicodeError, RecursionError) as error:
+        raise InputError(f"malformed baseline: {error}", location=where, hint=hint) from None
+    if fault := _contradiction(baseline):
+        raise InputError(f"malformed baseline: {fault}", location=where, hint=hint)
+    return baseline
+
+
+def _contradiction(baseline: Baseline) -> str | None:
+    names, keys = {system.name for system in baseline.systems}, set()
+    for index, case in enumerate(baseline.cases):
+        if baseline.evalkit_format and (case.key in keys or not case.tests):
+            return f"cases[{index}] repeats a key, or has no tests"
+        keys.add(case.key)
+        for name, cell in (item for test in case.tests for item in test.systems.items()):
+            if name not in names or not 0 <= cell.passes <= cell.trials:
+                return f"cases[{index}] has an unknown system, or more passes than trials"
+    return None
+
+
+@cache
+def _converter() -> "Converter":
+    from cattrs import Converter
+
+    converter = Converter(omit_if_default=True)
+    for kind, accepted in {bool: (bool,), int: (int,), float: (int, float), str: (str,)}.items():
+        converter.register_structure_hook(kind, _without_coercion(accepted))
+    return converter
+
+
+def _without_coercion(accepted: tuple[type, ...]) -> Callable[[Any, Any], Any]:
+    def structure(value: Any, kind: Any) -> Any:
+        if type(value) not in accepted:
+            raise TypeError(f"expected {kind.__name__}")
+        return value
+
+    return structure

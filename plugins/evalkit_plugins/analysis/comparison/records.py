@@ -1,0 +1,119 @@
+"""What a comparison finds."""
+
+from typing import Any, Literal
+
+from attrs import Factory, asdict, define, frozen
+
+Verdict = Literal["pass", "fail", "cannot-judge"]
+Status = Literal["broke", "fixed", "noisy", "errored", "missing", "known", "same"]
+
+LISTED: tuple[Status, ...] = ("broke", "fixed", "noisy", "errored", "missing", "known")
+
+
+@frozen
+class Reason:
+    code: str
+    verdict: Verdict
+    """What it makes of the gate. `pass` is for a remark, or for something tolerated."""
+    message: str
+
+
+@define
+class Cell:
+    """One case on one system. A side has passes and trials, a score, or both."""
+
+    status: Status
+    case: str
+    key: str
+    case_id: str
+    system: str
+    base_passes: int | None
+    base_trials: int | None
+    passes: int | None
+    trials: int | None
+    base_score: float | None
+    score: float | None
+    reason: str | None = None
+    base_output: str | None = None
+    output: str | None = None
+
+
+@frozen
+class CaseName:
+    case: str
+    key: str
+
+
+@frozen
+class Delta:
+    """The change in one measure, over the cases that have it on both sides."""
+
+    measure: str
+    kind: Literal["passed", "score", "metric", "cost", "latency"]
+    cases: int
+    before: float
+    after: float
+    change: float
+    interval: tuple[float, float] | None
+
+
+@define
+class SystemPair:
+    name: str
+    base_name: str
+    changes: list[str]
+    """What differs in its provider, prompt or config."""
+    templates: tuple[str, str] | None = None
+    """The prompt before and after, if it changed and both are known."""
+    deltas: list[Delta] = Factory(list)
+    slices: dict[str, Delta] = Factory(dict)
+    p: float | None = None
+    """That it dropped as a whole, corrected for the number of systems."""
+
+
+@define(kw_only=True)
+class Comparison:
+    base: str | None
+    candidate: str
+    findings: list[Reason] = Factory(list)
+    paired: int = 0
+    cells: list[Cell] = Factory(list)
+    added: list[CaseName] = Factory(list)
+    removed: list[CaseName] = Factory(list)
+    edited: list[CaseName] = Factory(list)
+    """Paired cases whose assertions, or whose input under one id, changed."""
+    systems: list[SystemPair] = Factory(list)
+    added_systems: list[str] = Factory(list)
+    missing_systems: list[str] = Factory(list)
+    sliced_by: str | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        found = {reason.verdict for reason in self.findings}
+        return "fail" if "fail" in found else "cannot-judge" if "cannot-judge" in found else "pass"
+
+    @property
+    def reasons(self) -> list[Reason]:
+        """Why it did not pass, failures first."""
+        return [r for v in ("fail", "cannot-judge") for r in self.findings if r.verdict == v]
+
+    @property
+    def notes(self) -> list[Reason]:
+        return [reason for reason in self.findings if reason.verdict == "pass"]
+
+    def having(self, status: Status) -> list[Cell]:
+        return [cell for cell in self.cells if cell.status == status]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        cases = {"paired": self.paired, "added": len(self.added), "removed": len(self.removed)}
+        return cases | {status: len(self.having(status)) for status in LISTED}
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "reasons": [reason.message for reason in self.reasons],
+            "counts": self.counts,
+            **{status: self.having(status) for status in LISTED},
+            **asdict(self, recurse=False, filter=lambda f, _: f.name not in ("cells", "paired")),
+        }

@@ -1,0 +1,60 @@
+"""A comparison as a pull-request comment."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+
+from evalkit import brief
+from evalkit_plugins.analysis.comparison import Comparison
+from evalkit_plugins.rendering import outline
+from evalkit_plugins.rendering.outline import Section
+
+LIMIT = 60_000
+"""In bytes, and so under GitHub's 65,536 characters however they are counted."""
+
+_ICONS = {"pass": "✅", "fail": "❌", "cannot-judge": "⚠️"}
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-](?![\d$])|(?<=^\d)[.)](?= )")
+_LINKING = re.compile(r"@|#(?=\w)|:(?=//)|www(?=\.)")
+_CELL_WIDTH = 200
+
+
+def to_markdown(found: Comparison) -> str:
+    sections = list(outline.sections(found))
+    for rows in (25, 10, 3):
+        text = "\n".join(_lines(found, sections, rows)) + "\n"
+        if len(text.encode()) <= LIMIT:
+            return text
+    return "\n".join(_lines(found, [], 3)) + "\n"
+
+
+def _lines(found: Comparison, sections: Sequence[Section], most: int) -> Iterator[str]:
+    yield f"## {_ICONS[found.verdict]} {outline.headline(found)}"
+    yield ""
+    reasons = found.reasons + found.notes
+    yield from (f"- {_literal(reason.message, 600)}" for reason in reasons[:most])
+    if len(reasons) > most:
+        yield f"- and {len(reasons) - most:,} more"
+    for section in sections:
+        is_open = section.title.startswith(("Broke", "Errored", "Paired"))
+        shown = section.rows[: most if section.is_list else 2 * most]
+        title = re.sub(r"[^\w ,:()-]", "", section.title)
+        yield from ("", f"<details{' open' * is_open}><summary>{title}</summary>", "")
+        yield _row(section.header)
+        yield "|" + "".join(
+            "--:|" if n in section.right else "---|" for n in range(len(section.header))
+        )
+        yield from map(_row, shown)
+        if len(shown) < len(section.rows):
+            yield from ("", f"And {len(section.rows) - len(shown):,} more.")
+        yield from ("", "</details>")
+
+
+def _row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(_literal(cell, _CELL_WIDTH) for cell in cells)} |"
+
+
+def _literal(text: str, width: int) -> str:
+    """Text in which nothing is markup, a mention or a link."""
+    text = _MARKUP.sub(r"\\\g<0>", _CONTROLS.sub("\ufffd", brief(text, width)))
+    return _LINKING.sub("\\g<0>\u200b", html.escape(text, quote=False))

@@ -1,0 +1,93 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import evalkit
+from evalkit import Options
+from evalkit_plugins.analysis import open_workspace
+from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
+from support import BASIC, FIXTURES, PROMPTFOO, promptfoo_row, write_lines
+
+
+def written(*paths, **options):
+    with open_workspace(paths, options=Options(**options)) as workspace:
+        write_baseline(make_baseline(workspace), "baseline.json")
+    return Path("baseline.json").read_text()
+
+
+def night(number, **fields):
+    return write_lines(
+        f"night-{number}.jsonl", [{"id": "a", "passed": True, "output": number} | fields]
+    )
+
+
+def trials(baseline):
+    return [cell.trials for case in baseline.cases for cell in case.tests[0].systems.values()]
+
+
+def test_it_keeps_superevals_fields_and_keys():
+    ours = json.loads(written(PROMPTFOO / "regression-a-0.126.0.json"))
+    theirs = json.loads((FIXTURES / "supereval" / "baseline-regression-a.json").read_text())
+    assert ours.keys() >= theirs.keys()
+    assert ours["summary"].keys() == theirs["summary"].keys()
+    assert ours["cases"][0].keys() >= theirs["cases"][0].keys()
+    same = ("key", "vars", "passed", "score", "cost_usd")
+    one, other = ({str([case[n] for n in same]) for case in b["cases"]} for b in (ours, theirs))
+    assert one == other
+
+
+def test_the_same_runs_give_the_same_bytes():
+    paths = [night(number, cost=0.1 * number) for number in range(3)]
+    assert written(*paths) == written(*reversed(paths))
+    assert trials(read_baseline("baseline.json")) == [3]
+
+
+def test_it_holds_no_prompt_or_output():
+    text = written(BASIC) + written(write_lines("r.jsonl", [{"prompt": "Say x", "passed": True}]))
+    assert not any(word in text.lower() for word in ("say", "please repeat"))
+
+
+def test_a_row_id_counts_once_across_pooled_runs():
+    kept = promptfoo_row(0, id="kept")
+    first = write_lines("a.jsonl", [kept, promptfoo_row(1, id="x", passed=False, failureReason=2)])
+    written(first, write_lines("b.jsonl", [kept, promptfoo_row(1, id="retried")]))
+    assert trials(read_baseline("baseline.json")) == [1, 1]
+
+
+def test_other_systems_do_not_pool():
+    with pytest.raises(evalkit.EvalkitError, match="different systems"):
+        written(night(1, model="a"), night(2, model="b"))
+
+
+def test_a_partial_run_is_refused_and_the_old_file_stays(cli):
+    before = written(BASIC)
+    Path("cut.jsonl").write_bytes(BASIC.read_bytes()[:-100])
+    assert "partial" in cli.error("baseline", "cut.jsonl", "--skip-invalid", "-o", "baseline.json")
+    assert Path("baseline.json").read_text() == before
+
+
+def test_last_pools_one_suite_branch_and_set_of_systems(cli):
+    stored = [("s", "main", "m"), ("s", "main", "old"), ("s", "pr", "m"), ("t", "main", "m")]
+    for number, (suite, branch, model) in enumerate([*stored, ("s", "main", "m")]):
+        options = Options(suite=suite, auto_tags={"branch": branch})
+        evalkit.ingest(night(number, model=model), "evalkit.duckdb", options)
+    assert len(cli.json("baseline", "--last", 10)["runs"]) == 2
+    assert len(cli.json("baseline", "--last", 10, "--branch", "pr")["runs"]) == 1
+    assert "branches" in cli.error("baseline", "latest", "latest~1")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "says"),
+    [
+        ('"passed": true', '"passed": "false"', r"cases\[\d\].passed"),
+        ('"passes": 1', '"passes": 7', "more passes than trials"),
+        ('"evalkit_format": 1', '"evalkit_format": 99', "newer evalkit"),
+        ('"cases": [', '"cases": [\n<<<<<<< HEAD', r"baseline.json:\d+:1"),
+    ],
+)
+def test_a_damaged_baseline(old, new, says):
+    text = written(PROMPTFOO / "regression-a-0.126.0.json")
+    Path("baseline.json").write_text(text.replace(old, new, 1))
+    with pytest.raises(evalkit.InputError, match=says):
+        read_baseline("baseline.json")

@@ -1,0 +1,55 @@
+import pytest
+
+import evalkit
+from evalkit import Options
+from support import BASIC, write_lines
+
+NIGHTS = {"steady": "11111", "broke for good": "11000", "on and off": "10101", "mixed": "11M11"}
+
+
+@pytest.fixture
+def ids():
+    """Five nights' runs, oldest first."""
+    trials = {"1": [True], "0": [False], "M": [True, False]}
+    for night in range(5):
+        rows = [
+            {
+                "id": case,
+                "passed": passed,
+                "cost": night,
+                "latency_ms": 5,
+                "reason": f"night {night}",
+            }
+            for case, nights in NIGHTS.items()
+            for passed in trials[nights[night]]
+        ]
+        write_lines(f"{night}.jsonl", rows)
+    report = evalkit.ingest([f"{n}.jsonl" for n in range(5)], "evalkit.duckdb", Options(suite="s"))
+    return [item.run.id for item in report.runs]
+
+
+def test_trends(cli, ids):
+    trends = [line.split() for line in cli("history").stdout.splitlines()[-4:]]
+    assert trends[2] == ["s", "cost", "$0.00", "▁▃▅▆█", "$16.00"]
+    assert [run["pass_rate"] for run in cli.json("history")["runs"]] == [0.75, 0.5, 0.625, 0.75, 1]
+
+
+def test_one_case(cli, ids):
+    [system] = cli.json("history", "--case", "FOR GOOD")["systems"]
+    assert [seen["passes"] for seen in system["runs"]] == [1, 1, 0, 0, 0]
+    assert (system["first_broke"], system["runs"][2]["reason"]) == (ids[2], "night 2")
+    assert f"first broke in run {ids[1]}\n" in cli("history", "--case", "on and off").stdout
+    assert "2 cases match" in cli.error("history", "--case", "o")
+
+
+def test_flaky(cli, ids):
+    assert [case["case"] for case in cli.json("history", "--flaky")["flaky"]] == [
+        "on and off",
+        "mixed",
+    ]
+
+
+def test_in_ci_a_run_is_tagged_but_is_still_the_same_run(cli):
+    github = {"GITHUB_ACTIONS": "true", "GITHUB_HEAD_REF": "fix", "GITHUB_REF_NAME": "7/merge"}
+    runs = [cli.json("ingest", BASIC, env=github | {"GITHUB_SHA": sha})["runs"][0] for sha in "ab"]
+    assert (runs[1]["status"], runs[1]["tags"]) == ("exists", {"commit": "a", "branch": "fix"})
