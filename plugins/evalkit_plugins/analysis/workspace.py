@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
+from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
 import evalkit
@@ -19,6 +20,13 @@ from evalkit_plugins.stores.duckdb.writing import append, limited_memory, row_gr
 Reference = str | os.PathLike[str] | IO[bytes] | Run
 """A path, an open file, a stored run, its id or the start of that, `latest`, or `latest~N`."""
 
+_TYPES = {
+    "varchar": DataType.string(),
+    "integer": DataType.int32(),
+    "bigint": DataType.int64(),
+    "double": DataType.float64(),
+    "boolean": DataType.bool(),
+}
 _RELATIONS = ("runs", "systems", "cases", "results", "metrics", "checks")
 
 
@@ -50,14 +58,11 @@ class Workspace:
 
     def put(self, table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]]) -> None:
         """Make a temporary table. `columns` gives each name's SQL type."""
-        values = ", ".join(
-            f"row[{n}]::{kind} as {name}" for n, (name, kind) in enumerate(columns.items(), 1)
-        )
-        self.connection.execute(
-            f"create or replace temp table {table} as select {values} "
-            """from (select unnest(from_json(?, '[["varchar"]]')) as row)""",
-            [evalkit.as_text(list(rows))],
-        )
+        values = list(zip(*rows, strict=True)) or [()] * len(columns)
+        arrays = [Array(v, _TYPES[kind]) for v, kind in zip(values, columns.values(), strict=True)]
+        self.connection.register("given", RecordBatch.from_arrays(arrays, names=list(columns)))
+        self.connection.execute(f"create or replace temp table {table} as from given")
+        self.connection.unregister("given")
 
 
 @frozen

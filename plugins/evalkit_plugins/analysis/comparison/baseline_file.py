@@ -172,7 +172,7 @@ def _converter() -> "Converter":
 
 def _without_coercion(accepted: tuple[type, ...]) -> Callable[[Any, Any], Any]:
     def structure(value: Any, kind: Any) -> Any:
-        if type(value) not in accepted:
+        if type(value) not in accepted or (kind is int and not 0 <= value < 1 << 53):
             raise TypeError(f"expected {kind.__name__}")
         return value
 
