@@ -15,7 +15,11 @@ READING = "Options for reading files"
 
 
 def _option_rows(command, context):
-    records = (param.get_help_record(context) for param in command.params)
+    records = (
+        param.get_help_record(context)
+        for param in command.params
+        if isinstance(param, click.Option)
+    )
     return [
         "| `{}` | {} |".format(*(" ".join(text.split()).replace("|", "\\|") for text in record))
         for record in filter(None, records)

@@ -3,10 +3,10 @@ import runpy
 from pathlib import Path
 
 import pytest
-from support import BASIC, ROOT
 
 import evalkit
 from evalkit_plugins.analysis import open_workspace, query
+from support import BASIC, ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from evalkit._errors import StoreError
@@ -28,6 +28,11 @@ class RunData(ABC):
 
 class Store(ABC):
     """Where runs are kept. It holds no lock or connection between calls."""
+
+    patience: float = 30
+    """How many seconds to wait for any one holder of the store's lock, if it has one."""
+    on_wait: Callable[[str], None] | None = None
+    """Is told who holds the lock, when that takes a while."""
 
     @abstractmethod
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:

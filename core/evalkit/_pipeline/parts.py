@@ -51,7 +51,7 @@ class Part:
             write_ipc_stream(results, self.path + _RESULTS, compression=None)
             write_ipc_stream(cases, self.path + _CASES, compression=None)
         except Exception as error:  # the library has no narrower type for a full disk
-            raise OSError(str(error)) from None
+            raise OSError(str(error).removeprefix("Io error: ")) from None
         Path(self.path + _PLACES).write_bytes(pickle.dumps(places))
         self.result_bytes, self.case_bytes = (
             max(column.nbytes for column in batch.columns) for batch in (results, cases)

@@ -10,6 +10,7 @@ from attrs import fields
 
 from evalkit._options import DEFAULT_RESOLVER, Options
 from evalkit._store import Store, open_store
+from evalkit.cli._terminal import note
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -45,7 +46,11 @@ def store_option(default: str) -> Decorator:
     """`--store`, handed to the command as an opened `Store`."""
 
     def opened(context: click.Context, _: click.Parameter, location: str) -> Store:
-        return open_store(location, context.obj)
+        store = open_store(location, context.obj)
+        store.on_wait = lambda holder: note(f"Waiting for {holder} to let go of the store...")
+        if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
+            store.patience = click.FLOAT.convert(seconds, None, context)
+        return store
 
     return click.option(
         "--store",

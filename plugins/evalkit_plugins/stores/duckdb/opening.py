@@ -11,23 +11,25 @@ from typing import BinaryIO
 
 import duckdb
 
-from evalkit import Location, StoreError
+from evalkit import Location, Store, StoreError
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, literal
 
 _STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
 _HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*)")
 _RETRY_SECONDS = 0.05
+_QUIET_SECONDS = 2
 
 
 @contextmanager
-def opened(
-    path: Path, *, write: bool, patience: float, row_group_size: int
-) -> Iterator[Connection]:
-    """A connection whose database in use is the store. DuckDB's errors become `StoreError`s."""
+def opened(store: Store, path: Path, *, write: bool, rows: int) -> Iterator[Connection]:
+    """A connection whose database in use is the store, and writes row groups of `rows` rows.
+
+    DuckDB's errors become `StoreError`s.
+    """
     try:
         with engine() as connection:
-            file = _File(connection, path, patience, row_group_size)
+            file = _File(connection, store, path, rows)
             if write:
                 file.create()
             version = file.attach(write=write)
@@ -50,13 +52,9 @@ def opened(
 
 
 class _File:
-    """`patience` is how many seconds to wait for any one holder of the lock."""
-
-    def __init__(
-        self, connection: Connection, path: Path, patience: float, row_group_size: int
-    ) -> None:
-        self._connection, self._path, self._patience = connection, path, patience
-        self._writing = f"{_STORAGE}, row_group_size {row_group_size}"
+    def __init__(self, connection: Connection, store: Store, path: Path, rows: int) -> None:
+        self._connection, self._store, self._path = connection, store, path
+        self._writing = f"row_group_size {rows}"
 
     def create(self) -> None:
         """Put an empty database in place in one step, so that no one sees half a header."""
@@ -81,6 +79,8 @@ class _File:
     def attach(self, *, write: bool) -> int:
         """Take the lock, and return the store's version."""
         options = self._writing if write else "read_only"
+        if write and not self._path.exists():  # on a file that exists, this would convert it
+            options += f", {_STORAGE}"
         self._when_free(f"attach {literal(str(self._path))} as store (type duckdb, {options})")
         # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
         self._connection.execute("use store; pragma disable_checkpoint_on_shutdown")
@@ -95,7 +95,7 @@ class _File:
         return version
 
     def _when_free(self, statement: str) -> None:
-        holder, deadline = None, 0.0
+        holder, since, patience, tell = None, 0.0, self._store.patience, self._store.on_wait
         while True:
             try:
                 self._connection.execute(statement)
@@ -104,13 +104,17 @@ class _File:
                 if (held_by := _holder(error)) is None:
                     raise
             if held_by != holder:
-                holder, deadline = held_by, time.monotonic() + self._patience
-            if time.monotonic() >= deadline:
+                holder, since = held_by, time.monotonic()
+            waited = time.monotonic() - since
+            if waited >= patience:
                 raise _error(
                     self._path,
-                    f"the store is held by {holder}; gave up after {self._patience:g} seconds",
+                    f"the store is held by {holder}; gave up after {patience:g} seconds",
                     "Close its connection and try again. Even an idle reader blocks a writer.",
                 )
+            if tell and waited >= _QUIET_SECONDS:
+                tell(held_by)
+                tell = None
             time.sleep(_RETRY_SECONDS)
 
     def upgrade(self) -> None:

@@ -18,11 +18,8 @@ from evalkit_plugins.stores.duckdb.writing import (
 
 
 class DuckDBStore(Store):
-    """`patience` is how many seconds to wait for another process to let go of the file."""
-
-    def __init__(self, path: str | os.PathLike[str], *, patience: float = 30) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._patience = patience
         self._held: Connection | None = None
         if self.path.is_dir():
             raise StoreError("the store must be a file, not a folder", location=Location(str(path)))
@@ -43,10 +40,7 @@ class DuckDBStore(Store):
             return
         from evalkit_plugins.stores.duckdb.opening import opened
 
-        rows = row_group_size(incoming)
-        with opened(
-            self.path, write=write, patience=self._patience, row_group_size=rows
-        ) as self._held:
+        with opened(self, self.path, write=write, rows=row_group_size(incoming)) as self._held:
             try:
                 yield self._held
             finally:
