@@ -49,7 +49,9 @@ def store_option(default: str) -> Decorator:
         store = open_store(location, context.obj)
         store.on_wait = lambda holder: note(f"Waiting for {holder} to let go of the store...")
         if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
-            store.patience = click.FLOAT.convert(seconds, None, context)
+            if not seconds.replace(".", "", 1).isdecimal():
+                raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")
+            store.patience = float(seconds)
         return store
 
     return click.option(

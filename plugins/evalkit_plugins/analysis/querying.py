@@ -62,6 +62,8 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
             )
         yield workspace.connection.sql(sql)
     except duckdb.Error as error:
+        if "No space left" in str(error):
+            raise EvalkitError("cannot write the file: the disk is full") from None
         cause, _, detail = str(error).partition("\n")
         raise EvalkitError(cause, hint=detail.strip("\n") or None) from None
 

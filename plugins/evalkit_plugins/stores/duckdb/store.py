@@ -1,8 +1,9 @@
 """Runs in one DuckDB file."""
 
 import os
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from arro3.core import RecordBatchReader
@@ -15,6 +16,9 @@ from evalkit_plugins.stores.duckdb.writing import (
     limited_memory,
     row_group_size,
 )
+
+
+_RESERVE_BYTES = 1 << 20
 
 
 class DuckDBStore(Store):
@@ -90,12 +94,23 @@ class DuckDBStore(Store):
         with self.connect(write=True) as connection:
             connection.begin()
             try:
-                yield connection
+                with _room_kept_in(self.path.parent):
+                    yield connection
             except BaseException:
                 with suppress(Exception):  # the cause matters more than a failure to roll back
                     connection.rollback()
                 raise
             connection.commit()
+
+
+@contextmanager
+def _room_kept_in(folder: Path) -> Iterator[None]:
+    """A write that fills the disk leaves this much room, so that the next one can tidy up."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            reserve = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
+            reserve.write(bytes(_RESERVE_BYTES))
+        yield
 
 
 def _remove(connection: Connection, run_ids: Collection[str], tables: Collection[Table]) -> None:
