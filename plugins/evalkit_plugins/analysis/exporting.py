@@ -8,6 +8,7 @@ from evalkit_plugins.stores.duckdb.engine import of_runs
 
 _FLAT = """
     select r.run_id, runs.suite, runs.time as run_time, runs.partial as run_partial,
+        runs.tags as run_tags, runs.lower_is_better as run_lower_is_better,
         r.system, s.fingerprint as system_fingerprint, s.provider as system_provider,
         r.case_id, c.name as case_name, c.key as case_key, c.variant as case_variant,
         c.basis as case_basis, c.producer_id as case_producer_id, c.task, c.description,

@@ -21,7 +21,9 @@ def key_of(text: str) -> str:
 def identify_case(case: Case) -> CaseId:
     if case.known_id:
         return case.known_id
-    given = case.input.strip() if isinstance(case.input, str) else case.input
+    given = case.input
+    if isinstance(given, str):  # saving a table on Windows changes the line breaks in its cells
+        given = given.strip().replace("\r\n", "\n")
     if case.id is not None and not case.id_is_position:
         content = given or case.vars
         return CaseId(_key_in_task(case, "id", case.id), "id", digest(content) if content else "")
@@ -31,7 +33,7 @@ def identify_case(case: Case) -> CaseId:
         is_settled = kept and MASK not in text and f'"{FILE_PREFIX}' not in text
         return CaseId(key_of(text), "vars" if is_settled else UNSETTLED, variant_of(case), ignored)
     if given is not None:
-        variant = variant_of(case) if case.id is None else digest(case.id)
+        variant = _variant(case, None) if case.id is None else digest(case.id)
         return CaseId(_key_in_task(case, "input", given), "input", variant)
     if case.id is not None:
         return CaseId(_key_in_task(case, "position", case.id), "position")
@@ -51,9 +53,15 @@ def without_runtime_vars(
 
 
 def variant_of(case: Case) -> str:
-    if case.description is None and not case.expected and case.task is None:
+    return _variant(case, case.task)
+
+
+def _variant(case: Case, task: str | None) -> str:
+    """Empty where a row says nothing more of its case, as an error's row may not."""
+    expects = bool(case.expected) or case.expected == 0
+    if case.description is None and not expects and task is None:
         return ""
-    return digest((case.description, case.expected, case.task))
+    return digest((case.description, case.expected, task))
 
 
 def _key_in_task(case: Case, field: str, value: Any) -> str:

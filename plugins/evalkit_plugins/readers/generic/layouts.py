@@ -1,68 +1,132 @@
 """Claims a generic file, finds its rows, and sets up their mapping."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
-from evalkit import Claim, Columns, JsonRows, Record, RowError, Rows, RunInfo, Source, Strength
-from evalkit_plugins.readers.generic import values
-from evalkit_plugins.readers.generic.choosing import NAME_THE_GRADE, choose, is_graded
+from evalkit import (
+    Claim,
+    Columns,
+    Notice,
+    Record,
+    RowError,
+    Rows,
+    RunInfo,
+    Source,
+    Span,
+    Strength,
+    located_rows,
+)
+from evalkit_plugins.readers.generic import names, values
+from evalkit_plugins.readers.generic.choosing import NAME_THE_GRADE, Choices, choose
 from evalkit_plugins.readers.generic.frame import Frame
-from evalkit_plugins.readers.generic.rows import RowMapper
+from evalkit_plugins.readers.generic.nesting import Nest, Unnested
 from evalkit_plugins.readers.generic.table import Table
 from evalkit_plugins.readers.generic.wrapper import Wrapper
 
-_SAMPLE_ROWS = 1000
-_CLAIM_ROWS = 20
-_NUMERIC_FIELDS = ("score", "latency_ms", "latency_s", "cost", "metrics")
+_CLAIM_ROWS = 200
+_WHOLE_BYTES = 4 << 20
+"""Up to this size, every row has a say in the choice of fields."""
+_SAMPLED_SPANS = 40
+_ROWS_OF_A_SPAN = 50
 
 
 def claim_json(source: Source) -> Claim | None:
-    wrapper = Wrapper(source.outline)
     try:
-        path = wrapper.rows_path(source.mapping)
+        wrapper = Wrapper(source.outline, source.mapping)
     except RowError as fault:
         return Claim(Strength.FALLBACK, fault.message)
-    return _claim(wrapper.arrays[path].sample(_CLAIM_ROWS) if path else source.sample, source)
+    if wrapper.paths:
+        return _claim(wrapper.sample(), source)
+    sample = Frame(source.sample)
+    if source.outline and not (sample.names_cases() or source.mapping):
+        return _declined(sample, "which field names the case") if sample.rows else None
+    return _claim(sample, source)
 
 
 def claim_csv(source: Source) -> Claim | None:
     table = Table.find(source)
     try:
-        return _claim(table.sample(_CLAIM_ROWS), source) if table else None
+        return _claim(Frame(_objects(table.beginning(), _CLAIM_ROWS)), source) if table else None
     except RowError as fault:
         return Claim(Strength.FALLBACK, fault.message) if Table.is_named_so(source) else None
 
 
-def _claim(rows: list[dict[str, Any]], source: Source) -> Claim | None:
-    if not rows:
+def _claim(sample: Frame, source: Source) -> Claim | None:
+    if not sample.rows:
         return None
-    sample = Frame(rows)
-    is_mapped = any(source.mapping.get(field) for field in ("passed", "score"))
-    if is_mapped or is_graded(sample) or all(map(sample.candidates, ("error", "case"))):
+    is_mapped = any(source.mapping.get(field) for field in ("passed", "score", "rows"))
+    has_errors = sample.has("error") and sample.names_cases()
+    if is_mapped or has_errors or sample.is_graded() or Nest.find(sample):
         return Claim(Strength.FALLBACK, "its rows have a verdict or a score")
-    fault = sample.cannot_tell("No field looks like a verdict or a score.", NAME_THE_GRADE)
+    return _declined(sample, "which field holds the verdict or the score")
+
+
+def _declined(sample: Frame, unknown: str) -> Claim:
+    fault = sample.cannot_tell(f"It is not clear {unknown}.", NAME_THE_GRADE)
     return Claim(Strength.NO, f"{fault.message}\n{fault.hint}")
 
 
 def read(source: Source) -> Iterator[Record]:
-    wrapper = Wrapper(source.document() if source.outline else {})
-    path = wrapper.rows_path(source.mapping)
-    rows: JsonRows | Table = wrapper.arrays[path] if path else Table.find(source) or source.rows()
-    sample = Frame(rows.sample(_SAMPLE_ROWS))
+    from evalkit_plugins.readers.generic.identifying import identify
+    from evalkit_plugins.readers.generic.rows import RowMapper
+
+    mapping = dict(source.mapping)
+    wanted = mapping.pop("rows", ())
+    wrapper = Wrapper(source.document() if source.outline else {}, source.mapping)
+    spans = list((wrapper if wrapper.paths else Table.find(source) or source.rows()).spans())
+    is_small = source.path.stat().st_size <= _WHOLE_BYTES
+    mapped_paths = [path for paths in mapping.values() for path in paths]
+    sample = Frame(_sample(spans, whole=is_small), mapped_paths)
+    if nest := Nest.find(sample, wanted[0] if wanted and not source.outline else None):
+        spans = [Unnested(span, nest) for span in spans]
+        sample = Frame(_sample(spans, whole=is_small), mapped_paths)
     if not sample.rows:
-        yield Rows(rows.spans(), _refuse)
+        yield Rows(spans, _refuse)
         return
-    mapping = {field: paths for field, paths in source.mapping.items() if field != "rows"}
+
     system_paths = mapping.get("system", ())
-    is_in_wrapper = path and wrapper.has(system_paths) and not sample.spellings_of(system_paths[0])
-    choices = choose(sample, mapping | {"system": ()} if is_in_wrapper else mapping)
-    yield RunInfo(fields={field: ",".join(paths) for field, paths in choices.items() if paths})
-    if path:
-        named = None if "system" in mapping or "system" in choices else wrapper.system_paths()
-        yield wrapper.run_info(path, system_paths if is_in_wrapper else named or ())
-    numbers = (sample.values(p) for field in _NUMERIC_FIELDS for p in choices.get(field, ()))
-    decimals = values.decimal_style(value for column in numbers for value in column)
-    yield Columns(rows.spans(), RowMapper(choices, decimals, joins_system="system" in mapping))
+    is_in_rows = any(map(sample.spellings_of, system_paths))
+    in_wrapper = wrapper.facts_named(system_paths) if wrapper.paths and not is_in_rows else []
+    if in_wrapper:
+        mapping["system"] = ()
+    settled = frozenset(filter(sample.values, sample.paths))
+    everything = (Frame(_objects(span), mapped_paths) for span in spans)
+    choices = choose(sample, mapping)
+    choices = identify(sample, choices, wrapper.own_keys, None if is_small else everything)
+
+    yield _run_info(sample, choices)
+    if wrapper.paths:
+        yield wrapper.run_info(in_wrapper if "system" in choices else wrapper.system_paths())
+    numeric = (p for field in ("score", "metrics", *names.NUMBERS) for p in choices.get(field, ()))
+    decimals = values.decimal_style(value for path in numeric for value in sample.values(path))
+    yield Columns(spans, RowMapper(choices, frozenset(mapping), settled, decimals).columns)
+
+
+def _sample(spans: Sequence[Span], *, whole: bool) -> list[dict[str, Any]]:
+    """Every row, or some from all over the file, since files are often sorted by system."""
+    if whole:
+        return [row for span in spans for row in _objects(span)]
+    step = len(spans) // _SAMPLED_SPANS + 1
+    spread = [*spans[:-1:step], *spans[-1:]]
+    return [row for span in spread for row in _objects(span, _ROWS_OF_A_SPAN)]
+
+
+def _objects(span: Span, count: int | None = None) -> list[dict[str, Any]]:
+    rows: Iterable[tuple[object, Any]] = islice(located_rows([span]), count)
+    return [row for _, row in rows if isinstance(row, dict)]
+
+
+def _run_info(sample: Frame, choices: Choices) -> RunInfo:
+    is_timed = "latency_ms" in choices or "latency_s" in choices
+    unitless = [] if is_timed else sample.candidates("latency_s", names.DURATIONS[:-2])
+    advice = (
+        "`{0}` has no unit, so it is kept as metadata: add --map latency_s={0} or latency_ms={0}"
+    )
+    return RunInfo(
+        fields={field: ",".join(paths) for field, paths in choices.items() if paths},
+        notices=tuple(Notice("latency-unit", advice.format(path)) for path in unitless[:1]),
+    )
 
 
 def _refuse(_: dict[str, Any]) -> None:

@@ -1,30 +1,33 @@
 """The one mapping from generic rows to results, a column at a time."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from attrs import frozen
-
-from evalkit import Case, RowError, System, mask
+from evalkit import Case, RowError, System
 from evalkit_plugins.readers.generic import names, values
 from evalkit_plugins.readers.generic.choosing import Choices
 from evalkit_plugins.readers.generic.fields import Fields
-from evalkit_plugins.readers.generic.frame import Frame
 
 _NUMBERS = ("latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens", "trial")
-_TELLING = ("passed", "score", "output", "error", "status")
+_TELLING = ("passed", "score", "output", "error", "status", "completed")
+_CAUGHT = re.compile(r"(API[ _])?(ERROR|Error): |\[(API[ _])?(ERROR|Error)[]:]")
+"""How harnesses write an exception where the answer should be."""
 
 
-@frozen
-class RowMapper:
+class RowMapper(NamedTuple):
     choices: Choices
+    mapped: frozenset[str]
+    """The fields that the user named."""
+    settled: frozenset[str]
+    """The paths that the choices took into account."""
     decimals: values.Decimals
-    joins_system: bool
-    """Whether all of a system's fields make its name, rather than only those that are needed."""
 
-    def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Sequence[Any]]:
-        fields = Fields(Frame(rows), self.choices)
+    def columns(self, rows: Sequence[dict[str, Any]]) -> dict[str, Sequence[Any]]:
+        fields = Fields(rows, self.choices, self.mapped, self.settled)
+        self._refuse_late_names(fields)
+        outputs = fields.parsed("output", values.safe, ready=(str,))
         number = partial(values.number, decimals=self.decimals)
         columns = {name: fields.parsed(name, number, ready=(int, float)) for name in _NUMBERS}
         if fields.paths["latency_s"] and not fields.paths["latency_ms"]:
@@ -32,32 +35,52 @@ class RowMapper:
                 "latency_s", lambda s: (n := number(s)) and n * 1000
             )
         return columns | {
-            **self._grades(fields),
+            **self._grades(fields, outputs),
             "case": self._cases(fields),
             "system": self._systems(fields),
-            "prompt": fields.raw("prompt"),
-            "output": fields.parsed("output", _safe_output, ready=(str,)),
+            "prompt": fields.parsed("prompt", values.safe, ready=(str,)),
+            "output": outputs,
             "cached": list(map(bool, fields.parsed("cached", values.verdict, ready=(bool,)))),
             "metrics": self._metrics(fields),
             "id": fields.parsed("row_id", values.label),
             "metadata": fields.unused(),
         }
 
-    def _grades(self, fields: Fields) -> dict[str, Sequence[Any]]:
+    def _refuse_late_names(self, fields: Fields) -> None:
+        for field in ("case", "system"):
+            if field in fields.late and not self.choices.get(field):
+                raise RowError(
+                    f"this row names a {field} in `{fields.late[field][0]}`, but most rows do not",
+                    hint=f"Give every row a {field}, or add --map {field}= to pass over it.",
+                )
+
+    def _grades(self, fields: Fields, outputs: Sequence[Any]) -> dict[str, Sequence[Any]]:
         passed = fields.parsed("passed", values.verdict, ready=(bool,))
         scores = fields.parsed("score", partial(values.score, decimals=self.decimals), (int, float))
-        errors, reasons = fields.parsed("error", values.error_text), list(fields.raw("reason"))
-        for field in ("status", "passed", "score"):
-            for row, word in fields.words(field):
-                if word in values.ERROR_WORDS:
-                    errors[row] = errors[row] or word
-                elif field == "score" and passed[row] is None and word.isalpha():
-                    passed[row] = values.VERDICT_WORDS.get(word)
+        reasons = fields.parsed("reason", values.safe, ready=(str,))
+        errors = fields.errors()
+        for field in ("status", "passed", "score", "completed"):
+            for row, word in fields.words(field, values.ERROR_WORDS):
+                errors[row] = errors[row] or word
+        for row, word in fields.words("score", values.VERDICT_WORDS):
+            if passed[row] is None:
+                passed[row] = values.VERDICT_WORDS[word]
+        if fields.paths["completed"]:
+            for row, completed in enumerate(fields.parsed("completed", values.verdict)):
+                if completed is False:
+                    errors[row] = errors[row] or "the call did not complete"
+        reads_outputs = "error" not in self.mapped
         for row, (verdict, error) in enumerate(zip(passed, errors, strict=True)):
-            if verdict and error:  # it was graded after all
-                reasons[row], errors[row] = reasons[row] or error, None
-            elif verdict is None and scores[row] is None and not fields.has_any(row, _TELLING):
-                raise RowError("the row is not a result: it has no verdict, score, output or error")
+            if error:
+                if verdict or (verdict is False and error.startswith("AssertionError")):
+                    reasons[row], errors[row] = reasons[row] or error, None  # graded after all
+            elif not (verdict or scores[row]):
+                if reads_outputs and type(outputs[row]) is str and _CAUGHT.match(outputs[row]):
+                    errors[row] = outputs[row]
+                elif verdict is None and scores[row] is None and not fields.has_any(row, _TELLING):
+                    raise RowError(
+                        "the row is not a result: it has no verdict, score, output or error"
+                    )
         return {"passed": passed, "score": scores, "error": errors, "reason": reasons}
 
     def _cases(self, fields: Fields) -> list[Case]:
@@ -93,23 +116,25 @@ class RowMapper:
         return cases
 
     def _systems(self, fields: Fields) -> Sequence[System]:
-        if "system" not in self.choices and any(fields.raw("system")):
-            raise RowError(
-                f"this row names a system in `{fields.paths['system'][0][0]}`, "
-                "but the first rows do not",
-                hint="Give every row a system, or add --map system= to read them all as one.",
-            )
-        if not self.choices.get("system"):
+        parts, settings = fields.labels("system"), fields.labels("variant")
+        if not parts and not settings:
             return [System()] * fields.size
-        parts = [fields.labels(spellings) for spellings in fields.paths["system"]]
-        keys = list(zip(*parts, strict=True))
+        keys = list(zip(*parts, *settings, strict=True))
+        # Unless the user joins them, further fields show in a name only where they are needed.
+        in_name = len(parts) if "system" in self.mapped else min(len(parts), 1)
         systems = {}
         for key in set(keys):
-            labels = [text for part in key if (text := values.label(part))]
-            if not labels:
+            labels = list(map(values.label, key))
+            if parts and not any(labels[: len(parts)]):
                 raise fields.missing("system")
-            name, *rest = ["/".join(labels)] if self.joins_system else labels
-            systems[key] = System(name, variant="/".join(rest) or None)
+            name, variant = (
+                "/".join(filter(None, s)) for s in (labels[:in_name], labels[in_name:])
+            )
+            systems[key] = (
+                System(name or variant)
+                if parts and not name
+                else System(name or None, variant=variant or None)
+            )
         return [systems[key] for key in keys]
 
     def _metrics(self, fields: Fields) -> Sequence[dict[str, float] | None]:
@@ -123,8 +148,3 @@ class RowMapper:
             ):
                 named.update(found or ())
         return metrics
-
-
-def _safe_output(value: Any) -> Any:
-    """An object there may be a provider's whole response."""
-    return mask(value) if type(value) is dict else value

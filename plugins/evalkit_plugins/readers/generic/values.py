@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from math import nan
 from typing import Any, Literal
 
-from evalkit import as_text
+from evalkit import as_text, mask
 
 Decimals = Literal["point", "comma"] | None
 
@@ -15,7 +15,19 @@ _PASSES = (
 )
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved ✗ ✘ ❌ falsch faux"
 _BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
-ERROR_WORDS = frozenset({"error", "errored", "timeout", "timed_out", "exception", "crashed"})
+_ERRORS = frozenset({"error", "errored", "timeout", "timed_out", "exception", "crashed"})
+ERROR_WORDS = (
+    _ERRORS
+    | {"timed out", "rate_limited"}
+    | {
+        f"{source}{gap}error"
+        for source in ("api", "provider", "model", "judge", "grader", "infra", "network", "http")
+        for gap in "_- "
+    }
+)
+BITS = frozenset({"0", "1", "0.0", "1.0"})
+ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
+GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys(_PASSES.split(), True),
     **dict.fromkeys(_FAILS.split(), False),
@@ -23,7 +35,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
 }
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_DECORATION = re.compile(r"[\s$']|^\+")
+_DECORATION = re.compile(r"[\s$'’]|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
     "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
     "comma": re.compile(r"-?(\d*|\d{1,3}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"),
@@ -47,6 +59,10 @@ def verdict(value: Any) -> bool | None:
         return VERDICT_WORDS[word(value)]
     except KeyError:
         raise BadValue("is not a verdict such as true, false, pass or fail") from None
+
+
+def is_verdict(value: Any) -> bool:
+    return word(value) in VERDICT_WORDS
 
 
 def number(value: Any, decimals: Decimals) -> float | None:
@@ -76,6 +92,21 @@ def is_number(value: Any) -> bool:
     return True
 
 
+def is_above_zero(value: Any) -> bool | None:
+    """Whether a verdict or a score gives any credit, or None if it is neither."""
+    try:
+        found = score(value, "point")
+    except BadValue:
+        return None
+    return None if found is None else found > 0
+
+
+def is_distance(value: Any) -> bool:
+    """Whether an `error` measures how far off an answer was: it is no flag or HTTP status."""
+    found = number(value, "point") if is_number(value) else None
+    return found is not None and found not in (0, 1) and found not in range(400, 600)
+
+
 def score(value: Any, decimals: Decimals) -> float | None:
     """People also write verdicts where scores go."""
     if isinstance(value, str) and word(value) in VERDICT_WORDS:
@@ -84,13 +115,16 @@ def score(value: Any, decimals: Decimals) -> float | None:
 
 
 def is_object(value: Any) -> bool:
-    return isinstance(value, dict) or (isinstance(value, str) and value.startswith("{"))
+    try:
+        return as_object(value) is not None
+    except BadValue:
+        return False
 
 
 def as_object(value: Any) -> dict[str, Any] | None:
     """An object, which a table's cell holds as JSON."""
     try:
-        found = json.loads(value) if isinstance(value, str) and is_object(value) else value
+        found = json.loads(value) if isinstance(value, str) and value[:1] == "{" else value
     except (ValueError, RecursionError):
         found = value
     if not isinstance(found, dict) and not is_blank(found):
@@ -110,7 +144,7 @@ def metrics(value: Any, name: str, decimals: Decimals) -> dict[str, float]:
 
 def decimal_style(values: Iterable[Any]) -> Decimals:
     """How a file writes decimals, if any of its numbers gives that away."""
-    styles = [_styles_of(_bare(value)) for value in values if isinstance(value, str)]
+    styles = [_styles_of(_bare(text)) for text in {v for v in values if isinstance(v, str)}]
     telling = {found[0] for found in styles if len(found) == 1}
     return telling.pop() if len(telling) == 1 else None
 
@@ -128,11 +162,11 @@ def _styles_of(text: str) -> list[Decimals]:
 
 
 def error_text(value: Any) -> str | None:
-    if not value or is_blank(value) or word(value) in ("false", "no", "0"):
+    if not value or is_blank(value) or word(value) in ("false", "no", "0", "0.0", "[]", "{}", "ok"):
         return None
     if isinstance(value, dict) and isinstance(message := value.get("message"), str):
         return message or "error"
-    return "error" if value is True else as_text(value)
+    return "error" if value is True else as_text(safe(value))
 
 
 def label(value: Any) -> str | None:
@@ -141,4 +175,9 @@ def label(value: Any) -> str | None:
         return None
     if type(value) is float:
         return None if value != value else repr(value).removesuffix(".0")
-    return (value if type(value) is str else as_text(value) or "").strip() or None
+    return (value if type(value) is str else as_text(mask(value)) or "").strip() or None
+
+
+def safe(value: Any) -> Any:
+    """An object where text is expected may be a provider's whole request or response."""
+    return mask(value) if isinstance(value, dict | list) else value

@@ -1,0 +1,103 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import run_of, tables, totals
+
+import evalkit
+from evalkit_plugins.readers.generic import table
+
+CLEAN = 'question,model,score,error\n"Two\nlines",a,0.5,\nQ2,a,1,\nQ3,a,0,timeout\n'
+
+
+def saved(text, encoding="utf-8"):
+    Path("results.csv").write_bytes(text.encode(encoding))
+    return Path("results.csv")
+
+
+def facts(path, **options):
+    run, cases, results = tables(path, **options)
+    return totals(run), [case["id"] for case in cases], [result["score"] for result in results]
+
+
+def refusal(path):
+    with pytest.raises(evalkit.InputError) as caught:
+        run_of(path)
+    return str(caught.value)
+
+
+SAVED_AS = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace("0.5", "0,5"),
+    "percent": CLEAN.replace("0.5", "50%"),
+    "title": "Results,March\n\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "padded header": CLEAN.replace("question,model,score", " Question , MODEL,Score "),
+    "empty rows": CLEAN.replace("Q2", ",,,\n\nQ2") + ",,,\n",
+    "joined files": CLEAN.replace("Q2", "question,model,score,error\nQ2"),
+    "pandas index": ',question,model,score,error\n0,"Two\nlines",a,0.5,\n1,Q2,a,1,\n2,Q3,a,0,x\n',
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_table_reads_alike_however_it_was_saved(form):
+    assert facts(saved(SAVED_AS[form])) == facts(saved(CLEAN))
+    assert facts(saved(CLEAN))[::2] == ((3, 0, 0, 1, 1, 3), [0.5, 1, None])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_marked_encodings(encoding):
+    assert facts(saved(CLEAN, encoding)) == facts(saved(CLEAN))
+
+
+def test_other_encodings_are_not_guessed():
+    assert "2:4: the text is not valid UTF-8" in refusal(saved("id,score\ncafé,1\n", "cp1252"))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("id,score\nq1,1\nq2,0,5\n", "3:1: the row has 3 cells"),
+        ('id,score\nq1,1\n"q2,0\n', "3:1: malformed CSV"),
+        ("id,score,Score\nq1,1,0\n", "two columns called"),
+        ("id;score\nq1;1,234\n", "decimals or thousands"),
+        ("id,score\nq1,1\nq2,0\nAverage,0.5\n", "4:1: the row looks like a total"),
+        ("id,score\nq1,1\nq2,good\n", "3:1: `score` is not a number"),
+    ],
+)
+def test_refusals_name_the_cause(text, said):
+    assert said in refusal(saved(text))
+
+
+def test_a_case_may_be_called_sum():
+    assert run_of(saved("id,passed,error\nsort,true,\nsum,false,\n")).cases == 2
+
+
+def test_a_row_of_verdicts_is_not_the_header():
+    assert totals(run_of(saved("chore_id,result,note\ntest,pass,ok\nlint,fail,\n")))[:3] == (
+        2,
+        1,
+        1,
+    )
+
+
+def test_spans_end_between_records(monkeypatch):
+    path = saved("id,output,pass\n" + "".join(f'{n},"é\n""{n}"",\n",{n % 2}\n' for n in range(900)))
+    whole = tables(path)[2]
+    monkeypatch.setattr(table, "_SPAN_BYTES", 500)
+    assert tables(path)[2] == whole
+    assert whole[-1]["output"] == 'é\n"899",\n'
+
+
+@given(st.sampled_from(sorted(SAVED_AS.values())), st.data())
+def test_damage_gives_a_result_or_a_located_error(text, data):
+    at = data.draw(st.integers(0, len(text)))
+    rest = data.draw(st.sampled_from(["", text[at:], text[at + 1 :], text[at + 9 :]]))
+    path = saved(text[:at] + data.draw(st.text('",;\r\n\0 é1', max_size=2)) + rest)
+    try:
+        assert not run_of(path).warnings
+    except evalkit.InputError as error:
+        assert error.location.file == "results.csv"
+        assert "failed to check" not in str(error)

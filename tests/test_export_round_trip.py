@@ -1,0 +1,78 @@
+import random
+from pathlib import Path
+
+import pytest
+from support import PROMPTFOO, write_lines
+
+import evalkit
+from evalkit_plugins import analysis
+
+TEXTS = ["", " padded ", "=1+1", "'=quoted", "-", "a\0b", 'say ""\r\n,"', "\u2028", "None", None]
+SOURCES = [
+    "basic-0.126.0.json",
+    "errors-0.126.0.jsonl",
+    "equal-vars-different-asserts-0.126.0.jsonl",
+    "metrics-0.126.0.jsonl",
+    "redacted-vars-0.126.0.jsonl",
+    "same-id-no-labels-0.126.0.json",
+    "strip-all-0.126.0.jsonl",
+]
+
+
+def awkward():
+    rows = [
+        {"id": f"-{n}", "model": model, "output": text, "expected": -n, "score": -n / 3e7}
+        for model in ("=a", "-b", "'c", "d\0")
+        for n, text in enumerate(TEXTS)
+    ]
+    return write_lines(Path("awkward.jsonl"), rows)
+
+
+def contents(workspace):
+    """What a round trip must keep, without the ids of the runs."""
+    queries = [
+        "select suite, time, tags, results, passed, failed, errors, unjudged, cases from runs",
+        "select name, fingerprint, provider from systems",
+        "select * exclude (run_id, name) from cases",
+        "select * exclude (run_id, position) from results",
+    ]
+    return [sorted(analysis.query(workspace, sql)[1], key=repr) for sql in queries]
+
+
+def stored(store):
+    opened = evalkit.open_store(store)
+    return analysis.open_workspace([run.id for run in opened.runs()], store=opened)
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_several_runs_come_back_as_they_were(format):
+    evalkit.ingest([*(PROMPTFOO / name for name in SOURCES), awkward()], "first.duckdb")
+    evalkit.ingest(awkward(), "first.duckdb", evalkit.Options(tags={"branch": "next"}))
+    with stored("first.duckdb") as workspace:
+        analysis.export(workspace, f"export.{format}", format)
+        before = contents(workspace)
+    assert len(before[0]) == len(SOURCES) + 2
+
+    evalkit.ingest(f"export.{format}", "second.duckdb")
+    with stored("second.duckdb") as workspace:
+        for after, expected in zip(contents(workspace), before, strict=True):
+            assert after == expected
+
+
+def test_a_shuffled_export_keeps_its_runs_whole():
+    with analysis.open_workspace([PROMPTFOO / name for name in SOURCES[:3]]) as workspace:
+        analysis.export(workspace, "export.jsonl", "jsonl")
+        before = contents(workspace)
+    rows = Path("export.jsonl").read_bytes().splitlines(keepends=True)
+    Path("export.jsonl").write_bytes(b"".join(random.Random(1).sample(rows, len(rows))))
+    with analysis.open_workspace(["export.jsonl"]) as workspace:
+        assert contents(workspace) == before
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_a_cut_export_gives_a_located_error(format):
+    with analysis.open_workspace([awkward()]) as workspace:
+        analysis.export(workspace, path := Path(f"export.{format}"), format)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(evalkit.InputError, match=rf"export.{format}:\d+:\d+"):
+        list(evalkit.read(path))
