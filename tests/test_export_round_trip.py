@@ -2,10 +2,10 @@ import random
 from pathlib import Path
 
 import pytest
-from support import PROMPTFOO, write_lines
 
 import evalkit
 from evalkit_plugins import analysis
+from support import PROMPTFOO, write_lines
 
 TEXTS = ["", " padded ", "=1+1", "'=quoted", "-", "a\0b", 'say ""\r\n,"', "\u2028", "None", None]
 SOURCES = [

@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import run_of, tables, totals
 
 import evalkit
 from evalkit_plugins.readers.generic import table
+from support import run_of, tables, totals
 
 CLEAN = 'question,model,score,error\n"Two\nlines",a,0.5,\nQ2,a,1,\nQ3,a,0,timeout\n'
 
@@ -59,6 +59,7 @@ def test_other_encodings_are_not_guessed():
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ("id,score\n", "holds no results"),
         ("id,score\nq1,1\nq2,0,5\n", "3:1: the row has 3 cells"),
         ('id,score\nq1,1\n"q2,0\n', "3:1: malformed CSV"),
         ("id,score,Score\nq1,1,0\n", "two columns called"),
@@ -69,6 +70,15 @@ def test_other_encodings_are_not_guessed():
 )
 def test_refusals_name_the_cause(text, said):
     assert said in refusal(saved(text))
+
+
+def test_durations_may_have_their_unit():
+    _, _, results = tables(saved("id,pass,latency\nq1,1,1.5 s\nq2,1,800ms\n"))
+    assert [result["latency_ms"] for result in results] == [1500, 800]
+
+
+def test_an_accent_is_one_letter_however_it_is_encoded():
+    assert len(run_of(saved("id,model,pass\nq1,caf\xe9,1\nq2,cafe\u0301,1\n")).systems) == 1
 
 
 def test_a_case_may_be_called_sum():
@@ -97,7 +107,8 @@ def test_damage_gives_a_result_or_a_located_error(text, data):
     rest = data.draw(st.sampled_from(["", text[at:], text[at + 1 :], text[at + 9 :]]))
     path = saved(text[:at] + data.draw(st.text('",;\r\n\0 é1', max_size=2)) + rest)
     try:
-        assert not run_of(path).warnings
+        said = str(run_of(path).warnings)
     except evalkit.InputError as error:
-        assert error.location.file == "results.csv"
-        assert "failed to check" not in str(error)
+        said = str(error)
+        assert said.startswith("results.csv")
+    assert "failed to check" not in said

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import run_of, tables, totals, write_lines
 
 import evalkit
 from evalkit_plugins.readers.generic import layouts
+from support import run_of, tables, totals, write_lines
 
 
 def lines(rows):
@@ -149,6 +149,11 @@ def test_a_failure_is_not_an_error(error):
     assert totals(run_of(lines(answers(error=error)))) == (3, 2, 1, 0, 1, 3)
 
 
+def test_a_call_that_did_not_complete_is_an_error():
+    rows = [*answers(status="completed"), {"id": 9, "status": "failed", "correct": False}]
+    assert totals(run_of(lines(rows))) == (4, 2, 1, 1, 1, 4)
+
+
 def test_an_error_without_the_expected_answer_joins_its_case():
     case = {"dataset": "d", "question": "Q"}
     rows = [case | {"model": "a", "expected": 0, "pass": True}, case | {"model": "b", "error": "x"}]
@@ -203,7 +208,8 @@ def test_rival_scores_are_listed():
 
 def test_one_id_on_two_inputs_names_both_lines():
     said = refusal(lines([*answers(), {"id": 0, "question": "Other", "correct": True}]))
-    assert said.startswith("results.jsonl:4:1") and "results.jsonl:1:1" in said
+    assert said.startswith("results.jsonl:4:1")
+    assert "results.jsonl:1:1" in said
 
 
 def keyed():
@@ -309,10 +315,18 @@ def test_secrets_are_not_kept():
 
 def _reads_or_says_where(path):
     try:
-        assert not [w for w in run_of(path).warnings if w.code == "reader-failed"]
+        said = str(run_of(path).warnings)
     except evalkit.InputError as error:
-        assert error.location.file.startswith(path.name)
-        assert "failed to check" not in str(error)
+        said = str(error)
+        assert said.startswith(path.name)
+    assert "failed to check" not in said
+
+
+@pytest.mark.parametrize(
+    "odd", [{"score": 10**400}, {"vars": '{"a": "\\ud800"}'}], ids=["huge", "surrogate"]
+)
+def test_values_at_the_edge(odd):
+    assert run_of(lines(answers(**odd))).results == 3
 
 
 _SAMPLES = [json.dumps(value).encode() for value in WRAPPED.values()] + [

@@ -72,7 +72,8 @@ def _choose_grades(sample: Frame, choices: Choices) -> None:
     if "passed" not in choices:
         grades = [p for p in verdicts if leaf(p) not in names.CALL_FLAGS]
         grades += choices.get("score", ())
-        calls = [p for p in verdicts if grades and _is_about_the_call(sample, p, grades[0])]
+        flags = dict.fromkeys([*verdicts, *choices.get("status", ())])
+        calls = [p for p in flags if grades and _is_about_the_call(sample, p, grades[0])]
         if calls:
             choices.setdefault("completed", tuple(calls))
         verdicts = [path for path in verdicts if path not in calls]
@@ -130,4 +131,5 @@ def _is_about_the_call(sample: Frame, flag: str, grade: str) -> bool:
     seen = set(zip(map(values.VERDICT_WORDS.get, said), earned, strict=True))
     if leaf(flag) == "status" and all(verdict is not False for verdict, _ in seen):
         return True
-    return (True, False) in seen and (False, True) not in seen
+    passes_wrong_answers = (True, False) in seen or not values.ENDING_WORDS.isdisjoint(said)
+    return passes_wrong_answers and (False, True) not in seen

@@ -1,12 +1,12 @@
 """evalkit's own exports, which keep the identities that were resolved before."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import Any
 
+from jiter import from_json
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -193,11 +193,11 @@ def _from_cells(cells: dict[str, str | None]) -> dict[str, Any] | RowError:
     for name in row:
         try:
             if name in _JSON_CELLS:
-                row[name] = json.loads(row[name])
+                row[name] = from_json(row[name].encode())
             elif name in _FLAG_CELLS:
                 row[name] = values.verdict(row[name])
             elif name in _NUMBER_CELLS:
                 row[name] = values.number(row[name], None)
-        except (ValueError, RecursionError, values.BadValue):
+        except (ValueError, values.BadValue):
             return RowError(f"`{name}` is not as evalkit wrote it")
     return row

@@ -100,7 +100,7 @@ class Fields:
     ) -> list[Any]:
         column = self._frame.first_of(spellings)
         types = self._types(spellings)
-        if types.issubset(ready):
+        if types.issubset(ready) and (int not in types or _fit_in_floats(column)):
             return list(column)
         try:
             if types == {str}:  # as in a table, where few texts recur all the time
@@ -150,6 +150,14 @@ class Fields:
     def missing(self, field: str, *stand_ins: str) -> RowError:
         path = next(paths[0] for f in (field, *stand_ins) if (paths := self._choices.get(f)))
         return RowError(f"the row has no `{path}`, which names the {field} in the other rows")
+
+
+def _fit_in_floats(numbers: Sequence[Any]) -> bool:
+    try:
+        sum(filter(None, numbers), 0.0)
+    except OverflowError:
+        return False
+    return True
 
 
 def _is_plain(value: Any) -> bool:

@@ -133,7 +133,11 @@ class Frame:
             return all(map(values.is_object, found)) and (name != "score" or bool(found))
         if field == "error":
             return not any(map(values.is_distance, found))
-        if field in (*names.NUMBERS, "trial") or (field, name) == ("score", "grade"):
+        if field == "latency_s" and name in names.DURATIONS:
+            return bool(found) and all(map(values.has_time_unit, found))
+        if field in names.NUMBERS:
+            return not found or any(values.is_number(v) or values.has_time_unit(v) for v in found)
+        if field == "trial" or (field, name) == ("score", "grade"):
             return all(map(values.is_number, found))
         if found and all(isinstance(v, dict | list) or values.is_object(v) for v in found):
             return False

@@ -46,10 +46,13 @@ def claim_json(source: Source) -> Claim | None:
 
 def claim_csv(source: Source) -> Claim | None:
     table = Table.find(source)
+    if table is None:
+        return None
     try:
-        return _claim(Frame(_objects(table.beginning(), _CLAIM_ROWS)), source) if table else None
+        rows = _objects(table.beginning(), _CLAIM_ROWS) or [dict.fromkeys(table.split()[0])]
     except RowError as fault:
         return Claim(Strength.FALLBACK, fault.message) if Table.is_named_so(source) else None
+    return _claim(Frame(rows), source)
 
 
 def _claim(sample: Frame, source: Source) -> Claim | None:
@@ -119,7 +122,7 @@ def _objects(span: Span, count: int | None = None) -> list[dict[str, Any]]:
 
 def _run_info(sample: Frame, choices: Choices) -> RunInfo:
     is_timed = "latency_ms" in choices or "latency_s" in choices
-    unitless = [] if is_timed else sample.candidates("latency_s", names.DURATIONS[:-2])
+    unitless = [] if is_timed else sample.candidates("latency_ms", names.UNITLESS)
     advice = (
         "`{0}` has no unit, so it is kept as metadata: add --map latency_s={0} or latency_ms={0}"
     )

@@ -57,7 +57,8 @@ CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
 LOOSE_SCORES = _names("grade rating")
 """Beside a verdict, they may as well describe the question."""
-DURATIONS = _names("latency duration elapsed elapsed_time response_time time_taken time total")
+UNITLESS = _names("latency duration elapsed elapsed_time response_time time_taken")
+DURATIONS = UNITLESS + _names("time total")
 
 USUAL: Mapping[str, tuple[str, ...]] = {
     "case": CASE_IDS + LOOSE_CASE_IDS + ROW_OR_CASE_IDS,
@@ -104,7 +105,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "reason": _names("reason explanation rationale feedback"),
     "description": _names("description case_name test_name title"),
     "latency_ms": tuple(f"{name}ms" for name in DURATIONS),
-    "latency_s": tuple(name + unit for name in DURATIONS for unit in ("s", "sec", "seconds")),
+    "latency_s": tuple(name + unit for name in DURATIONS for unit in ("s", "sec", "seconds", "")),
     "cost": _names("cost cost_usd total_cost total_cost_usd"),
     "input_tokens": _names("input_tokens prompt_tokens tokens_in"),
     "output_tokens": _names("output_tokens completion_tokens tokens_out"),

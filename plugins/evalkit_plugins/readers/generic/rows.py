@@ -10,7 +10,7 @@ from evalkit_plugins.readers.generic import names, values
 from evalkit_plugins.readers.generic.choosing import Choices
 from evalkit_plugins.readers.generic.fields import Fields
 
-_NUMBERS = ("latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens", "trial")
+_NUMBERS = ("cost", "input_tokens", "output_tokens", "total_tokens", "trial")
 _TELLING = ("passed", "score", "output", "error", "status", "completed")
 _CAUGHT = re.compile(r"(API[ _])?(ERROR|Error): |\[(API[ _])?(ERROR|Error)[]:]")
 """How harnesses write an exception where the answer should be."""
@@ -30,12 +30,9 @@ class RowMapper(NamedTuple):
         outputs = fields.parsed("output", values.safe, ready=(str,))
         number = partial(values.number, decimals=self.decimals)
         columns = {name: fields.parsed(name, number, ready=(int, float)) for name in _NUMBERS}
-        if fields.paths["latency_s"] and not fields.paths["latency_ms"]:
-            columns["latency_ms"] = fields.parsed(
-                "latency_s", lambda s: (n := number(s)) and n * 1000
-            )
         return columns | {
             **self._grades(fields, outputs),
+            "latency_ms": self._latencies(fields),
             "case": self._cases(fields),
             "system": self._systems(fields),
             "prompt": fields.parsed("prompt", values.safe, ready=(str,)),
@@ -66,8 +63,8 @@ class RowMapper(NamedTuple):
             if passed[row] is None:
                 passed[row] = values.VERDICT_WORDS[word]
         if fields.paths["completed"]:
-            for row, completed in enumerate(fields.parsed("completed", values.verdict)):
-                if completed is False:
+            for row, completed in enumerate(fields.parsed("completed", values.word)):
+                if values.VERDICT_WORDS.get(completed) is False:
                     errors[row] = errors[row] or "the call did not complete"
         reads_outputs = "error" not in self.mapped
         for row, (verdict, error) in enumerate(zip(passed, errors, strict=True)):
@@ -82,6 +79,12 @@ class RowMapper(NamedTuple):
                         "the row is not a result: it has no verdict, score, output or error"
                     )
         return {"passed": passed, "score": scores, "error": errors, "reason": reasons}
+
+    def _latencies(self, fields: Fields) -> Sequence[float | None]:
+        parse = partial(values.milliseconds, decimals=self.decimals)
+        if fields.paths["latency_ms"] and "latency_s" not in self.mapped:
+            return fields.parsed("latency_ms", partial(parse, scale=1), ready=(int, float))
+        return fields.parsed("latency_s", partial(parse, scale=1000))
 
     def _cases(self, fields: Fields) -> list[Case]:
         id_paths = self.choices["case"]
@@ -120,22 +123,18 @@ class RowMapper(NamedTuple):
         if not parts and not settings:
             return [System()] * fields.size
         keys = list(zip(*parts, *settings, strict=True))
-        # Unless the user joins them, further fields show in a name only where they are needed.
-        in_name = len(parts) if "system" in self.mapped else min(len(parts), 1)
-        systems = {}
-        for key in set(keys):
-            labels = list(map(values.label, key))
-            if parts and not any(labels[: len(parts)]):
-                raise fields.missing("system")
-            name, variant = (
-                "/".join(filter(None, s)) for s in (labels[:in_name], labels[in_name:])
-            )
-            systems[key] = (
-                System(name or variant)
-                if parts and not name
-                else System(name or None, variant=variant or None)
-            )
+        systems = {key: self._system(key, len(parts)) for key in set(keys)}
+        if parts and not all(system.name for system in systems.values()):
+            raise fields.missing("system")
         return [systems[key] for key in keys]
+
+    def _system(self, key: Sequence[Any], parts: int) -> System:
+        """Unless the user joins them, further fields show in a name only where they are needed."""
+        named, settings = (
+            [*filter(None, map(values.label, s))] for s in (key[:parts], key[parts:])
+        )
+        name, *rest = ["/".join(named)] if "system" in self.mapped or not named else named
+        return System(name or None, variant="/".join(rest + settings) or None)
 
     def _metrics(self, fields: Fields) -> Sequence[dict[str, float] | None]:
         if not fields.paths["metrics"]:

@@ -1,10 +1,12 @@
 """Verdicts, numbers and errors, in the ways that people write them."""
 
-import json
 import re
 from collections.abc import Iterable
 from math import nan
 from typing import Any, Literal
+from unicodedata import normalize
+
+from jiter import from_json
 
 from evalkit import as_text, mask
 
@@ -27,6 +29,7 @@ ERROR_WORDS = (
 )
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
+ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys(_PASSES.split(), True),
@@ -35,6 +38,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
 }
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _DECORATION = re.compile(r"[\s$'’]|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
     "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
@@ -92,6 +96,18 @@ def is_number(value: Any) -> bool:
     return True
 
 
+def milliseconds(value: Any, decimals: Decimals, scale: int) -> float | None:
+    """A duration, of which `scale` is the unit unless the value has its own."""
+    if isinstance(value, str) and (unit := _TIME_UNIT.search(value)):
+        value, scale = value[: unit.start()], 1 if unit[1] else 1000
+    return (found := number(value, decimals)) and found * scale
+
+
+def has_time_unit(value: Any) -> bool:
+    unit = _TIME_UNIT.search(value) if isinstance(value, str) else None
+    return unit is not None and is_number(value[: unit.start()])
+
+
 def is_above_zero(value: Any) -> bool | None:
     """Whether a verdict or a score gives any credit, or None if it is neither."""
     try:
@@ -124,8 +140,8 @@ def is_object(value: Any) -> bool:
 def as_object(value: Any) -> dict[str, Any] | None:
     """An object, which a table's cell holds as JSON."""
     try:
-        found = json.loads(value) if isinstance(value, str) and value[:1] == "{" else value
-    except (ValueError, RecursionError):
+        found = from_json(value.encode()) if isinstance(value, str) and value[:1] == "{" else value
+    except ValueError:
         found = value
     if not isinstance(found, dict) and not is_blank(found):
         raise BadValue("is not an object")
@@ -175,7 +191,8 @@ def label(value: Any) -> str | None:
         return None
     if type(value) is float:
         return None if value != value else repr(value).removesuffix(".0")
-    return (value if type(value) is str else as_text(mask(value)) or "").strip() or None
+    text = value if type(value) is str else as_text(mask(value)) or ""
+    return (text if text.isascii() else normalize("NFC", text)).strip() or None
 
 
 def safe(value: Any) -> Any:
