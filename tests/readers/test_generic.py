@@ -133,7 +133,6 @@ ERRORS = [
     {"judge_error": "no JSON", "correct": False},
     {"status": "API_ERROR", "correct": False},
     {"correct": "error"},
-    {"response": "ERROR: rate limit", "correct": False},
     {"success": False, "correct": False},
 ]
 

@@ -29,7 +29,7 @@ class Document:
             if scanner.peek():
                 raise RowError(
                     "more text follows the end of the JSON value",
-                    hint="JSON Lines takes exactly one value on each line.",
+                    hint="JSON Lines takes exactly one value on each line, ended by LF or CRLF.",
                     at=scanner.at,
                 )
         except RowError as fault:

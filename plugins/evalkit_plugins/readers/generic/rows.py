@@ -1,6 +1,5 @@
 """The one mapping from generic rows to results, a column at a time."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,8 +11,6 @@ from evalkit_plugins.readers.generic.fields import Fields
 
 _NUMBERS = ("cost", "input_tokens", "output_tokens", "total_tokens", "trial")
 _TELLING = ("passed", "score", "output", "error", "status", "completed")
-_CAUGHT = re.compile(r"(API[ _])?(ERROR|Error): |\[(API[ _])?(ERROR|Error)[]:]")
-"""How harnesses write an exception where the answer should be."""
 
 
 class RowMapper(NamedTuple):
@@ -27,16 +24,15 @@ class RowMapper(NamedTuple):
     def columns(self, rows: Sequence[dict[str, Any]]) -> dict[str, Sequence[Any]]:
         fields = Fields(rows, self.choices, self.mapped, self.settled)
         self._refuse_late_names(fields)
-        outputs = fields.parsed("output", values.safe, ready=(str,))
         number = partial(values.number, decimals=self.decimals)
         columns = {name: fields.parsed(name, number, ready=(int, float)) for name in _NUMBERS}
         return columns | {
-            **self._grades(fields, outputs),
+            **self._grades(fields),
             "latency_ms": self._latencies(fields),
             "case": self._cases(fields),
             "system": self._systems(fields),
             "prompt": fields.parsed("prompt", values.safe, ready=(str,)),
-            "output": outputs,
+            "output": fields.parsed("output", values.safe, ready=(str,)),
             "cached": list(map(bool, fields.parsed("cached", values.verdict, ready=(bool,)))),
             "metrics": self._metrics(fields),
             "id": fields.parsed("row_id", values.label),
@@ -51,7 +47,7 @@ class RowMapper(NamedTuple):
                     hint=f"Give every row a {field}, or add --map {field}= to pass over it.",
                 )
 
-    def _grades(self, fields: Fields, outputs: Sequence[Any]) -> dict[str, Sequence[Any]]:
+    def _grades(self, fields: Fields) -> dict[str, Sequence[Any]]:
         passed = fields.parsed("passed", values.verdict, ready=(bool,))
         scores = fields.parsed("score", partial(values.score, decimals=self.decimals), (int, float))
         reasons = fields.parsed("reason", values.safe, ready=(str,))
@@ -66,18 +62,12 @@ class RowMapper(NamedTuple):
             for row, completed in enumerate(fields.parsed("completed", values.word)):
                 if values.VERDICT_WORDS.get(completed) is False:
                     errors[row] = errors[row] or "the call did not complete"
-        reads_outputs = "error" not in self.mapped
         for row, (verdict, error) in enumerate(zip(passed, errors, strict=True)):
             if error:
                 if verdict or (verdict is False and error.startswith("AssertionError")):
                     reasons[row], errors[row] = reasons[row] or error, None  # graded after all
-            elif not (verdict or scores[row]):
-                if reads_outputs and type(outputs[row]) is str and _CAUGHT.match(outputs[row]):
-                    errors[row] = outputs[row]
-                elif verdict is None and scores[row] is None and not fields.has_any(row, _TELLING):
-                    raise RowError(
-                        "the row is not a result: it has no verdict, score, output or error"
-                    )
+            elif verdict is None and scores[row] is None and not fields.has_any(row, _TELLING):
+                raise RowError("the row is not a result: it has no verdict, score, output or error")
         return {"passed": passed, "score": scores, "error": errors, "reason": reasons}
 
     def _latencies(self, fields: Fields) -> Sequence[float | None]:

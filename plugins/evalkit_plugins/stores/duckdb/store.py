@@ -17,7 +17,6 @@ from evalkit_plugins.stores.duckdb.writing import (
     row_group_size,
 )
 
-
 _RESERVE_BYTES = 1 << 20
 
 
