@@ -7,7 +7,7 @@ from typing import Any
 from attrs import Factory, define, fields
 
 from evalkit._errors import Place, RowError
-from evalkit._pipeline.reading import ReaderCrash, is_fatal
+from evalkit._pipeline.reading import DeadEnd, ReaderCrash, is_fatal
 from evalkit._plugins.descriptors import ColumnConverter, Columns, RowConverter, Rows
 from evalkit._records import Result
 from evalkit._source.rows import Span, decoded
@@ -81,33 +81,42 @@ def _walk(
     items: list[Any] = []
     places: list[Place] = []
     faults = []
-    for place, raw in span.rows():
-        try:
-            item = decoded(place, raw)
-            if type(item) is not dict:
-                raise RowError(
-                    f"the row is {_JSON_TYPES.get(type(item), 'a number')}, not a result"
-                )
-            if convert:
-                item = convert(item)
-                if item is None:
-                    continue
-                if not isinstance(item, Result):
-                    raise ReaderCrash(f"it made a {type(item).__name__}, not an evalkit.Result")
-        except (Exception, SystemExit) as error:
-            faults.append(_as_fault(error, place))
-            if is_fatal(faults[-1], skip_invalid=skip_invalid):
-                return items, places, faults[-1:]
-        else:
-            items.append(item)
-            places.append(place)
+    try:
+        for place, raw in span.rows():
+            try:
+                item = decoded(place, raw)
+                if type(item) is not dict:
+                    kind = _JSON_TYPES.get(type(item), "a number")
+                    raise RowError(f"the row is {kind}, not a result")
+                if convert:
+                    item = convert(item)
+                    if item is None:
+                        continue
+                    if not isinstance(item, Result):
+                        raise ReaderCrash(f"it made a {type(item).__name__}, not an evalkit.Result")
+            except (Exception, SystemExit) as error:
+                faults.append(_as_fault(error, place))
+                if is_fatal(faults[-1], skip_invalid=skip_invalid):
+                    return items, places, faults[-1:]
+            else:
+                items.append(item)
+                places.append(place)
+    except (Exception, SystemExit) as error:
+        return items, places, [_as_dead_end(error)]
     return items, places, faults
+
+
+def _as_dead_end(error: BaseException) -> DeadEnd:
+    """What the span itself raised, which loses the rest of its rows."""
+    if isinstance(error, RowError):
+        return DeadEnd(error.message, field=error.field, hint=error.hint, at=error.at)
+    return ReaderCrash.caused_by(error)
 
 
 def _as_fault(error: BaseException, place: Place) -> RowError:
     if isinstance(error, RowError):
         error.at = place if error.at is None else error.at
         return error.with_traceback(None)
-    if isinstance(error, KeyError):
+    if isinstance(error, KeyError) and error.args:
         return RowError(f"missing field `{error.args[0]}`", at=place)
     return ReaderCrash.caused_by(error, place)

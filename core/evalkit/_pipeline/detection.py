@@ -13,7 +13,7 @@ _RESULT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 def candidates(plugins: Plugins, options: Options) -> list[Reader]:
-    return [plugins.get(Reader, options.format)] if options.format else plugins.all(Reader)
+    return [plugins.get(Reader, options.format)] if options.format else plugins.readers()
 
 
 def detect(

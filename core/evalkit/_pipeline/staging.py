@@ -13,12 +13,13 @@ from arro3.core import RecordBatch, Schema
 from attrs import evolve
 
 from evalkit import _tables as tables
-from evalkit._errors import Place, RowError
+from evalkit._errors import Place, PluginError, RowError
 from evalkit._pipeline.case_rows import describe
 from evalkit._pipeline.conversion import Converted
+from evalkit._pipeline.mistakes import mistake_in
 from evalkit._pipeline.parts import Part, digests, id_digests, tally
 from evalkit._pipeline.reading import ReaderCrash
-from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, System
+from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, Result, System
 from evalkit._secrets import mask, mask_urls
 from evalkit._source.rows import Span
 
@@ -28,6 +29,7 @@ _CONTENT = (
     "total_tokens", "cached", "metrics", "checks", "trial", "metadata",
 )  # fmt: skip
 _case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
+_SIGNS_OF_A_WRONG_TYPE = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
 _STAGED = Schema(tables.COLUMNS["results"][4:])  # the references come later
 
 
@@ -51,9 +53,15 @@ class Stager(NamedTuple):
         if not converted.places:
             return Staged(None, converted.faults, None)
         try:
-            part = self._part(converted.columns, converted.places)
-        except (TypeError, AttributeError, KeyError, OverflowError) as error:
-            hint = "A field of a record has the wrong type."
+            part = self._part(dict(converted.columns), converted.places)
+        except (*_SIGNS_OF_A_WRONG_TYPE, PluginError) as error:
+            for result, place in zip(converted.results(), converted.places, strict=True):
+                if mistake := mistake_in(result, Result):
+                    hint = "If the row is at fault, the reader should raise a RowError for it."
+                    raise ReaderCrash(mistake, hint=hint, at=place) from error
+            if isinstance(error, PluginError):  # the resolver was given sound cases
+                raise
+            hint = "A field of a record holds a value that cannot be stored."
             raise ReaderCrash(f"{type(error).__name__}: {error}", hint=hint) from error
         return Staged(part, converted.faults, converted.places[-1])
 
@@ -121,6 +129,8 @@ def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int
         address: distinct.setdefault(system, len(distinct))
         for address, system in dict(zip(addresses, systems, strict=True)).items()
     }
+    if any(mistake_in(system, System) for system in distinct):
+        raise TypeError("a system has a field of the wrong type")
     return list(distinct), [refs[address] for address in addresses]
 
 
@@ -136,6 +146,8 @@ def _settle_outcomes(columns: dict[str, Sequence[Any]]) -> None:
     outcomes = list(map(OUTCOME_OF_VERDICT.__getitem__, passed))
     for row, score in enumerate(scores):
         if errors[row] is not None:
+            if errors[row] is False:
+                raise TypeError("a result without an error must have None")
             outcomes[row], passed[row], scores[row] = "error", None, None
             errors[row] = mask_urls(str(errors[row]))
         elif score is None or not isfinite(score):

@@ -1,14 +1,16 @@
 """Loads plugins one by one, so that a broken one harms no other."""
 
-from collections.abc import Callable, Collection, Iterator
-from typing import TYPE_CHECKING, TypeVar, get_args
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn, TypeVar, get_args
 
 import pluggy
 from attrs import field, frozen
 
 from evalkit._errors import PluginError
 from evalkit._plugins import hookspecs
-from evalkit._plugins.descriptors import Command, Reader, Resolver, StoreType
+from evalkit._plugins.descriptors import Claim, Command, Reader, Resolver, StoreType
+from evalkit._source.source import Source
 
 if TYPE_CHECKING:
     from importlib_metadata import EntryPoint
@@ -35,22 +37,33 @@ class Plugin:
         package = self._entry_point and self._entry_point.dist
         return f"{package.name} {package.version}" if package else None
 
+    @property
+    def absence(self) -> str | None:
+        """A sentence on why it provides nothing, if it failed or is switched off."""
+        if self.error:
+            return f"Plugin {self} failed to load: {self.error}"
+        return f"Plugin {self} is switched off" if self.disabled else None
+
     def __str__(self) -> str:
         return f"{self.name} ({self.distribution or 'registered in this process'})"
 
 
 class Plugins:
-    """The installed plugins, less those named in `disable`, and any that you register."""
+    """The installed plugins, and any that you register.
+
+    Those named in `disable`, by their own name or their distribution's, are never imported.
+    """
 
     def __init__(self, *, installed: bool = True, disable: Collection[str] = ()) -> None:
         self._plugins: list[Plugin] = []
         if installed:
             from importlib_metadata import entry_points
 
+            names = {disable} if isinstance(disable, str) else set(disable)
             for entry in sorted(entry_points(group=hookspecs.PROJECT), key=lambda e: e.name):
                 self._plugins.append(
                     Plugin(entry.name, disabled=True, entry_point=entry)
-                    if entry.name in disable
+                    if names and not names.isdisjoint([entry.name, entry.dist and entry.dist.name])
                     else _load(entry.name, entry.load, entry)
                 )
 
@@ -75,14 +88,44 @@ class Plugins:
         if len(found) == 1:
             return found[0]
         if found:
-            owners = [str(p) for p in self if any(item in p.provides for item in found)]
-            raise PluginError(
-                f"the {kind.kind} name {name!r} is taken by both {' and '.join(owners)}",
-                hint="Uninstall one, or name it under `disable_plugins` in evalkit.toml.",
-            )
+            raise self._clash(kind, name)
         known = ", ".join(sorted({item.name for item in self.all(kind)})) or "none"
-        broken = "".join(f"\nPlugin {p} failed to load: {p.error}" for p in self if p.error)
-        raise PluginError(f"there is no {kind.kind} {name!r}", hint=f"Installed: {known}.{broken}")
+        hint = "\n".join([f"Installed: {known}.", *(p.absence for p in self if p.absence)])
+        raise PluginError(f"there is no {kind.kind} {name!r}", hint=hint)
+
+    def readers(self) -> list[Reader]:
+        """One reader for each name. Namesakes still claim their files, but refuse to read them."""
+        named: dict[str, list[Reader]] = {}
+        for reader in self.all(Reader):
+            named.setdefault(reader.name, []).append(reader)
+        return [
+            Reader(name, partial(_best_claim, found), partial(_refuse, self._clash(Reader, name)))
+            if len(found) > 1
+            else found[0]
+            for name, found in named.items()
+        ]
+
+    def _clash(self, kind: type[D], name: str) -> PluginError:
+        owners = [
+            str(plugin)
+            for plugin in self
+            for item in plugin.provides
+            if isinstance(item, kind) and item.name == name
+        ]
+        return PluginError(
+            f"the {kind.kind} name {name!r} is taken by both {' and '.join(owners)}",
+            hint="Uninstall one, or name it or its distribution under `disable_plugins` "
+            "in evalkit.toml.",
+        )
+
+
+def _best_claim(readers: Sequence[Reader], source: Source) -> Claim | None:
+    claims = filter(None, (reader.claim(source) for reader in readers))
+    return max(claims, key=lambda claim: claim.strength, default=None)
+
+
+def _refuse(clash: PluginError, source: Source) -> NoReturn:
+    raise PluginError(clash.message, location=source.locate(None), hint=clash.hint)
 
 
 def _load(name: str, load: Callable[[], object], entry: "EntryPoint | None") -> Plugin:
@@ -90,7 +133,9 @@ def _load(name: str, load: Callable[[], object], entry: "EntryPoint | None") -> 
         return Plugin(name, tuple(_descriptors(load())), entry_point=entry)
     except PluginError as error:
         return Plugin(name, error=error.message, entry_point=entry)
-    except (Exception, SystemExit) as error:
+    except SystemExit as error:
+        return Plugin(name, error=f"it called sys.exit({error.code!r})", entry_point=entry)
+    except Exception as error:
         return Plugin(name, error=f"{type(error).__name__}: {error}", entry_point=entry)
 
 
@@ -99,14 +144,21 @@ def _descriptors(plugin: object) -> Iterator[Descriptor]:
     manager.add_hookspecs(hookspecs)
     manager.register(plugin)
     implemented = [caller.name for caller in manager.get_hookcallers(plugin) or ()]
+    for hook in _HOOKS:
+        if hasattr(plugin, hook) and hook not in implemented:
+            raise PluginError(f"{hook} is not marked with @evalkit.hookimpl")
     if not implemented:
         raise PluginError("it has no function marked with @evalkit.hookimpl")
     for hook in implemented:
         if hook not in _HOOKS:
             raise PluginError(f"{hook} is not a hook; the hooks are {', '.join(_HOOKS)}")
         for items in getattr(manager.hook, hook)():
+            if not isinstance(items, Iterable):
+                raise PluginError(f"{hook} returned a {type(items).__name__}; it must yield")
             for item in items:
+                got, wanted = type(item).__name__, _HOOKS[hook].__name__
                 if not isinstance(item, _HOOKS[hook]):
-                    got, wanted = type(item).__name__, _HOOKS[hook].__name__
                     raise PluginError(f"{hook} yielded a {got}, not an evalkit.{wanted}")
+                if not (isinstance(item.name, str) and isinstance(item.summary, str)):
+                    raise PluginError(f"{hook} yielded a {got} whose name or summary is not text")
                 yield item

@@ -1,6 +1,6 @@
 """The `evalkit` program, and what its commands share."""
 
-from evalkit.cli._main import main
+from evalkit.cli._main import load_command, main
 from evalkit.cli._options import Decorator, json_option, pairs, reading_options, store_option
 from evalkit.cli._terminal import fail, note, print_json, print_table, safe, say, warn
 
@@ -8,6 +8,7 @@ __all__ = [
     "Decorator",
     "fail",
     "json_option",
+    "load_command",
     "main",
     "note",
     "pairs",

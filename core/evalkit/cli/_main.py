@@ -6,6 +6,7 @@ import os
 import pkgutil
 import signal
 import sys
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from evalkit._pipeline.workers import tune_process
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
-from evalkit.cli._terminal import fail
+from evalkit.cli._terminal import fail, note
 
 _HELP = """Ingest LLM-eval results, keep their history, and see what a change broke.
 
@@ -46,6 +47,9 @@ class _Program(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._summaries:
+            for plugin in self._plugins:
+                if plugin.absence and not ctx.resilient_parsing:
+                    note(plugin.absence)
             return None
         command = self._load(cmd_name)
         loaders = {name: partial(self._load_if_sound, name) for name in self._summaries}
@@ -53,20 +57,26 @@ class _Program(click.Group):
         return command
 
     def _load(self, name: str) -> click.Command:
-        target = self._plugins.get(Command, name).target
-        try:
-            command = pkgutil.resolve_name(target)
-        except (Exception, SystemExit) as error:
-            raise PluginError(f"command {name} failed to load from {target}: {error!r}") from error
-        if not isinstance(command, click.Command):
-            raise PluginError(f"command {name} failed to load: {target} is not a click command")
-        return command
+        return load_command(self._plugins.get(Command, name))
 
     def _load_if_sound(self, name: str) -> click.Command:
         try:
             return self._load(name)
         except PluginError:
             return click.Command(name)
+
+
+def load_command(command: Command) -> click.Command:
+    """Import the click command that a plugin's `Command` points at."""
+    failed = f"command {command.name} failed to load from {command.target}"
+    try:
+        with redirect_stdout(sys.stderr):
+            loaded = pkgutil.resolve_name(command.target)
+    except (Exception, SystemExit) as error:
+        raise PluginError(f"{failed}: {error!r}") from error
+    if not isinstance(loaded, click.Command):
+        raise PluginError(f"{failed}: it is not a click command")
+    return loaded
 
 
 def main() -> None:
@@ -80,7 +90,9 @@ def main() -> None:
         settings = read_settings()
         disabled = os.environ.get("EVALKIT_DISABLE_PLUGINS", settings.get(DISABLE, ""))
         names = disabled if isinstance(disabled, list) else str(disabled).replace(",", " ").split()
-        _Program(Plugins(disable=names), settings).main(prog_name="evalkit")
+        with redirect_stdout(sys.stderr):  # what a plugin prints as it loads is no result
+            plugins = Plugins(disable=list(map(str, names)))
+        _Program(plugins, settings).main(prog_name="evalkit")
     except EvalkitError as error:
         fail(error)
         sys.exit(1)

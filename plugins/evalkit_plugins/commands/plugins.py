@@ -1,8 +1,9 @@
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from evalkit import Plugin, Plugins, cli
+from evalkit import Command, Plugin, PluginError, Plugins, cli
 
 
 @click.command()
@@ -10,7 +11,7 @@ from evalkit import Plugin, Plugins, cli
 @click.pass_obj
 def plugins(installed: Plugins, as_json: bool) -> None:
     """List the plugins with what each provides, and any that failed to load."""
-    listed = [_described(plugin) for plugin in installed]
+    listed = [_described(plugin, installed) for plugin in installed]
     if as_json:
         cli.print_json({"plugins": listed})
         return
@@ -21,19 +22,31 @@ def plugins(installed: Plugins, as_json: bool) -> None:
     ]
     rows.sort(key=lambda row: ("reader", "resolver", "store", "command").index(row[0]))
     cli.print_table(["kind", "name", "plugin", "distribution", "summary"], rows)
-    for plugin in installed:
-        if plugin.error:
-            cli.say(f"Plugin {plugin} failed to load: {plugin.error}", fg="red")
-        elif plugin.disabled:
-            cli.say(f"Plugin {plugin} is switched off")
+    for plugin, described in zip(installed, listed, strict=True):
+        if plugin.absence:
+            cli.say(plugin.absence, fg="red" if plugin.error else None)
+        for problem in described["problems"]:
+            cli.say(f"Plugin {plugin}: {problem}", fg="red")
 
 
-def _described(plugin: Plugin) -> dict[str, Any]:
+def _problems(plugin: Plugin, installed: Plugins) -> Iterator[str]:
+    """What would go wrong only once something that the plugin provides is used."""
+    for item in plugin.provides:
+        try:
+            installed.get(type(item), item.name)
+            if isinstance(item, Command):
+                cli.load_command(item)
+        except PluginError as error:
+            yield error.message
+
+
+def _described(plugin: Plugin, installed: Plugins) -> dict[str, Any]:
     return {
         "name": plugin.name,
         "distribution": plugin.distribution,
         "status": "failed" if plugin.error else "disabled" if plugin.disabled else "ok",
         "error": plugin.error,
+        "problems": list(_problems(plugin, installed)),
         "provides": [
             {"kind": item.kind, "name": item.name, "summary": item.summary}
             for item in plugin.provides

@@ -1,0 +1,42 @@
+"""Finds the field of a reader's record that does not have its declared type.
+
+It is too slow for every row, so rows come here only once something has failed on them.
+"""
+
+from collections.abc import Iterator, Mapping
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+from attrs import fields, has
+
+
+def mistake_in(record: object, kind: type) -> str | None:
+    """What is wrong with something that should be a `kind`, without any of its values."""
+    return next(_mistakes(record, kind, kind.__name__), None)
+
+
+def _mistakes(value: Any, declared: Any, path: str) -> Iterator[str]:
+    options = get_args(declared) if isinstance(declared, UnionType) else (declared,)
+    fitting = next((option for option in options if _fits(value, option)), None)
+    if fitting is None:
+        wanted = " or ".join(option.__name__ for option in options)
+        yield f"`{path}` must be {wanted}, not {type(value).__name__}".replace("NoneType", "None")
+    elif members := get_args(fitting):
+        is_mapping = isinstance(value, Mapping)
+        for item in value.values() if is_mapping else value:
+            yield from _mistakes(item, members[1 if is_mapping else 0], f"{path}[...]")
+    elif has(fitting):
+        for field in fields(fitting):
+            item = getattr(value, field.name)
+            if item is not field.default and not _is_taken_as_text(field.name, item):
+                yield from _mistakes(item, field.type, f"{path}.{field.name}")
+
+
+def _fits(value: object, declared: Any) -> bool:
+    if origin := get_origin(declared):
+        return isinstance(value, Mapping if origin is Mapping else list | tuple)
+    return declared is Any or isinstance(value, int | float if declared is float else declared)
+
+
+def _is_taken_as_text(name: str, value: object) -> bool:
+    return isinstance(value, int) if name == "id" else name == "tags" and isinstance(value, Mapping)
