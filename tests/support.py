@@ -3,8 +3,10 @@
 import json
 import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import evalkit
+from evalkit.testing import ContractError
 from evalkit_plugins.analysis import open_workspace, summarize
 
 ROOT = Path(__file__).parent.parent
@@ -60,3 +62,39 @@ def promptfoo_row(test, column=0, *, passed=True, vars=None, **fields):
         "score": int(passed),
         "failureReason": int(not passed),
     } | fields
+
+
+def plugins_with(*descriptors):
+    """The installed plugins, and one more that provides some readers, resolvers or stores."""
+    hooks = {
+        f"evalkit_{kind}s": evalkit.hookimpl(
+            lambda kind=kind: [item for item in descriptors if item.kind == kind]
+        )
+        for kind in {item.kind for item in descriptors}
+    }
+    plugins = evalkit.Plugins()
+    plugins.register(SimpleNamespace(**hooks), "test")
+    return plugins
+
+
+def install(folder, distribution, entry_points):
+    """Write the metadata that makes the modules in `folder` an installed package of plugins."""
+    info = Path(folder, f"{distribution.replace('-', '_')}-1.0.dist-info")
+    info.mkdir(parents=True, exist_ok=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {distribution}\nVersion: 1.0\n")
+    lines = [f"{name} = {module}\n" for name, module in entry_points.items()]
+    (info / "entry_points.txt").write_text("".join(["[evalkit]\n", *lines]))
+
+
+def broken_by(check, plugin, *arguments, **options):
+    """The rules that a reader, resolver or store breaks, by a contract of `evalkit.testing`."""
+    try:
+        check(plugin.name, *arguments, plugins=plugins_with(plugin), **options)
+    except ContractError as error:
+        return error.broken
+    return {}
+
+
+def assert_only(broken, rule, cause):
+    assert list(broken) == [rule], broken
+    assert cause in broken[rule], broken

@@ -1,0 +1,56 @@
+"""Files to try a reader on: ones that are not its own, and damaged copies of ones that are."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalkit._plugins.descriptors import Strength
+
+PADDING_BYTES = 4 << 20
+
+
+def strangers(folder: Path) -> Iterator[tuple[Path, Strength]]:
+    """Files of no particular format, each with the strongest claim that it could deserve."""
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        packed.writestr("notes.txt", "Buy milk.")
+    no_results = {
+        "notes.txt": b"Buy milk.\n",
+        "package.json": b'{"name": "app", "version": "1.0.0", "files": ["dist"]}',
+        "hollow.json": b"{}",
+        "mixed.json": b'[1, "two", null, [], {}]',
+        "server.jsonl": b'{"level": "info", "msg": "up"}\n{"level": "info", "msg": "down"}\n',
+        "cities.csv": b"city,country\nOslo,Norway\n",
+        "picture.png": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
+        "notes.zip": archive.getvalue(),
+    }
+    plain_results = {
+        "plain.jsonl": b'{"id": "a", "model": "m", "input": "?", "output": "!", "score": 1}\n' * 2,
+        "plain.csv": b"id,model,input,output,score\na,m,?,!,1\n",
+    }
+    for files, strength in ((no_results, Strength.NO), (plain_results, Strength.FALLBACK)):
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+            yield folder / name, strength
+
+
+def is_text(content: bytes) -> bool:
+    return b"\0" not in content
+
+
+def is_json(content: bytes) -> bool:
+    return is_text(content) and content.lstrip().startswith((b"{", b"["))
+
+
+def cut_short(content: bytes) -> bytes:
+    """The beginning of a file, ending inside a row so that the loss can be noticed."""
+    if is_text(content) and not is_json(content):
+        return content[: content.rstrip().rfind(b"\n") + 2]
+    kept = content[: len(content) * 2 // 3]
+    return kept.rstrip(b"}] \t\r\n") if is_json(content) else kept
+
+
+def padded(content: bytes) -> bytes:
+    """The same text, made large with blank lines."""
+    return content + b"\n" + (b" " * 4095 + b"\n") * (PADDING_BYTES // 4096)

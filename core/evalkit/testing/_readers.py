@@ -1,0 +1,221 @@
+"""The contract of a reader."""
+
+import gc
+import os
+import pickle
+import shutil
+import tempfile
+import tracemalloc
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+
+from attrs import frozen
+
+from evalkit._errors import InputError, RowError
+from evalkit._options import Options
+from evalkit._pipeline.ingestion import load
+from evalkit._pipeline.mistakes import mistake_in
+from evalkit._pipeline.reading import records
+from evalkit._plugins.descriptors import Columns, Reader, Rows
+from evalkit._plugins.registry import Plugins
+from evalkit._records import Result
+from evalkit._runs import Run
+from evalkit._source.source import Source
+from evalkit.testing import _files as files
+from evalkit.testing._replay import Files, flat_records, listed, opened, strength_of
+from evalkit.testing._rules import Breach, enforce, require
+
+_ENOUGH_TO_SHOW_HOARDING = 3
+
+
+def check_reader(
+    name: str,
+    samples: Files,
+    *,
+    others: Files = (),
+    skip: Collection[str] = (),
+    plugins: Plugins | None = None,
+) -> None:
+    """Check the reader of that name on sound files of its format, and on `others` of other formats.
+
+    A sample's companion files are found beside it. `skip` names rules to leave out.
+    """
+    plugins = plugins or Plugins()
+    reader = plugins.get(Reader, name)
+    with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
+        subjects = [_Sample(path, reader, plugins, Path(scratch)) for path in listed(samples)]
+        if not subjects:
+            raise ValueError(f"there are no samples to check reader {name} on")
+        once = subjects[0]
+        rules = {
+            "claims": _claims,
+            "leaves-others": lambda s: _leaves_others(s, listed(others)) if s is once else None,
+            "reads": _reads,
+            "repeats": _repeats,
+            "lazy": _is_lazy,
+            "parallel": _can_travel,
+            "truncated": _notices_a_cut,
+        }
+        enforce(f"reader {name}", rules, partial(iter, subjects), skip)
+
+
+@frozen(slots=False)
+class _Sample:
+    path: Path
+    reader: Reader
+    plugins: Plugins
+    scratch: Path
+
+    def __str__(self) -> str:
+        return self.path.name
+
+    def open(self, path: Path | None = None) -> Source:
+        return opened(path or self.path, self.scratch)
+
+    def runs(self, path: Path) -> list[Run]:
+        with load(path, Options(format=self.reader.name), plugins=self.plugins) as loaded:
+            return [data.run for data in loaded]
+
+    def rivals(self) -> list[Reader]:
+        return [reader for reader in self.plugins.readers() if reader is not self.reader]
+
+    @cached_property
+    def family(self) -> list[Path]:
+        """The sample, then the companions that the reader opens."""
+        source = self.open()
+        for _ in flat_records(source, self.reader):
+            pass
+        names = [source.name, *(companion.name for companion in source.companions)]
+        return [Path(name) for name in dict.fromkeys(map(os.path.abspath, names))]
+
+    @contextmanager
+    def copied(self) -> Iterator[list[Path]]:
+        """`family` in another place, under a folder of the same name."""
+        root = Path(os.path.commonpath([path.parent for path in self.family])).parent
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            copies = [folder / path.relative_to(root) for path in self.family]
+            for path, copy in zip(self.family, copies, strict=True):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+            yield copies
+
+
+def _claims(sample: _Sample) -> None:
+    source = sample.open()
+    require(own := strength_of(source, sample.reader), "it does not claim the file")
+    for rival in sample.rivals():
+        require(strength_of(source, rival) < own, f"its claim does not beat reader {rival.name}'s")
+
+
+def _leaves_others(sample: _Sample, others: Sequence[Path]) -> None:
+    for path, deserved in files.strangers(Path(tempfile.mkdtemp(dir=sample.scratch))):
+        own = strength_of(sample.open(path), sample.reader)
+        require(own <= deserved, f"it also claims {path.name}")
+    for source in map(sample.open, others):
+        if own := strength_of(source, sample.reader):
+            is_outbid = any(strength_of(source, rival) > own for rival in sample.rivals())
+            require(is_outbid, f"it also claims {source.name}, and no other reader outbids it")
+
+
+def _reads(sample: _Sample) -> None:
+    for record in flat_records(sample.open(), sample.reader):
+        if not isinstance(record, RowError) and (mistake := mistake_in(record, type(record))):
+            raise Breach(mistake)
+    require(sample.runs(sample.path), "it finds no run")
+
+
+def _repeats(sample: _Sample) -> None:
+    """Or else a file would be stored anew each time that it is ingested."""
+    with sample.copied() as copies:
+        before = _contents(copies[0].parent)
+        here, there = ([run.id for run in sample.runs(path)] for path in (sample.path, copies[0]))
+        require(_contents(copies[0].parent) == before, "it changes the file or its folder")
+    require(here == there, "a copy of the file gives a run with another id")
+
+
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def _is_lazy(sample: _Sample) -> None:
+    with _watching_new_objects():
+        stream = iter(sample.reader.read(sample.open()))
+        first = next((record for record in stream if isinstance(record, Result)), None)
+        made = sum(isinstance(item, Result) for item in gc.get_objects(generation=0))
+    if first and made >= _ENOUGH_TO_SHOW_HOARDING:
+        total = 1 + sum(isinstance(record, Result) for record in stream)
+        require(made < total, f"it makes all {total} results before it yields one")
+
+    content = sample.open().path.read_bytes()
+    if files.is_text(content) and len(sample.open().sample) != 1:  # a lone row includes the padding
+        with sample.copied() as [copy, *_]:
+            plain = _memory_up_to_a_result(sample, copy)
+            copy.write_bytes(files.padded(content))
+            growth = _memory_up_to_a_result(sample, copy) - plain
+        require(growth < files.PADDING_BYTES / 2, "it loads the whole file to claim or to read it")
+
+
+@contextmanager
+def _watching_new_objects() -> Iterator[None]:
+    """Meanwhile, the collector's youngest generation holds exactly what has been made since."""
+    was_enabled = gc.isenabled()
+    gc.collect(0)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _memory_up_to_a_result(sample: _Sample, path: Path) -> int:
+    source = sample.open(path)
+    _ = source.sample, source.outline  # the core bounds these itself
+    tracemalloc.start()
+    try:
+        sample.reader.claim(source)
+        any(isinstance(item, Result | Rows | Columns) for item in sample.reader.read(source))
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def _can_travel(sample: _Sample) -> None:
+    for record in records(sample.open(), sample.reader):
+        if isinstance(record, Rows | Columns):
+            parts = (record.convert, *record.spans)
+            try:
+                pickle.dumps(parts)
+            except (pickle.PicklingError, AttributeError, TypeError) as error:
+                raise Breach(f"its rows cannot be sent to another process: {error}") from None
+
+
+def _notices_a_cut(sample: _Sample) -> None:
+    whole = [(run.id, run.results) for run in sample.runs(sample.path)]
+    for number in range(len(sample.family)):
+        with sample.copied() as copies:
+            victim = copies[number]
+            kept = files.cut_short(sample.open(victim).path.read_bytes())
+            victim.write_bytes(kept)
+            sample.reader.claim(sample.open(copies[0]))
+            try:
+                runs = sample.runs(copies[0])
+            except InputError as error:
+                _require_location(error, victim, kept)
+            else:
+                is_harmless = number and [(run.id, run.results) for run in runs] == whole
+                require(
+                    is_harmless or any(run.partial for run in runs),
+                    f"with {victim.name} cut short, it neither fails nor marks the run partial",
+                )
+
+
+def _require_location(error: InputError, victim: Path, kept: bytes) -> None:
+    where, problem = error.location, f"with {victim.name} cut short, the error `{error}`"
+    if where is None or victim.name not in where.file:
+        raise Breach(f"{problem} does not name that file")
+    require(where.line or not files.is_text(kept), f"{problem} gives no line")
+    last_line = kept.count(b"\n") + 1
+    require(where.line == last_line or not files.is_json(kept), f"{problem} is not at {last_line}")

@@ -1,0 +1,55 @@
+"""Every built-in plugin, through the contracts that plugin authors get."""
+
+import pytest
+
+from evalkit import Plugins, Reader, Resolver, StoreType
+from evalkit.testing import check_reader, check_resolver, check_store
+from evalkit_plugins.analysis import export, open_workspace
+from support import BASIC, FIXTURES, PROMPTFOO
+
+# For each reader, the patterns of its sound samples under tests/fixtures.
+SAMPLES = {
+    "csv": ["contracts/*.csv"],
+    "evalkit": [],  # `samples` exports these afresh
+    "jsonl": ["contracts/*.json*"],
+    "promptfoo": ["promptfoo/basic-*", "promptfoo/node-api-*", "promptfoo/unicode-*"],
+}
+
+
+def names_of(kind):
+    return sorted(item.name for item in Plugins().all(kind))
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    found = {
+        name: [path for pattern in patterns for path in sorted(FIXTURES.glob(pattern))]
+        for name, patterns in SAMPLES.items()
+    }
+    with open_workspace([BASIC]) as workspace:
+        for format in ("jsonl", "csv"):
+            found["evalkit"].append(tmp_path_factory.mktemp("exports") / f"run.{format}")
+            export(workspace, found["evalkit"][-1], format)
+    return found
+
+
+def test_every_built_in_reader_has_samples():
+    built_in = [p for p in Plugins() if p.distribution.startswith("evalkit-ingest ")]
+    assert {i.name for p in built_in for i in p.provides if isinstance(i, Reader)} == set(SAMPLES)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_reader(name, samples):
+    others = [path for other, paths in samples.items() if other != name for path in paths]
+    check_reader(name, samples[name], others=others)
+
+
+@pytest.mark.parametrize("name", names_of(Resolver))
+def test_resolver(name, samples):
+    one_of_each = [paths[0] for paths in samples.values()]
+    check_resolver(name, [*one_of_each, *sorted(PROMPTFOO.glob("*.json*"))])
+
+
+@pytest.mark.parametrize("name", names_of(StoreType))
+def test_store(name):
+    check_store(name)
