@@ -126,6 +126,24 @@ def test_a_faulty_reader_breaks_its_rule(fault, rule, cause, sample):
     assert_only(broken_by(check_reader, evolve(ACME, **fault), sample, others=BASIC), rule, cause)
 
 
+def test_a_document_must_not_be_loaded_whole_either():
+    def claim(source):
+        return Claim(Strength.SIGNATURE, "its probes") if "acme_probes" in source.outline else None
+
+    def streaming(source):
+        return map(to_result, source.document()["acme_probes"])
+
+    def loading(source):
+        return map(to_result, json.loads(source.path.read_text())["acme_probes"])
+
+    rows = [{"probe": name, "nailed_it": True} for name in "ab"]
+    Path("acme.json").write_text(json.dumps({"acme_probes": rows}))
+    assert broken_by(check_reader, Reader("acme", claim, streaming), "acme.json") == {}
+    assert (
+        "whole file" in broken_by(check_reader, Reader("acme", claim, loading), "acme.json")["lazy"]
+    )
+
+
 def test_a_reader_that_is_outbid_for_its_own_sample_is_told_by_whom():
     timid = Reader("timid", lambda _: Claim(Strength.FALLBACK, "maybe"), one_by_one)
     assert "does not beat reader" in broken_by(check_reader, timid, BASIC)["claims"]

@@ -149,7 +149,8 @@ def _is_lazy(sample: _Sample) -> None:
         require(made < total, f"it makes all {total} results before it yields one")
 
     content = sample.open().path.read_bytes()
-    if files.is_text(content) and len(sample.open().sample) != 1:  # a lone row includes the padding
+    is_one_row = sum(run.results for run in sample.runs(sample.path)) == 1
+    if files.is_text(content) and not is_one_row:  # which would take in the padding
         with sample.copied() as [copy, *_]:
             plain = _memory_up_to_a_result(sample, copy)
             copy.write_bytes(files.padded(content))
