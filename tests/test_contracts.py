@@ -9,9 +9,9 @@ from support import BASIC, FIXTURES, PROMPTFOO
 
 # For each reader, the patterns of its sound samples under tests/fixtures.
 SAMPLES = {
-    "csv": ["contracts/*.csv"],
+    "csv": ["generic/*.csv"],
     "evalkit": [],  # `samples` exports these afresh
-    "jsonl": ["contracts/*.json*"],
+    "jsonl": ["generic/*.json*"],
     "promptfoo": ["promptfoo/basic-*", "promptfoo/node-api-*", "promptfoo/unicode-*"],
 }
 
