@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from evalkit._errors import EvalkitError, InputError, Location, RowError, UnclaimedError
 from evalkit._options import Options
+from evalkit._pipeline.inputs import Input
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Notice
@@ -12,17 +13,38 @@ from evalkit._source.source import Source
 _RESULT_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
+class _PartOfAnother(UnclaimedError):
+    """The source is read with another of the inputs."""
+
+
 def candidates(plugins: Plugins, options: Options) -> list[Reader]:
     return [plugins.get(Reader, options.format)] if options.format else plugins.readers()
 
 
 def detect(
-    source: Source, readers: Sequence[Reader], *, forced: bool
+    source: Source, item: Input, readers: Sequence[Reader], *, forced: bool
 ) -> tuple[Reader, list[Notice]]:
     """The reader with the strongest claim, and a warning for each that failed to say."""
     _require_content(source)
-    if forced:
+    claims, notices = _claims(source, readers)
+    if forced and not claims:
         return readers[0], []
+    reader, claim = claims[0] if forced else _strongest(source, claims, notices)
+    if not claim.holds_results:
+        raise UnclaimedError(claim.reason, location=Location(source.name))
+    if claim.part_of and (item.in_folder or claim.part_of in item.named_beside):
+        raise _PartOfAnother(f"it is read with {claim.part_of}", location=Location(source.name))
+    return reader, notices
+
+
+def is_skipped(item: Input, error: UnclaimedError) -> bool:
+    """Whether a file that gives no run is merely listed, rather than refused."""
+    return item.in_folder or isinstance(error, _PartOfAnother)
+
+
+def _claims(
+    source: Source, readers: Sequence[Reader]
+) -> tuple[list[tuple[Reader, Claim]], list[Notice]]:
     claims: list[tuple[Reader, Claim]] = []
     notices = []
     for reader in readers:
@@ -38,6 +60,12 @@ def detect(
         else:
             if claim:
                 claims.append((reader, claim))
+    return claims, notices
+
+
+def _strongest(
+    source: Source, claims: Sequence[tuple[Reader, Claim]], notices: Sequence[Notice]
+) -> tuple[Reader, Claim]:
     best = max((claim.strength for _, claim in claims), default=Strength.NO)
     strongest = [(reader, claim) for reader, claim in claims if claim.strength == best]
     if best == Strength.NO:
@@ -50,7 +78,7 @@ def detect(
             location=Location(source.name),
             hint="Choose one with --format.",
         )
-    return strongest[0][0], notices
+    return strongest[0]
 
 
 def _should_hold_results(source: Source) -> bool:

@@ -38,6 +38,8 @@ class IndexedPart(NamedTuple):
     shard: int
     sightings: "array[int]"
     """The run's sighting for each of the part's own cases."""
+    source: Source
+    """The shard's source, or the companion that held the rows."""
 
 
 class RunDraft:
@@ -63,7 +65,7 @@ class RunDraft:
         self.shards.append(Shard(source, format))
         return self.shards[-1]
 
-    def add(self, part: Part) -> None:
+    def add(self, part: Part, source: Source) -> None:
         shard, numbers, known = len(self.shards) - 1, self._numbers, len(self.sightings)
         sightings = array("I")
         for ref, seen in enumerate(part.case_ids):
@@ -74,7 +76,7 @@ class RunDraft:
                 self.first_ref.append(ref)
         self.first_part.extend([len(self.parts)] * (known - len(self.first_part)))
         part.case_ids = []
-        self.parts.append(IndexedPart(part, shard, sightings))
+        self.parts.append(IndexedPart(part, shard, sightings, source))
         self.shards[-1].tally.update(part.tally)
         self.runtime_vars |= part.runtime_vars
 
@@ -133,7 +135,7 @@ class RunDraft:
         number = bisect_right(first_rows, row) - 1
         indexed = self.parts[number]
         place = indexed.part.places()[row - first_rows[number]]
-        return self.shards[indexed.shard].source.locate(place)
+        return indexed.source.locate(place)
 
     def warn(self, notice: Notice) -> None:
         self.notices.append(notice)

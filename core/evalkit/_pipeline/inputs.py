@@ -1,12 +1,13 @@
 """From the user's arguments to the files behind them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import IO, cast
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from evalkit._errors import InputError, Location
 from evalkit._options import Options
@@ -23,6 +24,8 @@ class Input:
     file: Path
     in_folder: bool = False
     """Whether it was found rather than named, and so may be something else than results."""
+    named_beside: Container[str] = ()
+    """If it was named, the names of all the inputs that are in its folder."""
 
     @cached_property
     def size(self) -> int:
@@ -39,12 +42,17 @@ class Input:
 def find_inputs(given: Readable | Iterable[Readable], scratch: Path) -> Iterator[Input]:
     """Each file once. Streams are copied to `scratch`, since readers need to seek."""
     one = isinstance(given, str | os.PathLike) or hasattr(given, "read")
-    seen = set()
+    inputs: dict[str, Input] = {}
+    names: defaultdict[str, set[str]] = defaultdict(set)
     for item in cast("Iterable[Readable]", [given] if one else given):
         for found in _expand(item, scratch):
-            if (real := os.path.realpath(found.file)) not in seen:
-                seen.add(real)
-                yield found
+            beside = names[os.path.abspath(found.file.parent)]
+            beside.add(found.file.name)
+            inputs.setdefault(
+                os.path.realpath(found.file),
+                found if found.in_folder else evolve(found, named_beside=beside),
+            )
+    yield from inputs.values()
 
 
 def _expand(item: Readable, scratch: Path) -> Iterator[Input]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from evalkit._errors import RowError, UnclaimedError
 from evalkit._options import Options
 from evalkit._pipeline.conversion import converter
-from evalkit._pipeline.detection import candidates, detect
+from evalkit._pipeline.detection import candidates, detect, is_skipped
 from evalkit._pipeline.inputs import Readable, find_inputs
 from evalkit._pipeline.reading import is_fatal, located, records
 from evalkit._plugins.descriptors import Columns, Reader, Rows
@@ -32,18 +32,18 @@ def read(
         for item in find_inputs(paths, Path(scratch)):
             source = item.open(Path(scratch), options)
             try:
-                reader, _ = detect(source, readers, forced=bool(options.format))
-            except UnclaimedError:
-                if item.in_folder:
+                reader, _ = detect(source, item, readers, forced=bool(options.format))
+            except UnclaimedError as error:
+                if is_skipped(item, error):
                     continue
                 raise
             yield from _results(source, reader, options)
 
 
 def _results(source: Source, reader: Reader, options: Options) -> Iterator[Result]:
-    def check(faults: Sequence[RowError]) -> None:
+    def check(faults: Sequence[RowError], origin: Source = source) -> None:
         if faults and is_fatal(faults[0], skip_invalid=options.skip_invalid):
-            raise located(faults[0], source, reader)
+            raise located(faults[0], origin, reader)
 
     for record in records(source, reader):
         if isinstance(record, Result):
@@ -53,4 +53,4 @@ def _results(source: Source, reader: Reader, options: Options) -> Iterator[Resul
         elif isinstance(record, Rows | Columns):
             for span in map(converter(record, skip_invalid=options.skip_invalid), record.spans):
                 yield from span.results()
-                check(span.faults)
+                check(span.faults, record.source or source)

@@ -12,7 +12,7 @@ from evalkit._errors import EvalkitError, InputError, Location, RowError, Unclai
 from evalkit._options import DEFAULT_RESOLVER, Options
 from evalkit._pipeline.assembly import assemble, origin_of
 from evalkit._pipeline.conversion import Converted, converter
-from evalkit._pipeline.detection import candidates, detect
+from evalkit._pipeline.detection import candidates, detect, is_skipped
 from evalkit._pipeline.draft import RunDraft, Shard
 from evalkit._pipeline.inputs import Input
 from evalkit._pipeline.reading import is_fatal, located, no_results, records
@@ -70,7 +70,7 @@ class Loader(NamedTuple):
         """
         unclaimed: list[InputError] = []
         try:
-            sources = [(item.open(self.scratch, self.options), item.in_folder) for item in inputs]
+            sources = [(item.open(self.scratch, self.options), item) for item in inputs]
             if stored and (known := self._known([source for source, _ in sources], stored)):
                 return Loaded(known=Ingested(known, "exists", inputs[0].name))
             runs = list(self._runs(sources, unclaimed, workers or Workers(1), advance))
@@ -82,8 +82,8 @@ class Loader(NamedTuple):
             return Loaded(error=EvalkitError(cause, location=Location(inputs[0].name), hint=hint))
         return Loaded(runs, unclaimed=unclaimed)
 
-    def load_each(self, inputs: Sequence[Input]) -> list[Loaded]:
-        return [self.load([item]) for item in inputs]
+    def load_each(self, inputs: Sequence[Input], workers: Workers | None = None) -> list[Loaded]:
+        return [self.load([item], workers) for item in inputs]
 
     def _known(self, sources: Sequence[Source], stored: Mapping[str, Run]) -> Run | None:
         for named_by_file in (False,) if self.options.system else (False, True):
@@ -94,17 +94,17 @@ class Loader(NamedTuple):
 
     def _runs(
         self,
-        sources: Sequence[tuple[Source, bool]],
+        sources: Sequence[tuple[Source, Input]],
         unclaimed: list[InputError],
         workers: Workers,
         advance: Callable[[int], None],
     ) -> Iterator[StagedRun]:
-        draft, alone = RunDraft(), True
-        for source, in_folder in sources:
+        draft, alone, forced = RunDraft(), True, bool(self.options.format)
+        for source, found in sources:
             try:
-                reader, notices = detect(source, self.readers, forced=bool(self.options.format))
+                reader, notices = detect(source, found, self.readers, forced=forced)
             except UnclaimedError as error:
-                if not in_folder:
+                if not is_skipped(found, error):
                     raise
                 unclaimed.append(error)
                 continue
@@ -116,7 +116,7 @@ class Loader(NamedTuple):
                 if isinstance(item, Staged):
                     self._keep(item, draft, shard, reader)
                     _ = source.hash  # computed now, while the workers are busy
-                    if isinstance(item.reached, int):
+                    if isinstance(item.reached, int) and not item.companion:
                         reached = item.reached * source.size // source.path.stat().st_size
                         advance(reached - done)
                         done = reached
@@ -145,10 +145,11 @@ class Loader(NamedTuple):
                     continue
                 for record in group:
                     if isinstance(record, Rows | Columns):
-                        is_large = source.path.stat().st_size > LARGE_FILE
+                        is_large = (record.source or source).path.stat().st_size > LARGE_FILE
                         convert = converter(record, skip_invalid=self.options.skip_invalid)
                         task = partial(stager.stage_span, convert)
-                        yield from workers.map(task, record.spans, worthwhile=is_large)
+                        for staged in workers.map(task, record.spans, worthwhile=is_large):
+                            yield staged._replace(companion=record.source)
                     else:
                         yield (
                             Staged(None, [record], None) if isinstance(record, RowError) else record
@@ -157,14 +158,15 @@ class Loader(NamedTuple):
             raise located(fault, source, reader) from None
 
     def _keep(self, staged: Staged, draft: RunDraft, shard: Shard, reader: Reader) -> None:
+        source = staged.companion or shard.source
         if staged.faults:
             first = staged.faults[0]
             if is_fatal(first, skip_invalid=self.options.skip_invalid):
-                raise located(first, shard.source, reader)
+                raise located(first, source, reader)
             shard.skipped_rows += len(staged.faults)
-            shard.first_skipped = shard.first_skipped or shard.source.error(first)
+            shard.first_skipped = shard.first_skipped or source.error(first)
         if staged.part:
-            draft.add(staged.part)
+            draft.add(staged.part, source)
 
 
 def _is_result(record: object) -> bool:

@@ -51,7 +51,10 @@ def load_all(
                 meter.finish([item])
         else:
             tasks = list(_in_tasks(group))
-            answers = workers.map(loader.load_each, tasks, worthwhile=len(tasks) > 2)
+            if len(tasks) > 2:
+                answers = workers.map(loader.load_each, tasks, worthwhile=True)
+            else:  # the workers stay free for any large companion of these files
+                answers = (loader.load_each(task, workers) for task in tasks)
             for task, loaded in zip(tasks, answers, strict=True):
                 yield from loaded
                 meter.finish(task)

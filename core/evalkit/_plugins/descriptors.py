@@ -5,7 +5,7 @@ from enum import IntEnum
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from attrs import frozen
+from attrs import field, frozen
 
 from evalkit._errors import RowError
 from evalkit._identity import Draft, SystemId
@@ -34,8 +34,15 @@ class Strength(IntEnum):
 
 @frozen
 class Claim:
+    """A reader's word that a source is in its format, or is one of the format's side files."""
+
     strength: Strength
     reason: str
+    part_of: str | None = field(default=None, kw_only=True)
+    """The name of a file beside this one whose run includes it. This one is skipped whenever
+    that one is read too, as in a folder. Named alone, it is given to the reader."""
+    holds_results: bool = field(default=True, kw_only=True)
+    """If not, the file is skipped in a folder, and refused when named. Both show `reason`."""
 
 
 @frozen
@@ -48,6 +55,8 @@ class Rows:
 
     spans: Iterable[Span]
     convert: RowConverter
+    source: Source | None = None
+    """The companion that the rows are in, if they are not in the source being read."""
 
 
 @frozen
@@ -60,6 +69,7 @@ class Columns:
 
     spans: Iterable[Span]
     convert: ColumnConverter
+    source: Source | None = None
 
 
 Record = Result | Rows | Columns | RunInfo | RunBreak | RowError

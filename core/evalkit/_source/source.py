@@ -2,6 +2,7 @@
 
 import hashlib
 import mmap
+import os
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,6 +42,10 @@ class Source:
         self._file = file
         self._scratch = scratch
         self._opened_as_document = False
+
+    @property
+    def file_name(self) -> str:
+        return os.path.basename(self.name)
 
     @property
     def stem(self) -> str:
@@ -105,12 +110,22 @@ class Source:
         return whole.root
 
     def companion(self, name: str) -> "Source | None":
-        """The file of that name beside this one, if there is one."""
-        file = self._file.parent / name
-        if self._file.parent == self._scratch or not file.is_file():
+        """The file of that name beside this one, or its `.gz`, if there is one.
+
+        Name it in the `Rows` that hold its rows, and raise its `error()` for other faults.
+        """
+        if self._file.parent == self._scratch or os.path.basename(name) != name:
             return None
-        self.companions.append(Source(str(file), file, self._scratch, self.mapping))
-        return self.companions[-1]
+        for file in (self._file.parent / name, self._file.parent / f"{name}.gz"):
+            if os.path.isfile(file):
+                shown = os.path.join(os.path.dirname(self.name), file.name)
+                self.companions.append(Source(shown, file, self._scratch, self.mapping))
+                return self.companions[-1]
+        return None
+
+    def neighbours(self) -> list[str]:
+        """The names in this file's folder, in order. A stream has none."""
+        return [] if self._file.parent == self._scratch else sorted(os.listdir(self._file.parent))
 
     def check_unread(self) -> None:
         """Decode the parts of the document that the reader had no use for."""
