@@ -35,7 +35,8 @@ from evalkit._plugins.registry import Plugin, Plugins
 from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
 from evalkit._runs import Run, RunSystem, SourceFile
 from evalkit._secrets import MASK, mask, mask_urls, safe_config
-from evalkit._source.limits import MAX_ROW_BYTES
+from evalkit._source.decoding import decode as decode_json
+from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, SPAN_BYTES
 from evalkit._source.rows import JsonRows, Span, located_rows
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store, open_store
@@ -44,8 +45,10 @@ from evalkit._values import as_text, as_time, brief, checked, counted, digest
 
 __all__ = [
     "MASK",
+    "MAX_EXPANSION",
     "MAX_ROW_BYTES",
     "SCHEMAS",
+    "SPAN_BYTES",
     "Batch",
     "Case",
     "CaseId",
@@ -96,6 +99,7 @@ __all__ = [
     "brief",
     "checked",
     "counted",
+    "decode_json",
     "digest",
     "hookimpl",
     "ingest",

@@ -154,6 +154,8 @@ class RunInfo:
     reported: Totals | None = None
     """The producer's own totals, to be checked against the rows."""
     partial: bool = False
+    job_id: str | None = None
+    """What a run shares with its retries. In a merge, one that finished completes the others."""
     tags: Mapping[str, str] = field(factory=dict)
     fields: Mapping[str, str] = field(factory=dict)
     """Which of the source's fields were read as what, where the reader had to choose."""

@@ -11,7 +11,7 @@ from evalkit._pipeline.draft import RunDraft, Shard
 from evalkit._pipeline.resolution import resolve
 from evalkit._pipeline.staged_run import StagedRun
 from evalkit._plugins.descriptors import Resolver
-from evalkit._records import Notice, Totals
+from evalkit._records import Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
 from evalkit._secrets import mask
 from evalkit._source.source import Source
@@ -73,7 +73,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
         errors=tally["error"],
         unjudged=results - tally["passed"] - tally["failed"] - tally["error"],
         cases=sum(len(part.new_cases) for part in resolved),
-        partial=any(info.partial for info in infos) or any(s.skipped_rows for s in shards),
+        partial=_is_unfinished(infos) or any(s.skipped_rows for s in shards),
         producer_id=producer_id,
         producer_version=_least(info.producer_version for info in infos),
         tags={**options.auto_tags, **mask(_joined(info.tags for info in infos)), **options.tags},
@@ -89,6 +89,11 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
         systems=tuple(systems),
     )
     return StagedRun(run, resolved, passing_score)
+
+
+def _is_unfinished(infos: Sequence[RunInfo]) -> bool:
+    finished = {info.job_id for info in infos if info.job_id and not info.partial}
+    return any(info.partial and info.job_id not in finished for info in infos)
 
 
 def _least(values: Iterable[str | None]) -> str | None:

@@ -27,6 +27,7 @@ from evalkit._records import Result, RunInfo
 from evalkit._runs import Run
 from evalkit._source import limits
 from evalkit._source.source import Source
+from evalkit._source.unpacking import holds_more_than
 
 LARGE_FILE = 8 * limits.MIB
 """Past this size, a file repays starting workers and asking the store whether it has it."""
@@ -126,6 +127,8 @@ class Loader(NamedTuple):
                     if not self.options.merge:
                         if draft.parts:
                             yield assemble(draft, self.resolver, self.options, alone=False)
+                        elif shard.first_skipped:  # no run is left to carry the warning
+                            unclaimed.append(shard.first_skipped)
                         draft, alone = RunDraft(), alone and not draft.parts
                     shard = draft.begin_shard(source, reader.name)
             if alone and not any(s.tally for s in draft.shards if s.source is source):
@@ -145,7 +148,7 @@ class Loader(NamedTuple):
                     continue
                 for record in group:
                     if isinstance(record, Rows | Columns):
-                        is_large = (record.source or source).path.stat().st_size > LARGE_FILE
+                        is_large = holds_more_than(LARGE_FILE, (record.source or source).path)
                         convert = converter(record, skip_invalid=self.options.skip_invalid)
                         task = partial(stager.stage_span, convert)
                         for staged in workers.map(task, record.spans, worthwhile=is_large):

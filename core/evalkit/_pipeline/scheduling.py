@@ -9,6 +9,7 @@ from evalkit._pipeline.inputs import Input
 from evalkit._pipeline.loader import LARGE_FILE, Loaded, Loader
 from evalkit._pipeline.recording import by_origin
 from evalkit._pipeline.workers import Workers
+from evalkit._source.unpacking import holds_more_than
 from evalkit._store import Store
 
 Progress = Callable[[int, int], None]
@@ -61,7 +62,7 @@ def load_all(
 
 
 def _is_large(item: Input) -> bool:
-    return item.size > (LARGE_FILE // 10 if item.name.endswith(".gz") else LARGE_FILE)
+    return holds_more_than(LARGE_FILE, item.file)
 
 
 def _in_tasks(inputs: Iterator[Input]) -> Iterator[list[Input]]:

@@ -13,6 +13,8 @@ from evalkit._errors import RowError
 from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, MIB
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZIP_MAGIC = b"PK\x03\x04"
+_USUAL_EXPANSION = 10
 
 
 def spool(stream: IO[bytes], scratch: Path) -> Path:
@@ -28,6 +30,17 @@ def unpack(path: Path, scratch: Path) -> Path:
         path = _gunzip(path, scratch)
     encoding = json.detect_encoding(_magic(path))
     return path if encoding.startswith("utf-8") else _recode(path, encoding, scratch)
+
+
+def holds_more_than(size: int, path: Path) -> bool:
+    """Whether a file's content is likely to exceed `size` bytes, once it is decompressed."""
+    try:
+        packed = path.stat().st_size
+        if packed <= size < packed * _USUAL_EXPANSION:
+            return _magic(path).startswith((_GZIP_MAGIC, _ZIP_MAGIC))
+    except OSError:
+        return False  # opening it reports the cause
+    return packed > size
 
 
 def _magic(path: Path) -> bytes:
