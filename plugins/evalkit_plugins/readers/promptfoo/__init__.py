@@ -1,11 +1,30 @@
-"""Promptfoo's JSON, JSONL, wrapped and bare results, and its older summaries."""
+"""Promptfoo's JSON, JSONL, wrapped and bare results, its older summaries and its database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from evalkit import Reader, hookimpl
-from evalkit_plugins.readers.promptfoo.layouts import claim, read
+from evalkit import Claim, Reader, Record, Source, hookimpl
+from evalkit_plugins.readers.promptfoo import layouts
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("promptfoo", claim, read, "Promptfoo results of any version, as JSON or JSONL")
+    summary = "Promptfoo results of any version, as JSON, JSONL or promptfoo.db"
+    yield Reader("promptfoo", claim, read, summary)
+
+
+def claim(source: Source) -> Claim | None:
+    if not source.head.startswith(_SQLITE_MAGIC):
+        return layouts.claim(source)
+    from evalkit_plugins.readers.promptfoo import database
+
+    return database.claim(source)
+
+
+def read(source: Source) -> Iterable[Record]:
+    if not source.head.startswith(_SQLITE_MAGIC):
+        return layouts.read(source)
+    from evalkit_plugins.readers.promptfoo import database
+
+    return database.read(source)

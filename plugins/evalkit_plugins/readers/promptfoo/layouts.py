@@ -48,8 +48,11 @@ def _is_row(row: Mapping[str, Any]) -> bool:
 def read(source: Source) -> Iterator[Record]:
     if "results" not in source.outline:
         yield _rows(source.rows(), RowMapper())
-        return
-    envelope = source.document()
+    else:
+        yield from read_envelope(source.document())
+
+
+def read_envelope(envelope: dict[str, Any]) -> Iterator[Record]:
     summary = _summary(envelope)
     within = () if summary is envelope else ("results",)
     version, rows = summary.get("version"), summary.get("results")
