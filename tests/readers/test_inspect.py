@@ -1,0 +1,369 @@
+import json
+import random
+import shutil
+import struct
+import time
+import zipfile
+import zlib
+from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evalkit
+from support import FIXTURES, run_of, systems_of, tables, totals
+
+LOGS = FIXTURES / "inspect"
+DEFLATE, ZSTANDARD = 8, 93
+
+
+def header(*, status="success", results=None, plan=None, **spec):
+    spec = {"task": "sums", "model": "acme/a", "task_id": "t1"} | spec
+    return {"version": 2, "status": status, "eval": spec, "plan": plan or {}, "results": results}
+
+
+def sample(number, value="C", **fields):
+    scores = {"match": {"value": value}}
+    return {"id": number, "epoch": 1, "input": f"{number} + 1?", "scores": scores} | fields
+
+
+def json_log(samples, path="log.json", **facts):
+    Path(path).write_text(json.dumps(header(**facts) | {"samples": samples}, indent=2))
+    return path
+
+
+def entry(name, value, method=ZSTANDARD):
+    """A member's name, method, data, size and checksum. Zstandard data has two frames."""
+    text = value if isinstance(value, bytes) else json.dumps(value).encode()
+    if method == ZSTANDARD:
+        data = zstandard.compress(text[:9]) + zstandard.compress(text[9:])
+    else:
+        data = zlib.compress(text, wbits=-15)
+    return name, method, data, len(text), zlib.crc32(text)
+
+
+def write_zip(path, entries):
+    body, directory = bytearray(), bytearray()
+    for name, method, data, size, crc in entries:
+        facts = struct.pack("<5H3I2H", 20, 0, method, 0, 33, crc, len(data), size, len(name), 0)
+        directory += b"PK\1\2\x14\0" + facts + struct.pack("<10xI", len(body)) + name.encode()
+        body += b"PK\3\4" + facts + name.encode() + data
+    end = struct.pack("<4x2H2I2x", len(entries), len(entries), len(directory), len(body))
+    Path(path).write_bytes(body + directory + b"PK\5\6" + end)
+    return path
+
+
+def eval_log(samples, path="log.eval", method=ZSTANDARD, extra=(), **facts):
+    entries = [entry(f"samples/{s['id']}_epoch_{s['epoch']}.json", s, method) for s in samples]
+    return write_zip(path, [*entries, *extra, entry("header.json", header(**facts), method)])
+
+
+def only_result(one, **facts):
+    [result] = evalkit.read(json_log([one], **facts))
+    return result
+
+
+def codes(run):
+    return [warning.code for warning in run.warnings]
+
+
+def test_means_are_inspects_own_with_epochs_an_error_and_a_dictionary_score():
+    path = LOGS / "arithmetic-model-a.eval"
+    run, _, results = tables(path)
+    assert (run.format, run.suite, run.producer_version) == ("inspect", "arithmetic", "0.3.299")
+    assert (run.results, run.errors, run.cases, run.partial) == (30, 1, 10, False)
+    assert run.time == datetime(2027, 1, 2, 5, 54, 47, tzinfo=UTC)
+    assert {result["trial"] for result in results} == {0, 1, 2}
+    figures = systems_of(path)["mockllm/model-a"]
+    assert figures.score == pytest.approx(0.8)  # the mean of rows is 0.793
+    assert figures.metrics == pytest.approx({
+        "graded": 0.8, "match": 23 / 30,
+        "style.brevity": 0.7024333, "style.polite": 14 / 15, "style.numeric": 14 / 15,
+    })  # fmt: skip
+
+
+def test_nan_is_unscored_a_limit_is_no_error_and_the_graders_usage_is_left_out():
+    path = LOGS / "judged-model-a.eval"
+    figures = systems_of(path)["mockllm/model-a"]
+    assert figures.metrics == pytest.approx({"includes": 0.75, "judge": 43 / 7, "verdict": 0.53125})
+    assert (figures.passed, figures.failed, figures.errors) == (6, 2, 0)
+    assert (figures.tokens, figures.cost) == (426, pytest.approx(0.0020244))
+    [result] = [result for result in evalkit.read(path) if result.case.id == "sum/04"]
+    assert (result.output, result.latency_ms) == ("The answer is 385", 57)
+    assert (result.input_tokens, result.output_tokens, result.total_tokens) == (50, 10, 60)
+    limited = only_result(sample(1, limit={"type": "token"}, error_retries=[{"message": "503"}]))
+    assert (limited.error, limited.score, limited.metadata) == (None, 1, {"limit": "token"})
+
+
+def test_version_1_has_one_score():
+    assert systems_of(LOGS / "version1-0.3.16.json")["mockllm/model"].metrics == {"includes": 0.6}
+
+
+@pytest.mark.parametrize(
+    ("value", "number"),
+    [("C", 1), ("P", 0.5), ("I", 0), ("N", 0), (True, 1), ("YES", 1), ("False", 0), ("0.25", 0.25),
+     (-7, -7), ("c", 0), ("pass", 0), ("nan", 0), ([1], 0), (None, 0), (float("nan"), None)],
+)  # fmt: skip
+def test_values_become_numbers_as_in_inspect(value, number):
+    assert only_result(sample(1, value)).score == number
+
+
+def test_a_value_that_inspect_cannot_read_says_so():
+    assert only_result(sample(1, "pass")).reason == "Inspect counts 'pass' as 0."
+
+
+@pytest.mark.parametrize(
+    ("facts", "score"),
+    [
+        ({}, 0.1),
+        ({"scorers": [{"name": "keyed"}]}, 0.2),
+        ({"scorers": [{"name": "keyed", "metrics": {"b": []}}]}, 0.3),
+        ({"headline_metric": {"scorer": "keyed", "score": "b"}}, 0.3),
+        ({"results": {"scores": [{"scorer": "keyed", "name": "b"}]}}, 0.3),
+        ({"results": {"scores": [{"scorer": "pkg/keyed", "name": "pkg/keyed"}]}}, 0.2),
+        ({"results": {"headline": {"scorer": "keyed", "score": "unset"}}}, None),
+        ({"results": {"headline": {"scorer": "skipped"}}}, None),
+    ],
+)
+def test_the_main_metric(facts, score):
+    scores = {"plain": {"value": 0.1}, "keyed": {"value": {"a": 0.2, "b": 0.3, "unset": None}}}
+    result = only_result(sample(1, scores=scores), **facts)
+    assert result.score == score
+    assert result.metrics == {"plain": 0.1, "keyed.a": 0.2, "keyed.b": 0.3}
+
+
+def test_only_scores_of_0_and_1_are_verdicts():
+    assert totals(run_of(json_log([sample(1), sample(2, "I")])))[:3] == (2, 1, 1)
+    assert run_of(json_log([sample(1), sample(2, "P")])).unjudged == 2
+    assert run_of(json_log([sample(1, scores=None)])).unjudged == 1
+
+
+def test_scores_given_before_an_error_count_as_they_do_in_inspect():
+    broken = sample(1, error={"message": "the second scorer raised"})
+    figures = systems_of(json_log([broken, sample(2, "I")]))["acme/a"]
+    assert (figures.errors, figures.metrics) == (1, {"match": 0.5})
+
+
+@pytest.mark.parametrize(("reducer", "expected"), [("mean", []), ("max", ["other-reducer"])])
+def test_a_headline_that_is_no_mean_is_pointed_out(reducer, expected):
+    scores = [{"scorer": "match", "name": "match", "reducer": r} for r in (reducer, "pass_at_2")]
+    assert codes(run_of(json_log([sample(1)], results={"scores": scores}))) == expected
+
+
+def test_an_older_output_is_its_text_parts():
+    parts = [{"type": "reasoning", "reasoning": "hm"}, {"type": "text", "text": "attachment://k"}]
+    output = {"choices": [{"message": {"content": parts}}], "usage": {"total_tokens": 7}}
+    result = only_result(sample(1, output=output, attachments={"k": "two"}))
+    assert (result.output, result.total_tokens, result.latency_ms) == ("two", 7, None)
+
+
+@pytest.mark.parametrize(("grader", "tokens"), [("acme/a", 70), ("acme/judge", 100)])
+def test_a_model_that_grades_itself_is_not_charged_for_it(grader, tokens):
+    usage = {"acme/a": {"total_tokens": 100}}
+    one = sample(1, model_usage=usage, role_usage={"grader": {"total_tokens": 30}})
+    assert only_result(one, model_roles={"grader": {"model": grader}}).total_tokens == tokens
+
+
+@pytest.mark.parametrize(("name", "results", "errors"), [("cancelled", 7, 1), ("started", 6, 0)])
+def test_a_stopped_run_is_partial(name, results, errors):
+    run = run_of(LOGS / f"status-{name}.eval")
+    assert (run.results, run.errors, run.partial) == (results, errors, True)
+    assert codes(run) == ["stopped-early"]
+
+
+def test_a_log_without_samples_is_refused():
+    with pytest.raises(evalkit.InputError, match="holds no results"):
+        run_of(LOGS / "no-samples.eval")
+
+
+def test_a_retry_counts_its_repeated_samples_once_and_completes_the_run():
+    stopped, retry = LOGS / "retry-1-error.eval", LOGS / "retry-2-success.eval"
+    merged = run_of([stopped, retry], merge=True)
+    assert totals(merged) == (8, 4, 2, 2, 1, 6)
+    assert not merged.partial
+    assert run_of([stopped, json_log([sample(1)])], merge=True).partial
+
+
+def test_a_retry_is_known_without_uuids_and_with_fewer_connections():
+    first = json_log([sample(1)], "a.json", model_generate_config={"max_connections": 8})
+    retry = json_log([sample(1), sample(2)], "b.json", model_generate_config={"max_connections": 4})
+    assert totals(run_of([first, retry], merge=True)) == (2, 2, 0, 0, 1, 2)
+
+
+def test_two_models_share_their_cases_whatever_the_ids_of_their_messages(cli):
+    def log(model, value):
+        asked = [{"id": f"random-{model}", "role": "user", "content": "Why?"}]
+        samples = [sample(1, value, input=asked), sample(2), sample(3, input="2 + 1?")]
+        return eval_log(samples, f"{model}.eval", model=model, task_id=model)
+
+    a, b = log("a", "C"), log("b", "I")
+    assert totals(run_of([a, b], merge=True)) == (6, 5, 1, 0, 2, 3)
+    counts = cli.json("compare", a, b)["counts"]
+    assert (counts["paired"], counts["broke"]) == (3, 1)
+
+
+def test_a_key_follows_the_task_and_input_rather_than_the_position():
+    def key(number, **facts):
+        [case] = tables(json_log([sample(number, input="Why?")], **facts))[1]
+        return case["key"]
+
+    assert key(1) == key(2) != key(1, task="other")
+
+
+def test_settings_are_kept_without_secrets(cli):
+    def log(key, temperature=0.5):
+        return json_log(
+            [sample(1, metadata={"api_key": key})],
+            model_args={"api_key": key, "default_headers": {"X-Team": key}, "odd": "CANARY"},
+            model_base_url=f"https://me:{key}@models.example/v1?key={key}",
+            model_generate_config={"max_tokens": 64, "extra_headers": {"X-Team": key}},
+            task_args={"token": key},
+            plan={
+                "steps": [{"solver": "search", "params": {"api_key": key}}],
+                "config": {"temperature": temperature},
+            },
+        )
+
+    [system] = run_of(log("CANARY-1")).systems
+    assert (system.config["max_tokens"], system.config["temperature"]) == (64, 0.5)
+    assert run_of(log("CANARY-2")).systems[0].fingerprint == system.fingerprint
+    assert run_of(log("CANARY-1", 1)).systems[0].fingerprint != system.fingerprint
+    assert "CANARY" not in cli("ingest", log("CANARY-1"), "--json").stdout
+    assert "CANARY" not in repr(tables(log("CANARY-1")))
+
+
+def test_every_container_gives_the_same_run():
+    samples = [sample("a/b"), sample(2, "I")]
+    paths = [
+        json_log(samples),
+        eval_log(samples),
+        eval_log(samples, "renamed.zip", method=DEFLATE),
+    ]
+    assert len({run_of(path).id for path in paths}) == 1
+
+
+def test_the_last_member_of_a_name_counts():
+    path = eval_log([sample(1, "I")], extra=[entry("samples/1_epoch_1.json", sample(1, "C"))])
+    assert totals(run_of(path))[:3] == (1, 1, 0)
+
+
+def test_an_eval_sets_side_files_and_other_archives_are_skipped():
+    Path("set").mkdir()
+    shutil.copy(LOGS / "retry-2-success.eval", "set")
+    scores = {"scores": [{"name": "match", "score": 1, "passed": True}]}
+    side_files = {
+        "eval-set.json": {"eval_set_id": "s", "tasks": [{"name": "sums", "task_id": "t1"}]},
+        "listing.json": {"a.eval": {"task_id": "t1", "run_id": "r", "model": "m", "score": 1}},
+        "logs.json": {"a.eval": header(results=scores)},
+    }
+    for name, content in side_files.items():
+        Path("set", name).write_text(json.dumps(content))
+    with zipfile.ZipFile("set/other.zip", "w") as other:
+        other.writestr("header.json", "{}")
+    report = evalkit.ingest("set", "store.duckdb")
+    assert len(report.runs) == 1
+    assert [error.message for error in report.skipped] == [
+        *["it only lists Inspect logs"] * 3,
+        "no reader recognises this file",
+    ]
+
+
+def test_workers_read_a_large_archive_to_the_same_run(monkeypatch):
+    noise = random.Random(0)
+    path = eval_log([sample(n, events=noise.randbytes(3000).hex() * 8) for n in range(300)])
+    assert Path(path).stat().st_size < 2 << 20
+    alone = tables(path)
+    monkeypatch.setattr(ProcessPoolExecutor, "submit", _counting(tasks := []))
+    shared = tables(path, jobs=2)
+    assert len(tasks) > 5
+    assert (shared[0].id, shared[1:]) == (alone[0].id, alone[1:])
+
+
+def _counting(tasks):
+    submit = ProcessPoolExecutor.submit
+    return lambda *arguments: tasks.append(1) or submit(*arguments)
+
+
+def bomb(name, gibibytes, stated_size):
+    frame = zstandard.compress(bytes(1 << 24))
+    return name, ZSTANDARD, frame * 64 * gibibytes, stated_size, 0
+
+
+@pytest.mark.parametrize(
+    ("members", "says"),
+    [
+        ([("samples/x.json", 3, 3 << 30)], r"\[samples/x.json\]: .* limit of 128 MiB"),
+        ([("samples/x.json", 20, 100)], r"\[samples/x.json\]: the member's data is damaged"),
+        ([(f"samples/{n}.json", 1, 1 << 27) for n in range(9)], "limit of 500 times"),
+    ],
+)
+def test_a_bomb_is_refused_without_being_unpacked(members, says):
+    path = eval_log([sample(1)], extra=[bomb(*member) for member in members])
+    started = time.process_time()
+    with pytest.raises(evalkit.InputError, match=says):
+        run_of(path)
+    assert time.process_time() - started < 1
+
+
+def test_a_bad_member_is_named_and_can_be_skipped():
+    path = eval_log([sample(1), sample(2, epoch="first")])
+    with pytest.raises(
+        evalkit.InputError, match=r"log.eval\[samples/2_epoch_first.json\]: `epoch`"
+    ):
+        run_of(path)
+    run = run_of(path, skip_invalid=True)
+    assert (run.results, run.partial) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("members", "says"),
+    [
+        ({"header.json": header(), "samples/1_epoch_1/sample.json": {}}, "folder for each sample"),
+        ({"header.json": header() | {"version": 3}}, "unknown Inspect log version 3"),
+        ({"header.json": b'{"version": '}, r"\[header.json\]: the JSON ends too early"),
+        ({"notes.txt": b""}, "it has no header.json"),
+    ],
+)
+def test_what_cannot_be_read_says_why(members, says):
+    with pytest.raises(evalkit.InputError, match=says):
+        run_of(write_zip("log.eval", [entry(*member) for member in members.items()]))
+
+
+def test_a_cut_log_is_an_error_even_in_a_folder():
+    Path("logs").mkdir()
+    Path("logs/cut.eval").write_bytes((LOGS / "judged-model-a.eval").read_bytes()[:9000])
+    Path("logs/cut.json").write_bytes((LOGS / "version1-0.3.16.json").read_bytes()[:5000])
+    archive, document = evalkit.ingest("logs", "store.duckdb", keep_going=True).errors
+    assert "the zip archive is damaged or cut short" in archive.message
+    assert "cut short" in document.message
+    assert document.location.line > 1
+
+
+@pytest.mark.parametrize("field", [32, 46], ids=["the length of a comment", "a name"])
+def test_a_damaged_directory_cannot_hide_a_sample(field):
+    entries = [
+        entry("header.json", header()),
+        *(entry(f"samples/{n}.json", sample(n)) for n in (1, 2)),
+    ]
+    content = bytearray(Path(write_zip("log.eval", entries)).read_bytes())
+    content[content.rindex(b"samples/1.json") - 46 + field] ^= 0x40
+    Path("log.eval").write_bytes(content)
+    with pytest.raises(evalkit.InputError, match="damaged or cut short"):
+        run_of("log.eval")
+
+
+@given(st.data(), st.sampled_from([DEFLATE, ZSTANDARD]))
+def test_a_changed_byte_gives_a_run_or_an_input_error(data, method):
+    path = Path(eval_log([sample(1), sample(2, "I")], method=method))
+    content = bytearray(path.read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(content)
+    try:
+        run = run_of(path)
+    except evalkit.InputError:
+        return
+    assert totals(run) == (2, 1, 1, 0, 1, 2)
