@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import inputs
+import inspect_log
 from measuring import peak_megabytes, seconds
 
 EVALKIT = str(Path(sysconfig.get_path("scripts"), "evalkit"))
@@ -146,6 +147,17 @@ class Benchmark:
             [taken] = seconds([[EVALKIT, *arguments]], self.rounds, store)
             row(f"`{arguments[0]}`", f"{taken:.2f} s")
 
+    def inspect(self):
+        if not inspect_log.is_available():
+            print("\nThe Inspect part is skipped: it needs inspect_ai, pandas and pyarrow.")
+            return
+        count = self.sized(5_000)
+        log = self.made("inspect.eval", inspect_log.write, count)
+        title, peer = f"`ingest`, {count:,} Inspect samples", python(inspect_log.PEER, log, count)
+        self._beside_peers(
+            (title, [EVALKIT, "ingest", log], "`samples_df(full=True)`", peer), rounds=self.rounds
+        )
+
     def _beside_peers(self, *pairs, rounds, store=None):
         table("Command", "Time", "Beside", "Its time", "Ratio")
         for title, command, peer_title, peer_command in pairs:
@@ -153,7 +165,7 @@ class Benchmark:
             row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.2f}")
 
 
-PARTS = ("large", "huge", "small", "stored")
+PARTS = ("large", "huge", "small", "stored", "inspect")
 
 
 def main():
