@@ -11,8 +11,15 @@ from support import BASIC, FIXTURES, PROMPTFOO
 SAMPLES = {
     "csv": ["generic/*.csv"],
     "evalkit": [],  # `samples` exports these afresh
+    "every-eval-ever": ["every-eval-ever/**/*.jsonl"],
+    "inspect": ["inspect/*.eval", "inspect/*.json"],
     "jsonl": ["generic/*.json*"],
-    "promptfoo": ["promptfoo/basic-*", "promptfoo/node-api-*", "promptfoo/unicode-*"],
+    "promptfoo": [
+        "promptfoo-db/*.db",
+        "promptfoo/basic-*",
+        "promptfoo/node-api-*",
+        "promptfoo/unicode-*",
+    ],
 }
 
 

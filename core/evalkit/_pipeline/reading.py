@@ -41,7 +41,7 @@ def _vetted(record: Record, source: Source, reader: Reader) -> Record:
     if isinstance(record, RunInfo) and (mistake := mistake_in(record, RunInfo)):
         raise ReaderCrash(mistake)
     if isinstance(record, Rows | Columns):
-        return evolve(record, spans=_spans(record.spans, source, reader))
+        return evolve(record, spans=_spans(record.spans, record.source or source, reader))
     return record
 
 

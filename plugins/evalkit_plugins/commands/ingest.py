@@ -76,6 +76,9 @@ def ingest(
 
 
 def _report_problems(report: IngestReport) -> None:
+    for plugin in plugins():
+        if plugin.error:  # its files may have gone to a reader that knows them less well
+            cli.warn(f"plugin {plugin} failed to load: {plugin.error}")
     for error in report.skipped:
         cli.note(f"skipped: {error.location and error.location.file}: {error.message}")
     for run in {item.run.id: item.run for item in report.runs}.values():

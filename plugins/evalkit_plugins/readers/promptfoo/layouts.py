@@ -58,7 +58,7 @@ def read_envelope(envelope: dict[str, Any]) -> Iterator[Record]:
     version, rows = summary.get("version"), summary.get("results")
     if version not in _VERSIONS and (within or isinstance(version, int)):
         raise RowError(
-            f"unknown Promptfoo format version {brief(repr(version), 20)}; versions 1 to 3 are read",
+            f"unknown Promptfoo format version {brief(repr(version), 20)}; 1 to 3 are read",
             field=(*within, "version"),
             hint="A newer evalkit may read it. Or export the eval as JSONL.",
         )
