@@ -37,6 +37,7 @@ from evalkit._runs import Run, RunSystem, SourceFile
 from evalkit._secrets import MASK, mask, mask_urls, safe_config
 from evalkit._source.decoding import decode as decode_json
 from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, SPAN_BYTES
+from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, located_rows
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store, open_store
@@ -75,6 +76,7 @@ __all__ = [
     "Resolver",
     "Result",
     "RowError",
+    "RowRef",
     "Rows",
     "Run",
     "RunBreak",

@@ -75,8 +75,11 @@ def _walk(folder: Path) -> Iterator[Input]:
     except OSError:
         yield Input(_printable(folder), folder.absolute())  # opening it reports the cause
         return
+    # A hidden folder is only entered when the user names it, and then for its hidden files too.
+    is_hidden = folder.name.startswith(".") and folder.name != ".."
     for path in entries:
-        if path.name.startswith(".") or path.name == "node_modules":
+        is_wanted = not path.name.startswith(".") or (is_hidden and path.is_file())
+        if not is_wanted or path.name == "node_modules":
             continue
         if path.is_file():
             yield Input(_printable(path), path.absolute(), in_folder=True)

@@ -109,7 +109,7 @@ class Loader(NamedTuple):
                     raise
                 unclaimed.append(error)
                 continue
-            if any(source.hash == other.source.hash for other in draft.shards):
+            if any(_is_copy(source, other.source) for other in draft.shards):
                 continue  # a shard that was given twice
             shard, done = draft.begin_shard(source, reader.name), 0
             shard.infos.append(RunInfo(notices=tuple(notices)))
@@ -117,7 +117,7 @@ class Loader(NamedTuple):
                 if isinstance(item, Staged):
                     self._keep(item, draft, shard, reader)
                     _ = source.hash  # computed now, while the workers are busy
-                    if isinstance(item.reached, int) and not item.companion:
+                    if isinstance(item.reached, int) and item.companion in (None, source):
                         reached = item.reached * source.size // source.path.stat().st_size
                         advance(reached - done)
                         done = reached
@@ -170,6 +170,15 @@ class Loader(NamedTuple):
             shard.first_skipped = shard.first_skipped or source.error(first)
         if staged.part:
             draft.add(staged.part, source)
+
+
+def _is_copy(source: Source, other: Source) -> bool:
+    """Equal files are of different runs if their companions differ."""
+    if source.hash != other.hash:
+        return False
+    namesakes = [source.companion(file.file_name) for file in other.companions]
+    known = {file.hash for file in other.companions}
+    return all(file.hash in known for file in (*source.companions, *namesakes) if file)
 
 
 def _is_result(record: object) -> bool:

@@ -10,6 +10,7 @@ from attrs import field, frozen
 from evalkit._errors import RowError
 from evalkit._identity import Draft, SystemId
 from evalkit._records import Case, CaseId, Result, RunBreak, RunInfo, System
+from evalkit._source.references import RowRef, convert_group, group_spans
 from evalkit._source.rows import Span
 from evalkit._source.source import Source
 
@@ -57,6 +58,16 @@ class Rows:
     convert: RowConverter
     source: Source | None = None
     """The companion that the rows are in, if they are not in the source being read."""
+
+    @classmethod
+    def of_groups(
+        cls,
+        groups: Iterable[Sequence[RowRef]],
+        convert: Callable[[Sequence[RowRef]], Result | None],
+        source: Source | None = None,
+    ) -> "Rows":
+        """One result for each group of rows, as gathered from `JsonRows.index`."""
+        return cls(group_spans(groups), partial(convert_group, convert), source)
 
 
 @frozen

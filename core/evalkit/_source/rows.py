@@ -6,11 +6,14 @@ from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from evalkit._errors import Place, RowError
 from evalkit._source import limits
 from evalkit._source.decoding import decode
+from evalkit._source.references import RowRef, glance
+
+T = TypeVar("T")
 
 
 class Span(Protocol):
@@ -83,11 +86,25 @@ class _OversizedRow(NamedTuple):
 class JsonRows(ABC):
     """The lines of a JSON Lines file, or the elements of an array."""
 
+    _path: Path
+
     @abstractmethod
     def spans(self) -> Iterator[Span]: ...
 
     def __iter__(self) -> Iterator[Any]:
         return (decoded(place, row) for span in self.spans() for place, row in span.rows())
+
+    def index(self, schema: type[T]) -> Iterator[tuple[RowRef, T | None]]:
+        """Where each row is, with the few fields of it that say which result it belongs to.
+
+        A row that does not fit `schema` has None. Loading it later raises its fault.
+        """
+        for span in self.spans():
+            for place, row in span.rows():
+                if isinstance(row, RowError):
+                    yield RowRef(self._path, int(place), limits.MAX_ROW_BYTES + 1), None
+                else:
+                    yield RowRef(self._path, int(place), len(row)), glance(row, schema)
 
     def sample(self, count: int) -> list[dict[str, Any]]:
         """The sound objects among the first `count` rows, or fewer where rows are large."""
@@ -144,3 +161,10 @@ class JsonArray(JsonRows):
 
     def _spans_to_sample(self) -> Iterator[Span]:
         return iter(self._spans)
+
+
+def unfolded(value: Any) -> Any:
+    """A part of a document, with its arrays read into lists."""
+    if isinstance(value, dict):
+        return {name: unfolded(item) for name, item in value.items()}
+    return list(value) if isinstance(value, JsonRows) else value

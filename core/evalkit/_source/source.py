@@ -8,16 +8,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeVar
 
+from msgspec import Struct
 from xxhash import xxh3_128
 
 from evalkit._errors import InputError, Location, Place, RowError
 from evalkit._source import limits
 from evalkit._source.document import Document
-from evalkit._source.rows import JsonArray, JsonLines, JsonRows
+from evalkit._source.rows import JsonArray, JsonLines, JsonRows, unfolded
 from evalkit._source.scanning import Scanner
 from evalkit._source.unpacking import unpack
+from evalkit._values import checked
+
+S = TypeVar("S", bound=Struct)
 
 _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 20
@@ -108,6 +112,14 @@ class Source:
             raise RowError("expected a JSON object", at=whole.start)
         self._opened_as_document = True
         return whole.root
+
+    def document_as(self, schema: type[S]) -> S:
+        """The members of `document()` that a Struct names, checked. A fault is an `InputError`."""
+        try:
+            document, names = self.document(), schema.__struct_encode_fields__
+            return checked({n: unfolded(document[n]) for n in names if n in document}, schema)
+        except RowError as fault:
+            raise self.error(fault) from None
 
     def companion(self, name: str) -> "Source | None":
         """The file of that name beside this one, or its `.gz`, if there is one.
