@@ -2,6 +2,7 @@
 
 import pytest
 
+import helm_runs as helm
 from evalkit import Plugins, Reader, Resolver, StoreType
 from evalkit.testing import check_reader, check_resolver, check_store
 from evalkit_plugins.analysis import export, open_workspace
@@ -10,10 +11,14 @@ from support import BASIC, FIXTURES, PROMPTFOO
 # For each reader, the patterns of its sound samples under tests/fixtures.
 SAMPLES = {
     "csv": ["generic/*.csv"],
+    "deepeval": ["deepeval/*.json"],
     "evalkit": [],  # `samples` exports these afresh
     "every-eval-ever": ["every-eval-ever/**/*.jsonl"],
+    "helm": [],  # `samples` writes one
     "inspect": ["inspect/*.eval", "inspect/*.json"],
     "jsonl": ["generic/*.json*"],
+    "lm-eval": ["lm-eval/*/samples_gsm8k*", "lm-eval/*/results_*"],
+    "openai-evals": ["openai-evals/*.jsonl"],
     "promptfoo": [
         "promptfoo-db/*.db",
         "promptfoo/basic-*",
@@ -33,6 +38,9 @@ def samples(tmp_path_factory):
         name: [path for pattern in patterns for path in sorted(FIXTURES.glob(pattern))]
         for name, patterns in SAMPLES.items()
     }
+    found["helm"].append(
+        helm.write_run(helm.THREE, root=tmp_path_factory.mktemp("helm")) / helm.STATS
+    )
     with open_workspace([BASIC]) as workspace:
         for format in ("jsonl", "csv"):
             found["evalkit"].append(tmp_path_factory.mktemp("exports") / f"run.{format}")

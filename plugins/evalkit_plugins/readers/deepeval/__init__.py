@@ -1,0 +1,34 @@
+"""DeepEval's test runs, in each of the files that it saves them to."""
+
+from collections.abc import Iterator
+
+from evalkit import Claim, JsonRows, Reader, Record, Source, Strength, hookimpl
+
+_LISTS = frozenset({"conversationalTestCases", "metricsScores", "testPassed"})
+_CASE_FIELDS = frozenset({"metricsData", "metricsMetadata"})
+
+
+@hookimpl
+def evalkit_readers() -> Iterator[Reader]:
+    yield Reader("deepeval", claim, read, "DeepEval test runs")
+
+
+def claim(source: Source) -> Claim | None:
+    outline = source.outline
+    run = outline.get("testRunData", outline)
+    if isinstance(run, dict) and isinstance(cases := run.get("testCases"), JsonRows):
+        # In a large file, nothing that follows the cases is within sight.
+        if _LISTS & run.keys() or any(_CASE_FIELDS & case.keys() for case in cases.sample(5)):
+            return Claim(Strength.SHAPE, "it has DeepEval's testCases and metrics")
+    elif "testRunLink" in outline:
+        reason = "it holds only a link to a DeepEval run; use .latest_run_full.json beside it"
+        return Claim(Strength.SHAPE, reason, holds_results=False)
+    elif "test_cases_lookup_map" in outline:
+        return Claim(Strength.SHAPE, "it is DeepEval's cache, not a run", holds_results=False)
+    return None
+
+
+def read(source: Source) -> Iterator[Record]:
+    from evalkit_plugins.readers.deepeval.runs import read_run
+
+    return read_run(source)

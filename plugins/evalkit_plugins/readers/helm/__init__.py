@@ -1,0 +1,38 @@
+"""HELM's run folders."""
+
+from collections.abc import Iterator
+
+from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+
+STATS_FILE = "per_instance_stats.json"
+_SIDE_FILES = frozenset({
+    "run_spec", "scenario", "scenario_state", "stats",
+    "instances", "display_predictions", "display_requests",
+    "runs", "run_specs",
+})  # fmt: skip
+_STATS_FIELDS = frozenset({"instance_id", "train_trial_index", "stats"})
+_OWN_FIELDS = frozenset({"adapter_spec", "run_spec", "train_trial_index", "sum_squared"})
+
+
+@hookimpl
+def evalkit_readers() -> Iterator[Reader]:
+    yield Reader("helm", claim, read, "HELM run folders")
+
+
+def claim(source: Source) -> Claim | None:
+    if source.stem in _SIDE_FILES:
+        if stats := source.companion(STATS_FILE):
+            return Claim(Strength.SHAPE, "it is in a HELM run's folder", part_of=stats.file_name)
+        if any(_OWN_FIELDS & row.keys() for row in (source.outline, *source.sample)):
+            reason = f"it is one of HELM's files, but the scores are in {STATS_FILE}"
+            return Claim(Strength.SHAPE, reason, holds_results=False)
+    if any(row.keys() >= _STATS_FIELDS for row in source.sample):
+        return Claim(Strength.SHAPE, "its rows have HELM's instance_id and stats")
+    return None
+
+
+def read(source: Source) -> Iterator[Record]:
+    from evalkit_plugins.readers.helm.runs import read_run
+
+    stats = source.companion(STATS_FILE) if source.stem in _SIDE_FILES else None
+    return read_run(stats or source)

@@ -1,0 +1,166 @@
+"""Reads one task or all the tasks of a run, and names their metrics."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from evalkit import (
+    JsonRows,
+    Notice,
+    Record,
+    RowError,
+    RowRef,
+    Rows,
+    RunInfo,
+    Source,
+    as_time,
+    brief,
+    counted,
+)
+from evalkit_plugins.readers.lm_eval import files
+from evalkit_plugins.readers.lm_eval.samples import Key, Task, is_score, parse
+from evalkit_plugins.readers.lm_eval.summary import Summary, TaskConfig
+
+_NAME_WIDTH = 80
+
+
+class _Samples(NamedTuple):
+    task: str | None
+    rows: JsonRows
+    companion: Source | None = None
+
+
+def read_run(source: Source) -> Iterator[Record]:
+    if files.is_results(source):
+        summary = source.document_as(Summary)
+        tasks = list(_tasks_of(source))
+        yield from _missing(summary, {samples.task for samples in tasks})
+    else:
+        results = files.results_of(source)
+        summary = results.document_as(Summary) if results else Summary()
+        tasks = [_Samples(files.task_of(source, results), source.rows())]
+    names = {samples.task for samples in tasks if samples.task}
+    stamp = re.sub(r"(T\d\d)-(\d\d)-", r"\1:\2:", files.stamp_of(source) or "")
+    yield RunInfo(
+        suite=_suite(summary, names),
+        time=as_time(summary.date) or as_time(stamp),
+        producer_version=summary.lm_eval_version,
+        system=summary.system(files.model_of(source)),
+    )
+    groups = {group: members for group, members in summary.groups().items() if members <= names}
+    pooled = {group: set(summary.pooled_figures(group, groups[group])) for group in groups}
+    for group in groups:
+        others = {n: v for n, v in summary.figures(group).items() if n not in pooled[group]}
+        yield RunInfo(tags={f"{group}/{name}": str(value) for name, value in others.items()})
+    for samples in tasks:
+        own = {group: pooled[group] for group in groups if samples.task in groups[group]}
+        yield from _read_task(samples, summary, own if len(tasks) > 1 else None)
+
+
+def _tasks_of(results: Source) -> Iterator[_Samples]:
+    inline = results.document().get("samples")  # as `simple_evaluate` returns them
+    if inline and isinstance(inline, dict):
+        for task, rows in inline.items():
+            if not isinstance(rows, JsonRows):
+                raise RowError("expected an array of samples", field=["samples", task])
+            yield _Samples(task, rows)
+        return
+    for task, name in files.samples_of(results).items():
+        if companion := results.companion(name):
+            try:
+                if companion.head.strip():
+                    yield _Samples(task, companion.rows(), companion)
+            except RowError as fault:
+                raise companion.error(fault) from None
+
+
+def _missing(summary: Summary, found: set[str | None]) -> Iterator[RunInfo]:
+    if missing := sorted(summary.configs.keys() - summary.groups().keys() - found):
+        listed = brief(", ".join(missing), _NAME_WIDTH)
+        message = f"the run is partial: there are no samples of {listed}"
+        yield RunInfo(partial=True, notices=(Notice("missing-samples", message),))
+
+
+def _suite(summary: Summary, tasks: set[str]) -> str:
+    """The tasks, with each complete group in place of its members."""
+    names = set(tasks)
+    for group, members in sorted(summary.groups().items(), key=lambda item: -len(item[1])):
+        if len(members) > 1 and members <= names:
+            names = names - members | {group}
+    return brief("+".join(sorted(names)), _NAME_WIDTH)
+
+
+def _read_task(
+    samples: _Samples, summary: Summary, groups: dict[str, set[str]] | None
+) -> Iterator[Record]:
+    """`groups` has the figures that this task shares in, or is None if it is read alone."""
+    documents: defaultdict[object, list[RowRef]] = defaultdict(list)
+    for ref, key in samples.rows.index(Key):
+        documents[key.doc_id if key else ref].append(ref)
+    task = samples.task or ""
+    config = summary.configs.get(task, TaskConfig())
+    filters = _filters(config, max(map(len, documents.values()), default=1), bool(summary.configs))
+    scores = _scores(list(documents.values()), filters, config)
+
+    prefix = "" if groups is None else f"{task}/"
+    names = {
+        name: [prefix + name, *(f"{g}/{name}" for g, own in (groups or {}).items() if name in own)]
+        for name in scores
+    }
+    lower = [name for name, metric in scores.items() if summary.is_lower_better(task, metric)]
+    # The tasks of a run share one score, so it can have only one direction.
+    main = next((name for name in scores if groups is None or name not in lower), None)
+    yield RunInfo(
+        fields={f"{prefix}score": main} if main else {},
+        lower_is_better=(
+            *(stored for name in lower for stored in names[name]),
+            *(["score"] if main in lower else []),
+        ),
+        tags={
+            f"{task}/{name}": str(value)
+            for name, value in summary.figures(task).items()
+            if name not in scores or not config.is_averaged(scores[name])
+        },
+    )
+    yield from _shortfall(task, list(documents.values()), summary.documents(task), len(filters))
+    convert = Task(samples.task, filters, names, main, prefix).to_result
+    yield Rows.of_groups(documents.values(), convert, samples.companion)
+
+
+def _filters(config: TaskConfig, lines_of_a_document: int, is_known: bool) -> list[str]:
+    if config.filter_list:
+        return [entry.name for entry in config.filter_list]
+    if is_known or lines_of_a_document == 1:
+        return ["none"]
+    return [f"filter-{number + 1}" for number in range(lines_of_a_document)]
+
+
+def _scores(
+    documents: Sequence[Sequence[RowRef]], filters: Sequence[str], config: TaskConfig
+) -> dict[str, str]:
+    """The metric of each `<metric>,<filter>` that scores a document, with the main one first."""
+    listed: list[Any] = [entry.metric for entry in config.metric_list or ()]
+    for refs in documents:
+        with suppress(RowError):  # it is reported when the document is converted
+            scores = {}
+            for ref, default in zip(refs, filters, strict=False):
+                line, values = ref.load(parse)
+                for metric in sorted(values, key=lambda name: [*listed, name].index(name)):
+                    if is_score(metric, values[metric]):
+                        scores[f"{metric},{line.filter or default}"] = metric
+            return scores
+    return {}
+
+
+def _shortfall(
+    task: str, documents: Sequence[Sequence[RowRef]], planned: int | None, filters: int
+) -> Iterator[RunInfo]:
+    found, expected = sum(map(len, documents)), (planned or len(documents)) * filters
+    if found < expected:
+        message = (
+            f"the run is partial: {task or 'the task'} has {counted(found, 'line')} "
+            f"of {expected:,}, so its means may differ from lm-eval's"
+        )
+        yield RunInfo(partial=True, notices=(Notice("missing-samples", message),))

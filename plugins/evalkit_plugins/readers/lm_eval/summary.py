@@ -1,0 +1,119 @@
+"""What a results file says about the model, the tasks and their groups."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from math import isclose
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from evalkit import System
+
+_MEANS = ("mean", "nanmean")
+_NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
+
+
+class _Filter(Struct):
+    name: str
+
+
+class _Metric(Struct):
+    metric: Any = None
+    aggregation: Any = None
+    higher_is_better: Any = None
+
+
+class TaskConfig(Struct):
+    filter_list: list[_Filter] | None = None
+    metric_list: list[_Metric] | None = None
+
+    def is_averaged(self, metric: str) -> bool:
+        listed = (m.aggregation for m in self.metric_list or () if m.metric == metric)
+        return (next(listed, None) or "mean") in _MEANS
+
+
+class _Count(Struct):
+    effective: int | None = None
+
+
+class _Config(Struct):
+    model: Any = None
+    model_args: str | dict[str, Any] | None = None
+    gen_kwargs: str | dict[str, Any] | None = None
+
+
+class Summary(Struct):
+    results: dict[str, dict[str, Any]] = {}
+    group_subtasks: dict[str, list[str]] | None = None
+    configs: dict[str, TaskConfig] = {}
+    higher_is_better: dict[str, dict[str, Any] | None] = {}
+    counts: dict[str, _Count] = field(name="n-samples", default={})
+    config: _Config = field(default_factory=_Config)
+    model_name: str | None = None
+    date: float | str | None = None
+    lm_eval_version: str | None = None
+
+    def system(self, fallback_name: str | None) -> System:
+        arguments = _settings(self.config.model_args)
+        named = (str(arguments[name]) for name in _NAMING_ARGUMENTS if arguments.get(name))
+        provider = self.config.model if isinstance(self.config.model, str) else None
+        name = self.model_name or next(named, None) or provider or fallback_name
+        return System(name, provider, config=arguments | _settings(self.config.gen_kwargs) or None)
+
+    def figures(self, task: str) -> dict[str, float]:
+        """The harness's own figures for a task or a group, by `<metric>,<filter>`."""
+        return {
+            name: value
+            for name, value in self.results.get(task, {}).items()
+            if "," in name and "_stderr," not in name and isinstance(value, int | float)
+        }
+
+    def documents(self, task: str) -> int | None:
+        return self.counts.get(task, _Count()).effective
+
+    def is_lower_better(self, task: str, metric: str) -> bool:
+        listed = self.configs.get(task, TaskConfig()).metric_list or ()
+        directions = {str(m.metric): m.higher_is_better for m in listed}
+        return (directions | (self.higher_is_better.get(task) or {})).get(metric) is False
+
+    def groups(self) -> dict[str, set[str]]:
+        """The tasks of each group, at any depth."""
+        members = {group: names for group, names in (self.group_subtasks or {}).items() if names}
+        tasks = {}
+        for group in members:
+            found, pending = set[str](), [group]
+            while pending:
+                new = set(members.get(pending.pop(), ())) - found
+                found |= new
+                pending += new
+            tasks[group] = found - members.keys()
+        return tasks
+
+    def pooled_figures(self, group: str, tasks: set[str]) -> Iterator[str]:
+        """The group's figures that are a mean over all its documents, not over its tasks."""
+        sized = [(self.figures(task), self.documents(task) or 0) for task in tasks]
+        for name, value in self.figures(group).items():
+            parts = [(figures[name], size) for figures, size in sized if name in figures]
+            total = sum(size for _, size in parts)
+            if total and isclose(sum(mean * size for mean, size in parts) / total, value):
+                yield name
+
+
+def _settings(given: str | dict[str, Any] | None) -> dict[str, Any]:
+    """Versions write one setting as an object or as `name=value,name=value`."""
+    if not isinstance(given, str):
+        return given or {}
+    settings = {}
+    # A value may hold commas, and no piece of a secret may be taken for a name.
+    for pair in re.split(r",\s*(?=[A-Za-z_]\w*=)", given.strip(", ")):
+        if match := re.fullmatch(r"(\w+)=(.*)", pair, re.DOTALL):
+            settings[match[1]] = _literal(match[2])
+    return settings
+
+
+def _literal(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(text.lower() if text in ("True", "False") else text)
+    return text

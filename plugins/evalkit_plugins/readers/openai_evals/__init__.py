@@ -1,0 +1,28 @@
+"""The event logs that OpenAI Evals' `oaieval` writes."""
+
+from collections.abc import Iterator
+
+from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+
+_SPEC_FIELDS = frozenset({"eval_name", "run_id"})
+_EVENT_FIELDS = frozenset({"run_id", "event_id", "sample_id", "type", "data"})
+
+
+@hookimpl
+def evalkit_readers() -> Iterator[Reader]:
+    yield Reader("openai-evals", claim, read, "OpenAI Evals event logs")
+
+
+def claim(source: Source) -> Claim | None:
+    for row in source.sample:
+        if isinstance(spec := row.get("spec"), dict) and spec.keys() >= _SPEC_FIELDS:
+            return Claim(Strength.SIGNATURE, "it has an OpenAI Evals spec")
+        if row.keys() >= _EVENT_FIELDS:
+            return Claim(Strength.SHAPE, "its rows are OpenAI Evals events")
+    return None
+
+
+def read(source: Source) -> Iterator[Record]:
+    from evalkit_plugins.readers.openai_evals.log import read_log
+
+    return read_log(source)

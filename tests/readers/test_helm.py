@@ -1,0 +1,102 @@
+import json
+import shutil
+
+import pytest
+
+import evalkit
+from helm_runs import STATS, THREE, TYPOS, entry, request, write_run
+from support import FIXTURES, run_of, systems_of, tables, totals
+
+
+def test_a_folder_a_glob_and_any_of_its_files_are_one_run():
+    folder = write_run(THREE)
+    ids = set()
+    for paths in (folder, sorted(folder.iterdir()), folder / STATS, folder / "stats.json"):
+        [item] = evalkit.ingest(paths, "s.duckdb").runs
+        ids.add(item.run.id)
+    run = item.run
+    assert (len(ids), totals(run)) == (1, (3, 2, 1, 0, 1, 3))
+    assert (run.format, run.suite, run.systems[0].name) == ("helm", "quiz:subject=art", "acme/one")
+    assert run.time.timestamp() == 1700000000
+
+
+def test_the_split_is_case_metadata():
+    _, cases, _ = tables(write_run(THREE))
+    splits = {case["name"]: json.loads(case["metadata"])["split"] for case in cases}
+    assert splits == {"id0": "test", "id1": "test", "id2": "valid"}
+
+
+def test_text_is_joined_by_id_and_bookkeeping_is_no_metric():
+    usage = {"num_prompt_tokens": 7, "inference_runtime": 0.5, "finish_reason_stop": 1}
+    folder = write_run([entry(0, exact_match=1, ece=None, **usage), *THREE[1:]])
+    first = next(evalkit.read(folder))
+    assert (first.prompt, first.output, first.case.expected) == ("Ask id0", "Answer id0", "yes")
+    assert (first.input_tokens, first.latency_ms, first.metrics) == (7, 500, {"exact_match": 1})
+
+
+def test_entries_of_several_metric_classes_are_one_result_and_trials_are_not():
+    entries = [entry(0, exact_match=1), entry(0, trial=1, exact_match=0), entry(1, exact_match=1)]
+    folder = write_run([*entries, entry(0, toxic_frac=0.25)], list(map(request, entries)))
+    run = run_of(folder)
+    assert (run.results, run.cases, run.lower_is_better) == (3, 2, ("toxic_frac",))
+    assert systems_of(folder)["acme/one"].metrics == {"exact_match": 0.75, "toxic_frac": 0.25}
+
+
+def test_perturbed_copies_are_cases_that_leave_the_means_alone():
+    folder = write_run([entry(0, exact_match=1), entry(0, perturbation=TYPOS, exact_match=0)])
+    system = systems_of(folder)["acme/one"]
+    assert (system.score, system.metrics) == (1, {"exact_match": 1, "exact_match/typos": 0})
+    assert [result.case.input for result in evalkit.read(folder)] == ["id0", "id0 with typos"]
+    assert run_of(folder).cases == 2
+
+
+@pytest.mark.parametrize(
+    ("method", "main"), [("generation", "f1_score"), ("multiple_choice_joint", "exact_match")]
+)
+def test_the_main_metric_follows_the_method(method, main):
+    folder = write_run([entry(0, exact_match=0, f1_score=0.4)], method=method)
+    assert run_of(folder).fields == {"score": main}
+
+
+def test_one_request_for_each_choice_is_one_result():
+    requests = [request(THREE[0]) | {"reference_index": index} for index in range(2)]
+    [result] = evalkit.read(write_run(THREE[:1], requests))
+    assert (result.score, result.output) == (1, None)
+
+
+def test_a_failed_request_is_an_error():
+    folder = write_run(THREE, [request(THREE[1], success=False, error="blocked")])
+    assert totals(run_of(folder))[:4] == (3, 2, 0, 1)
+
+
+def test_two_models_merge_on_equal_keys():
+    folders = [write_run(THREE, model=model) for model in ("acme/one", "acme/two")]
+    assert totals(run_of(folders, merge=True)) == (6, 4, 2, 0, 2, 3)
+    one, two = ({case["key"] for case in tables(folder)[1]} for folder in folders)
+    assert one == two
+
+
+def test_either_half_of_a_folder_alone():
+    folder = write_run(THREE)
+    assert run_of(shutil.move(folder / STATS, "alone.json")).passed == 2
+    with pytest.raises(evalkit.InputError, match=STATS):
+        run_of(folder / "stats.json")
+
+
+@pytest.mark.parametrize("name", [STATS, "scenario_state.json", "run_spec.json"])
+def test_a_cut_file_is_the_one_named(name):
+    folder = write_run(THREE)
+    (folder / name).write_bytes((folder / name).read_bytes()[:-20])
+    with pytest.raises(evalkit.InputError, match="cut short") as caught:
+        run_of(folder / "scenario.json")
+    assert caught.value.location.file == str(folder / name)
+
+
+def test_a_folder_of_mixed_logs_gives_each_run_once():
+    write_run(THREE)
+    for format in ("lm-eval", "openai-evals", "deepeval"):
+        shutil.copytree(FIXTURES / format, f"runs/{format}")
+    report = evalkit.ingest("runs", "s.duckdb", jobs=2)
+    assert {item.status for item in report.runs} == {"added"}
+    formats = sorted(item.run.format for item in report.runs)
+    assert formats == ["deepeval"] * 3 + ["helm"] + ["lm-eval"] * 2 + ["openai-evals"] * 4
