@@ -91,3 +91,9 @@ def test_a_damaged_baseline(old, new, says):
     Path("baseline.json").write_text(text.replace(old, new, 1))
     with pytest.raises(evalkit.InputError, match=says):
         read_baseline("baseline.json")
+
+
+def test_a_baseline_in_a_folder_is_not_taken_for_a_run():
+    written(night(1))
+    report = evalkit.ingest(".", "store/s.duckdb")
+    assert (len(report.runs), report.skipped[0].message) == (1, "it is a baseline, not a run")

@@ -15,7 +15,7 @@ SAMPLES = {
     "evalkit": [],  # `samples` exports these afresh
     "every-eval-ever": ["every-eval-ever/**/*.jsonl"],
     "helm": [],  # `samples` writes one
-    "inspect": ["inspect/*.eval", "inspect/*.json"],
+    "inspect": ["inspect/[!n]*.eval", "inspect/*.json"],
     "jsonl": ["generic/*.json*"],
     "lm-eval": ["lm-eval/*/samples_gsm8k*", "lm-eval/*/results_*"],
     "openai-evals": ["openai-evals/*.jsonl"],

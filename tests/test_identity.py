@@ -1,6 +1,7 @@
 import hashlib
 import json
 import random
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -176,3 +177,10 @@ def test_shards_that_name_no_system_need_one():
 def test_system_option_never_merges_named_systems():
     run = run_of(PROMPTFOO / "basic-0.126.0.json", system="one")
     assert (len(run.systems), [w.code for w in run.warnings]) == (4, ["system-unused"])
+
+
+def test_models_that_only_their_wrappers_name_may_be_sent_different_prompts():
+    for model in "ab":
+        rows = [{"id": 1, "prompt": f"As {model}: why?", "passed": True}]
+        Path(f"{model}.json").write_text(json.dumps({"model": model, "results": rows}))
+    assert totals(run_of(["a.json", "b.json"], merge=True)) == (2, 2, 0, 0, 2, 1)

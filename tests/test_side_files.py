@@ -7,7 +7,7 @@ import pytest
 
 import evalkit
 from evalkit import Case, Claim, Reader, Result, Rows, Strength
-from evalkit._pipeline import loader
+from evalkit._source import limits
 from support import write_lines
 
 
@@ -75,7 +75,7 @@ def test_a_companions_faults_carry_its_name_and_line(plugins, bad):
 
 
 def test_a_large_companion_of_a_small_file_goes_to_the_workers(plugins, monkeypatch):
-    monkeypatch.setattr(loader, "LARGE_FILE", 30)
+    monkeypatch.setattr(limits, "LARGE_FILE", 30)
     with evalkit.load("run/main.json", jobs=2, plugins=plugins) as [data]:
         readers = {row["metadata"] for row in evalkit.rows_of(data.batches("results"))}
     assert len(readers) == 1

@@ -216,6 +216,6 @@ def test_a_damaged_results_file_is_named():
 
 def test_workers_give_the_same_run(monkeypatch):
     expected = run_of(results(NEW)).id
-    monkeypatch.setattr("evalkit._pipeline.loader.LARGE_FILE", 1000)
+    monkeypatch.setattr("evalkit._source.limits.LARGE_FILE", 1000)
     monkeypatch.setattr("evalkit._source.limits.SPAN_BYTES", 5000)
     assert run_of(results(NEW), jobs=2).id == expected

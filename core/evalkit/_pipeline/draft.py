@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from evalkit._errors import InputError, Location
 from evalkit._identity import PromptSeen, Sighting
@@ -31,6 +31,11 @@ class Shard:
     skipped_rows: int = 0
     first_skipped: InputError | None = None
     named_by_file: bool = False
+
+    @property
+    def system(self) -> System:
+        """That of the results that name none."""
+        return next((info.system for info in reversed(self.infos) if info.system), System())
 
 
 class IndexedPart(NamedTuple):
@@ -123,6 +128,8 @@ class RunDraft:
             for row, ref in enumerate(part.case_refs):
                 if (sighting := indexed.sightings[ref]) in wanted and prompts[row]:
                     system = part.systems[part.system_refs[row]]
+                    if not (system.name or system.provider):
+                        system = evolve(self.shards[indexed.shard].system, variant=system.variant)
                     yield PromptSeen(sighting, system, prompts[row], first_row + row)
 
     def first_row(self, sighting: int) -> int:

@@ -130,7 +130,7 @@ def _named(system: System, shard: Shard, shards: int, options: Options) -> Syste
     """A row's system, or where the row names none: `--system`, the source's, or its name."""
     if system.name or system.provider:
         return system
-    base = next((info.system for info in reversed(shard.infos) if info.system), System())
+    base = shard.system
     name = options.system or base.name or base.provider
     if not name and shards > 1:
         raise InputError(

@@ -6,9 +6,10 @@ from itertools import groupby
 from attrs import define
 
 from evalkit._pipeline.inputs import Input
-from evalkit._pipeline.loader import LARGE_FILE, Loaded, Loader
+from evalkit._pipeline.loader import Loaded, Loader
 from evalkit._pipeline.recording import by_origin
 from evalkit._pipeline.workers import Workers
+from evalkit._source.limits import LARGE_FILE
 from evalkit._source.unpacking import holds_more_than
 from evalkit._store import Store
 

@@ -22,7 +22,6 @@ from evalkit._pipeline.reading import ReaderCrash
 from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, Result, System
 from evalkit._secrets import mask, mask_urls
 from evalkit._source.rows import Span
-from evalkit._source.source import Source
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
 _CONTENT = (
@@ -40,8 +39,6 @@ class Staged(NamedTuple):
     part: Part | None
     faults: list[RowError]
     reached: Place | None
-    companion: Source | None = None
-    """The file that the span is in, if it is not the source being read."""
 
 
 class Stager(NamedTuple):

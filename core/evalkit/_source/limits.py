@@ -13,6 +13,8 @@ PREFIX_BYTES = 32 * MIB
 """How much of a JSON document is looked at to detect its format."""
 SPAN_BYTES = 2 * MIB
 """How much of a source is converted at a time, and so by one worker."""
+LARGE_FILE = 8 * MIB
+"""Past this size, a file repays starting workers and asking the store whether it has it."""
 
 
 def row_too_large(at: int) -> RowError:

@@ -1,4 +1,5 @@
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -79,8 +80,14 @@ def _report_problems(report: IngestReport) -> None:
     for plugin in plugins():
         if plugin.error:  # its files may have gone to a reader that knows them less well
             cli.warn(f"plugin {plugin} failed to load: {plugin.error}")
+    by_reason: defaultdict[str, list[str]] = defaultdict(list)
     for error in report.skipped:
-        cli.note(f"skipped: {error.location and error.location.file}: {error.message}")
+        by_reason[error.message].append(error.location.file if error.location else "")
+    for reason, files in by_reason.items():
+        # A run's own side files can be dozens, and are not lost.
+        is_folded = len(files) > 3 and reason.startswith("it is read with")
+        for name in [f"{files[0]} and {len(files) - 1} more"] if is_folded else files:
+            cli.note(f"skipped: {name}: {reason}")
     for run in {item.run.id: item.run for item in report.runs}.values():
         print_warnings(run)
     for failure in report.errors:

@@ -24,6 +24,7 @@ from evalkit_plugins.readers.generic.nesting import Nest, Unnested
 from evalkit_plugins.readers.generic.table import Table
 from evalkit_plugins.readers.generic.wrapper import Wrapper
 
+_OF_A_BASELINE = frozenset({"run_id", "dataset", "ran_at", "providers", "summary", "cases"})
 _CLAIM_ROWS = 200
 _WHOLE_BYTES = 4 << 20
 """Up to this size, every row has a say in the choice of fields."""
@@ -32,6 +33,8 @@ _ROWS_OF_A_SPAN = 50
 
 
 def claim_json(source: Source) -> Claim | None:
+    if source.outline.keys() >= _OF_A_BASELINE:
+        return Claim(Strength.FALLBACK, "it is a baseline, not a run", holds_results=False)
     try:
         wrapper = Wrapper(source.outline, source.mapping)
     except RowError as fault:
