@@ -1,0 +1,156 @@
+"""The steps of an audit, in order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from evalkit import EvalkitError, Run
+from evalkit_plugins.analysis.audit import caveats
+from evalkit_plugins.analysis.audit.discrimination import SIGNIFICANCE, discriminate
+from evalkit_plugins.analysis.audit.duplicates import near_duplicates
+from evalkit_plugins.analysis.audit.grid import Flags, Floats, Grid, choose_measure, read_grid
+from evalkit_plugins.analysis.audit.model import Model, comparable, fit, varies
+from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, AuditedSystem, Reduction
+from evalkit_plugins.analysis.audit.reduction import reduce
+from evalkit_plugins.analysis.statistics import steady
+from evalkit_plugins.analysis.workspace import Workspace
+
+
+def audit(
+    workspace: Workspace,
+    runs: Sequence[Run] | None = None,
+    *,
+    metric: str | None = None,
+    lower_is_better: bool = False,
+    pair_by_position: bool = False,
+) -> Audit:
+    """Audit the eval set behind some of the workspace's runs, or behind all."""
+    runs = workspace.runs if runs is None else list({run.id: run for run in runs}.values())
+    if not runs:
+        raise EvalkitError("there are no runs to audit")
+    measure = choose_measure(workspace, runs, metric, lower_is_better)
+    grid = read_grid(workspace, runs, measure, by_position=pair_by_position)
+    scale = _Scale(grid)
+
+    ranked = comparable(grid.values)
+    is_shared = np.isfinite(grid.values[:, ranked]).sum(axis=1) > 1
+    shared = scale.merits[np.ix_(is_shared, ranked)]
+    model = fit(shared) if len(shared) else None
+    correlations, p_values = np.full((2, len(grid.cases)), np.nan)
+    if model:
+        correlations[is_shared], p_values[is_shared] = discriminate(shared, model)
+    cases = _cases(grid, scale, correlations, p_values)
+    systems = _ranking(grid, scale, ranked, model)
+
+    # In the order of their names, so that the first of a group is the one that people expect.
+    by_name = sorted(range(len(cases)), key=lambda number: cases[number].name)
+    groups = [[by_name[n] for n in g] for g in near_duplicates([grid.cases[n] for n in by_name])]
+    suspect = p_values <= SIGNIFICANCE
+    suspect[[number for group in groups for number in group[1:]]] = True
+
+    reliability = _figure(model and model.reliability)
+    reduced = Reduction([cases[number] for number in by_name], reliability)
+    if model and (found := reduce(shared, model, suspect[is_shared])):
+        kept = set(np.flatnonzero(is_shared)[found[0]].tolist())
+        reduced = Reduction([cases[n] for n in by_name if n in kept], _figure(found[1].reliability))
+    difference = model and model.smallest_difference
+    return Audit(
+        measure=measure.name,
+        lower_is_better=measure.lower_is_better,
+        cases=[cases[number] for number in by_name],
+        systems=systems,
+        reliability=reliability,
+        smallest_difference=_figure(difference and difference * scale.size),
+        duplicates=[[cases[number] for number in group] for group in groups],
+        reduced=reduced,
+        gaps=list(caveats.gaps(runs, grid, systems, model)),
+        notes=list(caveats.notes(workspace, runs, grid, model)),
+    )
+
+
+class _Scale:
+    """Turns values into merits, which run from 0 for the worst to 1 for the best.
+
+    The ends are 0 and 1 where every value lies between those, and else the extremes seen.
+    """
+
+    def __init__(self, grid: Grid) -> None:
+        known = grid.values[np.isfinite(grid.values)]
+        is_share = ((known >= 0) & (known <= 1)).all()
+        low, high = (0.0, 1.0) if is_share else (float(known.min()), float(known.max()))
+        if low == high:  # one value, which is neither good nor bad
+            low, high = low - abs(low) / 2, high + abs(high) / 2
+        self.worst, self.best = (high, low) if grid.measure.lower_is_better else (low, high)
+        self.size = high - low
+        self.merits: Floats = abs(grid.values - self.worst) / self.size
+
+    def value(self, merit: float) -> float:
+        return self.worst + merit * (self.best - self.worst)
+
+
+def _cases(grid: Grid, scale: _Scale, correlations: Floats, p_values: Floats) -> list[AuditedCase]:
+    graded = np.isfinite(grid.values).sum(axis=1)
+    is_agreed = (graded > 1) & ~varies(scale.merits)
+    merits = _means(scale.merits, axis=1)
+    kinds = np.select(
+        [is_agreed & (merits == 1), is_agreed & (merits == 0), p_values <= SIGNIFICANCE],
+        ["always passed", "always failed", "inverted"],
+        np.where(correlations < 0, "leaning", "ordinary"),
+    )
+    columns = kinds, _means(grid.values, axis=1), correlations, p_values, graded
+    return [
+        AuditedCase(
+            key=case.key,
+            case_id=case.id,
+            name=case.name,
+            producer_id=case.producer_id,
+            task=case.task,
+            kind=kind,
+            difficulty=_figure(mean),
+            discrimination=_figure(correlation),
+            p=_figure(p),
+            graded=systems,
+            results=case.results,
+            cost=_figure(case.cost),
+            tokens=case.tokens,
+        )
+        for case, kind, mean, correlation, p, systems in zip(
+            grid.cases, *(column.tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _ranking(grid: Grid, scale: _Scale, ranked: Flags, model: Model | None) -> list[AuditedSystem]:
+    merits = np.full(len(ranked), np.nan)
+    beats = np.zeros((len(ranked), len(ranked)), bool)
+    if model:
+        merits[ranked] = model.levels.mean() + model.effects
+        beats[np.ix_(ranked, ranked)] = model.beats
+    is_ranked = np.isfinite(merits)
+    tied = ~beats & ~beats.T & np.outer(is_ranked, is_ranked) & ~np.eye(len(ranked), dtype=bool)
+    order = np.argsort(-merits.round(12), kind="stable")
+    means = _means(grid.values, axis=0)
+    return [
+        AuditedSystem(
+            name=grid.systems[number].name,
+            fingerprint=grid.systems[number].facts.fingerprint,
+            runs=list(grid.systems[number].members),
+            graded=int(np.isfinite(grid.values[:, number]).sum()),
+            errors=grid.errors[number],
+            mean=_figure(means[number]),
+            adjusted=_figure(scale.value(merits[number].round(14))),
+            rank=1 + int(beats[:, number].sum()) if is_ranked[number] else None,
+            tied_with=[grid.systems[other].name for other in order[tied[number, order]]],
+        )
+        for number in order
+    ]
+
+
+def _means(values: Floats, axis: int) -> Floats:
+    counts = np.isfinite(values).sum(axis=axis)
+    means: Floats = np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)
+    return means
+
+
+def _figure(value: float | None) -> float | None:
+    return None if value is None or value != value else steady(value)

@@ -1,0 +1,107 @@
+"""What an audit cannot show, and what it had to assume."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evalkit import Notice, Run, counted
+from evalkit_plugins.analysis.audit.grid import Grid
+from evalkit_plugins.analysis.audit.model import FEWEST_CASES, Model, is_binary
+from evalkit_plugins.analysis.audit.records import AuditedSystem
+from evalkit_plugins.analysis.workspace import Workspace
+
+_FEWEST_SYSTEMS = 3
+_MOST_NAMED = 3
+
+_JOINS = """
+    select count(*) filter (is_positional and runs = 1), count(*) filter (is_edited)
+    from (
+        select count(*) as runs, bool_or(basis = 'position') as is_positional,
+            count(distinct expected::varchar) > 1
+                or count(distinct variant) filter (basis = 'id' and variant <> '') > 1 as is_edited
+        from audit_members join cases using (run_id, id) group by case_no
+    )
+"""
+
+
+def gaps(
+    runs: Sequence[Run], grid: Grid, systems: Sequence[AuditedSystem], model: Model | None
+) -> Iterator[Notice]:
+    """There is always one where there is no reliability."""
+    if not any(system.graded for system in systems):
+        yield Notice("nothing-graded", f"no result has a {grid.measure.name} to audit")
+    elif len(systems) == 1:
+        yield Notice(
+            "one-system",
+            "there is only one system, so nothing can be told apart; "
+            "add runs of other models or prompts",
+        )
+    elif model is None:
+        yield Notice(
+            "no-shared-cases",
+            "no case was graded on two systems; "
+            "if a var differs between the runs, read them with --ignore-var",
+        )
+    else:
+        if len(model.effects) < _FEWEST_SYSTEMS:
+            yield Notice("few-systems", "two systems are too few to trust the reliability")
+        if len(model.levels) < FEWEST_CASES or model.reliability is None:
+            shared = counted(len(model.levels), "shared case")
+            yield Notice("few-cases", f"the systems have {shared}, too few to prove anything")
+        if apart := [s.name for s in systems if s.rank is None]:
+            yield Notice("unranked", f"no graded case links {_some(apart)} to the ranked systems")
+        graded = np.isfinite(grid.values)
+        shares = graded[graded.sum(axis=1) > 1].sum(axis=0) / len(grid.cases)
+        thin = [s.name for s, share in zip(grid.systems, shares, strict=True) if share < 0.5]
+        if thin := [name for name in thin if name not in apart]:
+            yield Notice("low-coverage", f"under half of the cases can compare {_some(thin)}")
+    if partial := [run.sources[0].name for run in runs if run.partial]:
+        yield Notice("partial", f"only part of the run is in {_some(partial)}")
+
+
+def notes(
+    workspace: Workspace, runs: Sequence[Run], grid: Grid, model: Model | None
+) -> Iterator[Notice]:
+    # The least p is one over the arrangements: 20 for three passes in six, 24 for four scores.
+    needed = 6 if is_binary(grid.values) else 4
+    if model and len(model.effects) < needed:
+        yield Notice(
+            "inversion-unprovable",
+            f"{len(model.effects)} systems are too few to prove a case inverted; "
+            f"that takes at least {needed}",
+        )
+    if len(runs) > 1:
+        yield from _joining_notes(workspace, runs, grid)
+
+
+def _joining_notes(workspace: Workspace, runs: Sequence[Run], grid: Grid) -> Iterator[Notice]:
+    if repeated := [s.name for s in grid.systems if len(s.members) > 1]:
+        yield Notice("repeats", f"the runs of {_some(repeated)} are averaged as repeats")
+    if numbered := [s.name for s in grid.systems if s.name != s.facts.name]:
+        yield Notice(
+            "namesakes",
+            "systems of one name whose provider, config or prompt differs are kept apart: "
+            + _some(numbered),
+        )
+    if any("system" in run.assumed for run in runs):
+        yield Notice(
+            "named-by-file",
+            "where a file names no system, each file name is taken for one; "
+            "to say otherwise, ingest the files with --system",
+        )
+    [(positional, edited)] = workspace.rows(_JOINS)
+    if positional:
+        yield Notice(
+            "positional",
+            f"{counted(positional, 'case')} known only by position did not join across runs; "
+            "add --pair-by-position if the runs have the same tests in the same order",
+        )
+    if edited:
+        yield Notice(
+            "edited", f"the assertions or input of {counted(edited, 'case')} differ between runs"
+        )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

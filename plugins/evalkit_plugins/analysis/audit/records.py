@@ -1,0 +1,144 @@
+"""What an audit found."""
+
+from typing import Any, Literal
+
+from attrs import asdict, frozen
+
+from evalkit import Notice
+from evalkit_plugins.analysis.statistics import steady
+
+Kind = Literal["always passed", "always failed", "inverted", "leaning", "ordinary"]
+
+
+@frozen(kw_only=True)
+class AuditedCase:
+    key: str
+    case_id: str
+    """Its `cases.id` in the newest run that has it."""
+    name: str
+    producer_id: str | None
+    task: str | None
+    kind: Kind
+    difficulty: float | None
+    """The mean over the systems, so that an easy case has a high pass rate."""
+    discrimination: float | None
+    """Its correlation with the rest of the set. None where either does not vary."""
+    p: float | None
+    """The chance of so low a correlation, where it is negative."""
+    graded: int
+    """On how many systems."""
+    results: int
+    cost: float | None
+    tokens: int | None
+
+    def reference(self) -> dict[str, Any]:
+        known = {"case": self.name, "key": self.key, "case_id": self.case_id}
+        return known | {"producer_id": self.producer_id, "task": self.task}
+
+
+@frozen(kw_only=True)
+class AuditedSystem:
+    name: str
+    fingerprint: str
+    runs: list[str]
+    graded: int
+    """On how many cases."""
+    errors: int
+    mean: float | None
+    adjusted: float | None
+    """The mean that it would have on all shared cases, by which it is ranked."""
+    rank: int | None
+    """One more than the systems that are really better. None if it cannot be compared."""
+    tied_with: list[str]
+
+
+@frozen
+class Spending:
+    """What some cases took in the audited runs."""
+
+    cases: int
+    results: int
+    cost: float | None
+    tokens: int | None
+
+
+@frozen
+class Reduction:
+    cases: list[AuditedCase]
+    reliability: float | None
+
+
+@frozen(kw_only=True)
+class Audit:
+    measure: str
+    """`pass rate`, `score`, or a metric's name."""
+    lower_is_better: bool
+    cases: list[AuditedCase]
+    systems: list[AuditedSystem]
+    """The best first."""
+    reliability: float | None
+    smallest_difference: float | None
+    duplicates: list[list[AuditedCase]]
+    """Groups in which each input is nearly the same as the first."""
+    reduced: Reduction
+    gaps: list[Notice]
+    """Missing evidence, for which no reliability is high enough."""
+    notes: list[Notice]
+
+    @property
+    def coverage(self) -> float:
+        """The share of cells that have a value."""
+        cells = len(self.cases) * len(self.systems)
+        return sum(system.graded for system in self.systems) / cells if cells else 0
+
+    def having(self, kind: Kind) -> list[AuditedCase]:
+        """The surest first, where the kind has a p."""
+        found = [case for case in self.cases if case.kind == kind]
+        return sorted(found, key=lambda case: (case.p or 0, case.discrimination or 0))
+
+    def verdict(self, fail_under: float) -> Literal["pass", "fail", "cannot-judge"]:
+        if self.reliability is not None and self.reliability < fail_under:
+            return "fail"
+        return "cannot-judge" if self.gaps else "pass"
+
+    def as_json(self) -> dict[str, Any]:
+        def listed(kind: Kind) -> list[dict[str, Any]]:
+            figures = "p", "discrimination", "difficulty"
+            return [c.reference() | {f: getattr(c, f) for f in figures} for c in self.having(kind)]
+
+        passed, failed = self.having("always passed"), self.having("always failed")
+        return {
+            "cases": len(self.cases),
+            "systems": len(self.systems),
+            "measure": self.measure,
+            "lower_is_better": self.lower_is_better,
+            "coverage": self.coverage,
+            "errors": sum(system.errors for system in self.systems),
+            "reliability": self.reliability,
+            "smallest_difference": self.smallest_difference,
+            "ranking": [asdict(system) for system in self.systems],
+            "always_pass": len(passed),
+            "always_fail": len(failed),
+            "always_pass_cases": [case.reference() for case in passed],
+            "always_fail_cases": [case.reference() for case in failed],
+            "spent": {
+                "all": asdict(spending(self.cases)),
+                "always_pass": asdict(spending(passed)),
+                "always_fail": asdict(spending(failed)),
+                "reduced": asdict(spending(self.reduced.cases)),
+            },
+            "inverted": listed("inverted"),
+            "leaning": listed("leaning"),
+            "duplicates": [[case.reference() for case in group] for group in self.duplicates],
+            "reduced": {"cases": len(self.reduced.cases), "reliability": self.reduced.reliability},
+            "gaps": [asdict(gap) for gap in self.gaps],
+            "notes": [asdict(note) for note in self.notes],
+        }
+
+
+def spending(cases: list[AuditedCase]) -> Spending:
+    costs = [case.cost for case in cases if case.cost is not None]
+    tokens = [case.tokens for case in cases if case.tokens is not None]
+    results = sum(case.results for case in cases)
+    cost = steady(sum(costs)) if costs else None
+    return Spending(len(cases), results, cost, sum(tokens) if tokens else None)
