@@ -8,6 +8,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import audit
 import inputs
 import inspect_log
 from measuring import peak_megabytes, seconds
@@ -158,6 +159,10 @@ class Benchmark:
             (title, [EVALKIT, "ingest", log], "`samples_df(full=True)`", peer), rounds=self.rounds
         )
 
+    def audit(self):
+        if pair := audit.beside_evalint(self, EVALKIT):
+            self._beside_peers(pair, rounds=self.rounds)
+
     def _beside_peers(self, *pairs, rounds, store=None):
         table("Command", "Time", "Beside", "Its time", "Ratio")
         for title, command, peer_title, peer_command in pairs:
@@ -165,7 +170,7 @@ class Benchmark:
             row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.2f}")
 
 
-PARTS = ("large", "huge", "small", "stored", "inspect")
+PARTS = ("large", "huge", "small", "stored", "inspect", "audit")
 
 
 def main():

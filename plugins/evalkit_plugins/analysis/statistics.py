@@ -26,7 +26,7 @@ def wilson(rate: float, count: int) -> tuple[float, float]:
 
 def mean_interval(mean: float, deviation: float, count: int) -> tuple[float, float]:
     """Student's interval for the mean of at least two values."""
-    reach = student(count - 1) * deviation / sqrt(count)
+    reach = _student(count - 1) * deviation / sqrt(count)
     return mean - reach, mean + reach
 
 
@@ -36,8 +36,7 @@ def unseen_interval(change: float, count: int) -> tuple[float, float]:
     return change - unseen * (1 + change), change + unseen * (1 - change)
 
 
-def student(freedom: int) -> float:
-    """How many standard errors a 95% interval reaches to either side."""
+def _student(freedom: int) -> float:
     if freedom > 200:
         first, second = (Z**3 + Z) / 4, (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96
         return Z + first / freedom + second / freedom**2

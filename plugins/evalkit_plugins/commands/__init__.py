@@ -11,6 +11,7 @@ _SUMMARIES = {
     "compare": "Show what broke and what was fixed between two runs.",
     "baseline": "Write a baseline to commit.",
     "gate": "Check a run against a baseline and thresholds, for CI.",
+    "audit": "Check whether an eval set can tell systems apart.",
     "sql": "Query the store.",
     "export": "Write runs as JSONL, CSV or Parquet.",
     "delete": "Remove a stored run.",

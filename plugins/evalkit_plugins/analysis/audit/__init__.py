@@ -15,6 +15,7 @@ from evalkit_plugins.analysis.audit.records import (
     Spending,
     spending,
 )
+from evalkit_plugins.analysis.audit.reduction import write_reduced
 
 __all__ = [
     "Audit",
@@ -25,4 +26,5 @@ __all__ = [
     "Spending",
     "audit",
     "spending",
+    "write_reduced",
 ]

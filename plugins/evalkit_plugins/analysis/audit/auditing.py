@@ -9,7 +9,7 @@ from evalkit_plugins.analysis.audit import caveats
 from evalkit_plugins.analysis.audit.discrimination import SIGNIFICANCE, discriminate
 from evalkit_plugins.analysis.audit.duplicates import near_duplicates
 from evalkit_plugins.analysis.audit.grid import Flags, Floats, Grid, choose_measure, read_grid
-from evalkit_plugins.analysis.audit.model import Model, comparable, fit, varies
+from evalkit_plugins.analysis.audit.model import ROUNDING, Model, comparable, fit, varies
 from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, AuditedSystem, Reduction
 from evalkit_plugins.analysis.audit.reduction import reduce
 from evalkit_plugins.analysis.statistics import steady
@@ -48,12 +48,12 @@ def audit(
     suspect = p_values <= SIGNIFICANCE
     suspect[[number for group in groups for number in group[1:]]] = True
 
-    reliability = _figure(model and model.reliability)
+    reliability = model.reliability if model else None
     reduced = Reduction([cases[number] for number in by_name], reliability)
     if model and (found := reduce(shared, model, suspect[is_shared])):
         kept = set(np.flatnonzero(is_shared)[found[0]].tolist())
-        reduced = Reduction([cases[n] for n in by_name if n in kept], _figure(found[1].reliability))
-    difference = model and model.smallest_difference
+        reduced = Reduction([cases[n] for n in by_name if n in kept], found[1].reliability)
+    difference = model.smallest_difference if model else None
     return Audit(
         measure=measure.name,
         lower_is_better=measure.lower_is_better,
@@ -69,31 +69,30 @@ def audit(
 
 
 class _Scale:
-    """Turns values into merits, which run from 0 for the worst to 1 for the best.
-
-    The ends are 0 and 1 where every value lies between those, and else the extremes seen.
-    """
+    """Turns values into merits, which run from 0 for the worst seen to 1 for the best."""
 
     def __init__(self, grid: Grid) -> None:
         known = grid.values[np.isfinite(grid.values)]
-        is_share = ((known >= 0) & (known <= 1)).all()
-        low, high = (0.0, 1.0) if is_share else (float(known.min()), float(known.max()))
-        if low == high:  # one value, which is neither good nor bad
-            low, high = low - abs(low) / 2, high + abs(high) / 2
-        self.worst, self.best = (high, low) if grid.measure.lower_is_better else (low, high)
-        self.size = high - low
-        self.merits: Floats = abs(grid.values - self.worst) / self.size
+        low, high = (float(known.min()), float(known.max())) if len(known) else (0, 0)
+        self.sign = -1 if grid.measure.lower_is_better else 1
+        self.origin = high if grid.measure.lower_is_better else low
+        self.size = high - low if high - low > ROUNDING * max(-low, high) else abs(high) or 1
+        self.merits: Floats = abs(grid.values - self.origin) / self.size
+
+        # What counts as a pass and a failure. One value for everything is neither, unless 0 or 1.
+        ends = (0, 1) if (low >= 0 and high <= 1) or low == high else (low, high)
+        self.failing, self.passing = ends[:: self.sign]
 
     def value(self, merit: float) -> float:
-        return self.worst + merit * (self.best - self.worst)
+        return self.origin + self.sign * merit * self.size
 
 
 def _cases(grid: Grid, scale: _Scale, correlations: Floats, p_values: Floats) -> list[AuditedCase]:
     graded = np.isfinite(grid.values).sum(axis=1)
     is_agreed = (graded > 1) & ~varies(scale.merits)
-    merits = _means(scale.merits, axis=1)
+    agreed = np.where(is_agreed, np.fmax.reduce(grid.values, axis=1), np.nan)
     kinds = np.select(
-        [is_agreed & (merits == 1), is_agreed & (merits == 0), p_values <= SIGNIFICANCE],
+        [agreed == scale.passing, agreed == scale.failing, p_values <= SIGNIFICANCE],
         ["always passed", "always failed", "inverted"],
         np.where(correlations < 0, "leaning", "ordinary"),
     )

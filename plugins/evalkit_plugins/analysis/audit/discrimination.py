@@ -36,7 +36,7 @@ def discriminate(values: Floats, model: Model) -> tuple[Floats, Floats]:
     # Cases that hold the same values, in whatever order, share their arrangements.
     alike: defaultdict[tuple[float, ...], list[int]] = defaultdict(list)
     negative = np.flatnonzero(correlations < 0)
-    for case, row in zip(negative, np.sort(values[negative]).tolist(), strict=True):
+    for case, row in zip(negative.tolist(), np.sort(values[negative]).tolist(), strict=True):
         alike[tuple(value for value in row if value == value)].append(case)
     p_values = np.full(len(values), np.nan)
     test = _permutation_test()

@@ -43,7 +43,7 @@ def near_duplicates(cases: Sequence[CaseFacts]) -> list[list[int]]:
     for later, earlier in _candidates(inputs):
         if leaders[later] == later and _are_alike(inputs[leaders[earlier]], inputs[later]):
             leaders[later] = leaders[earlier]
-    groups = defaultdict(list)
+    groups: defaultdict[int, list[int]] = defaultdict(list)
     for leader, members in zip(leaders, identical.values(), strict=True):
         groups[leader] += members
     return sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True)
@@ -97,7 +97,7 @@ def _candidates(inputs: Sequence[_Input]) -> list[tuple[int, int]]:
     signatures = _signatures(inputs)
     weights = _odd_numbers(_BAND)
     bands = (signatures.reshape(-1, _BANDS, _BAND) * weights).sum(axis=2).T
-    found = []
+    found: list[tuple[int, int]] = []
     for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
         # In a crowded bucket, each input meets only the first and its likeliest neighbour.
         order = np.lexsort((next_band, band))

@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from evalkit_plugins.analysis.audit.grid import Flags, Floats
-from evalkit_plugins.analysis.statistics import student
+from evalkit_plugins.analysis.statistics import mean_interval
 
 FEWEST_CASES = 6
 """Five cases all fall one way by luck more often than one time in twenty."""
@@ -39,9 +39,9 @@ def comparable(values: Floats) -> Flags:
 
 
 def varies(values: Floats) -> Flags:
-    """Which rows hold values that differ by more than rounding."""
+    """Which rows hold values that differ by more than rounding, on a scale of about 1."""
     low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    differ: Flags = high - low > ROUNDING * np.fmax(abs(low), abs(high))
+    differ: Flags = high - low > ROUNDING
     return differ
 
 
@@ -73,7 +73,7 @@ def fit(values: Floats) -> Model:
     reliability = 1 - error / observed if observed > ROUNDING**2 * noise else 0
 
     own = covariance.diagonal()
-    reach = student(freedom)
+    _, reach = mean_interval(0, (freedom + 1) ** 0.5, freedom + 1)  # Student's quantile
     margins = reach * np.sqrt(noise * abs(own[:, None] + own - 2 * covariance))
     smallest = reach * np.sqrt(2 * error)
     support = np.minimum.outer(graded.sum(axis=0), graded.sum(axis=0))
@@ -82,7 +82,9 @@ def fit(values: Floats) -> Model:
         smallest = max(smallest, (FEWEST_CASES - 1) / cases)
     beats = (effects[:, None] - effects > margins + ROUNDING) & (support >= FEWEST_CASES)
     difference = float(smallest) if cases >= FEWEST_CASES else None
-    return Model(effects, levels, deviations, float(reliability), difference, beats)
+    return Model(
+        effects, levels, deviations, round(float(reliability), 12) + 0.0, difference, beats
+    )
 
 
 def is_binary(values: Floats) -> bool:

@@ -1,8 +1,11 @@
 """A smaller set of cases that ranks the systems as the whole set does."""
 
+import os
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from evalkit_plugins.analysis.audit.grid import Flags, Floats, Indexes
@@ -14,6 +17,8 @@ from evalkit_plugins.analysis.audit.model import (
     fit,
     varies,
 )
+from evalkit_plugins.analysis.audit.records import Audit
+from evalkit_plugins.analysis.files import replacing
 
 _GROWTH = 1.05
 _CHOICES = 32
@@ -62,3 +67,10 @@ def _ranks_alike(whole: Model, part: Model) -> bool:
     leads, new_leads = (np.subtract.outer(m.effects, m.effects) > ROUNDING for m in (whole, part))
     lost, invented = whole.beats & ~part.beats, part.beats & ~leads
     return not (lost | invented | (leads & new_leads.T)).any()
+
+
+def write_reduced(found: Audit, path: str | os.PathLike[str]) -> None:
+    """A line of JSON for each case to keep."""
+    references = [case.reference() for case in found.reduced.cases]
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(msgspec.json.Encoder().encode_lines(references))
