@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import stats
-from support import PROMPTFOO, promptfoo_row, read_lines, write_lines
 
 import evalkit
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.audit import audit, spending
 from evalkit_plugins.analysis.audit.duplicates import _candidates, near_duplicates
 from evalkit_plugins.analysis.audit.grid import CaseFacts
+from support import PROMPTFOO, promptfoo_row, read_lines, write_lines
 
 NAN = float("nan")
 approx = pytest.approx
@@ -199,6 +199,14 @@ def test_the_unit_changes_nothing(factor):
     assert scaled.smallest_difference / abs(factor) == approx(plain.smallest_difference)
     assert [(s.name, s.rank) for s in scaled.systems] == [(s.name, s.rank) for s in plain.systems]
     assert [case.kind for case in scaled.cases] == [case.kind for case in plain.cases]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"), [([[-1e308, 1e308]], "too large"), (np.ones((1, 1001)), "too many")]
+)
+def test_input_past_the_limits_is_refused(values, cause):
+    with pytest.raises(evalkit.EvalkitError, match=cause):
+        audited(rows_of(values))
 
 
 def test_zero_or_one_scores_where_lower_is_better():

@@ -19,6 +19,8 @@ Indexes = NDArray[np.intp]
 VERDICT = "pass rate"
 _MOST_SYSTEMS = 1000
 _MOST_CELLS = 20_000_000
+_LARGEST = 1e300
+"""So that sums of values do not overflow."""
 
 # A key is a case, unless some run has namesakes under it. Their assertions then tell them
 # apart if they can, since those outlast a reworded description.
@@ -157,7 +159,8 @@ def read_grid(
     cells = workspace.connection.execute(_CELLS).fetchnumpy()
     values = np.full((len(cases), len(systems)), np.nan)
     values[cells["case_no"], cells["system_no"]] = cells["value"]
-    values[np.isinf(values)] = np.nan
+    if (abs(values) > _LARGEST).any():
+        raise EvalkitError(f"a value of {measure.name} is beyond ±{_LARGEST:g}, too large to audit")
     errors = dict(
         workspace.rows("select system_no, count_if(outcome = 'error') from audit_trials group by 1")
     )
