@@ -3,18 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import Factory, frozen
 
-from evalkit import InputError, Location
+from evalkit import InputError, Location, RowError
 from evalkit_plugins.analysis.files import replacing
-
-if TYPE_CHECKING:
-    from cattrs import Converter
 
 FORMAT = 1
 _SNIFFED_BYTES = 1 << 16
@@ -101,7 +96,9 @@ class Baseline:
 
 def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
-    header = _converter().unstructure(baseline)
+    from evalkit_plugins.analysis.structuring import converter
+
+    header = converter().unstructure(baseline)
     cases = ",\n".join(f"    {_dumps(case)}" for case in header.pop("cases"))
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
     with replacing(Path(path)) as draft:
@@ -125,7 +122,7 @@ def is_baseline(path: str | os.PathLike[str]) -> bool:
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
-    from cattrs import BaseValidationError, transform_error
+    from evalkit_plugins.analysis.structuring import structure
 
     where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
     try:
@@ -134,14 +131,11 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         if isinstance(version, int) and version > FORMAT:
             message = f"the baseline has format {version}, from a newer evalkit"
             raise InputError(message, location=where, hint="Upgrade evalkit.")
-        baseline = _converter().structure(data, Baseline)
+        baseline = structure(data, Baseline)
     except json.JSONDecodeError as error:
         where = Location(where.file, error.lineno, error.colno)
         raise InputError(f"malformed baseline: {error.msg}", location=where, hint=hint) from None
-    except BaseValidationError as error:
-        cause = transform_error(error)[0].replace("@ $.", "at ")
-        raise InputError(f"malformed baseline: {cause}", location=where, hint=hint) from None
-    except (UnicodeError, RecursionError) as error:
+    except (RowError, UnicodeError, RecursionError) as error:
         raise InputError(f"malformed baseline: {error}", location=where, hint=hint) from None
     if fault := _contradiction(baseline):
         raise InputError(f"malformed baseline: {fault}", location=where, hint=hint)
@@ -158,22 +152,3 @@ def _contradiction(baseline: Baseline) -> str | None:
             if name not in names or not 0 <= cell.passes <= cell.trials:
                 return f"cases[{index}] has an unknown system, or more passes than trials"
     return None
-
-
-@cache
-def _converter() -> "Converter":
-    from cattrs import Converter
-
-    converter = Converter(omit_if_default=True)
-    for kind, accepted in {bool: (bool,), int: (int,), float: (int, float), str: (str,)}.items():
-        converter.register_structure_hook(kind, _without_coercion(accepted))
-    return converter
-
-
-def _without_coercion(accepted: tuple[type, ...]) -> Callable[[Any, Any], Any]:
-    def structure(value: Any, kind: Any) -> Any:
-        if type(value) not in accepted or (kind is int and not 0 <= value < 1 << 53):
-            raise TypeError(f"expected {kind.__name__}")
-        return value
-
-    return structure
