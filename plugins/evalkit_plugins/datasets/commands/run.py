@@ -1,0 +1,154 @@
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import fields_dict
+from click.core import ParameterSource
+
+from evalkit import EvalkitError, Options, Store, cli
+from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.files import replacing
+from evalkit_plugins.commands import run_view
+from evalkit_plugins.commands.ci_tags import ci_tags
+from evalkit_plugins.commands.comparison_view import all_option, print_comparison
+from evalkit_plugins.commands.gate import EXIT_CODES, gate
+from evalkit_plugins.commands.shared import plugins, print_warnings, store_option
+from evalkit_plugins.datasets.commands import root_option
+from evalkit_plugins.datasets.evaluation import Evaluation
+from evalkit_plugins.datasets.folders import read_dataset
+from evalkit_plugins.datasets.judging import Outcome, run_and_gate
+from evalkit_plugins.rendering.junit import to_junit
+from evalkit_plugins.rendering.markdown import to_markdown
+
+_FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
+
+
+class _RunCommand(click.Command):
+    """Has the gate's options too, and keeps what follows `--` from being taken for NAME."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += [option for option in gate.params if option.name in _FROM_GATE]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        left = super().parse_args(ctx, args[:end])
+        ctx.params["arguments"] = args[end + 1 :]
+        return left
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PROMPTFOO ARGS]"]
+
+
+@click.command(cls=_RunCommand)
+@click.argument("name", required=False)
+@click.option(
+    "--config",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A Promptfoo config. NAME's cases take the place of its tests.",
+)
+@click.option(
+    "--model", "models", metavar="ID", multiple=True, help="A Promptfoo provider; may be repeated."
+)
+@click.option("--prompt", metavar="TEMPLATE", help="For --model.  [default: by the dataset's type]")
+@click.option(
+    "--baseline",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The baseline file.  [default: baseline.json in the dataset's or the config's folder]",
+)
+@click.option("--update-baseline", is_flag=True, help="Make this run the baseline, if it is whole.")
+@click.option("--suite", metavar="NAME", help="Where to store the run.  [default: NAME]")
+@click.option(
+    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
+)
+@root_option
+@store_option
+@all_option
+@cli.json_option
+def run(
+    name: str | None,
+    config: Path | None,
+    models: Sequence[str],
+    prompt: str | None,
+    arguments: Sequence[str],
+    baseline: Path | None,
+    update_baseline: bool,
+    suite: str | None,
+    tags: dict[str, str],
+    root: str,
+    store: Store,
+    whole: bool,
+    as_json: bool,
+    markdown: str | None,
+    junit: str | None,
+    **policy: Any,
+) -> None:
+    """Run a dataset through `promptfoo eval`, store the run, and gate it.
+
+    With --config and no NAME, the config's own tests are run. The gate's options beat the
+    dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
+    """
+    source = click.get_current_context().get_parameter_source
+    typed = {n for n in ("config", "models", "prompt") if source(n) is ParameterSource.COMMANDLINE}
+    if typed == {"config"}:  # what is typed beats what evalkit.toml says
+        models, prompt = (), None
+    elif "models" in typed and "config" not in typed:
+        config = None
+    dataset = None if name is None else read_dataset(name, root)
+    try:
+        evaluation = Evaluation(
+            dataset=dataset, config=config, models=models, prompt=prompt, arguments=arguments
+        )
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    if update_baseline and evaluation.filter:
+        raise click.UsageError(f"{evaluation.filter} runs only a part, which cannot be a baseline")
+    given = {n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT}
+
+    try:
+        outcome = run_and_gate(
+            evaluation,
+            store,
+            evaluation.policy(**given),
+            Options(suite=suite, tags=tags, ignore_vars=policy["ignore_vars"], auto_tags=ci_tags()),
+            env=os.environ,
+            baseline=baseline,
+            update_baseline=update_baseline,
+            every_cell=bool(junit),
+            log=sys.stderr,
+            plugins=plugins(),
+        )
+    except KeyboardInterrupt as interrupt:
+        kept = "\n".join(getattr(interrupt, "__notes__", ()))
+        raise EvalkitError("the run was interrupted", hint=kept) from None
+
+    if markdown:
+        with replacing(Path(markdown)) as draft:
+            draft.write_bytes(to_markdown(outcome.comparison).encode())
+    if junit:
+        with replacing(Path(junit)) as draft:
+            draft.write_bytes(to_junit(outcome.comparison))
+    print_warnings(outcome.summary.run)
+    if update_baseline and not outcome.is_baseline_updated:
+        cli.warn(f"{outcome.baseline} was not written, since some cells had only errors")
+    if as_json:
+        cli.print_json(outcome.as_json())
+    else:
+        _print_outcome(outcome, whole)
+    sys.exit(EXIT_CODES[outcome.comparison.verdict])
+
+
+def _print_outcome(outcome: Outcome, whole: bool) -> None:
+    stored = outcome.summary.run
+    cli.say(f"Stored run {stored.id} of {stored.suite}: {run_view.totals(stored)}", bold=True)
+    run_view.print_outcomes(outcome.summary)
+    cli.say()
+    print_comparison(outcome.comparison, whole=whole)
+    if outcome.is_baseline_updated:
+        cli.say()
+        cli.say(f"Wrote {outcome.baseline}")

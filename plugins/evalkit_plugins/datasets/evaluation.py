@@ -1,0 +1,77 @@
+"""What to run."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve, frozen
+
+from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.datasets.folders import BASELINE
+from evalkit_plugins.datasets.records import Dataset
+
+_USUAL_CONFIG = "promptfooconfig"
+_OTHER_EVAL = ("-c", "--config", "-w", "--watch", "--resume", "--retry-errors")
+_OTHER_TESTS = ("-t", "--tests", "-v", "--vars", "-a", "--assertions")
+
+
+@frozen(kw_only=True)
+class Evaluation:
+    """A dataset on some models or with a config, or a config with its own tests.
+
+    A combination that cannot be run is a `ValueError`.
+    """
+
+    dataset: Dataset | None = None
+    config: Path | None = None
+    models: Sequence[str] = ()
+    prompt: str | None = None
+    """For `models`, in place of the usual prompt for the dataset's type."""
+    arguments: Sequence[str] = ()
+    """More for `promptfoo eval`."""
+
+    def __attrs_post_init__(self) -> None:
+        if bool(self.config) == bool(self.models):
+            raise ValueError("give either --config or --model")
+        if self.models and not self.dataset:
+            raise ValueError("--model needs the NAME of a dataset")
+        if self.prompt and self.config:
+            raise ValueError("--prompt goes with --model; a config has its own prompts")
+        for flag in self._flags():
+            if flag in _OTHER_EVAL or (self.dataset and flag in _OTHER_TESTS):
+                raise ValueError(f"Promptfoo's {flag} would run something other than what is named")
+
+    def policy(self, **overrides: Any) -> Policy:
+        """The dataset's thresholds, with some fields changed."""
+        own = self.dataset.manifest.thresholds.policy() if self.dataset else Policy()
+        return evolve(own, **overrides)
+
+    @property
+    def suite(self) -> str:
+        if self.dataset:
+            return self.dataset.name
+        config = self._config.resolve()
+        return config.parent.name if config.stem == _USUAL_CONFIG else config.stem
+
+    @property
+    def baseline(self) -> Path:
+        """Where its baseline is, or will be."""
+        if self.dataset:
+            return self.dataset.folder / BASELINE
+        stem = self._config.stem
+        return self._config.with_name(BASELINE if stem == _USUAL_CONFIG else f"{stem}.{BASELINE}")
+
+    @property
+    def filter(self) -> str | None:
+        """The flag that has Promptfoo run only a part, if there is one."""
+        return next((f for f in self._flags() if f == "-n" or f.startswith("--filter-")), None)
+
+    @property
+    def _config(self) -> Path:
+        assert self.config, "without a dataset there is a config"
+        return self.config
+
+    def _flags(self) -> list[str]:
+        """Without the values that may be joined to them, as in `--repeat=3` and `-n5`."""
+        return [flag[0] for given in self.arguments if (flag := re.match(r"--[^=]+|-\w", given))]
