@@ -120,7 +120,9 @@ def _sign_of_stopping(results: Path) -> str | None:
         for row in rows:
             are_drafts = are_drafts and bool(re.search(rb'"promptId": ?""', row))
             with suppress(ValueError, LookupError, TypeError):  # the reader reports a bad row
-                status = b'"http"' in row and json.loads(row)["response"]["metadata"]["http"]["status"]
+                status = (
+                    b'"http"' in row and json.loads(row)["response"]["metadata"]["http"]["status"]
+                )
                 if status in _FATAL_HTTP_STATUSES:
                     return f"gave up when a provider answered HTTP {status}"
     return "was stopped before it finished" if are_drafts else None
