@@ -2,10 +2,12 @@
 
 from evalkit.cli._main import load_command, main
 from evalkit.cli._options import Decorator, json_option, pairs, reading_options, store_option
+from evalkit.cli._settings import InheritingCommand
 from evalkit.cli._terminal import fail, note, print_json, print_table, safe, say, warn
 
 __all__ = [
     "Decorator",
+    "InheritingCommand",
     "fail",
     "json_option",
     "load_command",

@@ -1,6 +1,6 @@
 """`evalkit.toml`: lasting defaults for the commands' options."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,14 @@ from evalkit._errors import InputError, Location
 
 FILE = "evalkit.toml"
 DISABLE = "disable_plugins"
+
+
+class InheritingCommand(click.Command):
+    """A command that also takes the settings in another's table, for the options that they share."""
+
+    def __init__(self, *args: Any, inherits: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.inherits = inherits
 
 
 def read_settings() -> dict[str, Any]:
@@ -27,8 +35,9 @@ def read_settings() -> dict[str, Any]:
 def defaults_for(
     name: str, commands: Mapping[str, Callable[[], click.Command]], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A command's defaults: the top-level settings that it takes, then its own table."""
-    options = _options_of(commands[name]())
+    """A command's defaults: the top-level settings that it takes, any that it inherits, its own."""
+    command = commands[name]()
+    options = _options_of(command)
     defaults = {}
     for key, value in settings.items():
         if key in options and key not in commands:
@@ -37,14 +46,24 @@ def defaults_for(
             known = {option for load in commands.values() for option in _options_of(load())}
             if key not in known:
                 raise _unknown(key, "", [*known, *commands, DISABLE])
-    table = settings.get(name)
-    for key, value in _spelt_alike(table).items() if isinstance(table, dict) else ():
+    inherited = {}
+    if isinstance(command, InheritingCommand) and command.inherits in commands:
+        table = _table(command.inherits, _options_of(commands[command.inherits]()), settings)
+        inherited = {key: value for key, value in table.items() if key in options}
+    return {
+        str(options[key].name): _as_given(value, options[key])
+        for layer in (defaults, inherited, _table(name, options, settings))
+        for key, value in layer.items()
+    }
+
+
+def _table(name: str, options: Collection[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    given = settings.get(name)
+    table = _spelt_alike(given) if isinstance(given, dict) else {}
+    for key in table:
         if key not in options:
             raise _unknown(key, f" in [{name}]", options)
-        defaults[key] = value
-    return {
-        str(options[key].name): _as_given(value, options[key]) for key, value in defaults.items()
-    }
+    return table
 
 
 def _spelt_alike(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ _SUMMARIES = {
     "baseline": "Write a baseline to commit.",
     "gate": "Check a run against a baseline and thresholds, for CI.",
     "audit": "Check whether an eval set can tell systems apart.",
+    "report": "Write a run as one HTML page.",
     "sql": "Query the store.",
     "export": "Write runs as JSONL, CSV or Parquet.",
     "delete": "Remove a stored run.",

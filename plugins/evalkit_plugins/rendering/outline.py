@@ -127,8 +127,8 @@ def _deltas(
     rows = []
     for pair, label, delta in deltas:
         shown = _SHOWN.get(delta.kind, figures.number)
-        bounds = [_signed(delta, bound) for bound in delta.interval or ()]
-        change, interval = _signed(delta, delta.change), " to ".join(bounds) or figures.UNKNOWN
+        bounds = [signed(delta, bound) for bound in delta.interval or ()]
+        change, interval = signed(delta, delta.change), " to ".join(bounds) or figures.UNKNOWN
         levels = shown(delta.before), shown(delta.after)
         rows.append((pair.name, label, figures.count(delta.cases), *levels, change, interval))
     if rows:
@@ -136,7 +136,7 @@ def _deltas(
         yield Section(title, header, rows, range(2, 7), is_list=False)
 
 
-def _signed(delta: Delta, value: float) -> str:
+def signed(delta: Delta, value: float) -> str:
     size = abs(value)
     text = (
         f"{size * 100:.1f} pt"

@@ -1,0 +1,163 @@
+"""A case's input, outputs and reasons, cut to size in SQL so that no huge text is ever fetched."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from msgspec import Struct, convert
+
+from evalkit import Run
+from evalkit_plugins.analysis.comparison import Base, Baseline
+from evalkit_plugins.analysis.report.grid import GridRow
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.stores.duckdb.engine import of_runs
+
+MOST_TRIALS = 5
+MOST_CHECKS = 30
+MOST_FIELDS = 40
+_CELLS_PER_QUERY = 4000
+# Characters: a text gets its share of the run's, within the bounds, and no more than of a case's.
+_SHORTEST, _LONGEST, _PER_RUN, _PER_CASE = 2000, 50_000, 4_000_000, 200_000
+
+_MACROS = """
+    create or replace temp macro clip(text, most) as if(length(text) <= most, text,
+        left(text, most) || format('… [{:,} more characters left out]', length(text) - most));
+    create or replace temp macro clipped_fields(object, count, most) as list_transform(
+        map_entries(try_cast(object::json as map(varchar, varchar))),
+        lambda field, n: if(n <= count, [clip(field.key, 100), clip(field.value, most)],
+            ['…', 'more fields were left out'])
+    )[:count + 1]
+"""
+_CASES = """
+    select case_no, {{
+        input: clip(c.input, {text}), expected: clip(c.expected::varchar, {text}),
+        vars: clipped_fields(c.vars, {fields}, {text}),
+        metadata: clipped_fields(c.metadata, {fields}, {note})
+    }}
+    from (select case_no, id from candidate_cases semi join wanted_cases using (case_no))
+    join cases c using (id) where {cases}
+"""
+_CANDIDATE_CELLS = """
+    select case_no, column_no, run_id, id, name
+    from candidate_members semi join wanted_cases using (case_no), wanted_systems
+"""
+_BASE_CELLS = """
+    select p.case_no, column_no, m.run_id, m.id, b.name
+    from wanted_cases join case_pairs p using (case_no)
+    join base_members m on m.case_no = p.base_no
+    join base_systems b on b.run_id = m.run_id
+    join system_pairs s on s.base_no = b.system_no
+    join candidate_systems c on c.system_no = s.system_no
+    join wanted_systems w on w.name = c.name
+"""
+# Outcomes take turns, so that the few trials that are kept show each of them.
+_TRIALS = """
+    with turns as (
+        select case_no, column_no, r.run_id, position,
+            row_number() over (
+                partition by case_no, column_no, outcome order by r.run_id, position
+            ) as turn
+        from results r
+        join ({cells}) c on c.run_id = r.run_id and c.id = r.case_id and c.name = r.system
+        where {results}
+    ), kept as (
+        from turns qualify row_number() over (
+            partition by case_no, column_no order by turn, run_id, position
+        ) <= {trials}
+    )
+    select case_no, column_no, {{
+        outcome: outcome, score: score, latency_ms: latency_ms, cost: cost, cached: cached,
+        tokens: coalesce(total_tokens, input_tokens + output_tokens),
+        reason: clip(coalesce(error, reason), {note}),
+        prompt: clip(prompt, {text}), output: clip(output, {text}),
+        metrics: list_transform(metrics[:{fields}], lambda m: (clip(m.name, 100), m.value)),
+        fields: clipped_fields(r.metadata, {fields}, {note}),
+        checks: list_transform(
+            (list_filter(checks, lambda c: c.passed is not true)
+                || list_filter(checks, lambda c: c.passed))[:{checks}],
+            lambda c: {{
+                name: clip(c.name, 100), passed: c.passed, score: c.score,
+                expected: clip(c.expected, {note}), reason: clip(c.reason, {note})
+            }}
+        ),
+        more_checks: greatest(len(checks) - {checks}, 0)
+    }}
+    from results r join kept using (run_id, position) where {results}
+    order by r.run_id, position
+"""
+
+Fields = list[tuple[str, str | None]]
+
+
+class _Sparse(Struct, omit_defaults=True, gc=False):
+    """As JSON, it leaves out what is not known."""
+
+
+class Check(_Sparse):
+    name: str | None = None
+    passed: bool | None = None
+    score: float | None = None
+    expected: str | None = None
+    reason: str | None = None
+
+
+class Trial(_Sparse):
+    outcome: str
+    score: float | None = None
+    latency_ms: float | None = None
+    cost: float | None = None
+    cached: bool = False
+    tokens: int | None = None
+    reason: str | None = None
+    prompt: str | None = None
+    output: str | None = None
+    metrics: list[tuple[str, float | None]] | None = None
+    fields: Fields | None = None
+    checks: list[Check] | None = None
+    """Those that did not pass come first."""
+    more_checks: int = 0
+
+
+class Detail(_Sparse):
+    input: str | None = None
+    expected: str | None = None
+    vars: Fields | None = None
+    metadata: Fields | None = None
+    trials: dict[int, list[Trial]] = {}  # noqa: RUF012 - msgspec copies it
+    """By the grid's column, as is `base_trials`."""
+    base_trials: dict[int, list[Trial]] = {}  # noqa: RUF012
+
+
+def details_of(
+    workspace: Workspace, base: Base, run: Run, systems: Sequence[str], rows: Iterable[GridRow]
+) -> Iterator[Detail]:
+    """One for each row, in order. A baseline file has no outputs to give."""
+    base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
+    limits = _limits(run, len(systems))
+    workspace.rows(_MACROS)
+    workspace.put("wanted_systems", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
+
+    def trials(cells: str, runs: Sequence[Run]) -> dict[int, dict[int, list[Trial]]]:
+        found: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
+        results = of_runs([each.id for each in runs], "r.run_id")
+        sql = _TRIALS.format(cells=cells, results=results, **limits)
+        for number, column, trial in workspace.rows(sql) if runs else ():
+            found[number].setdefault(column, []).append(convert(trial, Trial))
+        return found
+
+    remaining = iter(rows)
+    while numbers := [row.number for row in islice(remaining, _CELLS_PER_QUERY // len(systems))]:
+        workspace.put("wanted_cases", {"case_no": "bigint"}, zip(numbers))
+        cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
+        now, before = trials(_CANDIDATE_CELLS, [run]), trials(_BASE_CELLS, base_runs or ())
+        for number in numbers:
+            detail = convert(cases[number], Detail)
+            detail.trials, detail.base_trials = now[number], before[number]
+            yield detail
+
+
+def _limits(run: Run, systems: int) -> dict[str, int]:
+    per_case = min(systems * MOST_TRIALS, -(-run.results // run.cases))
+    text = min(max(_PER_RUN // run.results, _SHORTEST), _LONGEST, _PER_CASE // per_case)
+    counts = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS}
+    return counts | {"text": text, "note": min(text // 2, _SHORTEST)}

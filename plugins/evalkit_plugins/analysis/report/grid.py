@@ -1,0 +1,102 @@
+"""Each case on each system, with what most needs a look first.
+
+Cases are numbered as the comparison numbered them, so it must have been made in this workspace.
+"""
+
+from collections.abc import Collection, Sequence
+
+from attrs import define
+
+from evalkit import Run
+from evalkit_plugins.analysis.comparison import Cell, Comparison
+from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.stores.duckdb.engine import of_runs
+
+URGENCY = ("broke", "noisy", "missing", "failed", "errored", "flaky", "fixed")
+
+_CASES = "select case_no, id, key, left(name, 1000) from candidate_cases"
+_CELLS = """
+    select case_no, system, count_if(outcome = 'passed'), count_if(outcome = 'failed'),
+        count_if(outcome = 'error'), count_if(outcome = 'unjudged'), avg(score)
+    from results r join candidate_members m on m.id = r.case_id
+    where {results} group by all order by min(position)
+"""
+
+
+@define
+class GridCell:
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    unjudged: int = 0
+    score: float | None = None
+    compared: Cell | None = None
+    was_flaky: bool = False
+    """Whether the suite's history finds it unstable."""
+
+    @property
+    def marks(self) -> list[str]:
+        """The comparison's status, and any of `failed`, `errored` and `flaky`."""
+        status = self.compared.status if self.compared else "same"
+        marks = [] if status in ("same", "errored") else [str(status)]
+        if self.failed:
+            marks.append("failed")
+        if self.errors:
+            marks.append("errored")
+        if self.was_flaky or (self.passed and self.failed):
+            marks.append("flaky")
+        return marks
+
+
+@define
+class GridRow:
+    number: int
+    id: str
+    key: str
+    name: str
+    cells: list[GridCell]
+
+
+def grid_rows(
+    workspace: Workspace,
+    run: Run,
+    systems: Sequence[str],
+    comparison: Comparison,
+    flaky: Collection[tuple[str, str]],
+    is_lower_better: bool,
+) -> list[GridRow]:
+    cases = {number: facts for number, *facts in workspace.rows(_CASES)}
+    counted: dict[int, dict[str, GridCell]] = {}
+    sql = _CELLS.format(results=of_runs([run.id], "r.run_id"))
+    for number, system, *figures in workspace.rows(sql):
+        counted.setdefault(number, {})[system] = GridCell(*figures)
+    compared = {(cell.case_id, cell.system): cell for cell in comparison.cells}
+
+    def row(number: int, found: dict[str, GridCell]) -> GridRow:
+        id_, key, name = cases[number]
+        cells = [found.get(system) or GridCell() for system in systems]
+        whole = compared.get((id_, ALL_SYSTEMS.name))
+        for system, cell in zip(systems, cells, strict=True):
+            cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
+            cell.was_flaky = (id_, system) in flaky
+        return GridRow(number, id_, key, name, cells)
+
+    rows = [row(number, found) for number, found in counted.items()]
+    return sorted(rows, key=lambda row: _rank(row, -1 if is_lower_better else 1))
+
+
+def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
+    """Where all systems were judged as one, a break is laid on those that failed."""
+    return None if whole and whole.status == "broke" and not cell.failed else whole
+
+
+def _rank(row: GridRow, sign: int) -> tuple[float, ...]:
+    """By the most urgent mark, then by how many cells have it, then by a score without verdict."""
+    marks = [mark for cell in row.cells for mark in cell.marks]
+    if "known" not in marks:
+        for rank, mark in enumerate(URGENCY):
+            if mark in marks:
+                return rank, -marks.count(mark)
+    scores = [sign * c.score for c in row.cells if c.unjudged and c.score is not None]
+    return len(URGENCY), -len(marks), min(scores, default=float("inf"))

@@ -1,0 +1,50 @@
+import click
+
+from evalkit import Options, Store, cli
+from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.files import replacing
+from evalkit_plugins.analysis.report import gather_report
+from evalkit_plugins.commands.comparison_view import policy_options
+from evalkit_plugins.commands.gate_options import comparison_of, gate_options
+from evalkit_plugins.commands.shared import file_or_stdout, print_warnings, store_option
+from evalkit_plugins.rendering import outline
+from evalkit_plugins.rendering.report import to_page
+
+
+@click.command(cls=cli.InheritingCommand, inherits="gate")
+@click.argument("reference", metavar="RUN", default="latest")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default="report.html",
+    help="Where to write, or - for standard output.  [default: report.html]",
+)
+@click.option("--suite", metavar="NAME", help="The suite of a file, by which its trend is found.")
+@gate_options
+@cli.reading_options()
+@policy_options
+@store_option
+def report(
+    reference: str,
+    output: str,
+    baseline: str | None,
+    policy: Policy,
+    options: Options,
+    jobs: int,
+    store: Store,
+) -> None:
+    """Write a run as one HTML page that works offline. RUN is by default the latest.
+
+    The verdict is the gate's, with the settings in [gate], but the exit code is 0 whatever it is.
+    """
+    with comparison_of(reference, baseline, store, options, jobs) as (workspace, against, run):
+        gathered = gather_report(workspace, against, run, policy, store)
+        page = to_page(gathered)
+    with file_or_stdout(output) as path, replacing(path) as draft:
+        draft.write_bytes(page.html)
+    print_warnings(run)
+    if output != "-":
+        cli.note(f"Wrote {output}. {outline.headline(gathered.comparison)}")
+    for omission in page.left_out:
+        cli.note(omission)

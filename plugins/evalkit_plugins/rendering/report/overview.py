@@ -1,0 +1,161 @@
+"""All that the page says of the run as a whole. Each list and each text has a bound."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from evalkit import Run, brief, counted
+from evalkit_plugins.analysis import Summary, SystemSummary
+from evalkit_plugins.analysis.comparison import Comparison
+from evalkit_plugins.analysis.report import Report
+from evalkit_plugins.rendering import figures, outline
+
+Data = dict[str, Any]
+
+_MOST_LINES = 20
+_MOST_ROWS = 100
+_MOST_METRICS = 12
+_WIDTH = 200
+
+_MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[Any], str]]] = {
+    "rate": (lambda s: s.pass_rate, figures.percent),
+    "score": (lambda s: s.score, figures.number),
+    "cost": (lambda s: s.cost and s.cost / s.results * 1000, figures.dollars),
+    "p50": (lambda s: s.latency_p50_ms, figures.duration),
+    "p95": (lambda s: s.latency_p95_ms, figures.duration),
+}
+
+
+def describe(report: Report) -> Data:
+    run, found = report.summary.run, report.comparison
+    sizes = (run.cases, "case"), (len(run.systems), "system"), (run.results, "result")
+    return {
+        "suite": brief(report.trend.suite, _WIDTH),
+        "byline": [
+            f"{figures.moment(run.time)} UTC",
+            *(counted(*size) for size in sizes),
+            *_commit(run),
+        ],
+        "verdict": _verdict(report.summary, found),
+        "systems": [_system(system, found) for system in report.systems],
+        "isLowerBetter": report.is_lower_better,
+        "facets": [{"key": facet.key, "values": facet.values} for facet in report.facets],
+        "trend": [_moment(summary, report) for summary in report.trend.runs],
+        "tables": [
+            *map(_table, outline.sections(evolve(found, cells=[]))),
+            *map(_table, _figure_tables(report.systems)),
+            _table(_facts(run, found)),
+        ],
+    }
+
+
+def _verdict(summary: Summary, found: Comparison) -> Data:
+    run = summary.run
+    is_unchecked = found.base is None and all(r.code == "no-checks" for r in found.findings)
+    outcomes = f"{run.passed:,} of {counted(run.results, 'result')} passed"
+    if not run.passed + run.failed:
+        outcomes = f"{counted(run.results, 'result')}, none with a verdict"
+    word, _, headline = outline.headline(found).partition(": ")
+    changes = [
+        f"{pair.name}: {change}" for pair in found.systems for change in pair.changes
+    ]
+    tiles = [
+        ("Pass rate", figures.percent(summary.pass_rate))
+        if summary.pass_rate is not None
+        else ("Score", figures.number(summary.score)),
+        ("Errors", figures.count(run.errors)),
+        ("Cost", figures.dollars(summary.cost)),
+        ("p95 latency", figures.duration(summary.latency_p95_ms)),
+    ]
+    return {
+        "kind": found.verdict,
+        "isUnchecked": is_unchecked,
+        "word": word,
+        "headline": outcomes if found.base is None else headline,
+        "against": found.base and f"{brief(found.candidate, 80)} against {brief(found.base, 80)}",
+        "reasons": _lines([reason.message for reason in found.reasons]),
+        "notes": _lines([note.message for note in found.notes])
+        + _lines(changes)
+        + _lines([f"Warning: {warning.message}" for warning in run.warnings]),
+        "tiles": [tile for tile in tiles if tile[1] != figures.UNKNOWN],
+    }
+
+
+def _lines(lines: Sequence[str]) -> list[str]:
+    more = [f"… and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+    return [brief(line, 500) for line in lines[:_MOST_LINES]] + more
+
+
+def _measures(system: SystemSummary) -> Data:
+    return {
+        name: {"value": value, "text": shown(value)}
+        for name, (measure, shown) in _MEASURES.items()
+        if (value := measure(system)) is not None
+    }
+
+
+def _system(system: SystemSummary, found: Comparison) -> Data:
+    deltas = (d for pair in found.systems if pair.name == system.name for d in pair.deltas)
+    kind = "score" if system.pass_rate is None else "passed"
+    delta = next((delta for delta in deltas if delta.kind == kind), None)
+    return _measures(system) | {
+        "name": brief(system.name, _WIDTH),
+        "interval": system.interval,
+        "intervalText": figures.percent_range(system.interval),
+        "failed": system.failed,
+        "errors": system.errors,
+        "change": delta and {"before": delta.before, "text": outline.signed(delta, delta.change)},
+    }
+
+
+def _commit(run: Run) -> list[str]:
+    return [brief(text, 60) for text in (run.tags.get("branch"), run.tags.get("commit", "")[:7]) if text]
+
+
+def _moment(summary: Summary, report: Report) -> Data:
+    """One run of the trend, with the measures of each of the report's systems."""
+    run, by_name = summary.run, {system.name: system for system in summary.systems}
+    systems = [by_name.get(system.name) for system in report.systems]
+    if len(summary.systems) == len(report.summary.systems) == 1:
+        systems = [*summary.systems]
+    return {
+        "time": figures.moment(run.time),
+        "label": " ".join([*(_commit(run) or [run.id[:8]]), *["(partial)"] * run.partial]),
+        "systems": [_measures(system) if system else {} for system in systems],
+    }
+
+
+def _figure_tables(systems: Sequence[SystemSummary]) -> list[outline.Section]:
+    names = sorted({name for system in systems for name in system.metrics})
+    shown = names[:_MOST_METRICS]
+    rows = [(s.name, *(figures.number(s.metrics.get(name)) for name in shown)) for s in systems]
+    title = "Metrics" if names == shown else f"Metrics (the first {len(shown)} of {len(names):,})"
+    right = range(1, len(shown) + 1)
+    return [outline.Section(title, ("system", *shown), rows, right, is_list=False)] * bool(names)
+
+
+def _facts(run: Run, found: Comparison) -> outline.Section:
+    facts = [
+        ("id", run.id + " (partial)" * run.partial),
+        ("format", f"{run.format} {run.producer_version or ''}"),
+        ("read from", ", ".join(source.name for source in run.sources)),
+        ("baseline", found.base or "none"),
+        *run.tags.items(),
+    ]
+    return outline.Section("This run", ("fact", "value"), facts)
+
+
+def _table(section: outline.Section) -> Data:
+    header, *rows = (
+        [brief(text, _WIDTH) for text in row]
+        for row in (section.header, *section.rows[:_MOST_ROWS])
+    )
+    return {
+        "title": section.title,
+        "header": header,
+        "rows": rows,
+        "right": list(section.right),
+        "more": len(section.rows) - len(rows),
+        "isOpen": not section.is_list and len(rows) <= _MOST_LINES,
+    }
