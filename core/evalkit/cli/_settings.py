@@ -13,7 +13,7 @@ DISABLE = "disable_plugins"
 
 
 class InheritingCommand(click.Command):
-    """A command that also takes the settings in another's table, for the options that they share."""
+    """A command that also takes the settings in another's table, for the options they share."""
 
     def __init__(self, *args: Any, inherits: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -8,8 +8,8 @@ from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison import Policy
 from evalkit_plugins.analysis.files import replacing
 from evalkit_plugins.commands.comparison_view import all_option, policy_options, print_comparison
-from evalkit_plugins.commands.gate_options import comparison_of, gate_options
-from evalkit_plugins.commands.shared import print_warnings, store_option
+from evalkit_plugins.commands.gate_options import gate_options, run_and_baseline
+from evalkit_plugins.commands.shared import plugins, print_warnings, store_option
 
 EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
 
@@ -40,7 +40,10 @@ def gate(
 
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    with comparison_of(reference, baseline, store, options, jobs) as (workspace, against, run):
+    candidate, base = run_and_baseline(reference, baseline)
+    with comparison.open_comparison(
+        base, candidate, store, options, jobs=jobs, plugins=plugins()
+    ) as (workspace, against, run):
         found = comparison.compare(workspace, against, run, policy, every_cell=bool(junit))
     if markdown:
         from evalkit_plugins.rendering.markdown import to_markdown

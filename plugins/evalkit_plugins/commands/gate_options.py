@@ -3,15 +3,14 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, get_args
 
 import click
 
-from evalkit import Options, Run, Store, cli
-from evalkit_plugins.analysis import Workspace
-from evalkit_plugins.analysis.comparison import Base, FailOn, Gap, open_comparison
-from evalkit_plugins.commands.shared import plugins, with_stdin
+from evalkit import cli
+from evalkit_plugins.analysis.comparison import FailOn, Gap
+from evalkit_plugins.analysis.workspace import Reference
+from evalkit_plugins.commands.shared import with_stdin
 
 
 def _number(text: str, most: float = math.inf, least: float = 0) -> float:
@@ -42,37 +41,44 @@ def _metric_limits(flag: str, help: str) -> cli.Decorator:
 
 
 _OPTIONS = (
-click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
-click.option(
-    "--fail-on",
-    type=click.Choice(get_args(FailOn)),
-    default="case",
-    help="What fails, besides what follows it in this list: a broken case, a drop of the whole "
-    "suite, or a crossed threshold.  [default: case]",
-),
-_limit("--min-pass-rate", "SHARE", "Each system's least pass rate, as 0.9 or 90%.", most=1),
-_limit("--max-drop", "AMOUNT", "The largest fall of a system's pass rate, or of what is compared."),
-_metric_limits("--min-metric", "Each system's least mean of a metric, or of `score`."),
-_metric_limits("--max-metric", "Each system's greatest mean of a metric, or of `score`."),
-_limit("--max-cost-usd", "DOLLARS", "The most that the run may cost."),
-_limit("--max-p95-latency-ms", "MS", "Each system's greatest p95 latency, cached results aside."),
-click.option(
-    "--max-errors",
-    metavar="N",
-    type=click.IntRange(min=0),
-    default=0,
-    help="How many cells may have nothing but errors.  [default: 0]",
-),
-click.option(
-    "--known-failure",
-    "known_failures",
-    metavar="CASE",
-    multiple=True,
-    help="A case, by name or id, that is listed but left out of every check.",
-),
-click.option(
-    "--allow", type=click.Choice(get_args(Gap)), multiple=True, help="Tolerate missing evidence."
-),
+    click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
+    click.option(
+        "--fail-on",
+        type=click.Choice(get_args(FailOn)),
+        default="case",
+        help="What fails, besides what follows it in this list: a broken case, a drop of the whole "
+        "suite, or a crossed threshold.  [default: case]",
+    ),
+    _limit("--min-pass-rate", "SHARE", "Each system's least pass rate, as 0.9 or 90%.", most=1),
+    _limit(
+        "--max-drop", "AMOUNT", "The largest fall of a system's pass rate, or of what is compared."
+    ),
+    _metric_limits("--min-metric", "Each system's least mean of a metric, or of `score`."),
+    _metric_limits("--max-metric", "Each system's greatest mean of a metric, or of `score`."),
+    _limit("--max-cost-usd", "DOLLARS", "The most that the run may cost."),
+    _limit(
+        "--max-p95-latency-ms", "MS", "Each system's greatest p95 latency, cached results aside."
+    ),
+    click.option(
+        "--max-errors",
+        metavar="N",
+        type=click.IntRange(min=0),
+        default=0,
+        help="How many cells may have nothing but errors.  [default: 0]",
+    ),
+    click.option(
+        "--known-failure",
+        "known_failures",
+        metavar="CASE",
+        multiple=True,
+        help="A case, by name or id, that is listed but left out of every check.",
+    ),
+    click.option(
+        "--allow",
+        type=click.Choice(get_args(Gap)),
+        multiple=True,
+        help="Tolerate missing evidence.",
+    ),
 )
 
 
@@ -81,10 +87,6 @@ def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
 
 
-def comparison_of(
-    reference: str, baseline: str | None, store: Store, options: Options, jobs: int
-) -> AbstractContextManager[tuple[Workspace, Base, Run]]:
+def run_and_baseline(reference: str, baseline: str | None) -> tuple[Reference, Reference | None]:
     candidate, *base = with_stdin([reference] if baseline is None else [reference, baseline])
-    return open_comparison(
-        base[0] if base else None, candidate, store, options, jobs=jobs, plugins=plugins()
-    )
+    return candidate, base[0] if base else None

@@ -3,10 +3,10 @@ import click
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
 from evalkit_plugins.analysis.files import replacing
-from evalkit_plugins.analysis.report import gather_report
+from evalkit_plugins.analysis.report import open_report
 from evalkit_plugins.commands.comparison_view import policy_options
-from evalkit_plugins.commands.gate_options import comparison_of, gate_options
-from evalkit_plugins.commands.shared import file_or_stdout, print_warnings, store_option
+from evalkit_plugins.commands.gate_options import gate_options, run_and_baseline
+from evalkit_plugins.commands.shared import file_or_stdout, plugins, print_warnings, store_option
 from evalkit_plugins.rendering import outline
 from evalkit_plugins.rendering.report import to_page
 
@@ -38,12 +38,12 @@ def report(
 
     The verdict is the gate's, with the settings in [gate], but the exit code is 0 whatever it is.
     """
-    with comparison_of(reference, baseline, store, options, jobs) as (workspace, against, run):
-        gathered = gather_report(workspace, against, run, policy, store)
+    run, base = run_and_baseline(reference, baseline)
+    with open_report(run, base, policy, store, options, jobs=jobs, plugins=plugins()) as gathered:
         page = to_page(gathered)
     with file_or_stdout(output) as path, replacing(path) as draft:
         draft.write_bytes(page.html)
-    print_warnings(run)
+    print_warnings(gathered.summary.run)
     if output != "-":
         cli.note(f"Wrote {output}. {outline.headline(gathered.comparison)}")
     for omission in page.left_out:

@@ -10,7 +10,12 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.baselines import make_baseline
-from evalkit_plugins.analysis.comparison.comparing import Base, compare, open_comparison, two_systems
+from evalkit_plugins.analysis.comparison.comparing import (
+    Base,
+    compare,
+    open_comparison,
+    two_systems,
+)
 from evalkit_plugins.analysis.comparison.policy import FailOn, Gap, Policy
 from evalkit_plugins.analysis.comparison.pooling import recent_runs
 from evalkit_plugins.analysis.comparison.records import (

@@ -30,7 +30,7 @@ _MACROS = """
 """
 _CASES = """
     select case_no, {{
-        input: clip(c.input, {text}), expected: clip(c.expected::varchar, {text}),
+        id: id, input: clip(c.input, {text}), expected: clip(c.expected::json ->> '$', {text}),
         vars: clipped_fields(c.vars, {fields}, {text}),
         metadata: clipped_fields(c.metadata, {fields}, {note})
     }}
@@ -119,13 +119,14 @@ class Trial(_Sparse):
 
 
 class Detail(_Sparse):
+    id: str
     input: str | None = None
     expected: str | None = None
     vars: Fields | None = None
     metadata: Fields | None = None
-    trials: dict[int, list[Trial]] = {}  # noqa: RUF012 - msgspec copies it
+    trials: dict[int, list[Trial]] = {}
     """By the grid's column, as is `base_trials`."""
-    base_trials: dict[int, list[Trial]] = {}  # noqa: RUF012
+    base_trials: dict[int, list[Trial]] = {}
 
 
 def details_of(

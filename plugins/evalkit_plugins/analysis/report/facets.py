@@ -21,7 +21,8 @@ _VALUES = """
             from results r join candidate_members m on m.id = r.case_id
             where {results} and r.metadata is not null
     ), entries as (
-        select case_no, unnest(map_entries(try_cast(metadata as map(varchar, json))), max_depth := 2)
+        select case_no,
+            unnest(map_entries(try_cast(metadata as map(varchar, json))), max_depth := 2)
         from described
     ), items as (
         select case_no, key,
@@ -29,7 +30,7 @@ _VALUES = """
         from entries where not starts_with(key, '_') and length(key) <= 100
     ), named as (
         select key, item ->> '$' as value, list(distinct case_no) as cases from items
-        where json_type(item) not in ('OBJECT', 'ARRAY', 'NULL') and length(item) <= 200
+        where json_type(item) not in ('OBJECT', 'ARRAY', 'NULL', 'DOUBLE') and length(item) <= 200
         group by all
     )
     from named qualify count(*) over (partition by key) <= $most order by key, value
@@ -45,7 +46,7 @@ class Facet:
 
 
 def find_facets(workspace: Workspace, run: Run) -> list[Facet]:
-    """Those that tell cases apart. Keys that group cases come before keys that only name them."""
+    """Those that put some cases together and leave others out. The most used come first."""
     sql = _VALUES.format(results=of_runs([run.id], "r.run_id"))
     facets = []
     for key, group in groupby(workspace.rows(sql, {"most": MOST_VALUES}), lambda row: row[0]):
@@ -54,7 +55,7 @@ def find_facets(workspace: Workspace, run: Run) -> list[Facet]:
         for index, numbers in enumerate(members):
             for number in numbers:
                 of_case[number].append(index)
-        if min(map(len, members)) < run.cases:
+        if min(map(len, members)) < run.cases and max(map(len, members)) > 1:
             facets.append(Facet(key, list(values), dict(of_case)))
-    facets.sort(key=lambda f: (len(f.values) >= len(f.of_case), -len(f.of_case), len(f.values)))
+    facets.sort(key=lambda f: (-len(f.of_case), len(f.values)))
     return facets[:MOST_FACETS]

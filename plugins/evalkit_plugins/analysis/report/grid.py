@@ -3,6 +3,7 @@
 Cases are numbered as the comparison numbered them, so it must have been made in this workspace.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from attrs import define
@@ -13,9 +14,10 @@ from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.stores.duckdb.engine import of_runs
 
-URGENCY = ("broke", "noisy", "missing", "failed", "errored", "flaky", "fixed")
+URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
+_FIRST_OF_A_KIND = 25
 
-_CASES = "select case_no, id, key, left(name, 1000) from candidate_cases"
+_CASES = "select case_no, id, left(name, 1000) from candidate_cases"
 _CELLS = """
     select case_no, system, count_if(outcome = 'passed'), count_if(outcome = 'failed'),
         count_if(outcome = 'error'), count_if(outcome = 'unjudged'), avg(score)
@@ -53,9 +55,12 @@ class GridCell:
 class GridRow:
     number: int
     id: str
-    key: str
     name: str
     cells: list[GridCell]
+
+    @property
+    def marks(self) -> list[str]:
+        return [mark for cell in self.cells for mark in cell.marks]
 
 
 def grid_rows(
@@ -74,16 +79,28 @@ def grid_rows(
     compared = {(cell.case_id, cell.system): cell for cell in comparison.cells}
 
     def row(number: int, found: dict[str, GridCell]) -> GridRow:
-        id_, key, name = cases[number]
+        id_, name = cases[number]
         cells = [found.get(system) or GridCell() for system in systems]
         whole = compared.get((id_, ALL_SYSTEMS.name))
         for system, cell in zip(systems, cells, strict=True):
             cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
             cell.was_flaky = (id_, system) in flaky
-        return GridRow(number, id_, key, name, cells)
+        return GridRow(number, id_, name, cells)
 
     rows = [row(number, found) for number, found in counted.items()]
     return sorted(rows, key=lambda row: _rank(row, -1 if is_lower_better else 1))
+
+
+def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
+    """The first few of each kind, so that no kind is crowded out, and then the rest in order."""
+    seen = Counter[str]()
+    first: list[GridRow] = []
+    rest: list[GridRow] = []
+    for row in rows:
+        kinds = set(row.marks) or {"steady"}
+        seen.update(kinds)
+        (first if min(seen[kind] for kind in kinds) <= _FIRST_OF_A_KIND else rest).append(row)
+    return first + rest
 
 
 def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
@@ -93,7 +110,7 @@ def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
 
 def _rank(row: GridRow, sign: int) -> tuple[float, ...]:
     """By the most urgent mark, then by how many cells have it, then by a score without verdict."""
-    marks = [mark for cell in row.cells for mark in cell.marks]
+    marks = row.marks
     if "known" not in marks:
         for rank, mark in enumerate(URGENCY):
             if mark in marks:

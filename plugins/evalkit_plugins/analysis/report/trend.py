@@ -9,6 +9,7 @@ from evalkit_plugins.analysis.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
 
 MOST_RUNS = 30
+RECENT_RUNS = 10
 
 
 @frozen
@@ -17,22 +18,22 @@ class Trend:
     runs: list[Summary] = Factory(list)
     """Oldest first, and ending with the run itself. Empty if none came before it."""
     flaky: frozenset[tuple[str, str]] = frozenset()
-    """The case id and the system of each cell that is unstable in those of them that are stored."""
+    """The case id and the system of each cell that is unstable in the recent stored runs."""
 
 
-def suite_trend(summary: Summary, base: Base, store: Store | None) -> Trend:
-    stored = store.runs() if store else []
+def suite_trend(summary: Summary, base: Base, store: Store | None, stored: list[Run]) -> Trend:
+    """`stored` is the store's runs, newest first."""
     # A file that was ingested has its suite and its time from then.
     run = next((other for other in stored if other.id == summary.run.id), summary.run)
     suite = run.suite if run in stored else _suite_of_file(run, base)
     before = stored[stored.index(run) + 1 :] if run in stored else stored
     earlier = [r for r in before if r.suite == suite and r.time <= run.time][: MOST_RUNS - 1]
     if not earlier:
-        return Trend(suite)
+        return Trend(run.suite)
     known = [run, *earlier] if run in stored else earlier
     with open_workspace(known, store) as workspace:
         summaries = summarize(workspace, earlier[::-1])
-        unstable = flaky_cases(workspace, known)
+        unstable = flaky_cases(workspace, known[:RECENT_RUNS])
     only = run.systems[0].name if len(run.systems) == 1 else None
     flaky = frozenset((cell.case_id, only or cell.system) for cell in unstable)
     return Trend(suite, [*summaries, Summary(run, summary.systems)], flaky)

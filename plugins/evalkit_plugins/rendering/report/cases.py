@@ -1,9 +1,7 @@
 """The grid's rows as the script reads them, and the words for those that did not fit."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-
-from msgspec import Struct
+from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit import brief, counted
 from evalkit_plugins.analysis.report import GridCell, GridRow, Report
@@ -11,37 +9,29 @@ from evalkit_plugins.analysis.report.grid import URGENCY
 from evalkit_plugins.rendering import figures, outline
 
 
-class _Cell(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Written as a list that stops after the last thing known."""
-
-    passed: int = 0
-    failed: int = 0
-    errors: int = 0
-    unjudged: int = 0
-    before: str = ""
-    marks: str = ""
-    after: str = ""
-    score: str = ""
-
-
-def rows(report: Report) -> Iterator[tuple[object, ...]]:
+def rows(report: Report, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
     for row in report.rows:
         values = [facet.of_case.get(row.number, ()) for facet in report.facets]
-        yield row.id, brief(row.name, 160), list(map(_cell, row.cells)), values
+        yield row.id, brief(row.name, 160), list(map(_cell, row.cells)), values, spots.get(row.id)
 
 
-def _cell(cell: GridCell) -> _Cell:
-    shown = _Cell(cell.passed, cell.failed, cell.errors, cell.unjudged, marks=" ".join(cell.marks))
+def _cell(cell: GridCell) -> list[int | str]:
+    """In the order that `readCell` takes, up to the last thing that is known."""
+    before = after = score = ""
     if cell.unjudged and cell.score is not None:
-        shown.score = figures.number(cell.score)
+        score = figures.number(cell.score)
     if cell.compared:
         before, after = outline.grades(cell.compared)
-        shown.before = "" if before == figures.UNKNOWN else before
-        shown.after = "" if cell.compared.status == "same" else after
-    return shown
+        before = "" if before == figures.UNKNOWN else before
+        after = "" if cell.compared.status == "same" else after
+    counts = cell.passed, cell.failed, cell.errors, cell.unjudged
+    known: list[int | str] = [*counts, before, " ".join(cell.marks), after, score]
+    while known and not known[-1]:
+        known.pop()
+    return known
 
 
-def left_out(report: Report, listed: int, detailed: int) -> list[str]:
+def left_out(report: Report, listed: int, bare: Sequence[GridRow]) -> list[str]:
     notes = []
     if len(report.systems) < (systems := len(report.summary.systems)):
         notes.append(
@@ -53,15 +43,15 @@ def left_out(report: Report, listed: int, detailed: int) -> list[str]:
             f"The grid lists the first {listed:,} of {len(report.rows):,} cases. "
             f"It leaves out {_tally(unlisted)}."
         )
-    if bare := report.rows[detailed:listed]:
+    if bare:
         notes.append(
-            f"Inputs and outputs are included for the first {counted(detailed, 'case')}, and "
+            f"Inputs and outputs are included for {counted(listed - len(bare), 'case')}, and "
             f"left out for {_tally(bare)}."
         )
     return notes
 
 
 def _tally(rows: Sequence[GridRow]) -> str:
-    marks = Counter(m for row in rows for m in {m for cell in row.cells for m in cell.marks})
+    marks = Counter(m for row in rows for m in set(row.marks))
     found = ", ".join(f"{marks[mark]:,} {mark}" for mark in URGENCY if marks[mark])
     return f"{len(rows):,} ({found or 'none of which broke, failed or errored'})"

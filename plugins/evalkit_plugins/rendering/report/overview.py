@@ -15,13 +15,20 @@ Data = dict[str, Any]
 
 _MOST_LINES = 20
 _MOST_ROWS = 100
+_MOST_OPEN_ROWS = 12
 _MOST_METRICS = 12
 _WIDTH = 200
+
+
+def _price(amount: float) -> str:
+    """In cents wherever those tell enough, so that a column of prices lines up."""
+    return f"${amount:,.2f}" if amount >= 0.1 else figures.dollars(amount)
+
 
 _MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[Any], str]]] = {
     "rate": (lambda s: s.pass_rate, figures.percent),
     "score": (lambda s: s.score, figures.number),
-    "cost": (lambda s: s.cost and s.cost / s.results * 1000, figures.dollars),
+    "cost": (lambda s: s.cost and s.cost / s.results * 1000, _price),
     "p50": (lambda s: s.latency_p50_ms, figures.duration),
     "p95": (lambda s: s.latency_p95_ms, figures.duration),
 }
@@ -33,7 +40,7 @@ def describe(report: Report) -> Data:
     return {
         "suite": brief(report.trend.suite, _WIDTH),
         "byline": [
-            f"{figures.moment(run.time)} UTC",
+            "read " * ("time" in run.assumed) + f"{figures.moment(run.time)} UTC",
             *(counted(*size) for size in sizes),
             *_commit(run),
         ],
@@ -44,7 +51,7 @@ def describe(report: Report) -> Data:
         "trend": [_moment(summary, report) for summary in report.trend.runs],
         "tables": [
             *map(_table, outline.sections(evolve(found, cells=[]))),
-            *map(_table, _figure_tables(report.systems)),
+            *map(_table, _metric_tables(report.systems)),
             _table(_facts(run, found)),
         ],
     }
@@ -57,9 +64,7 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
     if not run.passed + run.failed:
         outcomes = f"{counted(run.results, 'result')}, none with a verdict"
     word, _, headline = outline.headline(found).partition(": ")
-    changes = [
-        f"{pair.name}: {change}" for pair in found.systems for change in pair.changes
-    ]
+    changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
     tiles = [
         ("Pass rate", figures.percent(summary.pass_rate))
         if summary.pass_rate is not None
@@ -103,14 +108,15 @@ def _system(system: SystemSummary, found: Comparison) -> Data:
         "name": brief(system.name, _WIDTH),
         "interval": system.interval,
         "intervalText": figures.percent_range(system.interval),
-        "failed": system.failed,
         "errors": system.errors,
         "change": delta and {"before": delta.before, "text": outline.signed(delta, delta.change)},
     }
 
 
 def _commit(run: Run) -> list[str]:
-    return [brief(text, 60) for text in (run.tags.get("branch"), run.tags.get("commit", "")[:7]) if text]
+    return [
+        brief(text, 60) for text in (run.tags.get("branch"), run.tags.get("commit", "")[:7]) if text
+    ]
 
 
 def _moment(summary: Summary, report: Report) -> Data:
@@ -126,7 +132,7 @@ def _moment(summary: Summary, report: Report) -> Data:
     }
 
 
-def _figure_tables(systems: Sequence[SystemSummary]) -> list[outline.Section]:
+def _metric_tables(systems: Sequence[SystemSummary]) -> list[outline.Section]:
     names = sorted({name for system in systems for name in system.metrics})
     shown = names[:_MOST_METRICS]
     rows = [(s.name, *(figures.number(s.metrics.get(name)) for name in shown)) for s in systems]
@@ -157,5 +163,5 @@ def _table(section: outline.Section) -> Data:
         "rows": rows,
         "right": list(section.right),
         "more": len(section.rows) - len(rows),
-        "isOpen": not section.is_list and len(rows) <= _MOST_LINES,
+        "isOpen": not section.is_list and len(rows) <= _MOST_OPEN_ROWS,
     }

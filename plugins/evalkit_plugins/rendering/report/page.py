@@ -3,24 +3,34 @@
 import base64
 import hashlib
 import html
-from collections.abc import Iterable
 from importlib.resources import files
 from string import Template
 
-import msgspec
 from attrs import frozen
 
 from evalkit import brief
-from evalkit_plugins.analysis.report import Report
+from evalkit_plugins.analysis.report import Report, worth_opening
 from evalkit_plugins.rendering import outline
-from evalkit_plugins.rendering.report import cases, overview
+from evalkit_plugins.rendering.report import audit_map, cases, overview, packing
 
 MOST_BYTES = 14_000_000
 _GRID_SHARE = 0.45
 _SPARE_BYTES = 10_000  # for the words on what was left out, which are known only at the end
 
-_STYLES = ("base.css", "overview.css", "cases.css")
-_SCRIPTS = ("dom.js", "plot.js", "charts.js", "overview.js", "grid.js", "diff.js", "case.js", "main.js")
+_STYLES = ("base.css", "overview.css", "grid.css", "case.css")
+_SCRIPTS = (
+    "dom.js",
+    "plot.js",
+    "charts.js",
+    "audit.js",
+    "overview.js",
+    "cells.js",
+    "grid.js",
+    "diff.js",
+    "outputs.js",
+    "case.js",
+    "main.js",
+)
 
 
 @frozen
@@ -31,30 +41,16 @@ class Page:
 
 
 def to_page(report: Report, most_bytes: int = MOST_BYTES) -> Page:
-    """Call it while the report's workspace is open."""
-    data = overview.describe(report)
+    """Call it while the report is open."""
+    mapped = audit_map.map_of(report.audit)
+    data = overview.describe(report) | {"audit": mapped.data}
     room = most_bytes - _SPARE_BYTES - len(_fill(report, data))
-    rows, used = _as_many_as_fit(cases.rows(report), int(room * _GRID_SHARE))
-    details, _ = _as_many_as_fit(report.details(report.rows[: len(rows)]), room - used)
-    left_out = cases.left_out(report, len(rows), len(details))
-    return Page(
-        _fill(report, data | {"rows": rows, "details": details, "leftOut": left_out}), left_out
-    )
-
-
-def _as_many_as_fit(items: Iterable[object], room: int) -> tuple[list[msgspec.Raw], int]:
-    kept, used = [], 0
-    for encoded in map(_inert_json, items):
-        if used + len(encoded) + 1 > room:
-            break
-        kept.append(msgspec.Raw(encoded))
-        used += len(encoded) + 1
-    return kept, used
-
-
-def _inert_json(value: object) -> bytes:
-    """Without `<`, nothing in it can end the element that holds it."""
-    return msgspec.json.encode(value).replace(b"<", rb"\u003c")
+    rows = packing.listed(cases.rows(report, mapped.spot_of), int(room * _GRID_SHARE))
+    wanted = worth_opening(report.rows[: len(rows)])
+    details, count = packing.packed(report.details(wanted), room - len(packing.inert_json(rows)))
+    left_out = cases.left_out(report, len(rows), wanted[count:])
+    data |= {"rows": rows, "details": details, "leftOut": left_out}
+    return Page(_fill(report, data), left_out)
 
 
 def _fill(report: Report, data: object) -> bytes:
@@ -68,7 +64,7 @@ def _fill(report: Report, data: object) -> bytes:
             style_hash=_hash(style),
             script=script,
             script_hash=_hash(script),
-            data=_inert_json(data).decode(),
+            data=packing.inert_json(data).decode(),
         )
         .encode()
     )

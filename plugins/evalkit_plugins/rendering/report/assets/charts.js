@@ -27,13 +27,12 @@ function measureCard(id, title, measures, describe, ...notes) {
   return card(id, title, tools, element, notes);
 }
 
-/** The points that no other matches in one way and beats in the other, cheapest first. */
+/** The points that are better than every cheaper one, cheapest first. */
 function frontier(points) {
   const sign = quality === "score" && data.isLowerBetter ? -1 : 1;
-  let best = -Infinity;
   return points
     .toSorted((a, b) => a.x - b.x || sign * (b.y - a.y))
-    .filter(({ y }) => sign * y > best && ((best = sign * y), true));
+    .filter(({ y }, n, all) => all.slice(0, n).every((cheaper) => sign * y > sign * cheaper.y));
 }
 
 function tradeOffCard() {
@@ -48,7 +47,10 @@ function tradeOffCard() {
     const points = pointsOf(measure);
     const heights = points.flatMap((point) => point.interval ?? point.y);
     const marks = (x, y) => [
-      polyline(frontier(points).map((point) => [x(point.x), y(point.y)]), { class: "frontier" }),
+      polyline(
+        frontier(points).map((point) => [x(point.x), y(point.y)]),
+        { class: "frontier" },
+      ),
       points.map((point) => {
         const ends = (point.interval ?? []).map((end) => [x(point.x), y(end)]);
         return polyline(ends, { class: "whisker", ...hue(point.index) });
@@ -67,8 +69,18 @@ function tradeOffCard() {
   }
 
   const measures = ["cost", "p50"].filter((name) => pointsOf(name).some((point) => point.x));
-  const note = h("p", { class: "note" }, "The dashed line joins the systems that none beats on both.");
-  return measureCard("trade-off", "Quality for the price", measures, describe, data.systems.length > 1 && note);
+  const note = h(
+    "p",
+    { class: "note" },
+    "The dashed line joins the systems that none beats on both.",
+  );
+  return measureCard(
+    "trade-off",
+    "Quality for the price",
+    measures,
+    describe,
+    data.systems.length > 1 && note,
+  );
 }
 
 function trendCard() {
@@ -86,7 +98,10 @@ function trendCard() {
     const last = runs.length - 1;
     const stride = Math.ceil(runs.length / Math.max(2, width / 100));
     const marks = (x, y) => {
-      const heights = spread(series.map((points) => y(points.at(-1).value)), Math.min(21, 150 / series.length));
+      const heights = spread(
+        series.map((points) => y(points.at(-1).value)),
+        Math.min(21, 150 / series.length),
+      );
       return series.map((points, n) => {
         const { index, text } = points.at(-1);
         const { name } = data.systems[index];
@@ -109,7 +124,10 @@ function trendCard() {
         range: [0, last * (1 + 12 / width)],
         format: (step) => (step === last ? "this run" : runs[step].time.slice(...stamp)),
       },
-      y: axisOf(measure, series.flat().map((point) => point.value)),
+      y: axisOf(
+        measure,
+        series.flat().map((point) => point.value),
+      ),
       marks,
     };
   }
@@ -121,7 +139,9 @@ function trendCard() {
   );
   const listing = table(
     ["time (UTC)", "run", ...data.systems.map((_, index) => systemLabel(index))],
-    runs.toReversed().map((run) => [run.time, run.label, ...run.systems.map((s) => s[quality]?.text ?? "-")]),
+    runs
+      .toReversed()
+      .map((run) => [run.time, run.label, ...run.systems.map((s) => s[quality]?.text ?? "-")]),
   );
   const figures = disclosure(`The ${runs.length} runs as a table`, false, listing);
   return measureCard("trend", "Trend", measures, describe, figures);

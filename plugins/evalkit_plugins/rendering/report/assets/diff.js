@@ -42,7 +42,8 @@ function commonIndexes(a, b) {
 
 /** The tokens as text, with each stretch that is not kept inside a `tag`. */
 function marked(tokens, kept, tag) {
-  const isGap = (n) => !tokens[n].trim() && n > 0 && !kept.has(n - 1) && n + 1 < tokens.length && !kept.has(n + 1);
+  const isGap = (n) =>
+    !tokens[n].trim() && n > 0 && !kept.has(n - 1) && n + 1 < tokens.length && !kept.has(n + 1);
   const stretches = [];
   tokens.forEach((token, n) => {
     const isChanged = !kept.has(n) || isGap(n);

@@ -96,8 +96,16 @@ function dropdown(label, options, onchoose, chosen) {
 
 function table(header, rows, right = []) {
   const line = (tag, cells) =>
-    h("tr", {}, cells.map((cell, n) => h(tag, { class: right.includes(n) && "number" }, cell)));
-  const body = h("tbody", {}, rows.map((cells) => line("td", cells)));
+    h(
+      "tr",
+      {},
+      cells.map((cell, n) => h(tag, { class: right.includes(n) && "number" }, cell)),
+    );
+  const body = h(
+    "tbody",
+    {},
+    rows.map((cells) => line("td", cells)),
+  );
   return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, line("th", header)), body));
 }
 

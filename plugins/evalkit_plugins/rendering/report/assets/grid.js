@@ -1,70 +1,9 @@
 // The grid of cases by systems: its filters, its pages and its keys.
 
 const PAGE_ROWS = 25;
-const KINDS = {
-  broke: "Broke",
-  noisy: "Noisy",
-  missing: "Ungraded",
-  failed: "Failed",
-  errored: "Errored",
-  flaky: "Flaky",
-  fixed: "Fixed",
-  known: "Known",
-};
-const CHANGES = ["broke", "fixed", "noisy", "missing", "known"];
-
-function readCell([passed = 0, failed = 0, errors = 0, unjudged = 0, before, marks = "", after, score]) {
-  const graded = passed && failed ? "mixed" : passed ? "passed" : failed ? "failed" : null;
-  const state = graded ?? (errors && !unjudged ? "error" : "unjudged");
-  const results = passed + failed + errors + unjudged;
-  return { passed, failed, errors, results, state, before, marks, after, score };
-}
-
-const cases = data.rows.map(([id, name, cells, values, spot], index) => ({
-  id,
-  name,
-  values,
-  spot,
-  cells: cells.map(readCell),
-  detail: data.details[index],
-}));
-
-const facetValues = (row) =>
-  data.facets.flatMap((facet, n) => row.values[n].map((value) => facet.values[value]));
-
-const textsIn = (value) =>
-  typeof value === "string" ? value : Object.values(value ?? {}).map(textsIn).join("\n");
-
-function searchText(row) {
-  const { input, expected, vars, metadata, trials = {} } = row.detail ?? {};
-  const said = Object.values(trials).flat().map((t) => [t.output, t.reason, t.fields, t.checks?.map((c) => c.reason)]);
-  return textsIn([row.id, row.name, facetValues(row), input, expected, vars, metadata, said]).toLowerCase();
-}
-
-function cellText({ passed, failed, results, state, score }) {
-  if (passed + failed > 1) return `${passed}/${passed + failed}`;
-  if (state === "unjudged") return score ?? (results ? "no verdict" : "not run");
-  return { passed: "pass", failed: "fail", error: "error" }[state];
-}
-
-/** A cell in signs and words, which its colour only repeats. */
-function cellFace(cell) {
-  const change = CHANGES.find((mark) => cell.marks.includes(mark));
-  const tag = (kind, ...words) => h("span", { class: `tag ${kind}` }, words);
-  return [
-    h("span", { class: "grade" }, !cell.score && icon(cell.state), cellText(cell)),
-    change && [" ", tag(change, change in ICONS && icon(change), KINDS[change].toLowerCase())],
-    !change && cell.marks.includes("flaky") && [" ", tag("flaky", "flaky")],
-    cell.errors > 0 && cell.state !== "error" && [" ", tag("flaky", counted(cell.errors, "error"))],
-  ];
-}
-
-/** The column that a case is opened at: the first that has its most urgent mark. */
-const tellingColumn = (row, kinds) =>
-  kinds.map((kind) => row.cells.findIndex((cell) => cell.marks.includes(kind))).find((n) => n >= 0) ?? 0;
 
 class Grid {
-  filter = { words: [], kind: null, system: null, values: new Map(), spot: null };
+  filter = { words: [], kind: null, system: null, values: new Map(), spots: null };
   shown = cases;
   /** The one cell that Tab stops at. Column -1 holds the case's name. */
   cursor = { row: 0, column: -1 };
@@ -75,23 +14,36 @@ class Grid {
       type: "search",
       placeholder: "Search cases, outputs and reasons  ( / )",
       "aria-label": "Search",
-      oninput: () => this.refine({ words: this.search.value.toLowerCase().split(/\s+/) }),
+      oninput: async () => {
+        await unpacked;
+        this.refine({ words: this.search.value.toLowerCase().match(/\S+/g) ?? [] });
+      },
     });
     this.body = h("tbody", { onkeydown: (event) => this.#onKey(event) });
     this.status = h("p", { class: "note", role: "status" });
-    this.spot = h("button", { class: "spot-filter", hidden: true, onclick: () => this.refine({ spot: null }) },
-      "Chosen on the map", icon("failed"));
+    this.spot = h(
+      "button",
+      { class: "spot-filter", hidden: true, onclick: () => this.refine({ spots: null }) },
+      "Chosen on the map",
+      icon("failed"),
+    );
     this.back = iconButton("previous", "Previous page", () => this.#turn(-1));
     this.forward = iconButton("next", "Next page", () => this.#turn(1));
     const columns = data.systems.map((_, index) => h("th", { scope: "col" }, systemLabel(index)));
     const head = h("thead", {}, h("tr", {}, h("th", { scope: "col" }, "case"), columns));
-    const grid = h("table", { role: "grid", "aria-label": "Cases by system", "--columns": columns.length }, head, this.body);
+    const grid = h(
+      "table",
+      { role: "grid", "aria-label": "Cases by system", "--columns": columns.length },
+      head,
+      this.body,
+    );
     this.element = card(
       "cases",
       "Cases",
       this.#kindSwitcher(),
       h("div", { class: "filters" }, this.search, this.#dropdowns(), this.spot),
-      data.leftOut.length > 0 && h("p", { id: "left-out" }, "Regressions and failures come first. ", data.leftOut.join(" ")),
+      data.leftOut.length > 0 &&
+        h("p", { id: "left-out" }, "Regressions and failures come first. ", data.leftOut.join(" ")),
       h("div", { class: "scroll" }, grid),
       h("footer", {}, this.status, this.back, this.forward),
     );
@@ -99,9 +51,14 @@ class Grid {
   }
 
   #kindSwitcher() {
-    const found = Object.keys(KINDS).filter((kind) => cases.some((row) => this.#isOfKind(row, kind)));
+    const found = Object.keys(KINDS).filter((kind) =>
+      cases.some((row) => this.#isOfKind(row, kind)),
+    );
     this.tallies = new Map([null, ...found].map((kind) => [kind, h("span", { class: "tally" })]));
-    const choices = [...this.tallies].map(([kind, tally]) => [kind, [KINDS[kind] ?? "All", " ", tally]]);
+    const choices = [...this.tallies].map(([kind, tally]) => [
+      kind,
+      [KINDS[kind] ?? "All", " ", tally],
+    ]);
     return switcher("Show", choices, (kind) => this.refine({ kind }));
   }
 
@@ -112,7 +69,10 @@ class Grid {
         this.refine({ values: this.filter.values.set(n, value) }),
       ),
     );
-    return [systems.length > 2 && dropdown("System", systems, (system) => this.refine({ system })), facets];
+    return [
+      systems.length > 2 && dropdown("System", systems, (system) => this.refine({ system })),
+      facets,
+    ];
   }
 
   #isOfKind(row, kind) {
@@ -121,11 +81,11 @@ class Grid {
   }
 
   refine(change) {
-    const { words, kind, values, spot } = Object.assign(this.filter, change);
+    const { words, kind, values, spots } = Object.assign(this.filter, change);
     const wanted = [...values].filter(([, value]) => value !== null);
     const matching = cases.filter(
       (row) =>
-        (spot === null || row.spot === spot) &&
+        (spots?.has(row.spot) ?? true) &&
         wanted.every(([facet, value]) => row.values[facet].includes(value)) &&
         words.every((word) => (row.text ??= searchText(row)).includes(word)),
     );
@@ -134,21 +94,33 @@ class Grid {
       fill(tally, count(rows.length));
       if (each === kind) this.shown = rows;
     }
-    this.spot.hidden = spot === null;
+    this.spot.hidden = !spots;
     this.cursor.row = 0;
     this.#draw();
+  }
+
+  /** Lists the cases at some of the map's spots. */
+  reveal(spots) {
+    this.refine({ spots });
+    this.element.scrollIntoView();
+    this.moveTo(0, -1);
   }
 
   /** Puts the cursor on a cell, turning the page if need be. */
   moveTo(row, column, { focus = true } = {}) {
     const last = { row: this.shown.length - 1, column: data.systems.length - 1 };
-    this.cursor = { row: clamp(row, 0, last.row), column: clamp(column, -1, last.column) };
+    this.cursor = {
+      row: clamp(row, 0, Math.max(last.row, 0)),
+      column: clamp(column, -1, last.column),
+    };
     this.#draw();
     if (focus) this.body.querySelector("[tabindex='0']")?.focus();
   }
 
   columnFor(row) {
-    return this.filter.system ?? tellingColumn(row, present([this.filter.kind, Object.keys(KINDS)]));
+    return (
+      this.filter.system ?? tellingColumn(row, present([this.filter.kind, Object.keys(KINDS)]))
+    );
   }
 
   #turn(pages) {
@@ -160,8 +132,16 @@ class Grid {
     const start = this.cursor.row - (this.cursor.row % PAGE_ROWS);
     const rows = this.shown.slice(start, start + PAGE_ROWS);
     const end = start + rows.length;
-    fill(this.body, rows.map((row, n) => this.#line(row, start + n)));
-    fill(this.status, length ? `${count(start + 1)}–${count(end)} of ${counted(length, "case")}` : "No case matches.");
+    fill(
+      this.body,
+      rows.map((row, n) => this.#line(row, start + n)),
+    );
+    fill(
+      this.status,
+      length
+        ? `${count(start + 1)}–${count(end)} of ${counted(length, "case")}`
+        : "No case matches.",
+    );
     this.back.disabled = start === 0;
     this.forward.disabled = end === length;
     this.back.hidden = this.forward.hidden = length <= PAGE_ROWS;
@@ -181,7 +161,13 @@ class Grid {
       const title = cell.after ? `${cell.before || "-"} → ${cell.after}` : null;
       return h("td", {}, button(column, { class: `cell ${cell.state}`, title }, cellFace(cell)));
     });
-    const name = button(-1, { class: "name", title: row.name }, h("bdi", {}, row.name), " ", values);
+    const name = button(
+      -1,
+      { class: "name", title: row.name },
+      h("bdi", {}, row.name),
+      " ",
+      values,
+    );
     return h("tr", {}, h("th", { scope: "row" }, name), cells);
   }
 

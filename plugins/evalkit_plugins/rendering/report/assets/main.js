@@ -1,6 +1,6 @@
 // Lays the page out.
 
-const grid = new Grid((index, column) => dialog.show(index, column));
+const grid = new Grid((index, column) => unpacked.then(() => dialog.show(index, column)));
 const dialog = new CaseDialog(grid);
 
 function sideBySide(name, ...cards) {
@@ -20,7 +20,11 @@ fill(
   verdictCard(),
   sideBySide("uneven", systemsCard(), tradeOffCard()),
   grid.element,
-  sideBySide("even", trendCard()),
+  sideBySide(
+    "even",
+    trendCard(),
+    auditCard((spots) => grid.reveal(spots)),
+  ),
   tablesCard(),
   dialog.element,
 );
@@ -30,5 +34,7 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   grid.search.focus();
 });
+
+await unpacked;
 addEventListener("hashchange", openLinkedCase);
 openLinkedCase();

@@ -20,9 +20,18 @@ function verdictCard() {
   const { kind, isUnchecked, word, headline, against, reasons, notes, tiles } = data.verdict;
   const [tone, sign] = isUnchecked
     ? ["unjudged", "unjudged"]
-    : { pass: ["passed", "passed"], fail: ["failed", "failed"], "cannot-judge": ["mixed", "error"] }[kind];
+    : {
+        pass: ["passed", "passed"],
+        fail: ["failed", "failed"],
+        "cannot-judge": ["mixed", "error"],
+      }[kind];
   const lines = (texts, attributes) =>
-    texts.length > 0 && h("ul", attributes, texts.map((text) => h("li", {}, text)));
+    texts.length > 0 &&
+    h(
+      "ul",
+      attributes,
+      texts.map((text) => h("li", {}, text)),
+    );
   return h(
     "section",
     { id: "verdict", class: `card ${tone}`, "aria-label": "Verdict" },
@@ -30,10 +39,14 @@ function verdictCard() {
       "div",
       {},
       h("h2", {}, h("strong", {}, icon(sign), word), " ", h("span", {}, headline)),
-      lines(reasons, {}),
+      lines(reasons, { class: "reasons" }),
       lines(present([against, notes]), { class: "note" }),
     ),
-    h("dl", {}, tiles.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text)))),
+    h(
+      "dl",
+      {},
+      tiles.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text))),
+    ),
   );
 }
 
@@ -53,7 +66,11 @@ function systemsCard() {
   const ends = rated.flatMap((system) => present([system.interval, system.change?.before]));
   const ticks = ticksFor(ends.length ? ends : [0], 0, 1);
   const place = scale({ ticks }, 0, 100);
-  const ruler = h("div", { class: "ruler" }, [ticks[0], ticks.at(-1)].map((tick) => h("span", {}, percent(tick))));
+  const ruler = h(
+    "div",
+    { class: "ruler" },
+    [ticks[0], ticks.at(-1)].map((tick) => h("span", {}, percent(tick))),
+  );
   const columns = [
     ["system", (_, index) => systemLabel(index)],
     ["pass rate", ({ rate }) => rate && h("b", {}, rate.text)],
@@ -65,16 +82,23 @@ function systemsCard() {
     ["cost / 1k", ({ cost }) => cost?.text],
     ["p50", ({ p50 }) => p50?.text],
   ].filter(([, figure]) => data.systems.some((system, index) => figure(system, index)));
-  const rows = data.systems.map((system, index) => columns.map(([, figure]) => figure(system, index) ?? "-"));
+  const rows = data.systems.map((system, index) =>
+    columns.map(([, figure]) => figure(system, index) ?? "-"),
+  );
   const key = [
     "Bars are 95% intervals of the pass rate.",
-    rated.some((system) => system.change) && " A ring marks the baseline; it and the change are over paired cases.",
+    rated.some((system) => system.change) &&
+      " A ring marks the baseline; it and the change are over paired cases.",
   ];
   return card(
     "systems",
     "Systems",
     null,
-    table(columns.map(([title]) => title), rows, [...columns.keys()].slice(1)),
+    table(
+      columns.map(([title]) => title),
+      rows,
+      [...columns.keys()].slice(1),
+    ),
     rated.length > 0 && h("p", { class: "note" }, key),
   );
 }

@@ -2,9 +2,10 @@
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const plain = formatter({ maximumSignificantDigits: 4 });
+const short = formatter({ maximumSignificantDigits: 3 });
 const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 const dollars = formatter({ style: "currency", currency: "USD", maximumSignificantDigits: 3 });
-const duration = (ms) => (ms < 1000 ? `${plain(ms)} ms` : `${plain(ms / 1000)} s`);
+const duration = (ms) => (ms < 1000 ? `${short(ms)} ms` : `${short(ms / 1000)} s`);
 
 /** Round ticks that span `values`, within the bounds. */
 function ticksFor(values, least = -Infinity, most = Infinity) {
@@ -23,7 +24,7 @@ function scale({ ticks, range = [ticks[0], ticks.at(-1)] }, from, to) {
 
 /**
  * `describe(width)` gives a `label`, the axes `x` and `y` (`ticks`, `format`, and perhaps `title`
- * and `range`), and `marks(x, y, width)`, which draws with the axes' scales.
+ * and `range`), and `marks(x, y)`, which draws with the axes' scales.
  */
 function plot(describe) {
   const element = h("div", { class: "plot" });
@@ -45,14 +46,15 @@ function plot(describe) {
       text(0, 11, "start", axes.y.title),
       text((left + right) / 2, height - 3, "middle", axes.x.title),
     );
-    fill(element, svg("svg", { role: "group", "aria-label": label }, frame, marks(x, y, width)));
+    fill(element, svg("svg", { role: "group", "aria-label": label }, frame, marks(x, y)));
   }
 
   new ResizeObserver(redraw).observe(element);
   return { element, redraw };
 }
 
-const polyline = (points, attributes) => svg("polyline", { points: points.join(" "), ...attributes });
+const polyline = (points, attributes) =>
+  svg("polyline", { points: points.join(" "), ...attributes });
 
 const letterMark = (index, x, y, title) =>
   svg(
