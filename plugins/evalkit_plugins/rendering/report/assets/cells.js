@@ -39,7 +39,7 @@ const cases = data.rows.map(([id, name, cells, values, spot]) => ({
 /** Gives the cases their inputs and outputs, a little at a time so that the page stays usable. */
 async function unpackDetails() {
   const pause = () => new Promise((resume) => setTimeout(resume));
-  await pause();
+  await new Promise(requestAnimationFrame).then(pause); // the page is painted first
   const binary = atob(data.details);
   const bytes = new Uint8Array(binary.length);
   for (let n = 0; n < bytes.length; n++) bytes[n] = binary.charCodeAt(n);
