@@ -219,6 +219,13 @@ def test_a_case_shows_its_input_differences_and_reasons(visit, changed):
     expect(tab.locator("ins")).to_have_text(["60"])
 
 
+def test_a_baseline_output_bears_the_name_of_the_system_that_gave_it(visit):
+    run = suite("run.jsonl", changed=True)
+    tab = visit(page_of(run, run, policy=Policy(pairs=["model-0=model-1"])))
+    open_first(tab)
+    expect(tab.locator(".pane option:checked")).to_have_text(["Baseline: model-0", "model-1"])
+
+
 def test_it_works_by_keyboard(visit, changed):
     tab = visit(changed)
 

@@ -101,11 +101,13 @@ def _measures(system: SystemSummary) -> Data:
 
 
 def _system(system: SystemSummary, found: Comparison) -> Data:
-    deltas = (d for pair in found.systems if pair.name == system.name for d in pair.deltas)
+    pair = next((pair for pair in found.systems if pair.name == system.name), None)
+    deltas = pair.deltas if pair else []
     kind = "score" if system.pass_rate is None else "passed"
     delta = next((delta for delta in deltas if delta.kind == kind), None)
     return _measures(system) | {
         "name": brief(system.name, _WIDTH),
+        "baseName": brief(pair.base_name if pair else system.name, _WIDTH),
         "interval": system.interval,
         "intervalText": figures.percent_range(system.interval),
         "errors": system.errors,

@@ -82,7 +82,7 @@ function trialView(trial, output) {
 function sourcesOf({ trials = {}, base_trials = {} }) {
   const side = (byColumn, isBase) =>
     Object.entries(byColumn).map(([column, trials]) => ({
-      label: `${isBase ? "Baseline: " : ""}${data.systems[column].name}`,
+      label: isBase ? `Baseline: ${data.systems[column].baseName}` : data.systems[column].name,
       column: Number(column),
       isBase,
       trials,
