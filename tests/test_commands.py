@@ -191,3 +191,9 @@ def test_a_misspelt_setting_is_an_error(cli, text, says):
 def test_wrong_usage(cli):
     assert "KEY=VALUE" in cli("ingest", BASIC, "--tag", "oops", code=2).stderr
     assert "promptfoo" in cli.error("ingest", BASIC, "--format", "prompt")
+
+
+def test_a_file_in_a_workspace_is_not_listed_as_stored(runs):
+    store = evalkit.open_store("evalkit.duckdb")
+    with open_workspace(["latest", BASIC], store):
+        assert store.runs() == runs

@@ -28,3 +28,8 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         cause = f"cannot write the file: {error.strerror}"
         raise EvalkitError(cause, location=Location(str(path))) from None
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(content)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import click
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.commands.comparison_view import all_option
-from evalkit_plugins.commands.gate import EXIT_CODES
+from evalkit_plugins.commands.comparison_view import EXIT_CODES
+from evalkit_plugins.commands.section_view import all_option
 from evalkit_plugins.commands.shared import print_warnings, store_option, workspace_of
 
 

@@ -2,10 +2,10 @@
 
 from evalkit import cli
 from evalkit_plugins.analysis.audit import Audit
+from evalkit_plugins.commands.section_view import print_sections
 from evalkit_plugins.rendering import audit_outline
 
 _COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow"}
-_MOST_ROWS = 20
 
 
 def print_audit(found: Audit, fail_under: float | None, *, whole: bool) -> None:
@@ -18,10 +18,4 @@ def print_audit(found: Audit, fail_under: float | None, *, whole: bool) -> None:
     cli.say()
     for title, figure, meaning in audit_outline.findings(found):
         cli.say(f"{title:<24}  {figure:>8}  {meaning}")
-    for section in audit_outline.sections(found, whole=whole):
-        rows = section.rows[: _MOST_ROWS if section.is_list and not whole else None]
-        cli.say()
-        cli.say(section.title, bold=True, underline=True)
-        cli.print_table(section.header, rows, right=section.right)
-        if more := len(section.rows) - len(rows):
-            cli.say(f"… and {more:,} more; --all lists them")
+    print_sections(audit_outline.sections(found, whole=whole), whole=whole)

@@ -4,7 +4,8 @@ from attrs import evolve
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.commands.comparison_view import all_option, policy_options, print_comparison
+from evalkit_plugins.commands.comparison_view import policy_options, print_comparison
+from evalkit_plugins.commands.section_view import all_option
 from evalkit_plugins.commands.shared import plugins, print_warnings, store_option, with_stdin
 
 

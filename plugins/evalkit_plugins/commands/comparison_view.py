@@ -9,10 +9,14 @@ from attrs import fields
 
 from evalkit import Options, cli
 from evalkit_plugins.analysis.comparison import Comparison, Policy
+from evalkit_plugins.analysis.files import write_whole
+from evalkit_plugins.commands.section_view import MOST_ROWS, print_sections
 from evalkit_plugins.rendering import outline
+from evalkit_plugins.rendering.junit import to_junit
+from evalkit_plugins.rendering.markdown import to_markdown
 
+EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
 _COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow", "-": "red", "+": "green"}
-_MOST_ROWS = 20
 
 _OPTIONS = (
     click.option("--metric", metavar="NAME", help="Compare this metric instead of the verdict."),
@@ -46,26 +50,21 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_policy)
 
 
+def write_summaries(found: Comparison, markdown: str | None, junit: str | None) -> None:
+    if markdown:
+        write_whole(markdown, to_markdown(found).encode())
+    if junit:
+        write_whole(junit, to_junit(found))
+
+
 def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool = False) -> None:
     cli.say(outline.headline(found), bold=True, fg=_COLOURS[found.verdict])
     for reason in found.reasons + found.notes:
         cli.say(f"  - {reason.message}")
-    most = None if whole else _MOST_ROWS
-    for section in outline.sections(found):
-        rows = section.rows[: most if section.is_list else None]
-        cli.say()
-        cli.say(section.title, bold=True, underline=True)
-        cli.print_table(section.header, rows, right=section.right)
-        if len(rows) < len(section.rows):
-            cli.say(f"… and {len(section.rows) - len(rows):,} more; --all lists them")
+    print_sections(outline.sections(found), whole=whole)
     for status in ("broke", "fixed", "noisy") if with_diffs else ():
-        for cell in found.having(status)[:most]:
+        for cell in found.having(status)[: None if whole else MOST_ROWS]:
             cli.say()
             cli.say(f"{status}: {cell.case} on {cell.system}", bold=True)
             for line in outline.diff(cell.base_output, cell.output):
                 cli.say(f"  {line[0]} {line[1:].expandtabs(4)}", fg=_COLOURS.get(line[0]))
-
-
-all_option = click.option(
-    "--all", "whole", is_flag=True, help=f"List more than {_MOST_ROWS} of a kind."
-)

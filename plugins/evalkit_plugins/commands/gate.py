@@ -1,17 +1,19 @@
 import sys
-from pathlib import Path
 
 import click
 
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.analysis.files import replacing
-from evalkit_plugins.commands.comparison_view import all_option, policy_options, print_comparison
+from evalkit_plugins.commands.comparison_view import (
+    EXIT_CODES,
+    policy_options,
+    print_comparison,
+    write_summaries,
+)
 from evalkit_plugins.commands.gate_options import gate_options, run_and_baseline
+from evalkit_plugins.commands.section_view import all_option
 from evalkit_plugins.commands.shared import plugins, print_warnings, store_option
-
-EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
 
 
 @click.command()
@@ -45,22 +47,10 @@ def gate(
         base, candidate, store, options, jobs=jobs, plugins=plugins()
     ) as (workspace, against, run):
         found = comparison.compare(workspace, against, run, policy, every_cell=bool(junit))
-    if markdown:
-        from evalkit_plugins.rendering.markdown import to_markdown
-
-        _write(markdown, to_markdown(found).encode())
-    if junit:
-        from evalkit_plugins.rendering.junit import to_junit
-
-        _write(junit, to_junit(found))
+    write_summaries(found, markdown, junit)
     print_warnings(run)
     if as_json:
         cli.print_json(found.as_json())
     else:
         print_comparison(found, whole=whole)
     sys.exit(EXIT_CODES[found.verdict])
-
-
-def _write(path: str, content: bytes) -> None:
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(content)

@@ -143,4 +143,5 @@ def signed(delta: Delta, value: float) -> str:
         if delta.kind == "passed"
         else _SHOWN.get(delta.kind, figures.number)(size)
     )
-    return ("-" if value < 0 else "+" if value else "") + text
+    is_shown_as_zero = not any(digit in text for digit in "123456789")
+    return text if is_shown_as_zero else f"{'-' if value < 0 else '+'}{text}"

@@ -23,6 +23,7 @@ def audit(
     metric: str | None = None,
     lower_is_better: bool = False,
     pair_by_position: bool = False,
+    find_duplicates: bool = True,
 ) -> Audit:
     """Audit the eval set behind some of the workspace's runs, or behind all."""
     runs = workspace.runs if runs is None else list({run.id: run for run in runs}.values())
@@ -44,7 +45,8 @@ def audit(
 
     # In the order of their names, so that the first of a group is the one that people expect.
     by_name = sorted(range(len(cases)), key=lambda number: cases[number].name)
-    groups = [[by_name[n] for n in g] for g in near_duplicates([grid.cases[n] for n in by_name])]
+    alike = near_duplicates([grid.cases[n] for n in by_name]) if find_duplicates else []
+    groups = [[by_name[n] for n in group] for group in alike]
     suspect = p_values <= SIGNIFICANCE
     suspect[[number for group in groups for number in group[1:]]] = True
 

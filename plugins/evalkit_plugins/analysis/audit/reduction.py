@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -18,7 +17,7 @@ from evalkit_plugins.analysis.audit.model import (
     varies,
 )
 from evalkit_plugins.analysis.audit.records import Audit
-from evalkit_plugins.analysis.files import replacing
+from evalkit_plugins.analysis.files import write_whole
 
 _GROWTH = 1.05
 _CHOICES = 32
@@ -72,5 +71,4 @@ def _ranks_alike(whole: Model, part: Model) -> bool:
 def write_reduced(found: Audit, path: str | os.PathLike[str]) -> None:
     """A line of JSON for each case to keep."""
     references = [case.reference() for case in found.reduced.cases]
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(msgspec.json.Encoder().encode_lines(references))
+    write_whole(path, msgspec.json.Encoder().encode_lines(references))

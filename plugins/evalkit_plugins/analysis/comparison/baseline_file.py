@@ -9,7 +9,7 @@ from typing import Any
 from attrs import Factory, frozen
 
 from evalkit import InputError, Location, RowError
-from evalkit_plugins.analysis.files import replacing
+from evalkit_plugins.analysis.files import write_whole
 
 FORMAT = 1
 _SNIFFED_BYTES = 1 << 16
@@ -101,8 +101,7 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     header = converter().unstructure(baseline)
     cases = ",\n".join(f"    {_dumps(case)}" for case in header.pop("cases"))
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(f'{{\n{fields}  "cases": [\n{cases}\n  ]\n}}\n'.encode())
+    write_whole(path, f'{{\n{fields}  "cases": [\n{cases}\n  ]\n}}\n'.encode())
 
 
 def _dumps(value: Any) -> str:

@@ -24,7 +24,10 @@ def gap(policy: Policy, kind: Gap, message: str) -> Reason:
 
 def regressions(found: Comparison, measure: Measure, policy: Policy) -> Iterator[Reason]:
     if broke := found.having("broke"):
-        message = f"{counted(len({cell.case_id for cell in broke}), 'case')} broke"
+        cases = len({cell.case_id for cell in broke})
+        message = f"{counted(cases, 'case')} broke" + f", in {len(broke):,} cells" * (
+            len(broke) > cases
+        )
         if policy.fail_on != "case":
             yield Reason(
                 "broke", "pass", f"{message}, which fail_on = {policy.fail_on!r} lets pass"

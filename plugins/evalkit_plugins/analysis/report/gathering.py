@@ -50,12 +50,10 @@ def open_report(
     plugins: Plugins | None = None,
 ) -> Iterator[Report]:
     """A run judged as the gate would judge it, with its suite's trend if the store has one."""
-    # Listed first: once a workspace is open on the store, its files would be listed too.
-    stored = store.runs() if store else []
     opening = open_comparison(baseline, reference, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, run):
         [summary] = summarize(workspace, [run])
-        trend = suite_trend(summary, base, store, stored)
+        trend = suite_trend(summary, base, store, store.runs() if store else [])
         yield _gather(workspace, base, summary, trend, policy or Policy())
 
 
@@ -86,7 +84,13 @@ def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
     if len(run.systems) < FEWEST_SYSTEMS_TO_AUDIT:
         return None
     try:
-        return audit(workspace, [run], metric=policy.metric, lower_is_better=policy.lower_is_better)
+        return audit(
+            workspace,
+            [run],
+            metric=policy.metric,
+            lower_is_better=policy.lower_is_better,
+            find_duplicates=False,
+        )
     except EvalkitError:  # it is too large, or only the baseline has the metric
         return None
 

@@ -10,18 +10,16 @@ from click.core import ParameterSource
 
 from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.analysis.files import replacing
 from evalkit_plugins.commands import run_view
 from evalkit_plugins.commands.ci_tags import ci_tags
-from evalkit_plugins.commands.comparison_view import all_option, print_comparison
-from evalkit_plugins.commands.gate import EXIT_CODES, gate
+from evalkit_plugins.commands.comparison_view import EXIT_CODES, print_comparison, write_summaries
+from evalkit_plugins.commands.gate import gate
+from evalkit_plugins.commands.section_view import all_option
 from evalkit_plugins.commands.shared import plugins, print_warnings, store_option
 from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import Outcome, run_and_gate
-from evalkit_plugins.rendering.junit import to_junit
-from evalkit_plugins.rendering.markdown import to_markdown
 
 _FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
 
@@ -127,12 +125,7 @@ def run(
         kept = "\n".join(getattr(interrupt, "__notes__", ()))
         raise EvalkitError("the run was interrupted", hint=kept) from None
 
-    if markdown:
-        with replacing(Path(markdown)) as draft:
-            draft.write_bytes(to_markdown(outcome.comparison).encode())
-    if junit:
-        with replacing(Path(junit)) as draft:
-            draft.write_bytes(to_junit(outcome.comparison))
+    write_summaries(outcome.comparison, markdown, junit)
     print_warnings(outcome.summary.run)
     if update_baseline and not outcome.is_baseline_updated:
         cli.warn(f"{outcome.baseline} was not written, since some cells had only errors")

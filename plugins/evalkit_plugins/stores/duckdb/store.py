@@ -45,6 +45,8 @@ class DuckDBStore(Store):
 
         with opened(self, self.path, write=write, rows=row_group_size(incoming)) as self._held:
             try:
+                # A workspace may lay other runs over the plain names of the tables.
+                [(self._catalog,)] = self._held.execute("select current_database()").fetchall()
                 yield self._held
             finally:
                 self._held = None
@@ -79,7 +81,8 @@ class DuckDBStore(Store):
     def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
         if self.exists():
             with self.connect() as connection:
-                rows = connection.sql(f"from {table} where {of_runs(run_ids, _run_column(table))}")
+                wanted = of_runs(run_ids, _run_column(table))
+                rows = connection.sql(f"from {self._catalog}.{table} where {wanted}")
                 yield from RecordBatchReader.from_arrow(rows)
 
     def runs(self) -> list[Run]:
