@@ -264,5 +264,6 @@ def test_the_documented_dataset_and_script_work():
     manifest, case = re.findall(r"```json\n(.*?)```", page, re.DOTALL)
     CASES.with_name("dataset.json").write_text(manifest)
     CASES.write_text(case)
-    exec(*re.findall(r"```python\n(.*?)```", page, re.DOTALL), {})
+    [script] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(f"{script}\ntest_capitals()", {})
     assert [(stored.suite, stored.passed) for stored in store().runs()] == [("capitals", 1)]
