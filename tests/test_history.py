@@ -53,3 +53,27 @@ def test_in_ci_a_run_is_tagged_but_is_still_the_same_run(cli):
     github = {"GITHUB_ACTIONS": "true", "GITHUB_HEAD_REF": "fix", "GITHUB_REF_NAME": "7/merge"}
     runs = [cli.json("ingest", BASIC, env=github | {"GITHUB_SHA": sha})["runs"][0] for sha in "ab"]
     assert (runs[1]["status"], runs[1]["tags"]) == ("exists", {"commit": "a", "branch": "fix"})
+
+
+def store_nights(*nights):
+    """Each is a suite, a branch and whether the one case passed."""
+    for n, (suite, branch, passed) in enumerate(nights):
+        path = write_lines(f"{n}.jsonl", [{"id": "q", "passed": passed, "latency_ms": n}])
+        evalkit.ingest(path, "evalkit.duckdb", Options(suite=suite, tags={"branch": branch}))
+
+
+def test_a_case_does_not_break_by_failing_in_another_suite(cli):
+    store_nights(("easy", "main", True), ("hard", "main", False))
+    shown = cli("history", "--case", "q").stdout
+    assert "system in easy: never broke" in shown
+    assert "system in hard: never passed" in shown
+
+
+def test_a_case_that_a_branch_broke_is_not_flaky(cli):
+    store_nights(("s", "main", True), ("s", "pr", False), ("s", "main", True))
+    assert cli.json("history", "--flaky")["flaky"] == []
+
+
+def test_no_runs_are_not_called_stable(cli):
+    done = cli("history", "--flaky")
+    assert (done.stdout, done.stderr) == ("", "No runs yet: try `evalkit ingest`.\n")

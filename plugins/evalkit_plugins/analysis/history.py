@@ -19,22 +19,22 @@ _MATCHING = """
     group by key order by 2
 """
 _OF_CASE = """
-    select t.name, step, count_if(passed), count(passed), count_if(outcome = 'error'), avg(score),
-        min(coalesce(error, reason)) filter (outcome in ('failed', 'error'))
+    select suite, t.name, step, count_if(passed), count(passed), count_if(outcome = 'error'),
+        avg(score), min(coalesce(error, reason)) filter (outcome in ('failed', 'error'))
     from results r
     join cases c on c.run_id = r.run_id and c.id = r.case_id
     join timeline_systems t on t.run_id = r.run_id and t.system = r.system
     join timeline on timeline.run_id = r.run_id
     where {results} and {cases} and c.key = $key and ($id is null or c.id = $id)
-    group by all order by 1, 2
+    group by all order by 1, 2, 3
 """
 _NAMESAKES = """
     select distinct id, name from cases where {runs} and key = $key and id <> key order by name, id
 """
-# A change of prompt, config or assertions explains a flip, so each starts a new series.
+# Another branch, prompt, config or assertion explains a flip, so each has its own series.
 _FLAKY = """
     with cells as (
-        select suite, t.name as system, fingerprint, key, variant, step,
+        select suite, t.name as system, fingerprint, key, variant, branch, step,
             any_value(c.name) as name, any_value(c.id) as id,
             count_if(passed) as passes, count(passed) as trials,
             passes > 0 and passes < trials as is_mixed
@@ -43,11 +43,13 @@ _FLAKY = """
         join timeline_systems t on t.run_id = r.run_id and t.system = r.system
         join timeline on timeline.run_id = r.run_id
         where {results} and {cases} and passed is not null
-        group by suite, t.name, fingerprint, key, variant, step
+        group by suite, t.name, fingerprint, key, variant, branch, step
     ), flips as (
         select *, abs(passes / trials - lag(passes / trials) over series) = 1 as has_flipped
         from cells
-        window series as (partition by suite, system, fingerprint, key, variant order by step)
+        window series as (
+            partition by suite, system, fingerprint, key, variant, branch order by step
+        )
     )
     select arg_max(name, step) as case_name, arg_max(id, step), suite, system, count(*) as runs,
         sum(passes)::bigint as all_passes, sum(trials)::bigint as all_trials,
@@ -72,6 +74,7 @@ class CaseInRun:
 
 @frozen
 class CaseOnSystem:
+    suite: str
     system: str
     runs: list[CaseInRun]
     """Oldest first."""
@@ -114,16 +117,16 @@ def case_history(workspace: Workspace, runs: Sequence[Run], case: str) -> CaseHi
         case_id, name = _the_one(case, named or namesakes)
     rows = workspace.rows(_OF_CASE.format(**conditions), {"key": key, "id": case_id})
     systems = []
-    for system, group in groupby(rows, lambda row: row[0]):
+    for (suite, system), group in groupby(rows, lambda row: row[:2]):
         seen = [
             CaseInRun(run.id, run.time, run.tags, *figures)
-            for _, step, *figures in group
+            for _, _, step, *figures in group
             if (run := runs[-1 - step])
         ]
         judged = [point for point in seen if point.trials]
         breaks = [now.run for before, now in pairwise(judged) if before.passes and not now.passes]
         since = breaks[-1] if breaks and not judged[-1].passes else None
-        systems.append(CaseOnSystem(system, seen, next(iter(breaks), None), since))
+        systems.append(CaseOnSystem(suite, system, seen, next(iter(breaks), None), since))
     return CaseHistory(name, key, systems)
 
 
@@ -142,8 +145,9 @@ def flaky_cases(workspace: Workspace, runs: Sequence[Run]) -> list[Flaky]:
 
 
 def _timeline(workspace: Workspace, runs: Sequence[Run]) -> dict[str, str]:
-    steps = [(run.id, step, run.suite) for step, run in enumerate(reversed(runs))]
-    workspace.put("timeline", {"run_id": "varchar", "step": "integer", "suite": "varchar"}, steps)
+    steps = [(n, run.id, run.suite, run.tags.get("branch")) for n, run in enumerate(reversed(runs))]
+    texts = dict.fromkeys(("run_id", "suite", "branch"), "varchar")
+    workspace.put("timeline", {"step": "integer"} | texts, steps)
     # A system that is named after its file has another name in each run.
     systems = [
         (run.id, s.name, "system" if "system" in run.assumed else s.name, s.fingerprint)

@@ -4,7 +4,13 @@ import click
 
 from evalkit import Store, brief, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
-from evalkit_plugins.analysis.history import CaseHistory, Flaky, case_history, flaky_cases
+from evalkit_plugins.analysis.history import (
+    CaseHistory,
+    CaseOnSystem,
+    Flaky,
+    case_history,
+    flaky_cases,
+)
 from evalkit_plugins.commands.shared import store_option
 from evalkit_plugins.rendering import figures
 
@@ -50,6 +56,10 @@ def history(
         runs = [
             r for r in workspace.runs if suite in (None, r.suite) and tags.items() <= r.tags.items()
         ][:limit]
+        if not runs and not as_json:
+            return cli.note(
+                "No runs match." if workspace.runs else "No runs yet: try `evalkit ingest`."
+            )
         if case:
             followed = case_history(workspace, runs, case)
             return cli.print_json(followed) if as_json else _print_case(followed)
@@ -59,8 +69,6 @@ def history(
         summaries = summarize(workspace, runs)
     if as_json:
         return cli.print_json({"runs": [summary.as_json() for summary in summaries]})
-    if not summaries:
-        return cli.note("No runs match." if suite or tags else "No runs yet: try `evalkit ingest`.")
     _print_runs(summaries)
     return _print_trends(summaries)
 
@@ -101,13 +109,24 @@ def _print_trends(summaries: Sequence[Summary]) -> None:
         cli.print_table(["suite", "trend", "oldest", "", "newest"], rows, right=(2, 4))
 
 
+def _story(system: CaseOnSystem) -> str:
+    if not any(seen.trials for seen in system.runs):
+        return "has no verdicts"
+    if not system.first_broke:
+        return "never broke" if any(seen.passes for seen in system.runs) else "never passed"
+    if system.broken_since == system.first_broke:
+        return f"first broke in run {system.first_broke}, and has not passed since"
+    since = f", and has failed since run {system.broken_since}" if system.broken_since else ""
+    return f"first broke in run {system.first_broke}{since}"
+
+
 def _print_case(followed: CaseHistory) -> None:
     cli.say(f"{followed.case} ({followed.key})", bold=True)
+    has_many_suites = len({system.suite for system in followed.systems}) > 1
     for system in followed.systems:
-        broke = f"first broke in run {system.first_broke}" if system.first_broke else "never broke"
-        since = f", and has failed since run {system.broken_since}" if system.broken_since else ""
+        where = f" in {system.suite}" if has_many_suites else ""
         cli.say()
-        cli.say(f"{system.system}: {broke}{since}", bold=True)
+        cli.say(f"{system.system}{where}: {_story(system)}", bold=True)
         rows = [
             [
                 seen.run,
