@@ -32,6 +32,7 @@ def test_it_keeps_superevals_fields_and_keys():
     assert ours.keys() >= theirs.keys()
     assert ours["summary"].keys() == theirs["summary"].keys()
     assert ours["cases"][0].keys() >= theirs["cases"][0].keys()
+    assert ours["providers"] == theirs["providers"]
     same = ("key", "vars", "passed", "score", "cost_usd")
     one, other = ({str([case[n] for n in same]) for case in b["cases"]} for b in (ours, theirs))
     assert one == other
@@ -97,3 +98,12 @@ def test_a_baseline_in_a_folder_is_not_taken_for_a_run():
     written(night(1))
     report = evalkit.ingest(".", "store/s.duckdb")
     assert (len(report.runs), report.skipped[0].message) == (1, "it is a baseline, not a run")
+
+
+def test_the_order_of_ingest_does_not_change_a_pool_of_undated_runs():
+    paths = [write_lines(f"{n}.jsonl", [{"id": "q", "passed": bool(n)}]) for n in range(2)]
+    with open_workspace(paths, options=Options(suite="s")) as workspace:
+        one, other = (
+            make_baseline(workspace, workspace.runs[::step], newest_cases=True) for step in (1, -1)
+        )
+    assert one == other

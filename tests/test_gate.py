@@ -1,13 +1,22 @@
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
 
-from evalkit_plugins.analysis.comparison import Policy, compare, open_comparison
+from evalkit import EvalkitError, InputError
+from evalkit_plugins.analysis import open_workspace
+from evalkit_plugins.analysis.comparison import (
+    Policy,
+    compare,
+    make_baseline,
+    open_comparison,
+    write_baseline,
+)
 from evalkit_plugins.rendering.junit import to_junit
 from evalkit_plugins.rendering.markdown import to_markdown
-from support import PROMPTFOO, promptfoo_row, write_lines
+from support import FIXTURES, PROMPTFOO, promptfoo_row, read_lines, write_lines
 
 BEFORE, AFTER = (PROMPTFOO / f"regression-{x}-0.126.0.json" for x in "ab")
 HOSTILE = "# <img src=x> | [a](b) `c` *d* _e_ ~~f~~ &amp; @all #1 https://x.y \\\n"
@@ -81,3 +90,89 @@ def test_markdown_is_short_and_text_stays_text():
 def test_junit_is_well_formed_and_fails_with_the_gate(fail_on, failures):
     root = ElementTree.fromstring(to_junit(all_broken(2, 1, fail_on=fail_on)))
     assert len(root.findall(".//failure")) == int(root.get("failures")) == failures
+
+
+def graded(path, **systems):
+    """A letter for each case: passed, failed, errored or unjudged."""
+    grades = {"P": {"passed": True}, "F": {"passed": False}, "E": {"error": "down"}, "U": {}}
+    rows = [
+        {"id": f"q{n}", "model": system, "passed": None} | grades[letter]
+        for system, letters in systems.items()
+        for n, letter in enumerate(letters)
+    ]
+    return write_lines(path, rows)
+
+
+def gated(base, run, **policy):
+    with open_comparison(base, run) as opened:
+        return compare(*opened, Policy(**policy))
+
+
+def baseline_of(run):
+    with open_workspace([run]) as workspace:
+        write_baseline(make_baseline(workspace), "baseline.json")
+    return "baseline.json"
+
+
+@pytest.mark.parametrize("as_base", [str, baseline_of])
+@pytest.mark.parametrize(
+    ("before", "verdict"), [("PEEE", "cannot-judge"), ("UUUU", "cannot-judge"), ("PPEU", "pass")]
+)
+def test_cells_that_the_baseline_never_graded(as_base, before, verdict):
+    base = as_base(graded("a.jsonl", x="PPPP", y=before))
+    run = graded("b.jsonl", x="PPPP", y="PPFF")
+    found = gated(base, run)
+    assert found.verdict == verdict
+    assert f"{4 - before.count('P')} cases on y could not" in found.findings[0].message
+    assert gated(base, run, allow=["unpaired"]).verdict == "pass"
+
+
+@pytest.mark.parametrize(("letters", "verdict"), [("PUUU", "cannot-judge"), ("PPPU", "pass")])
+def test_a_pass_rate_that_leaves_out_ungraded_cells(letters, verdict):
+    found = gated(None, graded("a.jsonl", x=letters), min_pass_rate=0.9)
+    assert found.verdict == verdict
+    assert f"leaves out {letters.count('U')} ungraded" in found.findings[0].message
+    assert (b"<error" in to_junit(found)) == (verdict != "pass")
+
+
+def test_a_system_is_missed_against_superevals_baseline():
+    rows = json.loads(BEFORE.read_text())["results"]["results"]
+    run = write_lines("alpha.jsonl", [row for row in rows if row["provider"]["label"] == "alpha"])
+    base = FIXTURES / "supereval" / "baseline-regression-a.json"
+    found = gated(base, run)
+    assert (found.verdict, found.missing_systems) == ("cannot-judge", ["candidate"])
+    assert gated(base, BEFORE).verdict == "pass"
+
+
+def test_failing_on_thresholds_without_any():
+    [reason] = gated(BEFORE, BEFORE, fail_on="thresholds").reasons
+    assert 'fail_on = "thresholds", and no threshold' in reason.message
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda file: file.pop("evalkit_format"),
+        lambda file: file["systems"].append(file["systems"][0]),
+        lambda file: file["cases"][0]["tests"][0]["systems"]["x"]["scores"].update(n=0),
+    ],
+    ids=["no format", "system twice", "no values"],
+)
+def test_a_baseline_that_was_edited_into_nonsense(edit):
+    run = graded("a.jsonl", x="PP")
+    file = json.loads(Path(baseline_of(run)).read_text())
+    edit(file)
+    with pytest.raises(InputError, match="malformed baseline"):
+        gated(write_lines("edited.json", [file]), run)
+
+
+@pytest.mark.parametrize("command", [("baseline", "-o"), ("gate", "--junit")])
+def test_an_output_does_not_replace_an_input(cli, command):
+    rows = read_lines(graded("a.jsonl", x="PP"))
+    assert "it is an input" in cli.error(*command, "./a.jsonl", "a.jsonl")
+    assert read_lines("a.jsonl") == rows
+
+
+def test_a_largest_drop_that_no_pass_rate_could_reach():
+    with pytest.raises(EvalkitError, match="cannot fall by 5"):
+        gated(BEFORE, AFTER, max_drop=5)

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,6 +28,14 @@ def replacing(path: Path) -> Iterator[Path]:
     except OSError as error:
         cause = f"cannot write the file: {error.strerror}"
         raise EvalkitError(cause, location=Location(str(path))) from None
+
+
+def spare_inputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse an output that would take the place of a file that is being read."""
+    read = [path for path in inputs if path and os.path.isfile(path)]
+    for output in outputs:
+        if output and os.path.isfile(output) and any(os.path.samefile(output, p) for p in read):
+            raise EvalkitError("it is an input, so it is not replaced", location=Location(output))
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:

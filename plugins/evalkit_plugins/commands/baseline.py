@@ -5,6 +5,7 @@ import click
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins.analysis import find_run, open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
+from evalkit_plugins.analysis.files import spare_inputs
 from evalkit_plugins.analysis.workspace import Reference
 from evalkit_plugins.commands.shared import plugins, store_option, with_stdin
 
@@ -48,6 +49,7 @@ def baseline(
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")
+    spare_inputs([output], references)
     named: Sequence[Reference] = with_stdin(references)
     if last:
         stored = store.runs()

@@ -5,6 +5,7 @@ import click
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.files import spare_inputs
 from evalkit_plugins.commands.comparison_view import (
     EXIT_CODES,
     policy_options,
@@ -42,6 +43,7 @@ def gate(
 
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
+    spare_inputs([markdown, junit], [reference, baseline])
     candidate, base = run_and_baseline(reference, baseline)
     with comparison.open_comparison(
         base, candidate, store, options, jobs=jobs, plugins=plugins()

@@ -27,7 +27,7 @@ def to_junit(found: Comparison) -> bytes:
     if not own:
         _testcase(gate, "thresholds and evidence")
 
-    verdicts = {reason.code: reason.verdict for reason in found.findings}
+    verdicts = {reason.code: reason.verdict for reason in found.reasons}
     by_system: defaultdict[str, list[Cell]] = defaultdict(list)
     for cell in found.cells:
         by_system[cell.system].append(cell)

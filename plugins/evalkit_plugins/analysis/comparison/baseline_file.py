@@ -143,11 +143,17 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
 
 def _contradiction(baseline: Baseline) -> str | None:
     names, keys = {system.name for system in baseline.systems}, set()
+    if len(names) < len(baseline.systems):
+        return "two systems have the same name"
     for index, case in enumerate(baseline.cases):
+        if case.tests and not baseline.evalkit_format:
+            return f"cases[{index}] has tests, but `evalkit_format` is missing"
         if baseline.evalkit_format and (case.key in keys or not case.tests):
             return f"cases[{index}] repeats a key, or has no tests"
         keys.add(case.key)
         for name, cell in (item for test in case.tests for item in test.systems.items()):
             if name not in names or not 0 <= cell.passes <= cell.trials:
                 return f"cases[{index}] has an unknown system, or more passes than trials"
+            if any(values and values.n < 1 for values in (cell.scores, *cell.metrics.values())):
+                return f"cases[{index}] has a mean of no values"
     return None

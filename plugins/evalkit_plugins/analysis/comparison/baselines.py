@@ -57,8 +57,8 @@ def make_baseline(
     With `newest_cases`, `runs` is newest first, and only the first one's cases are kept.
     """
     runs = workspace.runs if runs is None else runs
-    if not newest_cases:
-        runs = sorted(runs, key=lambda run: (_made_at(run), run.id), reverse=True)
+    in_order = sorted(runs, key=lambda run: (_made_at(run), run.id), reverse=True)
+    runs = runs if newest_cases else in_order
     for run in runs:
         if run.partial:
             raise EvalkitError(
@@ -73,10 +73,10 @@ def make_baseline(
     passed = sum(case.passed for case in cases)
     return Baseline(
         evalkit_format=FORMAT,
-        run_id=runs[0].id,
+        run_id=in_order[0].id,
         dataset=runs[0].suite,
-        ran_at=_made_at(runs[0]),
-        providers=sorted({system.provider or system.label for system in systems}),
+        ran_at=_made_at(in_order[0]),
+        providers=sorted({system.label for system in systems}),
         summary={
             "total": len(cases),
             "passed": passed,
@@ -84,7 +84,7 @@ def make_baseline(
             "pass_rate": steady(passed / len(cases)),
         }
         | _usage(workspace, runs),
-        runs=[run.id for run in runs],
+        runs=[run.id for run in in_order],
         systems=systems,
         lower_is_better=list(side.lower_is_better),
         binary=[measure for (measure,) in workspace.rows(_BINARY)],

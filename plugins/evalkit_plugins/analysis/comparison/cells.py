@@ -65,6 +65,12 @@ _STATUSES = """
     end as status
     from joined j left join kinds k using (base_passes, base_trials, passes, trials)
 """
+_UNCHECKED = """
+    select system_no, count_if(way = 'new' and score is not null) as unchecked,
+        count_if(way in ('verdicts', 'scores'))
+    from joined semi join case_pairs using (case_no) semi join system_pairs using (system_no)
+    group by 1 having unchecked > 0 order by 1
+"""
 
 
 @frozen
@@ -139,6 +145,11 @@ def judge(workspace: Workspace, measure: Measure, policy: Policy) -> Judgement:
     corrected = zip(statistics.holm([p for _, p in tests]), (s for s, _ in tests), strict=True)
     p_values = {system: p for p, system in sorted(corrected, reverse=True)}
     return Judgement(kinds.total() + sum(len(values) for _, values in gains), p_values)
+
+
+def unchecked(workspace: Workspace) -> list[tuple[int, int, int]]:
+    """Each system that has paired cells which only the run graded: how many, and how many both."""
+    return workspace.rows(_UNCHECKED)
 
 
 def classify(kinds: Counter[Trials]) -> dict[Trials, str]:

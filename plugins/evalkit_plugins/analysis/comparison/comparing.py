@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from attrs import evolve
 
-from evalkit import EvalkitError, Options, Plugins, Run, Store
+from evalkit import EvalkitError, Options, Plugins, Run, Store, counted
 from evalkit_plugins.analysis.comparison import cells, deltas, evidence, pairing, verdict
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
@@ -79,7 +79,8 @@ def compare(
     found.findings += _find_known_failures(workspace, policy)
     found.findings += check_thresholds(workspace, new, policy)
     [(errored,)] = workspace.rows(_ERRORED)
-    if base is not None and old.systems == [ALL_SYSTEMS]:
+    if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:
+        found.missing_systems = pairing.missing_providers(base.providers, new.systems)
         new = evidence.fold(workspace, new)
 
     pairs = _pair_systems(workspace, found, old, new, policy)
@@ -99,6 +100,10 @@ def compare(
             sliced = measure.verdict if has_verdicts and measure.verdict else measure.value
             deltas.add_slices(workspace, pairs, new, by, sliced)
         found.findings += verdict.regressions(found, measure, policy)
+        for number, count, compared in cells.unchecked(workspace):
+            which = f"{counted(count, 'case')} on {new.systems[number].name}"
+            message = f"{which} could not be compared, for want of a grade in the baseline"
+            found.findings.append(verdict.ungraded(policy, "unpaired", count, compared, message))
     found.findings += verdict.errors(errored, policy)
     found.findings += verdict.gaps(found, policy)
     found.findings += _weak_evidence(workspace, found, [old, new], judgement.compared, policy)
@@ -133,7 +138,7 @@ def _pair_systems(
         indexes = pairing.pair_systems(old.systems, new.systems, policy.pairs)
         judged = list(range(len(new.systems)))
         befores, afters = ({pair[side] for pair in indexes} for side in (0, 1))
-        found.missing_systems = [s.name for n, s in enumerate(old.systems) if n not in befores]
+        found.missing_systems += [s.name for n, s in enumerate(old.systems) if n not in befores]
         if old.systems:
             found.added_systems = [s.name for n, s in enumerate(new.systems) if n not in afters]
     workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
@@ -171,7 +176,8 @@ def _weak_evidence(
     if policy.max_drop is not None and found.base is None:
         yield verdict.gap(policy, "no-checks", "--max-drop needs a baseline")
     elif not has_thresholds(policy) and not (compared and is_regression_checked):
-        why = "no baseline" if found.base is None else "no cell was compared"
+        why = "no cell was compared" if is_regression_checked else 'fail_on = "thresholds"'
+        why = "no baseline" if found.base is None else why
         yield verdict.gap(
             policy, "no-checks", f"there is nothing to check: {why}, and no threshold"
         )

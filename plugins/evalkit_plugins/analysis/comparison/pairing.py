@@ -90,6 +90,14 @@ def named_pairs(
     return pairs
 
 
+def missing_providers(providers: Sequence[str], candidate: Sequence[SystemFacts]) -> list[str]:
+    """supereval only lists its systems, so one that was replaced by another is not missed."""
+    if len({system.label for system in candidate}) >= len(set(providers)):
+        return []
+    present = {name for system in candidate for name in (system.label, system.provider)}
+    return sorted(set(providers) - present)
+
+
 def system_changes(old: SystemFacts, new: SystemFacts) -> list[str]:
     """Only what both sides know can have changed."""
     changes = []

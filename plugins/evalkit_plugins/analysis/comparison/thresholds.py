@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from evalkit import counted
 from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.analysis.comparison.verdict import ungraded
 from evalkit_plugins.analysis.statistics import steady
 from evalkit_plugins.analysis.summary import summarize
 from evalkit_plugins.analysis.workspace import Workspace
@@ -12,6 +14,13 @@ from evalkit_plugins.analysis.workspace import Workspace
 _MEANS = """
     select system_no, measure, avg(total / n) from candidate_cells
     where case_no not in (select case_no from known_failures) group by all
+"""
+_GRADED = """
+    select system_no, count_if(measures = 0) as ungraded, count_if(measures > 0) from (
+        select system_no,
+            count_if(measure in ('passed', 'score') or (measure = 'error' and low = 1)) as measures
+        from candidate_cells anti join known_failures using (case_no) group by case_no, system_no
+    ) group by 1 having ungraded > 0 order by 1
 """
 
 
@@ -45,6 +54,11 @@ def check_thresholds(workspace: Workspace, candidate: Side, policy: Policy) -> I
             "max-p95-latency", f"the p95 latency {of}", latency, slowest, "{:,.6g} ms"
         )
     yield from _check("max-cost", "the run's cost", summary.cost, policy.max_cost_usd, "${:,.6g}")
+    if policy.min_pass_rate is not None:
+        for number, count, graded in workspace.rows(_GRADED):
+            name = candidate.systems[number].name
+            message = f"the pass rate of {name} leaves out {counted(count, 'ungraded case')}"
+            yield ungraded(policy, "missing-cells", count, graded, message)
 
 
 def _check(

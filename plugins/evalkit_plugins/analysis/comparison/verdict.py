@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalkit import counted
+from evalkit import EvalkitError, counted
 from evalkit_plugins.analysis.comparison.cells import Measure
 from evalkit_plugins.analysis.comparison.evidence import METRIC
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
@@ -41,6 +41,11 @@ def regressions(found: Comparison, measure: Measure, policy: Policy) -> Iterator
             message = f"{system.name} dropped as a whole (p = {system.p:.2g})"
             yield Reason("dropped", "pass" if policy.fail_on == "thresholds" else "fail", message)
         if policy.max_drop is not None and delta:
+            if delta.kind == "passed" and policy.max_drop > 1:
+                raise EvalkitError(
+                    f"a pass rate cannot fall by {policy.max_drop:g}, so --max-drop checks nothing",
+                    hint="Give a share, such as 0.05 or 5%.",
+                )
             drop = -delta.change * (1 if delta.kind == "passed" else measure.sign)
             if drop > policy.max_drop + 1e-9:
                 message = f"the {delta.measure} of {system.name} got worse by {drop:.4g}"
@@ -66,6 +71,11 @@ def errors(count: int, policy: Policy) -> Iterator[Reason]:
         yield gap(policy, "errors", message)
     elif count:
         yield Reason("errors", "pass", f"{message} (up to {policy.max_errors} are allowed)")
+
+
+def ungraded(policy: Policy, kind: Gap, count: int, graded: int, message: str) -> Reason:
+    """Cells that a check left out are worth a remark, and are a gap once they are the majority."""
+    return gap(policy, kind, message) if count > graded else Reason(kind, "pass", message)
 
 
 def gaps(found: Comparison, policy: Policy) -> Iterator[Reason]:
