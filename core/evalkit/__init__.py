@@ -15,9 +15,10 @@ from evalkit._errors import (
 )
 from evalkit._identity import Draft, PromptSeen, Sighting, SystemId
 from evalkit._options import Options
-from evalkit._pipeline.ingestion import IngestReport, ingest, load
+from evalkit._pipeline.copying import copy
+from evalkit._pipeline.ingestion import ingest, load
 from evalkit._pipeline.iteration import read
-from evalkit._pipeline.recording import Ingested
+from evalkit._pipeline.recording import Ingested, IngestReport
 from evalkit._plugins.descriptors import (
     Claim,
     Columns,
@@ -41,7 +42,7 @@ from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, located_rows
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store, open_store
-from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch
+from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted, digest
 
 __all__ = [
@@ -100,6 +101,7 @@ __all__ = [
     "as_time",
     "brief",
     "checked",
+    "copy",
     "counted",
     "decode_json",
     "digest",
@@ -114,5 +116,6 @@ __all__ = [
     "read",
     "rows_of",
     "run_batch",
+    "runs_from",
     "safe_config",
 ]

@@ -75,8 +75,8 @@ class Run:
             filled,
             tags=later.tags | self.tags,
             warnings=tuple(dict.fromkeys(self.warnings + later.warnings)),
-            sources=self.sources + later.sources,
-            origins=self.origins + later.origins,
+            sources=tuple(dict.fromkeys(self.sources + later.sources)),
+            origins=tuple(dict.fromkeys(self.origins + later.origins)),
         )
 
 

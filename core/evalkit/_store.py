@@ -3,14 +3,14 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from evalkit._errors import StoreError
+from evalkit._errors import Location, StoreError
 from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
 from evalkit._runs import Run
-from evalkit._tables import Batch, Table, runs_from
+from evalkit._tables import SCHEMAS, Batch, Table, run_batch, runs_from
 
 
 class RunData(ABC):
@@ -33,6 +33,8 @@ class Store(ABC):
     """How many seconds to wait for any one holder of the store's lock, if it has one."""
     on_wait: Callable[[str], None] | None = None
     """Is told who holds the lock, when that takes a while."""
+    is_shared: bool = False
+    """Whether many machines may write at once, without a lock. Such a store can be pickled."""
 
     @abstractmethod
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
@@ -57,10 +59,44 @@ class Store(ABC):
         """Keep other writers out while `incoming` is checked and added, if there is a way to."""
         return nullcontext()
 
+    def snapshot(self) -> AbstractContextManager["Store"]:
+        """This store for a spell of many reads, which it may make quicker or more consistent."""
+        return nullcontext(self)
+
+    def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        """Those of some runs that are stored, or all, in any order."""
+        return runs_from(self.scan("runs", run_ids), self.scan("systems", run_ids))
+
     def runs(self) -> list[Run]:
         """Every run, newest first."""
-        runs = runs_from(self.scan("runs"), self.scan("systems"))
-        return sorted(runs, key=lambda run: (run.time, run.ingested_at, run.id), reverse=True)
+        return sorted(self.find(), key=lambda r: (r.time, r.ingested_at, r.id), reverse=True)
+
+    def data(self, run: Run) -> RunData:
+        """A stored run with its tables, as another store's `add` takes it."""
+        return _Stored(self, run)
+
+
+class _Stored(RunData):
+    def __init__(self, store: Store, run: Run) -> None:
+        self._store, self.run = store, run
+
+    def batches(self, table: Table) -> Iterator[Batch]:
+        if table == "runs" or table == "systems":
+            yield run_batch(table, [self.run])
+            return
+        schema, rows = SCHEMAS[table], 0
+        for batch in map(Batch.from_arrow, self._store.scan(table, [self.run.id])):
+            rows += batch.num_rows
+            columns = [
+                batch[field.name].cast(field.type) for field in map(schema.field, schema.names)
+            ]
+            yield Batch.from_arrays(columns, schema=schema)
+        if rows != getattr(self.run, table):
+            raise StoreError(
+                f"run {self.run.id} has {rows:,} {table}, not {getattr(self.run, table):,}",
+                location=Location(str(self._store)),
+                hint="If it was just replaced or deleted, try again.",
+            )
 
 
 def open_store(location: str | os.PathLike[str], plugins: Plugins | None = None) -> Store:

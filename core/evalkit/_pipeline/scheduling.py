@@ -1,6 +1,6 @@
 """Spreads the inputs over the workers: a large file by spans, small files a few at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 from attrs import define
@@ -45,14 +45,14 @@ def load_all(
         yield loader.load(inputs, workers, meter.advance)
         meter.finish(inputs)
         return
-    for is_large, group in groupby(inputs, _is_large):
-        if is_large:
+    for are_large, group in groupby(inputs, is_large):
+        if are_large:
             stored = by_origin(store.runs()) if store else None
             for item in group:
                 yield loader.load([item], workers, meter.advance, stored)
                 meter.finish([item])
         else:
-            tasks = list(_in_tasks(group))
+            tasks = list(in_tasks(group))
             if len(tasks) > 2:
                 answers = workers.map(loader.load_each, tasks, worthwhile=True)
             else:  # the workers stay free for any large companion of these files
@@ -62,11 +62,11 @@ def load_all(
                 meter.finish(task)
 
 
-def _is_large(item: Input) -> bool:
+def is_large(item: Input) -> bool:
     return holds_more_than(LARGE_FILE, item.file)
 
 
-def _in_tasks(inputs: Iterator[Input]) -> Iterator[list[Input]]:
+def in_tasks(inputs: Iterable[Input]) -> Iterator[list[Input]]:
     task: list[Input] = []
     for item in inputs:
         task.append(item)

@@ -1,7 +1,14 @@
 """The `evalkit` program, and what its commands share."""
 
 from evalkit.cli._main import load_command, main
-from evalkit.cli._options import Decorator, json_option, pairs, reading_options, store_option
+from evalkit.cli._options import (
+    Decorator,
+    json_option,
+    opened_store,
+    pairs,
+    reading_options,
+    store_option,
+)
 from evalkit.cli._settings import InheritingCommand
 from evalkit.cli._terminal import fail, note, print_json, print_table, safe, say, warn
 
@@ -13,6 +20,7 @@ __all__ = [
     "load_command",
     "main",
     "note",
+    "opened_store",
     "pairs",
     "print_json",
     "print_table",

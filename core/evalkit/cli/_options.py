@@ -42,24 +42,25 @@ def _default_jobs() -> int:
     return min(cores or 1, _MOST_DEFAULT_JOBS)
 
 
+def opened_store(location: str) -> Store:
+    """A store that a command was given, which waits as long as the user wants and says so."""
+    store = open_store(location, click.get_current_context().obj)
+    store.on_wait = lambda holder: note(f"Waiting for {holder} to let go of the store...")
+    if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
+        if not seconds.replace(".", "", 1).isdecimal():
+            raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")
+        store.patience = float(seconds)
+    return store
+
+
 def store_option(default: str) -> Decorator:
     """`--store`, handed to the command as an opened `Store`."""
-
-    def opened(context: click.Context, _: click.Parameter, location: str) -> Store:
-        store = open_store(location, context.obj)
-        store.on_wait = lambda holder: note(f"Waiting for {holder} to let go of the store...")
-        if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
-            if not seconds.replace(".", "", 1).isdecimal():
-                raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")
-            store.patience = float(seconds)
-        return store
-
     return click.option(
         "--store",
         metavar="PATH",
         default=default,
         envvar="EVALKIT_STORE",
-        callback=opened,
+        callback=lambda _context, _option, location: opened_store(location),
         help=f"Where runs are kept.  [env: EVALKIT_STORE; default: {default}]",
     )
 

@@ -11,7 +11,8 @@ from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
 import evalkit
-from evalkit import Batch, EvalkitError, Location, Options, Plugins, Run, RunData, Store, Table
+from evalkit import EvalkitError, Location, Options, Plugins, Run, RunData, Store
+from evalkit_plugins.analysis.parquet_views import KeepsParquet, viewing
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, engine, of_runs
 from evalkit_plugins.stores.duckdb.store import DuckDBStore
@@ -65,15 +66,6 @@ class Workspace:
         self.connection.unregister("given")
 
 
-@frozen
-class _Scanned(RunData):
-    run: Run
-    store: Store
-
-    def batches(self, table: Table) -> Iterable[Batch]:
-        return self.store.scan(table, [self.run.id])
-
-
 @contextmanager
 def open_workspace(
     references: Iterable[Reference] | None = None,
@@ -97,6 +89,7 @@ def open_workspace(
         }
         if given is not None and len(files) == len(given):
             store = None
+        store = store and stack.enter_context(store.snapshot())
         is_attached = isinstance(store, DuckDBStore) and store.exists()
         connection = stack.enter_context(store.connect() if is_attached else engine())  # type: ignore[union-attr]
         stored = functools.cache(store.runs if store else list)
@@ -108,8 +101,12 @@ def open_workspace(
         ]
         workspace = Workspace(connection, [stored()] if given is None else named)
         copies = {data.run.id: data for runs in files.values() for data in runs}
-        if store and not is_attached:
-            copies = {run.id: _Scanned(run, store) for run in workspace.runs} | copies
+        kept = [] if is_attached else [run for run in workspace.runs if run.id not in copies]
+        if kept and isinstance(store, KeepsParquet):
+            stack.enter_context(viewing(connection, store, kept))
+            is_attached = True
+        elif store:
+            copies |= {run.id: store.data(run) for run in kept}
         if copies or not is_attached:
             _copy_in(connection, list(copies.values()), beside_store=is_attached)
         yield workspace

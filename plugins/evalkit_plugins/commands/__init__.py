@@ -15,6 +15,7 @@ _SUMMARIES = {
     "report": "Write a run as one HTML page.",
     "sql": "Query the store.",
     "export": "Write runs as JSONL, CSV or Parquet.",
+    "copy": "Add to one store the runs of another.",
     "delete": "Remove a stored run.",
     "plugins": "List the plugins, and any that failed to load.",
 }

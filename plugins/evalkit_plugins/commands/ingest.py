@@ -1,7 +1,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import click
@@ -25,11 +25,20 @@ _BYTES_WORTH_A_BAR = 8 << 20
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
 )
 @click.option("--replace", is_flag=True, help="Store a run again, in place of the stored one.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Have this Dask cluster read and store the files."
+)
 @cli.reading_options()
 @store_option
 @cli.json_option
 def ingest(
-    paths: Sequence[str], replace: bool, options: Options, jobs: int, store: Store, as_json: bool
+    paths: Sequence[str],
+    replace: bool,
+    scheduler: str | None,
+    options: Options,
+    jobs: int,
+    store: Store,
+    as_json: bool,
 ) -> None:
     """Store the runs in files, folders or standard input (`-`). Gzip is unpacked.
 
@@ -43,7 +52,7 @@ def ingest(
             with open_workspace([item.run for item in landed], store) as workspace:
                 summaries.update((summary.run.id, summary) for summary in summarize(workspace))
 
-    with _progress_bar() as progress:
+    with _executor(scheduler) as executor, _progress_bar() as progress:
         report = evalkit.ingest(
             with_stdin(paths),
             store,
@@ -51,6 +60,7 @@ def ingest(
             replace=replace,
             keep_going=True,
             jobs=jobs,
+            executor=executor,
             progress=progress,
             on_stored=summarize_while_open,
             plugins=plugins(),
@@ -74,6 +84,14 @@ def ingest(
         run_view.print_outcomes(summaries[run.id])
     else:
         _print_runs(report.runs)
+
+
+def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
+    if not scheduler:
+        return nullcontext()
+    from evalkit_plugins.commands.cluster import dask_executor
+
+    return dask_executor(scheduler)
 
 
 def _report_problems(report: IngestReport) -> None:

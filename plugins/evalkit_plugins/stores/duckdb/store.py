@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from arro3.core import RecordBatchReader
@@ -53,6 +53,11 @@ class DuckDBStore(Store):
 
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[Connection]:
         return self.connect(write=True, incoming=incoming)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Store]:
+        with self.connect() if self.exists() else nullcontext():
+            yield self
 
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
         by_id = {data.run.id: data for data in runs}

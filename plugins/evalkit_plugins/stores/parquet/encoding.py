@@ -1,0 +1,73 @@
+"""One table of one run, as a Parquet file."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, cast
+
+from arro3.core import RecordBatchReader
+from arro3.io import read_parquet, write_parquet
+
+from evalkit import SCHEMAS, Batch, RunData, Table
+
+_MOST_ROWS_IN_GROUP = 65_536
+_COLUMN_BYTES_IN_GROUP = 16 << 20
+_ROWS_IN_BATCH = 512
+
+
+class _Relay:
+    """Keeps failures away from arro3, which hides a batch's and panics at a file's."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: BaseException | None = None
+
+    def batches(self, data: RunData, table: Table) -> Iterator[Batch]:
+        try:
+            for batch in data.batches(table):
+                if self.failure:
+                    return
+                yield batch
+        except BaseException as failure:
+            self.failure = failure
+
+    def write(self, content: bytes) -> int:
+        try:
+            self._file.write(content)
+        except BaseException as failure:
+            self.failure = failure
+        return len(content)
+
+    def flush(self) -> None:
+        pass
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+
+def write_table(data: RunData, table: Table, path: Path) -> int:
+    """Write the file through to the disk, and return its size."""
+    with path.open("xb") as file:
+        relay = _Relay(file)
+        write_parquet(
+            RecordBatchReader.from_batches(SCHEMAS[table], relay.batches(data, table)),
+            cast("IO[bytes]", relay),
+            compression="zstd(1)",
+            max_row_group_size=_rows_in_group(data, table),
+            skip_arrow_metadata=True,
+        )
+        if relay.failure:
+            raise relay.failure
+        file.flush()
+        os.fsync(file.fileno())
+        return file.tell()
+
+
+def read_table(path: Path) -> Iterator[Batch]:
+    yield from read_parquet(path, batch_size=_ROWS_IN_BATCH)
+
+
+def _rows_in_group(data: RunData, table: Table) -> int:
+    """Writers and readers hold a group in memory, so long texts get smaller ones."""
+    widest = max((size // rows for rows, size in data.sizes(table) if rows), default=4096)
+    return max(1, min(_MOST_ROWS_IN_GROUP, _COLUMN_BYTES_IN_GROUP // (widest + 1)))

@@ -1,0 +1,89 @@
+"""A folder on a disk or a network mount."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from evalkit_plugins.stores.parquet.medium import Medium
+
+_NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+
+
+class Folder(Medium):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.root = str(Path(path).expanduser().resolve())
+        if os.path.isfile(self.root):
+            raise self.error("a Parquet store must be a folder, not a file")
+
+    def names(self, folder: str) -> list[str]:
+        found = []
+        with self._explained("read"):
+            try:
+                entries = list(os.scandir(self.address(folder)))
+            except FileNotFoundError:
+                return []
+            for entry in entries:
+                name = f"{folder}/{entry.name}"
+                found += self.names(name) if entry.is_dir() else [name]
+        return found
+
+    def read(self, name: str) -> bytes | None:
+        with self._explained("read"):
+            try:
+                with open(self.address(name), "rb") as file:
+                    return file.read()
+            except FileNotFoundError:
+                return None
+
+    def create(self, name: str, content: bytes) -> bool:
+        with self._draft(name, content) as draft:
+            try:
+                os.link(draft, self.address(name))  # unlike a rename, it cannot overwrite
+            except FileExistsError:
+                return False
+            except OSError as error:
+                if error.errno not in _NO_LINKS:
+                    raise
+                hint = "They keep writers apart. If this is a mounted bucket, name it as s3://."
+                raise self.error("this file system has no hard links", hint) from error
+        return True
+
+    def overwrite(self, name: str, content: bytes) -> None:
+        with self._draft(name, content) as draft:
+            draft.replace(self.address(name))
+
+    def remove(self, name: str) -> None:
+        with self._explained("write"):
+            Path(self.address(name)).unlink(missing_ok=True)
+
+    @contextmanager
+    def storing(self, folder: str) -> Iterator[Path]:
+        with self._explained("write"):
+            path = Path(self.address(folder))
+            path.mkdir(parents=True, exist_ok=True)
+            yield path
+
+    def fetched(self, name: str) -> nullcontext[Path]:
+        return nullcontext(Path(self.address(name)))
+
+    @contextmanager
+    def _draft(self, name: str, content: bytes) -> Iterator[Path]:
+        with self.storing(name.rpartition("/")[0]) as folder:
+            draft = folder / f".{os.urandom(8).hex()}.draft"
+            try:
+                with draft.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self.error(f"cannot {verb} the store: {error.strerror or error}") from error

@@ -1,0 +1,127 @@
+"""Runs as immutable Parquet files, which a manifest makes visible."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from typing import Any
+
+from evalkit import SCHEMAS, Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
+from evalkit_plugins.stores.parquet.catalog import CHANGED, Catalog, File, Head, Manifest
+from evalkit_plugins.stores.parquet.encoding import read_table, write_table
+from evalkit_plugins.stores.parquet.medium import Medium
+
+
+class ParquetStore(Store):
+    is_shared = True
+
+    def __init__(self, medium: Medium) -> None:
+        self._medium = medium
+        self._catalog = Catalog(medium)
+
+    def __str__(self) -> str:
+        return self._medium.root
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ParquetStore, (self._medium,)
+
+    def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
+        self._catalog.prepare()
+        for data in runs:
+            self._add(data, replace=data.run.id in replacing)
+        # Last, so that a writer that dies here leaves a run too many rather than too few.
+        for run_id in set(replacing).difference(data.run.id for data in runs):
+            self.delete(run_id)
+
+    def _add(self, data: RunData, *, replace: bool) -> None:
+        while not (head := self._catalog.head(data.run.id)).manifest.run or replace:
+            manifest = Manifest(_as_stored(data.run), self._write(data, SCHEMAS, head))
+            if self._catalog.advance(head, manifest):
+                return
+
+    def amend(self, run: Run) -> None:
+        self._catalog.prepare()
+        while stored := (head := self._catalog.head(run.id)).manifest.run:
+            if stored.ingested_at != run.ingested_at:
+                return  # a rival has replaced the run that these facts are about
+            amended = _as_stored(run.filled_from(stored))  # a rival may have learnt others
+            files = head.manifest.files | self._write(self.data(amended), ("runs", "systems"), head)
+            if self._catalog.advance(head, Manifest(amended, files)):
+                return
+
+    def delete(self, run_id: str) -> None:
+        for head in self._catalog.heads([run_id]):
+            while head.manifest.run and not self._catalog.advance(head, Manifest()):
+                head = self._catalog.head(run_id)
+
+    def _write(self, data: RunData, tables: Collection[Table], head: Head) -> dict[Table, File]:
+        """New files for the manifest after `head`. No reader sees them until that names them."""
+        stem = f"{head.number + 1:08}-{os.urandom(8).hex()}"
+        names = {table: f"{stem}-{table}.parquet" for table in tables}
+        try:
+            with self._medium.storing(head.folder) as folder:
+                return {
+                    table: File(f"{head.folder}/{name}", write_table(data, table, folder / name))
+                    for table, name in names.items()
+                }
+        except BaseException:
+            with suppress(StoreError):
+                for name in names.values():
+                    self._medium.remove(f"{head.folder}/{name}")
+            raise
+
+    def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        return [manifest.run for manifest in self._manifests(run_ids) if manifest.run]
+
+    def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
+        if table == "runs" or table == "systems":
+            if runs := self.find(run_ids):
+                yield run_batch(table, runs)
+            return
+        for name in [m.files[table].path for m in self._manifests(run_ids) if m.run]:
+            with self._medium.fetched(name) as path:
+                try:
+                    yield from read_table(path)
+                except Exception as error:  # arro3 raises nothing narrower
+                    cause = "the file is damaged" if path.exists() else "the file is missing"
+                    raise self._medium.error(cause, CHANGED, name=name) from error
+
+    def parquet_files(self, runs: Sequence[Run]) -> tuple[dict[Table, list[str]], Any]:
+        """Each table's files, one for each run, and the fsspec file system that they need."""
+        manifests = {m.run.id: m for m in self._manifests([run.id for run in runs]) if m.run}
+        chosen = []
+        for run in runs:
+            found = manifests.get(run.id)
+            if not (found and found.run and found.run.ingested_at == run.ingested_at):
+                raise self._medium.error(f"run {run.id} has just been replaced or deleted")
+            chosen.append(found.files)
+        sizes = {file.path: file.size for files in chosen for file in files.values()}
+        addresses = {t: [self._medium.address(files[t].path) for files in chosen] for t in SCHEMAS}
+        return addresses, self._medium.filesystem(sizes)
+
+    def snapshot(self) -> nullcontext[Store]:
+        return nullcontext(_Snapshot(self._medium))
+
+    def _manifests(self, run_ids: Collection[str] | None) -> list[Manifest]:
+        return [head.manifest for head in self._catalog.heads(run_ids)]
+
+
+class _Snapshot(ParquetStore):
+    """Reads each run's manifest once."""
+
+    def __init__(self, medium: Medium) -> None:
+        super().__init__(medium)
+        self._seen: dict[str, Manifest] = {}
+
+    def _manifests(self, run_ids: Collection[str] | None) -> list[Manifest]:
+        unseen = None if run_ids is None else set(run_ids).difference(self._seen)
+        if unseen is None or unseen:
+            for head in self._catalog.heads(unseen):
+                self._seen.setdefault(head.run_id, head.manifest)
+        wanted = self._seen if run_ids is None else dict.fromkeys(run_ids)
+        return [self._seen[run_id] for run_id in wanted if run_id in self._seen]
+
+
+def _as_stored(run: Run) -> Run:
+    """A run as its rows have it, since the tables mend broken text."""
+    [stored] = runs_from([run_batch("runs", [run])], [run_batch("systems", [run])])
+    return stored
