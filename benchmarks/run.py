@@ -11,6 +11,7 @@ from pathlib import Path
 import audit
 import inputs
 import inspect_log
+import shared_store
 from measuring import peak_megabytes, seconds
 
 EVALKIT = str(Path(sysconfig.get_path("scripts"), "evalkit"))
@@ -148,6 +149,12 @@ class Benchmark:
             [taken] = seconds([[EVALKIT, *arguments]], self.rounds, store)
             row(f"`{arguments[0]}`", f"{taken:.2f} s")
 
+    def shared(self):
+        count = self.sized(1000)
+        table(f"On {count:,} runs of 100 results", "Parquet folder", "DuckDB file")
+        for title, times in shared_store.timings(self, EVALKIT, count):
+            row(title, *(f"{taken:.2f} s" for taken in times))
+
     def inspect(self):
         if not inspect_log.is_available():
             print("\nThe Inspect part is skipped: it needs inspect_ai, pandas and pyarrow.")
@@ -170,7 +177,7 @@ class Benchmark:
             row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.2f}")
 
 
-PARTS = ("large", "huge", "small", "stored", "inspect", "audit")
+PARTS = ("large", "huge", "small", "stored", "shared", "inspect", "audit")
 
 
 def main():

@@ -65,6 +65,7 @@ def test_resolver(name, samples):
     check_resolver(name, [*one_of_each, *sorted(PROMPTFOO.glob("*.json*"))])
 
 
-@pytest.mark.parametrize("name", names_of(StoreType))
+# `s3` needs a server, and is checked in sharing/test_s3.py.
+@pytest.mark.parametrize("name", [name for name in names_of(StoreType) if name != "s3"])
 def test_store(name):
     check_store(name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, runtime_checkable
 
-from evalkit import SCHEMAS, Location, Run, StoreError, Table
+from evalkit import SCHEMAS, EvalkitError, Location, Run, StoreError, Table
 from evalkit_plugins.stores.duckdb import migrations
 from evalkit_plugins.stores.duckdb.engine import Connection, literal
 from evalkit_plugins.stores.duckdb.writing import append_headers
@@ -45,7 +45,11 @@ def viewing(connection: Connection, store: KeepsParquet, runs: Sequence[Run]) ->
         yield
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
-    except duckdb.Error as error:
+    except (duckdb.Error, EvalkitError) as error:
+        if failure := getattr(filesystem, "failure", None):  # DuckDB quotes only its traceback
+            raise failure from None
+        if isinstance(error, EvalkitError):
+            raise
         raise StoreError(
             f"cannot read the store: {str(error).splitlines()[0]}",
             location=Location(str(store)),

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import StoreError
-from evalkit_plugins.stores.parquet.medium import Medium, R, T
+from evalkit_plugins.stores.parquet.medium import CHANGED, Medium, R, T
 
 _REQUESTS_AT_ONCE = 32
 _PAUSES = (0.1, 0.5, 2, 5, 0)
@@ -88,10 +88,11 @@ class Bucket(Medium):
     def filesystem(self, sizes: Mapping[str, int]) -> Any:
         from evalkit_plugins.stores.parquet.ranges import RangeFileSystem
 
-        def fetch(address: str, start: int, end: int) -> bytes | None:
-            return self.read(
-                address.removeprefix(f"{self.root}/"), Range=f"bytes={start}-{end - 1}"
-            )
+        def fetch(address: str, start: int, end: int) -> bytes:
+            name = address.removeprefix(f"{self.root}/")
+            if (content := self.read(name, Range=f"bytes={start}-{end - 1}")) is None:
+                raise self.error("the file is missing", CHANGED, name=name)
+            return content
 
         return RangeFileSystem({self.address(name): size for name, size in sizes.items()}, fetch)
 

@@ -18,7 +18,6 @@ from evalkit_plugins.stores.parquet.medium import Medium
 FORMAT = 1
 MARKER = "evalkit-store.json"
 RUN_ID = re.compile(r"[\w-]+")
-CHANGED = "If the run was just replaced or deleted, try again. If not, ingest it with --replace."
 
 _MANIFEST = re.compile(rf"manifests/({RUN_ID.pattern})/(\d{{8}})\.json")
 _DATA = re.compile(rf"data/({RUN_ID.pattern})/(\d{{8}})-\w+-\w+\.parquet")
@@ -34,6 +33,7 @@ class _Marker(msgspec.Struct):
 class File(msgspec.Struct):
     path: str
     size: int
+    xxh3: str
 
 
 class Manifest(msgspec.Struct, omit_defaults=True):

@@ -1,5 +1,6 @@
 """One table of one run, as a Parquet file."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import IO, cast
 
 from arro3.core import RecordBatchReader
 from arro3.io import read_parquet, write_parquet
+from xxhash import xxh3_64
 
 from evalkit import SCHEMAS, Batch, RunData, Table
 
@@ -20,6 +22,7 @@ class _Relay:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self.hash = xxh3_64()
         self.failure: BaseException | None = None
 
     def batches(self, data: RunData, table: Table) -> Iterator[Batch]:
@@ -34,6 +37,7 @@ class _Relay:
     def write(self, content: bytes) -> int:
         try:
             self._file.write(content)
+            self.hash.update(content)
         except BaseException as failure:
             self.failure = failure
         return len(content)
@@ -45,8 +49,8 @@ class _Relay:
         return self._file.seek(offset, whence)
 
 
-def write_table(data: RunData, table: Table, path: Path) -> int:
-    """Write the file through to the disk, and return its size."""
+def write_table(data: RunData, table: Table, path: Path) -> tuple[int, str]:
+    """Write the file through to the disk, and return its size and its digest."""
     with path.open("xb") as file:
         relay = _Relay(file)
         write_parquet(
@@ -60,7 +64,12 @@ def write_table(data: RunData, table: Table, path: Path) -> int:
             raise relay.failure
         file.flush()
         os.fsync(file.fileno())
-        return file.tell()
+        return file.tell(), relay.hash.hexdigest()
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
 
 
 def read_table(path: Path) -> Iterator[Batch]:

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from evalkit import Location, StoreError
 
+CHANGED = "If the run was just replaced or deleted, try again. If not, ingest it with --replace."
+
 T = TypeVar("T")
 R = TypeVar("R")
 

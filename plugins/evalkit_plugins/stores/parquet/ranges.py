@@ -19,11 +19,11 @@ class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
     protocol = "s3"
     cachable = False
 
-    def __init__(
-        self, sizes: Mapping[str, int], fetch: Callable[[str, int, int], bytes | None]
-    ) -> None:
+    def __init__(self, sizes: Mapping[str, int], fetch: Callable[[str, int, int], bytes]) -> None:
         super().__init__()
         self._sizes, self._fetch = sizes, fetch
+        self.failure: Exception | None = None
+        """What went wrong, since the engine passes on only a traceback's text."""
         self._tail = lru_cache(_TAILS_KEPT)(self._fetched)
 
     @classmethod
@@ -54,6 +54,8 @@ class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return AbstractBufferedFile(self, path, cache_type="none")
 
     def _fetched(self, path: str, start: int, end: int) -> bytes:
-        if (content := self._fetch(path, start, end)) is None:
-            raise FileNotFoundError(f"{path} is missing")
-        return content
+        try:
+            return self._fetch(path, start, end)
+        except Exception as failure:
+            self.failure = failure
+            raise

@@ -6,9 +6,9 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from evalkit import SCHEMAS, Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
-from evalkit_plugins.stores.parquet.catalog import CHANGED, Catalog, File, Head, Manifest
-from evalkit_plugins.stores.parquet.encoding import read_table, write_table
-from evalkit_plugins.stores.parquet.medium import Medium
+from evalkit_plugins.stores.parquet.catalog import Catalog, File, Head, Manifest
+from evalkit_plugins.stores.parquet.encoding import digest_of, read_table, write_table
+from evalkit_plugins.stores.parquet.medium import CHANGED, Medium
 
 
 class ParquetStore(Store):
@@ -60,7 +60,7 @@ class ParquetStore(Store):
         try:
             with self._medium.storing(head.folder) as folder:
                 return {
-                    table: File(f"{head.folder}/{name}", write_table(data, table, folder / name))
+                    table: File(f"{head.folder}/{name}", *write_table(data, table, folder / name))
                     for table, name in names.items()
                 }
         except BaseException:
@@ -77,13 +77,15 @@ class ParquetStore(Store):
             if runs := self.find(run_ids):
                 yield run_batch(table, runs)
             return
-        for name in [m.files[table].path for m in self._manifests(run_ids) if m.run]:
-            with self._medium.fetched(name) as path:
+        for file in [m.files[table] for m in self._manifests(run_ids) if m.run]:
+            with self._medium.fetched(file.path) as path:
                 try:
+                    if digest_of(path) != file.xxh3:
+                        raise self._medium.error("the file is damaged", CHANGED, name=file.path)
                     yield from read_table(path)
-                except Exception as error:  # arro3 raises nothing narrower
-                    cause = "the file is damaged" if path.exists() else "the file is missing"
-                    raise self._medium.error(cause, CHANGED, name=name) from error
+                except OSError as error:
+                    cause = f"cannot read the file: {error.strerror or error}"
+                    raise self._medium.error(cause, CHANGED, name=file.path) from error
 
     def parquet_files(self, runs: Sequence[Run]) -> tuple[dict[Table, list[str]], Any]:
         """Each table's files, one for each run, and the fsspec file system that they need."""
