@@ -149,6 +149,19 @@ def test_reading_creates_nothing(location):
     assert store._medium.read("evalkit-store.json") is None
 
 
+def test_a_long_list_of_runs_selects_as_a_short_one_does(monkeypatch):
+    evalkit.ingest(FILES[2:6], "parquet:store")
+    evalkit.ingest(FILES[2:6], "file.duckdb")
+    commands = [
+        (*command, "--json", "--store", store)
+        for command in (("history", "--limit", 3), ("compare", FILES[2], "latest"))
+        for store in ("parquet:store", "file.duckdb")
+    ]
+    expected = [run(*command) for command in commands]
+    monkeypatch.setattr("evalkit_plugins.stores.duckdb.engine._MOST_LITERALS", 0)
+    assert [run(*command) for command in commands] == expected
+
+
 def test_only_the_needed_runs_are_opened():
     store = open_store("parquet:store")
     for n in range(12):
@@ -158,5 +171,6 @@ def test_only_the_needed_runs_are_opened():
         file.write_text("opening this file would fail")
     with open_workspace(store=store) as workspace:
         assert [summary.pass_rate for summary in summarize(workspace, newer)] == [1] * 10
+    assert run("history", "--limit", 10, "--store", "parquet:store")[0] == 0
     with pytest.raises(StoreError, match=f"cannot read the store.*{unneeded.id}"):
         run("history", "--store", "parquet:store")

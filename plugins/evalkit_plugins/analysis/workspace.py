@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -74,9 +74,11 @@ def open_workspace(
     *,
     jobs: int = 1,
     plugins: Plugins | None = None,
+    choose: Callable[[list[Run]], list[Run]] = list,
 ) -> Iterator[Workspace]:
     """Open the named runs, or with no references every stored run, for reading.
 
+    `choose` narrows "every stored run", newest first, so that the others need not be read.
     Files are read with `options`. If all references are files, the store is not touched.
     """
     given = None if references is None else list(references)
@@ -99,7 +101,7 @@ def open_workspace(
             else [item if isinstance(item, Run) else find_run(str(item), stored())]
             for index, item in enumerate(given or ())
         ]
-        workspace = Workspace(connection, [stored()] if given is None else named)
+        workspace = Workspace(connection, [choose(stored())] if given is None else named)
         copies = {data.run.id: data for runs in files.values() for data in runs}
         kept = [] if is_attached else [run for run in workspace.runs if run.id not in copies]
         if kept and isinstance(store, KeepsParquet):

@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from evalkit import Store, brief, cli
+from evalkit import Run, Store, brief, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.history import (
     CaseHistory,
@@ -52,13 +52,16 @@ def history(
     """List the stored runs, newest first, with each suite's trend."""
     if case and flaky:
         raise click.UsageError("choose --case or --flaky, not both")
-    with open_workspace(store=store) as workspace:
-        runs = [
-            r for r in workspace.runs if suite in (None, r.suite) and tags.items() <= r.tags.items()
-        ][:limit]
+
+    def choose(runs: list[Run]) -> list[Run]:
+        matching = [r for r in runs if suite in (None, r.suite) and tags.items() <= r.tags.items()]
+        return matching[:limit]
+
+    with open_workspace(store=store, choose=choose) as workspace:
+        runs = workspace.runs
         if not runs and not as_json:
             return cli.note(
-                "No runs match." if workspace.runs else "No runs yet: try `evalkit ingest`."
+                "No runs match." if suite or tags else "No runs yet: try `evalkit ingest`."
             )
         if case:
             followed = case_history(workspace, runs, case)

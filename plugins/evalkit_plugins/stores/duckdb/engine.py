@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 Connection: TypeAlias = "duckdb.DuckDBPyConnection"
 
+_MOST_LITERALS = 100
+"""DuckDB goes through a list once for each file of a view, so a longer one is joined instead."""
+
 
 @contextmanager
 def engine() -> Iterator[Connection]:
@@ -36,4 +39,7 @@ def of_runs(run_ids: Collection[str] | None, column: str = "run_id") -> str:
     """A condition on run ids, as literals so that DuckDB skips the other runs' row groups."""
     if run_ids is None:
         return "true"
-    return f"{column} in ({', '.join(map(literal, run_ids))})" if run_ids else "false"
+    listed = ", ".join(map(literal, run_ids))
+    if len(run_ids) > _MOST_LITERALS:
+        return f"{column} in (select unnest([{listed}]))"
+    return f"{column} in ({listed})" if run_ids else "false"

@@ -69,7 +69,7 @@ def write_table(data: RunData, table: Table, path: Path) -> tuple[int, str]:
 
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
 def read_table(path: Path) -> Iterator[Batch]:
