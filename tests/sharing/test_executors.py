@@ -2,6 +2,7 @@ import io
 import multiprocessing
 import os
 import signal
+import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,26 +17,28 @@ from support import BASIC, PROMPTFOO, promptfoo_row, write_lines
 on_the_cluster = pytest.mark.xdist_group("dask")
 
 
+def local_cluster(workers):
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",  # its health checks are served even without a dashboard
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=100,
+    )
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     import dask
-    from distributed import LocalCluster
 
     settings = {
         "temporary-directory": str(tmp_path_factory.mktemp("dask")),
         "distributed.scheduler.allowed-failures": 0,
     }
-    with (
-        dask.config.set(settings),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=100,
-        ) as cluster,
-    ):
+    with dask.config.set(settings), local_cluster(workers=2) as cluster:
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         listening = {
             c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"
@@ -180,6 +183,14 @@ def test_after_a_lost_worker_the_same_call_finishes_without_duplicates(cluster, 
     assert ingest().errors == []
     evalkit.ingest(folder, "file.duckdb", plugins=plugins)
     assert results("parquet:store") == results("file.duckdb")
+
+
+def test_a_scheduler_that_goes_away_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr("evalkit_plugins.commands.cluster._CONNECT_SECONDS", 2)
+    with local_cluster(workers=0) as cluster, dask_executor(cluster.scheduler_address) as executor:
+        threading.Timer(0.5, cluster.close).start()
+        with pytest.raises(evalkit.EvalkitError, match="the scheduler has gone away"):
+            evalkit.ingest(logs(2), "parquet:store", executor=executor, keep_going=True)
 
 
 def test_an_unreachable_scheduler(closed_port, monkeypatch):

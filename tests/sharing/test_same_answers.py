@@ -58,6 +58,7 @@ def test_every_command_answers_alike(location):
         ("compare", before, after, "--json"),
         ("compare", before, FILES[-1], "--json"),
         ("gate", after, "--baseline", before, "--json"),
+        ("audit", ids[0], "--json"),
         ("export", *ids, "--format", "jsonl"),
         ("export", ids[2], "--format", "csv"),
         *(("sql", f"from {table} order by all", "--json") for table in tables),

@@ -87,7 +87,7 @@ def distribute(
             task, future = running.popleft()
             try:
                 answer = future.result()
-            except StoreError:
+            except EvalkitError:  # not a file's, since those come in the answer
                 raise
             except Exception as failure:
                 if len(task) > 1 and not loader.options.merge:  # one file may be to blame
