@@ -1,5 +1,6 @@
 """A Dask cluster as an executor."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError
@@ -39,6 +40,16 @@ class _Watched(Executor):
 
 
 @contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask and its event loop log a traceback for each lost connection."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+@contextmanager
 def dask_executor(address: str) -> Iterator[Executor]:
     try:
         import distributed
@@ -59,7 +70,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
         location=Location(mask_urls(address)),
         hint="Once it is back, run the same command again: it adds only what is missing.",
     )
-    with client, _Watched(client, lost) as executor:
+    with _without_logs(), client, _Watched(client, lost) as executor:
         if not client.nthreads():
             cli.note("Waiting for the cluster to get a worker...")
         yield executor
