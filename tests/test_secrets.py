@@ -58,3 +58,52 @@ def test_urls_in_names_and_errors_lose_their_keys():
         0, passed=False, failureReason=2, error=f"{url} refused", provider={"id": url}
     )
     assert "hunter2" not in repr(tables(write_lines("r.jsonl", [row])))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Max retries exceeded with url: /v1/models?key={}",
+        "POST /v1 HTTP/1.1\nAuthorization: Bearer {}\n\nhello",
+        'sent: {{"model": "m", "api_key": "{}"}}',
+        "model=m,hf_token={},seed=1",
+    ],
+)
+def test_a_quoted_request_loses_its_key(text):
+    old, new = text.format("hunter2-old"), text.format("hunter2-new")
+    row = promptfoo_row(0, passed=False, failureReason=2, error=old)
+    _, _, [result] = tables(write_lines("r.jsonl", [row]))
+    assert result["error"] == text.format(MASK)
+    assert fingerprint({"request": old}) == fingerprint({"request": new})
+    assert fingerprint({"request": old}) != fingerprint({"request": f"{old} more"})
+
+
+@pytest.mark.parametrize("name", ["key", "GROQ_KEY", "portkeyVirtualKey", "pfx"])
+def test_any_key_among_the_settings_may_be_rotated(name):
+    assert fingerprint({"tls": {name: "old"}}) == fingerprint({"tls": {name: "new"}})
+
+
+def test_webhooks_and_the_reasons_for_failures_lose_their_keys():
+    hook = {"type": "webhook", "value": "https://example.com/?token=hunter2"}
+    grade = {"pass": False, "reason": f"{hook['value']} refused", "assertion": hook}
+    row = promptfoo_row(0, passed=False, gradingResult=grade, case={"assert": [hook]})
+    assert "hunter2" not in repr(tables(write_lines("r.jsonl", [row])))
+
+
+def test_what_only_resembles_a_secret_is_kept():
+    plain = {"env": "prod", "headers": ["name", "age"], "max_token": 5, "token_count": 3}
+    plain["page"] = "https://example.com?zipcode=10115&mail=me@example.org"
+    secret = {"request_headers": {"X-Team": "x"}, "env_vars": ["A=x"], "OPENAI_KEY": "x"}
+    assert evalkit.mask(plain | secret) == plain | dict.fromkeys(secret, MASK)
+
+
+def test_settings_written_as_text_lose_their_keys():
+    masked = evalkit.mask({"model_args": "model=m,api_key=hunter2"})
+    assert masked == {"model_args": f"model=m,api_key={MASK}"}
+
+
+def test_an_error_that_speaks_of_tokens_is_kept():
+    error = "Unexpected token: undefined, then token: < with max_tokens=100"
+    row = promptfoo_row(0, passed=False, failureReason=2, error=error)
+    _, _, [result] = tables(write_lines("r.jsonl", [row]))
+    assert result["error"] == error

@@ -183,3 +183,45 @@ def test_config_is_never_taken_from_the_wrong_provider(tmp_path, providers, colu
     envelope = {"results": {"prompts": heads, "results": rows}, "config": {"providers": entries}}
     (tmp_path / "r.json").write_text(json.dumps(envelope))
     assert [config and config["seed"] for config in configs("r.json")] == expected
+
+
+def result_of(**fields):
+    [result] = evalkit.read(write_lines("r.jsonl", [promptfoo_row(0, **fields)]))
+    return result
+
+
+def test_a_custom_providers_figures_may_have_any_type():
+    response = {"output": "x", "cost": "0.25", "cached": 1}
+    response["tokenUsage"] = {"total": "7", "prompt": {"text": 3}}
+    result = result_of(response=response, cost="0.25", latencyMs="slow")
+    assert (result.cost, result.latency_ms, result.cached) == (0.25, None, True)
+    assert (result.total_tokens, result.input_tokens) == (7, None)
+
+
+def test_a_custom_graders_details_may_have_any_type():
+    grade = {"componentResults": [True, {"pass": True, "assertion": "rhymes"}]}
+    result = result_of(gradingResult=grade, namedScores={"a": "0.5", "b": {"c": 1}})
+    assert result.metrics == {"a": 0.5, "b": None}
+    assert [(check.name, check.passed) for check in result.checks] == [("rhymes", True)]
+
+
+def test_a_provider_or_prompt_may_be_plain_text():
+    result = result_of(provider="echo", prompt="Say it")
+    assert (result.system.name, result.prompt) == ("echo", "Say it")
+    assert result_of(provider={"id": "echo", "label": 4.1}).system.name == "4.1"
+
+
+def test_an_ungraded_answer_beside_a_providers_error_is_an_error():
+    result = result_of(passed=False, failureReason=None, response={"output": "", "error": "429"})
+    assert result.error == "429"
+
+
+def test_a_tests_options_are_no_part_of_the_system():
+    def row(test, **options):
+        prompt = {"raw": "Say", "label": "Say", "config": {"seed": 1} | options}
+        provider = {"id": "echo", "config": {}}
+        return promptfoo_row(test, prompt=prompt, provider=provider, case={"options": options})
+
+    rows = [row(0, transform="output.trim()"), row(1)]
+    assert configs(write_lines("a.jsonl", rows)) == [{"seed": 1}]
+    assert configs(write_lines("b.jsonl", rows[::-1])) == [{"seed": 1}]

@@ -20,7 +20,7 @@ from evalkit._pipeline.mistakes import mistake_in
 from evalkit._pipeline.parts import Part, digests, id_digests, tally
 from evalkit._pipeline.reading import ReaderCrash
 from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, Result, System
-from evalkit._secrets import mask, mask_urls
+from evalkit._secrets import mask, mask_request
 from evalkit._source.rows import Span
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
@@ -149,7 +149,7 @@ def _settle_outcomes(columns: dict[str, Sequence[Any]]) -> None:
             if errors[row] is False:
                 raise TypeError("a result without an error must have None")
             outcomes[row], passed[row], scores[row] = "error", None, None
-            errors[row] = mask_urls(str(errors[row]))
+            errors[row] = mask_request(str(errors[row]))
         elif score is None or not isfinite(score):
             scores[row] = None if passed[row] is None else float(passed[row])
         elif type(score) is not float:

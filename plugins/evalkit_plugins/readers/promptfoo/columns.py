@@ -15,6 +15,7 @@ class Column:
     """The provider's label, or else its id at run time."""
     template: str | None
     config: dict[str, Any] | None = field(repr=False)
+    prompt_config: Any = field(repr=False)
 
 
 class _Configured(NamedTuple):
@@ -33,8 +34,8 @@ def read_columns(heads: Iterable[Any], config: dict[str, Any]) -> list[Column]:
     providers = list(map(_configured, listed(config.get("providers", config.get("targets")))))
     names = [_text(column.get("provider")) for column in columns]
     return [
-        Column(name, _text(column.get("raw")), provider.config if provider else None)
-        for name, column, provider in zip(names, columns, _owners(names, providers), strict=True)
+        Column(name, _text(head.get("raw")), owner.config if owner else None, head.get("config"))
+        for name, head, owner in zip(names, columns, _owners(names, providers), strict=True)
     ]
 
 

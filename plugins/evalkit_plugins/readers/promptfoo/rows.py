@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evalkit import Case, Check, Result, System, as_text, checked, mask, safe_config
+from evalkit import Case, Check, Result, RowError, System, as_text, checked, mask, safe_config
 from evalkit_plugins.readers.promptfoo.columns import Column
+from evalkit_plugins.readers.promptfoo.loose import tidied
 from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
 
 _ASSERTION_FAILED, _ERRORED = 1, 2
 _STRIPPED_PROMPT = "[prompt stripped]"
 _RED_TEAM_FACTS = ("pluginId", "strategyId", "severity", "originalText")
 _PLAIN_ASSERTION_FIELDS = frozenset({"type", "value", "metric", "threshold", "weight"})
+_WEBHOOKS = ("webhook", "not-webhook")
 _NO_PROMPT, _NO_RESPONSE = Prompt(), Response()
 
 
@@ -24,15 +26,19 @@ class RowMapper:
         self._last_seen: object = None
         self._last_case: Case | None = None
 
-    def __call__(self, row: dict[str, Any]) -> Result:
-        return self.to_result(checked(row, IndexedRow))
-
-    def to_result(self, row: Row) -> Result:
+    def __call__(self, given: dict[str, Any], schema: type[Row] = IndexedRow) -> Result:
+        try:
+            row = checked(given, schema)
+        except RowError:
+            row = checked(tidied(given), schema)
         prompt = row.prompt or _NO_PROMPT
         response = row.response or row.provider_response or _NO_RESPONSE
         grade = row.grading_result
         checks, broken = _checks(grade) if grade else ([], [])
-        error = None if row.success else _error(row, response, checks, broken)
+        error, reason = None, (grade and grade.reason) or row.error
+        if not row.success:
+            error = _error(row, response, checks, broken)
+            reason = None if error else mask(reason)
         tokens = response.token_usage or row.token_usage
         if tokens and not (tokens.total or tokens.prompt or tokens.completion):
             tokens = None
@@ -42,7 +48,7 @@ class RowMapper:
             passed=row.success,
             score=row.score,
             error=error,
-            reason=None if error else (grade and grade.reason) or row.error,
+            reason=reason,
             prompt=None if prompt.raw == _STRIPPED_PROMPT else prompt.raw,
             output=response.output,
             latency_ms=row.latency_ms,
@@ -74,13 +80,18 @@ class RowMapper:
         if system := self._systems.get(key):
             return system
         name, template, config = provider.label or provider.id, None, provider.config
+        # A row's prompt config is overlaid with its test's options, which are not the system's.
+        options = row.test_case.options or {}
+        prompt_config = {n: v for n, v in (prompt.config or {}).items() if n not in options}
         if number is not None and 0 <= number < len(self._columns):
             column = self._columns[number]
             template = None if column.template == _STRIPPED_PROMPT else column.template
             if config is None and column.provider == name:
                 config = column.config
-        if config is not None and prompt.config:
-            config = config | prompt.config
+            if isinstance(column.prompt_config, dict):
+                prompt_config = column.prompt_config
+        if config is not None:
+            config = config | prompt_config
         self._systems[key] = System(name, provider.id, variant, number, template, config)
         return self._systems[key]
 
@@ -95,14 +106,14 @@ def _case(row: Row, prompt: Prompt, response: Response) -> Case:
     expected = [_safe_assertion(assertion) for assertion in test.assertions or ()]
     if test.threshold is not None:
         expected.append({"threshold": test.threshold})
-    stores = test.options and test.options.store_output_as
+    stores = test.options and test.options.get("storeOutputAs")
     return Case(
         vars=variables,
         description=as_text(test.description),
         expected=expected or None,
         metadata=metadata,
         test=row.test_idx,
-        runtime_vars=(stores,) if stores else (),
+        runtime_vars=(str(stores),) if stores else (),
     )
 
 
@@ -126,7 +137,11 @@ def _before_display(variables: dict[str, Any], sent: Any, prompt: Prompt) -> dic
 
 def _safe_assertion(assertion: Any) -> Any:
     """An assertion without its grader's secrets."""
-    if type(assertion) is not dict or assertion.keys() <= _PLAIN_ASSERTION_FIELDS:
+    if type(assertion) is not dict:
+        return assertion
+    if assertion.get("type") in _WEBHOOKS:
+        assertion = assertion | {"value": mask(assertion.get("value"))}
+    if assertion.keys() <= _PLAIN_ASSERTION_FIELDS:
         return assertion
     safe = dict(assertion)
     for name in safe.keys() - _PLAIN_ASSERTION_FIELDS:
@@ -165,6 +180,10 @@ def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
             assertion.get("value"),
         )
         checks.append(check)
+        if not check.passed:  # a grader that could not be reached may say where it tried
+            check.reason = mask(check.reason)
+        if check.name in _WEBHOOKS:
+            check.expected = mask(check.expected)
         if notes.get("graderError"):
             check.passed = check.score = None
             broken.append(check)
@@ -176,7 +195,8 @@ def _error(row: Row, response: Response, checks: list[Check], broken: list[Check
     if broken and not any(c.passed is False and c.name != "assert-set" for c in checks):
         return f"the grader failed: {broken[0].reason}"
     was_graded = row.failure_reason == _ASSERTION_FAILED or row.grading_result is not None
-    if row.failure_reason == _ERRORED or not (was_graded or response.output is not None):
+    was_answered = response.output is not None and not response.error
+    if row.failure_reason == _ERRORED or not (was_graded or was_answered):
         return as_text(row.error or response.error) or "no output"
     return None
 

@@ -47,16 +47,12 @@ class Grade(_Model):
     component_results: "list[Grade | None] | None" = None
 
 
-class Options(_Model):
-    store_output_as: str | None = None
-
-
 class Test(_Model):
     description: Any = None
     vars: dict[str, Any] | None = None
     assertions: list[Any] | None = field(name="assert", default=None)
     threshold: Any = None
-    options: Options | None = None
+    options: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
 
 

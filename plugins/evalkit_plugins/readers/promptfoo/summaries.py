@@ -30,7 +30,7 @@ def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
     expected = variables.get("__expected") if isinstance(variables, dict) else None
     test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
     unknown: dict[str, Any] = {"testIdx": None, "promptIdx": None, "provider": {}, "score": None}
-    return mapper.to_result(checked(unknown | {"testCase": test} | row, Row))
+    return mapper(unknown | {"testCase": test} | row, Row)
 
 
 def table_results(
@@ -52,7 +52,7 @@ def table_results(
                     head = heads[column] if column < len(heads) else None
                     row = _as_row(cell, head if isinstance(head, dict) else {}, ids)
                     place_in_table = {"testIdx": test, "promptIdx": column, "testCase": parsed.test}
-                    yield mapper.to_result(checked(row | place_in_table, Row))
+                    yield mapper(row | place_in_table, Row)
         except RowError as fault:
             yield RowError(fault.message, at=place)
 

@@ -1,0 +1,51 @@
+"""Rows that hold what users' own providers, graders and scripts wrote: Promptfoo checks none."""
+
+from contextlib import suppress
+from typing import Any
+
+_MEASURES = ("cost", "latencyMs")
+_TOKENS = ("total", "prompt", "completion")
+
+
+def tidied(row: dict[str, Any]) -> dict[str, Any]:
+    """`row` with its details in their usual types. Its indexes, verdict and score stay strict."""
+    tidy = _measured(row)
+    for name in ("response", "providerResponse"):
+        if isinstance(response := row.get(name), dict):
+            tidy[name] = _measured(response) | {"cached": response.get("cached") in (True, "true")}
+    if isinstance(provider := row.get("provider"), str):
+        tidy["provider"] = {"id": provider}
+    elif isinstance(provider, dict) and type(provider.get("label")) in (int, float):
+        tidy["provider"] = provider | {"label": str(provider["label"])}
+    if isinstance(prompt := row.get("prompt"), str):
+        tidy["prompt"] = {"raw": prompt}
+    if isinstance(named := row.get("namedScores"), dict):
+        tidy["namedScores"] = {name: _number(value) for name, value in named.items()}
+    if isinstance(grade := row.get("gradingResult"), dict):
+        tidy["gradingResult"] = _grade(grade)
+    return tidy
+
+
+def _measured(holder: dict[str, Any]) -> dict[str, Any]:
+    usage = holder.get("tokenUsage")
+    tokens = {n: _number(usage.get(n)) for n in _TOKENS} if isinstance(usage, dict) else None
+    return holder | {name: _number(holder.get(name)) for name in _MEASURES} | {"tokenUsage": tokens}
+
+
+def _number(value: Any) -> float | None:
+    """Python's `Decimal`, for one, arrives as text."""
+    with suppress(TypeError, ValueError, OverflowError):
+        return float(value)
+    return None
+
+
+def _grade(grade: dict[str, Any]) -> dict[str, Any]:
+    assertion, parts = grade.get("assertion"), grade.get("componentResults")
+    if isinstance(assertion, str):
+        assertion = {"type": assertion}
+    return grade | {
+        "assertion": assertion if isinstance(assertion, dict) else None,
+        "componentResults": [_grade(part) for part in parts if isinstance(part, dict)]
+        if isinstance(parts, list)
+        else None,
+    }
