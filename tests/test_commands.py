@@ -197,3 +197,17 @@ def test_a_file_in_a_workspace_is_not_listed_as_stored(runs):
     store = evalkit.open_store("evalkit.duckdb")
     with open_workspace(["latest", BASIC], store):
         assert store.runs() == runs
+
+
+@pytest.mark.parametrize(
+    "command", [["export", "-o"], ["report", "-o"], ["audit", "--save-reduced"]], ids=str
+)
+@pytest.mark.parametrize("output", ["0.jsonl", "evalkit.duckdb"])
+def test_an_output_never_replaces_an_input_or_the_store(cli, runs, command, output):
+    before = Path(output).read_bytes()
+    assert "not replaced" in cli.error(*command, output, "0.jsonl")
+    assert Path(output).read_bytes() == before
+
+
+def test_a_name_that_is_not_text_is_refused(cli):
+    assert "UTF-8" in cli.error("ingest", BASIC, "--suite", os.fsdecode(b"\xff"))

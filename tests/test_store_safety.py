@@ -250,11 +250,18 @@ def test_a_store_that_is_not_ours_to_write_is_refused_and_untouched(make, says):
 
 
 @pytest.mark.parametrize(
-    "name", ['it\'s "odd" [a]*?.db', "md:notes", ":memory:", "new/folder/s.db"]
+    "name", ['it\'s "odd" [a]*?.db', "md:notes", ":memory:", "new/[fol]der*/s.db"]
 )
 def test_any_name_is_just_a_file(name):
     evalkit.ingest(BASIC, Path(name))
     assert (Path(name).is_file(), len(evalkit.open_store(Path(name)).runs())) == (True, 1)
+
+
+@pytest.mark.parametrize("name", ["why?/s.db", "a\\b.db"])
+def test_a_path_that_duckdb_would_misread_is_refused(name):
+    with pytest.raises(evalkit.StoreError, match="another place"):
+        evalkit.ingest(BASIC, name)
+    assert os.listdir() == []
 
 
 def test_an_empty_file_becomes_a_store():

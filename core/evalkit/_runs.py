@@ -39,6 +39,7 @@ class Run:
     errors: int
     unjudged: int
     cases: int
+    cells: int
     partial: bool
     producer_id: str | None
     producer_version: str | None

@@ -37,7 +37,8 @@ COLUMNS: Mapping[Table, list[Field]] = {
     "runs": _fields(
         id=TEXT, suite=TEXT, format=TEXT, time=TIME, ingested_at=TIME,
         results=WHOLE, passed=WHOLE, failed=WHOLE, errors=WHOLE, unjudged=WHOLE, cases=WHOLE,
-        partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT, warnings=TEXT,
+        cells=WHOLE, partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT,
+        warnings=TEXT,
         lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, assumed=TEXT, origins=TEXT,
     ),
     "systems": _fields(

@@ -9,7 +9,7 @@ from typing import Any
 from evalkit._options import Options
 from evalkit._pipeline.draft import RunDraft, Shard
 from evalkit._pipeline.resolution import resolve
-from evalkit._pipeline.staged_run import StagedRun
+from evalkit._pipeline.staged_run import ResolvedPart, StagedRun
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
@@ -73,6 +73,7 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
         errors=tally["error"],
         unjudged=results - tally["passed"] - tally["failed"] - tally["error"],
         cases=sum(len(part.new_cases) for part in resolved),
+        cells=_count_cells(resolved),
         partial=_is_unfinished(infos) or any(s.skipped_rows for s in shards),
         producer_id=producer_id,
         producer_version=_least(info.producer_version for info in infos),
@@ -94,6 +95,16 @@ def assemble(draft: RunDraft, resolver: Resolver, options: Options, *, alone: bo
 def _is_unfinished(infos: Sequence[RunInfo]) -> bool:
     finished = {info.job_id for info in infos if info.job_id and not info.partial}
     return any(info.partial and info.job_id not in finished for info in infos)
+
+
+def _count_cells(parts: Iterable[ResolvedPart]) -> int:
+    bits: dict[str, int] = {}
+    systems_of_case: dict[str, int] = {}
+    for part, case_ids, system_names, *_ in parts:
+        of_ref = [bits.setdefault(name, 1 << len(bits)) for name in system_names]
+        for case_id, seen in zip(case_ids, part.systems_seen(of_ref), strict=True):
+            systems_of_case[case_id] = systems_of_case.get(case_id, 0) | seen
+    return sum(map(int.bit_count, systems_of_case.values()))
 
 
 def _least(values: Iterable[str | None]) -> str | None:

@@ -101,8 +101,8 @@ class RunDraft:
         for indexed in self.parts:
             part, sightings = indexed.part, indexed.sightings
             of_ref = [bits.setdefault((indexed.shard, s), 1 << len(bits)) for s in part.systems]
-            for case_ref, system_ref in zip(part.case_refs, part.system_refs, strict=True):
-                seen[sightings[case_ref]] |= of_ref[system_ref]
+            for sighting, systems in zip(sightings, part.systems_seen(of_ref), strict=True):
+                seen[sighting] |= systems
         return seen
 
     def result_counts(self) -> Sequence[int]:

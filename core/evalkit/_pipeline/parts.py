@@ -39,6 +39,7 @@ class Part:
     """Of the rows that have a producer's id, sorted."""
     content_digest: int
     """The sum over the other rows, which is the same in any order."""
+    case_count: int
     result_bytes: int = 0
     """Of the largest column, as is `case_bytes`."""
     case_bytes: int = 0
@@ -56,6 +57,13 @@ class Part:
         self.result_bytes, self.case_bytes = (
             max(column.nbytes for column in batch.columns) for batch in (results, cases)
         )
+
+    def systems_seen(self, bits: Sequence[int]) -> list[int]:
+        """For each of its cases, the `bits` of those of its systems that have a result on it."""
+        seen = [0] * self.case_count
+        for case, system in zip(self.case_refs, self.system_refs, strict=True):
+            seen[case] |= bits[system]
+        return seen
 
     def results(self) -> Batch:
         return read_ipc_stream(self.path + _RESULTS).read_next_batch()

@@ -95,6 +95,7 @@ class Stager(NamedTuple):
             tally(columns["outcome"], columns["score"]),
             id_digests(ids, columns["outcome"], columns["score"]),
             content_digest,
+            len(cases),
         )
         part.save(_batch(columns), describe(cases, case_ids), places)
         return part

@@ -96,6 +96,9 @@ def main() -> None:
     except EvalkitError as error:
         fail(error)
         sys.exit(1)
+    except UnicodeEncodeError:
+        fail(EvalkitError("a name or a query on the command line is not valid UTF-8"))
+        sys.exit(1)
     except OSError as error:
         where = Location(str(error.filename)) if error.filename else None
         fail(EvalkitError(str(error.strerror or error).lower(), location=where))

@@ -11,12 +11,14 @@ from evalkit_plugins.analysis.statistics import steady, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.stores.duckdb.engine import of_runs
 
-# Every mean averages the trials of a case first, so that repeats do not weigh more.
+# Every mean averages the trials of a case first, so that repeats do not weigh more. Runs
+# without repeats are averaged in one step, which spares a group for each result.
 _MEANS = """
-    select run_id, system, count(pass_rate), avg(pass_rate), avg(score)
+    select run_id, system, sum(judged)::bigint, avg(pass_rate), avg(score)
     from (
-        select run_id, system, avg(passed::int) as pass_rate, avg(score) as score
-        from results where {runs} group by run_id, system, case_id
+        select run_id, system, avg(passed::int) as pass_rate, avg(score) as score,
+            if(bool_or({repeats}), least(count(passed), 1), count(passed)) as judged
+        from results where {runs} group by run_id, system, if({repeats}, case_id, '')
     )
     group by all
 """
@@ -24,7 +26,8 @@ _METRICS = """
     select run_id, system, name, avg(value)
     from (
         select run_id, system, name, avg(value) as value
-        from metrics where {runs} and value is not null group by run_id, system, name, case_id
+        from metrics where {runs} and value is not null
+        group by run_id, system, name, if({repeats}, case_id, '')
     )
     group by all order by name
 """
@@ -113,11 +116,14 @@ class Failure:
 def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
     """The figures of some of the workspace's runs, or of all."""
     runs = workspace.runs if runs is None else runs
-    condition = of_runs([run.id for run in runs])
-    means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(runs=condition))}
-    totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(runs=condition))}
+    conditions = {
+        "runs": of_runs([run.id for run in runs]),
+        "repeats": of_runs([run.id for run in runs if run.results > run.cells]),
+    }
+    means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(**conditions))}
+    totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(**conditions))}
     metrics: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    for run_id, system, name, mean in workspace.rows(_METRICS.format(runs=condition)):
+    for run_id, system, name, mean in workspace.rows(_METRICS.format(**conditions)):
         metrics[run_id, system][name] = mean
 
     def of_system(run_id: str, name: str) -> SystemSummary:

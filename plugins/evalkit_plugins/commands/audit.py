@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import click
 
 from evalkit import Options, Store, cli
+from evalkit_plugins.analysis.files import spare_inputs
 from evalkit_plugins.commands.comparison_view import EXIT_CODES
 from evalkit_plugins.commands.section_view import all_option
 from evalkit_plugins.commands.shared import print_warnings, store_option, workspace_of
@@ -57,6 +58,7 @@ def audit(
     from evalkit_plugins.analysis import audit as auditing
     from evalkit_plugins.commands.audit_view import print_audit
 
+    spare_inputs([save_reduced], [*references, str(store)])
     with workspace_of(references, store, options, jobs) as workspace:
         found = auditing.audit(
             workspace,

@@ -49,7 +49,7 @@ def baseline(
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")
-    spare_inputs([output], references)
+    spare_inputs([output], [*references, str(store)])
     named: Sequence[Reference] = with_stdin(references)
     if last:
         stored = store.runs()
@@ -60,6 +60,8 @@ def baseline(
     write_baseline(made, output)
     if ungraded := made.ungraded_cells():
         cli.warn(f"{counted(ungraded, 'cell')} had only errors, and so will not be checked")
+    if (most := max(run.cases for run in workspace.runs)) > 2 * workspace.runs[0].cases and last:
+        cli.warn(f"the newest run, whose cases are kept, has under half of another's {most:,}")
     if last and len(made.runs) < last:
         cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
     if as_json:

@@ -51,6 +51,8 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def write_summaries(found: Comparison, markdown: str | None, junit: str | None) -> None:
+    if "-" in (markdown, junit):
+        raise click.UsageError("--markdown and --junit take a file, since the report is on stdout")
     if markdown:
         write_whole(markdown, to_markdown(found).encode())
     if junit:

@@ -7,6 +7,7 @@ import click
 
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins import analysis
+from evalkit_plugins.analysis.files import spare_inputs
 from evalkit_plugins.commands.shared import file_or_stdout, store_option, workspace_of
 
 _FORMATS = ("jsonl", "csv", "parquet", "json")
@@ -32,6 +33,7 @@ def export(
     store: Store,
 ) -> None:
     """Write runs as one flat table, with a row for each result."""
+    spare_inputs([output], [*references, str(store)])
     ending = PurePath(output or "").suffix.lower().lstrip(".")
     shape = shape or (ending if ending in _FORMATS else "jsonl")
     if shape == "parquet" and output in (None, "-") and sys.stdout.isatty():

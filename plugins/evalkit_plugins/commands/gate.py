@@ -43,7 +43,7 @@ def gate(
 
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    spare_inputs([markdown, junit], [reference, baseline])
+    spare_inputs([markdown, junit], [reference, baseline, str(store)])
     candidate, base = run_and_baseline(reference, baseline)
     with comparison.open_comparison(
         base, candidate, store, options, jobs=jobs, plugins=plugins()

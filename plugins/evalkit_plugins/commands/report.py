@@ -2,7 +2,7 @@ import click
 
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.analysis.files import replacing
+from evalkit_plugins.analysis.files import spare_inputs, write_whole
 from evalkit_plugins.analysis.report import open_report
 from evalkit_plugins.commands.comparison_view import policy_options
 from evalkit_plugins.commands.gate_options import gate_options, run_and_baseline
@@ -38,11 +38,12 @@ def report(
 
     The verdict is the gate's, with the settings in [gate], but the exit code is 0 whatever it is.
     """
+    spare_inputs([output], [reference, baseline, str(store)])
     run, base = run_and_baseline(reference, baseline)
     with open_report(run, base, policy, store, options, jobs=jobs, plugins=plugins()) as gathered:
         page = to_page(gathered)
-    with file_or_stdout(output) as path, replacing(path) as draft:
-        draft.write_bytes(page.html)
+    with file_or_stdout(output) as path:
+        write_whole(path, page.html)
     print_warnings(gathered.summary.run)
     if output != "-":
         cli.note(f"Wrote {output}. {outline.headline(gathered.comparison)}")

@@ -21,7 +21,8 @@ MIGRATIONS = [
             id varchar not null, suite varchar not null, format varchar not null,
             time timestamp not null, ingested_at timestamp not null,
             results bigint, passed bigint, failed bigint, errors bigint, unjudged bigint,
-            cases bigint, partial boolean, producer_id varchar, producer_version varchar,
+            cases bigint, cells bigint, partial boolean,
+            producer_id varchar, producer_version varchar,
             tags json, warnings json, lower_is_better json, fields json, sources json,
             options json, assumed json, origins json
         );

@@ -61,6 +61,12 @@ class _File:
         path = self._path
         if path.exists() and path.stat().st_size:
             return
+        # DuckDB takes the one for the start of a URL's query, and the other for a separator.
+        if "?" in str(path.parent) or (os.sep == "/" and "\\" in str(path)):
+            cause = (
+                "DuckDB cannot write under a folder with `?` in its name, or to a path with `\\`"
+            )
+            raise _error(path, cause, "Name another place with --store.")
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
