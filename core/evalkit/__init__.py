@@ -3,6 +3,9 @@
 Everything that embedders and plugins need is here. `evalkit.cli` adds what commands need.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from evalkit._errors import (
     EvalkitError,
     InputError,
@@ -15,10 +18,6 @@ from evalkit._errors import (
 )
 from evalkit._identity import Draft, PromptSeen, Sighting, SystemId
 from evalkit._options import Options
-from evalkit._pipeline.copying import copy
-from evalkit._pipeline.ingestion import ingest, load
-from evalkit._pipeline.iteration import read
-from evalkit._pipeline.recording import Ingested, IngestReport
 from evalkit._plugins.descriptors import (
     Claim,
     Columns,
@@ -44,6 +43,31 @@ from evalkit._source.source import Source
 from evalkit._store import RunData, Store, open_store
 from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted, digest
+
+if TYPE_CHECKING:
+    from evalkit._pipeline.copying import copy
+    from evalkit._pipeline.ingestion import ingest, load
+    from evalkit._pipeline.iteration import read
+    from evalkit._pipeline.recording import Ingested, IngestReport
+else:
+    # Every start loads every plugin, and so this module. Most starts need no pipeline.
+    _PIPELINE = {
+        "copy": "copying",
+        "ingest": "ingestion",
+        "load": "ingestion",
+        "read": "iteration",
+        "Ingested": "recording",
+        "IngestReport": "recording",
+    }
+
+    def __getattr__(name):
+        if name not in _PIPELINE:
+            raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
+        return getattr(import_module(f"evalkit._pipeline.{_PIPELINE[name]}"), name)
+
+    def __dir__():
+        return __all__
+
 
 __all__ = [
     "MASK",

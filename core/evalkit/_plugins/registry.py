@@ -34,8 +34,8 @@ class Plugin:
     @property
     def distribution(self) -> str | None:
         """The name and version of the package that it came in."""
-        package = self._entry_point and self._entry_point.dist
-        return f"{package.name} {package.version}" if package else None
+        facts = self._entry_point and self._entry_point.dist and self._entry_point.dist.metadata
+        return f"{facts['Name']} {facts['Version']}" if facts else None
 
     @property
     def absence(self) -> str | None:

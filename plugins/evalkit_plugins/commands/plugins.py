@@ -5,6 +5,8 @@ import click
 
 from evalkit import Command, Plugin, PluginError, Plugins, cli
 
+_OWN_PACKAGE = __name__.partition(".")[0] + "."
+
 
 @click.command()
 @cli.json_option
@@ -34,7 +36,8 @@ def _problems(plugin: Plugin, installed: Plugins) -> Iterator[str]:
     for item in plugin.provides:
         try:
             installed.get(type(item), item.name)
-            if isinstance(item, Command):
+            # Importing the commands that ship beside this one would double its time.
+            if isinstance(item, Command) and not item.target.startswith(_OWN_PACKAGE):
                 cli.load_command(item)
         except PluginError as error:
             yield error.message
