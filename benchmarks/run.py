@@ -174,7 +174,7 @@ class Benchmark:
         table("Command", "Time", "Beside", "Its time", "Ratio")
         for title, command, peer_title, peer_command in pairs:
             ours, peer = seconds([command, peer_command], rounds, store)
-            row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.2f}")
+            row(title, f"{ours:.3f} s", peer_title, f"{peer:.3f} s", f"{ours / peer:.3g}")
 
 
 PARTS = ("large", "huge", "small", "stored", "shared", "inspect", "audit")

@@ -11,7 +11,7 @@ MAX_EXPANSION = 500
 
 PREFIX_BYTES = 32 * MIB
 """How much of a JSON document is looked at to detect its format."""
-SPAN_BYTES = 2 * MIB
+SPAN_BYTES = 4 * MIB
 """How much of a source is converted at a time, and so by one worker."""
 LARGE_FILE = 8 * MIB
 """Past this size, a file repays starting workers and asking the store whether it has it."""
