@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from attrs import asdict, frozen
@@ -9,7 +10,9 @@ from attrs import asdict, frozen
 from evalkit import Run
 from evalkit_plugins.analysis.statistics import steady, wilson
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.stores.duckdb.engine import of_runs, spilling
+
+_CELLS_IN_MEMORY = 300_000
 
 # Every mean averages the trials of a case first, so that repeats do not weigh more. Runs
 # without repeats are averaged in one step, which spares a group for each result.
@@ -116,15 +119,18 @@ class Failure:
 def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
     """The figures of some of the workspace's runs, or of all."""
     runs = workspace.runs if runs is None else runs
+    repeating = [run for run in runs if run.results > run.cells]
     conditions = {
         "runs": of_runs([run.id for run in runs]),
-        "repeats": of_runs([run.id for run in runs if run.results > run.cells]),
+        "repeats": of_runs([run.id for run in repeating]),
     }
-    means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(**conditions))}
+    is_heavy = sum(run.cells for run in repeating) > _CELLS_IN_MEMORY
+    with spilling(workspace.connection) if is_heavy else nullcontext():
+        means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(**conditions))}
+        metrics: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        for run_id, system, name, mean in workspace.rows(_METRICS.format(**conditions)):
+            metrics[run_id, system][name] = mean
     totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(**conditions))}
-    metrics: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
-    for run_id, system, name, mean in workspace.rows(_METRICS.format(**conditions)):
-        metrics[run_id, system][name] = mean
 
     def of_system(run_id: str, name: str) -> SystemSummary:
         judged_cases, pass_rate, score = means[run_id, name]

@@ -31,6 +31,16 @@ def engine() -> Iterator[Connection]:
             yield connection
 
 
+@contextmanager
+def spilling(connection: Connection) -> Iterator[None]:
+    """Have a large aggregation use the disk. Each thread needs room of its own to do so."""
+    connection.execute("set threads = 2; set memory_limit = '160MB'")
+    try:
+        yield
+    finally:
+        connection.execute("reset threads; reset memory_limit")
+
+
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
