@@ -12,8 +12,8 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def test_the_command_reference_is_current():
-    script = runpy.run_path(ROOT / "scripts" / "write_command_reference.py")
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/write_command_reference.py"
+    script = runpy.run_path(ROOT / "docs" / "write_command_reference.py")
+    assert script["PAGE"].read_text() == script["page"](), "run docs/write_command_reference.py"
 
 
 @pytest.mark.parametrize("table", ["runs", "systems", "cases", "results", "metrics", "checks"])

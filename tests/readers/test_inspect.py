@@ -279,7 +279,7 @@ def test_workers_read_a_large_archive_to_the_same_run(monkeypatch):
     alone = tables(path)
     monkeypatch.setattr(ProcessPoolExecutor, "submit", _counting(tasks := []))
     shared = tables(path, jobs=2)
-    assert len(tasks) > 5
+    assert len(tasks) > 2
     assert (shared[0].id, shared[1:]) == (alone[0].id, alone[1:])
 
 

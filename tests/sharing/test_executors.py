@@ -6,8 +6,10 @@ import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
+from distributed import LocalCluster
 
 import evalkit
 from evalkit import InputError, Options, Plugins, Result, StoreError, open_store, rows_of
@@ -18,8 +20,6 @@ on_the_cluster = pytest.mark.xdist_group("dask")
 
 
 def local_cluster(workers):
-    from distributed import LocalCluster
-
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -32,8 +32,6 @@ def local_cluster(workers):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    import dask
-
     settings = {
         "temporary-directory": str(tmp_path_factory.mktemp("dask")),
         "distributed.scheduler.allowed-failures": 0,

@@ -32,7 +32,7 @@ def snapshot(source: Source) -> Iterator[sqlite3.Connection]:
                 uri = f"{(folder / path.name).as_uri()}?mode=ro"
             else:
                 uri = f"{path.as_uri()}?immutable=1"
-        db = stack.enter_context(closing(sqlite3.connect(uri, uri=True)))
+        db = stack.enter_context(closing(sqlite3.connect(uri, uri=True, check_same_thread=False)))
         db.text_factory, db.row_factory = bytes, sqlite3.Row
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_ROW_BYTES)
         db.execute("begin")

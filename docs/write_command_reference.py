@@ -9,8 +9,8 @@ import click
 import evalkit
 import evalkit.cli
 
-PAGE = Path(__file__).parent.parent / "docs" / "commands.md"
-MARK = "<!-- What follows is written by scripts/write_command_reference.py. -->\n"
+PAGE = Path(__file__).with_name("commands.md")
+MARK = "<!-- What follows is written by docs/write_command_reference.py. -->\n"
 READING = "Options for reading files"
 
 
