@@ -66,6 +66,19 @@ def test_equal_vars_with_different_assertions_are_different_cases():
     assert (len({c["id"] for c in cases}), len({c["key"] for c in cases})) == (3, 2)
 
 
+@pytest.mark.parametrize("other", [{}, {"description": "reworded"}])
+def test_the_columns_of_a_test_are_one_case_however_they_describe_it(other):
+    rows = [promptfoo_row(0, 0, case={"description": "greets"}), promptfoo_row(0, 1, case=other)]
+    forwards, backwards = write_lines("a.jsonl", rows), write_lines("b.jsonl", rows[::-1])
+    assert run_of(forwards).cases == 1
+    assert identity(forwards)[1:] == identity(backwards)[1:]
+
+
+def test_one_column_with_two_descriptions_under_one_number_has_two_cases():
+    rows = [promptfoo_row(0, case={"description": text}) for text in ("greets", "refuses")]
+    assert run_of(write_lines("r.jsonl", rows)).cases == 2
+
+
 def test_repeats_are_trials_and_errors_are_not_zeros():
     path = PROMPTFOO / "repeat-flaky-0.122.0.jsonl"
     assert totals(run_of(path)) == (18, 16, 1, 1, 2, 3)

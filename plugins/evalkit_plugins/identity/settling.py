@@ -1,8 +1,9 @@
 """The rules of case identity that need the whole run."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import chain
 from operator import or_
 
 from evalkit import MASK, CaseId, Draft, Notice, digest
@@ -19,35 +20,42 @@ from evalkit_plugins.identity.keys import (
 def settle_cases(draft: Draft) -> Sequence[CaseId]:
     ids = [sighting.id for sighting in draft.sightings]
     settle_named_cases(draft, ids)
-    tests = _tests_to_settle(draft)
+    tests = _tests_to_settle(draft, ids)
     if tests:
         _settle_tests(draft, tests, ids)
     return ids
 
 
-def _tests_to_settle(draft: Draft) -> dict[int, int]:
+def _tests_to_settle(draft: Draft, ids: list[CaseId]) -> dict[int, int]:
     """The sightings whose ids may be wrong, each with the first sighting of its test."""
-    firsts: dict[tuple[int, int, str], int] = {}
+    firsts: dict[tuple[int, int], int] = {}
     split: dict[int, list[int]] = {}
     tests = {}
     for number, (identity, source, test) in enumerate(draft.sightings):
         if identity.basis == UNSETTLED or (identity.basis == "vars" and draft.runtime_vars):
             tests[number] = number
         if test is not None:
-            first = firsts.setdefault((source, test, identity.variant), number)
+            first = firsts.setdefault((source, test), number)
             if first != number:
                 split.setdefault(first, [first]).append(number)
     if not firsts:
         return tests
 
     systems, counts = draft.systems_seen(), draft.result_counts()
-    is_reused = any(counts[first] > systems[first].bit_count() for first in firsts.values())
-    for first, members in split.items():
-        seen = [systems[member] for member in members]
-        if reduce(or_, seen) == sum(seen):
-            tests |= dict.fromkeys(members, first)
-        else:  # one system met two different cases under this number, so it is not one test
-            is_reused = True
+    is_reused = any(
+        counts[n] > systems[n].bit_count() for n in chain(firsts.values(), *split.values())
+    )
+    for members in split.values():
+        for namesakes in _grouped(members, lambda member: ids[member].key):
+            if _are_columns(namesakes, systems):  # of one test, however each describes it
+                variant = max(ids[member].variant for member in namesakes)
+                for member in namesakes:
+                    ids[member] = ids[member]._replace(variant=variant)
+        for alike in _grouped(members, lambda member: ids[member].variant):
+            if _are_columns(alike, systems):
+                tests |= dict.fromkeys(alike, alike[0])
+            else:
+                is_reused = True
     if is_reused:
         draft.warn(
             Notice(
@@ -57,6 +65,20 @@ def _tests_to_settle(draft: Draft) -> dict[int, int]:
             )
         )
     return tests
+
+
+def _grouped(members: Iterable[int], key: Callable[[int], str]) -> Iterator[list[int]]:
+    """The groups of more than one."""
+    groups = defaultdict(list)
+    for member in members:
+        groups[key(member)].append(member)
+    return (group for group in groups.values() if len(group) > 1)
+
+
+def _are_columns(members: Iterable[int], systems: Sequence[int]) -> bool:
+    """If one system met two different cases under one number, they are not one test."""
+    seen = [systems[member] for member in members]
+    return reduce(or_, seen) == sum(seen)
 
 
 def _settle_tests(draft: Draft, tests: Mapping[int, int], ids: list[CaseId]) -> None:
