@@ -219,3 +219,20 @@ def test_workers_give_the_same_run(monkeypatch):
     monkeypatch.setattr("evalkit._source.limits.LARGE_FILE", 1000)
     monkeypatch.setattr("evalkit._source.limits.SPAN_BYTES", 5000)
     assert run_of(results(NEW), jobs=2).id == expected
+
+
+@pytest.mark.parametrize("position", [0, 3])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"acc": "n/a"}, "`acc`: expected a number"),
+        ({"acc": "1.0"}, "`acc`: expected a number"),
+        ({"metrics": ["Acc"]}, "`metrics` lists `Acc`, which the line lacks"),
+    ],
+)
+def test_a_damaged_metric_is_refused_on_any_line(position, change, message):
+    path = samples(copy(NEW), "sums_mc_easy")
+    lines = read_lines(path)
+    lines[position] |= change
+    with pytest.raises(evalkit.EvalkitError, match=message):
+        run_of(write_lines(path, lines))

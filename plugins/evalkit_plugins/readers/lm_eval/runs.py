@@ -148,7 +148,9 @@ def _scores(
             for ref, default in zip(refs, filters, strict=False):
                 line, values = ref.load(parse)
                 for metric in sorted(values, key=lambda name: [*listed, name].index(name)):
-                    if is_score(metric, values[metric]):
+                    # Text cannot be averaged, so converting the document will refuse it.
+                    is_misspelt = isinstance(values[metric], str) and config.is_averaged(metric)
+                    if is_misspelt or is_score(metric, values[metric]):
                         scores[f"{metric},{line.filter or default}"] = metric
             return scores
     return {}

@@ -35,7 +35,9 @@ def parse(row: dict[str, Any]) -> tuple[Line, dict[str, Any]]:
     names = line.metrics
     if names is None:
         names = [name for name in row if name not in Line.__struct_fields__]
-    return line, {name: row.get(name) for name in names}
+    if missing := [name for name in names if name not in row]:
+        raise RowError(f"`metrics` lists `{missing[0]}`, which the line lacks", field=["metrics"])
+    return line, {name: row[name] for name in names}
 
 
 def is_score(metric: str, value: Any) -> bool:
