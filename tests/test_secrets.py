@@ -107,3 +107,14 @@ def test_an_error_that_speaks_of_tokens_is_kept():
     row = promptfoo_row(0, passed=False, failureReason=2, error=error)
     _, _, [result] = tables(write_lines("r.jsonl", [row]))
     assert result["error"] == error
+
+
+@pytest.mark.parametrize("passed", [True, False])
+def test_a_reason_in_any_format_loses_the_keys_in_its_urls(passed):
+    reason = "asked https://judge.example/v1?key=hunter2&v=2"
+    grade = {"pass": passed, "reason": reason, "assertion": {"type": "llm-rubric"}}
+    generic = {"id": "a", "passed": passed, "reason": reason}
+    for row in (generic, promptfoo_row(0, passed=passed, gradingResult=grade)):
+        _, _, [result] = tables(write_lines("r.jsonl", [row]))
+        assert result["reason"] == reason.replace("hunter2", MASK)
+        assert "hunter2" not in repr(result)

@@ -20,7 +20,7 @@ from evalkit._pipeline.mistakes import mistake_in
 from evalkit._pipeline.parts import Part, digests, id_digests, tally
 from evalkit._pipeline.reading import ReaderCrash
 from evalkit._records import OUTCOME_OF_VERDICT, Case, CaseId, Result, System
-from evalkit._secrets import mask, mask_request
+from evalkit._secrets import mask, mask_request, mask_urls
 from evalkit._source.rows import Span
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
@@ -158,11 +158,19 @@ def _settle_outcomes(columns: dict[str, Sequence[Any]]) -> None:
     columns.update(outcome=outcomes, passed=passed, score=scores, error=errors)
 
 
+def _masked_reasons(reasons: Sequence[Any]) -> list[Any]:
+    """A grader that could not be reached may say where it tried."""
+    return [mask_urls(r) if type(r) is str and "://" in r else r for r in reasons]
+
+
 def _batch(columns: dict[str, Sequence[Any]]) -> RecordBatch:
     metrics, checks = columns["metrics"], list(chain.from_iterable(columns["checks"]))
     filled = list(filter(None, metrics))
     values = chain.from_iterable(named.values() for named in filled)
+    of_checks = dict(zip(_CHECK_FIELDS, tables.transpose(checks, _CHECK_FIELDS), strict=True))
+    of_checks["reason"] = _masked_reasons(of_checks["reason"])
     built: dict[str, Any] = {
+        "reason": _masked_reasons(columns["reason"]),
         "metrics": tables.list_column(
             [len(named) if named else 0 for named in metrics],
             [list(chain.from_iterable(filled)), list(values)],
@@ -170,7 +178,7 @@ def _batch(columns: dict[str, Sequence[Any]]) -> RecordBatch:
         ),
         "checks": tables.list_column(
             map(len, columns["checks"]),
-            tables.transpose(checks, _CHECK_FIELDS),
+            list(of_checks.values()),
             tables.CHECK_FIELDS,
         ),
         "metadata": [tables.json_text(mask(m)) if m else None for m in columns["metadata"]],

@@ -38,7 +38,7 @@ class RowMapper:
         error, reason = None, (grade and grade.reason) or row.error
         if not row.success:
             error = _error(row, response, checks, broken)
-            reason = None if error else mask(reason)
+            reason = None if error else reason
         tokens = response.token_usage or row.token_usage
         if tokens and not (tokens.total or tokens.prompt or tokens.completion):
             tokens = None
@@ -180,8 +180,6 @@ def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
             assertion.get("value"),
         )
         checks.append(check)
-        if not check.passed:  # a grader that could not be reached may say where it tried
-            check.reason = mask(check.reason)
         if check.name in _WEBHOOKS:
             check.expected = mask(check.expected)
         if notes.get("graderError"):
