@@ -202,6 +202,20 @@ def test_a_limit_on_what_was_not_measured_cannot_be_judged():
     assert codes(found) == ("cannot-judge", ["min-pass-rate", "max-p95-latency", "max-cost"])
 
 
+@pytest.mark.parametrize(
+    ("unpriced", "policy", "verdict"),
+    [
+        ({"passed": True}, {}, "cannot-judge"),
+        ({"passed": True}, {"allow": ["missing-cells"]}, "pass"),
+        ({"passed": True, "cached": True}, {}, "pass"),
+        ({"error": "boom"}, {"max_errors": 1}, "pass"),
+    ],
+)
+def test_a_cost_limit_needs_the_cost_of_every_call(unpriced, policy, verdict):
+    path = rows_file([{"id": "a", "passed": True, "cost": 0.5}, {"id": "b"} | unpriced])
+    assert direct(None, path, max_cost_usd=1, **policy).verdict == verdict
+
+
 def test_scores_without_verdicts(judged):
     base, candidate = run(a=9, b=9, c=1, d=5), run(a=4, b=6, c=8, d=5)
     assert moved(judged(base, candidate)) == {"broke": 1, "noisy": 1, "fixed": 1}

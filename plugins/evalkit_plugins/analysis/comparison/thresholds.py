@@ -6,10 +6,11 @@ from evalkit import counted
 from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
-from evalkit_plugins.analysis.comparison.verdict import ungraded
+from evalkit_plugins.analysis.comparison.verdict import gap, ungraded
 from evalkit_plugins.analysis.statistics import steady
 from evalkit_plugins.analysis.summary import summarize
 from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.stores.duckdb.engine import of_runs
 
 _MEANS = """
     select system_no, measure, avg(total / n) from candidate_cells
@@ -21,6 +22,10 @@ _GRADED = """
             count_if(measure in ('passed', 'score') or (measure = 'error' and low = 1)) as measures
         from candidate_cells anti join known_failures using (case_no) group by case_no, system_no
     ) group by 1 having ungraded > 0 order by 1
+"""
+_UNPRICED = """
+    select count(*) from results
+    where {runs} and cost is null and outcome <> 'error' and cached is not true
 """
 
 
@@ -54,6 +59,11 @@ def check_thresholds(workspace: Workspace, candidate: Side, policy: Policy) -> I
             "max-p95-latency", f"the p95 latency {of}", latency, slowest, "{:,.6g} ms"
         )
     yield from _check("max-cost", "the run's cost", summary.cost, policy.max_cost_usd, "${:,.6g}")
+    if policy.max_cost_usd is not None and summary.cost is not None:
+        [(unpriced,)] = workspace.rows(_UNPRICED.format(runs=of_runs([summary.run.id])))
+        if unpriced:
+            message = f"the run's cost leaves out {counted(unpriced, 'result')} of unknown cost"
+            yield gap(policy, "missing-cells", message)
     if policy.min_pass_rate is not None:
         for number, count, graded in workspace.rows(_GRADED):
             name = candidate.systems[number].name
