@@ -46,11 +46,7 @@ def _tests_to_settle(draft: Draft, ids: list[CaseId]) -> dict[int, int]:
         counts[n] > systems[n].bit_count() for n in chain(firsts.values(), *split.values())
     )
     for members in split.values():
-        for namesakes in _grouped(members, lambda member: ids[member].key):
-            if _are_columns(namesakes, systems):  # of one test, however each describes it
-                variant = max(ids[member].variant for member in namesakes)
-                for member in namesakes:
-                    ids[member] = ids[member]._replace(variant=variant)
+        _share_variant(members, systems, ids)
         for alike in _grouped(members, lambda member: ids[member].variant):
             if _are_columns(alike, systems):
                 tests |= dict.fromkeys(alike, alike[0])
@@ -65,6 +61,15 @@ def _tests_to_settle(draft: Draft, ids: list[CaseId]) -> dict[int, int]:
             )
         )
     return tests
+
+
+def _share_variant(members: Iterable[int], systems: Sequence[int], ids: list[CaseId]) -> None:
+    """Columns with one number and one key are one test, however each describes it."""
+    for namesakes in _grouped(members, lambda member: ids[member].key):
+        if _are_columns(namesakes, systems):
+            variant = max(ids[member].variant for member in namesakes)
+            for member in namesakes:
+                ids[member] = ids[member]._replace(variant=variant)
 
 
 def _grouped(members: Iterable[int], key: Callable[[int], str]) -> Iterator[list[int]]:
