@@ -104,6 +104,17 @@ _READING = (
 )
 
 
+def option_group(*options: Decorator) -> Decorator:
+    """Several options as one decorator, in the order in which `--help` lists them."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def reading_options(format_flag: str = "--format") -> Decorator:
     """The options for reading files. The command gets `options`, an `Options`, and `jobs`.
 
@@ -119,9 +130,6 @@ def reading_options(format_flag: str = "--format") -> Decorator:
             chosen = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
             return command(*args, options=Options(**chosen), **given)
 
-        decorated: Callable[..., Any] = with_options
-        for option in reversed((format_option, *_READING)):
-            decorated = option(decorated)
-        return decorated
+        return option_group(format_option, *_READING)(with_options)
 
     return decorate

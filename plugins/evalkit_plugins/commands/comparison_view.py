@@ -47,7 +47,7 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
         policy = Policy(ignore_vars=options.ignore_vars, **chosen)
         return command(*args, options=options, policy=policy, **given)
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), with_policy)
+    return cli.option_group(*_OPTIONS)(with_policy)
 
 
 def write_summaries(found: Comparison, markdown: str | None, junit: str | None) -> None:

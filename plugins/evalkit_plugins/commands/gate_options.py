@@ -1,6 +1,5 @@
 """The options that decide a verdict, which `gate` and `report` share."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, get_args
@@ -84,7 +83,7 @@ _OPTIONS = (
 
 def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command gets `baseline`. `policy_options` gathers the rest."""
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
+    return cli.option_group(*_OPTIONS)(command)
 
 
 def run_and_baseline(reference: str, baseline: str | None) -> tuple[Reference, Reference | None]:
