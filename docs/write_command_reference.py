@@ -52,7 +52,7 @@ def page():
     reading = click.command()(evalkit.cli.reading_options()(lambda: None))
     shared = _option_rows(reading, click.Context(reading))
     lines = ["", f"## {READING}", "", *_table(shared)]
-    for command in evalkit.Plugins().all(evalkit.Command):
+    for command in sorted(evalkit.Plugins().all(evalkit.Command), key=lambda item: item.name):
         lines += _section(command.name, pkgutil.resolve_name(command.target), shared)
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(lines)
 

@@ -36,7 +36,7 @@ class _Program(click.Group):
         click.version_option(package_name="evalkit-ingest", prog_name="evalkit")(self)
         self._plugins = plugins
         self._settings = settings
-        self._summaries = {command.name: command.summary for command in plugins.all(Command)}
+        self._summaries = dict(sorted((c.name, c.summary) for c in plugins.all(Command)))
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self._summaries)

@@ -2,8 +2,8 @@ import click
 
 from evalkit import Store, cli
 from evalkit_plugins.analysis import find_run
-from evalkit_plugins.commands import run_view
-from evalkit_plugins.commands.shared import store_option
+from evalkit_plugins.analysis.summary import view as run_view
+from evalkit_plugins.terminal.shared import store_option
 
 
 @click.command()

@@ -10,10 +10,10 @@ from attrs import evolve
 import evalkit
 from evalkit import EvalkitError, Ingested, IngestReport, Options, Store, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
-from evalkit_plugins.commands import run_view
-from evalkit_plugins.commands.ci_tags import ci_tags
-from evalkit_plugins.commands.shared import plugins, print_warnings, store_option, with_stdin
+from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.rendering import figures
+from evalkit_plugins.terminal.ci_tags import ci_tags
+from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, with_stdin
 
 _BYTES_WORTH_A_BAR = 8 << 20
 

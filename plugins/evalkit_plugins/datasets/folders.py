@@ -12,7 +12,7 @@ from typing import TypeVar
 from attrs import asdict
 
 from evalkit import InputError, Location, RowError, Source, located_rows
-from evalkit_plugins.analysis.structuring import field_fault, structure
+from evalkit_plugins.converter import field_fault, structure
 from evalkit_plugins.datasets.records import CASE_TYPES, AnyCase, Dataset, Label, Manifest
 
 T = TypeVar("T")

@@ -4,8 +4,7 @@ import re
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from evalkit_plugins.analysis.comparison import Cell, Comparison
-from evalkit_plugins.rendering import outline
+from evalkit_plugins.analysis.comparison import Cell, Comparison, outline
 
 _NOT_IN_XML = re.compile("[^\t\n\r\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TAGS = {"fail": "failure", "cannot-judge": "error"}

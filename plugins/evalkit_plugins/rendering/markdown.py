@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from evalkit import brief
-from evalkit_plugins.analysis.comparison import Comparison
-from evalkit_plugins.rendering import outline
-from evalkit_plugins.rendering.outline import Section
+from evalkit_plugins.analysis.comparison import Comparison, outline
+from evalkit_plugins.rendering.section import Section
 
 LIMIT = 60_000
 """In bytes, and so under GitHub's 65,536 characters however they are counted."""

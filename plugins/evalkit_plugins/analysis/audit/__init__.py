@@ -5,26 +5,7 @@ The runs' `systems` are joined, and their results laid out as a `grid` of cases 
 `duplicates`, the `reduction`, and the `caveats`.
 """
 
-from evalkit_plugins.analysis.audit.auditing import audit
-from evalkit_plugins.analysis.audit.records import (
-    Audit,
-    AuditedCase,
-    AuditedSystem,
-    Kind,
-    Reduction,
-    Spending,
-    spending,
-)
-from evalkit_plugins.analysis.audit.reduction import write_reduced
+import lazy_loader
 
-__all__ = [
-    "Audit",
-    "AuditedCase",
-    "AuditedSystem",
-    "Kind",
-    "Reduction",
-    "Spending",
-    "audit",
-    "spending",
-    "write_reduced",
-]
+# The names are listed in __init__.pyi, and imported when they are first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

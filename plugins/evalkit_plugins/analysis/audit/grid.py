@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.audit.systems import JoinedSystem, join_systems
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import literal, of_runs
+from evalkit_plugins.engine.connection import literal, of_runs
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -17,7 +17,7 @@ from evalkit_plugins.analysis.audit.model import (
     varies,
 )
 from evalkit_plugins.analysis.audit.records import Audit
-from evalkit_plugins.analysis.files import write_whole
+from evalkit_plugins.rendering.files import write_whole
 
 _GROWTH = 1.05
 _CHOICES = 32

@@ -9,7 +9,7 @@ from typing import Any
 from attrs import Factory, frozen
 
 from evalkit import InputError, Location, RowError
-from evalkit_plugins.analysis.files import write_whole
+from evalkit_plugins.rendering.files import write_whole
 
 FORMAT = 1
 _SNIFFED_BYTES = 1 << 16
@@ -96,7 +96,7 @@ class Baseline:
 
 def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
-    from evalkit_plugins.analysis.structuring import converter
+    from evalkit_plugins.converter import converter
 
     header = converter().unstructure(baseline)
     cases = ",\n".join(f"    {_dumps(case)}" for case in header.pop("cases"))
@@ -121,7 +121,7 @@ def is_baseline(path: str | os.PathLike[str]) -> bool:
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
-    from evalkit_plugins.analysis.structuring import structure
+    from evalkit_plugins.converter import structure
 
     where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
     try:

@@ -23,7 +23,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
 from evalkit_plugins.analysis.comparison.evidence import METRIC
 from evalkit_plugins.analysis.statistics import steady
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 _Measures = dict[str, tuple[int, float, float, float]]
 """The count, total, least and greatest of each measure of a cell."""

@@ -11,7 +11,7 @@ from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.statistics import Trials
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import literal
+from evalkit_plugins.engine.connection import literal
 
 _GRADES = """
     select case_no, system_no,

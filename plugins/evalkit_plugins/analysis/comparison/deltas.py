@@ -8,7 +8,7 @@ from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.records import Delta, SystemPair
 from evalkit_plugins.analysis.statistics import mean_interval, steady, unseen_interval
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import literal, of_runs
+from evalkit_plugins.engine.connection import literal, of_runs
 
 _DELTAS = """
     select c.system_no, {slice} as slice, c.measure, count(*),

@@ -22,9 +22,9 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
 )
 from evalkit_plugins.analysis.comparison.pooling import aligned_systems, check_pool
 from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.identity.keys import canonical_json, key_of
 from evalkit_plugins.identity.systems import label_of
-from evalkit_plugins.stores.duckdb.engine import of_runs
 
 SideName = Literal["base", "candidate"]
 METRIC = "metric:"

@@ -6,7 +6,7 @@ from evalkit_plugins.analysis.comparison.cells import Measure
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.records import Cell
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 _LISTED = """
     select case_no, system_no, status, name, key, id,

@@ -8,9 +8,9 @@ from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.verdict import gap, ungraded
 from evalkit_plugins.analysis.statistics import steady
-from evalkit_plugins.analysis.summary import summarize
+from evalkit_plugins.analysis.summary.summary import summarize
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 _MEANS = """
     select system_no, measure, avg(total / n) from candidate_cells

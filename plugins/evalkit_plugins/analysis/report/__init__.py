@@ -1,7 +1,6 @@
 """Everything that the report shows of a run, whatever it is laid out as."""
 
-from evalkit_plugins.analysis.report.details import Detail
-from evalkit_plugins.analysis.report.gathering import Report, open_report
-from evalkit_plugins.analysis.report.grid import GridCell, GridRow, worth_opening
+import lazy_loader
 
-__all__ = ["Detail", "GridCell", "GridRow", "Report", "open_report", "worth_opening"]
+# The names are listed in __init__.pyi, and imported when they are first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -10,7 +10,7 @@ from evalkit import Run
 from evalkit_plugins.analysis.comparison import Base, Baseline
 from evalkit_plugins.analysis.report.grid import GridRow
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 MOST_TRIALS = 5
 MOST_CHECKS = 30

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from evalkit import Run
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 MOST_FACETS = 8
 MOST_VALUES = 200

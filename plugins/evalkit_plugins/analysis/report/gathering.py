@@ -14,7 +14,7 @@ from evalkit_plugins.analysis.report.details import Detail, details_of
 from evalkit_plugins.analysis.report.facets import Facet, find_facets
 from evalkit_plugins.analysis.report.grid import GridRow, grid_rows
 from evalkit_plugins.analysis.report.trend import Trend, suite_trend
-from evalkit_plugins.analysis.summary import Summary, SystemSummary, summarize
+from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary, summarize
 from evalkit_plugins.analysis.workspace import Reference, Workspace
 
 MOST_SYSTEMS = 50

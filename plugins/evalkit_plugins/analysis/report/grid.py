@@ -12,7 +12,7 @@ from evalkit import Run
 from evalkit_plugins.analysis.comparison import Cell, Comparison
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.stores.duckdb.engine import of_runs
+from evalkit_plugins.engine.connection import of_runs
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25

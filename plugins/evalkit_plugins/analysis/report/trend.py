@@ -4,8 +4,8 @@ from attrs import Factory, frozen
 
 from evalkit import Run, Store
 from evalkit_plugins.analysis.comparison import Base, Baseline
-from evalkit_plugins.analysis.history import flaky_cases
-from evalkit_plugins.analysis.summary import Summary, summarize
+from evalkit_plugins.analysis.history.cases import flaky_cases
+from evalkit_plugins.analysis.summary.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
 
 MOST_RUNS = 30

@@ -10,16 +10,20 @@ from click.core import ParameterSource
 
 from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.commands import run_view
-from evalkit_plugins.commands.ci_tags import ci_tags
-from evalkit_plugins.commands.comparison_view import EXIT_CODES, print_comparison, write_summaries
-from evalkit_plugins.commands.gate import gate
-from evalkit_plugins.commands.section_view import all_option
-from evalkit_plugins.commands.shared import plugins, print_warnings, store_option
+from evalkit_plugins.analysis.comparison.commands.gate import gate
+from evalkit_plugins.analysis.comparison.commands.view import (
+    EXIT_CODES,
+    print_comparison,
+    write_summaries,
+)
+from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import Outcome, run_and_gate
+from evalkit_plugins.terminal.ci_tags import ci_tags
+from evalkit_plugins.terminal.sections import all_option
+from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
 
 _FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit import brief, counted
+from evalkit_plugins.analysis.comparison import outline
 from evalkit_plugins.analysis.report import GridCell, GridRow, Report
 from evalkit_plugins.analysis.report.grid import URGENCY
-from evalkit_plugins.rendering import figures, outline
+from evalkit_plugins.rendering import figures
 
 
 def rows(report: Report, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:

@@ -7,9 +7,10 @@ from attrs import evolve
 
 from evalkit import Run, brief, counted
 from evalkit_plugins.analysis import Summary, SystemSummary
-from evalkit_plugins.analysis.comparison import Comparison
+from evalkit_plugins.analysis.comparison import Comparison, outline
 from evalkit_plugins.analysis.report import Report
-from evalkit_plugins.rendering import figures, outline
+from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering.section import Section
 
 Data = dict[str, Any]
 
@@ -134,16 +135,16 @@ def _moment(summary: Summary, report: Report) -> Data:
     }
 
 
-def _metric_tables(systems: Sequence[SystemSummary]) -> list[outline.Section]:
+def _metric_tables(systems: Sequence[SystemSummary]) -> list[Section]:
     names = sorted({name for system in systems for name in system.metrics})
     shown = names[:_MOST_METRICS]
     rows = [(s.name, *(figures.number(s.metrics.get(name)) for name in shown)) for s in systems]
     title = "Metrics" if names == shown else f"Metrics (the first {len(shown)} of {len(names):,})"
     right = range(1, len(shown) + 1)
-    return [outline.Section(title, ("system", *shown), rows, right, is_list=False)] * bool(names)
+    return [Section(title, ("system", *shown), rows, right, is_list=False)] * bool(names)
 
 
-def _facts(run: Run, found: Comparison) -> outline.Section:
+def _facts(run: Run, found: Comparison) -> Section:
     facts = [
         ("id", run.id + " (partial)" * run.partial),
         ("format", f"{run.format} {run.producer_version or ''}"),
@@ -151,10 +152,10 @@ def _facts(run: Run, found: Comparison) -> outline.Section:
         ("baseline", found.base or "none"),
         *run.tags.items(),
     ]
-    return outline.Section("This run", ("fact", "value"), facts)
+    return Section("This run", ("fact", "value"), facts)
 
 
-def _table(section: outline.Section) -> Data:
+def _table(section: Section) -> Data:
     header, *rows = (
         [brief(text, _WIDTH) for text in row]
         for row in (section.header, *section.rows[:_MOST_ROWS])

@@ -9,8 +9,8 @@ from string import Template
 from attrs import frozen
 
 from evalkit import brief
+from evalkit_plugins.analysis.comparison import outline
 from evalkit_plugins.analysis.report import Report, worth_opening
-from evalkit_plugins.rendering import outline
 from evalkit_plugins.rendering.report import audit_map, cases, overview, packing
 
 MOST_BYTES = 14_000_000

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evalkit_plugins.stores.duckdb.engine import Connection
+from evalkit_plugins.engine.connection import Connection
 
 LEDGER = "evalkit_migrations"
 

@@ -12,8 +12,8 @@ from typing import BinaryIO
 import duckdb
 
 from evalkit import Location, Store, StoreError
+from evalkit_plugins.engine.connection import Connection, engine, literal
 from evalkit_plugins.stores.duckdb import migrations
-from evalkit_plugins.stores.duckdb.engine import Connection, engine, literal
 
 _STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
 _HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\))|already open in\s+(.*)")

@@ -9,13 +9,13 @@ from pathlib import Path
 from arro3.core import RecordBatchReader
 
 from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table
-from evalkit_plugins.stores.duckdb.engine import Connection, of_runs
-from evalkit_plugins.stores.duckdb.writing import (
+from evalkit_plugins.engine.bulk_insert import (
     append,
     append_headers,
     limited_memory,
     row_group_size,
 )
+from evalkit_plugins.engine.connection import Connection, of_runs
 
 _RESERVE_BYTES = 1 << 20
 

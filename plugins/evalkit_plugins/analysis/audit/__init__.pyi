@@ -1,0 +1,15 @@
+from .auditing import audit
+from .records import Audit, AuditedCase, AuditedSystem, Kind, Reduction, Spending, spending
+from .reduction import write_reduced
+
+__all__ = [
+    "Audit",
+    "AuditedCase",
+    "AuditedSystem",
+    "Kind",
+    "Reduction",
+    "Spending",
+    "audit",
+    "spending",
+    "write_reduced",
+]

@@ -1,0 +1,27 @@
+from .baseline_file import Baseline, read_baseline, write_baseline
+from .baselines import make_baseline
+from .comparing import Base, compare, open_comparison, two_systems
+from .policy import FailOn, Gap, Policy
+from .pooling import recent_runs
+from .records import CaseName, Cell, Comparison, Delta, Reason, SystemPair
+
+__all__ = [
+    "Base",
+    "Baseline",
+    "CaseName",
+    "Cell",
+    "Comparison",
+    "Delta",
+    "FailOn",
+    "Gap",
+    "Policy",
+    "Reason",
+    "SystemPair",
+    "compare",
+    "make_baseline",
+    "open_comparison",
+    "read_baseline",
+    "recent_runs",
+    "two_systems",
+    "write_baseline",
+]

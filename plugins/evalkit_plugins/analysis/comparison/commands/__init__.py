@@ -1,0 +1,1 @@
+"""The `compare`, `gate` and `baseline` commands."""

@@ -1,0 +1,71 @@
+from collections.abc import Sequence
+
+import click
+
+from evalkit import Options, Store, cli, counted
+from evalkit_plugins.analysis import find_run, open_workspace
+from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
+from evalkit_plugins.analysis.workspace import Reference
+from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.terminal.shared import plugins, store_option, with_stdin
+
+
+@click.command()
+@click.argument("references", metavar="[RUN]...", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default="baseline.json",
+    show_default=True,
+    help="Where to write it.",
+)
+@click.option(
+    "--last",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help="Pool the newest N stored runs of one suite and branch that have the same systems.",
+)
+@click.option("--suite", metavar="NAME", help="The suite for --last.  [default: the newest run's]")
+@click.option(
+    "--branch", metavar="NAME", help="The branch for --last.  [default: the newest run's]"
+)
+@cli.reading_options()
+@store_option
+@cli.json_option
+def baseline(
+    references: Sequence[str],
+    output: str,
+    last: int | None,
+    branch: str | None,
+    options: Options,
+    jobs: int,
+    store: Store,
+    as_json: bool,
+) -> None:
+    """Write a baseline to commit. Several runs are pooled as trials of the same cases.
+
+    With --last, a RUN says from which stored run to count back.
+    """
+    if not (references or last) or (last and len(references) > 1):
+        raise click.UsageError("name some runs, or give --last N and at most one run")
+    spare_inputs([output], [*references, str(store)])
+    named: Sequence[Reference] = with_stdin(references)
+    if last:
+        stored = store.runs()
+        start = stored.index(find_run(references[0], stored)) if references else 0
+        named = recent_runs(stored[start:], last, suite=options.suite, branch=branch)
+    with open_workspace(named, store, options, jobs=jobs, plugins=plugins()) as workspace:
+        made = make_baseline(workspace, newest_cases=bool(last))
+    write_baseline(made, output)
+    if ungraded := made.ungraded_cells():
+        cli.warn(f"{counted(ungraded, 'cell')} had only errors, and so will not be checked")
+    if (most := max(run.cases for run in workspace.runs)) > 2 * workspace.runs[0].cases and last:
+        cli.warn(f"the newest run, whose cases are kept, has under half of another's {most:,}")
+    if last and len(made.runs) < last:
+        cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
+    if as_json:
+        cli.print_json({"file": output, "runs": made.runs, "summary": made.summary})
+    else:
+        sizes = (len(made.cases), "case"), (len(made.systems), "system"), (len(made.runs), "run")
+        cli.say(f"Wrote {output}: {', '.join(counted(*size) for size in sizes)}")

@@ -1,0 +1,135 @@
+"""A comparison as a headline and sections, which the terminal and Markdown both lay out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from difflib import unified_diff
+from os.path import commonprefix
+
+from evalkit import brief, counted
+from evalkit_plugins.analysis.comparison import CaseName, Cell, Comparison, Delta, SystemPair
+from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering.section import Section
+
+WORDS = {"pass": "PASS", "fail": "FAIL", "cannot-judge": "CANNOT JUDGE"}
+_TITLES = {
+    "broke": "Broke",
+    "fixed": "Fixed",
+    "noisy": "Noisy: worse, but within chance",
+    "errored": "Errored",
+    "missing": "No longer graded",
+    "known": "Known failures",
+}
+_SHOWN: dict[str, Callable[[float], str]] = {
+    "passed": figures.percent,
+    "cost": figures.dollars,
+    "latency": figures.duration,
+}
+_HEADLINE = ("broke", "fixed", "noisy", "errored", "missing", "added", "removed")
+_DIFF_LINES = 40
+
+
+def headline(found: Comparison) -> str:
+    counts = found.counts
+    moved = [f"{counts[name]:,} {name}" for name in _HEADLINE if counts[name]]
+    if found.base is None:
+        return f"{WORDS[found.verdict]}: {', '.join(['checked without a baseline', *moved])}"
+    paired = f"{counted(found.paired, 'case')} paired"
+    return f"{WORDS[found.verdict]}: {', '.join(moved) or 'nothing broke'} ({paired})"
+
+
+def sections(found: Comparison) -> Iterator[Section]:
+    for status, title in _TITLES.items():
+        if cells := [cell for cell in found.cells if cell.status == status]:
+            rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300)) for c in cells]
+            header = ("case", "system", "before", "after", "reason")
+            width = 5 if any(cell.reason for cell in cells) else 4
+            yield Section(
+                f"{title} ({len(cells):,})", header[:width], [r[:width] for r in rows], (2, 3)
+            )
+    yield from _cases("Added", found.added)
+    yield from _cases("Removed", found.removed)
+    yield from _cases("Edited: other assertions or input", found.edited)
+    if changes := list(_system_changes(found)):
+        yield Section("Changed systems", ("system", "change"), changes, is_list=False)
+    measures = [
+        (pair, d.measure, d) for pair in found.systems for d in pair.deltas if _tells(pair, d)
+    ]
+    yield from _deltas("Paired change", "measure", measures)
+    slices = [(pair, *item) for pair in found.systems for item in pair.slices.items()]
+    yield from _deltas(f"By {found.sliced_by}", found.sliced_by or "", slices)
+
+
+def grades(cell: Cell) -> tuple[str, str]:
+    """Before and after, as passes out of trials or as scores."""
+    if (cell.trials or cell.score is None) and (cell.base_trials or cell.base_score is None):
+        sides = (cell.base_passes, cell.base_trials), (cell.passes, cell.trials)
+        before, after = (
+            f"{passes}/{trials}" if trials else figures.UNKNOWN for passes, trials in sides
+        )
+        return before, after
+    return figures.number(cell.base_score), figures.number(cell.score)
+
+
+def diff(before: str | None, after: str | None) -> list[str]:
+    """Changed lines after `-` and `+`, with a little context."""
+    old, new = ((text or "").split("\n") if text is not None else [] for text in (before, after))
+    lines = list(unified_diff(old, new, n=2, lineterm=""))[3:] or [f" {line}" for line in new]
+    more = [f" … {counted(len(lines) - _DIFF_LINES, 'more line')}"] * (len(lines) > _DIFF_LINES)
+    return [line[:2000] for line in lines[:_DIFF_LINES]] + more
+
+
+def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
+    if cases:
+        yield Section(
+            f"{title} ({len(cases):,})", ("case", "key"), [(c.case, c.key) for c in cases]
+        )
+
+
+def _system_changes(found: Comparison) -> Iterator[tuple[str, str]]:
+    for pair in found.systems:
+        if pair.base_name != pair.name:
+            yield pair.name, f"compared with {pair.base_name}"
+        for change in pair.changes:
+            if change == "prompt changed" and pair.templates:
+                change = "prompt: " + _changed_words(*pair.templates)
+            yield pair.name, change
+    yield from ((name, "added") for name in found.added_systems)
+    yield from ((name, "missing") for name in found.missing_systems)
+
+
+def _changed_words(before: str, after: str) -> str:
+    """Both texts from shortly before where they first differ."""
+    start = max(0, len(commonprefix([before, after])) - 20)
+    return " → ".join(repr("…" * bool(start) + brief(text[start:], 70)) for text in (before, after))
+
+
+def _tells(pair: SystemPair, delta: Delta) -> bool:
+    """A score that only repeats the pass rate, or a cost of nothing, is left out."""
+    same = [d for d in pair.deltas if (d.before, d.after) == (delta.before, delta.after)]
+    is_echo = delta.kind == "score" and same[0].kind == "passed"
+    return not is_echo and not (delta.kind == "cost" and delta.before == delta.after == 0)
+
+
+def _deltas(
+    title: str, name: str, deltas: Sequence[tuple[SystemPair, str, Delta]]
+) -> Iterator[Section]:
+    rows = []
+    for pair, label, delta in deltas:
+        shown = _SHOWN.get(delta.kind, figures.number)
+        bounds = [signed(delta, bound) for bound in delta.interval or ()]
+        change, interval = signed(delta, delta.change), " to ".join(bounds) or figures.UNKNOWN
+        levels = shown(delta.before), shown(delta.after)
+        rows.append((pair.name, label, figures.count(delta.cases), *levels, change, interval))
+    if rows:
+        header = ("system", name, "cases", "before", "after", "change", "95% CI")
+        yield Section(title, header, rows, range(2, 7), is_list=False)
+
+
+def signed(delta: Delta, value: float) -> str:
+    size = abs(value)
+    text = (
+        f"{size * 100:.1f} pt"
+        if delta.kind == "passed"
+        else _SHOWN.get(delta.kind, figures.number)(size)
+    )
+    is_shown_as_zero = not any(digit in text for digit in "123456789")
+    return text if is_shown_as_zero else f"{'-' if value < 0 else '+'}{text}"

@@ -1,0 +1,158 @@
+from collections.abc import Callable, Sequence
+
+import click
+
+from evalkit import Run, Store, brief, cli
+from evalkit_plugins.analysis import Summary, open_workspace, summarize
+from evalkit_plugins.analysis.history.cases import (
+    CaseHistory,
+    CaseOnSystem,
+    Flaky,
+    case_history,
+    flaky_cases,
+)
+from evalkit_plugins.rendering import figures
+from evalkit_plugins.terminal.shared import store_option
+
+_TREND_RUNS = 30
+_TRENDS: dict[str, tuple[Callable[[Summary], float | None], Callable[[float | None], str]]] = {
+    "pass rate": (lambda summary: summary.pass_rate, figures.percent),
+    "score": (lambda summary: summary.score, figures.number),
+    "cost": (lambda summary: summary.cost, figures.dollars),
+    "p95": (lambda summary: summary.latency_p95_ms, figures.duration),
+}
+
+
+@click.command()
+@click.option("--suite", metavar="NAME", help="Only this suite's runs.")
+@click.option(
+    "--tag",
+    "tags",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=cli.pairs,
+    help="Only runs with this tag.",
+)
+@click.option("--limit", metavar="N", type=click.IntRange(min=1), help="Only the newest N runs.")
+@click.option(
+    "--case", metavar="CASE", help="Follow one case, by its name, a part of it, or its id."
+)
+@click.option("--flaky", is_flag=True, help="Rank the cases that are unstable.")
+@store_option
+@cli.json_option
+def history(
+    suite: str | None,
+    tags: dict[str, str],
+    limit: int | None,
+    case: str | None,
+    flaky: bool,
+    store: Store,
+    as_json: bool,
+) -> None:
+    """List the stored runs, newest first, with each suite's trend."""
+    if case and flaky:
+        raise click.UsageError("choose --case or --flaky, not both")
+
+    def choose(runs: list[Run]) -> list[Run]:
+        matching = [r for r in runs if suite in (None, r.suite) and tags.items() <= r.tags.items()]
+        return matching[:limit]
+
+    with open_workspace(store=store, choose=choose) as workspace:
+        runs = workspace.runs
+        if not runs and not as_json:
+            return cli.note(
+                "No runs match." if suite or tags else "No runs yet: try `evalkit ingest`."
+            )
+        if case:
+            followed = case_history(workspace, runs, case)
+            return cli.print_json(followed) if as_json else _print_case(followed)
+        if flaky:
+            unstable = flaky_cases(workspace, runs)
+            return cli.print_json({"flaky": unstable}) if as_json else _print_flaky(unstable)
+        summaries = summarize(workspace, runs)
+    if as_json:
+        return cli.print_json({"runs": [summary.as_json() for summary in summaries]})
+    _print_runs(summaries)
+    return _print_trends(summaries)
+
+
+def _tags(tags: dict[str, str]) -> str:
+    return " ".join(f"{n}={value[:7] if n == 'commit' else value}" for n, value in tags.items())
+
+
+def _print_runs(summaries: Sequence[Summary]) -> None:
+    known = {n: t for n, t in _TRENDS.items() if any(t[0](s) is not None for s in summaries)}
+    rows = [
+        [
+            s.run.id,
+            figures.moment(s.run.time),
+            s.run.suite + " (partial)" * s.run.partial,
+            *map(figures.count, (len(s.run.systems), s.run.cases, s.run.errors)),
+            *(shown(figure(s)) for figure, shown in known.values()),
+            _tags(s.run.tags),
+        ]
+        for s in summaries
+    ]
+    header = ["run", "time (UTC)", "suite", "systems", "cases", "errors", *known, "tags"]
+    cli.print_table(header, rows, right=range(3, len(header) - 1))
+
+
+def _print_trends(summaries: Sequence[Summary]) -> None:
+    rows = []
+    for suite in dict.fromkeys(summary.run.suite for summary in summaries):
+        series = [summary for summary in summaries if summary.run.suite == suite][:_TREND_RUNS]
+        for name, (figure, shown) in _TRENDS.items():
+            values = [figure(summary) for summary in reversed(series)]
+            if len(known := [value for value in values if value is not None]) > 1:
+                rows.append(
+                    [suite, name, shown(known[0]), figures.sparkline(values), shown(known[-1])]
+                )
+    if rows:
+        cli.say()
+        cli.print_table(["suite", "trend", "oldest", "", "newest"], rows, right=(2, 4))
+
+
+def _story(system: CaseOnSystem) -> str:
+    if not any(seen.trials for seen in system.runs):
+        return "has no verdicts"
+    if not system.first_broke:
+        return "never broke" if any(seen.passes for seen in system.runs) else "never passed"
+    if system.broken_since == system.first_broke:
+        return f"first broke in run {system.first_broke}, and has not passed since"
+    since = f", and has failed since run {system.broken_since}" if system.broken_since else ""
+    return f"first broke in run {system.first_broke}{since}"
+
+
+def _print_case(followed: CaseHistory) -> None:
+    cli.say(f"{followed.case} ({followed.key})", bold=True)
+    has_many_suites = len({system.suite for system in followed.systems}) > 1
+    for system in followed.systems:
+        where = f" in {system.suite}" if has_many_suites else ""
+        cli.say()
+        cli.say(f"{system.system}{where}: {_story(system)}", bold=True)
+        rows = [
+            [
+                seen.run,
+                figures.moment(seen.time),
+                f"{seen.passes}/{seen.trials}" if seen.trials else figures.UNKNOWN,
+                seen.errors,
+                figures.number(seen.score),
+                _tags(seen.tags),
+                brief(seen.reason or "", 200),
+            ]
+            for seen in reversed(system.runs)
+        ]
+        header = ["run", "time (UTC)", "passed", "errors", "score", "tags", "reason"]
+        cli.print_table(header, rows, right=(2, 3, 4))
+
+
+def _print_flaky(unstable: Sequence[Flaky]) -> None:
+    if not unstable:
+        cli.say("No case is unstable in these runs.")
+        return
+    rows = [
+        [f.case, f.suite, f.system, f"{f.passes}/{f.trials}", f.runs, f.flips, f.mixed_runs]
+        for f in unstable
+    ]
+    header = ["case", "suite", "system", "passed", "runs", "flips", "mixed runs"]
+    cli.print_table(header, rows, right=range(3, 7))

@@ -1,0 +1,1 @@
+"""The `sql` and `export` commands."""

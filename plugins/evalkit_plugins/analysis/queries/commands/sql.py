@@ -1,0 +1,44 @@
+import sys
+
+import click
+
+from evalkit import Store, cli
+from evalkit_plugins.analysis import open_workspace, query, query_to_file
+from evalkit_plugins.terminal.shared import file_or_stdout, store_option
+
+
+@click.command()
+@click.argument("text", metavar="QUERY")
+@click.option(
+    "--format",
+    "shape",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="How to print the answer.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@cli.json_option
+@store_option
+def sql(text: str, shape: str, as_csv: bool, as_json: bool, store: Store) -> None:
+    """Query the store, read-only, in DuckDB's SQL. With `-`, the query is standard input.
+
+    The tables are runs, systems, cases, results, metrics and checks.
+    """
+    if as_csv and as_json:
+        raise click.UsageError("choose --csv or --json, not both")
+    text = sys.stdin.read() if text == "-" else text
+    if as_csv or as_json or shape != "table":
+        is_csv = as_csv or (shape == "csv" and not as_json)
+        with file_or_stdout(None) as path, open_workspace(store=store) as workspace:
+            query_to_file(workspace, text, path, "csv" if is_csv else "json")
+        return
+    with open_workspace(store=store) as workspace:
+        header, rows = query(workspace, text)
+    numeric = {n for row in rows for n, cell in enumerate(row) if type(cell) in (int, float)}
+    cli.print_table(header, [list(map(_cell, row)) for row in rows], right=numeric)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.10g}" if isinstance(value, float) else value

@@ -1,0 +1,3 @@
+from .summary import Failure, Summary, SystemSummary, failures, summarize
+
+__all__ = ["Failure", "Summary", "SystemSummary", "failures", "summarize"]

@@ -1,0 +1,170 @@
+"""How each system of a run did."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from attrs import asdict, frozen
+
+from evalkit import Run
+from evalkit_plugins.analysis.statistics import steady, wilson
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs, spilling
+
+_CELLS_IN_MEMORY = 300_000
+
+# Every mean averages the trials of a case first, so that repeats do not weigh more. Runs
+# without repeats are averaged in one step, which spares a group for each result.
+_MEANS = """
+    select run_id, system, sum(judged)::bigint, avg(pass_rate), avg(score)
+    from (
+        select run_id, system, avg(passed::int) as pass_rate, avg(score) as score,
+            if(bool_or({repeats}), least(count(passed), 1), count(passed)) as judged
+        from results where {runs} group by run_id, system, if({repeats}, case_id, '')
+    )
+    group by all
+"""
+_METRICS = """
+    select run_id, system, name, avg(value)
+    from (
+        select run_id, system, name, avg(value) as value
+        from metrics where {runs} and value is not null
+        group by run_id, system, name, if({repeats}, case_id, '')
+    )
+    group by all order by name
+"""
+_TOTALS = """
+    select run_id, system, count(*), count_if(outcome = 'passed'), count_if(outcome = 'failed'),
+        count_if(outcome = 'error'), count_if(cached),
+        sum(cost), sum(coalesce(total_tokens, input_tokens + output_tokens)),
+        quantile_cont(case when not cached and outcome <> 'error' then latency_ms end, [0.5, 0.95])
+    from results where {runs} group by all
+"""
+_FAILURES = """
+    select c.name, c.id, r.system, r.outcome, coalesce(r.error, r.reason), r.score, r.output
+    from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
+    where r.run_id = $1 and c.run_id = $1 and r.outcome in ('failed', 'error')
+    order by r.outcome desc, c.name, c.id, r.system, r.position
+    limit $2
+"""
+
+
+@frozen(kw_only=True)
+class SystemSummary:
+    name: str
+    results: int
+    passed: int
+    failed: int
+    errors: int
+    unjudged: int
+    cached: int
+    pass_rate: float | None
+    interval: tuple[float, float] | None
+    """Wilson's 95% interval of the pass rate, counting cases rather than trials."""
+    score: float | None
+    metrics: dict[str, float]
+    cost: float | None
+    tokens: int | None
+    latency_p50_ms: float | None
+    """Cached results and errors are left out of both latencies."""
+    latency_p95_ms: float | None
+
+
+@frozen
+class Summary:
+    run: Run
+    systems: list[SystemSummary]
+
+    @property
+    def pass_rate(self) -> float | None:
+        """The mean over the systems, as is `score`."""
+        return self._over_systems("pass_rate", _mean)
+
+    @property
+    def score(self) -> float | None:
+        return self._over_systems("score", _mean)
+
+    @property
+    def cost(self) -> float | None:
+        return self._over_systems("cost", sum)
+
+    @property
+    def latency_p95_ms(self) -> float | None:
+        """Of the slowest system."""
+        return self._over_systems("latency_p95_ms", max)
+
+    def _over_systems(self, figure: str, combine: Callable[[list[float]], float]) -> float | None:
+        known = [value for s in self.systems if (value := getattr(s, figure)) is not None]
+        return steady(combine(known)) if known else None
+
+    def as_json(self) -> dict[str, Any]:
+        run = asdict(self.run, filter=lambda field, _: field.name != "origins")
+        systems = zip(run["systems"], self.systems, strict=True)
+        overall = {n: getattr(self, n) for n in ("pass_rate", "score", "cost", "latency_p95_ms")}
+        return run | overall | {"systems": [asdict(figures) | facts for facts, figures in systems]}
+
+
+@frozen
+class Failure:
+    case: str
+    case_id: str
+    system: str
+    outcome: str
+    reason: str | None
+    score: float | None
+    output: str | None
+
+
+def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
+    """The figures of some of the workspace's runs, or of all."""
+    runs = workspace.runs if runs is None else runs
+    repeating = [run for run in runs if run.results > run.cells]
+    conditions = {
+        "runs": of_runs([run.id for run in runs]),
+        "repeats": of_runs([run.id for run in repeating]),
+    }
+    is_heavy = sum(run.cells for run in repeating) > _CELLS_IN_MEMORY
+    with spilling(workspace.connection) if is_heavy else nullcontext():
+        means = {row[:2]: row[2:] for row in workspace.rows(_MEANS.format(**conditions))}
+        metrics: defaultdict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+        for run_id, system, name, mean in workspace.rows(_METRICS.format(**conditions)):
+            metrics[run_id, system][name] = mean
+    totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(**conditions))}
+
+    def of_system(run_id: str, name: str) -> SystemSummary:
+        judged_cases, pass_rate, score = means[run_id, name]
+        results, passed, failed, errors, cached, cost, tokens, latencies = totals[run_id, name]
+        p50, p95 = latencies or (None, None)
+        return SystemSummary(
+            name=name,
+            results=results,
+            passed=passed,
+            failed=failed,
+            errors=errors,
+            unjudged=results - passed - failed - errors,
+            cached=cached,
+            pass_rate=_steady(pass_rate),
+            interval=wilson(steady(pass_rate), judged_cases) if judged_cases else None,
+            score=_steady(score),
+            metrics={n: steady(mean) for n, mean in metrics[run_id, name].items()},
+            cost=_steady(cost),
+            tokens=tokens,
+            latency_p50_ms=p50,
+            latency_p95_ms=p95,
+        )
+
+    return [Summary(run, [of_system(run.id, s.name) for s in run.systems]) for run in runs]
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
+
+
+def _steady(value: float | None) -> float | None:
+    return None if value is None else steady(value)
+
+
+def failures(workspace: Workspace, run: Run, limit: int | None = None) -> list[Failure]:
+    """The results that failed, then those that errored, with their reasons."""
+    return [Failure(*row) for row in workspace.rows(_FAILURES, [run.id, limit])]

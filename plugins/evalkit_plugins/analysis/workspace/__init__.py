@@ -1,0 +1,10 @@
+"""The runs that a user names, wherever they are, as one set of SQL tables."""
+
+from evalkit_plugins.analysis.workspace.workspace import (
+    Reference,
+    Workspace,
+    find_run,
+    open_workspace,
+)
+
+__all__ = ["Reference", "Workspace", "find_run", "open_workspace"]

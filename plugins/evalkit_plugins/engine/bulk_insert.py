@@ -1,0 +1,100 @@
+"""Writes runs into DuckDB in flat memory."""
+
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+
+from arro3.core import RecordBatchReader
+
+from evalkit import SCHEMAS, Batch, Run, RunData, Table, run_batch
+from evalkit_plugins.engine.connection import Connection
+
+SMALLEST_ROW_GROUP = 2048
+_ROW_GROUPS = (16384, 8192, 4096, SMALLEST_ROW_GROUP)
+
+_MIB = 1 << 20
+_BASE_MEMORY = 48 * _MIB
+_ROW_GROUP_MEMORY = 16 * _MIB
+_MEMORY_FOR_THREADS = 128 * _MIB
+_SMALL_WRITE = 8 * _MIB
+_MOST_THREADS = 4
+_BULK_TABLES: tuple[Table, ...] = ("cases", "results")
+
+
+def row_group_size(runs: Sequence[RunData]) -> int:
+    """Larger is quicker, but DuckDB holds a whole column of a row group in memory to write it.
+
+    A small write takes the smallest, so that it never rewrites earlier runs to merge them.
+    """
+    if not _is_large(runs):
+        return SMALLEST_ROW_GROUP
+    fitting = (rows for rows in _ROW_GROUPS if _column_bytes(runs, rows) <= _ROW_GROUP_MEMORY)
+    return next(fitting, SMALLEST_ROW_GROUP)
+
+
+@contextmanager
+def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[None]:
+    """Left alone, DuckDB would cache every block that it writes."""
+    if not _is_large(runs):
+        yield
+        return
+    column = _column_bytes(runs, row_group_size(runs)) * 9 // 8 + 8 * _MIB
+    [(cores,)] = connection.execute("select current_setting('threads')").fetchall()
+    threads = max(1, min(cores, _MOST_THREADS, _MEMORY_FOR_THREADS // column))
+    settings = {
+        "threads": threads,
+        "memory_limit": f"{_BASE_MEMORY + threads * column}B",
+        "write_buffer_row_group_count": 1 if threads == 1 else 5,
+        "max_vacuum_tasks": 0,  # merging earlier runs' row groups may not fit the limit
+        "disabled_compression_methods": "alprd,fsst,roaring,zstd",  # slow even to rule out
+    }
+    for name, value in settings.items():
+        connection.execute(f"set {name} = '{value}'")
+    connection.execute(f"set block_allocator_memory = '{_BASE_MEMORY}B'")  # reuses its pages
+    yield
+    connection.execute("checkpoint;" + "".join(f"reset {name};" for name in settings))
+
+
+def _is_large(runs: Sequence[RunData]) -> bool:
+    return _column_bytes(runs, sys.maxsize) > _SMALL_WRITE
+
+
+def _column_bytes(runs: Sequence[RunData], rows: int) -> int:
+    """The most that one column can hold in any stretch of that many rows."""
+    widest = 0
+    for table in _BULK_TABLES:
+        window: deque[tuple[int, int]] = deque()
+        count = size = 0
+        for batch in chain.from_iterable(data.sizes(table) for data in runs):
+            window.append(batch)
+            count, size = count + batch[0], size + batch[1]
+            while count - window[0][0] >= rows:
+                oldest = window.popleft()
+                count, size = count - oldest[0], size - oldest[1]
+            widest = max(widest, size)
+    return widest
+
+
+def append(connection: Connection, runs: Sequence[RunData]) -> None:
+    """Write whole runs to the database in use."""
+    if not runs:
+        return
+    append_headers(connection, [data.run for data in runs])
+    # Results carry their position, and keeping their order would hold all but one thread up.
+    connection.execute("set preserve_insertion_order = false")
+    for table in _BULK_TABLES:
+        _insert(connection, table, chain.from_iterable(data.batches(table) for data in runs))
+    connection.execute("reset preserve_insertion_order")
+
+
+def append_headers(connection: Connection, runs: Sequence[Run]) -> None:
+    _insert(connection, "runs", [run_batch("runs", runs)])
+    _insert(connection, "systems", [run_batch("systems", runs)])
+
+
+def _insert(connection: Connection, table: Table, batches: Iterable[Batch]) -> None:
+    connection.register("incoming", RecordBatchReader.from_batches(SCHEMAS[table], iter(batches)))
+    connection.execute(f"insert into {table} by name from incoming")
+    connection.unregister("incoming")
