@@ -52,6 +52,8 @@ class Run:
     assumed: tuple[str, ...]
     """What nobody gave: `suite` or `system` (the file's name), `time` or `verdict` (the score)."""
     origins: tuple[str, ...]
+    reader_version: str | None = None
+    """None for a run that was stored in format 1."""
     systems: tuple[RunSystem, ...]
 
     def filled_from(self, later: "Run") -> "Run":

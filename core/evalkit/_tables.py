@@ -40,6 +40,7 @@ COLUMNS: Mapping[Table, list[Field]] = {
         cells=WHOLE, partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT,
         warnings=TEXT,
         lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, assumed=TEXT, origins=TEXT,
+        reader_version=TEXT,
     ),
     "systems": _fields(
         run_id=TEXT, position=WHOLE, name=TEXT, fingerprint=TEXT, provider=TEXT, variant=TEXT,
@@ -48,6 +49,7 @@ COLUMNS: Mapping[Table, list[Field]] = {
     "cases": _fields(
         run_id=TEXT, id=TEXT, key=TEXT, variant=TEXT, basis=TEXT, name=TEXT, producer_id=TEXT,
         task=TEXT, description=TEXT, input=TEXT, vars=TEXT, expected=TEXT, metadata=TEXT,
+        var_digests=TEXT,
     ),
     "results": _fields(
         run_id=TEXT, position=WHOLE, case_id=TEXT, system=TEXT,

@@ -9,7 +9,7 @@ from arro3.core import Field, Schema
 from evalkit import _tables as tables
 from evalkit._records import Case, CaseId
 from evalkit._secrets import mask
-from evalkit._values import as_text, brief
+from evalkit._values import as_text, brief, digest
 
 _NAME_WIDTH = 80
 # The ids are added once they are final. The last three let a resolver see the case again.
@@ -60,10 +60,16 @@ def _row(case: Case, identity: CaseId) -> tuple[Any, ...]:
         tables.json_text(shown),
         tables.json_text(case.expected),
         tables.json_text(mask(case.metadata)) if case.metadata else None,
+        tables.json_text(_var_digests(variables, shown)),
         None if shown == variables else tables.json_text(variables),
         case.test,
         case.id_is_position,
     )
+
+
+def _var_digests(given: Any, shown: Any) -> dict[str, str] | None:
+    """A digest of the true value of each var that is stored in another form."""
+    return {n: digest(given[n]) for n, value in (shown or {}).items() if value != given[n]} or None
 
 
 def _summary(variables: Mapping[str, Any] | None) -> str | None:

@@ -59,6 +59,13 @@ MIGRATIONS = [
             from results;
         """,
     ),
+    Migration(
+        "record readers' versions and the digests of masked vars",
+        """
+        alter table runs add column reader_version varchar;
+        alter table cases add column var_digests json;
+        """,
+    ),
 ]
 
 
