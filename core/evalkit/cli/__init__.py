@@ -1,5 +1,6 @@
 """The `evalkit` program, and what its commands share."""
 
+from evalkit.cli._flags import with_flags
 from evalkit.cli._main import load_command, main
 from evalkit.cli._options import (
     Decorator,
@@ -31,4 +32,5 @@ __all__ = [
     "say",
     "store_option",
     "warn",
+    "with_flags",
 ]

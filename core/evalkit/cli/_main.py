@@ -16,6 +16,8 @@ from evalkit._errors import EvalkitError, Location, PluginError
 from evalkit._pipeline.workers import tune_process
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
+from evalkit.cli._flags import remember_flags
+from evalkit.cli._options import reading_options
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
 from evalkit.cli._terminal import fail, note
 
@@ -52,9 +54,17 @@ class _Program(click.Group):
                     note(plugin.absence)
             return None
         command = self._load(cmd_name)
+        remember_flags(ctx, click.command()(reading_options()(lambda: None)), command)
         loaders = {name: partial(self._load_if_sound, name) for name in self._summaries}
         ctx.default_map = {cmd_name: defaults_for(cmd_name, loaders, self._settings)}
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EvalkitError as error:
+            fail(error)  # here, while the command's flags are known
+            ctx.exit(1)
 
     def _load(self, name: str) -> click.Command:
         return load_command(self._plugins.get(Command, name))

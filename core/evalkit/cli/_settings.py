@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from evalkit._errors import InputError, Location
+from evalkit.cli._flags import as_words
 
 FILE = "evalkit.toml"
 DISABLE = "disable_plugins"
@@ -84,16 +85,11 @@ def _options_of(command: click.Command) -> dict[str, click.Option]:
 
 def _as_given(value: Any, option: click.Option) -> Any:
     """A setting as it would be typed, so that the option checks it in its usual way."""
-    if isinstance(value, dict):
-        value = [
-            f"{key}={','.join(map(str, item)) if isinstance(item, list) else item}"
-            for key, item in value.items()
-        ]
-    if not isinstance(value, list):
-        return [str(value)] if option.multiple else str(value)
-    if not option.multiple:
+    if option.multiple:
+        return as_words(value)
+    if isinstance(value, list | dict):
         raise InputError(f"{option.opts[-1][2:]} takes one value", location=Location(FILE))
-    return list(map(str, value))
+    return str(value)
 
 
 def _unknown(key: str, where: str, known: Iterable[str]) -> InputError:

@@ -1,0 +1,46 @@
+"""The library's messages name options as Python arguments. Here they become flags."""
+
+import ast
+import re
+import shlex
+
+import click
+
+_KEY = "evalkit.flags"
+_ARGUMENT = re.compile(r"`(\w+)=([^`]+)`")
+
+
+def remember_flags(context: click.Context, *commands: click.Command) -> None:
+    context.meta[_KEY] = {
+        option.name: max(option.opts, key=len)
+        for command in commands
+        for option in command.params
+        if isinstance(option, click.Option)
+    }
+
+
+def with_flags(message: str) -> str:
+    """Respell each option of the running command: `ignore_vars=['day']` as `--ignore-var day`."""
+    context = click.get_current_context(silent=True)
+    flags = context.meta.get(_KEY, {}) if context else {}
+    return _ARGUMENT.sub(
+        lambda found: _as_typed(flags[found[1]], found[2]) if found[1] in flags else found[0],
+        message,
+    )
+
+
+def _as_typed(flag: str, python: str) -> str:
+    try:
+        value = ast.literal_eval(python)
+    except (ValueError, SyntaxError, TypeError):
+        return f"{flag} {python}"  # a placeholder, such as NAME
+    if value is True or value is ...:
+        return flag
+    return " ".join(f"{flag} {shlex.quote(word)}" for word in as_words(value))
+
+
+def as_words(value: object) -> list[str]:
+    """What follows the flag each time that it is given."""
+    if isinstance(value, dict):
+        return [f"{key}={','.join(as_words(item))}" for key, item in value.items()]
+    return list(map(str, value)) if isinstance(value, list) else [str(value)]
