@@ -41,7 +41,7 @@ from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, located_rows
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store, open_store
-from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch, runs_from
+from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted, digest
 
 if TYPE_CHECKING:
@@ -125,6 +125,7 @@ __all__ = [
     "as_time",
     "brief",
     "checked",
+    "conform_batch",
     "copy",
     "counted",
     "decode_json",

@@ -10,7 +10,7 @@ from evalkit._errors import Location, StoreError
 from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
 from evalkit._runs import Run
-from evalkit._tables import SCHEMAS, Batch, Table, run_batch, runs_from
+from evalkit._tables import Batch, Table, conform_batch, run_batch, runs_from
 
 
 class RunData(ABC):
@@ -29,10 +29,10 @@ class RunData(ABC):
 class Store(ABC):
     """Where runs are kept. It holds no lock or connection between calls."""
 
-    patience: float = 30
+    lock_timeout: float = 30
     """How many seconds to wait for any one holder of the store's lock, if it has one."""
     on_wait: Callable[[str], None] | None = None
-    """Is told who holds the lock, when that takes a while."""
+    """Called with the name of the lock's holder, if the wait is long."""
     is_shared: bool = False
     """Whether many machines may write at once, without a lock. Such a store can be pickled."""
 
@@ -55,16 +55,25 @@ class Store(ABC):
     def delete(self, run_id: str) -> None:
         """Remove a run whole."""
 
+    def delete_many(self, run_ids: Collection[str]) -> None:
+        """Remove several runs. Override it if that is quicker than one at a time."""
+        for run_id in run_ids:
+            self.delete(run_id)
+
+    def deleted(self) -> Collection[str]:
+        """The ids of the runs that were deleted and not stored again, if the store records them."""
+        return ()
+
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[object]:
         """Keep other writers out while `incoming` is checked and added, if there is a way to."""
         return nullcontext()
 
     def snapshot(self) -> AbstractContextManager["Store"]:
-        """This store for a spell of many reads, which it may make quicker or more consistent."""
+        """A read-only view for several queries, which may be quicker or more consistent."""
         return nullcontext(self)
 
     def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
-        """Those of some runs that are stored, or all, in any order."""
+        """The stored runs that have these ids, or all stored runs, in any order."""
         return runs_from(self.scan("runs", run_ids), self.scan("systems", run_ids))
 
     def runs(self) -> list[Run]:
@@ -73,10 +82,10 @@ class Store(ABC):
 
     def data(self, run: Run) -> RunData:
         """A stored run with its tables, as another store's `add` takes it."""
-        return _Stored(self, run)
+        return _StoredRun(self, run)
 
 
-class _Stored(RunData):
+class _StoredRun(RunData):
     def __init__(self, store: Store, run: Run) -> None:
         self._store, self.run = store, run
 
@@ -84,13 +93,10 @@ class _Stored(RunData):
         if table == "runs" or table == "systems":
             yield run_batch(table, [self.run])
             return
-        schema, rows = SCHEMAS[table], 0
-        for batch in map(Batch.from_arrow, self._store.scan(table, [self.run.id])):
-            rows += batch.num_rows
-            columns = [
-                batch[field.name].cast(field.type) for field in map(schema.field, schema.names)
-            ]
-            yield Batch.from_arrays(columns, schema=schema)
+        rows = 0
+        for batch in self._store.scan(table, [self.run.id]):
+            yield (conformed := conform_batch(table, batch))
+            rows += conformed.num_rows
         if rows != getattr(self.run, table):
             raise StoreError(
                 f"run {self.run.id} has {rows:,} {table}, not {getattr(self.run, table):,}",

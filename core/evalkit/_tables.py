@@ -126,6 +126,18 @@ def batch(schema: Schema, columns: Mapping[str, Sequence[Any] | Array]) -> Batch
     return RecordBatch.from_arrays(arrays, schema=schema)
 
 
+def conform_batch(table: Table, stored: Batch) -> Batch:
+    """A stored batch in the table's current schema. Columns that were added since are null."""
+    stored = RecordBatch.from_arrow(stored)
+    arrays = [
+        stored[field.name].cast(field.type)
+        if field.name in stored.column_names
+        else Array([None] * stored.num_rows, TEXT).cast(field.type)
+        for field in COLUMNS[table]
+    ]
+    return RecordBatch.from_arrays(arrays, schema=SCHEMAS[table])
+
+
 def run_batch(table: Literal["runs", "systems"], runs: Sequence[Run]) -> Batch:
     """The rows that `runs` have in the `runs` or `systems` table."""
     schema = SCHEMAS[table]

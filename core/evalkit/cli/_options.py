@@ -49,7 +49,7 @@ def opened_store(location: str) -> Store:
     if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
         if not seconds.replace(".", "", 1).isdecimal():
             raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")
-        store.patience = float(seconds)
+        store.lock_timeout = float(seconds)
     return store
 
 

@@ -34,7 +34,7 @@ def test_a_summary_does_not_download_the_outputs(bucket):
     store = open_store(bucket)
     evalkit.ingest(write_lines("large.jsonl", rows), store)
     sizes = []
-    store._medium._client.meta.events.register(
+    store._backend._client.meta.events.register(
         "after-call.s3.GetObject", lambda parsed, **_: sizes.append(parsed["ContentLength"])
     )
     with open_workspace(["latest"], store) as workspace:
@@ -49,8 +49,8 @@ def test_a_summary_does_not_download_the_outputs(bucket):
 def test_a_file_that_vanishes_under_a_reader_is_a_plain_error(bucket):
     store = open_store(bucket)
     evalkit.ingest(BASIC, store)
-    for name in store._medium.names("data"):
-        store._medium.remove(name)
+    for name in store._backend.names("data"):
+        store._backend.remove(name)
     with (
         pytest.raises(StoreError, match="parquet: the file is missing"),
         open_workspace(store=store),
@@ -62,7 +62,7 @@ def test_a_file_that_vanishes_under_a_reader_is_a_plain_error(bucket):
 
 def test_a_server_without_conditional_writes_is_refused(bucket):
     store = open_store(bucket)
-    store._medium._client.meta.events.register(
+    store._backend._client.meta.events.register(
         "before-parameter-build.s3.PutObject", lambda params, **_: params.pop("IfNoneMatch")
     )
     with pytest.raises(StoreError, match="ignores conditional writes"):

@@ -148,7 +148,7 @@ def test_reading_creates_nothing(location):
     store = open_store(location)
     store.delete("0123")
     assert list(Path().iterdir()) == []
-    assert store._medium.read("evalkit-store.json") is None
+    assert store._backend.read("evalkit-store.json") is None
 
 
 def test_a_long_list_of_runs_selects_as_a_short_one_does(monkeypatch):

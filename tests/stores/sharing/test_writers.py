@@ -22,14 +22,14 @@ RICHER = PROMPTFOO / "basic-0.126.0.json"
 def overtaken(location, rival):
     """A store whose next manifest is created just after `rival` has had its turn."""
     store = open_store(location)
-    create, turns = store._medium.create, [rival]
+    create, turns = store._backend.create, [rival]
 
     def create_late(name, content):
         if name.startswith("manifests/") and turns:
             turns.pop()()
         return create(name, content)
 
-    store._medium.create = create_late
+    store._backend.create = create_late
     return store
 
 
@@ -38,7 +38,7 @@ def the_run(location):
     store = open_store(location)
     [run] = store.runs()
     assert len(list(rows_of(store.scan("results")))) == run.results
-    assert len(store._medium.names("data")) == 4
+    assert len(store._backend.names("data")) == 4
     return run
 
 
@@ -76,7 +76,7 @@ def test_filling_in_undoes_neither_a_replacement_nor_a_deletion(location):
     assert run.suite == "new"
     store = overtaken(location, lambda: open_store(location).delete(run.id))
     store.amend(evolve(run, producer_id="late"))
-    assert store.runs() == store._medium.names("data") == []
+    assert store.runs() == store._backend.names("data") == []
 
 
 def test_rivals_that_fill_in_different_facts_keep_both():
@@ -90,8 +90,8 @@ def test_rivals_that_fill_in_different_facts_keep_both():
 
 def test_a_request_that_is_sent_twice_keeps_its_files(location):
     store = open_store(location)
-    create = store._medium.create
-    store._medium.create = lambda *file: create(*file) and create(*file)
+    create = store._backend.create
+    store._backend.create = lambda *file: create(*file) and create(*file)
     assert evalkit.ingest(BASIC, store, replace=True).runs[0].status == "added"
     the_run(location)
 
@@ -100,12 +100,14 @@ def test_a_deleted_run_leaves_none_of_its_content_and_can_come_back(location):
     store = open_store(location)
     evalkit.ingest([BASIC, RICHER], store)
     store.delete(the_run(location).id)
-    assert store._medium.names("data") == []
+    assert store._backend.names("data") == []
     left = [
-        json.loads(store._medium.read(name)) for name in sorted(store._medium.names("manifests"))
+        json.loads(store._backend.read(name)) for name in sorted(store._backend.names("manifests"))
     ]
     assert left == [{"superseded": True}, {"superseded": True}, {}]
-    evalkit.ingest(BASIC, store)
+    [run_id] = store.deleted()
+    assert evalkit.ingest(BASIC, store).runs[0].run.id == run_id
+    assert not store.deleted()
     the_run(location)
 
 
@@ -124,12 +126,12 @@ def test_a_crowd_of_writers_leaves_one_whole_run():
 DIES = """
 import os, signal, sys, evalkit
 store, step = evalkit.open_store(sys.argv[1]), sys.argv[2]
-real = getattr(store._medium, step)
+real = getattr(store._backend, step)
 def die(name, *rest):
     if "/" in name:
         os.kill(os.getpid(), signal.SIGKILL)
     return real(name, *rest)
-setattr(store._medium, step, die)
+setattr(store._backend, step, die)
 evalkit.ingest(sys.argv[3], store, evalkit.Options(suite="killed"), replace=True)
 """
 
@@ -142,7 +144,7 @@ def kill_a_writer(location, before):
 def test_a_killed_writer_leaves_nothing_visible_and_the_next_tidies_up(location):
     kill_a_writer(location, before="create")
     store = open_store(location)
-    assert len(store._medium.names("data")) == 4
+    assert len(store._backend.names("data")) == 4
     assert store.runs() == list(store.scan("results")) == []
     evalkit.ingest(BASIC, location)
     the_run(location)
@@ -194,8 +196,8 @@ def test_an_interrupt_stays_an_interrupt():
 def test_a_newer_format_is_refused_and_left_untouched(location):
     store = open_store(location)
     [item] = evalkit.ingest(BASIC, store).runs
-    store._medium.overwrite("evalkit-store.json", b'{"format": 2, "more": true}')
-    files = store._medium.names("data"), store._medium.names("manifests")
+    store._backend.overwrite("evalkit-store.json", b'{"format": 2, "more": true}')
+    files = store._backend.names("data"), store._backend.names("manifests")
     for act in (
         store.runs,
         lambda: store.add([store.data(item.run)], [item.run.id]),
@@ -204,7 +206,7 @@ def test_a_newer_format_is_refused_and_left_untouched(location):
     ):
         with pytest.raises(StoreError, match="format 2, from a newer evalkit"):
             act()
-    assert (store._medium.names("data"), store._medium.names("manifests")) == files
+    assert (store._backend.names("data"), store._backend.names("manifests")) == files
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ class _File:
         return version
 
     def _when_free(self, statement: str) -> None:
-        holder, since, patience, tell = None, 0.0, self._store.patience, self._store.on_wait
+        holder, since, timeout, tell = None, 0.0, self._store.lock_timeout, self._store.on_wait
         while True:
             try:
                 self._connection.execute(statement)
@@ -112,10 +112,10 @@ class _File:
             if held_by != holder:
                 holder, since = held_by, time.monotonic()
             waited = time.monotonic() - since
-            if waited >= patience:
+            if waited >= timeout:
                 raise _error(
                     self._path,
-                    f"the store is held by {holder}; gave up after {patience:g} seconds",
+                    f"the store is held by {holder}; gave up after {timeout:g} seconds",
                     "Close its connection and try again. Even an idle reader blocks a writer.",
                 )
             if tell and waited >= _QUIET_SECONDS:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import StoreError
-from evalkit_plugins.stores.parquet.medium import CHANGED, Medium, R, T
+from evalkit_plugins.stores.parquet.backend import CHANGED, FileBackend, R, T
 
 _REQUESTS_AT_ONCE = 32
 _PAUSES = (0.1, 0.5, 2, 5, 0)
 
 
-class Bucket(Medium):
+class Bucket(FileBackend):
     def __init__(self, address: str) -> None:
         self.root = address.rstrip("/")
         if not (parts := re.fullmatch(r"s3://([\w.-]+)((?:/[^/?#]+)*)", self.root)):

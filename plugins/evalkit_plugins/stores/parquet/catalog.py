@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from evalkit import SCHEMAS, Run, StoreError, Table
-from evalkit_plugins.stores.parquet.medium import Medium
+from evalkit_plugins.stores.parquet.backend import FileBackend
 
 FORMAT = 1
 MARKER = "evalkit-store.json"
@@ -57,14 +57,14 @@ class Head(msgspec.Struct):
 
 
 class Catalog:
-    def __init__(self, medium: Medium) -> None:
-        self._medium = medium
+    def __init__(self, backend: FileBackend) -> None:
+        self._backend = backend
 
     def check_format(self) -> None:
-        if (content := self._medium.read(MARKER)) is None:
+        if (content := self._backend.read(MARKER)) is None:
             return
         if (found := self._decoded(MARKER, content, _Marker).format) > FORMAT:
-            raise self._medium.error(
+            raise self._backend.error(
                 f"the store has format {found}, from a newer evalkit; this one has {FORMAT}",
                 "It was left untouched. Upgrade evalkit.",
             )
@@ -73,8 +73,8 @@ class Catalog:
         """Create the store if need be, and make sure that it can keep writers apart."""
         self.check_format()
         marker = msgspec.json.encode(_Marker(FORMAT))
-        if self._medium.create(MARKER, marker) and self._medium.create(MARKER, marker):
-            raise self._medium.error(
+        if self._backend.create(MARKER, marker) and self._backend.create(MARKER, marker):
+            raise self._backend.error(
                 "this server ignores conditional writes, which keep writers apart",
                 "Use one that honours If-None-Match.",
             )
@@ -88,19 +88,19 @@ class Catalog:
             folders = [f"manifests/{run_id}" for run_id in run_ids if RUN_ID.fullmatch(run_id)]
         last = self._last_numbers(folders)
         wanted = last.keys() if run_ids is None else last.keys() & run_ids
-        return self._medium.each(lambda run_id: self._head(run_id, last[run_id]), sorted(wanted))
+        return self._backend.each(lambda run_id: self._head(run_id, last[run_id]), sorted(wanted))
 
     def head(self, run_id: str) -> Head:
         """One run's, to build on."""
         if not RUN_ID.fullmatch(run_id):
-            raise self._medium.error(f"{run_id!r} cannot be a run's id")
+            raise self._backend.error(f"{run_id!r} cannot be a run's id")
         number = self._last_numbers([f"manifests/{run_id}"]).get(run_id, 0)
         return self._head(run_id, number) if number else Head(run_id, 0, Manifest())
 
     def advance(self, head: Head, manifest: Manifest) -> bool:
         """Make `manifest` the one after `head`, unless a rival has got there first."""
         last = Head(head.run_id, head.number + 1, manifest)
-        if not self._medium.create(_name(last.run_id, last.number), msgspec.json.encode(manifest)):
+        if not self._backend.create(_name(last.run_id, last.number), msgspec.json.encode(manifest)):
             last = self._head(last.run_id, last.number)  # ours, if the request was sent twice
         try:
             self._tidy(last)
@@ -117,23 +117,23 @@ class Catalog:
         kept = {file.path for file in head.manifest.files.values()}
         dead = [
             name
-            for name in self._medium.names(head.folder)
+            for name in self._backend.names(head.folder)
             if (parts := _DATA.fullmatch(name)) and int(parts[2]) <= head.number
             if name not in kept
         ]
-        self._medium.each(self._medium.remove, dead)
+        self._backend.each(self._backend.remove, dead)
         if head.number > 1:
             blank = msgspec.json.encode(Manifest(superseded=True))
-            self._medium.overwrite(_name(head.run_id, head.number - 1), blank)
+            self._backend.overwrite(_name(head.run_id, head.number - 1), blank)
 
     def _last_numbers(self, folders: list[str]) -> dict[str, int]:
-        names = sorted(chain.from_iterable(self._medium.each(self._medium.names, folders)))
+        names = sorted(chain.from_iterable(self._backend.each(self._backend.names, folders)))
         return {parts[1]: int(parts[2]) for parts in map(_MANIFEST.fullmatch, names) if parts}
 
     def _head(self, run_id: str, number: int) -> Head:
         name = _name(run_id, number)
-        if (content := self._medium.read(name)) is None:
-            raise self._medium.error("the manifest is missing", "Try again.", name=name)
+        if (content := self._backend.read(name)) is None:
+            raise self._backend.error("the manifest is missing", "Try again.", name=name)
         manifest = self._decoded(name, content, Manifest)
         if manifest.superseded:
             return self._head(run_id, number + 1)
@@ -149,7 +149,7 @@ class Catalog:
 
     def _damaged(self, name: str) -> StoreError:
         hint = "Restore it from a backup, or remove its folder and ingest the run again."
-        return self._medium.error(
+        return self._backend.error(
             "the file is damaged", None if name == MARKER else hint, name=name
         )
 

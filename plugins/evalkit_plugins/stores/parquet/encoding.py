@@ -10,7 +10,7 @@ from arro3.core import RecordBatchReader
 from arro3.io import read_parquet, write_parquet
 from xxhash import xxh3_64
 
-from evalkit import SCHEMAS, Batch, RunData, Table
+from evalkit import SCHEMAS, Batch, RunData, Table, conform_batch
 
 _MOST_ROWS_IN_GROUP = 65_536
 _COLUMN_BYTES_IN_GROUP = 16 << 20
@@ -72,8 +72,9 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
-def read_table(path: Path) -> Iterator[Batch]:
-    yield from read_parquet(path, batch_size=_ROWS_IN_BATCH)
+def read_table(table: Table, path: Path) -> Iterator[Batch]:
+    for batch in read_parquet(path, batch_size=_ROWS_IN_BATCH):
+        yield conform_batch(table, batch)
 
 
 def _rows_in_group(data: RunData, table: Table) -> int:

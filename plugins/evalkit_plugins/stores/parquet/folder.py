@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from evalkit_plugins.stores.parquet.medium import Medium
+from evalkit_plugins.stores.parquet.backend import FileBackend
 
 _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
-class Folder(Medium):
+class Folder(FileBackend):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.root = str(Path(path).expanduser().resolve())
         if os.path.isfile(self.root):

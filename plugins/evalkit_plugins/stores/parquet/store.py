@@ -6,23 +6,23 @@ from contextlib import nullcontext, suppress
 from typing import Any
 
 from evalkit import SCHEMAS, Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
+from evalkit_plugins.stores.parquet.backend import CHANGED, FileBackend
 from evalkit_plugins.stores.parquet.catalog import Catalog, File, Head, Manifest
 from evalkit_plugins.stores.parquet.encoding import digest_of, read_table, write_table
-from evalkit_plugins.stores.parquet.medium import CHANGED, Medium
 
 
 class ParquetStore(Store):
     is_shared = True
 
-    def __init__(self, medium: Medium) -> None:
-        self._medium = medium
-        self._catalog = Catalog(medium)
+    def __init__(self, backend: FileBackend) -> None:
+        self._backend = backend
+        self._catalog = Catalog(backend)
 
     def __str__(self) -> str:
-        return self._medium.root
+        return self._backend.root
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParquetStore, (self._medium,)
+        return ParquetStore, (self._backend,)
 
     def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
         self._catalog.prepare()
@@ -53,12 +53,15 @@ class ParquetStore(Store):
             while head.manifest.run and not self._catalog.advance(head, Manifest()):
                 head = self._catalog.head(run_id)
 
+    def deleted(self) -> set[str]:
+        return {head.run_id for head in self._catalog.heads() if not head.manifest.run}
+
     def _write(self, data: RunData, tables: Collection[Table], head: Head) -> dict[Table, File]:
         """New files for the manifest after `head`. No reader sees them until that names them."""
         stem = f"{head.number + 1:08}-{os.urandom(8).hex()}"
         names = {table: f"{stem}-{table}.parquet" for table in tables}
         try:
-            with self._medium.storing(head.folder) as folder:
+            with self._backend.storing(head.folder) as folder:
                 return {
                     table: File(f"{head.folder}/{name}", *write_table(data, table, folder / name))
                     for table, name in names.items()
@@ -66,7 +69,7 @@ class ParquetStore(Store):
         except BaseException:
             with suppress(StoreError):
                 for name in names.values():
-                    self._medium.remove(f"{head.folder}/{name}")
+                    self._backend.remove(f"{head.folder}/{name}")
             raise
 
     def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
@@ -78,14 +81,14 @@ class ParquetStore(Store):
                 yield run_batch(table, runs)
             return
         for file in [m.files[table] for m in self._manifests(run_ids) if m.run]:
-            with self._medium.fetched(file.path) as path:
+            with self._backend.fetched(file.path) as path:
                 try:
                     if digest_of(path) != file.xxh3:
-                        raise self._medium.error("the file is damaged", CHANGED, name=file.path)
-                    yield from read_table(path)
+                        raise self._backend.error("the file is damaged", CHANGED, name=file.path)
+                    yield from read_table(table, path)
                 except OSError as error:
                     cause = f"cannot read the file: {error.strerror or error}"
-                    raise self._medium.error(cause, CHANGED, name=file.path) from error
+                    raise self._backend.error(cause, CHANGED, name=file.path) from error
 
     def parquet_files(self, runs: Sequence[Run]) -> tuple[dict[Table, list[str]], Any]:
         """Each table's files, one for each run, and the fsspec file system that they need."""
@@ -94,14 +97,14 @@ class ParquetStore(Store):
         for run in runs:
             found = manifests.get(run.id)
             if not (found and found.run and found.run.ingested_at == run.ingested_at):
-                raise self._medium.error(f"run {run.id} has just been replaced or deleted")
+                raise self._backend.error(f"run {run.id} has just been replaced or deleted")
             chosen.append(found.files)
         sizes = {file.path: file.size for files in chosen for file in files.values()}
-        addresses = {t: [self._medium.address(files[t].path) for files in chosen] for t in SCHEMAS}
-        return addresses, self._medium.filesystem(sizes)
+        addresses = {t: [self._backend.address(files[t].path) for files in chosen] for t in SCHEMAS}
+        return addresses, self._backend.filesystem(sizes)
 
     def snapshot(self) -> nullcontext[Store]:
-        return nullcontext(_Snapshot(self._medium))
+        return nullcontext(_Snapshot(self._backend))
 
     def _manifests(self, run_ids: Collection[str] | None) -> list[Manifest]:
         return [head.manifest for head in self._catalog.heads(run_ids)]
@@ -110,8 +113,8 @@ class ParquetStore(Store):
 class _Snapshot(ParquetStore):
     """Reads each run's manifest once."""
 
-    def __init__(self, medium: Medium) -> None:
-        super().__init__(medium)
+    def __init__(self, backend: FileBackend) -> None:
+        super().__init__(backend)
         self._seen: dict[str, Manifest] = {}
 
     def _manifests(self, run_ids: Collection[str] | None) -> list[Manifest]:

@@ -14,7 +14,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Medium(ABC):
+class FileBackend(ABC):
     """Files under one root, named with `/`. Its failures are `StoreError`s."""
 
     root: str
