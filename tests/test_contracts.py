@@ -10,6 +10,7 @@ from support import BASIC, FIXTURES, PROMPTFOO
 
 # For each reader, the patterns of its sound samples under tests/fixtures.
 SAMPLES = {
+    "parquet": ["generic/*.parquet"],
     "csv": ["generic/*.csv"],
     "deepeval": ["deepeval/*.json"],
     "evalkit": [],  # `samples` exports these afresh

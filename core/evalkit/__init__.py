@@ -35,11 +35,13 @@ from evalkit._plugins.registry import Plugin, Plugins
 from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
 from evalkit._runs import Run, RunSystem, SourceFile
 from evalkit._secrets import MASK, mask, mask_urls, safe_config
+from evalkit._source.csv_rows import CsvRows
 from evalkit._source.decoding import decode as decode_json
 from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, SPAN_BYTES
 from evalkit._source.references import RowRef
-from evalkit._source.rows import JsonRows, Span, located_rows
+from evalkit._source.rows import JsonRows, Span, load_json, located_rows
 from evalkit._source.source import Source
+from evalkit._source.unpacking import uncompressed_name
 from evalkit._store import RunData, Store, open_store
 from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted, digest
@@ -82,6 +84,7 @@ __all__ = [
     "Claim",
     "Columns",
     "Command",
+    "CsvRows",
     "Draft",
     "EvalkitError",
     "IngestReport",
@@ -134,6 +137,7 @@ __all__ = [
     "ingest",
     "line_reader",
     "load",
+    "load_json",
     "located_rows",
     "mask",
     "mask_urls",
@@ -143,4 +147,5 @@ __all__ = [
     "run_batch",
     "runs_from",
     "safe_config",
+    "uncompressed_name",
 ]

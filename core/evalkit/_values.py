@@ -15,13 +15,14 @@ encode_json = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-def checked(value: object, schema: type[T]) -> T:
+def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
     """Build `schema` (an attrs class, a dataclass, a Struct, ...) from decoded JSON.
 
-    Nothing is coerced and unknown fields are ignored. A mismatch is a `RowError`.
+    Unknown fields are ignored, and a mismatch is a `RowError`. Nothing is coerced, unless
+    `parse_text` lets text such as CSV's "0.5" and "false" stand for a number or a boolean.
     """
     try:
-        return msgspec.convert(value, schema)
+        return msgspec.convert(value, schema, strict=not parse_text)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         path = path.removesuffix("`").lstrip(".")

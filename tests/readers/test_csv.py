@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalkit
-from evalkit_plugins.readers.generic import table
+from evalkit._source import limits
 from support import run_of, tables, totals
 
 CLEAN = 'question,model,score,error\n"Two\nlines",a,0.5,\nQ2,a,1,\nQ3,a,0,timeout\n'
@@ -96,7 +96,7 @@ def test_a_row_of_verdicts_is_not_the_header():
 def test_spans_end_between_records(monkeypatch):
     path = saved("id,output,pass\n" + "".join(f'{n},"é\n""{n}"",\n",{n % 2}\n' for n in range(900)))
     whole = tables(path)[2]
-    monkeypatch.setattr(table, "_SPAN_BYTES", 500)
+    monkeypatch.setattr(limits, "SPAN_BYTES", 1000)
     assert tables(path)[2] == whole
     assert whole[-1]["output"] == 'é\n"899",\n'
 

@@ -178,7 +178,7 @@ def test_a_duration_needs_a_unit():
     path = lines(answers(latency=1.5))
     run, _, results = tables(path)
     assert results[0]["latency_ms"] is None
-    assert "--map latency_s=latency" in run.warnings[0].message
+    assert "`mapping={'latency_s': 'latency'}`" in run.warnings[0].message
     assert tables(path, mapping={"latency_s": "latency"})[2][0]["latency_ms"] == 1500
 
 
@@ -194,7 +194,7 @@ def test_trials_with_ids_of_their_own():
 
 def test_an_unknown_field_that_crosses_the_cases_is_asked_about():
     path = lines(grid(lambda s, c, ok: {"id": c, "contender": s + "x", "pass": ok}))
-    assert "--map variant=contender" in refusal(path)
+    assert "`mapping={'variant': 'contender'}`" in refusal(path)
     assert len(run_of(path, mapping={"variant": "contender"}).systems) == 2
     assert len(run_of(path, mapping={"variant": ()}).systems) == 1
 
@@ -202,7 +202,7 @@ def test_an_unknown_field_that_crosses_the_cases_is_asked_about():
 def test_rival_scores_are_listed():
     said = refusal(lines([{"id": 1, "gpt": {"score": 1}, "claude": {"score": 0}}]))
     assert "The fields are: id, gpt.score, claude.score" in said
-    assert "--map score=" in said
+    assert "`mapping={'score': " in said
 
 
 def test_one_id_on_two_inputs_names_both_lines():

@@ -15,7 +15,7 @@ _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
-_GLANCE = 512
+_PEEK_BYTES = 512
 CUT_SHORT = "the JSON ends too early, so it was probably cut short"
 _CAUSES = {
     "EOF": CUT_SHORT,
@@ -27,7 +27,7 @@ _CAUSES = {
 
 def decode(text: bytes, at: int = 0) -> Any:
     """Decode JSON that starts at byte `at` of its source. Duplicate member names are refused."""
-    if len(text) > 2 * _GLANCE and text.count(b'":{"', 0, _GLANCE) > 1:
+    if len(text) > 2 * _PEEK_BYTES and text.count(b'":{"', 0, _PEEK_BYTES) > 1:
         # Looking for duplicates doubles the time that nested objects take. But a value that
         # encodes back to the very same bytes, as Node's output does, cannot have had any.
         try:
@@ -38,14 +38,14 @@ def decode(text: bytes, at: int = 0) -> Any:
     try:
         return from_json(text, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError as error:
-        mended = _mend(text)
-        if mended == text:
+        repaired = _repair(text)
+        if repaired == text:
             raise _fault(str(error), text, at) from None
-    return decode(mended, at)
+    return decode(repaired, at)
 
 
-def _mend(text: bytes) -> bytes:
-    """Replace what real files hold and the decoder refuses, keeping every offset.
+def _repair(text: bytes) -> bytes:
+    """Replace a byte-order mark or lone surrogates, which the decoder refuses, keeping offsets.
 
     A model's output is often cut inside an emoji, and joined files keep their BOMs.
     """

@@ -15,7 +15,7 @@ _NUMBERS = re.compile(rb"\[\s*[-\d]")
 
 
 class Document:
-    """What could be made of `text`. The first fault ends the walk and is kept, not raised."""
+    """`text` parsed up to its first error, which is kept in `fault` rather than raised."""
 
     def __init__(self, path: Path, text: memoryview, start: int) -> None:
         self._path = path

@@ -14,7 +14,7 @@ PREFIX_BYTES = 32 * MIB
 SPAN_BYTES = 4 * MIB
 """How much of a source is converted at a time, and so by one worker."""
 LARGE_FILE = 8 * MIB
-"""Past this size, a file repays starting workers and asking the store whether it has it."""
+"""Past this size, it is worth starting workers, and asking the store first if it has the file."""
 
 
 def row_too_large(at: int) -> RowError:

@@ -1,4 +1,4 @@
-"""Rows kept by their place, for formats in which several scattered rows make one result."""
+"""References to rows on disk, for formats in which several scattered rows make one result."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -35,12 +35,12 @@ class RowRef(NamedTuple):
             raise
 
 
-def glance(text: bytes, schema: type[T]) -> T | None:
+def decode_fields(text: bytes, schema: type[T]) -> T | None:
     """The few fields that `schema` names, without building the rest; None for a bad row."""
     try:
         return msgspec.json.decode(text, type=schema)
     except (ValueError, RecursionError):
-        pass  # perhaps only for a NaN or a lone surrogate
+        pass  # the slower decoder accepts NaN and lone surrogates
     try:
         return checked(decode(text), schema)
     except RowError:

@@ -3,7 +3,7 @@
 import mmap
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -11,20 +11,20 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from evalkit._errors import Place, RowError
 from evalkit._source import limits
 from evalkit._source.decoding import decode
-from evalkit._source.references import RowRef, glance
+from evalkit._source.references import RowRef, decode_fields
 
 T = TypeVar("T")
 
 
 class Span(Protocol):
-    """A stretch of rows that can be pickled, and so read in another process."""
+    """Consecutive rows that can be pickled, and so read in another process."""
 
     def rows(self) -> Iterable[tuple[Place, Any]]:
         """Each row with its place: JSON text as `bytes`, a decoded value, or a `RowError`."""
 
 
 def decoded(place: Place, row: Any) -> Any:
-    """The value of something that a span gave."""
+    """The value of a row as a span gave it. A bad row raises its `RowError`."""
     if type(row) is bytes:
         if type(place) is int:
             return decode(row, place)
@@ -38,14 +38,24 @@ def decoded(place: Place, row: Any) -> Any:
     return row
 
 
-def located_rows(spans: Iterable[Span]) -> Iterator[tuple[Place, Any]]:
-    """Each row's place and value, which is a `RowError` if the row cannot be decoded."""
+def located_rows(
+    spans: Iterable[Span], convert: Callable[[Any], Any] | None = None
+) -> Iterator[tuple[Place, Any]]:
+    """Each row's place with its value, or with what `convert` makes of that.
+
+    For a row that cannot be decoded or converted, the value is its `RowError`, with `at` set.
+    """
     for span in spans:
         for place, row in span.rows():
             try:
-                yield place, decoded(place, row)
+                value = decoded(place, row)
+                if convert:
+                    value = convert(value)
             except RowError as fault:
-                yield place, fault
+                if fault.at is None:
+                    fault.at = place
+                value = fault.with_traceback(None)
+            yield place, value
 
 
 class _LineSpan(NamedTuple):
@@ -84,7 +94,7 @@ class _OversizedRow(NamedTuple):
 
 
 class JsonRows(ABC):
-    """The lines of a JSON Lines file, or the elements of an array."""
+    """Rows of JSON values that stay on disk: lines, an array's elements, or a table's rows."""
 
     _path: Path
 
@@ -104,10 +114,10 @@ class JsonRows(ABC):
                 if isinstance(row, RowError):
                     yield RowRef(self._path, int(place), limits.MAX_ROW_BYTES + 1), None
                 else:
-                    yield RowRef(self._path, int(place), len(row)), glance(row, schema)
+                    yield RowRef(self._path, int(place), len(row)), decode_fields(row, schema)
 
     def sample(self, count: int) -> list[dict[str, Any]]:
-        """The sound objects among the first `count` rows, or fewer where rows are large."""
+        """The valid objects among the first `count` rows, or fewer where rows are large."""
         rows = islice(located_rows(islice(self._spans_to_sample(), 2)), count)
         return [value for _, value in rows if isinstance(value, dict)]
 
@@ -163,8 +173,8 @@ class JsonArray(JsonRows):
         return iter(self._spans)
 
 
-def unfolded(value: Any) -> Any:
-    """A part of a document, with its arrays read into lists."""
+def load_json(value: Any) -> Any:
+    """A part of `Source.document()` as plain values, with its `JsonRows` read into lists."""
     if isinstance(value, dict):
-        return {name: unfolded(item) for name, item in value.items()}
+        return {name: load_json(item) for name, item in value.items()}
     return list(value) if isinstance(value, JsonRows) else value

@@ -62,7 +62,7 @@ class Scanner:
         return not self.peek()
 
     def _skip_brackets(self) -> None:
-        """Pass a value that strict JSON forbids. Decoding it later says if it is at fault."""
+        """Skip a value that is not strict JSON. Any error in it is reported when it is decoded."""
         start, depth = self.at, 0
         while depth <= MAX_DEPTH and (bracket := _TO_BRACKET.match(self.text, self.at)):
             self.at = bracket.end()

@@ -8,30 +8,34 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 from xxhash import xxh3_128
 
 from evalkit._errors import InputError, Location, Place, RowError
-from evalkit._source import limits
+from evalkit._source import limits, parquet
+from evalkit._source.csv_records import HeaderRating, layout_by_names, layout_by_shape
+from evalkit._source.csv_rows import CsvRows
+from evalkit._source.decoding import decode
 from evalkit._source.document import Document
-from evalkit._source.rows import JsonArray, JsonLines, JsonRows, unfolded
+from evalkit._source.rows import JsonArray, JsonLines, JsonRows, load_json
 from evalkit._source.scanning import Scanner
-from evalkit._source.unpacking import unpack
+from evalkit._source.unpacking import COMPRESSIONS, PARQUET_MAGIC, expand, uncompressed_name, unpack
 from evalkit._values import checked
 
 S = TypeVar("S", bound=Struct)
 
 _HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 20
+_CSV_SUFFIXES = (".csv", ".tsv")
 
 
 class Source:
-    """A file or stream of results, already out of gzip and in UTF-8.
+    """A file or stream of results, already decompressed and in UTF-8.
 
     To claim it, look at `head`, `sample` or `outline`, which read a bounded prefix and never
-    raise for bad JSON. To read it, use `rows()`, `document()` or `path`.
+    raise for bad rows. To read it, use `rows()`, `document()` or `path`.
     """
 
     def __init__(
@@ -40,7 +44,7 @@ class Source:
         self.name = name
         """The path as the user gave it, or `stdin`."""
         self.mapping = mapping
-        """The user's `--map` options."""
+        """The paths that the user gave for each field, as in `Options.mapping`."""
         self.size = file.stat().st_size
         self.companions: list[Source] = []
         self._file = file
@@ -53,7 +57,23 @@ class Source:
 
     @property
     def stem(self) -> str:
-        return PurePath(self.name.removesuffix(".gz")).stem
+        return PurePath(uncompressed_name(self.name)).stem
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and without that of compression: `.csv` for `Results.CSV.gz`."""
+        return PurePath(uncompressed_name(self.name)).suffix.lower()
+
+    @cached_property
+    def syntax(self) -> Literal["json", "csv", "parquet"]:
+        """How `rows()` reads the source. Whatever is not a table is taken for JSON."""
+        if self.head.startswith(PARQUET_MAGIC):
+            return "parquet"
+        if self.head.lstrip().startswith(b"[") and self.suffix not in _CSV_SUFFIXES:
+            return "json"
+        # JSON Lines may have a line of log in front, and a cell may hold a line of JSON.
+        is_csv = self.table() and not (self._lines and any(self._lines.sample(_SAMPLE_ROWS)))
+        return "csv" if is_csv else "json"
 
     @cached_property
     def path(self) -> Path:
@@ -65,7 +85,7 @@ class Source:
 
     @cached_property
     def hash(self) -> str:
-        """Of the bytes as they were given."""
+        """The hash of the file as it was given, before any decompression."""
         with self._file.open("rb", buffering=0) as file:
             return "xxh128:" + hashlib.file_digest(file, xxh3_128).hexdigest()
 
@@ -81,7 +101,12 @@ class Source:
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
-        """The first few of `rows()`, leaving out those that are not sound objects."""
+        """The first few of `rows()`, leaving out those that are not valid objects."""
+        if self.syntax != "json":
+            try:
+                return self._table_sample()
+            except RowError:
+                return []
         if self._lines:
             return self._lines.sample(_SAMPLE_ROWS)
         prefix = self._prefix
@@ -95,19 +120,40 @@ class Source:
     @property
     def outline(self) -> dict[str, Any]:
         """The beginning of `document()`, or nothing if the source is not one JSON object."""
-        prefix = None if self._lines else self._prefix
+        prefix = None if self.syntax != "json" or self._lines else self._prefix
         return prefix.root if prefix and isinstance(prefix.root, dict) else {}
 
     def rows(self) -> JsonRows:
-        """The lines of JSON Lines, the elements of an array, or a lone object as the only row."""
+        """The rows of JSON Lines, CSV or Parquet, an array's elements, or a lone object."""
+        if self.syntax == "parquet":
+            return JsonLines(self._parquet_as_json, _mapped(self._parquet_as_json), 0)
+        if self.syntax == "csv" and (table := self.table()):
+            return table
         if self._lines:
             return self._lines
-        whole = self._sound_document()
+        whole = self._valid_document()
         return whole.root if isinstance(whole.root, JsonArray) else self._only_row(whole)
+
+    def table(self, rate: HeaderRating | None = None, *, verbatim: bool = False) -> CsvRows | None:
+        """The source as CSV, or None if no header is found among its first rows.
+
+        The header is the row that `rate` rates highest, or else the first that is as wide as the
+        table. With `verbatim`, cells keep their leading spaces, and `""` is text rather than None.
+        """
+        first_line = self.head[:1024].partition(b"\n")[0]
+        is_json = self.head.lstrip().startswith((b"{", b"[{", b"[\n"))
+        if is_json or b"\0" in first_line or first_line.startswith(PARQUET_MAGIC):
+            return None
+        head = self.head.decode(errors="replace")
+        if rate:
+            layout = layout_by_names(head, rate)
+        else:
+            layout = layout_by_shape(head, is_named_csv=self.suffix in _CSV_SUFFIXES)
+        return CsvRows(self.path, self.start, layout, verbatim=verbatim) if layout else None
 
     def document(self) -> dict[str, Any]:
         """The source as one JSON object. Its arrays are `JsonRows`, which are read on demand."""
-        whole = self._sound_document()
+        whole = self._valid_document()
         if not isinstance(whole.root, dict):
             raise RowError("expected a JSON object", at=whole.start)
         self._opened_as_document = True
@@ -117,18 +163,19 @@ class Source:
         """The members of `document()` that a Struct names, checked. A fault is an `InputError`."""
         try:
             document, names = self.document(), schema.__struct_encode_fields__
-            return checked({n: unfolded(document[n]) for n in names if n in document}, schema)
+            return checked({n: load_json(document[n]) for n in names if n in document}, schema)
         except RowError as fault:
             raise self.error(fault) from None
 
     def companion(self, name: str) -> "Source | None":
-        """The file of that name beside this one, or its `.gz`, if there is one.
+        """The file of that name beside this one, or a compressed copy, if there is one.
 
         Name it in the `Rows` that hold its rows, and raise its `error()` for other faults.
         """
         if self._file.parent == self._scratch or os.path.basename(name) != name:
             return None
-        for file in (self._file.parent / name, self._file.parent / f"{name}.gz"):
+        for suffix in ("", *(compression.suffix for compression in COMPRESSIONS)):
+            file = self._file.parent / (name + suffix)
             if os.path.isfile(file):
                 shown = os.path.join(os.path.dirname(self.name), file.name)
                 self.companions.append(Source(shown, file, self._scratch, self.mapping))
@@ -151,7 +198,7 @@ class Source:
         at = fault.at
         if fault.field and at is None and self._opened_as_document:
             at = self._whole.start
-        if fault.field and isinstance(at, int):
+        if fault.field and isinstance(at, int) and self.syntax == "json":
             scanner = Scanner(memoryview(self._text), at)
             with suppress(RowError):
                 scanner.seek(fault.field)
@@ -161,21 +208,30 @@ class Source:
     def locate(self, place: Place | None) -> Location:
         if not isinstance(place, int):
             return Location(f"{self.name}[{place}]" if place else self.name)
+        if self.syntax == "parquet":
+            rows_before = _count_lines(_mapped(self._parquet_as_json), place) if place else 0
+            return self.locate(f"row {rows_before + 1}")
         text, step = self._text, limits.SPAN_BYTES
         line_start = text.rfind(b"\n", 0, place) + 1 or self.start
-        lines = sum(text[at : min(at + step, place)].count(b"\n") for at in range(0, place, step))
         columns = sum(
             len(text[at : min(at + step, place)].decode(errors="ignore"))
             for at in range(line_start, place, step)
         )
-        return Location(self.name, lines + 1, columns + 1)
+        return Location(self.name, _count_lines(text, place) + 1, columns + 1)
 
     @cached_property
     def _text(self) -> bytes | mmap.mmap:
-        with self.path.open("rb", buffering=0) as file:
-            if self.path.stat().st_size <= limits.MIB:
-                return file.read()
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return _mapped(self.path)
+
+    @cached_property
+    def _parquet_as_json(self) -> Path:
+        return expand(parquet.json_lines(self.path), "Parquet", lambda: self.size, self._scratch)
+
+    def _table_sample(self) -> list[dict[str, Any]]:
+        if self.syntax == "csv":
+            return self.rows().sample(_SAMPLE_ROWS)
+        first_batch = next(parquet.json_lines(self.path, _SAMPLE_ROWS), b"")
+        return [decode(line) for line in first_batch.splitlines()]
 
     @cached_property
     def _lines(self) -> JsonLines | None:
@@ -207,7 +263,7 @@ class Source:
     def _whole(self) -> Document:
         return Document(self.path, memoryview(self._text), self.start)
 
-    def _sound_document(self) -> Document:
+    def _valid_document(self) -> Document:
         if self._whole.fault:
             raise self._whole.fault
         return self._whole
@@ -216,3 +272,15 @@ class Source:
         rows = JsonArray(self.path)
         rows.append(document.start, len(self._text))
         return rows
+
+
+def _mapped(path: Path) -> bytes | mmap.mmap:
+    with path.open("rb", buffering=0) as file:
+        if path.stat().st_size <= limits.MIB:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _count_lines(text: bytes | mmap.mmap, end: int) -> int:
+    step = limits.SPAN_BYTES
+    return sum(text[at : min(at + step, end)].count(b"\n") for at in range(0, end, step))

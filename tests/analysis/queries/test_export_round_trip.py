@@ -44,7 +44,7 @@ def stored(store):
     return analysis.open_workspace([run.id for run in opened.runs()], store=opened)
 
 
-@pytest.mark.parametrize("format", ["jsonl", "csv"])
+@pytest.mark.parametrize("format", ["jsonl", "csv", "parquet"])
 def test_several_runs_come_back_as_they_were(format):
     evalkit.ingest([*(PROMPTFOO / name for name in SOURCES), awkward()], "first.duckdb")
     evalkit.ingest(awkward(), "first.duckdb", evalkit.Options(tags={"branch": "next"}))

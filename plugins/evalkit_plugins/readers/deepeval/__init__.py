@@ -17,7 +17,7 @@ def claim(source: Source) -> Claim | None:
     outline = source.outline
     run = outline.get("testRunData", outline)
     if isinstance(run, dict) and isinstance(cases := run.get("testCases"), JsonRows):
-        # In a large file, nothing that follows the cases is within sight.
+        # In a large file, the outline ends before the fields that follow the cases.
         if _LISTS & run.keys() or any(_CASE_FIELDS & case.keys() for case in cases.sample(5)):
             return Claim(Strength.SHAPE, "it has DeepEval's testCases and metrics")
     elif "testRunLink" in outline:

@@ -66,7 +66,7 @@ def to_result(row: Any) -> Result:
     ]
     return Result(
         Case(
-            # Even a name that is no position may be a pytest function's, shared by many cases.
+            # A name cannot identify the case: many cases may share their pytest function's.
             id=test.name,
             id_is_position=True,
             description=None if _DEFAULT_NAME.fullmatch(test.name) else test.name,
@@ -90,7 +90,7 @@ def to_result(row: Any) -> Result:
 
 
 def _scores(checks: Iterable[Check]) -> dict[str, float]:
-    """By name. DeepEval pools metrics that share one."""
+    """Each metric's score. DeepEval averages metrics that share a name."""
     scores: dict[str, list[float]] = {}
     for check in checks:
         if check.score is not None:
@@ -105,7 +105,7 @@ def _questions(turns: Iterable[dict[str, Any]]) -> list[Any]:
 
 
 class Directions:
-    """Learns which way each metric points from its verdicts, since versions differ on it."""
+    """Infers from verdicts whether lower is better for each metric, since versions differ."""
 
     def __init__(self) -> None:
         self._higher: set[str] = set()

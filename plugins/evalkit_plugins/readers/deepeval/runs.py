@@ -31,22 +31,15 @@ def read_run(source: Source) -> Iterator[Record]:
     lists = [run["testCases"], run.get("conversationalTestCases")]
     spans = chain.from_iterable(rows.spans() for rows in lists if isinstance(rows, JsonRows))
 
-    # A run has no id. This stands for one, and is the same in each copy, whatever its name.
+    # DeepEval gives a run no id. This digest is the same in each file that it saves the run to.
     system = _system(run)
     stamp = digest([_scalar(run.get("runDuration")), system.name])
     directions = Directions()
-    for number, (place, row) in enumerate(located_rows(spans)):
-        try:
-            if isinstance(row, RowError):
-                raise row
-            result = to_result(row)
-        except RowError as fault:
-            fault.at = place if fault.at is None else fault.at
-            yield fault
-        else:
+    for number, (_, result) in enumerate(located_rows(spans, to_result)):
+        if not isinstance(result, RowError):
             result.id = digest([stamp, number, result.case.input, result.output])
             directions.note(result.checks)
-            yield result
+        yield result
 
     passed, failed = run.get("testPassed"), run.get("testFailed")
     is_named_by_deepeval = source.stem.startswith(".") or _STAMPED.fullmatch(source.stem)
@@ -62,7 +55,7 @@ def read_run(source: Source) -> Iterator[Record]:
 
 
 def _system(run: dict[str, Any]) -> System:
-    """Only the user records it. `evaluationModel` is the judge."""
+    """The model under test is known only if the user logged it. `evaluationModel` is the judge."""
     given = run.get("hyperparameters")
     settings = {n: _scalar(v) for n, v in given.items()} if isinstance(given, dict) else {}
     models = (value for name, value in settings.items() if name.lower() in ("model", "model_name"))

@@ -23,7 +23,7 @@ def claim(source: Source) -> Claim | None:
             return Claim(Strength.SIGNATURE, reason, part_of=samples.file_name)
         reason = f"it holds only aggregates, and {source.stem}{_SAMPLES}.jsonl is not beside it"
         return Claim(Strength.SIGNATURE, reason, holds_results=False)
-    if any(row.keys() >= _SAMPLE_FIELDS for row in source.sample):
+    if source.syntax == "json" and any(row.keys() >= _SAMPLE_FIELDS for row in source.sample):
         return Claim(Strength.SIGNATURE, "its rows have Every Eval Ever's fields")
     return None
 

@@ -5,6 +5,7 @@ A first pass keeps only the scores. The second decodes one line of each result, 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from evalkit import Place, RowError, Span, checked, decode_json, located_rows
 from evalkit_plugins.readers.every_eval_ever.schema import Line
 
 JOINED = "evalkit:joined"
-"""Under this name, a line is given what the lines of its result say between them."""
+"""The key under which one line of each result gets the `Joined` grades of all its lines."""
 
 
 class Grade(NamedTuple):
@@ -60,14 +61,12 @@ class Index:
         self._results: defaultdict[tuple[Any, ...], dict[str, Grade]] = defaultdict(dict)
         self._repeats: Counter[tuple[Any, ...]] = Counter()
         for number, span in enumerate(self._spans):
-            for place, row in located_rows([span]):
+            for place, line in located_rows([span], partial(checked, schema=Line)):
                 self.lines += 1
-                try:
-                    if isinstance(row, RowError):
-                        raise row
-                    self._add(checked(row, Line), number, place)
-                except RowError as fault:
-                    self._faults.append((number, place, fault.with_traceback(None)))
+                if isinstance(line, RowError):
+                    self._faults.append((number, place, line))
+                else:
+                    self._add(line, number, place)
 
     def _add(self, line: Line, span: int, place: Place) -> None:
         notes = line.metadata or {}

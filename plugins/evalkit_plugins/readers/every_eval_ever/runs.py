@@ -69,7 +69,7 @@ def _describes(entry: Metric, metric: str, evaluation_name: str) -> bool:
 
 
 def _main_metric(metrics: Mapping[str, str], listed: list[Metric]) -> str:
-    """The first that the aggregate lists, or else the first by name: line order has no say."""
+    """The first that the aggregate lists, or else the first by name, whatever the lines' order."""
     names = sorted(metrics)
     return next(
         (n for entry in listed for n in names if _describes(entry, n, metrics[n])), names[0]

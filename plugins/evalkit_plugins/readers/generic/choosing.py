@@ -1,18 +1,18 @@
-"""Chooses which field is which, from the user's `--map` and a sample of the rows."""
+"""Chooses which field is which, from the user's mapping and a sample of the rows."""
 
 from collections.abc import Mapping, Sequence
 
 from evalkit import RowError
 from evalkit_plugins.readers.generic import names, values
 from evalkit_plugins.readers.generic.frame import Frame
-from evalkit_plugins.readers.generic.names import USUAL, leaf, plain, spelling
+from evalkit_plugins.readers.generic.names import USUAL, leaf, map_option, plain, spelling
 
 Choices = dict[str, tuple[str, ...]]
 """The paths of each field. None at all means that the field is switched off."""
 
 NAME_THE_GRADE = (
-    "Name it, as in --map passed=FIELD or --map score=FIELD. "
-    "Likewise --map case=FIELD and --map system=FIELD."
+    f"Name it, as in {map_option('passed', 'FIELD')} or {map_option('score', 'FIELD')}. "
+    f"Likewise {map_option('case', 'FIELD')} and {map_option('system', 'FIELD')}."
 )
 JOINED = ("case", "task", "system", "variant", "input", "metrics", "metadata")
 """Fields whose paths are parts of one value. For the others, the first that a row fills counts."""
@@ -37,12 +37,14 @@ def choose(sample: Frame, mapping: Mapping[str, tuple[str, ...]]) -> Choices:
 
 def _mapped(sample: Frame, field: str, paths: tuple[str, ...]) -> tuple[str, ...]:
     if field not in USUAL:
-        raise RowError(f"--map has no field {field!r}", hint=f"It takes: rows, {', '.join(USUAL)}.")
+        hint = f"It takes: rows, {', '.join(USUAL)}."
+        raise RowError(f"`mapping=...` has no field {field!r}", hint=hint)
     if not all(map(sample.spellings_of, paths)) and sample.spellings_of(",".join(paths)):
         paths = (",".join(paths),)  # one name, with a comma in it
     for path in paths:
         if not sample.spellings_of(path) and field != "error":  # which may be rare
-            raise sample.cannot_tell(f"no row has the field {path!r}", f"Correct --map {field}.")
+            advice = f"Correct {map_option(field, path)}."
+            raise sample.cannot_tell(f"no row has the field {path!r}", advice)
     return tuple((*sample.spellings_of(path), path)[0] for path in paths)
 
 
@@ -103,7 +105,7 @@ def _unrivalled(sample: Frame, field: str, paths: Sequence[str]) -> tuple[str, .
         elif standing[path] == standing[chosen[0]]:
             raise sample.cannot_tell(
                 f"cannot tell whether `{chosen[0]}` or `{path}` is the {field} field",
-                f"Choose one, as in --map {field}={chosen[0]}",
+                f"Choose one, as in {map_option(field, chosen[0])}",
             )
     return tuple(chosen)
 

@@ -3,8 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import chain, pairwise
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 from jiter import from_json
 from msgspec import Struct
@@ -15,7 +16,6 @@ from evalkit import (
     CaseId,
     Check,
     Claim,
-    Place,
     Record,
     Result,
     RowError,
@@ -29,7 +29,6 @@ from evalkit import (
     located_rows,
 )
 from evalkit_plugins.readers.generic import values
-from evalkit_plugins.readers.generic.table import Table
 
 _OWN_FIELDS = frozenset({"run_id", "system_fingerprint", "case_key", "case_basis", "outcome"})
 _JSON_CELLS = (
@@ -83,30 +82,26 @@ class _Outcome(Struct):
     metadata: dict[str, Any] | None = None
 
 
+class _Parsed(NamedTuple):
+    identity: _Identity
+    result: Result
+
+
 def claim(source: Source) -> Claim | None:
-    if b"case_basis" not in source.head:
+    if source.syntax != "parquet" and b"case_basis" not in source.head:
         return None
-    table = Table.find(source)
-    try:
-        columns = [table.split()[0]] if table else source.sample
-    except RowError:
-        return None
-    if any(_OWN_FIELDS.issubset(names) for names in columns):
+    if any(_OWN_FIELDS.issubset(row) for row in source.sample):
         return Claim(Strength.SIGNATURE, "its rows have the fields of `evalkit export`")
     return None
 
 
 def read(source: Source) -> Iterator[Record]:
     run_id = None
-    for place, row in _run_by_run(source):
-        try:
-            if isinstance(row, RowError):
-                raise row
-            identity, outcome = checked(row, _Identity), checked(row, _Outcome)
-        except RowError as fault:
-            fault.at = fault.at or place
-            yield fault
+    for row in _run_by_run(source):
+        if isinstance(row, RowError):
+            yield row
             continue
+        identity, result = row
         if identity.run_id != run_id:
             run_id = identity.run_id
             yield RunBreak()
@@ -118,56 +113,41 @@ def read(source: Source) -> Iterator[Record]:
                 tags=identity.run_tags or {},
                 lower_is_better=identity.run_lower_is_better or (),
             )
-        yield _result(identity, outcome, row.get("row_id"))
+        yield result
 
 
-def _run_by_run(source: Source) -> Iterator[tuple[Place, Any]]:
+def _run_by_run(source: Source) -> Iterator[_Parsed | RowError]:
     """The rows, with each run's together even if someone has sorted the file."""
-    left = Counter(_run_of(row) for _, row in _rows(source))
-    waiting: defaultdict[str | None, list[tuple[Place, Any]]] = defaultdict(list)
+    table = source.table(verbatim=True) if source.syntax == "csv" else None
+    spans = list((table or source.rows()).spans())
+    left = Counter(run for _, run in located_rows(spans, _run_of) if isinstance(run, str))
+    waiting: defaultdict[str, list[_Parsed]] = defaultdict(list)
     current = None
-    for place, row in _rows(source):
-        run = _run_of(row)
+    for _, row in located_rows(spans, partial(_parse, source.syntax)):
+        if isinstance(row, RowError):
+            yield row
+            continue
+        run = row.identity.run_id
         left[run] -= 1
-        waiting[run].append((place, row))
+        waiting[run].append(row)
         current = current or run
         yield from waiting.pop(current, ())
-        yield from waiting.pop(None, ()) if current else ()
         if not left[current]:
             current = None
     yield from chain.from_iterable(waiting.values())
 
 
-def _run_of(row: Any) -> str | None:
-    return values.label(row.get("run_id")) if isinstance(row, dict) else None
+def _run_of(row: Any) -> Any:
+    return row.get("run_id") if isinstance(row, dict) else None
 
 
-def _rows(source: Source) -> Iterator[tuple[Place, Any]]:
-    table = Table.find(source)
-    return _table_rows(table) if table else located_rows(source.rows().spans())
-
-
-def _table_rows(table: Table) -> Iterator[tuple[Place, Any]]:
-    """The csv module cannot tell `""`, an empty text, from an empty cell, which is null."""
-    header, body = table.split()
-    separator = re.escape(table.separator)
-    cell = re.compile(f'(?:^|{separator})(?:(")((?:[^"]++|"")*+)"|([^{separator}]*))')
-    with body.path.open("rb") as file:
-        file.seek(body.start)
-        for start, end in pairwise(chain((at for at, _ in body.cells()), [body.end])):
-            cells = [
-                quoted.replace('""', '"') if quote else bare or None
-                for quote, quoted, bare in cell.findall(
-                    file.read(end - start).decode().rstrip("\r\n")
-                )
-            ]
-            if len(cells) == len(header) and any(cells):
-                yield start, _from_cells(dict(zip(header, cells, strict=True)))
-            elif any(cells):
-                yield (
-                    start,
-                    RowError(f"the row has {len(cells)} cells, but the header has {len(header)}"),
-                )
+def _parse(syntax: str, row: Any) -> _Parsed:
+    if syntax == "csv":
+        row = {name: _from_cell(name, cell) for name, cell in row.items() if cell is not None}
+    elif syntax == "parquet":
+        row = _from_parquet(row)
+    identity = checked(row, _Identity)
+    return _Parsed(identity, _result(identity, checked(row, _Outcome), row.get("row_id")))
 
 
 def _result(row: _Identity, outcome: _Outcome, row_id: Any) -> Result:
@@ -186,18 +166,21 @@ def _result(row: _Identity, outcome: _Outcome, row_id: Any) -> Result:
     return Result(case, system, id=values.label(row_id), **asdict(outcome))
 
 
-def _from_cells(cells: dict[str, str | None]) -> dict[str, Any] | RowError:
-    row: dict[str, Any] = {
-        n: _GUARDED_FORMULA.sub("", c) for n, c in cells.items() if c is not None
+def _from_cell(name: str, cell: str) -> Any:
+    cell = _GUARDED_FORMULA.sub("", cell)
+    try:
+        if name in _JSON_CELLS:
+            return from_json(cell.encode())
+        if name in _FLAG_CELLS:
+            return values.verdict(cell)
+        return values.number(cell, None) if name in _NUMBER_CELLS else cell
+    except (ValueError, values.BadValue):
+        raise RowError(f"`{name}` is not as evalkit wrote it") from None
+
+
+def _from_parquet(row: dict[str, Any]) -> dict[str, Any]:
+    """Columns of the type JSON arrive as text."""
+    return {
+        name: _from_cell(name, value) if name in _JSON_CELLS and type(value) is str else value
+        for name, value in row.items()
     }
-    for name in row:
-        try:
-            if name in _JSON_CELLS:
-                row[name] = from_json(row[name].encode())
-            elif name in _FLAG_CELLS:
-                row[name] = values.verdict(row[name])
-            elif name in _NUMBER_CELLS:
-                row[name] = values.number(row[name], None)
-        except (ValueError, values.BadValue):
-            return RowError(f"`{name}` is not as evalkit wrote it")
-    return row

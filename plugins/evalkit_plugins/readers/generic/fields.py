@@ -108,7 +108,7 @@ class Fields:
                 return list(map(parsed.get, column))
             return [None if value is None else parse(value) for value in column]
         except values.BadValue as fault:
-            hint = f"Correct it, or name another field with --map {field}=PATH."
+            hint = f"Correct it, or name another field with {names.map_option(field, 'PATH')}."
             path = spellings[0]
             raise RowError(f"`{path}` {fault}", field=path.split("."), hint=hint) from None
 

@@ -161,8 +161,9 @@ class _Chooser:
             if is_crossed and census.is_unique([*cell, path]):
                 raise self.sample.cannot_tell(
                     f"cases recur once for each `{path}`, and it is not clear what that is",
-                    f"If it tells systems apart, add --map variant={path}; if cases, "
-                    f"--map task={path}; if they are trials, --map variant=",
+                    f"If it tells systems apart, add {names.map_option('variant', path)}; "
+                    f"if cases, {names.map_option('task', path)}; "
+                    f"if they are trials, {names.map_option('variant')}",
                 )
 
     def _unknown_settings(self) -> list[str]:
@@ -200,5 +201,6 @@ class _Chooser:
     def _cannot_tell_the_case(self, which: str, example: str) -> Exception:
         return self.sample.cannot_tell(
             f"cannot tell {which} names the case",
-            f"Name it, as in --map case={example}. Several fields may be joined with commas.",
+            f"Name it, as in {names.map_option('case', example)}. "
+            "Several fields may be joined with commas.",
         )

@@ -1,10 +1,11 @@
 """Claims a generic file, finds its rows, and sets up their mapping."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import islice
 from typing import Any
 
 from evalkit import (
+    SCHEMAS,
     Claim,
     Columns,
     Notice,
@@ -21,7 +22,7 @@ from evalkit_plugins.readers.generic import names, values
 from evalkit_plugins.readers.generic.choosing import NAME_THE_GRADE, Choices, choose
 from evalkit_plugins.readers.generic.frame import Frame
 from evalkit_plugins.readers.generic.nesting import Nest, Unnested
-from evalkit_plugins.readers.generic.table import Table
+from evalkit_plugins.readers.generic.table import find_table, is_named_csv
 from evalkit_plugins.readers.generic.wrapper import Wrapper
 
 _OF_A_BASELINE = frozenset({"run_id", "dataset", "ran_at", "providers", "summary", "cases"})
@@ -33,6 +34,8 @@ _ROWS_OF_A_SPAN = 50
 
 
 def claim_json(source: Source) -> Claim | None:
+    if source.syntax != "json":
+        return None
     if source.outline.keys() >= _OF_A_BASELINE:
         return Claim(Strength.FALLBACK, "it is a baseline, not a run", holds_results=False)
     try:
@@ -48,14 +51,31 @@ def claim_json(source: Source) -> Claim | None:
 
 
 def claim_csv(source: Source) -> Claim | None:
-    table = Table.find(source)
+    table = find_table(source)
     if table is None:
         return None
     try:
-        rows = _objects(table.beginning(), _CLAIM_ROWS) or [dict.fromkeys(table.split()[0])]
+        rows = table.sample(_CLAIM_ROWS) or [dict.fromkeys(table.header)]
     except RowError as fault:
-        return Claim(Strength.FALLBACK, fault.message) if Table.is_named_so(source) else None
+        return Claim(Strength.FALLBACK, fault.message) if is_named_csv(source) else None
     return _claim(Frame(rows), source)
+
+
+def claim_parquet(source: Source) -> Claim | None:
+    if source.syntax != "parquet":
+        return None
+    if not source.sample:  # reading it will say whether it is empty or damaged
+        return Claim(Strength.FALLBACK, "it is Parquet")
+    columns = source.sample[0].keys()
+    if any(_is_table_of_a_store(columns, schema.names) for schema in SCHEMAS.values()):
+        reason = "it is a table of an evalkit store; use the store's folder as a store"
+        return Claim(Strength.FALLBACK, reason, holds_results=False)
+    return _claim(Frame(source.sample), source)
+
+
+def _is_table_of_a_store(columns: Set[str], stored: Sequence[str]) -> bool:
+    """Earlier versions of the store have a few columns fewer."""
+    return columns <= set(stored) and len(columns) > 0.8 * len(stored)
 
 
 def _claim(sample: Frame, source: Source) -> Claim | None:
@@ -80,8 +100,10 @@ def read(source: Source) -> Iterator[Record]:
     mapping = dict(source.mapping)
     wanted = mapping.pop("rows", ())
     wrapper = Wrapper(source.document() if source.outline else {}, source.mapping)
-    spans = list((wrapper if wrapper.paths else Table.find(source) or source.rows()).spans())
+    spans = list((wrapper if wrapper.paths else find_table(source) or source.rows()).spans())
     is_small = source.path.stat().st_size <= _WHOLE_BYTES
+    if source.syntax == "parquet":  # its size says little about that of its rows
+        is_small = len(spans) <= 1
     mapped_paths = [path for paths in mapping.values() for path in paths]
     sample = Frame(_sample(spans, whole=is_small), mapped_paths)
     if nest := Nest.find(sample, wanted[0] if wanted and not source.outline else None):
@@ -127,7 +149,8 @@ def _run_info(sample: Frame, choices: Choices) -> RunInfo:
     is_timed = "latency_ms" in choices or "latency_s" in choices
     unitless = [] if is_timed else sample.candidates("latency_ms", names.UNITLESS)
     advice = (
-        "`{0}` has no unit, so it is kept as metadata: add --map latency_s={0} or latency_ms={0}"
+        "`{0}` has no unit, so it is kept as metadata: "
+        "add `mapping={{'latency_s': {0!r}}}` or `mapping={{'latency_ms': {0!r}}}`"
     )
     return RunInfo(
         fields={field: ",".join(paths) for field, paths in choices.items() if paths},

@@ -151,3 +151,8 @@ def _may_nest(field: str, parents: list[str]) -> bool:
     if field in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
     return field.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
+
+
+def map_option(field: str, path: str = "") -> str:
+    """The `mapping` option as a message gives it, which the command line shows as its flag."""
+    return f"`mapping={ {field: path} }`"

@@ -44,7 +44,7 @@ class RowMapper(NamedTuple):
             if field in fields.late and not self.choices.get(field):
                 raise RowError(
                     f"this row names a {field} in `{fields.late[field][0]}`, but most rows do not",
-                    hint=f"Give every row a {field}, or add --map {field}= to pass over it.",
+                    hint=f"Give every row a {field}, or ignore it with {names.map_option(field)}.",
                 )
 
     def _grades(self, fields: Fields) -> dict[str, Sequence[Any]]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from evalkit import JsonRows, Notice, RowError, RunInfo, Span, System, as_time
+from evalkit import JsonRows, Notice, RowError, RunInfo, Span, System, as_time, load_json
 from evalkit_plugins.readers.generic import names, values
 from evalkit_plugins.readers.generic.frame import Frame
-from evalkit_plugins.readers.generic.names import KEY, plain
+from evalkit_plugins.readers.generic.names import KEY, map_option, plain
 from evalkit_plugins.readers.generic.nesting import Heirs, Loaded, Nest, about_the_run
 
 Path = tuple[str, ...]
@@ -54,7 +54,7 @@ class Wrapper:
         found = [path for path in self._holders if any(_is_named(path, w) for w in wanted)]
         if len(set(map(len, found))) != 1:
             raise RowError(
-                f"--map rows={','.join(wanted)} does not name rows in this file",
+                f"{map_option('rows', ','.join(wanted))} does not name rows in this file",
                 hint=self._listing(),
             )
         return found
@@ -80,7 +80,7 @@ class Wrapper:
             first, second = map(_dotted, found[:2])
             raise RowError(
                 f"cannot tell whether `{first}` or `{second}` holds the results",
-                hint=f"{self._listing()}\nChoose, as in --map rows={first}",
+                hint=f"{self._listing()}\nChoose, as in {map_option('rows', first)}",
             )
         if found:
             return self._with_ungraded(found)
@@ -134,7 +134,7 @@ class Wrapper:
             else:
                 own = self.own_keys[-1]
                 located = [
-                    (_dotted((*path, key)), {**inherited, own: key, **_loaded(row)})
+                    (_dotted((*path, key)), {**inherited, own: key, **load_json(row)})
                     for key, row in rows.items()
                 ]
                 yield Loaded(list(located))
@@ -159,8 +159,8 @@ class Wrapper:
             producer_id=values.label(self._fact(self._best("input", names.RUN_IDS))),
             fields={"rows": rows or "."} | ({"system": ",".join(system_paths)} if name else {}),
             notices=tuple(
-                Notice("unread-rows", f"`{_dotted(p)}` was not read; --map rows= chooses the rows")
-                for p in [path for path in self._found if path not in self.paths][:1]
+                Notice("unread-rows", f"`{p}` was not read; {map_option('rows', p)} would read it")
+                for p in [_dotted(path) for path in self._found if path not in self.paths][:1]
             ),
         )
 
@@ -212,12 +212,6 @@ def _has_rows(name: str, array: JsonRows) -> bool:
 
 def _keyed(rows: dict[str, dict[str, Any]], parent: dict[str, Any]) -> _Holder:
     return _Holder(rows, parent, Frame(list(islice(rows.values(), _GLANCE))))
-
-
-def _loaded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _loaded(member) for name, member in value.items()}
-    return list(value) if isinstance(value, JsonRows) else value
 
 
 def _is_usual(path: Path) -> bool:

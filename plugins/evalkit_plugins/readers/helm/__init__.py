@@ -26,7 +26,7 @@ def claim(source: Source) -> Claim | None:
         if any(_OWN_FIELDS & row.keys() for row in (source.outline, *source.sample)):
             reason = f"it is one of HELM's files, but the scores are in {STATS_FILE}"
             return Claim(Strength.SHAPE, reason, holds_results=False)
-    if any(row.keys() >= _STATS_FIELDS for row in source.sample):
+    if source.syntax == "json" and any(row.keys() >= _STATS_FIELDS for row in source.sample):
         return Claim(Strength.SHAPE, "its rows have HELM's instance_id and stats")
     return None
 

@@ -78,7 +78,7 @@ def _add_text(result: Result, states: Sequence[State]) -> None:
     replies = [state.result for state in states if state.result]
     if failed := next((reply for reply in replies if not reply.success), None):
         result.error, result.metrics = failed.error or "the request failed", None
-    elif states[0].reference_index is None:  # otherwise each choice was rated, and none written
+    elif states[0].reference_index is None:  # otherwise the model only rated the choices
         result.output = _only([reply.completions[0].text for reply in replies if reply.completions])
     result.cached = bool(replies) and all(reply.cached for reply in replies)
 

@@ -80,8 +80,8 @@ def _join_requests(source: Source, trials: _Trials) -> Iterator[float]:
         requests = source.document().get("request_states")
         if not isinstance(requests, JsonRows):
             raise RowError("expected an array of `request_states`", field=["request_states"])
-        for ref, glimpsed in requests.index(State):
-            state = glimpsed or ref.load(partial(checked, schema=State))
+        for ref, decoded in requests.index(State):
+            state = decoded or ref.load(partial(checked, schema=State))
             trial = case_id(state.instance.id, state.instance.perturbation), state.train_trial_index
             if trial in trials:
                 trials[trial].append(ref)

@@ -62,7 +62,7 @@ def list_members(path: Path) -> dict[str, Member]:
 
 
 def _check_directory(path: Path, infos: list[zipfile.ZipInfo]) -> None:
-    """It has no checksum, and a damaged name or length would hide samples without an error."""
+    """A zip's directory has no checksum, and damage to it would hide samples silently."""
     with path.open("rb", buffering=0) as file:
         for info in infos:
             name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")
@@ -77,7 +77,7 @@ def spans(path: Path, members: Iterable[Member]) -> Iterator[Members]:
     if unpacked > max(MAX_ROW_BYTES, MAX_EXPANSION * path.stat().st_size):
         raise RowError(
             f"the zip archive expands past the limit of {MAX_EXPANSION} times its size",
-            hint="If the log is sound, use `inspect log convert --to json` first.",
+            hint="If you trust the log, use `inspect log convert --to json` first.",
         )
     return _in_spans(path, members)
 

@@ -14,7 +14,7 @@ _CONNECTION_SETTINGS = frozenset({
 
 
 class Headline(NamedTuple):
-    """The main metric. What the header does not say is the first that a sample has."""
+    """The main metric. If the header names no scorer or key, a sample's first is used."""
 
     scorer: str | None = None
     key: str | None = None

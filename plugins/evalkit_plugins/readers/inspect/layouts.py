@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from evalkit import JsonRows, Record, RowError, Rows, Source, checked, decode_json
+from evalkit import JsonRows, Record, RowError, Rows, Source, checked, decode_json, load_json
 from evalkit_plugins.readers.inspect.archive import Member, Members, list_members, spans
 from evalkit_plugins.readers.inspect.header import run_info
 from evalkit_plugins.readers.inspect.samples import SampleMapper
@@ -40,7 +40,7 @@ def read_archive(source: Source) -> Iterator[Record]:
 
 def read_document(source: Source) -> Iterator[Record]:
     log = source.document()
-    header = _header({name: _loaded(log[name]) for name in _HEADER_FIELDS if name in log})
+    header = _header({name: load_json(log[name]) for name in _HEADER_FIELDS if name in log})
     yield run_info(header)
     if isinstance(samples := log.get("samples"), JsonRows):
         yield Rows(samples.spans(), SampleMapper(header))
@@ -55,7 +55,7 @@ def _is_sample(name: str) -> bool:
 def _archived_header(source: Source, members: dict[str, Member]) -> Header:
     member = next((members[name] for name in _HEADERS if name in members), None)
     if member is None:
-        raise RowError(f"the zip archive is no Inspect log: it has no {' or '.join(_HEADERS)}")
+        raise RowError(f"the zip archive is not an Inspect log: it has no {' or '.join(_HEADERS)}")
     [(name, content)] = Members(source.path, [member]).rows()
     if isinstance(content, RowError):
         raise content
@@ -75,10 +75,3 @@ def _header(value: Any) -> Header:
             hint="A newer evalkit may read it.",
         )
     return checked(value, Header)
-
-
-def _loaded(value: Any) -> Any:
-    """A part of a document with its arrays read from disk."""
-    if isinstance(value, dict):
-        return {name: _loaded(item) for name, item in value.items()}
-    return list(value) if isinstance(value, JsonRows) else value

@@ -48,19 +48,23 @@ class SampleMapper:
         return spec.task_id and f"{spec.task_id}:{spec.model}:{sample.id}:{sample.epoch}"
 
     def _own_usage(self, sample: Sample) -> Usage | None:
-        """What the model under test used, less what it used as its own grader."""
+        """What the model under test used, minus what it used as its own grader."""
         if not sample.model_usage:
             return sample.output.usage
         usage = sample.model_usage.get(self._spec.model)
         for role, share in (sample.role_usage or {}).items():
-            if usage and any(word in role for word in _GRADER_ROLES) and self._plays(role, sample):
-                usage = _less(usage, share)
+            if (
+                usage
+                and any(word in role for word in _GRADER_ROLES)
+                and self._has_role(role, sample)
+            ):
+                usage = _subtract(usage, share)
         return usage
 
-    def _plays(self, role: str, sample: Sample) -> bool:
-        player = (self._spec.model_roles or {}).get(role)
-        if isinstance(player, dict):
-            return player.get("model") == self._spec.model
+    def _has_role(self, role: str, sample: Sample) -> bool:
+        assigned = (self._spec.model_roles or {}).get(role)
+        if isinstance(assigned, dict):
+            return assigned.get("model") == self._spec.model
         return len(sample.model_usage or ()) == 1
 
 
@@ -114,7 +118,7 @@ def _all_input(usage: Usage) -> int:
     return usage.input_tokens + cached if are_apart else usage.input_tokens
 
 
-def _less(usage: Usage, share: Usage) -> Usage:
+def _subtract(usage: Usage, share: Usage) -> Usage:
     return Usage(
         input_tokens=_all_input(usage) - _all_input(share),
         output_tokens=usage.output_tokens - share.output_tokens,

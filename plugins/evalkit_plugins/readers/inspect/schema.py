@@ -21,7 +21,7 @@ class Results(_Model):
     scores: list[ScoreRef] = field(default_factory=list)
     headline: ScoreRef | None = None
     scorer: ScoreRef | None = None
-    """Version 1's only one."""
+    """Log version 1 has just this one."""
 
 
 class Scorer(_Model):
@@ -114,7 +114,7 @@ class Sample(_Model):
     output: Output = field(default_factory=Output)
     scores: dict[str, Score] | None = None
     score: Score | None = None
-    """Version 1's only one."""
+    """Log version 1 has just this one."""
     error: Error | None = None
     limit: Limit | None = None
     model_usage: dict[str, Usage] | None = None

@@ -22,7 +22,7 @@ def claim(source: Source) -> Claim | None:
             "lm-eval writes those when it is run with --log_samples"
         )
         return Claim(Strength.SHAPE, reason, holds_results=False)
-    if any(row.keys() >= _SAMPLE_FIELDS for row in source.sample):
+    if source.syntax == "json" and any(row.keys() >= _SAMPLE_FIELDS for row in source.sample):
         results = files.results_of(source)
         reason = "its rows have lm-eval's doc_id and resps"
         return Claim(Strength.SHAPE, reason, part_of=results.file_name if results else None)

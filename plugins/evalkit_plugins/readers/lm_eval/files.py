@@ -1,13 +1,13 @@
-"""Which files make up a run. Only their names say so, and which task a samples file is of."""
+"""Finds the files of one run, and each samples file's task. Only the file names tell."""
 
 import re
 from pathlib import Path
 
-from evalkit import Source
+from evalkit import Source, uncompressed_name
 
 _STAMP = r"(?P<stamp>\d{4}-\d\d-\d\dT\d\d[-:]\d\d[-:]\d\d(?:\.\d+)?)"
-_SAMPLES = rf"samples_(?P<task>.+)_{_STAMP}\.jsonl?(?:\.gz)?"
-_STAMPED = rf".*_{_STAMP}\.jsonl?(?:\.gz)?"
+_SAMPLES = rf"samples_(?P<task>.+)_{_STAMP}\.jsonl?"
+_STAMPED = rf".*_{_STAMP}\.jsonl?"
 _EARLY_RESULTS = "results.json"
 
 
@@ -18,19 +18,19 @@ def is_results(source: Source) -> bool:
 
 
 def stamp_of(source: Source) -> str | None:
-    match = re.fullmatch(_STAMPED, source.file_name)
+    match = _match(_STAMPED, source.file_name)
     return match["stamp"] if match else None
 
 
 def task_of(samples: Source, results: Source | None) -> str | None:
-    if match := re.fullmatch(_SAMPLES, samples.file_name):
+    if match := _match(_SAMPLES, samples.file_name):
         return match["task"]
     return _early_task(samples.file_name, results) if results else None
 
 
 def model_of(samples: Source) -> str | None:
     """The harness names the folder after the model."""
-    if not re.fullmatch(_SAMPLES, samples.file_name):
+    if not _match(_SAMPLES, samples.file_name):
         return None
     return Path(samples.name).resolve().parent.name.replace("__", "/")
 
@@ -39,7 +39,7 @@ def samples_of(results: Source) -> dict[str, str]:
     """The name of each task's samples file."""
     stamp, found = stamp_of(results), dict[str, str]()
     for name in results.neighbours():
-        if match := re.fullmatch(_SAMPLES, name):
+        if match := _match(_SAMPLES, name):
             if match["stamp"] == stamp:
                 found.setdefault(match["task"], name)
         elif task := _early_task(name, results):
@@ -49,15 +49,19 @@ def samples_of(results: Source) -> dict[str, str]:
 
 def results_of(samples: Source) -> Source | None:
     """The results file of the same run."""
-    if not (match := re.fullmatch(_SAMPLES, samples.file_name)):
+    if not (match := _match(_SAMPLES, samples.file_name)):
         early = samples.companion(_EARLY_RESULTS)
         return early if early and _early_task(samples.file_name, early) else None
     ending = f"_{match['stamp']}.json"
     if results := samples.companion(f"results{ending}"):
         return results
     # With `--output_path NAME.json`, the results file is named after that.
-    names = (name for name in samples.neighbours() if name.removesuffix(".gz").endswith(ending))
+    names = (name for name in samples.neighbours() if uncompressed_name(name).endswith(ending))
     return next(filter(is_results, filter(None, map(samples.companion, names))), None)
+
+
+def _match(pattern: str, name: str) -> re.Match[str] | None:
+    return re.fullmatch(pattern, uncompressed_name(name))
 
 
 def _early_task(name: str, results: Source) -> str | None:
@@ -66,7 +70,7 @@ def _early_task(name: str, results: Source) -> str | None:
     tasks, config = outline.get("results"), outline.get("config")
     if not isinstance(tasks, dict) or not isinstance(config, dict):
         return None
-    spelt = _letters(name.removesuffix(".gz"))
+    spelt = _letters(uncompressed_name(name))
     arguments = _letters(str(config.get("model_args") or ""))
     return next((task for task in tasks if spelt == f"{arguments}{_letters(task)}jsonl"), None)
 

@@ -36,7 +36,7 @@ def read_run(source: Source) -> Iterator[Record]:
     if files.is_results(source):
         summary = source.document_as(Summary)
         tasks = list(_tasks_of(source))
-        yield from _missing(summary, {samples.task for samples in tasks})
+        yield from _missing_tasks(summary, {samples.task for samples in tasks})
     else:
         results = files.results_of(source)
         summary = results.document_as(Summary) if results else Summary()
@@ -76,7 +76,7 @@ def _tasks_of(results: Source) -> Iterator[_Samples]:
                 raise companion.error(fault) from None
 
 
-def _missing(summary: Summary, found: set[str | None]) -> Iterator[RunInfo]:
+def _missing_tasks(summary: Summary, found: set[str | None]) -> Iterator[RunInfo]:
     if missing := sorted(summary.configs.keys() - summary.groups().keys() - found):
         listed = brief(", ".join(missing), _NAME_WIDTH)
         message = f"the run is partial: there are no samples of {listed}"
@@ -95,7 +95,7 @@ def _suite(summary: Summary, tasks: set[str]) -> str:
 def _read_task(
     samples: _Samples, summary: Summary, groups: dict[str, set[str]] | None
 ) -> Iterator[Record]:
-    """`groups` has the figures that this task shares in, or is None if it is read alone."""
+    """`groups` has the group metrics that include this task, or is None if it is read alone."""
     documents: defaultdict[object, list[RowRef]] = defaultdict(list)
     for ref, key in samples.rows.index(Key):
         documents[key.doc_id if key else ref].append(ref)
@@ -124,7 +124,7 @@ def _read_task(
             if name not in scores or not config.is_averaged(scores[name])
         },
     )
-    yield from _shortfall(task, list(documents.values()), summary.documents(task), len(filters))
+    yield from _missing_lines(task, list(documents.values()), summary.documents(task), len(filters))
     convert = Task(samples.task, filters, names, main, prefix).to_result
     yield Rows.of_groups(documents.values(), convert, samples.companion)
 
@@ -149,14 +149,14 @@ def _scores(
                 line, values = ref.load(parse)
                 for metric in sorted(values, key=lambda name: [*listed, name].index(name)):
                     # Text cannot be averaged, so converting the document will refuse it.
-                    is_misspelt = isinstance(values[metric], str) and config.is_averaged(metric)
-                    if is_misspelt or is_score(metric, values[metric]):
+                    is_bad_score = isinstance(values[metric], str) and config.is_averaged(metric)
+                    if is_bad_score or is_score(metric, values[metric]):
                         scores[f"{metric},{line.filter or default}"] = metric
             return scores
     return {}
 
 
-def _shortfall(
+def _missing_lines(
     task: str, documents: Sequence[Sequence[RowRef]], planned: int | None, filters: int
 ) -> Iterator[RunInfo]:
     found, expected = sum(map(len, documents)), (planned or len(documents)) * filters

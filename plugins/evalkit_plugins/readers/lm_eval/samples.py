@@ -41,7 +41,7 @@ def parse(row: dict[str, Any]) -> tuple[Line, dict[str, Any]]:
 
 
 def is_score(metric: str, value: Any) -> bool:
-    """If not, the value is an ingredient of a figure for the whole corpus, such as BLEU."""
+    """If not, the value is an input to a metric for the whole corpus, such as BLEU."""
     return isinstance(value, int | float | None) and metric not in _NOT_A_SCORE
 
 
@@ -60,13 +60,13 @@ class Task(NamedTuple):
         lines = [ref.load(parse) for ref in refs]
         scores: dict[str, float | None] = {}
         extracted: dict[str, Any] = {}
-        ingredients = {}
+        corpus_inputs = {}
         for number, (ref, (line, values)) in enumerate(zip(refs, lines, strict=True)):
             name = line.filter or self.filters[min(number, len(self.filters) - 1)]
             if name in extracted or line.doc != lines[0][0].doc:
                 raise RowError(
                     "an earlier line has this doc_id, with the same filter or another document",
-                    hint="A samples file holds one task of one run. To join files, use --merge.",
+                    hint="A samples file holds one task of one run. Join files with `merge=True`.",
                     at=ref.start,
                 )
             extracted[name] = _only(line.filtered_resps)
@@ -76,15 +76,15 @@ class Task(NamedTuple):
                 elif f"{metric},{name}" in self.metric_names:
                     raise RowError(f"`{metric}`: expected a number", field=[metric], at=ref.start)
                 else:
-                    ingredients[f"{metric},{name}"] = value
+                    corpus_inputs[f"{metric},{name}"] = value
 
         line = lines[0][0]
         requests = _requests(line)
         output, expected = _only(_only(line.resps)), line.target
-        metadata = {"filtered": extracted, "corpus_metrics": ingredients}
+        metadata = {"filtered": extracted, "corpus_metrics": corpus_inputs}
         if (likelihoods := _likelihoods(line, requests)) is not None:
             output, expected = _choice(requests, likelihoods, line.target)
-            metadata = {"corpus_metrics": ingredients}
+            metadata = {"corpus_metrics": corpus_inputs}
         return Result(
             Case(
                 id=str(line.doc_id),

@@ -14,6 +14,8 @@ def evalkit_readers() -> Iterator[Reader]:
 
 
 def claim(source: Source) -> Claim | None:
+    if source.syntax != "json":
+        return None
     for row in source.sample:
         if isinstance(spec := row.get("spec"), dict) and spec.keys() >= _SPEC_FIELDS:
             return Claim(Strength.SIGNATURE, "it has an OpenAI Evals spec")

@@ -24,7 +24,7 @@ class Spec(Struct):
 
 
 class Line(Struct, gc=False):
-    """The little that says where a line belongs."""
+    """The fields that say which run and sample a line belongs to."""
 
     spec: Spec | None = None
     final_report: Any = None
@@ -86,7 +86,7 @@ def to_result(spec: Spec | None, system: System, refs: Sequence[RowRef]) -> Resu
 
     samplings = data["sampling"]
     reason = None
-    if "choice" in notes or (spec and spec.is_model_graded):  # the judge speaks last
+    if "choice" in notes or (spec and spec.is_model_graded):  # the last is the judge's
         reason = as_text(_only(samplings[-1].sampled)) if samplings[1:] else None
         samplings = samplings[:1]
     prompt = samplings[0].prompt if samplings else None

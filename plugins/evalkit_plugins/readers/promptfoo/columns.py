@@ -29,7 +29,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def read_columns(heads: Iterable[Any], config: dict[str, Any]) -> list[Column]:
-    """A column's config is None wherever it cannot be told for sure."""
+    """A column's config is None wherever its provider is uncertain."""
     columns = [head if isinstance(head, dict) else {} for head in heads]
     providers = list(map(_configured, listed(config.get("providers", config.get("targets")))))
     names = [_text(column.get("provider")) for column in columns]
@@ -61,27 +61,27 @@ def _configured(entry: Any) -> _Configured:
 
 
 def _owners(names: list[str | None], providers: list[_Configured]) -> list[_Configured | None]:
-    """Columns come provider by provider, in the config's order, less those filtered out."""
-    stretches = [(name, len(list(group))) for name, group in groupby(names)]
+    """Columns come provider by provider, in the config's order, except those filtered out."""
+    groups = [(name, len(list(group))) for name, group in groupby(names)]
     # A custom provider may run under another id than it was configured with.
     renamed = [p for p in providers if p.name not in names]
-    strangers = [name for name, _ in stretches if all(p.name != name for p in providers)]
+    unconfigured = [name for name, _ in groups if all(p.name != name for p in providers)]
     owners: list[_Configured | None] = []
-    for index, (name, width) in enumerate(stretches):
-        namesakes = [p for p in providers if p.name == name]
-        own = [at for at, (other, _) in enumerate(stretches) if other == name]
-        if not namesakes and len(set(strangers)) == 1:
-            namesakes = renamed if len({p.name for p in renamed}) == 1 else []
-        elif not namesakes and len(strangers) == len(renamed):
-            namesakes, own = [renamed[sum(n in strangers for n, _ in stretches[:index])]], [index]
-        shares = _shared_out(namesakes, sum(stretches[at][1] for at in own))
-        start = sum(stretches[at][1] for at in own if at < index)
+    for index, (name, width) in enumerate(groups):
+        same_name = [p for p in providers if p.name == name]
+        own = [at for at, (other, _) in enumerate(groups) if other == name]
+        if not same_name and len(set(unconfigured)) == 1:
+            same_name = renamed if len({p.name for p in renamed}) == 1 else []
+        elif not same_name and len(unconfigured) == len(renamed):
+            same_name, own = [renamed[sum(n in unconfigured for n, _ in groups[:index])]], [index]
+        shares = _divide_columns(same_name, sum(groups[at][1] for at in own))
+        start = sum(groups[at][1] for at in own if at < index)
         owners += shares[start : start + width]
     return owners
 
 
-def _shared_out(providers: list[_Configured], columns: int) -> list[_Configured | None]:
-    """The owner of each of the columns that some namesakes have between them."""
+def _divide_columns(providers: list[_Configured], columns: int) -> list[_Configured | None]:
+    """The owner of each of the columns that some providers of one name share."""
     if len(providers) == 1:
         return [providers[0]] * columns
     unlimited = sum(p.prompts is None for p in providers)

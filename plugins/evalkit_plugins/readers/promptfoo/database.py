@@ -1,4 +1,4 @@
-"""The evals in `promptfoo.db`, each brought to the shape of its export."""
+"""The evals in `promptfoo.db`, each converted to the shape of a JSON export."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from evalkit import (
     decode_json,
 )
 from evalkit_plugins.readers.promptfoo.layouts import read_envelope
-from evalkit_plugins.readers.promptfoo.snapshot import explained, snapshot
+from evalkit_plugins.readers.promptfoo.snapshot import as_row_error, snapshot
 
 _TABLES = "select name from sqlite_master where type = 'table'"
 _OWN_TABLES = {b"evals", b"evals_to_prompts"}
@@ -60,7 +60,7 @@ def read(source: Source) -> Iterator[Record]:
                     yield RowError(fault.message, hint=fault.hint, at=eval_id)
                 yield RunBreak()
     except (sqlite3.Error, IndexError) as error:
-        raise explained(error) from None
+        raise as_row_error(error) from None
 
 
 def _tables(db: sqlite3.Connection) -> set[bytes]:
@@ -114,7 +114,7 @@ class _StoredResults(JsonRows):
                     yield span
                     span, size = _ResultSpan(self._eval_id, []), 0
         except sqlite3.Error as error:
-            span.stored.append(explained(error))
+            span.stored.append(as_row_error(error))
         yield span
 
 

@@ -28,6 +28,8 @@ _SAMPLE_ROWS = 5
 
 
 def claim(source: Source) -> Claim | None:
+    if source.syntax != "json":
+        return None
     outline = source.outline
     if "evalId" in outline and "version" in _object(outline.get("results")):
         return Claim(Strength.SIGNATURE, "it has Promptfoo's evalId and results.version")
@@ -39,7 +41,7 @@ def claim(source: Source) -> Claim | None:
 
 
 def _is_row(row: Mapping[str, Any]) -> bool:
-    """A row with Promptfoo's own fields and a damaged index is its fault to report."""
+    """A row with Promptfoo's own fields counts even with a bad index, which reading reports."""
     return row.keys() >= _ROW_FIELDS and (
         type(row["testIdx"]) is type(row["promptIdx"]) is int or not _OWN_FIELDS.isdisjoint(row)
     )

@@ -1,4 +1,4 @@
-"""Rows that hold what users' own providers, graders and scripts wrote: Promptfoo checks none."""
+"""Normalises the values that users' providers and graders wrote, which Promptfoo never checks."""
 
 from contextlib import suppress
 from typing import Any
@@ -33,7 +33,7 @@ def _measured(holder: dict[str, Any]) -> dict[str, Any]:
 
 
 def _number(value: Any) -> float | None:
-    """Python's `Decimal`, for one, arrives as text."""
+    """A number may arrive as text, as Python's `Decimal` does."""
     with suppress(TypeError, ValueError, OverflowError):
         return float(value)
     return None

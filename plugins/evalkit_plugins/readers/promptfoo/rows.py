@@ -18,7 +18,7 @@ _NO_PROMPT, _NO_RESPONSE = Prompt(), Response()
 
 
 class RowMapper:
-    """`columns` holds what the envelope says of each column, where there is one."""
+    """`columns` describes each column, if the file has more than the rows."""
 
     def __init__(self, columns: Sequence[Column] = ()) -> None:
         self._columns = columns
@@ -163,7 +163,7 @@ def _safe_assertion(assertion: Any) -> Any:
 def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
     """Each assertion once, and those among them whose grader broke.
 
-    The children of an `assert-set` also stand beside it, so nesting is not followed.
+    The children of an `assert-set` are also listed at the top level, so nesting is not followed.
     """
     checks, broken = [], []
     for part in grade.component_results or ([grade] if grade.assertion else ()):

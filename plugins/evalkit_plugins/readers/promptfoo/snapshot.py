@@ -14,7 +14,7 @@ _WAL_VERSIONS = slice(18, 20)  # in the file's header; both are 2 in WAL mode
 
 @contextmanager
 def snapshot(source: Source) -> Iterator[sqlite3.Connection]:
-    """Its text comes as bytes, since Node also writes what is not valid UTF-8."""
+    """A read-only connection. Text comes as bytes, since Node may write invalid UTF-8."""
     path = source.path.resolve()
     log, log_index = Path(f"{path}-wal"), Path(f"{path}-shm")
     source.companion(log.name)  # with a log, the file's own bytes do not tell what it holds
@@ -41,7 +41,7 @@ def snapshot(source: Source) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def _unchanged(path: Path) -> Iterator[None]:
-    """Stands in for the lock that is not taken."""
+    """No lock is held, so check afterwards that the file did not change."""
     before = path.stat()
     yield
     after = path.stat()
@@ -49,7 +49,7 @@ def _unchanged(path: Path) -> Iterator[None]:
         raise RowError("the database changed while it was being read", hint="Try again.")
 
 
-def explained(error: Exception) -> RowError:
+def as_row_error(error: Exception) -> RowError:
     if isinstance(error, sqlite3.DataError):
         return RowError(f"a value is larger than the limit of {MAX_ROW_BYTES >> 20} MiB")
     return RowError(f"the SQLite database cannot be read: {error}")

@@ -1,6 +1,7 @@
 """The summaries that Promptfoo wrote before format version 3, brought to the shape of its rows."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -36,25 +37,25 @@ def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
 def table_results(
     body: JsonRows, heads: list[Any], rows: JsonRows, mapper: RowMapper
 ) -> Iterator[Result | RowError]:
-    """Version 2's results. Only its table tells equal tests, and namesake providers, apart."""
+    """Version 2's results. Only its table tells apart equal tests, or providers of one name."""
     ids = {}
     for row in rows:
         if isinstance(row, dict) and isinstance(provider := row.get("provider"), dict):
             ids[str(provider.get("label") or provider.get("id"))] = provider.get("id")
-    for test, (place, line) in enumerate(located_rows(body.spans())):
+    lines = located_rows(body.spans(), partial(checked, schema=_Line))
+    for test, (place, line) in enumerate(lines):
         if isinstance(line, RowError):
             yield line
             continue
-        try:
-            parsed = checked(line, _Line)
-            for column, cell in enumerate(parsed.outputs):
-                if cell is not None:
-                    head = heads[column] if column < len(heads) else None
-                    row = _as_row(cell, head if isinstance(head, dict) else {}, ids)
-                    place_in_table = {"testIdx": test, "promptIdx": column, "testCase": parsed.test}
-                    yield mapper(row | place_in_table, Row)
-        except RowError as fault:
-            yield RowError(fault.message, at=place)
+        for column, cell in enumerate(line.outputs):
+            if cell is not None:
+                head = heads[column] if column < len(heads) else None
+                row = _as_row(cell, head if isinstance(head, dict) else {}, ids)
+                row |= {"testIdx": test, "promptIdx": column, "testCase": line.test}
+                try:
+                    yield mapper(row, Row)
+                except RowError as fault:
+                    yield RowError(fault.message, at=place)
 
 
 class _Line(Struct):

@@ -1,0 +1,147 @@
+"""Splits CSV text into records of cells, and finds its separator and its header."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, module_from_spec
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalkit._errors import RowError
+from evalkit._source import limits
+
+HeaderRating = Callable[[list[str]], int]
+"""Given a row's cells, says how many of them are names that the reader knows."""
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 30
+
+
+class Layout(NamedTuple):
+    separator: str
+    title_rows: int
+    """How many records come before the header."""
+
+
+class Records(NamedTuple):
+    """The records from one offset of a file to another."""
+
+    path: Path
+    separator: str
+    start: int
+    end: int
+    verbatim: bool = False
+    """Whether spaces after a separator belong to the cell."""
+
+    def cells(self) -> Iterator[tuple[int, list[str], list[str]]]:
+        """Each record's offset, its cells, and the lines that it was read from."""
+        start = read = self.start
+        text: list[str] = []
+
+        def lines(file: io.TextIOBase) -> Iterator[str]:
+            nonlocal read
+            while start < self.end and (line := file.readline(limits.MAX_ROW_BYTES + 1)):
+                try:
+                    read += len(line) if line.isascii() else len(line.encode())
+                except UnicodeEncodeError as error:
+                    at = read + len(line[: error.start].encode())
+                    hint = 'Save the file as "CSV UTF-8".'
+                    raise RowError("the text is not valid UTF-8", hint=hint, at=at) from None
+                if read - start > limits.MAX_ROW_BYTES:
+                    raise limits.row_too_large(start)
+                text.append(line)
+                yield line
+
+        with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+            file.seek(start)
+            try:
+                for cells in _split(lines(file), self.separator, True, self.verbatim):
+                    yield start, cells, text
+                    start, text = read, []
+            except _parser().Error as error:
+                hint = "Check its quotes."
+                raise RowError(f"malformed CSV: {error}", hint=hint, at=start) from None
+
+    def quoted(self, lines: list[str]) -> list[str]:
+        """For each cell of a record, its opening quote or nothing. The csv module does not say."""
+        separator = re.escape(self.separator)
+        return re.findall(
+            f'(?:^|{separator})(?:(")(?:[^"]++|"")*+"|[^{separator}]*)', "".join(lines)
+        )
+
+
+def layout_by_names(head: str, rate: HeaderRating) -> Layout | None:
+    """The separator and the row that `rate` rates highest, if any rates above 0."""
+    rated = [
+        (rate(cells), Layout(separator, number))
+        for separator in _SEPARATORS
+        for number, cells in enumerate(_first_records(head, separator))
+        if not (separator == "|" and cells[:1] == [""])  # a table in Markdown
+    ]
+    rating, layout = max(rated, key=lambda r: (r[0], -r[1].title_rows), default=(0, None))
+    return layout if rating > 0 else None
+
+
+def layout_by_shape(head: str, *, is_named_csv: bool) -> Layout | None:
+    """The separator that gives the most rows one width, and the first row that fills that width.
+
+    Unless the file's name says CSV, most rows must agree, since prose has commas too.
+    """
+    found = []
+    for separator in _SEPARATORS:
+        records = _first_records(head, separator)
+        filled = [cells for cells in records if width_of(cells)]
+        split = [cells for cells in filled if width_of(cells) > 1]
+        if not split:
+            continue
+        agreeing, size = _commonest(map(len, split))
+        if is_named_csv or agreeing > max(1, len(filled) / 2):
+            _, width = _commonest(width_of(cells) for cells in split if len(cells) == size)
+            header = next((n for n, cells in enumerate(records) if _can_head(cells, width)), None)
+            if header is not None:
+                found.append(((agreeing, size), Layout(separator, header)))
+    return max(found, key=lambda candidate: candidate[0])[1] if found else None
+
+
+def width_of(cells: list[str]) -> int:
+    """How many cells there are, up to the last that is filled."""
+    return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _can_head(cells: list[str], width: int) -> bool:
+    """A title fills few cells, whereas a header leaves at most an index column unnamed."""
+    return width_of(cells) >= width and 2 * sum(bool(cell.strip()) for cell in cells) > width
+
+
+def _commonest(numbers: Iterable[int]) -> tuple[int, int]:
+    """How often the commonest number occurs, and the number. The larger wins a tie."""
+    return max((count, number) for number, count in Counter(numbers).items())
+
+
+def _first_records(head: str, separator: str) -> list[list[str]]:
+    return list(islice(_split(io.StringIO(head, newline=""), separator), _TITLE_ROWS))
+
+
+def _split(
+    lines: Iterable[str], separator: str, strict: bool = False, verbatim: bool = False
+) -> Iterator[list[str]]:
+    records: Iterator[list[str]] = _parser().reader(
+        lines, delimiter=separator, skipinitialspace=not verbatim, strict=strict
+    )
+    return records
+
+
+@cache
+def _parser() -> Any:
+    """Our own instance of the csv module's parser, since each instance has one limit on cells."""
+    spec = find_spec("_csv")
+    assert isinstance(spec, ModuleSpec)
+    assert spec.loader
+    parser = module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit((1 << 31) - 1)  # rows are measured as they are read
+    return parser
