@@ -39,6 +39,7 @@ class Cli:
         )
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr
+        assert "internal error" not in done.stderr
         assert done.returncode == code, done.stderr
         if code in (1, 2):
             assert done.stdout == ""

@@ -191,7 +191,8 @@ def test_a_case_that_stands_twice_does_not_make_a_run_incomplete():
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_an_interrupt_stops_promptfoo_too(cli, name):
-    error = cli.error(*RUN, "--update-baseline", env=plan(interrupt=name))
+    code = {"SIGINT": 130, "SIGTERM": 143}[name]
+    error = cli(*RUN, "--update-baseline", env=plan(interrupt=name), code=code).stderr
     [kept] = leftovers()
     assert "the run was interrupted" in error
     assert f"{kept}/results.jsonl" in error

@@ -1,10 +1,8 @@
 """The shell: loads the plugins, finds the command, and turns errors into exit codes."""
 
 import gc
-import io
 import os
 import pkgutil
-import signal
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -12,12 +10,14 @@ from typing import Any
 
 import click
 
-from evalkit._errors import EvalkitError, Location, PluginError
+from evalkit._errors import EvalkitError, PluginError
 from evalkit._pipeline.workers import tune_process
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
+from evalkit.cli._crashes import DISTRIBUTION, explain, is_exit_code
 from evalkit.cli._flags import remember_flags
 from evalkit.cli._options import reading_options
+from evalkit.cli._process import Interrupts, prepare_streams
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
 from evalkit.cli._terminal import fail, note
 
@@ -35,7 +35,7 @@ class _Program(click.Group):
             help=_HELP,
             context_settings={"obj": plugins, "help_option_names": ["-h", "--help"]},
         )
-        click.version_option(package_name="evalkit-ingest", prog_name="evalkit")(self)
+        click.version_option(package_name=DISTRIBUTION, prog_name="evalkit")(self)
         self._plugins = plugins
         self._settings = settings
         self._summaries = dict(sorted((c.name, c.summary) for c in plugins.all(Command)))
@@ -55,7 +55,7 @@ class _Program(click.Group):
             return None
         command = self._load(cmd_name)
         remember_flags(ctx, click.command()(reading_options()(lambda: None)), command)
-        loaders = {name: partial(self._load_if_sound, name) for name in self._summaries}
+        loaders = {name: partial(self._load_or_stub, name) for name in self._summaries}
         ctx.default_map = {cmd_name: defaults_for(cmd_name, loaders, self._settings)}
         return command
 
@@ -65,11 +65,18 @@ class _Program(click.Group):
         except EvalkitError as error:
             fail(error)  # here, while the command's flags are known
             ctx.exit(1)
+        except SystemExit as request:
+            if is_exit_code(request):
+                raise
+            fail(explain(request))
+            ctx.exit(1)
+        except (EOFError, BrokenPipeError) as error:  # click would exit without naming the cause
+            raise explain(error) from error
 
     def _load(self, name: str) -> click.Command:
         return load_command(self._plugins.get(Command, name))
 
-    def _load_if_sound(self, name: str) -> click.Command:
+    def _load_or_stub(self, name: str) -> click.Command:
         try:
             return self._load(name)
         except PluginError:
@@ -92,26 +99,33 @@ def load_command(command: Command) -> click.Command:
 def main() -> None:
     """Run `evalkit` with the process's arguments, and exit."""
     tune_process()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    prepare_streams()
+    interrupts = Interrupts()
+    code: object = 1
     try:
-        settings = read_settings()
-        disabled = os.environ.get("EVALKIT_DISABLE_PLUGINS", settings.get(DISABLE, ""))
-        names = disabled if isinstance(disabled, list) else str(disabled).replace(",", " ").split()
-        with redirect_stdout(sys.stderr):  # what a plugin prints as it loads is no result
-            plugins = Plugins(disable=list(map(str, names)))
+        try:
+            interrupts.start()
+            _run()
+        finally:
+            interrupts.stop()
+    except SystemExit as request:
+        code = request.code
+    except BaseException as error:  # which includes a panic in a library that is written in Rust
+        if interrupts.received:
+            note("Aborted!")
+        else:
+            fail(error if isinstance(error, EvalkitError) else explain(error))
+    gc.freeze()  # spares the last collection, which would only delay the exit
+    raise SystemExit(128 + interrupts.received if interrupts.received else code)
+
+
+def _run() -> None:
+    settings = read_settings()
+    disabled = os.environ.get("EVALKIT_DISABLE_PLUGINS", settings.get(DISABLE, ""))
+    names = disabled if isinstance(disabled, list) else str(disabled).replace(",", " ").split()
+    with redirect_stdout(sys.stderr):  # standard output is for results only
+        plugins = Plugins(disable=list(map(str, names)))
+    try:
         _Program(plugins, settings).main(prog_name="evalkit")
-    except EvalkitError as error:
-        fail(error)
-        sys.exit(1)
-    except UnicodeEncodeError:
-        fail(EvalkitError("a name or a query on the command line is not valid UTF-8"))
-        sys.exit(1)
-    except OSError as error:
-        where = Location(str(error.filename)) if error.filename else None
-        fail(EvalkitError(str(error.strerror or error).lower(), location=where))
-        sys.exit(1)
     finally:
-        gc.freeze()  # spares the last collection, which would only delay the exit
+        sys.stdout.flush()  # now, while a failure can still be reported

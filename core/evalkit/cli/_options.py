@@ -14,7 +14,7 @@ from evalkit.cli._terminal import note
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
-_MOST_DEFAULT_JOBS = 4
+_MAX_DEFAULT_JOBS = 4
 """More workers than this wait for the store, and each holds memory."""
 
 
@@ -39,13 +39,13 @@ def _paths(context: click.Context, option: click.Parameter, given: Sequence[str]
 
 def _default_jobs() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_DEFAULT_JOBS)
+    return min(cores or 1, _MAX_DEFAULT_JOBS)
 
 
 def opened_store(location: str) -> Store:
-    """A store that a command was given, which waits as long as the user wants and says so."""
+    """Open a store that says when it waits for a lock, for up to EVALKIT_STORE_WAIT seconds."""
     store = open_store(location, click.get_current_context().obj)
-    store.on_wait = lambda holder: note(f"Waiting for {holder} to let go of the store...")
+    store.on_wait = lambda holder: note(f"Waiting for {holder} to release the store...")
     if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
         if not seconds.replace(".", "", 1).isdecimal():
             raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")
@@ -68,7 +68,7 @@ def store_option(default: str) -> Decorator:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 _READING = (
-    click.option("--merge", is_flag=True, help="Join the files into one run, as its shards."),
+    click.option("--merge", is_flag=True, help="Read the files as shards of one run."),
     click.option(
         "--map",
         "mapping",
@@ -77,29 +77,29 @@ _READING = (
         callback=_paths,
         help="Say where a generic file keeps a field, with dots for nesting.",
     ),
-    click.option("--system", metavar="NAME", help="Name the system of a file that holds just one."),
+    click.option("--system", metavar="NAME", help="Name the system, in a file that has only one."),
     click.option(
         "--ignore-var",
         "ignore_vars",
         metavar="NAME",
         multiple=True,
-        help="Leave a var out of the cases' identity.",
+        help="Ignore this var when matching cases.",
     ),
     click.option(
         "--resolver",
         metavar="NAME",
         default=DEFAULT_RESOLVER,
-        help="Decide identity with this resolver.",
+        help="Use this resolver to match cases and systems.",
     ),
     click.option(
-        "--skip-invalid", is_flag=True, help="Keep the good rows, and mark the run as partial."
+        "--skip-invalid", is_flag=True, help="Skip bad rows, and mark the run as partial."
     ),
     click.option(
         "--jobs",
         metavar="N",
         type=click.IntRange(min=1),
         default=_default_jobs,
-        help=f"Processes that read large inputs.  [default: the cores, up to {_MOST_DEFAULT_JOBS}]",
+        help=f"Processes that read large inputs.  [default: the cores, up to {_MAX_DEFAULT_JOBS}]",
     ),
 )
 

@@ -1,4 +1,4 @@
-"""`evalkit.toml`: lasting defaults for the commands' options."""
+"""`evalkit.toml`: defaults for the commands' options."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
@@ -30,13 +30,13 @@ def read_settings() -> dict[str, Any]:
         settings = tomllib.loads(Path(FILE).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise InputError(str(error), location=Location(FILE)) from None
-    return _spelt_alike(settings)
+    return _with_underscores(settings)
 
 
 def defaults_for(
     name: str, commands: Mapping[str, Callable[[], click.Command]], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A command's defaults: the top-level settings that it takes, any that it inherits, its own."""
+    """A command's defaults: top-level settings, then an inherited table, then its own table."""
     command = commands[name]()
     options = _options_of(command)
     defaults = {}
@@ -52,7 +52,7 @@ def defaults_for(
         table = _table(command.inherits, _options_of(commands[command.inherits]()), settings)
         inherited = {key: value for key, value in table.items() if key in options}
     return {
-        str(options[key].name): _as_given(value, options[key])
+        str(options[key].name): _as_argument(value, options[key])
         for layer in (defaults, inherited, _table(name, options, settings))
         for key, value in layer.items()
     }
@@ -60,19 +60,19 @@ def defaults_for(
 
 def _table(name: str, options: Collection[str], settings: Mapping[str, Any]) -> dict[str, Any]:
     given = settings.get(name)
-    table = _spelt_alike(given) if isinstance(given, dict) else {}
+    table = _with_underscores(given) if isinstance(given, dict) else {}
     for key in table:
         if key not in options:
             raise _unknown(key, f" in [{name}]", options)
     return table
 
 
-def _spelt_alike(table: Mapping[str, Any]) -> dict[str, Any]:
+def _with_underscores(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
 def _options_of(command: click.Command) -> dict[str, click.Option]:
-    """Each option by its flag, and one that may be repeated by its plural too."""
+    """Each option by its setting's name. A repeatable option also has the plural."""
     return {
         flag[2:].replace("-", "_") + ending: option
         for option in command.params
@@ -83,7 +83,7 @@ def _options_of(command: click.Command) -> dict[str, click.Option]:
     }
 
 
-def _as_given(value: Any, option: click.Option) -> Any:
+def _as_argument(value: Any, option: click.Option) -> Any:
     """A setting as it would be typed, so that the option checks it in its usual way."""
     if option.multiple:
         return as_words(value)

@@ -1,11 +1,11 @@
-"""Printing, in which users' text stays text."""
+"""Prints to the terminal, with control characters in users' text escaped."""
 
+import json
 import re
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
-from unicodedata import combining, east_asian_width
 
 import click
 import msgspec
@@ -20,7 +20,7 @@ _NARROWEST = 16  # so that ids and times are never cut
 
 
 def safe(text: object) -> str:
-    """`text` on one line, with whatever could drive a terminal spelt out as an escape."""
+    """`text` on one line, with control characters written as escapes."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
@@ -47,7 +47,12 @@ def fail(error: EvalkitError) -> None:
 
 def print_json(value: object) -> None:
     """Print records, attrs classes and plain values. NaN becomes null."""
-    text = msgspec.json.format(msgspec.json.encode(value, enc_hook=str), indent=2).decode()
+    try:
+        encoded = msgspec.json.encode(value, enc_hook=str)
+    except UnicodeEncodeError:  # it holds a path that is not UTF-8
+        text = json.dumps(msgspec.to_builtins(value, enc_hook=str), ensure_ascii=False)
+        encoded = msgspec.json.encode(json.loads(text.encode(errors="replace")))
+    text = msgspec.json.format(encoded, indent=2).decode()
     click.echo(_NOT_ESCAPED_BY_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode())
 
 
@@ -74,7 +79,9 @@ def print_table(
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+    from wcwidth import wcswidth  # only when needed, since it is slow to import
+
+    return wcswidth(text)
 
 
 def _fit(text: str, width: int, right: bool) -> str:

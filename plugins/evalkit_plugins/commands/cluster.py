@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import contextmanager, suppress
@@ -11,21 +12,27 @@ from evalkit import EvalkitError, Location, cli, mask_urls
 
 _CONNECT_SECONDS = 10
 _WATCH_SECONDS = 0.2
+_WORKER_WAIT_SECONDS = 300  # long enough for a cluster that scales up from nothing
 
 
 class _Watched(Executor):
-    """Dask's executor, whose own futures would wait for ever if the scheduler went away."""
+    """Dask's executor, whose own futures would wait for ever without a scheduler or a worker."""
 
-    def __init__(self, client: Any, lost: EvalkitError) -> None:
-        self._client, self._lost = client, lost
+    def __init__(self, client: Any, location: Location) -> None:
+        self._client, self._location = client, location
         self._executor = client.get_executor(pure=False)  # a pure task's answer would be reused
         self._futures: list[Future[Any]] = []
+        self._failure: EvalkitError | None = None
+        self._no_worker_since: float | None = None
         self._is_done = threading.Event()
+        self._check()
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if self._client.status != "running":
-            raise self._lost
+            self._fail("the scheduler has gone away")
+        if self._failure:
+            raise self._failure
         self._futures.append(self._executor.submit(task, *args, **kwargs))
         return self._futures[-1]
 
@@ -34,9 +41,36 @@ class _Watched(Executor):
 
     def _watch(self) -> None:
         while not self._is_done.wait(_WATCH_SECONDS):
-            for future in self._futures if self._client.status != "running" else ():
+            if not self._failure:
+                self._check()
+                continue
+            for future in self._futures:
                 with suppress(InvalidStateError):
-                    future.set_exception(self._lost)
+                    future.set_exception(self._failure)
+
+    def _check(self) -> None:
+        if self._client.status != "running":
+            self._fail("the scheduler has gone away")
+            return
+        try:
+            workers = self._client.sync(
+                self._client.scheduler.ncores, callback_timeout=_CONNECT_SECONDS
+            )
+        except Exception:  # the scheduler is busy, or the next check will find that it has gone
+            return
+        if workers:
+            self._no_worker_since = None
+        elif self._no_worker_since is None:
+            self._no_worker_since = time.monotonic()
+            cli.note(
+                f"The cluster has no worker. Waiting up to {_WORKER_WAIT_SECONDS} s for one..."
+            )
+        elif time.monotonic() - self._no_worker_since > _WORKER_WAIT_SECONDS:
+            self._fail(f"the cluster has had no worker for {_WORKER_WAIT_SECONDS} s")
+
+    def _fail(self, cause: str) -> None:
+        hint = "Once the cluster is back, run the same command again: it adds only what is missing."
+        self._failure = self._failure or EvalkitError(cause, location=self._location, hint=hint)
 
 
 @contextmanager
@@ -65,12 +99,5 @@ def dask_executor(address: str) -> Iterator[Executor]:
             location=Location(mask_urls(address)),
             hint="Its address looks like tcp://HOST:8786. `dask scheduler` prints it.",
         ) from error
-    lost = EvalkitError(
-        "the scheduler has gone away",
-        location=Location(mask_urls(address)),
-        hint="Once it is back, run the same command again: it adds only what is missing.",
-    )
-    with _without_logs(), client, _Watched(client, lost) as executor:
-        if not client.nthreads():
-            cli.note("Waiting for the cluster to get a worker...")
+    with _without_logs(), client, _Watched(client, Location(mask_urls(address))) as executor:
         yield executor

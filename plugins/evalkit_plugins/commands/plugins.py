@@ -32,11 +32,11 @@ def plugins(installed: Plugins, as_json: bool) -> None:
 
 
 def _problems(plugin: Plugin, installed: Plugins) -> Iterator[str]:
-    """What would go wrong only once something that the plugin provides is used."""
+    """Errors that would otherwise show only on use: a name clash, or a command's import."""
     for item in plugin.provides:
         try:
             installed.get(type(item), item.name)
-            # Importing the commands that ship beside this one would double its time.
+            # Importing the built-in commands would double the time that this takes.
             if isinstance(item, Command) and not item.target.startswith(_OWN_PACKAGE):
                 cli.load_command(item)
         except PluginError as error:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -99,10 +100,13 @@ def _input_arguments(evaluation: Evaluation, folder: Path) -> Iterator[list[str]
 
 
 def _call(command: list[str], env: Mapping[str, str], log: IO[Any] | None) -> int:
-    child = subprocess.Popen(
-        command, env=env, stdout=log or subprocess.DEVNULL, stderr=subprocess.STDOUT
-    )
+    # Given a pipe whose reader has gone, Promptfoo would die. So we write its output to `log`.
+    is_relayed = log is not None and hasattr(log, "buffer") and not (log.isatty() or log.seekable())
+    output = subprocess.PIPE if is_relayed else log or subprocess.DEVNULL
+    child = subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT)
+    relay = threading.Thread(target=_relay, args=(child.stdout, log), daemon=True)
     try:
+        relay.start()
         return child.wait()
     finally:
         # An interrupt may have reached this process alone, and Promptfoo must not go on spending.
@@ -111,6 +115,14 @@ def _call(command: list[str], env: Mapping[str, str], log: IO[Any] | None) -> in
             child.wait(_SECONDS_TO_STOP)
         child.kill()
         child.wait()
+        relay.join(1)  # a process that Promptfoo left behind may keep the pipe open
+
+
+def _relay(output: IO[bytes] | None, log: Any) -> None:
+    for line in output or ():
+        with suppress(OSError):
+            log.buffer.write(line)
+            log.flush()
 
 
 def _sign_of_stopping(results: Path) -> str | None:

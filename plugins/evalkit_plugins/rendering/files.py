@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalkit import EvalkitError, Location
@@ -21,7 +21,11 @@ def replacing(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".evalkit-", dir=beside) as folder:
             yield (draft := Path(folder, "draft"))
             if is_device:  # such as /dev/stdout, which is written to rather than replaced
-                with draft.open("rb") as written, target.open("ab") as device:
+                with (
+                    suppress(BrokenPipeError),
+                    draft.open("rb") as written,
+                    target.open("ab") as device,
+                ):
                     shutil.copyfileobj(written, device)
             else:
                 os.replace(draft, target)

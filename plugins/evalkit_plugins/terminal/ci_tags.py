@@ -1,22 +1,57 @@
-"""The commit and the branch, as CI services name them."""
+"""The commit and the branch, from the variables that CI services set."""
 
 import os
+import re
+from typing import NamedTuple
 
-# A service's mark, its commit, and its branch, with a pull request's own branch first.
+
+class _Service(NamedTuple):
+    marker: str
+    commit: str
+    branches: tuple[str, ...]
+    """The first that is set counts, so a pull request's own branch comes first."""
+
+
 _SERVICES = (
-    ("GITHUB_ACTIONS", "GITHUB_SHA", ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "GITHUB_REF")),
-    ("GITLAB_CI", "CI_COMMIT_SHA", ("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_REF_NAME")),
-    ("CIRCLECI", "CIRCLE_SHA1", ("CIRCLE_BRANCH",)),
-    ("BUILDKITE", "BUILDKITE_COMMIT", ("BUILDKITE_BRANCH",)),
-    ("TF_BUILD", "BUILD_SOURCEVERSION", ("SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH")),
-    ("JENKINS_URL", "GIT_COMMIT", ("CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH")),
+    _Service("GITHUB_ACTIONS", "GITHUB_SHA", ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "GITHUB_REF")),
+    _Service(
+        "GITLAB_CI",
+        "CI_COMMIT_SHA",
+        (
+            "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME",
+            "CI_EXTERNAL_PULL_REQUEST_SOURCE_BRANCH_NAME",
+            "CI_COMMIT_REF_NAME",
+        ),
+    ),
+    _Service("CIRCLECI", "CIRCLE_SHA1", ("CIRCLE_BRANCH", "CIRCLE_TAG")),
+    _Service("BUILDKITE", "BUILDKITE_COMMIT", ("BUILDKITE_BRANCH",)),
+    _Service(
+        "TF_BUILD", "BUILD_SOURCEVERSION", ("SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH")
+    ),
+    _Service("JENKINS_URL", "GIT_COMMIT", ("CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH")),
 )
+_REF_PREFIX = re.compile(r"^refs/(heads|tags|remotes/[^/]+)/")
 
 
 def ci_tags() -> dict[str, str]:
-    for mark, commit, branches in _SERVICES:
-        if os.environ.get(mark):
-            branch = next(filter(None, map(os.environ.get, branches)), "")
-            tags = {"commit": os.environ.get(commit), "branch": branch.removeprefix("refs/heads/")}
-            return {name: value for name, value in tags.items() if value}
+    for service in _SERVICES:
+        if os.environ.get(service.marker):
+            tags = {
+                "commit": _variable(service.commit),
+                "branch": next(filter(None, map(_branch, service.branches)), ""),
+            }
+            # Buildkite says HEAD for a build that was started by hand, until it has checked out.
+            return {name: value for name, value in tags.items() if value not in ("", "HEAD")}
     return {}
+
+
+def _branch(variable: str) -> str:
+    name = _variable(variable)
+    if variable == "GIT_BRANCH":  # Jenkins puts the remote's name in front
+        name = name.removeprefix("origin/")
+    return _REF_PREFIX.sub("", name)
+
+
+def _variable(name: str) -> str:
+    """Git allows a branch's name that is not UTF-8, but a store does not."""
+    return os.fsencode(os.environ.get(name, "")).decode(errors="backslashreplace")

@@ -191,6 +191,16 @@ def test_a_scheduler_that_goes_away_is_not_waited_for(monkeypatch):
             evalkit.ingest(logs(2), "parquet:store", executor=executor, keep_going=True)
 
 
+def test_a_cluster_that_loses_its_last_worker(monkeypatch, capsys):
+    monkeypatch.setattr("evalkit_plugins.commands.cluster._WORKER_WAIT_SECONDS", 0.5)
+    with local_cluster(workers=1) as cluster, dask_executor(cluster.scheduler_address) as executor:
+        assert executor.submit(abs, -1).result() == 1
+        cluster.sync(cluster.workers[0].close)
+        with pytest.raises(evalkit.EvalkitError, match="has had no worker"):
+            evalkit.ingest(logs(2), "parquet:store", executor=executor, keep_going=True)
+    assert "The cluster has no worker" in capsys.readouterr().err
+
+
 def test_an_unreachable_scheduler(closed_port, monkeypatch):
     monkeypatch.setattr("evalkit_plugins.commands.cluster._CONNECT_SECONDS", 0.2)
     for address in (f"tcp://127.0.0.1:{closed_port}", f"nonsense://127.0.0.1:{closed_port}"):
