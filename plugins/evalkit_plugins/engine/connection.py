@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
 
+from evalkit import EvalkitError
+
 if TYPE_CHECKING:
     import duckdb
 
@@ -42,6 +44,10 @@ def spilling(connection: Connection) -> Iterator[None]:
 
 
 def literal(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise EvalkitError(f"{text!r} is not valid UTF-8, which DuckDB requires") from None
     return "'" + text.replace("'", "''") + "'"
 
 

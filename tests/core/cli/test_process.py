@@ -124,7 +124,9 @@ def interrupted(arguments, is_ready, **options):
 def test_ctrl_c_during_a_query(cli):
     cli("ingest", BASIC)
     endless = ["sql", "select sum(hash(range)) from range(1000000000000)"]
-    result = interrupted(endless, lambda process: psutil.Process(process.pid).cpu_times().user > 1.5)
+    result = interrupted(
+        endless, lambda process: psutil.Process(process.pid).cpu_times().user > 1.5
+    )
     assert result == (130, "Aborted!")
 
 
