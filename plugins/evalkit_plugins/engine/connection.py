@@ -30,7 +30,11 @@ def engine() -> Iterator[Connection]:
         }
         with duckdb.connect(":memory:", config=settings) as connection:
             connection.execute("set enable_progress_bar = false")
-            yield connection
+            try:
+                yield connection
+            except BaseException:
+                connection.interrupt()  # after Ctrl-C, closing would wait for the query to end
+                raise
 
 
 @contextmanager
