@@ -16,7 +16,7 @@ from evalkit._errors import (
     StoreError,
     UnclaimedError,
 )
-from evalkit._identity import Draft, PromptSeen, Sighting, SystemId
+from evalkit._identity import Draft, PromptSeen, Sighting, SystemId, numbered
 from evalkit._options import Options
 from evalkit._plugins.descriptors import (
     Claim,
@@ -141,6 +141,7 @@ __all__ = [
     "located_rows",
     "mask",
     "mask_urls",
+    "numbered",
     "open_store",
     "read",
     "rows_of",

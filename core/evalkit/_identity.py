@@ -73,3 +73,15 @@ class Draft(Protocol):
 
     def warn(self, notice: Notice) -> None:
         """Add a warning to the run."""
+
+
+def numbered(names: Sequence[str]) -> Iterator[str]:
+    """The names made unique: the second `gpt` is `gpt #2`, unless that is taken."""
+    used: set[str] = set()
+    for name in names:
+        unique, number = name, 1
+        while unique in used or (number > 1 and unique in names):
+            number += 1
+            unique = f"{name} #{number}"
+        used.add(unique)
+        yield unique

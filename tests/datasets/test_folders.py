@@ -5,7 +5,7 @@ import pytest
 
 from evalkit import InputError
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.datasets.exporting import default_prompt, promptfoo_tests
+from evalkit_plugins.datasets.export import default_prompt, promptfoo_tests
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.records import Thresholds
 from support import write_lines
@@ -134,7 +134,7 @@ def test_a_malformed_manifest_is_an_error_at_its_line(old, new, line, message):
         ("", "there is no dataset ''"),
         ("..", "there is no dataset '..'"),
         ("../datasets/capitals", "there is no dataset"),
-        ("datasets/capitals/", "Name 'capitals', with --datasets-dir"),
+        ("datasets/capitals/", "Name 'capitals', with `root="),
     ],
 )
 def test_a_name_is_that_of_a_folder_of_datasets(name, said):

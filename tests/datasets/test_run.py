@@ -94,7 +94,7 @@ def test_without_a_baseline_the_other_thresholds_are_checked():
     set_thresholds(max_score_drop=0.1)
     outcome = run()
     assert outcome.comparison.verdict == "pass"
-    assert "--update-baseline" in outcome.comparison.notes[0].message
+    assert "update_baseline=True" in outcome.comparison.notes[0].message
     assert not BASELINE.exists()
     set_thresholds(max_cost_usd=0.9, max_p95_latency_ms=99)
     assert codes(run(fail=[0])) == ["min-pass-rate", "max-p95-latency", "max-cost"]
@@ -225,8 +225,8 @@ def test_what_can_be_foreseen_is_refused_before_promptfoo_starts(cli):
 @pytest.mark.parametrize(
     ("given", "said"),
     [
-        ({"config": Path("c.yaml")}, "either --config or --model"),
-        ({"dataset": None}, "needs the NAME"),
+        ({"config": Path("c.yaml")}, "either `config=...` or `models=...`"),
+        ({"dataset": None}, "needs a dataset"),
         ({"config": Path("c.yaml"), "models": (), "prompt": "p"}, "its own prompts"),
         ({"arguments": ["--tests=other.csv"]}, "--tests would run"),
         ({"arguments": ["--resume"]}, "--resume would run"),

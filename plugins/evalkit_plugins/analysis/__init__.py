@@ -1,6 +1,7 @@
 """Questions about runs, with a folder for each feature.
 
-Open a `Workspace` on a store, on plain files or on both, and hand it to the functions here.
+Each feature's `api` has its one-call function. The names here are the layer below those: open a
+`Workspace` on a store, on files or on both, and ask it as many questions as you like.
 """
 
 import lazy_loader

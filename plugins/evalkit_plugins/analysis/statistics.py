@@ -172,6 +172,6 @@ def _normal_below(z: float) -> float:
     return erfc(-z / sqrt(2)) / 2
 
 
-def steady(value: float) -> float:
+def round_significant(value: float) -> float:
     """Without the last digits, which depend on the order in which rows were summed."""
     return float(f"{value:.12g}")

@@ -1,6 +1,6 @@
 """Datasets of test cases, and running them through Promptfoo.
 
-`folders` reads a dataset into `records`, and `exporting` turns it into Promptfoo's tests.
+`folders` reads a dataset into `records`, and `export` turns it into Promptfoo's tests.
 `evaluation` says what to run, `promptfoo` runs it, and `judging` stores and gates the results.
 """
 

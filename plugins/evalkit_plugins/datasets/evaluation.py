@@ -33,11 +33,11 @@ class Evaluation:
 
     def __attrs_post_init__(self) -> None:
         if bool(self.config) == bool(self.models):
-            raise ValueError("give either --config or --model")
+            raise ValueError("give either `config=...` or `models=...`")
         if self.models and not self.dataset:
-            raise ValueError("--model needs the NAME of a dataset")
+            raise ValueError("`models=...` needs a dataset")
         if self.prompt and self.config:
-            raise ValueError("--prompt goes with --model; a config has its own prompts")
+            raise ValueError("`prompt=...` goes with `models=...`; a config has its own prompts")
         for flag in self._flags():
             if flag in _OTHER_EVAL or (self.dataset and flag in _OTHER_TESTS):
                 raise ValueError(f"Promptfoo's {flag} would run something other than what is named")

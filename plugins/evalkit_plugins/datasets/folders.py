@@ -44,8 +44,8 @@ def _not_found(name: str, names: list[str], root: Path) -> InputError:
     path = Path(name)
     if path.name != name and (path / MANIFEST).is_file():
         return InputError(
-            f"{name!r} is a path, but a dataset goes by its folder's name",
-            hint=f"Name {path.resolve().name!r}, with --datasets-dir {path.resolve().parent}",
+            f"{name!r} is a path, but a dataset is named by its folder alone",
+            hint=f"Name {path.resolve().name!r}, with `root={str(path.resolve().parent)!r}`",
         )
     if close := get_close_matches(name, names, 1):
         hint = f"Did you mean {close[0]!r}?"

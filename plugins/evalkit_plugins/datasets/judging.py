@@ -1,4 +1,4 @@
-"""The whole of `evalkit run`: evaluate, store, gate, and perhaps write the baseline."""
+"""All of `evalkit run`: evaluate, store, gate, and perhaps write the baseline."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import IO, Any
 from attrs import astuple, evolve, frozen
 
 import evalkit
-from evalkit import EvalkitError, Options, Plugins, Run, Store, counted
+from evalkit import EvalkitError, Options, Plugins, Run, counted
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.comparison import (
     Comparison,
@@ -19,7 +19,9 @@ from evalkit_plugins.analysis.comparison import (
     read_baseline,
     write_baseline,
 )
+from evalkit_plugins.analysis.comparison.policy import combine_settings
 from evalkit_plugins.analysis.comparison.verdict import gap
+from evalkit_plugins.analysis.workspace import StoreLike
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.promptfoo import promptfoo_results
 from evalkit_plugins.datasets.records import AnyCase, Dataset
@@ -43,7 +45,7 @@ class Outcome:
 
 def run_and_gate(
     evaluation: Evaluation,
-    store: Store,
+    store: StoreLike,
     policy: Policy | None = None,
     options: Options | None = None,
     *,
@@ -60,8 +62,7 @@ def run_and_gate(
     graded run becomes the baseline whatever the verdict, since that is how a change is accepted.
     """
     dataset, file = evaluation.dataset, baseline or evaluation.baseline
-    policy = policy or evaluation.policy()
-    options = options or Options()
+    policy, options = combine_settings(policy or evaluation.policy(), {}, options)
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
     is_first = not file.exists() and (update_baseline or not baseline)
     before = None if is_first else read_baseline(file)  # before any money is spent
@@ -75,7 +76,7 @@ def run_and_gate(
     ):
         run = workspace.run()
         if dataset and not evaluation.filter:
-            _check_whole(run, dataset, len(set(evaluation.models)))
+            _check_complete(run, dataset, len(set(evaluation.models)))
         evalkit.ingest(results, store, options, plugins=plugins)
         [summary] = summarize(workspace)
         found = compare(workspace, before, run, policy, every_cell=every_cell)
@@ -86,12 +87,12 @@ def run_and_gate(
         if is_updated:
             write_baseline(make_baseline(workspace), file)
         elif is_first and not update_baseline:
-            advice = f"there is no {file} yet; --update-baseline writes it"
+            advice = f"there is no {file} yet; `update_baseline=True` writes it"
             found.findings.append(Reason("no-baseline", "pass", advice))
     return Outcome(summary, found, file, is_updated)
 
 
-def _check_whole(run: Run, dataset: Dataset, models: int) -> None:
+def _check_complete(run: Run, dataset: Dataset, models: int) -> None:
     """Each case needs as many results as the others, on each system."""
     cases, systems = len(dataset.cases), max(len(run.systems), models)
     distinct = len({_likeness(case) for case in dataset.cases})

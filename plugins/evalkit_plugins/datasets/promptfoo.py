@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from evalkit import EvalkitError, InputError, Location
 from evalkit_plugins.datasets.evaluation import Evaluation
-from evalkit_plugins.datasets.exporting import default_prompt, promptfoo_tests
+from evalkit_plugins.datasets.export import default_prompt, promptfoo_tests
 from evalkit_plugins.datasets.folders import CASES
 
 _TESTS_FAILED = 100

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from evalkit import Resolver, hookimpl
 from evalkit_plugins.identity.keys import identify_case
-from evalkit_plugins.identity.settling import settle_cases
 from evalkit_plugins.identity.systems import identify_systems
+from evalkit_plugins.identity.whole_run import settle_cases
 
 
 @hookimpl

@@ -15,7 +15,8 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
         elif ids[first := contents.setdefault(key, number)].variant != variant:
             if basis == "id":
                 rows = draft.first_row(first), draft.first_row(number)
-                raise _conflict(draft, *rows, "input", "if each system has its own: prompt=INPUT")
+                advice = "If each system has its own input, use `mapping={'prompt': 'INPUT'}`."
+                raise _conflict(draft, *rows, "input", advice)
             ambiguous.add(key)
     only_ids = []
     for number in bare:
@@ -39,7 +40,8 @@ def _check_prompts(draft: Draft, ids: list[CaseId], sightings: list[int]) -> Non
         first, row = sent.setdefault((ids[seen.sighting].key, seen.system), (prompt, seen.row))
         if first != prompt:
             advice = (
-                "if they are different systems: system=MODEL,FIELD; if they are trials: prompt="
+                "If they are different systems, use `mapping={'system': ['MODEL', 'FIELD']}`.\n"
+                "If they are trials of one case, use `mapping={'prompt': []}`."
             )
             raise _conflict(draft, row, seen.row, "prompt", advice)
 
@@ -48,5 +50,5 @@ def _conflict(draft: Draft, first_row: int, row: int, what: str, advice: str) ->
     return InputError(
         f"this row has the same case id as {draft.locate(first_row)}, but a different {what}",
         location=draft.locate(row),
-        hint=f"Use --map. If they are different cases: case=ID,FIELD; {advice}",
+        hint=f"If they are different cases, use `mapping={{'case': ['ID', 'FIELD']}}`.\n{advice}",
     )

@@ -1,21 +1,14 @@
 """A case's key, as far as the case alone can tell."""
 
-import json
 from collections.abc import Collection, Mapping
-from hashlib import sha256
 from typing import Any
 
 from evalkit import MASK, Case, CaseId, digest
+from evalkit_plugins.matching.cases import canonical_json, key_of
+from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
 UNSETTLED = "unsettled"
 """The basis of an id that needs the rest of the run."""
-FILE_PREFIX = "file://"
-
-canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, check_circular=False).encode
-
-
-def key_of(text: str) -> str:
-    return sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def identify_case(case: Case) -> CaseId:

@@ -1,15 +1,13 @@
 """Systems: kept apart within a source, joined across shards, and named for people."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from attrs import define
 
-from evalkit import RunSystem, System, SystemId, brief, digest, mask_urls, safe_config
-
-_VARIANT_WIDTH = 48
+from evalkit import System, SystemId, digest, mask_urls, safe_config
+from evalkit_plugins.matching.systems import is_same_system, name_with_variant
 
 
 @define
@@ -27,14 +25,6 @@ class _Candidate:
         known = self.members[0][1].fingerprint
         return known or digest((self.provider, self.config or {}, self.template or self.variant))
 
-    def may_be(self, other: "_Candidate") -> bool:
-        """Whether nothing that both know about themselves differs."""
-        names = (self.label, self.provider, self.variant)
-        facts = ((self.template, other.template), (self.config, other.config))
-        return names == (other.label, other.provider, other.variant) and all(
-            mine is None or theirs is None or mine == theirs for mine, theirs in facts
-        )
-
     def absorb(self, other: "_Candidate") -> None:
         self.column = min(self.column, other.column)
         self.template = other.template if self.template is None else self.template
@@ -47,7 +37,9 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
     for number, systems in enumerate(sources):
         for candidate in _columns(number, systems):
             namesakes = joined[candidate.label, candidate.variant]
-            free = [c for c in namesakes if c.members[-1][0] != number and c.may_be(candidate)]
+            free = [
+                c for c in namesakes if c.members[-1][0] != number and is_same_system(c, candidate)
+            ]
             if free:
                 min(free, key=lambda c: c.column != candidate.column).absorb(candidate)
             else:
@@ -60,7 +52,7 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
         variants[label] += 1
     return [
         SystemId(
-            name=f"{c.label} / {brief(c.variant, _VARIANT_WIDTH)}"
+            name=name_with_variant(c.label, c.variant)
             if c.variant and variants[c.label] > 1
             else c.label,
             fingerprint=c.fingerprint,
@@ -72,12 +64,6 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
         )
         for c in candidates
     ]
-
-
-def label_of(system: RunSystem) -> str:
-    """A stored system's name without its prompt's label and its number."""
-    name = re.sub(r" #\d+$", "", system.name)
-    return name.removesuffix(f" / {brief(system.variant or '', _VARIANT_WIDTH)}")
 
 
 def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:

@@ -1,1 +1,1 @@
-"""What the analysis found, as text, Markdown and JUnit XML."""
+"""Writers of output formats. They know no feature: each takes a small protocol."""

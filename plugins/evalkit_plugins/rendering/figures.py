@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from evalkit import Run
+
 UNKNOWN = "-"
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -58,3 +60,7 @@ def sparkline(values: Sequence[float | None]) -> str:
         " " if value is None else _BARS[round((value - low) / spread * 7) if spread else 3]
         for value in values
     )
+
+
+def marked_if_partial(text: str, run: Run) -> str:
+    return f"{text} (partial)" if run.partial else text

@@ -1,12 +1,12 @@
-"""A comparison as a pull-request comment."""
+"""An outline as a pull-request comment."""
 
 import html
 import re
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from evalkit import brief
-from evalkit_plugins.analysis.comparison import Comparison, outline
-from evalkit_plugins.rendering.section import Section
+from evalkit_plugins.rendering.outline import Outline, Section
 
 LIMIT = 60_000
 """In bytes, and so under GitHub's 65,536 characters however they are counted."""
@@ -18,27 +18,31 @@ _LINKING = re.compile(r"@|#(?=\w)|:(?=//)|www(?=\.)")
 _CELL_WIDTH = 200
 
 
-def to_markdown(found: Comparison) -> str:
-    sections = list(outline.sections(found))
+class HasOutline(Protocol):
+    def outline(self) -> Outline: ...
+
+
+def to_markdown(found: HasOutline) -> str:
+    """Markdown of at most `LIMIT` bytes. Long tables are cut short to fit."""
+    outline = found.outline()
     for rows in (25, 10, 3):
-        text = "\n".join(_lines(found, sections, rows)) + "\n"
+        text = "\n".join(_lines(outline, outline.sections, rows)) + "\n"
         if len(text.encode()) <= LIMIT:
             return text
-    return "\n".join(_lines(found, [], 3)) + "\n"
+    return "\n".join(_lines(outline, [], 3)) + "\n"
 
 
-def _lines(found: Comparison, sections: Sequence[Section], most: int) -> Iterator[str]:
-    yield f"## {_ICONS[found.verdict]} {outline.headline(found)}"
+def _lines(outline: Outline, sections: Sequence[Section], most: int) -> Iterator[str]:
+    yield f"## {_ICONS[outline.verdict]} {outline.headline}"
     yield ""
-    reasons = found.reasons + found.notes
-    yield from (f"- {_literal(reason.message, 600)}" for reason in reasons[:most])
-    if len(reasons) > most:
-        yield f"- and {len(reasons) - most:,} more"
+    yield from (f"- {_literal(remark, 600)}" for remark in outline.remarks[:most])
+    if len(outline.remarks) > most:
+        yield f"- and {len(outline.remarks) - most:,} more"
     for section in sections:
-        is_open = section.title.startswith(("Broke", "Errored", "Paired"))
+        tag = "<details open>" if section.is_prominent else "<details>"
         shown = section.rows[: most if section.is_list else 2 * most]
         title = re.sub(r"[^\w ,:()-]", "", section.title)
-        yield from ("", f"<details{' open' * is_open}><summary>{title}</summary>", "")
+        yield from ("", f"{tag}<summary>{title}</summary>", "")
         yield _row(section.header)
         yield "|" + "".join(
             "--:|" if n in section.right else "---|" for n in range(len(section.header))

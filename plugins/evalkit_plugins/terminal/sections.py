@@ -1,16 +1,16 @@
-"""Titled tables, of which the long lists are cut short."""
+"""Prints titled tables, and cuts long lists short."""
 
 from collections.abc import Iterable
 
 import click
 
 from evalkit import cli
-from evalkit_plugins.rendering.section import Section
+from evalkit_plugins.rendering.outline import Section
 
 MOST_ROWS = 20
 
 all_option = click.option(
-    "--all", "whole", is_flag=True, help=f"List more than {MOST_ROWS} of a kind."
+    "--all", "whole", is_flag=True, help=f"Do not cut lists at {MOST_ROWS} rows."
 )
 
 

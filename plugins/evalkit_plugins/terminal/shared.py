@@ -1,17 +1,19 @@
 """What several commands take or do."""
 
+import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import click
 
-from evalkit import Options, Plugins, Run, Store, cli
-from evalkit_plugins.analysis import Workspace, open_workspace
+from evalkit import Options, Plugins, Run, cli
+
+Argument = str | IO[bytes]
 
 store_option = cli.store_option("evalkit.duckdb")
 
@@ -21,21 +23,42 @@ def plugins() -> Plugins:
     return installed
 
 
-def with_stdin(paths: Sequence[str]) -> list[str | IO[bytes]]:
+def with_stdin(paths: Sequence[str]) -> list[Argument]:
     if paths.count("-") > 1:
         raise click.UsageError("standard input can be read only once")
     return [sys.stdin.buffer if path == "-" else path for path in paths]
 
 
-def workspace_of(
-    references: Sequence[str], store: Store, options: Options, jobs: int
-) -> AbstractContextManager[Workspace]:
-    return open_workspace(with_stdin(references), store, options, jobs=jobs, plugins=plugins())
+def one_run(paths: Sequence[str], options: Options) -> Argument | list[Argument]:
+    """The arguments that stand for one RUN: a single one, or its shards."""
+    if len(paths) > 1 and not options.merge:
+        raise click.UsageError(
+            f"one run is needed, but {len(paths)} were named; add --merge if they are its shards"
+        )
+    first, *others = with_stdin(paths)
+    return [first, *others] if others else first
 
 
-def print_warnings(run: Run) -> None:
-    for notice in run.warnings:
-        cli.warn(f"{run.sources[0].name}: {notice.message}")
+def several_runs(paths: Sequence[str], options: Options) -> list[Argument | list[Argument]]:
+    """The arguments of RUN... With --merge, the files are one run, as is each folder."""
+    files = [path for path in paths if options.merge and (path == "-" or os.path.isfile(path))]
+    others = with_stdin([path for path in paths if path not in files])
+    return [one_run(files, options), *others] if files else [*others]
+
+
+def print_warnings(*runs: Run) -> None:
+    for run in runs:
+        for notice in run.warnings:
+            cli.warn(f"{run.sources[0].name}: {notice.message}")
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Report a value that the library refuses as a mistake in the command line."""
+    try:
+        yield
+    except ValueError as error:
+        raise click.UsageError(cli.with_flags(str(error))) from None
 
 
 @contextmanager

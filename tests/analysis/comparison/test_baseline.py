@@ -83,7 +83,7 @@ def test_last_pools_one_suite_branch_and_set_of_systems(cli):
     [
         ('"passed": true', '"passed": "false"', r"cases\[\d\].passed"),
         ('"passes": 1', '"passes": 7', "more passes than trials"),
-        ('"evalkit_format": 1', '"evalkit_format": 99', "newer evalkit"),
+        ('"evalkit_format": 2', '"evalkit_format": 99', "newer evalkit"),
         ('"cases": [', '"cases": [\n<<<<<<< HEAD', r"baseline.json:\d+:1"),
     ],
 )

@@ -78,7 +78,7 @@ def test_a_real_regression(judged):
         ["date case"],
         ("fail", ["broke", "errors"]),
     )
-    assert 'fail_on = "suite"' in found.reasons[0].message
+    assert "fail_on='suite'" in found.reasons[0].message
 
 
 def test_outputs_before_and_after():
@@ -304,7 +304,7 @@ def test_pair_settles_the_rest():
     base, candidate = (
         columns(*[(id_, "p", {}) for id_ in ids]) for ids in (["a", "t=1"], ["a", "t=2"])
     )
-    assert "--pair" in direct(base, candidate).reasons[0].message
+    assert "pairs=OLD=NEW" in direct(base, candidate).reasons[0].message
     assert direct(base, candidate, pairs=["t=1=t=2"]).verdict == "pass"
 
 
@@ -328,14 +328,14 @@ def test_namesake_cases_pair_by_their_assertions(judged):
 
 def test_a_var_that_spoils_the_pairing_is_named_and_can_be_ignored_later(judged):
     base, candidate = (PROMPTFOO / f"transform-vars-{x}-0.126.0.jsonl" for x in "ab")
-    assert "--ignore-var requestId" in judged(base, candidate).reasons[0].message
+    assert "ignore_vars=['requestId']" in judged(base, candidate).reasons[0].message
     found = judged(base, candidate, ignore_vars=["requestId"])
     assert (found.verdict, found.paired) == ("pass", 2)
 
 
 def test_positions_pair_only_when_asked(judged):
     path = PROMPTFOO / "strip-all-0.126.0.jsonl"
-    assert "--pair-by-position" in judged(path, path).reasons[0].message
+    assert "pair_by_position=True" in judged(path, path).reasons[0].message
     assert judged(path, path, pair_by_position=True).verdict == "pass"
 
 

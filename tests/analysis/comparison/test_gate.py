@@ -146,7 +146,7 @@ def test_a_system_is_missed_against_superevals_baseline():
 
 def test_failing_on_thresholds_without_any():
     [reason] = gated(BEFORE, BEFORE, fail_on="thresholds").reasons
-    assert 'fail_on = "thresholds", and no threshold' in reason.message
+    assert "`fail_on='thresholds'`, and no threshold" in reason.message
 
 
 @pytest.mark.parametrize(

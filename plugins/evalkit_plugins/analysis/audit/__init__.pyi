@@ -1,6 +1,6 @@
-from .auditing import audit
 from .records import Audit, AuditedCase, AuditedSystem, Kind, Reduction, Spending, spending
 from .reduction import write_reduced
+from .steps import audit
 
 __all__ = [
     "Audit",

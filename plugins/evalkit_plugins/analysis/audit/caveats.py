@@ -27,7 +27,7 @@ _JOINS = """
 def gaps(
     runs: Sequence[Run], grid: Grid, systems: Sequence[AuditedSystem], model: Model | None
 ) -> Iterator[Notice]:
-    """There is always one where there is no reliability."""
+    """The missing evidence. If the reliability is unknown, there is at least one reason."""
     if not any(system.graded for system in systems):
         yield Notice("nothing-graded", f"no result has a {grid.measure.name} to audit")
     elif len(systems) == 1:
@@ -40,7 +40,7 @@ def gaps(
         yield Notice(
             "no-shared-cases",
             "no case was graded on two systems; "
-            "if a var differs between the runs, read them with --ignore-var",
+            "if a var differs between the runs, add `ignore_vars=NAME`",
         )
     else:
         if len(model.effects) < _FEWEST_SYSTEMS:
@@ -49,14 +49,19 @@ def gaps(
             shared = counted(len(model.levels), "shared case")
             yield Notice("few-cases", f"the systems have {shared}, too few to prove anything")
         if apart := [s.name for s in systems if s.rank is None]:
-            yield Notice("unranked", f"no graded case links {_some(apart)} to the ranked systems")
+            yield Notice(
+                "unranked",
+                f"{_some(apart)} cannot be ranked: no graded case is shared with the others",
+            )
         graded = np.isfinite(grid.values)
         shares = graded[graded.sum(axis=1) > 1].sum(axis=0) / len(grid.cases)
         thin = [s.name for s, share in zip(grid.systems, shares, strict=True) if share < 0.5]
         if thin := [name for name in thin if name not in apart]:
-            yield Notice("low-coverage", f"under half of the cases can compare {_some(thin)}")
+            yield Notice(
+                "low-coverage", f"fewer than half of the cases can be used to compare {_some(thin)}"
+            )
     if partial := [run.sources[0].name for run in runs if run.partial]:
-        yield Notice("partial", f"only part of the run is in {_some(partial)}")
+        yield Notice("partial", f"these runs are partial: {_some(partial)}")
 
 
 def notes(
@@ -86,15 +91,15 @@ def _joining_notes(workspace: Workspace, runs: Sequence[Run], grid: Grid) -> Ite
     if any("system" in run.assumed for run in runs):
         yield Notice(
             "named-by-file",
-            "where a file names no system, each file name is taken for one; "
-            "to say otherwise, ingest the files with --system",
+            "some files name no system, so each counts as a system named after the file; "
+            "to change that, read the files with `system=NAME`",
         )
     [(positional, edited)] = workspace.rows(_JOINS)
     if positional:
         yield Notice(
             "positional",
-            f"{counted(positional, 'case')} known only by position did not join across runs; "
-            "add --pair-by-position if the runs have the same tests in the same order",
+            f"{counted(positional, 'case')} known only by position could not be paired; "
+            "add `pair_by_position=True` if the runs have the same tests in the same order",
         )
     if edited:
         yield Notice(

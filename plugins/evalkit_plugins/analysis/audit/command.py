@@ -1,38 +1,42 @@
-import math
 import sys
 from collections.abc import Sequence
 
 import click
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison.commands.view import EXIT_CODES
+from evalkit_plugins.analysis.audit import api
+from evalkit_plugins.analysis.audit.records import check_reliability
+from evalkit_plugins.analysis.audit.reduction import write_reduced
+from evalkit_plugins.analysis.audit.view import print_audit
 from evalkit_plugins.rendering.files import spare_inputs
 from evalkit_plugins.terminal.sections import all_option
-from evalkit_plugins.terminal.shared import print_warnings, store_option, workspace_of
-
-
-def _reliability(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # which FloatRange lets through
-        raise click.BadParameter("nan is not between 0 and 1")
-    return value
+from evalkit_plugins.terminal.shared import (
+    plugins,
+    print_warnings,
+    several_runs,
+    store_option,
+    usage_errors,
+)
+from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 
 @click.command()
 @click.argument("references", metavar="RUN...", nargs=-1, required=True)
 @click.option("--metric", metavar="NAME", help="Audit this metric instead of the verdict.")
-@click.option("--lower-is-better", is_flag=True, help="A low score or metric is a good one.")
+@click.option("--lower-is-better", is_flag=True, help="A lower score or metric is better.")
 @click.option(
-    "--pair-by-position", is_flag=True, help="Join cases that have nothing but their number."
+    "--pair-by-position", is_flag=True, help="Pair cases that are known only by position."
 )
 @click.option(
     "--fail-under",
     metavar="RELIABILITY",
-    type=click.FloatRange(0, 1),
-    callback=_reliability,
-    help="The least reliability, such as 0.8.",
+    type=float,
+    help="Minimum reliability, such as 0.8.",
 )
 @click.option(
-    "--save-reduced", metavar="FILE", help="Write the cases that keep the ranking, as JSONL."
+    "--save-reduced",
+    metavar="FILE",
+    help="Write a subset of cases with the same ranking, as JSONL.",
 )
 @all_option
 @cli.reading_options()
@@ -53,23 +57,26 @@ def audit(
 ) -> None:
     """Check whether an eval set can tell systems apart.
 
+    With --merge, the files are the shards of one run, and each folder is a run of its own.
     With --fail-under, exits 3 if the reliability is lower, and 4 if evidence is missing.
     """
-    from evalkit_plugins.analysis import audit as auditing
-    from evalkit_plugins.analysis.audit.view import print_audit
-
     spare_inputs([save_reduced], [*references, str(store)])
-    with workspace_of(references, store, options, jobs) as workspace:
-        found = auditing.audit(
-            workspace,
-            metric=metric,
-            lower_is_better=lower_is_better,
-            pair_by_position=pair_by_position,
-        )
+    if fail_under is not None:
+        with usage_errors():
+            check_reliability(fail_under)
+    found = api.audit(
+        *several_runs(references, options),
+        metric=metric,
+        lower_is_better=lower_is_better,
+        pair_by_position=pair_by_position,
+        store=store,
+        options=options,
+        jobs=jobs,
+        plugins=plugins(),
+    ).reworded(cli.with_flags)
     if save_reduced:
-        auditing.write_reduced(found, save_reduced)
-    for run in workspace.runs:
-        print_warnings(run)
+        write_reduced(found, save_reduced)
+    print_warnings(*found.runs)
     if save_reduced and len(found.reduced.cases) == len(found.cases):
         cli.warn(f"no case could be dropped, so {save_reduced} lists them all")
     verdict = None if fail_under is None else found.verdict(fail_under)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from evalkit import MASK
 from evalkit_plugins.analysis.audit.grid import CaseFacts
-from evalkit_plugins.identity.keys import canonical_json
+from evalkit_plugins.matching.cases import canonical_json
 
 SIMILARITY = 0.8
 
@@ -52,6 +52,8 @@ def near_duplicates(cases: Sequence[CaseFacts]) -> list[list[int]]:
 def _words(case: CaseFacts) -> tuple[tuple[str, str], ...]:
     """Each var's words, with spaces between them."""
     given = {"": case.input} if case.input is not None else json.loads(case.vars or "{}")
+    if case.input is None:  # masked values look alike, and their digests tell them apart
+        given |= json.loads(case.var_digests or "{}")
     fields = []
     for name, value in sorted(given.items()):
         text = value if isinstance(value, str) else canonical_json(value)

@@ -1,6 +1,7 @@
 """The runs' results as one table of cases by systems."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.audit.systems import JoinedSystem, join_systems
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
+from evalkit_plugins.matching.cases import StoredCase, match_keys
+from evalkit_plugins.matching.systems import JoinedSystem, join_systems
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -26,11 +28,15 @@ _LARGEST = 1e300
 # apart if they can, since those outlast a reworded description.
 _MEMBERS = """
     create or replace temp table audit_members as
-    with marks as (
+    with keyed as (
+        select run_id, id, coalesce(match_key, key) as key, variant, basis, expected
+        from cases left join audit_keys using (run_id, key) where {runs}
+    ), marks as (
         select key, max(namesakes) = 1 as is_alone, bool_and(namesakes = assertions) as by_expected
         from (
-            select key, count(*) as namesakes, count(distinct expected::varchar) as assertions
-            from cases where {runs} group by key, run_id
+            select key, count(distinct variant) as namesakes,
+                count(distinct expected::varchar) as assertions
+            from keyed group by key, run_id
         )
         group by key
     )
@@ -39,7 +45,11 @@ _MEMBERS = """
             case when is_alone then '' when by_expected then expected::varchar else variant end,
             case when basis = 'position' and not {by_position} then run_id end
     ) as case_no
-    from cases join marks using (key) join audit_runs using (run_id) where {runs}
+    from keyed join marks using (key) join audit_runs using (run_id)
+"""
+_KEYED_BY_VARS = """
+    select run_id, key, vars::varchar, var_digests::varchar
+    from cases where {runs} and basis = 'vars'
 """
 _TRIALS = """
     create or replace temp table audit_trials as
@@ -57,14 +67,14 @@ _ONCE_EACH = """
 """
 _CASES = """
     with newest as (
-        select case_no, arg_min(run_id, age) as run_id, arg_min(id, age) as id
+        select case_no, arg_min(run_id, age) as run_id, arg_min(id, (age, id)) as id
         from audit_members group by case_no
     ), spent as (
         select case_no, count(*) as results, sum(cost) as cost, sum(tokens)::bigint as tokens
         from audit_trials group by case_no
     )
     select key, id, name, producer_id, task, coalesce(results, 0), cost, tokens, input,
-        case when input is null then vars::varchar end
+        case when input is null then vars::varchar end, var_digests::varchar
     from newest join cases using (run_id, id) left join spent using (case_no)
     where {runs} order by case_no
 """
@@ -92,6 +102,7 @@ class CaseFacts(NamedTuple):
     tokens: int | None
     input: str | None
     vars: str | None
+    var_digests: str | None = None
 
 
 @frozen
@@ -134,7 +145,12 @@ def choose_measure(
 
 
 def read_grid(
-    workspace: Workspace, runs: Sequence[Run], measure: Measure, *, by_position: bool
+    workspace: Workspace,
+    runs: Sequence[Run],
+    measure: Measure,
+    *,
+    by_position: bool,
+    ignore_vars: Collection[str],
 ) -> Grid:
     """Also leaves `audit_members`, which says which of the runs' cases is which row."""
     ids = [run.id for run in sorted(runs, key=lambda run: (run.time, run.id), reverse=True)]
@@ -145,6 +161,7 @@ def read_grid(
         {"system_no": "integer", "run_id": "varchar", "name": "varchar"},
         [(number, *member) for number, s in enumerate(systems) for member in s.members.items()],
     )
+    _put_match_keys(workspace, ids, ignore_vars)
     workspace.rows(_MEMBERS.format(runs=of_runs(ids), by_position=by_position))
     once_each = _ONCE_EACH if len(runs) > 1 else ""
     workspace.rows(
@@ -165,3 +182,13 @@ def read_grid(
         workspace.rows("select system_no, count_if(outcome = 'error') from audit_trials group by 1")
     )
     return Grid(measure, cases, systems, values, [errors.get(n, 0) for n in range(len(systems))])
+
+
+def _put_match_keys(workspace: Workspace, run_ids: list[str], ignored: Collection[str]) -> None:
+    runs = defaultdict(list)
+    if ignored:
+        for run_id, *columns in workspace.rows(_KEYED_BY_VARS.format(runs=of_runs(run_ids))):
+            runs[run_id].append(StoredCase.from_columns(*columns))
+    by_run = zip(runs, match_keys(list(runs.values()), ignored).by_run, strict=True)
+    rows = [(run_id, *pair) for run_id, keys in by_run for pair in keys.items()]
+    workspace.put("audit_keys", dict.fromkeys(("run_id", "key", "match_key"), "varchar"), rows)

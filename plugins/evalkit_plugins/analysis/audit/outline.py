@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from evalkit import brief, counted
-from evalkit_plugins.analysis.audit import Audit, AuditedCase, spending
 from evalkit_plugins.analysis.audit.grid import VERDICT
-from evalkit_plugins.analysis.comparison.outline import WORDS
+from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, spending
 from evalkit_plugins.rendering import figures
-from evalkit_plugins.rendering.section import Section
+from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 
 _READINGS = (
     (0.9, "the set tells these systems apart well"),
@@ -18,16 +17,17 @@ _READINGS = (
 
 def headline(found: Audit) -> str:
     sizes = f"{counted(len(found.cases), 'case')} on {counted(len(found.systems), 'system')}"
-    direction = " (lower is better)" * found.lower_is_better
+    direction = " (lower is better)" if found.lower_is_better else ""
     return f"Audit of {sizes}, by {found.measure}{direction}"
 
 
 def verdict(found: Audit, fail_under: float) -> str:
     judged = found.verdict(fail_under)
+    word = VERDICT_WORDS[judged]
     if judged == "cannot-judge":
-        return f"{WORDS[judged]}: {found.gaps[0].message}"
+        return f"{word}: {found.gaps[0].message}"
     relation = "under" if judged == "fail" else "at least"
-    return f"{WORDS[judged]}: the reliability, {found.reliability:.4f}, is {relation} {fail_under}"
+    return f"{word}: the reliability, {found.reliability:.4f}, is {relation} {fail_under}"
 
 
 def findings(found: Audit) -> Iterator[tuple[str, str, str]]:
@@ -66,7 +66,7 @@ def _spent(found: Audit, cases: list[AuditedCase]) -> str:
 
 
 def sections(found: Audit, *, whole: bool) -> Iterator[Section]:
-    """Cases that are merely idle are listed only in the `whole`."""
+    """The cases that always pass or always fail are listed only with `whole`."""
     shown = figures.percent if found.measure == VERDICT else figures.number
     yield _ranking(found, shown)
     for title, cases in [

@@ -1,11 +1,14 @@
 """What an audit found."""
 
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
-from evalkit import Notice
-from evalkit_plugins.analysis.statistics import steady
+from evalkit import Notice, Run
+from evalkit_plugins.analysis.settings import check_number
+from evalkit_plugins.analysis.statistics import round_significant
+from evalkit_plugins.rendering.outline import Verdict
 
 Kind = Literal["always passed", "always failed", "inverted", "leaning", "ordinary"]
 
@@ -70,6 +73,7 @@ class Reduction:
 
 @frozen(kw_only=True)
 class Audit:
+    runs: Sequence[Run]
     measure: str
     """`pass rate`, `score`, or a metric's name."""
     lower_is_better: bool
@@ -82,7 +86,7 @@ class Audit:
     """Groups in which each input is nearly the same as the first."""
     reduced: Reduction
     gaps: list[Notice]
-    """Missing evidence, for which no reliability is high enough."""
+    """Missing evidence. With any, the audit cannot pass."""
     notes: list[Notice]
 
     @property
@@ -92,11 +96,21 @@ class Audit:
         return sum(system.graded for system in self.systems) / cells if cells else 0
 
     def having(self, kind: Kind) -> list[AuditedCase]:
-        """The surest first, where the kind has a p."""
+        """The cases of one kind, with the smallest p first."""
         found = [case for case in self.cases if case.kind == kind]
         return sorted(found, key=lambda case: (case.p or 0, case.discrimination or 0))
 
-    def verdict(self, fail_under: float) -> Literal["pass", "fail", "cannot-judge"]:
+    def reworded(self, reword: Callable[[str], str]) -> Self:
+        """A copy with `reword` applied to each message."""
+        gaps, notes = (
+            [Notice(notice.code, reword(notice.message)) for notice in notices]
+            for notices in (self.gaps, self.notes)
+        )
+        return evolve(self, gaps=gaps, notes=notes)
+
+    def verdict(self, fail_under: float) -> Verdict:
+        """Whether the reliability is at least `fail_under`."""
+        check_reliability(fail_under)
         if self.reliability is not None and self.reliability < fail_under:
             return "fail"
         return "cannot-judge" if self.gaps else "pass"
@@ -140,5 +154,9 @@ def spending(cases: list[AuditedCase]) -> Spending:
     costs = [case.cost for case in cases if case.cost is not None]
     tokens = [case.tokens for case in cases if case.tokens is not None]
     results = sum(case.results for case in cases)
-    cost = steady(sum(costs)) if costs else None
+    cost = round_significant(sum(costs)) if costs else None
     return Spending(len(cases), results, cost, sum(tokens) if tokens else None)
+
+
+def check_reliability(fail_under: float) -> None:
+    check_number("fail_under", fail_under, most=1)

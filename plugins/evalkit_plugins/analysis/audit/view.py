@@ -1,16 +1,15 @@
-"""An audit, for people."""
+"""Prints an audit."""
 
 from evalkit import cli
-from evalkit_plugins.analysis.audit import Audit
 from evalkit_plugins.analysis.audit import outline as audit_outline
+from evalkit_plugins.analysis.audit.records import Audit
 from evalkit_plugins.terminal.sections import print_sections
-
-_COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow"}
+from evalkit_plugins.terminal.verdicts import COLOURS
 
 
 def print_audit(found: Audit, fail_under: float | None, *, whole: bool) -> None:
     if fail_under is not None:
-        colour = _COLOURS[found.verdict(fail_under)]
+        colour = COLOURS[found.verdict(fail_under)]
         cli.say(audit_outline.verdict(found, fail_under), bold=True, fg=colour)
     cli.say(audit_outline.headline(found), bold=True)
     for notice in found.gaps + found.notes:

@@ -1,7 +1,8 @@
 """Baselines, comparisons and the gate.
 
-Each side is reduced to `evidence`, from runs or from a baseline file. Then come `pairing`,
-the judging of `cells`, the `deltas` of each system, and the `verdict`.
+`api` has the one-call functions, and `steps` the order of the work: each side becomes `evidence`,
+its systems and cases are put in `pairs`, the `cells` are judged, and the `deltas` of each system
+lead to the `verdict`. `outline` and `junit_suites` put the `result` into words.
 """
 
 import lazy_loader

@@ -1,9 +1,10 @@
 from .baseline_file import Baseline, read_baseline, write_baseline
 from .baselines import make_baseline
-from .comparing import Base, compare, open_comparison, two_systems
 from .policy import FailOn, Gap, Policy
-from .pooling import recent_runs
-from .records import CaseName, Cell, Comparison, Delta, Reason, SystemPair
+from .pool import recent_runs
+from .records import CaseName, Cell, Delta, Reason, SystemPair
+from .result import Comparison
+from .steps import Base, compare, open_comparison, two_systems
 
 __all__ = [
     "Base",

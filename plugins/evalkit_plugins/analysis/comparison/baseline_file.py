@@ -9,9 +9,10 @@ from typing import Any
 from attrs import Factory, frozen
 
 from evalkit import InputError, Location, RowError
+from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.rendering.files import write_whole
 
-FORMAT = 1
+FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -57,19 +58,8 @@ class BaselineCase:
     latency_ms: float | None
     cost_usd: float | None
     tests: list[BaselineTest] = Factory(list)
-
-
-@frozen
-class SystemFacts:
-    """What pairs a system, and what tells how it changed. Prompts are digests."""
-
-    name: str
-    label: str
-    fingerprint: str
-    provider: str | None = None
-    variant: str | None = None
-    template: str | None = None
-    config: dict[str, Any] | None = None
+    var_digests: dict[str, str] = Factory(dict)
+    """A digest of the true value of each masked var. Format 1 has none."""
 
 
 @frozen(kw_only=True)
@@ -82,6 +72,8 @@ class Baseline:
     providers: list[str]
     summary: dict[str, Any]
     runs: list[str] = Factory(list)
+    origins: list[str] = Factory(list)
+    """Digests of the files that the runs were read from. Format 1 has none."""
     systems: list[SystemFacts] = Factory(list)
     lower_is_better: list[str] = Factory(list)
     binary: list[str] = Factory(list)

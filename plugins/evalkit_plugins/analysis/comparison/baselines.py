@@ -17,19 +17,20 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineCase,
     BaselineCell,
     BaselineTest,
-    SystemFacts,
     Values,
 )
 from evalkit_plugins.analysis.comparison.evidence import METRIC
-from evalkit_plugins.analysis.statistics import steady
+from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
+from evalkit_plugins.matching.systems import SystemFacts
 
 _Measures = dict[str, tuple[int, float, float, float]]
-"""The count, total, least and greatest of each measure of a cell."""
+"""The count, total, minimum and maximum of each measure of a cell."""
 
 _CASES = """
-    select key, case_no, vars, basis, case when not named_by_input then name end, variant, expected
+    select key, case_no, vars, var_digests,
+        basis, case when not named_by_input then name end, variant, expected
     from base_cases order by key, variant
 """
 _CELLS = "select * exclude (is_binary) from base_cells order by system_no, measure"
@@ -57,12 +58,14 @@ def make_baseline(
     With `newest_cases`, `runs` is newest first, and only the first one's cases are kept.
     """
     runs = workspace.runs if runs is None else runs
+    if not runs:
+        raise EvalkitError("there are no runs to make a baseline from")
     in_order = sorted(runs, key=lambda run: (_made_at(run), run.id), reverse=True)
     runs = runs if newest_cases else in_order
     for run in runs:
         if run.partial:
             raise EvalkitError(
-                "a partial run cannot be a baseline: what it lacks would never be checked",
+                "a partial run cannot be a baseline: its missing cases would never be checked",
                 location=Location(run.sources[0].name),
             )
     side = evidence.from_runs(workspace, "base", runs, newest_cases=newest_cases)
@@ -81,10 +84,11 @@ def make_baseline(
             "total": len(cases),
             "passed": passed,
             "failed": len(cases) - passed,
-            "pass_rate": steady(passed / len(cases)),
+            "pass_rate": round_significant(passed / len(cases)),
         }
         | _usage(workspace, runs),
         runs=[run.id for run in in_order],
+        origins=sorted({origin for run in runs for origin in run.origins}),
         systems=systems,
         lower_is_better=list(side.lower_is_better),
         binary=[measure for (measure,) in workspace.rows(_BINARY)],
@@ -98,7 +102,7 @@ def _usage(workspace: Workspace, runs: Sequence[Run]) -> dict[str, float]:
         _USAGE.format(runs=of_runs([run.id for run in runs]), count=len(runs))
     )
     return {
-        name: round(steady(v or 0), digits)
+        name: round(round_significant(v or 0), digits)
         for (name, digits), v in zip(_USAGE_DIGITS.items(), figures, strict=True)
     }
 
@@ -129,13 +133,14 @@ def _cases(workspace: Workspace, systems: Sequence[SystemFacts], runs: int) -> l
         rows = list(group)
         tests = [
             BaselineTest(basis, {name: _cell(m) for name, m in cells[case_no].items()}, *described)
-            for _, case_no, _, basis, *described in rows
+            for _, case_no, _, _, basis, *described in rows
         ]
         measures = [measured for row in rows for measured in cells[row[1]].values()]
-        variables = json.loads(rows[0][2] or "{}")
-        cases.append(
-            BaselineCase(key, dict(sorted(variables.items())), *_folded(measures, runs), tests)
+        _, _, stored_vars, stored_digests, *_ = rows[0]
+        variables, digests = (
+            dict(sorted(json.loads(text or "{}").items())) for text in (stored_vars, stored_digests)
         )
+        cases.append(BaselineCase(key, variables, *_folded(measures, runs), tests, digests))
     return cases
 
 
@@ -154,7 +159,11 @@ def _cell(measures: _Measures) -> BaselineCell:
 
 
 def _values(count: int, total: float, low: float, high: float) -> Values:
-    return Values(low, count) if low == high else Values(steady(total / count), count, low, high)
+    return (
+        Values(low, count)
+        if low == high
+        else Values(round_significant(total / count), count, low, high)
+    )
 
 
 def _folded(cells: Sequence[_Measures], runs: int) -> tuple[bool, float, int, float]:
@@ -168,5 +177,5 @@ def _folded(cells: Sequence[_Measures], runs: int) -> tuple[bool, float, int, fl
         min(column("passed", 2), default=0) == 1 and not has_errors_only,
         min(column("score", 2), default=0.0),
         round(sum(column("latency", 1)) / (sum(column("latency", 0)) or 1)),
-        steady(sum(column("cost", 1)) / runs),
+        round_significant(sum(column("cost", 1)) / runs),
     )

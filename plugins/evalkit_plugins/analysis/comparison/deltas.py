@@ -6,7 +6,7 @@ from typing import Any
 from evalkit import EvalkitError
 from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.records import Delta, SystemPair
-from evalkit_plugins.analysis.statistics import mean_interval, steady, unseen_interval
+from evalkit_plugins.analysis.statistics import mean_interval, round_significant, unseen_interval
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
 
@@ -64,8 +64,8 @@ def _deltas(
 ) -> Iterator[tuple[int, Any, Delta]]:
     rows = workspace.rows(_DELTAS.format(slice=slice, joins=joins, measures=measures))
     for system, value, measure, cases, before, after, deviation in rows:
-        before, after = steady(before), steady(after)
-        change = steady(after - before)
+        before, after = round_significant(before), round_significant(after)
+        change = round_significant(after - before)
         interval = mean_interval(change, round(deviation, 12), cases) if cases > 1 else None
         if measure == "passed":
             low, high = (

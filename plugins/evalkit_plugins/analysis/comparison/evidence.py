@@ -1,30 +1,31 @@
 """One side of a comparison, as two temporary tables, whatever it came from.
 
-`{side}_cases` has a row for each case, numbered by `case_no`. `{side}_cells` has a row for
-each case, system and measure, with the count, total, least and greatest of its trials' values.
+`{side}_cases` has a row for each case, numbered by `case_no` and paired by `match_key`.
+`{side}_cells` has a row for each case, system and measure, with the count, total, minimum and
+maximum of its trials' values.
 The measures are `passed`, `score`, `cost`, `latency`, `error` (1 or 0 for every result) and
 `metric:NAME`.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from attrs import evolve, frozen
 
-from evalkit import Run, RunSystem, brief, digest
+from evalkit import Run, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCell,
     BaselineTest,
-    SystemFacts,
     Values,
 )
-from evalkit_plugins.analysis.comparison.pooling import aligned_systems, check_pool
+from evalkit_plugins.analysis.comparison.pool import aligned_systems, check_pool
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.identity.keys import canonical_json, key_of
-from evalkit_plugins.identity.systems import label_of
+from evalkit_plugins.matching.cases import StoredCase, match_keys
+from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
 SideName = Literal["base", "candidate"]
 METRIC = "metric:"
@@ -45,6 +46,7 @@ _MEMBERS = """
 _CASES = """
     create or replace temp table {side}_cases as
     select case_no, c.key, c.variant, c.basis, c.id, c.name, c.producer_id, c.task, c.metadata,
+        c.key as match_key, c.run_id, c.var_digests::varchar as var_digests,
         c.vars::varchar as vars, left(md5(c.expected), 16) as expected,
         c.description is null and c.input is not null and c.basis <> 'id' as named_by_input
     from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age
@@ -80,13 +82,16 @@ _ONCE_EACH = """
     qualify row_id is null
         or row_number() over (partition by row_id order by outcome = 'error', age) = 1
 """
+_KEYED_BY_VARS = """
+    select run_id, case_no, key, vars, var_digests from {side}_cases where basis = 'vars'
+"""
 _REKEY = """
     create or replace temp table renumbered as
-    select case_no, coalesce(k.key, c.key) as key, coalesce(k.vars, c.vars) as vars,
-        min(case_no) over (partition by coalesce(k.key, c.key), variant) as new_no
+    select case_no, coalesce(k.match_key, c.key) as match_key,
+        min(case_no) over (partition by coalesce(k.match_key, c.key), variant) as new_no
     from {side}_cases c left join rekeyed k using (case_no);
     create or replace temp table {side}_cases as
-    select c.* replace (r.key as key, r.vars as vars)
+    select c.* replace (r.match_key as match_key)
     from {side}_cases c join renumbered r using (case_no) where case_no = new_no;
     create or replace temp table {side}_members as
     select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
@@ -97,7 +102,7 @@ _REKEY = """
 """
 _FOLD = """
     create or replace temp table renumbered as
-    select case_no, min(case_no) over (partition by key) as new_no from {side}_cases;
+    select case_no, min(case_no) over (partition by match_key) as new_no from {side}_cases;
     delete from {side}_cases where case_no not in (select new_no from renumbered);
     create or replace temp table {side}_members as
     select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
@@ -120,7 +125,8 @@ _FOLD = """
 """
 _CASE_COLUMNS = {
     "case_no": "bigint", "key": "varchar", "variant": "varchar", "basis": "varchar",
-    "id": "varchar", "name": "varchar", "vars": "varchar", "expected": "varchar",
+    "id": "varchar", "name": "varchar", "vars": "varchar", "var_digests": "varchar",
+    "match_key": "varchar", "run_id": "varchar", "expected": "varchar",
 }  # fmt: skip
 _CELL_COLUMNS = {
     "case_no": "bigint", "system_no": "integer", "measure": "varchar", "n": "bigint",
@@ -139,18 +145,11 @@ class Side:
     verdicts_are_scores: bool
 
 
-def facts_of(system: RunSystem) -> SystemFacts:
-    variant, template = (text and digest(text) for text in (system.variant, system.template))
-    label = label_of(system)
-    return SystemFacts(
-        system.name, label, system.fingerprint, system.provider, variant, template, system.config
-    )
-
-
 def from_runs(
     workspace: Workspace, side: SideName, runs: Sequence[Run], *, newest_cases: bool = False
 ) -> Side:
     """Pool `runs`, newest first. With `newest_cases`, cases that the newest lacks are dropped."""
+    workspace.check_holds(runs)
     check_pool(runs)
     newest, ids = runs[0], [run.id for run in runs]
     numbers = [newest.systems.index(system) for system in aligned_systems(newest)]
@@ -187,11 +186,11 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
         folded = BaselineCell(
             int(case.passed), 1, 0, scores, {}, case.cost_usd or None, case.latency_ms
         )
-        variables = json.dumps(case.vars, ensure_ascii=False) if case.vars else None
+        variables = [json.dumps(v) if v else None for v in (case.vars, case.var_digests)]
         for test in case.tests or [BaselineTest("vars", {ALL_SYSTEMS.name: folded})]:
             name = test.name or _name_by_vars(case.vars) or case.key
-            described = (case.key, test.variant, test.basis, case.key, name, variables)
-            cases.append((len(cases), *described, test.expected))
+            described = (case.key, test.variant, test.basis, case.key, name, *variables)
+            cases.append((len(cases), *described, case.key, None, test.expected))
             cells += [
                 (len(cases) - 1, numbers[system], measure, *values, measure in baseline.binary)
                 for system, cell in test.systems.items()
@@ -218,22 +217,26 @@ def _measures(cell: BaselineCell) -> Iterator[tuple[str, int, float, float, floa
         yield name, v.n, v.mean * v.n, low, high
 
 
-def ignore_vars(workspace: Workspace, side: Side, names: Collection[str]) -> None:
-    """Key the cases again without some vars, as if they had been read with `--ignore-var`."""
+def ignore_vars(workspace: Workspace, names: Collection[str]) -> set[str]:
+    """Set both sides' `match_key` without these vars, and join the cases that become one.
+
+    Returns the keys of the cases that the remaining vars cannot identify.
+    """
     if not names:
-        return
-    rekeyed = []
-    query = f"select case_no, vars from {side.name}_cases where basis = 'vars' and vars is not null"
-    for case_no, text in workspace.rows(query):
-        variables = json.loads(text)
-        kept = {name: value for name, value in variables.items() if name not in names}
-        if kept and len(kept) < len(variables):
-            rekeyed.append((case_no, key_of(canonical_json(kept)), canonical_json(kept)))
-    if rekeyed:
-        workspace.put(
-            "rekeyed", {"case_no": "bigint", "key": "varchar", "vars": "varchar"}, rekeyed
-        )
-        workspace.rows(_REKEY.format(side=side.name))
+        return set()
+    runs: defaultdict[tuple[str, str | None], dict[int, StoredCase]] = defaultdict(dict)
+    for side in get_args(SideName):
+        for run_id, case_no, *columns in workspace.rows(_KEYED_BY_VARS.format(side=side)):
+            runs[side, run_id][case_no] = StoredCase.from_columns(*columns)
+    found = match_keys([list(cases.values()) for cases in runs.values()], names)
+    rekeyed: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
+    for ((side, _), cases), keys in zip(runs.items(), found.by_run, strict=True):
+        rekeyed[side] += [(n, keys[case.key]) for n, case in cases.items() if case.key in keys]
+    for side, rows in rekeyed.items():
+        if rows:
+            workspace.put("rekeyed", {"case_no": "bigint", "match_key": "varchar"}, rows)
+            workspace.rows(_REKEY.format(side=side))
+    return found.undecidable
 
 
 def fold(workspace: Workspace, side: Side) -> Side:

@@ -5,11 +5,16 @@ from difflib import unified_diff
 from os.path import commonprefix
 
 from evalkit import brief, counted
-from evalkit_plugins.analysis.comparison import CaseName, Cell, Comparison, Delta, SystemPair
+from evalkit_plugins.analysis.comparison.records import (
+    CaseName,
+    Cell,
+    ComparisonData,
+    Delta,
+    SystemPair,
+)
 from evalkit_plugins.rendering import figures
-from evalkit_plugins.rendering.section import Section
+from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 
-WORDS = {"pass": "PASS", "fail": "FAIL", "cannot-judge": "CANNOT JUDGE"}
 _TITLES = {
     "broke": "Broke",
     "fixed": "Fixed",
@@ -27,33 +32,42 @@ _HEADLINE = ("broke", "fixed", "noisy", "errored", "missing", "added", "removed"
 _DIFF_LINES = 40
 
 
-def headline(found: Comparison) -> str:
+def headline(found: ComparisonData) -> str:
     counts = found.counts
     moved = [f"{counts[name]:,} {name}" for name in _HEADLINE if counts[name]]
     if found.base is None:
-        return f"{WORDS[found.verdict]}: {', '.join(['checked without a baseline', *moved])}"
+        return (
+            f"{VERDICT_WORDS[found.verdict]}: {', '.join(['checked without a baseline', *moved])}"
+        )
     paired = f"{counted(found.paired, 'case')} paired"
-    return f"{WORDS[found.verdict]}: {', '.join(moved) or 'nothing broke'} ({paired})"
+    return f"{VERDICT_WORDS[found.verdict]}: {', '.join(moved) or 'nothing broke'} ({paired})"
 
 
-def sections(found: Comparison) -> Iterator[Section]:
+def sections(found: ComparisonData) -> Iterator[Section]:
     for status, title in _TITLES.items():
         if cells := [cell for cell in found.cells if cell.status == status]:
             rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300)) for c in cells]
             header = ("case", "system", "before", "after", "reason")
             width = 5 if any(cell.reason for cell in cells) else 4
             yield Section(
-                f"{title} ({len(cells):,})", header[:width], [r[:width] for r in rows], (2, 3)
+                f"{title} ({len(cells):,})",
+                header[:width],
+                [r[:width] for r in rows],
+                (2, 3),
+                is_prominent=status in ("broke", "errored"),
             )
     yield from _cases("Added", found.added)
     yield from _cases("Removed", found.removed)
-    yield from _cases("Edited: other assertions or input", found.edited)
+    yield from _cases("Edited: the assertions or the input changed", found.edited)
     if changes := list(_system_changes(found)):
         yield Section("Changed systems", ("system", "change"), changes, is_list=False)
     measures = [
-        (pair, d.measure, d) for pair in found.systems for d in pair.deltas if _tells(pair, d)
+        (pair, d.measure, d)
+        for pair in found.systems
+        for d in pair.deltas
+        if _is_informative(pair, d)
     ]
-    yield from _deltas("Paired change", "measure", measures)
+    yield from _deltas("Paired change", "measure", measures, is_prominent=True)
     slices = [(pair, *item) for pair in found.systems for item in pair.slices.items()]
     yield from _deltas(f"By {found.sliced_by}", found.sliced_by or "", slices)
 
@@ -73,8 +87,9 @@ def diff(before: str | None, after: str | None) -> list[str]:
     """Changed lines after `-` and `+`, with a little context."""
     old, new = ((text or "").split("\n") if text is not None else [] for text in (before, after))
     lines = list(unified_diff(old, new, n=2, lineterm=""))[3:] or [f" {line}" for line in new]
-    more = [f" … {counted(len(lines) - _DIFF_LINES, 'more line')}"] * (len(lines) > _DIFF_LINES)
-    return [line[:2000] for line in lines[:_DIFF_LINES]] + more
+    if len(lines) > _DIFF_LINES:
+        lines[_DIFF_LINES:] = [f" … {counted(len(lines) - _DIFF_LINES, 'more line')}"]
+    return [line[:2000] for line in lines]
 
 
 def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
@@ -84,7 +99,7 @@ def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
         )
 
 
-def _system_changes(found: Comparison) -> Iterator[tuple[str, str]]:
+def _system_changes(found: ComparisonData) -> Iterator[tuple[str, str]]:
     for pair in found.systems:
         if pair.base_name != pair.name:
             yield pair.name, f"compared with {pair.base_name}"
@@ -99,10 +114,11 @@ def _system_changes(found: Comparison) -> Iterator[tuple[str, str]]:
 def _changed_words(before: str, after: str) -> str:
     """Both texts from shortly before where they first differ."""
     start = max(0, len(commonprefix([before, after])) - 20)
-    return " → ".join(repr("…" * bool(start) + brief(text[start:], 70)) for text in (before, after))
+    ellipsis = "…" if start else ""
+    return " → ".join(repr(ellipsis + brief(text[start:], 70)) for text in (before, after))
 
 
-def _tells(pair: SystemPair, delta: Delta) -> bool:
+def _is_informative(pair: SystemPair, delta: Delta) -> bool:
     """A score that only repeats the pass rate, or a cost of nothing, is left out."""
     same = [d for d in pair.deltas if (d.before, d.after) == (delta.before, delta.after)]
     is_echo = delta.kind == "score" and same[0].kind == "passed"
@@ -110,7 +126,11 @@ def _tells(pair: SystemPair, delta: Delta) -> bool:
 
 
 def _deltas(
-    title: str, name: str, deltas: Sequence[tuple[SystemPair, str, Delta]]
+    title: str,
+    name: str,
+    deltas: Sequence[tuple[SystemPair, str, Delta]],
+    *,
+    is_prominent: bool = False,
 ) -> Iterator[Section]:
     rows = []
     for pair, label, delta in deltas:
@@ -121,7 +141,7 @@ def _deltas(
         rows.append((pair.name, label, figures.count(delta.cases), *levels, change, interval))
     if rows:
         header = ("system", name, "cases", "before", "after", "change", "95% CI")
-        yield Section(title, header, rows, range(2, 7), is_list=False)
+        yield Section(title, header, rows, range(2, 7), is_list=False, is_prominent=is_prominent)
 
 
 def signed(delta: Delta, value: float) -> str:

@@ -1,10 +1,19 @@
 """What counts as worse, and what is tolerated."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, get_args
+from typing import Literal, TypedDict, get_args
 
-from attrs import field, frozen
-from attrs.validators import deep_iterable, in_
+from attrs import evolve, field, fields_dict, frozen
+
+from evalkit import Options
+from evalkit_plugins.analysis.settings import (
+    check_choice,
+    check_number,
+    check_texts,
+    check_type,
+    ignoring,
+)
 
 FailOn = Literal["case", "suite", "thresholds"]
 Gap = Literal[
@@ -25,7 +34,7 @@ class Policy:
     pair_by_position: bool = False
     ignore_vars: Collection[str] = ()
     known_failures: Collection[str] = ()
-    fail_on: FailOn = field(default="case", validator=in_(get_args(FailOn)))
+    fail_on: FailOn = "case"
     min_pass_rate: float | None = None
     max_drop: float | None = None
     min_metrics: Mapping[str, float] = field(factory=dict)
@@ -33,4 +42,63 @@ class Policy:
     max_cost_usd: float | None = None
     max_p95_latency_ms: float | None = None
     max_errors: int = 0
-    allow: Collection[Gap] = field(default=(), validator=deep_iterable(in_(get_args(Gap))))
+    allow: Collection[Gap] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if self.metric is not None:
+            check_type("metric", self.metric, str, "a metric's name")
+        for name in ("lower_is_better", "pair_by_position"):
+            check_type(name, getattr(self, name), bool, "True or False")
+        for name in ("pairs", "ignore_vars", "known_failures", "allow"):
+            check_texts(name, getattr(self, name))
+        check_choice("fail_on", self.fail_on, get_args(FailOn))
+        for gap in self.allow:
+            check_choice("allow", gap, get_args(Gap))
+        if self.min_pass_rate is not None:
+            check_number("min_pass_rate", self.min_pass_rate, most=1)
+        for name in ("score_drop", "max_drop", "max_cost_usd", "max_p95_latency_ms"):
+            if (limit := getattr(self, name)) is not None:
+                check_number(name, limit)
+        check_type("max_errors", self.max_errors, int, "a whole number")
+        check_number("max_errors", self.max_errors)
+        for name in ("min_metrics", "max_metrics"):
+            limits = getattr(self, name)
+            check_type(name, limits, Mapping, "a dict of limits by metric")
+            check_texts(f"the keys of {name}", list(limits))
+            for limit in limits.values():
+                check_number(name, limit, least=-math.inf)
+
+
+class PolicySettings(TypedDict, total=False):
+    """The fields of `Policy`, as keyword arguments."""
+
+    metric: str | None
+    lower_is_better: bool
+    score_drop: float | None
+    pairs: Sequence[str]
+    pair_by_position: bool
+    ignore_vars: Collection[str]
+    known_failures: Collection[str]
+    fail_on: FailOn
+    min_pass_rate: float | None
+    max_drop: float | None
+    min_metrics: Mapping[str, float]
+    max_metrics: Mapping[str, float]
+    max_cost_usd: float | None
+    max_p95_latency_ms: float | None
+    max_errors: int
+    allow: Collection[Gap]
+
+
+def combine_settings(
+    policy: Policy | None, settings: PolicySettings, options: Options | None
+) -> tuple[Policy, Options]:
+    """The policy with `settings` applied. A var that it or the options ignore, both ignore."""
+    if policy is not None:
+        check_type("policy", policy, Policy, "a Policy")
+    if unknown := sorted(settings.keys() - fields_dict(Policy)):
+        known = ", ".join(fields_dict(Policy))
+        raise TypeError(f"there is no setting {unknown[0]!r}; the settings are {known}")
+    policy = evolve(policy or Policy(), **settings)
+    options = ignoring(options, policy.ignore_vars)
+    return evolve(policy, ignore_vars=options.ignore_vars), options

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from attrs import Factory, asdict, define, frozen
 
-Verdict = Literal["pass", "fail", "cannot-judge"]
+from evalkit import Run
+from evalkit_plugins.rendering.outline import Verdict
+
 Status = Literal["broke", "fixed", "noisy", "errored", "missing", "known", "same"]
 
 LISTED: tuple[Status, ...] = ("broke", "fixed", "noisy", "errored", "missing", "known")
@@ -14,7 +16,7 @@ LISTED: tuple[Status, ...] = ("broke", "fixed", "noisy", "errored", "missing", "
 class Reason:
     code: str
     verdict: Verdict
-    """What it makes of the gate. `pass` is for a remark, or for something tolerated."""
+    """Its effect on the gate. `pass` is for a note, or for something that is allowed."""
     message: str
 
 
@@ -68,13 +70,15 @@ class SystemPair:
     deltas: list[Delta] = Factory(list)
     slices: dict[str, Delta] = Factory(dict)
     p: float | None = None
-    """That it dropped as a whole, corrected for the number of systems."""
+    """The p-value of an overall drop, corrected for the number of systems."""
 
 
 @define(kw_only=True)
-class Comparison:
+class ComparisonData:
     base: str | None
     candidate: str
+    runs: list[Run] = Factory(list)
+    """The runs that were read: the candidate, then those of the base."""
     findings: list[Reason] = Factory(list)
     paired: int = 0
     cells: list[Cell] = Factory(list)
@@ -115,5 +119,7 @@ class Comparison:
             "reasons": [reason.message for reason in self.reasons],
             "counts": self.counts,
             **{status: self.having(status) for status in LISTED},
-            **asdict(self, recurse=False, filter=lambda f, _: f.name not in ("cells", "paired")),
+            **asdict(
+                self, recurse=False, filter=lambda f, _: f.name not in ("cells", "paired", "runs")
+            ),
         }

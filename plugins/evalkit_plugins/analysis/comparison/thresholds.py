@@ -1,4 +1,4 @@
-"""The limits that a run must keep by itself, whatever the baseline did."""
+"""The limits that a run must meet, whatever its baseline."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.verdict import gap, ungraded
-from evalkit_plugins.analysis.statistics import steady
+from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.summary.summary import summarize
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
@@ -38,7 +38,10 @@ def check_thresholds(workspace: Workspace, candidate: Side, policy: Policy) -> I
     """A limit on something that was not measured is missing evidence, not a pass."""
     if not has_thresholds(policy):
         return
-    means = {(system, measure): steady(mean) for system, measure, mean in workspace.rows(_MEANS)}
+    means = {
+        (system, measure): round_significant(mean)
+        for system, measure, mean in workspace.rows(_MEANS)
+    }
     [summary] = summarize(workspace, candidate.runs)
     for number, system in enumerate(summary.systems):
         of = f"of {system.name}"
@@ -80,6 +83,6 @@ def _check(
     bound = f"the {'minimum' if is_minimum else 'maximum'} of {shown.format(limit)}"
     if value is None:
         yield Reason(code, "cannot-judge", f"{what} is unknown, so {bound} cannot be checked")
-    elif value < steady(limit) if is_minimum else value > steady(limit):
+    elif value < round_significant(limit) if is_minimum else value > round_significant(limit):
         side = "below" if is_minimum else "above"
         yield Reason(code, "fail", f"{what} is {shown.format(value)}, {side} {bound}")

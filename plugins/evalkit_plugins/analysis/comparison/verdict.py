@@ -6,12 +6,18 @@ from evalkit import EvalkitError, counted
 from evalkit_plugins.analysis.comparison.cells import Measure
 from evalkit_plugins.analysis.comparison.evidence import METRIC
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
-from evalkit_plugins.analysis.comparison.records import Cell, Comparison, Delta, Reason, SystemPair
+from evalkit_plugins.analysis.comparison.records import (
+    Cell,
+    ComparisonData,
+    Delta,
+    Reason,
+    SystemPair,
+)
 from evalkit_plugins.analysis.statistics import ALPHA, Trials, fisher
 
 _FEW_TRIALS = (
-    "With so few trials a flip cannot be told from noise, so the gate fails closed. Telling them "
-    'apart takes repeats and a pooled baseline; or set fail_on = "suite" to gate on the whole alone'
+    "With so few trials a flip cannot be told from noise, so it counts as a break. Use "
+    "repeats and a pooled baseline, or `fail_on='suite'` to fail only on an overall drop"
 )
 _SURELY_NOT_NOISE = 0.001
 
@@ -19,19 +25,17 @@ _SURELY_NOT_NOISE = 0.001
 def gap(policy: Policy, kind: Gap, message: str) -> Reason:
     if kind in policy.allow:
         return Reason(kind, "pass", f"{message} (allowed)")
-    return Reason(kind, "cannot-judge", f"{message} (--allow {kind} tolerates this)")
+    return Reason(kind, "cannot-judge", f"{message} (`allow={[kind]}` tolerates this)")
 
 
-def regressions(found: Comparison, measure: Measure, policy: Policy) -> Iterator[Reason]:
+def regressions(found: ComparisonData, measure: Measure, policy: Policy) -> Iterator[Reason]:
     if broke := found.having("broke"):
         cases = len({cell.case_id for cell in broke})
-        message = f"{counted(cases, 'case')} broke" + f", in {len(broke):,} cells" * (
-            len(broke) > cases
-        )
+        message = f"{counted(cases, 'case')} broke"
+        if len(broke) > cases:
+            message += f", in {len(broke):,} cells"
         if policy.fail_on != "case":
-            yield Reason(
-                "broke", "pass", f"{message}, which fail_on = {policy.fail_on!r} lets pass"
-            )
+            yield Reason("broke", "pass", f"{message}, which `fail_on={policy.fail_on!r}` allows")
         else:
             is_doubtful = any(map(_may_be_noise, broke))
             yield Reason("broke", "fail", f"{message}. {_FEW_TRIALS}" if is_doubtful else message)
@@ -43,7 +47,8 @@ def regressions(found: Comparison, measure: Measure, policy: Policy) -> Iterator
         if policy.max_drop is not None and delta:
             if delta.kind == "passed" and policy.max_drop > 1:
                 raise EvalkitError(
-                    f"a pass rate cannot fall by {policy.max_drop:g}, so --max-drop checks nothing",
+                    f"a pass rate cannot fall by {policy.max_drop:g}, "
+                    "so `max_drop=...` checks nothing",
                     hint="Give a share, such as 0.05 or 5%.",
                 )
             drop = -delta.change * (1 if delta.kind == "passed" else measure.sign)
@@ -74,18 +79,18 @@ def errors(count: int, policy: Policy) -> Iterator[Reason]:
 
 
 def ungraded(policy: Policy, kind: Gap, count: int, graded: int, message: str) -> Reason:
-    """Cells that a check left out are worth a remark, and are a gap once they are the majority."""
+    """Cells that a check left out get a note, and are missing evidence if they are the most."""
     return gap(policy, kind, message) if count > graded else Reason(kind, "pass", message)
 
 
-def gaps(found: Comparison, policy: Policy) -> Iterator[Reason]:
+def gaps(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
     if missing := found.having("missing"):
-        message = f"{counted(len(missing), 'cell')} that the baseline graded now went ungraded"
+        message = f"{counted(len(missing), 'cell')} graded in the baseline but not in this run"
         yield gap(policy, "missing-cells", message)
     if found.missing_systems:
-        advice = "; if it was renamed, add --pair OLD=NEW" if found.added_systems else ""
+        advice = "; if it was renamed, add `pairs=OLD=NEW`" if found.added_systems else ""
         message = f"the run lacks the baseline's {', '.join(found.missing_systems)}{advice}"
         yield gap(policy, "missing-systems", message)
     if len(found.removed) > len(found.added):
-        message = f"{counted(len(found.removed), 'case')} went, and only {len(found.added):,} came"
+        message = f"{counted(len(found.removed), 'case')} removed, {len(found.added):,} added"
         yield gap(policy, "removed", message)

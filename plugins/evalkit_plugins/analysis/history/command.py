@@ -3,7 +3,6 @@ from collections.abc import Callable, Sequence
 import click
 
 from evalkit import Run, Store, brief, cli
-from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.history.cases import (
     CaseHistory,
     CaseOnSystem,
@@ -11,6 +10,8 @@ from evalkit_plugins.analysis.history.cases import (
     case_history,
     flaky_cases,
 )
+from evalkit_plugins.analysis.summary import Summary, summarize
+from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.rendering import figures
 from evalkit_plugins.terminal.shared import store_option
 
@@ -86,7 +87,7 @@ def _print_runs(summaries: Sequence[Summary]) -> None:
         [
             s.run.id,
             figures.moment(s.run.time),
-            s.run.suite + " (partial)" * s.run.partial,
+            figures.marked_if_partial(s.run.suite, s.run),
             *map(figures.count, (len(s.run.systems), s.run.cases, s.run.errors)),
             *(shown(figure(s)) for figure, shown in known.values()),
             _tags(s.run.tags),

@@ -6,9 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from evalkit import EvalkitError
+from arro3.core import Table
+
+from evalkit import EvalkitError, numbered
+from evalkit_plugins.analysis.settings import check_type
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.engine.connection import literal
+from evalkit_plugins.engine.connection import literal, of_runs
 from evalkit_plugins.rendering.files import replacing
 
 FileFormat = Literal["jsonl", "json", "csv", "parquet"]
@@ -19,6 +22,9 @@ _COPY_OPTIONS: dict[FileFormat, str] = {
     "csv": "format csv, header true",
     "parquet": "format parquet, compression zstd",
 }
+_RUN_COLUMNS = {"runs": "id"} | dict.fromkeys(
+    ("systems", "cases", "results", "metrics", "checks"), "run_id"
+)
 _FORMULA = r"^('*[=+\-@\t\r])"
 
 
@@ -32,6 +38,29 @@ def query(workspace: Workspace, sql: str) -> tuple[list[str], list[tuple[Any, ..
         return relation.columns, relation.select(", ".join(columns)).fetchall()
 
 
+def query_to_arrow(workspace: Workspace, sql: str, *, only_named_runs: bool = False) -> Table:
+    """A query's answer. With `only_named_runs`, it does not see the other runs of the store."""
+    with _checked(workspace, sql) as relation:
+        names = numbered(relation.columns)
+        if only_named_runs:
+            ids = [run.id for run in workspace.runs]
+            narrowed = ", ".join(
+                f"{table} as (from {table} where {of_runs(ids, column)})"
+                for table, column in _RUN_COLUMNS.items()
+            )
+            relation = workspace.connection.sql(f"with {narrowed} from ({relation.sql_query()})")
+        columns = [_as_plain_number(n, str(kind)) for n, kind in enumerate(relation.types, 1)]
+        return Table.from_arrow(relation.select(", ".join(columns))).rename_columns(list(names))
+
+
+def _as_plain_number(number: int, kind: str) -> str:
+    """Sums and counts would otherwise reach Arrow as decimals."""
+    if kind == "HUGEINT":
+        return f"#{number}::bigint"
+    is_decimal = kind.startswith("DECIMAL") and kind.endswith(")")
+    return f"#{number}::double" if is_decimal else f"#{number}"
+
+
 def query_to_file(
     workspace: Workspace, sql: str, path: str | os.PathLike[str], format: FileFormat
 ) -> None:
@@ -41,7 +70,7 @@ def query_to_file(
     """
     with _checked(workspace, sql) as relation, replacing(Path(path)) as draft:
         columns = [
-            f"{_inert(n, str(kind), format)} as {_quoted(name, format)}"
+            f"{_safe_for_format(n, str(kind), format)} as {_quoted(name, format)}"
             for n, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), 1)
         ]
         answer = relation.select(", ".join(columns)).sql_query()
@@ -53,6 +82,7 @@ def query_to_file(
 def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
     import duckdb
 
+    check_type("the query", sql, str, "a string of SQL")
     try:
         kinds = [statement.type for statement in workspace.connection.extract_statements(sql)]
         if kinds != [duckdb.StatementType.SELECT]:
@@ -72,7 +102,7 @@ def _is_plain(kind: str) -> bool:
     return kind.endswith(("INT", "INTEGER")) or kind in ("DOUBLE", "FLOAT", "BOOLEAN")
 
 
-def _inert(number: int, kind: str, format: FileFormat) -> str:
+def _safe_for_format(number: int, kind: str, format: FileFormat) -> str:
     column = f"#{number}"
     if format == "csv" and (kind == "VARCHAR" or kind.startswith("ENUM")):
         return rf"regexp_replace({column}::varchar, {literal(_FORMULA)}, '''\1')"

@@ -1,4 +1,4 @@
-"""Everything that the report shows of a run, whatever it is laid out as."""
+"""A run as one HTML page: `contents` gathers the `records`, and `page` lays them out."""
 
 import lazy_loader
 

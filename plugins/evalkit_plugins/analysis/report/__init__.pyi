@@ -1,5 +1,6 @@
+from .contents import open_report
 from .details import Detail
-from .gathering import Report, open_report
 from .grid import GridCell, GridRow, worth_opening
+from .page import Report
 
 __all__ = ["Detail", "GridCell", "GridRow", "Report", "open_report", "worth_opening"]

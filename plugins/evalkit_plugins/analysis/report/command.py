@@ -1,17 +1,18 @@
+from collections.abc import Sequence
+
 import click
 
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, outline
 from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
 from evalkit_plugins.analysis.comparison.commands.view import policy_options
-from evalkit_plugins.analysis.report import open_report
-from evalkit_plugins.rendering.files import spare_inputs, write_whole
-from evalkit_plugins.rendering.report import to_page
+from evalkit_plugins.analysis.report import api
+from evalkit_plugins.rendering.files import spare_inputs
 from evalkit_plugins.terminal.shared import file_or_stdout, plugins, print_warnings, store_option
 
 
 @click.command(cls=cli.InheritingCommand, inherits="gate")
-@click.argument("reference", metavar="RUN", default="latest")
+@click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option(
     "-o",
     "--output",
@@ -19,13 +20,13 @@ from evalkit_plugins.terminal.shared import file_or_stdout, plugins, print_warni
     default="report.html",
     help="Where to write, or - for standard output.  [default: report.html]",
 )
-@click.option("--suite", metavar="NAME", help="The suite of a file, by which its trend is found.")
+@click.option("--suite", metavar="NAME", help="The suite whose trend to show, if RUN is a file.")
 @gate_options
 @cli.reading_options()
 @policy_options
 @store_option
 def report(
-    reference: str,
+    references: Sequence[str],
     output: str,
     baseline: str | None,
     policy: Policy,
@@ -35,16 +36,23 @@ def report(
 ) -> None:
     """Write a run as one HTML page that works offline. RUN is by default the latest.
 
-    The verdict is the gate's, with the settings in [gate], but the exit code is 0 whatever it is.
+    The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
+    With --merge, several paths are the shards of one run.
     """
-    spare_inputs([output], [reference, baseline, str(store)])
-    run, base = run_and_baseline(reference, baseline)
-    with open_report(run, base, policy, store, options, jobs=jobs, plugins=plugins()) as gathered:
-        page = to_page(gathered)
+    spare_inputs([output], [*references, baseline, str(store)])
+    page = api.report(
+        *run_and_baseline(references or ["latest"], baseline, options),
+        reword=cli.with_flags,
+        policy=policy,
+        store=store,
+        options=options,
+        jobs=jobs,
+        plugins=plugins(),
+    )
     with file_or_stdout(output) as path:
-        write_whole(path, page.html)
-    print_warnings(gathered.summary.run)
+        page.write(path)
+    print_warnings(*page.comparison.runs)
     if output != "-":
-        cli.note(f"Wrote {output}. {outline.headline(gathered.comparison)}")
+        cli.note(f"Wrote {output}. {outline.headline(page.comparison)}")
     for omission in page.left_out:
         cli.note(omission)

@@ -7,6 +7,7 @@ from evalkit_plugins.analysis.comparison import Base, Baseline
 from evalkit_plugins.analysis.history.cases import flaky_cases
 from evalkit_plugins.analysis.summary.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit_plugins.matching.runs import stored_copy
 
 MOST_RUNS = 30
 RECENT_RUNS = 10
@@ -24,7 +25,7 @@ class Trend:
 def suite_trend(summary: Summary, base: Base, store: Store | None, stored: list[Run]) -> Trend:
     """`stored` is the store's runs, newest first."""
     # A file that was ingested has its suite and its time from then.
-    run = next((other for other in stored if other.id == summary.run.id), summary.run)
+    run = stored_copy(summary.run, stored) or summary.run
     suite = run.suite if run in stored else _suite_of_file(run, base)
     before = stored[stored.index(run) + 1 :] if run in stored else stored
     earlier = [r for r in before if r.suite == suite and r.time <= run.time][: MOST_RUNS - 1]

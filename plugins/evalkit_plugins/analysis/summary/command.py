@@ -1,31 +1,46 @@
+from collections.abc import Sequence
+
 import click
 
 from evalkit import Options, Store, brief, cli
-from evalkit_plugins.analysis import failures, summarize
 from evalkit_plugins.analysis.summary import view as run_view
-from evalkit_plugins.terminal.shared import print_warnings, store_option, workspace_of
+from evalkit_plugins.analysis.summary.api import summarize
+from evalkit_plugins.terminal.shared import (
+    one_run,
+    plugins,
+    print_warnings,
+    store_option,
+)
 
 
 @click.command()
-@click.argument("reference", metavar="RUN", default="latest")
+@click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option("--failed", is_flag=True, help="List the failures and errors, with their reasons.")
 @cli.reading_options()
 @store_option
 @cli.json_option
 def show(
-    reference: str, failed: bool, options: Options, jobs: int, store: Store, as_json: bool
+    references: Sequence[str],
+    failed: bool,
+    options: Options,
+    jobs: int,
+    store: Store,
+    as_json: bool,
 ) -> None:
-    """Show how each system of a run did. RUN is by default the latest."""
-    with workspace_of([reference], store, options, jobs) as workspace:
-        run = workspace.run()
-        [summary] = summarize(workspace)
-        listed = failures(workspace, run) if failed else []
-    print_warnings(run)
+    """Show how each system of a run did. RUN is by default the latest.
+
+    With --merge, several paths are the shards of one run.
+    """
+    run = one_run(references or ["latest"], options)
+    summary = summarize(
+        run, failures=failed, store=store, options=options, jobs=jobs, plugins=plugins()
+    )
+    print_warnings(summary.run)
     if as_json:
-        cli.print_json(summary.as_json() | ({"failures": listed} if failed else {}))
+        cli.print_json(summary.as_json())
         return
     run_view.print_run(summary)
-    if listed:
+    if listed := summary.failures:
         cli.say()
         rows = [(f.outcome, f.case, f.system, brief(f.reason or "", 300)) for f in listed]
         cli.print_table(["outcome", "case", "system", "reason"], rows)

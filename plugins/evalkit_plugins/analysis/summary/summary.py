@@ -8,7 +8,7 @@ from typing import Any
 from attrs import asdict, frozen
 
 from evalkit import Run
-from evalkit_plugins.analysis.statistics import steady, wilson
+from evalkit_plugins.analysis.statistics import round_significant, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs, spilling
 
@@ -72,9 +72,22 @@ class SystemSummary:
 
 
 @frozen
+class Failure:
+    case: str
+    case_id: str
+    system: str
+    outcome: str
+    reason: str | None
+    score: float | None
+    output: str | None
+
+
+@frozen
 class Summary:
     run: Run
     systems: list[SystemSummary]
+    failures: list[Failure] | None = None
+    """None unless they were asked for."""
 
     @property
     def pass_rate(self) -> float | None:
@@ -96,29 +109,22 @@ class Summary:
 
     def _over_systems(self, figure: str, combine: Callable[[list[float]], float]) -> float | None:
         known = [value for s in self.systems if (value := getattr(s, figure)) is not None]
-        return steady(combine(known)) if known else None
+        return round_significant(combine(known)) if known else None
 
     def as_json(self) -> dict[str, Any]:
         run = asdict(self.run, filter=lambda field, _: field.name != "origins")
         systems = zip(run["systems"], self.systems, strict=True)
         overall = {n: getattr(self, n) for n in ("pass_rate", "score", "cost", "latency_p95_ms")}
-        return run | overall | {"systems": [asdict(figures) | facts for facts, figures in systems]}
-
-
-@frozen
-class Failure:
-    case: str
-    case_id: str
-    system: str
-    outcome: str
-    reason: str | None
-    score: float | None
-    output: str | None
+        found = run | overall | {"systems": [asdict(figures) | facts for facts, figures in systems]}
+        if self.failures is not None:
+            found["failures"] = [asdict(failure) for failure in self.failures]
+        return found
 
 
 def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
     """The figures of some of the workspace's runs, or of all."""
     runs = workspace.runs if runs is None else runs
+    workspace.check_holds(runs)
     repeating = [run for run in runs if run.results > run.cells]
     conditions = {
         "runs": of_runs([run.id for run in runs]),
@@ -144,11 +150,11 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             errors=errors,
             unjudged=results - passed - failed - errors,
             cached=cached,
-            pass_rate=_steady(pass_rate),
-            interval=wilson(steady(pass_rate), judged_cases) if judged_cases else None,
-            score=_steady(score),
-            metrics={n: steady(mean) for n, mean in metrics[run_id, name].items()},
-            cost=_steady(cost),
+            pass_rate=_rounded(pass_rate),
+            interval=wilson(round_significant(pass_rate), judged_cases) if judged_cases else None,
+            score=_rounded(score),
+            metrics={n: round_significant(mean) for n, mean in metrics[run_id, name].items()},
+            cost=_rounded(cost),
             tokens=tokens,
             latency_p50_ms=p50,
             latency_p95_ms=p95,
@@ -161,10 +167,11 @@ def _mean(values: list[float]) -> float:
     return sum(values) / len(values)
 
 
-def _steady(value: float | None) -> float | None:
-    return None if value is None else steady(value)
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round_significant(value)
 
 
 def failures(workspace: Workspace, run: Run, limit: int | None = None) -> list[Failure]:
     """The results that failed, then those that errored, with their reasons."""
+    workspace.check_holds([run])
     return [Failure(*row) for row in workspace.rows(_FAILURES, [run.id, limit])]

@@ -1,9 +1,9 @@
-"""One run, for people."""
+"""Prints a run's summary."""
 
 from collections.abc import Callable
 
 from evalkit import Run, cli, counted
-from evalkit_plugins.analysis import Summary, SystemSummary
+from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary
 from evalkit_plugins.rendering import figures
 
 _Figure = tuple[str, Callable[[SystemSummary], str]]
@@ -29,7 +29,7 @@ _METRICS_PER_TABLE = 6
 
 def totals(run: Run) -> str:
     sizes = (run.results, "result"), (run.cases, "case"), (len(run.systems), "system")
-    return ", ".join(counted(*size) for size in sizes) + (" (partial)" if run.partial else "")
+    return figures.marked_if_partial(", ".join(counted(*size) for size in sizes), run)
 
 
 def print_outcomes(summary: Summary) -> None:
@@ -41,9 +41,9 @@ def print_outcomes(summary: Summary) -> None:
 def print_run(summary: Summary) -> None:
     run = summary.run
     cli.say(f"Run {run.id} of {run.suite}: {totals(run)}", bold=True)
-    sources = ", ".join(source.name for source in run.sources[:3]) + ", ..." * (
-        len(run.sources) > 3
-    )
+    sources = ", ".join(source.name for source in run.sources[:3])
+    if len(run.sources) > 3:
+        sources += ", ..."
     cli.say(f"{figures.moment(run.time)} UTC, read as {run.format} from {sources}")
     if run.tags:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))

@@ -3,35 +3,63 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 import evalkit
-from evalkit import EvalkitError, Location, Options, Plugins, Run, RunData, Store
+from evalkit import EvalkitError, Location, Options, Plugins, Result, Run, RunData, Store
 
-Reference = str | os.PathLike[str] | IO[bytes] | Run
-"""A path, an open file, a stored run, its id or the start of that, `latest`, or `latest~N`."""
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+_File = str | os.PathLike[str] | IO[bytes]
+Reference = (
+    _File | Run | RunData | Frame | Iterable[_File | Run | RunData | Result | Mapping[str, Any]]
+)
+"""A file or a folder, a list of shards, a stored run (or its id, the start of its id, `latest` or
+`latest~N`), what `evalkit.load` gives, or results in memory."""
+
+StoreLike = Store | str | os.PathLike[str]
+
+_Member = str | Run | RunData
+"""A run that has been read, or one to look up in the store."""
+
+_WANTED = (
+    "a run is a path, a list of shards, a stored run such as 'latest', what `evalkit.load` gives, "
+    "or results in memory (Results, dicts or a data frame)"
+)
+
+
+@frozen
+class Pool:
+    """A reference that may hold several runs, which merging must not make one."""
+
+    reference: Reference
 
 
 @frozen
 class References:
     """A workspace's references, of which those that need no store have been read."""
 
-    items: Sequence[str | Run | list[RunData]] | None
+    items: Sequence[Sequence[_Member]] | None
     """None stands for every stored run."""
 
-    def store(self, store: Store | None, plugins: Plugins | None) -> Store | None:
+    def store(self, store: StoreLike | None, plugins: Plugins | None) -> Store | None:
         """The store, if any reference needs it."""
-        if self.items is not None and all(isinstance(item, list) for item in self.items):
-            return None
-        return store
+        opened = as_store(store, plugins)
+        is_needed = self.items is None or not all(isinstance(m, RunData) for m in self._members())
+        return opened if is_needed else None
 
     def loaded(self) -> dict[str, RunData]:
         """The runs that were read, by id."""
-        return {d.run.id: d for item in self.items or () if isinstance(item, list) for d in item}
+        return {data.run.id: data for data in self._members() if isinstance(data, RunData)}
 
     def runs(
         self, store: Store | None, choose: Callable[[list[Run]], list[Run]]
@@ -40,33 +68,128 @@ class References:
         stored = functools.cache(store.runs if store else list)
         if self.items is None:
             return [choose(stored())]
-        return [
-            [data.run for data in item]
-            if isinstance(item, list)
-            else [item if isinstance(item, Run) else find_run(item, stored())]
-            for item in self.items
-        ]
+        held = set(self.loaded())
+        if store and (ids := [run.id for run in self._members() if isinstance(run, Run)]):
+            held |= {run.id for run in store.find(ids)}
+
+        def run_of(member: _Member) -> Run:
+            if isinstance(member, RunData):
+                return member.run
+            if isinstance(member, Run):
+                if member.id not in held:
+                    raise not_held(member)
+                return member
+            if store is None:
+                raise EvalkitError(
+                    "there is no such file",
+                    location=Location(member),
+                    hint="To name a stored run, give its store with `store=...`.",
+                )
+            return find_run(member, stored())
+
+        return [list(map(run_of, members)) for members in self.items]
+
+    def _members(self) -> list[_Member]:
+        return [member for members in self.items or () for member in members]
+
+
+def not_held(run: Run) -> EvalkitError:
+    return EvalkitError(
+        f"the results of run {run.id} are not here: it is neither in the store nor being read",
+        hint="Give its store with `store=...`, or what `evalkit.load` gave instead of its `.run`.",
+    )
+
+
+def as_store(store: StoreLike | None, plugins: Plugins | None = None) -> Store | None:
+    if store is None or isinstance(store, Store):
+        return store
+    if not isinstance(store, str | os.PathLike):
+        raise TypeError(f"store must be a path or an evalkit.Store, not {type(store).__name__}")
+    return evalkit.open_store(store, plugins)
 
 
 def load_references(
     stack: ExitStack,
-    references: Iterable[Reference] | None,
+    references: Iterable[Reference | Pool] | None,
     options: Options | None,
     *,
     jobs: int,
     plugins: Plugins | None,
 ) -> References:
     """Read the references that are not stored runs. They stay readable until `stack` closes."""
+    if isinstance(references, str | os.PathLike):
+        raise TypeError(f"references must be a list, such as [{references!r}]")
+    loader = _Loader(stack, as_options(options), jobs, plugins)
+    return References(None if references is None else list(map(loader.members, references)))
 
-    def load(item: Any) -> str | Run | list[RunData]:
-        if isinstance(item, Run) or (isinstance(item, str) and not os.path.exists(item)):
-            return item
-        runs = stack.enter_context(evalkit.load(item, options, jobs=jobs, plugins=plugins))
-        if not runs:
-            raise EvalkitError("the folder holds no results", location=Location(str(item)))
+
+def as_options(options: Options | None) -> Options:
+    if not isinstance(options, Options | None):
+        raise TypeError(f"options must be an evalkit.Options, not {type(options).__name__}")
+    return options or Options()
+
+
+@frozen
+class _Loader:
+    stack: ExitStack
+    options: Options
+    jobs: int
+    plugins: Plugins | None
+
+    def members(self, reference: Any) -> Sequence[_Member]:
+        is_pool = isinstance(reference, Pool)
+        given = reference.reference if is_pool else reference
+        parts = given if isinstance(given, list | tuple) else [given]
+        if parts and all(map(_needs_no_reading, parts)):
+            return list(map(_still_readable, parts))
+        if not isinstance(given, Iterable | os.PathLike) and not hasattr(
+            given, "__arrow_c_stream__"
+        ):
+            raise TypeError(f"{_WANTED}, not {type(given).__name__}")
+        are_shards = len(parts) > 1 and all(_is_path(p) or hasattr(p, "read") for p in parts)
+        merge = self.options.merge or are_shards
+        runs = self._read(given, merge=merge)
+        if is_pool and merge and all(map(_is_path, parts)):
+            return self._apart_if_they_overlap(given, runs)
         return runs
 
-    return References(None if references is None else list(map(load, references)))
+    def _apart_if_they_overlap(self, paths: Any, merged: list[RunData]) -> list[RunData]:
+        """Shards divide a run's cells between them. Files with the same cells are separate runs."""
+        if any(len(data.run.sources) > 1 and data.run.results > data.run.cells for data in merged):
+            apart = self._read(paths, merge=False)
+            if sum(data.run.cells for data in apart) > sum(data.run.cells for data in merged):
+                return apart
+        return merged
+
+    def _read(self, given: Any, *, merge: bool) -> list[RunData]:
+        options = evolve(self.options, merge=merge)
+        loading = evalkit.load(given, options, jobs=self.jobs, plugins=self.plugins)
+        if runs := self.stack.enter_context(loading):
+            return runs
+        if _is_path(given):
+            raise EvalkitError("the folder holds no results", location=Location(str(given)))
+        raise EvalkitError("there are no results")
+
+
+def _is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _needs_no_reading(given: object) -> bool:
+    return isinstance(given, Run | RunData) or (
+        isinstance(given, str) and not os.path.exists(given)
+    )
+
+
+def _still_readable(member: _Member) -> _Member:
+    if isinstance(member, RunData):
+        try:
+            next(iter(member.batches("cases")), None)
+        except FileNotFoundError:
+            raise EvalkitError(
+                f"run {member.run.id} can be used only inside its `with evalkit.load(...)` block"
+            ) from None
+    return member
 
 
 def find_run(reference: str, runs: Sequence[Run]) -> Run:

@@ -7,9 +7,15 @@ from typing import Any
 from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
-from evalkit import EvalkitError, Options, Plugins, Run, RunData, Store
+from evalkit import EvalkitError, Options, Plugins, Run, RunData
 from evalkit_plugins.analysis.workspace.parquet_views import KeepsParquet, viewing
-from evalkit_plugins.analysis.workspace.references import Reference, load_references
+from evalkit_plugins.analysis.workspace.references import (
+    Pool,
+    Reference,
+    StoreLike,
+    load_references,
+    not_held,
+)
 from evalkit_plugins.engine.bulk_insert import append, limited_memory, row_group_size
 from evalkit_plugins.engine.connection import Connection, engine, of_runs
 from evalkit_plugins.stores.duckdb import migrations
@@ -40,11 +46,21 @@ class Workspace:
         first, *others = self.named[index]
         if others:
             raise EvalkitError(
-                f"one run is needed, but there are {len(others) + 1} in the path that holds "
+                f"one run is needed, but there are {len(others) + 1}, of which the first is from "
                 f"{first.sources[0].name}",
-                hint="Name one file, add --merge to join them, or ingest them and name one's id.",
+                hint="Name one file, join them with `merge=True`, or name a stored run.",
             )
         return first
+
+    def check_holds(self, runs: Sequence[Run]) -> None:
+        """Refuse a run whose rows are not in the tables, since it would seem to have none."""
+        for run in runs:
+            if not isinstance(run, Run):
+                raise TypeError(f"expected one of the workspace's runs, not {type(run).__name__}")
+        held = set(self.rows(f"select id from runs where {of_runs([r.id for r in runs], 'id')}"))
+        for run in runs:
+            if (run.id,) not in held:
+                raise not_held(run)
 
     def rows(
         self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()
@@ -62,8 +78,8 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    references: Iterable[Reference] | None = None,
-    store: Store | None = None,
+    references: Iterable[Reference | Pool] | None = None,
+    store: StoreLike | None = None,
     options: Options | None = None,
     *,
     jobs: int = 1,

@@ -7,7 +7,7 @@ import click
 from evalkit import InputError, cli, counted
 from evalkit_plugins.analysis.comparison import read_baseline
 from evalkit_plugins.datasets.commands import root_option
-from evalkit_plugins.datasets.exporting import promptfoo_tests
+from evalkit_plugins.datasets.export import promptfoo_tests
 from evalkit_plugins.datasets.folders import BASELINE, dataset_names, read_dataset
 from evalkit_plugins.datasets.records import Dataset
 from evalkit_plugins.rendering import figures

@@ -5,14 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import click
-from attrs import fields_dict
+from attrs import evolve, fields_dict
 from click.core import ParameterSource
 
 from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
 from evalkit_plugins.analysis.comparison.commands.gate import gate
 from evalkit_plugins.analysis.comparison.commands.view import (
-    EXIT_CODES,
     print_comparison,
     write_summaries,
 )
@@ -23,7 +22,13 @@ from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import Outcome, run_and_gate
 from evalkit_plugins.terminal.ci_tags import ci_tags
 from evalkit_plugins.terminal.sections import all_option
-from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
+from evalkit_plugins.terminal.shared import (
+    plugins,
+    print_warnings,
+    store_option,
+    usage_errors,
+)
+from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 _FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
 
@@ -63,7 +68,9 @@ class _RunCommand(click.Command):
     type=click.Path(dir_okay=False, path_type=Path),
     help="The baseline file.  [default: baseline.json in the dataset's or the config's folder]",
 )
-@click.option("--update-baseline", is_flag=True, help="Make this run the baseline, if it is whole.")
+@click.option(
+    "--update-baseline", is_flag=True, help="Make this run the baseline, if it is complete."
+)
 @click.option("--suite", metavar="NAME", help="Where to store the run.  [default: NAME]")
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
@@ -92,31 +99,30 @@ def run(
 ) -> None:
     """Run a dataset through `promptfoo eval`, store the run, and gate it.
 
-    With --config and no NAME, the config's own tests are run. The gate's options beat the
+    With --config and no NAME, the config's own tests are run. The gate's options override the
     dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
     source = click.get_current_context().get_parameter_source
     typed = {n for n in ("config", "models", "prompt") if source(n) is ParameterSource.COMMANDLINE}
-    if typed == {"config"}:  # what is typed beats what evalkit.toml says
+    if typed == {"config"}:  # the command line overrides evalkit.toml
         models, prompt = (), None
     elif "models" in typed and "config" not in typed:
         config = None
     dataset = None if name is None else read_dataset(name, root)
-    try:
+    given = {n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT}
+    with usage_errors():
         evaluation = Evaluation(
             dataset=dataset, config=config, models=models, prompt=prompt, arguments=arguments
         )
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
+        chosen = evaluation.policy(**given)
     if update_baseline and evaluation.filter:
         raise click.UsageError(f"{evaluation.filter} runs only a part, which cannot be a baseline")
-    given = {n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT}
 
     try:
         outcome = run_and_gate(
             evaluation,
             store,
-            evaluation.policy(**given),
+            chosen,
             Options(suite=suite, tags=tags, ignore_vars=policy["ignore_vars"], auto_tags=ci_tags()),
             env=os.environ,
             baseline=baseline,
@@ -129,6 +135,7 @@ def run(
         kept = "\n".join(getattr(interrupt, "__notes__", ()))
         raise EvalkitError("the run was interrupted", hint=kept) from None
 
+    outcome = evolve(outcome, comparison=outcome.comparison.reworded(cli.with_flags))
     write_summaries(outcome.comparison, markdown, junit)
     print_warnings(outcome.summary.run)
     if update_baseline and not outcome.is_baseline_updated:

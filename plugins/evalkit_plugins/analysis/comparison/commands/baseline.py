@@ -3,11 +3,15 @@ from collections.abc import Sequence
 import click
 
 from evalkit import Options, Store, cli, counted
-from evalkit_plugins.analysis import find_run, open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
-from evalkit_plugins.analysis.workspace import Reference
+from evalkit_plugins.analysis.workspace import Reference, find_run, open_workspace
 from evalkit_plugins.rendering.files import spare_inputs
-from evalkit_plugins.terminal.shared import plugins, store_option, with_stdin
+from evalkit_plugins.terminal.shared import (
+    plugins,
+    print_warnings,
+    several_runs,
+    store_option,
+)
 
 
 @click.command()
@@ -45,12 +49,13 @@ def baseline(
 ) -> None:
     """Write a baseline to commit. Several runs are pooled as trials of the same cases.
 
-    With --last, a RUN says from which stored run to count back.
+    With --merge, the files are the shards of one run, and each folder is a run of its own.
+    With --last, RUN is the stored run from which to count back.
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")
     spare_inputs([output], [*references, str(store)])
-    named: Sequence[Reference] = with_stdin(references)
+    named: Sequence[Reference] = several_runs(references, options)
     if last:
         stored = store.runs()
         start = stored.index(find_run(references[0], stored)) if references else 0
@@ -58,10 +63,13 @@ def baseline(
     with open_workspace(named, store, options, jobs=jobs, plugins=plugins()) as workspace:
         made = make_baseline(workspace, newest_cases=bool(last))
     write_baseline(made, output)
+    print_warnings(*workspace.runs)
     if ungraded := made.ungraded_cells():
         cli.warn(f"{counted(ungraded, 'cell')} had only errors, and so will not be checked")
     if (most := max(run.cases for run in workspace.runs)) > 2 * workspace.runs[0].cases and last:
-        cli.warn(f"the newest run, whose cases are kept, has under half of another's {most:,}")
+        cli.warn(
+            f"only the newest run's cases are kept, but it has under half of another run's {most:,}"
+        )
     if last and len(made.runs) < last:
         cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
     if as_json:

@@ -1,19 +1,27 @@
+import os
+from collections.abc import Sequence
+
 import click
-from attrs import evolve
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.analysis import comparison
-from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.comparison import Policy, api
+from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.view import policy_options, print_comparison
 from evalkit_plugins.terminal.sections import all_option
-from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, with_stdin
+from evalkit_plugins.terminal.shared import (
+    one_run,
+    plugins,
+    print_warnings,
+    store_option,
+    with_stdin,
+)
 
 
 @click.command()
 @click.argument("base")
-@click.argument("candidate", required=False)
+@click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option("--diff", is_flag=True, help="Show the outputs before and after.")
-@click.option("--by", metavar="KEY", help="Slice the change by a key of the tests' metadata.")
+@click.option("--by", metavar="KEY", help="Break the change down by a key of the tests' metadata.")
 @all_option
 @cli.reading_options()
 @policy_options
@@ -21,7 +29,7 @@ from evalkit_plugins.terminal.shared import plugins, print_warnings, store_optio
 @cli.json_option
 def compare(
     base: str,
-    candidate: str | None,
+    references: Sequence[str],
     diff: bool,
     by: str | None,
     whole: bool,
@@ -34,16 +42,27 @@ def compare(
     """Show what broke and what was fixed between two runs. BASE may be a baseline file.
 
     With one run, compare two of its systems: name them with --pair, unless it has just two.
+    With --merge, several paths after a baseline, a folder or a stored run are the shards of RUN.
     """
-    references = with_stdin([base, candidate] if candidate else [base])
-    with comparison.open_comparison(
-        references[0], references[-1], store, options, jobs=jobs, plugins=plugins()
-    ) as (workspace, baseline, run):
-        if not candidate and not policy.pairs:
-            policy = evolve(policy, pairs=[comparison.two_systems(run)])
-        found = comparison.compare(workspace, baseline, run, policy, by=by, outputs=diff)
-    for each in workspace.runs:
-        print_warnings(each)
+    if len(references) > 1 and options.merge and os.path.isfile(base) and not is_baseline(base):
+        raise click.UsageError(
+            f"it is unclear where BASE ends and RUN begins, since {base} could be a shard too; "
+            "put each run's shards in a folder, or run "
+            "`evalkit gate SHARDS --merge --baseline BASE`"
+        )
+    found = api.compare(
+        with_stdin([base, *references])[0],
+        one_run(references, options) if references else None,
+        by=by,
+        outputs=diff,
+        every_cell=False,
+        policy=policy,
+        store=store,
+        options=options,
+        jobs=jobs,
+        plugins=plugins(),
+    ).reworded(cli.with_flags)
+    print_warnings(*found.runs)
     if as_json:
         cli.print_json(found.as_json())
     else:

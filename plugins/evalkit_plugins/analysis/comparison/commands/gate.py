@@ -1,13 +1,12 @@
 import sys
+from collections.abc import Sequence
 
 import click
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.analysis import comparison
-from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.comparison import Policy, api
 from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
 from evalkit_plugins.analysis.comparison.commands.view import (
-    EXIT_CODES,
     policy_options,
     print_comparison,
     write_summaries,
@@ -15,10 +14,11 @@ from evalkit_plugins.analysis.comparison.commands.view import (
 from evalkit_plugins.rendering.files import spare_inputs
 from evalkit_plugins.terminal.sections import all_option
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
+from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 
 @click.command()
-@click.argument("reference", metavar="RUN")
+@click.argument("references", metavar="RUN...", nargs=-1, required=True)
 @gate_options
 @click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
@@ -28,7 +28,7 @@ from evalkit_plugins.terminal.shared import plugins, print_warnings, store_optio
 @store_option
 @cli.json_option
 def gate(
-    reference: str,
+    references: Sequence[str],
     baseline: str | None,
     markdown: str | None,
     junit: str | None,
@@ -41,16 +41,21 @@ def gate(
 ) -> None:
     """Check a run against a baseline and thresholds.
 
+    With --merge, several paths are the shards of one run.
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    spare_inputs([markdown, junit], [reference, baseline, str(store)])
-    candidate, base = run_and_baseline(reference, baseline)
-    with comparison.open_comparison(
-        base, candidate, store, options, jobs=jobs, plugins=plugins()
-    ) as (workspace, against, run):
-        found = comparison.compare(workspace, against, run, policy, every_cell=bool(junit))
+    spare_inputs([markdown, junit], [*references, baseline, str(store)])
+    found = api.gate(
+        *run_and_baseline(references, baseline, options),
+        every_cell=bool(junit),
+        policy=policy,
+        store=store,
+        options=options,
+        jobs=jobs,
+        plugins=plugins(),
+    ).reworded(cli.with_flags)
     write_summaries(found, markdown, junit)
-    print_warnings(run)
+    print_warnings(*found.runs)
     if as_json:
         cli.print_json(found.as_json())
     else:

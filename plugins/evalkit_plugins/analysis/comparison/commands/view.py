@@ -2,48 +2,64 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 from attrs import fields
 
 from evalkit import Options, cli
 from evalkit_plugins.analysis.comparison import Comparison, Policy, outline
+from evalkit_plugins.analysis.comparison.policy import FailOn, Gap
 from evalkit_plugins.rendering.files import write_whole
-from evalkit_plugins.rendering.junit import to_junit
-from evalkit_plugins.rendering.markdown import to_markdown
 from evalkit_plugins.terminal.sections import MOST_ROWS, print_sections
+from evalkit_plugins.terminal.shared import (
+    usage_errors,
+)
+from evalkit_plugins.terminal.verdicts import COLOURS
 
-EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
-_COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow", "-": "red", "+": "green"}
+_DIFF_COLOURS = {"-": "red", "+": "green"}
 
 _OPTIONS = (
     click.option("--metric", metavar="NAME", help="Compare this metric instead of the verdict."),
-    click.option(
-        "--lower-is-better", is_flag=True, help="A fall in the score or metric is a gain."
-    ),
+    click.option("--lower-is-better", is_flag=True, help="A lower score or metric is better."),
     click.option(
         "--score-drop",
         metavar="AMOUNT",
-        type=click.FloatRange(min=0),
-        help="How far a score must fall to be broken.  [default: half the baseline's range]",
+        type=float,
+        help="How far a score must drop to count as broken.  [default: half the baseline's range]",
     ),
-    click.option("--pair", "pairs", metavar="OLD=NEW", multiple=True, help="Pair two systems."),
     click.option(
-        "--pair-by-position", is_flag=True, help="Pair cases that have nothing but their number."
+        "--pair", "pairs", metavar="OLD=NEW", multiple=True, help="Compare system OLD with NEW."
+    ),
+    click.option(
+        "--pair-by-position", is_flag=True, help="Pair cases that are known only by position."
+    ),
+    click.option(
+        "--fail-on",
+        type=click.Choice(get_args(FailOn)),
+        default="case",
+        help="case: any regression fails; suite: only an overall drop; thresholds: only the "
+        "limits. The limits always apply.  [default: case]",
+    ),
+    click.option(
+        "--allow",
+        type=click.Choice(get_args(Gap)),
+        multiple=True,
+        help="Tolerate this kind of missing evidence.",
     ),
 )
 
 
 def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command gets `policy`, made of all its options that are named after its fields."""
+    """The command gets `policy`, made of its options that are named after `Policy` fields."""
 
     @functools.wraps(command)
     def with_policy(*args: Any, options: Options, **given: Any) -> Any:
         chosen = {
             field.name: given.pop(field.name) for field in fields(Policy) if field.name in given
         }
-        policy = Policy(ignore_vars=options.ignore_vars, **chosen)
+        with usage_errors():
+            policy = Policy(ignore_vars=options.ignore_vars, **chosen)
         return command(*args, options=options, policy=policy, **given)
 
     return cli.option_group(*_OPTIONS)(with_policy)
@@ -53,13 +69,13 @@ def write_summaries(found: Comparison, markdown: str | None, junit: str | None) 
     if "-" in (markdown, junit):
         raise click.UsageError("--markdown and --junit take a file, since the report is on stdout")
     if markdown:
-        write_whole(markdown, to_markdown(found).encode())
+        write_whole(markdown, found.to_markdown().encode())
     if junit:
-        write_whole(junit, to_junit(found))
+        write_whole(junit, found.to_junit())
 
 
 def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool = False) -> None:
-    cli.say(outline.headline(found), bold=True, fg=_COLOURS[found.verdict])
+    cli.say(outline.headline(found), bold=True, fg=COLOURS[found.verdict])
     for reason in found.reasons + found.notes:
         cli.say(f"  - {reason.message}")
     print_sections(outline.sections(found), whole=whole)
@@ -68,4 +84,4 @@ def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool
             cli.say()
             cli.say(f"{status}: {cell.case} on {cell.system}", bold=True)
             for line in outline.diff(cell.base_output, cell.output):
-                cli.say(f"  {line[0]} {line[1:].expandtabs(4)}", fg=_COLOURS.get(line[0]))
+                cli.say(f"  {line[0]} {line[1:].expandtabs(4)}", fg=_DIFF_COLOURS.get(line[0]))

@@ -6,9 +6,16 @@ from typing import Any
 import click
 
 from evalkit import Options, Store, cli, counted
-from evalkit_plugins import analysis
+from evalkit_plugins.analysis.queries import flat_table
+from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.rendering.files import spare_inputs
-from evalkit_plugins.terminal.shared import file_or_stdout, store_option, workspace_of
+from evalkit_plugins.terminal.shared import (
+    file_or_stdout,
+    plugins,
+    print_warnings,
+    several_runs,
+    store_option,
+)
 
 _FORMATS = ("jsonl", "csv", "parquet", "json")
 
@@ -32,17 +39,22 @@ def export(
     jobs: int,
     store: Store,
 ) -> None:
-    """Write runs as one flat table, with a row for each result."""
+    """Write runs as one flat table, with a row for each result.
+
+    With --merge, the files are the shards of one run, and each folder is a run of its own.
+    """
     spare_inputs([output], [*references, str(store)])
     ending = PurePath(output or "").suffix.lower().lstrip(".")
     shape = shape or (ending if ending in _FORMATS else "jsonl")
     if shape == "parquet" and output in (None, "-") and sys.stdout.isatty():
         raise click.UsageError("Parquet is not text: name a file with -o")
+    runs = several_runs(references, options)
     with (
         file_or_stdout(output) as path,
-        workspace_of(references, store, options, jobs) as workspace,
+        open_workspace(runs, store, options, jobs=jobs, plugins=plugins()) as workspace,
     ):
-        analysis.export(workspace, path, shape)
+        flat_table.export(workspace, path, shape)
+    print_warnings(*workspace.runs)
     if output not in (None, "-"):
         cli.note(
             f"Wrote {counted(sum(run.results for run in workspace.runs), 'result')} to {output}"

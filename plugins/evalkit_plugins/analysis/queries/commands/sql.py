@@ -3,7 +3,8 @@ import sys
 import click
 
 from evalkit import Store, cli
-from evalkit_plugins.analysis import open_workspace, query, query_to_file
+from evalkit_plugins.analysis.queries.queries import query, query_to_file
+from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.terminal.shared import file_or_stdout, store_option
 
 

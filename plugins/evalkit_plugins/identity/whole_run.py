@@ -8,13 +8,12 @@ from operator import or_
 
 from evalkit import MASK, CaseId, Draft, Notice, digest
 from evalkit_plugins.identity.conflicts import settle_named_cases
-from evalkit_plugins.identity.file_vars import FileNames
 from evalkit_plugins.identity.keys import (
     UNSETTLED,
-    canonical_json,
-    key_of,
     without_runtime_vars,
 )
+from evalkit_plugins.matching.cases import canonical_json, key_of
+from evalkit_plugins.matching.file_vars import FileNames
 
 
 def settle_cases(draft: Draft) -> Sequence[CaseId]:
@@ -88,18 +87,18 @@ def _are_columns(members: Iterable[int], systems: Sequence[int]) -> bool:
 
 def _settle_tests(draft: Draft, tests: Mapping[int, int], ids: list[CaseId]) -> None:
     files = FileNames()
-    steady: dict[int, set[tuple[str, str]]] = {}
+    constant: dict[int, set[tuple[str, str]]] = {}
     for number, case in draft.cases(tests):
         variables = case.vars or {}
         files.add(variables)
         values = {(name, digest(value)) for name, value in variables.items()}
-        steady[tests[number]] = steady.get(tests[number], values) & values
+        constant[tests[number]] = constant.get(tests[number], values) & values
 
     awaiting_prompt = []
     for number, case in draft.cases(tests):
         variables = case.vars or {}
-        unsteady = variables.keys() - {name for name, _ in steady[tests[number]]}
-        kept, ignored = without_runtime_vars(variables, draft.runtime_vars | unsteady)
+        varying = variables.keys() - {name for name, _ in constant[tests[number]]}
+        kept, ignored = without_runtime_vars(variables, draft.runtime_vars | varying)
         text = canonical_json(files.shortened(kept))
         ids[number] = CaseId(
             key_of(text), "vars" if kept else "prompt", ids[number].variant, ignored

@@ -1,6 +1,6 @@
 """The steps of an audit, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from evalkit_plugins.analysis.audit.grid import Flags, Floats, Grid, choose_meas
 from evalkit_plugins.analysis.audit.model import ROUNDING, Model, comparable, fit, varies
 from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, AuditedSystem, Reduction
 from evalkit_plugins.analysis.audit.reduction import reduce
-from evalkit_plugins.analysis.statistics import steady
+from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 
 
@@ -23,14 +23,18 @@ def audit(
     metric: str | None = None,
     lower_is_better: bool = False,
     pair_by_position: bool = False,
+    ignore_vars: Collection[str] = (),
     find_duplicates: bool = True,
 ) -> Audit:
     """Audit the eval set behind some of the workspace's runs, or behind all."""
     runs = workspace.runs if runs is None else list({run.id: run for run in runs}.values())
     if not runs:
         raise EvalkitError("there are no runs to audit")
+    workspace.check_holds(runs)
     measure = choose_measure(workspace, runs, metric, lower_is_better)
-    grid = read_grid(workspace, runs, measure, by_position=pair_by_position)
+    grid = read_grid(
+        workspace, runs, measure, by_position=pair_by_position, ignore_vars=ignore_vars
+    )
     scale = _Scale(grid)
 
     ranked = comparable(grid.values)
@@ -57,6 +61,7 @@ def audit(
         reduced = Reduction([cases[n] for n in by_name if n in kept], found[1].reliability)
     difference = model.smallest_difference if model else None
     return Audit(
+        runs=runs,
         measure=measure.name,
         lower_is_better=measure.lower_is_better,
         cases=[cases[number] for number in by_name],
@@ -154,4 +159,4 @@ def _means(values: Floats, axis: int) -> Floats:
 
 
 def _figure(value: float | None) -> float | None:
-    return None if value is None or value != value else steady(value)
+    return None if value is None or value != value else round_significant(value)

@@ -1,71 +1,32 @@
-"""Which system, and which case, of the baseline is which of the candidate."""
+"""Pairs the baseline's systems and cases with those of the run."""
 
 import json
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from evalkit import EvalkitError, digest
-from evalkit_plugins.analysis.comparison.baseline_file import SystemFacts
 from evalkit_plugins.analysis.workspace import Workspace
-
-_Mark = Callable[[SystemFacts], Hashable]
-
-_MARKS: tuple[tuple[_Mark, bool], ...] = (
-    # What two systems must share, and whether namesakes may then pair in their order.
-    (lambda s: (s.label, s.variant, s.fingerprint), True),
-    (lambda s: (s.label, s.variant), True),
-    (lambda s: re.sub(r" #\d+$", "", s.name), True),
-    (lambda s: s.provider and s.fingerprint, False),
-    (lambda s: (s.label, s.provider, str(s.config)), False),
-    (lambda s: s.provider or s.label, False),
-)
+from evalkit_plugins.matching.systems import SystemFacts
 
 # Each round pairs the cases that are left and alone under its mark, on both sides.
 _PAIR_CASES = """
     insert into case_pairs
     with base as (
-        select key, {mark} as mark, min(case_no) as base_no from base_cases
+        select match_key, {mark} as mark, min(case_no) as base_no from base_cases
         where {eligible} and case_no not in (select base_no from case_pairs)
         group by all having count(*) = 1
     ), candidate as (
-        select key, {mark} as mark, min(case_no) as case_no from candidate_cases
+        select match_key, {mark} as mark, min(case_no) as case_no from candidate_cases
         where {eligible} and case_no not in (select case_no from case_pairs)
         group by all having count(*) = 1
     )
-    select base_no, case_no from base join candidate using (key, mark)
+    select base_no, case_no from base join candidate using (match_key, mark)
 """
 _UNPAIRED = """
     select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
     order by name, key
 """
-_CASES_TO_BLAME = 5000
-
-
-def pair_systems(
-    base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], given: Sequence[str]
-) -> list[tuple[int, int]]:
-    """Pairs of indexes, in the candidate's order."""
-    pairs = named_pairs(base, candidate, given)
-    for mark, in_order in _MARKS:
-        old = _grouped(base, mark, {index for index, _ in pairs})
-        new = _grouped(candidate, mark, {index for _, index in pairs})
-        for key, members in old.items():
-            if key and len(members) == len(new[key]) and (in_order or len(members) == 1):
-                pairs += zip(members, new[key], strict=True)
-    if len(base) == len(candidate) == 1:
-        return [(0, 0)]
-    return sorted(pairs, key=lambda pair: pair[1])
-
-
-def _grouped(
-    systems: Sequence[SystemFacts], mark: _Mark, taken: set[int]
-) -> defaultdict[Hashable, list[int]]:
-    groups = defaultdict(list)
-    for index, system in enumerate(systems):
-        if index not in taken:
-            groups[mark(system)].append(index)
-    return groups
+_CASES_TO_EXAMINE = 5000
 
 
 def named_pairs(
@@ -81,17 +42,17 @@ def named_pairs(
         if text not in known:
             old, new = (", ".join(repr(s.name) for s in side) for side in (base, candidate))
             raise EvalkitError(
-                f"--pair {text!r} does not name a system on each side",
+                f"`pairs={[text]!r}` does not name a system on each side",
                 hint=f"It takes OLD=NEW.\nOLD is one of: {old}\nNEW is one of: {new}",
             )
     pairs = [known[text] for text in dict.fromkeys(given)]
     if len({after for _, after in pairs}) < len(pairs):
-        raise EvalkitError("--pair gives one of the candidate's systems two partners")
+        raise EvalkitError("`pairs=...` names one of the run's systems in two pairs")
     return pairs
 
 
 def missing_providers(providers: Sequence[str], candidate: Sequence[SystemFacts]) -> list[str]:
-    """supereval only lists its systems, so one that was replaced by another is not missed."""
+    """supereval's baseline only lists providers, so one counts as missing only if fewer ran."""
     if len({system.label for system in candidate}) >= len(set(providers)):
         return []
     present = {name for system in candidate for name in (system.label, system.provider)}
@@ -135,14 +96,15 @@ def unpaired(workspace: Workspace, side: str, columns: str) -> list[tuple[str, .
     return workspace.rows(_UNPAIRED.format(side=side, number=number, columns=columns))
 
 
-def why_few_pair(workspace: Workspace) -> str:
+def why_few_pair(workspace: Workspace, ignored: Collection[str]) -> str:
     sides = [unpaired(workspace, side, "basis, vars") for side in ("base", "candidate")]
     if any(basis == "position" for side in sides for basis, _ in side):
         return (
             "some are known only by their position; "
-            "add --pair-by-position if both runs have the same tests in the same order"
+            "add `pair_by_position=True` if both runs have the same tests in the same order"
         )
-    old, new = ([json.loads(v) for _, v in side[:_CASES_TO_BLAME] if v] for side in sides)
+    old, new = ([json.loads(v) for _, v in side[:_CASES_TO_EXAMINE] if v] for side in sides)
+    old, new = ([{n: v[n] for n in v if n not in ignored} for v in side] for side in (old, new))
     rescued = Counter[str]()
     for name in sorted({name for variables in old + new for name in variables})[:50]:
         before, after = (
@@ -152,5 +114,5 @@ def why_few_pair(workspace: Workspace) -> str:
         rescued[name] = len(before & after)
     for name, count in rescued.most_common(1):
         if count:
-            return f"the var {name!r} differs between the runs; add --ignore-var {name}"
+            return f"the var {name!r} differs between the runs; add `ignore_vars={[name]!r}`"
     return "the runs may be of different suites, or their inputs may have changed"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit import brief, counted
 from evalkit_plugins.analysis.comparison import outline
-from evalkit_plugins.analysis.report import GridCell, GridRow, Report
-from evalkit_plugins.analysis.report.grid import URGENCY
+from evalkit_plugins.analysis.report.grid import URGENCY, GridCell, GridRow
+from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.rendering import figures
 
 
-def rows(report: Report, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
+def rows(report: ReportData, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
     for row in report.rows:
         values = [facet.of_case.get(row.number, ()) for facet in report.facets]
         yield row.id, brief(row.name, 160), list(map(_cell, row.cells)), values, spots.get(row.id)
@@ -32,12 +32,12 @@ def _cell(cell: GridCell) -> list[int | str]:
     return known
 
 
-def left_out(report: Report, listed: int, bare: Sequence[GridRow]) -> list[str]:
+def left_out(report: ReportData, listed: int, bare: Sequence[GridRow]) -> list[str]:
     notes = []
     if len(report.systems) < (systems := len(report.summary.systems)):
         notes.append(
             f"Of {systems:,} systems, the page shows the {len(report.systems)} with the most "
-            "regressions and failures. The verdict is of them all."
+            "regressions and failures. The verdict covers all of them."
         )
     if unlisted := report.rows[listed:]:
         notes.append(

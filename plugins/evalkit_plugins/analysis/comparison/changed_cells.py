@@ -15,7 +15,7 @@ _LISTED = """
     order by case when way = 'scores' then -abs(gain) else 0 end, name, id, system_no
 """
 # The trial that shows a change best: the worst one on the worse side, and the best on the other.
-_TELLING_TRIAL = """
+_CLEAREST_TRIAL = """
     select t.case_no, t.system_no, arg_min(
         [coalesce(error, reason, list_filter(checks, lambda c: not c.passed)[1].reason), {output}],
         (
@@ -52,7 +52,7 @@ def listed_cells(
     outputs: bool,
     every: bool,
 ) -> list[Cell]:
-    """The cells that are not as they were, or `every` cell, with the reasons for the former."""
+    """The cells that changed, with their reasons. With `every`, the unchanged cells too."""
     cells = {
         (case_no, system): Cell(status, name, key, id_, candidate.systems[system].name, *grades)
         for case_no, system, status, name, key, id_, *grades in workspace.rows(
@@ -60,8 +60,8 @@ def listed_cells(
         )
     }
 
-    def telling(side: Side, wanted: str) -> list[tuple[Any, ...]]:
-        sql = _TELLING_TRIAL.format(
+    def clearest(side: Side, wanted: str) -> list[tuple[Any, ...]]:
+        sql = _CLEAREST_TRIAL.format(
             side=side.name,
             cells=wanted,
             output="output" if outputs else "null",
@@ -71,10 +71,10 @@ def listed_cells(
         )
         return workspace.rows(sql)
 
-    for case_no, system, (reason, output) in telling(candidate, _CANDIDATE_CELLS):
+    for case_no, system, (reason, output) in clearest(candidate, _CANDIDATE_CELLS):
         cell = cells[case_no, system]
         cell.reason, cell.output = None if cell.status == "fixed" else reason, output
     if outputs and base and base.runs:
-        for case_no, system, (_, output) in telling(base, _BASE_CELLS):
+        for case_no, system, (_, output) in clearest(base, _BASE_CELLS):
             cells[case_no, system].base_output = output
     return list(cells.values())

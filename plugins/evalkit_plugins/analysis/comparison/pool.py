@@ -3,25 +3,16 @@
 from collections.abc import Sequence
 
 from evalkit import EvalkitError, Run, RunSystem
-from evalkit_plugins.identity.systems import label_of
-
-_SystemKey = tuple[str, str]
+from evalkit_plugins.matching.systems import pool_key
 
 
 def aligned_systems(run: Run) -> list[RunSystem]:
     """The systems in an order that is the same in all runs that pool."""
-    return sorted(run.systems, key=lambda system: _key(run, system))
+    return sorted(run.systems, key=lambda system: pool_key(run, system))
 
 
-def _key(run: Run, system: RunSystem) -> _SystemKey:
-    """A fingerprint covers the provider. Without one, a name that is no file's name counts."""
-    is_alone = len(run.systems) == 1
-    is_nameless = is_alone and (system.provider or "system" in run.assumed)
-    return system.fingerprint, "" if is_nameless else label_of(system)
-
-
-def _systems(run: Run) -> list[_SystemKey]:
-    return sorted(_key(run, system) for system in run.systems)
+def _systems(run: Run) -> list[tuple[str, str]]:
+    return sorted(pool_key(run, system) for system in run.systems)
 
 
 def check_pool(runs: Sequence[Run]) -> None:
@@ -29,18 +20,20 @@ def check_pool(runs: Sequence[Run]) -> None:
     for run in runs:
         one, other = (f"run {r.id} ({r.sources[0].name})" for r in (first, run))
         if run.tags.get("branch") != first.tags.get("branch"):
-            raise EvalkitError(f"{one} and {other} are of different branches, so they do not pool")
+            raise EvalkitError(
+                f"{one} and {other} are from different branches, so they cannot be pooled"
+            )
         if _systems(run) != _systems(first):
             raise EvalkitError(
-                f"{one} and {other} have different systems, so they do not pool",
-                hint="`evalkit compare` shows what changed. --last N takes only runs that pool.",
+                f"{one} and {other} have different systems, so they cannot be pooled",
+                hint="`evalkit compare` shows what changed.",
             )
 
 
 def recent_runs(
     runs: Sequence[Run], count: int, *, suite: str | None = None, branch: str | None = None
 ) -> list[Run]:
-    """The newest whole run of a suite and branch, and up to `count` in all that pool with it.
+    """The newest complete run of a suite and branch, and up to `count` in all that pool with it.
 
     `runs` is newest first. The suite and the branch are by default those of the newest.
     """
@@ -53,7 +46,7 @@ def recent_runs(
     ]
     if not whole:
         raise EvalkitError(
-            "the store has no whole run of that suite and branch",
+            "the store has no complete run of that suite and branch",
             hint="`evalkit history` lists them.",
         )
     marks = [(run.suite, run.tags.get("branch"), _systems(run)) for run in whole]

@@ -6,11 +6,11 @@ from typing import Any
 from attrs import evolve
 
 from evalkit import Run, brief, counted
-from evalkit_plugins.analysis import Summary, SystemSummary
 from evalkit_plugins.analysis.comparison import Comparison, outline
-from evalkit_plugins.analysis.report import Report
+from evalkit_plugins.analysis.report.records import ReportData
+from evalkit_plugins.analysis.summary import Summary, SystemSummary
 from evalkit_plugins.rendering import figures
-from evalkit_plugins.rendering.section import Section
+from evalkit_plugins.rendering.outline import Section
 
 Data = dict[str, Any]
 
@@ -35,13 +35,14 @@ _MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[An
 }
 
 
-def describe(report: Report) -> Data:
+def describe(report: ReportData) -> Data:
     run, found = report.summary.run, report.comparison
     sizes = (run.cases, "case"), (len(run.systems), "system"), (run.results, "result")
+    time = f"{figures.moment(run.time)} UTC"
     return {
         "suite": brief(report.trend.suite, _WIDTH),
         "byline": [
-            "read " * ("time" in run.assumed) + f"{figures.moment(run.time)} UTC",
+            f"read {time}" if "time" in run.assumed else time,
             *(counted(*size) for size in sizes),
             *_commit(run),
         ],
@@ -89,8 +90,10 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
 
 
 def _lines(lines: Sequence[str]) -> list[str]:
-    more = [f"… and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
-    return [brief(line, 500) for line in lines[:_MOST_LINES]] + more
+    shown = [brief(line, 500) for line in lines[:_MOST_LINES]]
+    if len(lines) > _MOST_LINES:
+        shown.append(f"… and {len(lines) - _MOST_LINES:,} more")
+    return shown
 
 
 def _measures(system: SystemSummary) -> Data:
@@ -122,7 +125,7 @@ def _commit(run: Run) -> list[str]:
     ]
 
 
-def _moment(summary: Summary, report: Report) -> Data:
+def _moment(summary: Summary, report: ReportData) -> Data:
     """One run of the trend, with the measures of each of the report's systems."""
     run, by_name = summary.run, {system.name: system for system in summary.systems}
     systems = [by_name.get(system.name) for system in report.systems]
@@ -130,7 +133,7 @@ def _moment(summary: Summary, report: Report) -> Data:
         systems = [*summary.systems]
     return {
         "time": figures.moment(run.time),
-        "label": " ".join([*(_commit(run) or [run.id[:8]]), *["(partial)"] * run.partial]),
+        "label": figures.marked_if_partial(" ".join(_commit(run)) or run.id[:8], run),
         "systems": [_measures(system) if system else {} for system in systems],
     }
 
@@ -141,12 +144,12 @@ def _metric_tables(systems: Sequence[SystemSummary]) -> list[Section]:
     rows = [(s.name, *(figures.number(s.metrics.get(name)) for name in shown)) for s in systems]
     title = "Metrics" if names == shown else f"Metrics (the first {len(shown)} of {len(names):,})"
     right = range(1, len(shown) + 1)
-    return [Section(title, ("system", *shown), rows, right, is_list=False)] * bool(names)
+    return [Section(title, ("system", *shown), rows, right, is_list=False)] if names else []
 
 
 def _facts(run: Run, found: Comparison) -> Section:
     facts = [
-        ("id", run.id + " (partial)" * run.partial),
+        ("id", figures.marked_if_partial(run.id, run)),
         ("format", f"{run.format} {run.producer_version or ''}"),
         ("read from", ", ".join(source.name for source in run.sources)),
         ("baseline", found.base or "none"),

@@ -7,7 +7,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any
 
-from evalkit_plugins.identity.keys import FILE_PREFIX
+FILE_PREFIX = "file://"
 
 
 class FileNames:

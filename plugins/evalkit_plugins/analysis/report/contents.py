@@ -1,55 +1,46 @@
-"""Puts the commands' analyses of one run together."""
+"""Gathers a run's summary, comparison, audit and trend for its report."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from attrs import frozen
-
-from evalkit import EvalkitError, Options, Plugins, Run, Store
+from evalkit import EvalkitError, Options, Plugins, Run
 from evalkit_plugins.analysis.audit import Audit, audit
-from evalkit_plugins.analysis.comparison import Base, Comparison, Policy, compare, open_comparison
-from evalkit_plugins.analysis.report.details import Detail, details_of
-from evalkit_plugins.analysis.report.facets import Facet, find_facets
-from evalkit_plugins.analysis.report.grid import GridRow, grid_rows
+from evalkit_plugins.analysis.comparison import (
+    Base,
+    Baseline,
+    Comparison,
+    Policy,
+    compare,
+    open_comparison,
+)
+from evalkit_plugins.analysis.report.details import details_of
+from evalkit_plugins.analysis.report.facets import find_facets
+from evalkit_plugins.analysis.report.grid import grid_rows
+from evalkit_plugins.analysis.report.page import Report
 from evalkit_plugins.analysis.report.trend import Trend, suite_trend
 from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary, summarize
 from evalkit_plugins.analysis.workspace import Reference, Workspace
+from evalkit_plugins.analysis.workspace.references import StoreLike, as_store
 
 MOST_SYSTEMS = 50
 FEWEST_SYSTEMS_TO_AUDIT = 3
 
 
-@frozen(kw_only=True)
-class Report:
-    summary: Summary
-    comparison: Comparison
-    systems: list[SystemSummary]
-    """The grid's columns: at most `MOST_SYSTEMS`, in the run's order."""
-    rows: list[GridRow]
-    """Every case, with regressions and failures first."""
-    facets: list[Facet]
-    trend: Trend
-    audit: Audit | None
-    is_lower_better: bool
-    """Of the score."""
-    details: Callable[[Iterable[GridRow]], Iterator[Detail]]
-    """Reads the rows' inputs and outputs as they are asked for, while the report is open."""
-
-
 @contextmanager
 def open_report(
     reference: Reference,
-    baseline: Reference | None = None,
+    baseline: Reference | Baseline | None = None,
     policy: Policy | None = None,
-    store: Store | None = None,
+    store: StoreLike | None = None,
     options: Options | None = None,
     *,
     jobs: int = 1,
     plugins: Plugins | None = None,
 ) -> Iterator[Report]:
     """A run judged as the gate would judge it, with its suite's trend if the store has one."""
+    store = as_store(store, plugins)
     opening = open_comparison(baseline, reference, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, run):
         [summary] = summarize(workspace, [run])
@@ -62,7 +53,7 @@ def _gather(
 ) -> Report:
     run = summary.run
     comparison = compare(workspace, base, run, policy, every_cell=base is not None)
-    systems = _most_telling(summary.systems, comparison)
+    systems = _worst_systems(summary.systems, comparison)
     names = [system.name for system in systems]
     is_lower_better = "score" in run.lower_is_better or (
         policy.lower_is_better and policy.metric in (None, "score")
@@ -95,7 +86,7 @@ def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
         return None
 
 
-def _most_telling(systems: list[SystemSummary], comparison: Comparison) -> list[SystemSummary]:
+def _worst_systems(systems: list[SystemSummary], comparison: Comparison) -> list[SystemSummary]:
     broke = Counter(cell.system for cell in comparison.having("broke"))
     ranked = sorted(systems, key=lambda s: (-broke[s.name], -s.failed - s.errors))
     kept = {system.name for system in ranked[:MOST_SYSTEMS]}

@@ -1,0 +1,7 @@
+from .analysis.audit.api import audit
+from .analysis.comparison.api import compare, gate
+from .analysis.queries.api import sql, table
+from .analysis.report.api import report
+from .analysis.summary.api import summarize
+
+__all__ = ["audit", "compare", "gate", "report", "sql", "summarize", "table"]

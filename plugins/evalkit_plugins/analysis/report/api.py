@@ -1,0 +1,43 @@
+"""A report in one call."""
+
+from collections.abc import Callable
+from typing import Unpack
+
+from attrs import frozen
+
+from evalkit import Options, Plugins
+from evalkit_plugins.analysis.comparison import Baseline, Comparison
+from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
+from evalkit_plugins.analysis.report.contents import open_report
+from evalkit_plugins.analysis.workspace import Reference, StoreLike
+from evalkit_plugins.rendering.report import MOST_BYTES, Page, to_page
+
+
+@frozen
+class ReportPage(Page):
+    comparison: Comparison
+    """The verdict that the page shows."""
+
+
+def report(
+    run: Reference,
+    baseline: Reference | Baseline | None = None,
+    *,
+    most_bytes: int = MOST_BYTES,
+    reword: Callable[[str], str] = str,
+    policy: Policy | None = None,
+    store: StoreLike | None = None,
+    options: Options | None = None,
+    jobs: int = 1,
+    plugins: Plugins | None = None,
+    **settings: Unpack[PolicySettings],
+) -> ReportPage:
+    """A run as one HTML page, with the verdict that `gate` gives for the same arguments.
+
+    With a store, the page has the suite's trend. `reword` is applied to each reason and warning.
+    """
+    policy, options = combine_settings(policy, settings, options)
+    with open_report(run, baseline, policy, store, options, jobs=jobs, plugins=plugins) as opened:
+        reworded = opened.reworded(reword)
+        page = to_page(reworded, most_bytes)
+    return ReportPage(page.html, page.left_out, reworded.comparison)

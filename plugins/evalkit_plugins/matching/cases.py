@@ -1,0 +1,78 @@
+"""Which stored cases are the same case once some vars are ignored."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from evalkit import MASK, digest
+from evalkit_plugins.matching.file_vars import FileNames
+
+canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, check_circular=False).encode
+
+
+def key_of(text: str) -> str:
+    return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+class StoredCase(NamedTuple):
+    """A case that is identified by its vars, as a store or a baseline keeps it."""
+
+    key: str
+    vars: Mapping[str, Any]
+    var_digests: Mapping[str, str]
+    """A digest of the true value of each var that is stored masked."""
+
+    @classmethod
+    def from_columns(cls, key: str, variables: str | None, digests: str | None) -> "StoredCase":
+        return cls(key, json.loads(variables or "{}"), json.loads(digests or "{}"))
+
+
+class MatchKeys(NamedTuple):
+    by_run: list[dict[str, str]]
+    """For each run, the key to match a case by, under its stored key."""
+    undecidable: set[str]
+    """The stored keys of the cases that the remaining vars cannot identify. They are left out."""
+
+
+def match_keys(runs: Sequence[Sequence[StoredCase]], ignored: Collection[str]) -> MatchKeys:
+    """Keys that depend only on the true values of the vars that are not ignored.
+
+    They are the same whether or not a run was read with those vars ignored.
+    """
+    if not any(name in case.vars for cases in runs for case in cases for name in ignored):
+        return MatchKeys([{} for _ in runs], set())
+    by_run = [dict(_keys_without(ignored, cases)) for cases in runs]
+    undecidable = {stored for keys in by_run for stored, key in keys.items() if key is None}
+    # Such a case can still match by its stored key, so its partner must keep that key too.
+    return MatchKeys(
+        [
+            {old: new for old, new in keys.items() if new and old not in undecidable}
+            for keys in by_run
+        ],
+        undecidable,
+    )
+
+
+def _keys_without(
+    ignored: Collection[str], cases: Sequence[StoredCase]
+) -> Iterator[tuple[str, str | None]]:
+    remaining = [{n: value for n, value in c.vars.items() if n not in ignored} for c in cases]
+    all_files, remaining_files = FileNames(), FileNames()
+    for case, variables in zip(cases, remaining, strict=True):
+        all_files.add(case.vars)
+        remaining_files.add(variables)
+    for case, variables in zip(cases, remaining, strict=True):
+        if not variables or (MASK in canonical_json(variables) and _is_lossy(case, all_files)):
+            yield case.key, None
+        else:
+            values = remaining_files.shortened(variables).items()
+            yield case.key, digest({n: case.var_digests.get(n) or digest(v) for n, v in values})
+
+
+def _is_lossy(case: StoredCase, files: FileNames) -> bool:
+    """Whether a value was masked and no digest kept, as in format 1 and in exported tables.
+
+    If the stored vars give the stored key, it was the producer that masked them: nothing is lost.
+    """
+    return not case.var_digests and key_of(canonical_json(files.shortened(case.vars))) != case.key

@@ -1,0 +1,19 @@
+"""Whether two runs hold the very same results."""
+
+from collections.abc import Collection, Sequence
+
+from evalkit import Run
+
+
+def is_among(run: Run, ids: Collection[str], origins: Collection[str]) -> bool:
+    """Whether `run` has one of these ids, or was read from the same bytes as one of those runs.
+
+    The id is not enough: a file gets another id when it is stored with a commit or a suite.
+    """
+    return run.id in ids or any(origin in origins for origin in run.origins)
+
+
+def stored_copy(run: Run, stored: Sequence[Run]) -> Run | None:
+    """The stored run that `run` is, or that was made from its file. `stored` is newest first."""
+    copies = [other for other in stored if is_among(run, [other.id], other.origins)]
+    return max(copies, key=lambda c: (c.id == run.id, c.suite == run.suite), default=None)
