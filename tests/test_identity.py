@@ -145,7 +145,7 @@ def test_fallbacks_record_their_basis(name, basis, count):
 def test_row_order_changes_nothing(path, seed):
     rows = read_lines(path)
     random.Random(seed).shuffle(rows)
-    assert identity(write_lines("shuffled.jsonl", rows)) == identity(path)
+    assert identity(write_lines(path.name, rows)) == identity(path)
 
 
 @given(st.integers(1, 13), st.booleans())
@@ -182,7 +182,7 @@ def test_a_merge_counts_a_row_id_once():
 
 def test_shards_that_name_no_system_need_one():
     shards = [write_lines(f"{n}.jsonl", [{"id": n, "passed": True}]) for n in range(2)]
-    with pytest.raises(evalkit.InputError, match="--system"):
+    with pytest.raises(evalkit.InputError, match="`system=NAME`"):
         run_of(shards, merge=True)
     assert totals(run_of(shards, merge=True, system="mine")) == (2, 2, 0, 0, 1, 2)
 

@@ -31,7 +31,7 @@ from evalkit._plugins.descriptors import (
     line_reader,
 )
 from evalkit._plugins.hookspecs import hookimpl
-from evalkit._plugins.registry import Plugin, Plugins
+from evalkit._plugins.registry import Plugin, Plugins, open_store
 from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
 from evalkit._runs import Run, RunSystem, SourceFile
 from evalkit._secrets import MASK, mask, mask_urls, safe_config
@@ -42,24 +42,28 @@ from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, load_json, located_rows
 from evalkit._source.source import Source
 from evalkit._source.unpacking import uncompressed_name
-from evalkit._store import RunData, Store, open_store
+from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted, digest
 
+__version__ = "0.2.0"
+
 if TYPE_CHECKING:
-    from evalkit._pipeline.copying import copy
-    from evalkit._pipeline.ingestion import ingest, load
-    from evalkit._pipeline.iteration import read
-    from evalkit._pipeline.recording import Ingested, IngestReport
+    from evalkit._pipeline.commit import Ingested, IngestReport
+    from evalkit._pipeline.ingest import copy, ingest
+    from evalkit._pipeline.inputs import Readable
+    from evalkit._pipeline.load import load
+    from evalkit._pipeline.stream import read
 else:
     # Every start loads every plugin, and so this module. Most starts need no pipeline.
     _PIPELINE = {
-        "copy": "copying",
-        "ingest": "ingestion",
-        "load": "ingestion",
-        "read": "iteration",
-        "Ingested": "recording",
-        "IngestReport": "recording",
+        "copy": "ingest",
+        "ingest": "ingest",
+        "load": "load",
+        "read": "stream",
+        "Ingested": "commit",
+        "IngestReport": "commit",
+        "Readable": "inputs",
     }
 
     def __getattr__(name):
@@ -99,6 +103,7 @@ __all__ = [
     "PluginError",
     "Plugins",
     "PromptSeen",
+    "Readable",
     "Reader",
     "Record",
     "Resolver",

@@ -5,7 +5,11 @@ from typing import Any
 
 from attrs import field, frozen
 
+from evalkit._type_errors import type_error_in
+
 DEFAULT_RESOLVER = "default"
+STORED_AS = {"tags": "tag", "mapping": "map", "ignore_vars": "ignore-var"}
+"""The options that a stored run has under their names on the command line."""
 
 
 def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -13,6 +17,8 @@ def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _as_paths(mapping: Mapping[str, str | Sequence[str]]) -> dict[str, tuple[str, ...]]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError("`Options.mapping` must be a dict, such as {'score': 'grade.points'}")
     return {name: _as_tuple(paths) for name, paths in mapping.items()}
 
 
@@ -30,16 +36,20 @@ class Options:
     merge: bool = False
     skip_invalid: bool = False
     auto_tags: Mapping[str, str] = field(factory=dict)
-    """Tags that say where the ingest ran. Unlike `tags`, they never make a run a new one."""
+    """The commit and the branch, as CI names them. The producer's tags and `tags` come first."""
+
+    def __attrs_post_init__(self) -> None:
+        if wrong := type_error_in(self, Options):
+            raise TypeError(wrong)
 
     def choices(self) -> dict[str, Any]:
-        """The options that shape a stored run, by their names on the command line."""
+        """The options that shape a stored run, as its `options` column has them."""
         given = {
             "suite": self.suite,
             "system": self.system,
-            "tag": dict(self.tags),
-            "map": {name: list(paths) for name, paths in self.mapping.items()},
-            "ignore-var": sorted(set(self.ignore_vars)),
+            "tags": dict(self.tags),
+            "mapping": {name: list(paths) for name, paths in self.mapping.items()},
+            "ignore_vars": sorted(set(self.ignore_vars)),
             "resolver": self.resolver if self.resolver != DEFAULT_RESOLVER else None,
         }
-        return {name: value for name, value in given.items() if value}
+        return {STORED_AS.get(name, name): value for name, value in given.items() if value}

@@ -70,6 +70,10 @@ class System:
     fingerprint: str | None = None
     """The fingerprint that evalkit gave the system before, as in its own exports."""
 
+    @property
+    def label(self) -> str | None:
+        return self.name or self.provider
+
 
 @define(weakref_slot=False)
 class Check:

@@ -1,14 +1,10 @@
 """What a store must do."""
 
-import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from evalkit._errors import Location, StoreError
-from evalkit._plugins.descriptors import StoreType
-from evalkit._plugins.registry import Plugins
 from evalkit._runs import Run
 from evalkit._tables import Batch, Table, conform_batch, run_batch, runs_from
 
@@ -103,19 +99,3 @@ class _StoredRun(RunData):
                 location=Location(str(self._store)),
                 hint="If it was just replaced or deleted, try again.",
             )
-
-
-def open_store(location: str | os.PathLike[str], plugins: Plugins | None = None) -> Store:
-    """The store at a path, or at `KIND:WHERE`. Nothing is created until a run is added."""
-    plugins = plugins or Plugins()
-    # One letter before the colon is a Windows drive.
-    if isinstance(location, str) and (named := re.match(r"([a-z][\w+-]+):(.*)", location, re.S)):
-        return plugins.get(StoreType, named[1]).open(named[2])
-    kinds = [kind for kind in plugins.all(StoreType) if kind.opens_plain_paths]
-    if len(kinds) != 1:
-        names = " and ".join(kind.name for kind in kinds)
-        raise StoreError(
-            f"both {names} open plain paths" if kinds else "no installed store opens plain paths",
-            hint="Name the kind of store, as in KIND:PATH. `evalkit plugins` lists them.",
-        )
-    return kinds[0].open(os.fspath(location))

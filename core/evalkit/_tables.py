@@ -72,6 +72,10 @@ _JSON_OF_RUN = (
 )
 
 
+def columns_without(table: Table, *names: str) -> list[Field]:
+    return [field for field in COLUMNS[table] if field.name not in names]
+
+
 def column(values: Sequence[Any], kind: DataType) -> Array:
     """Python values as an Arrow array. NaN and infinity become null."""
     if kind == TIME:

@@ -1,9 +1,11 @@
 """Foreign values: checked against a type, written as text, or reduced to a digest."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
+import attrs
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
@@ -32,6 +34,23 @@ def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
             f"`{path}`: {cause}" if path else cause,
             field=[int(index) if index else name for index, name in steps],
         ) from None
+
+
+def plain(value: Any) -> Any:
+    """A copy of a value or a record, with NumPy's and pandas' values as Python's own."""
+    if value is None or type(value) in (str, bool, int, float):
+        return value
+    if isinstance(value, Mapping):
+        return {plain(name): plain(item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    if attrs.has(type(value)):
+        return attrs.evolve(value, **plain(attrs.asdict(value, recurse=False)))
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(value, "to_pydatetime"):
+        return value.to_pydatetime()
+    return plain(value.tolist()) if hasattr(value, "tolist") else value
 
 
 def as_text(value: Any) -> str | None:

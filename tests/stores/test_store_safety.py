@@ -74,7 +74,7 @@ def test_a_kill_at_any_moment_loses_nothing(write, sizeable, monkeypatch, tmp_pa
     earlier, command, after = {
         "first ingest": ([], ingest, [6000]),
         "ingest": ([BASIC], ingest, [12, 6000]),
-        "replace": ([BASIC, sizeable], [*ingest, "--replace", "--suite", "new"], [12, 6000]),
+        "replace": ([BASIC, sizeable], [*ingest, "--replace", "--ignore-var", "x"], [12, 6000]),
         "delete": ([BASIC, sizeable], [EVALKIT, "delete", "latest"], [12]),
         "migration": (
             [BASIC, sizeable],
@@ -109,7 +109,9 @@ def test_a_kill_at_any_moment_loses_nothing(write, sizeable, monkeypatch, tmp_pa
         assert whole_runs() == after
 
 
-@pytest.mark.parametrize(("room", "says"), [(100_000, "cannot stage"), (6_000_000, "disk is full")])
+@pytest.mark.parametrize(
+    ("room", "says"), [(100_000, "temporary files"), (6_000_000, "disk is full")]
+)
 def test_a_full_disk(sizeable, room, says):
     evalkit.ingest(BASIC, STORE)
 

@@ -1,6 +1,14 @@
-"""Detect, read, resolve, store.
+"""From a user's files to a store, a step to a module.
 
-Rows are converted a span at a time and staged on disk as column batches with run-local
-references. Once the run has been read and resolved, the batches stream into the store.
-So memory stays flat, bad input never touches the store, and its lock is held briefly.
+    inputs    paths, streams and results in memory, as files
+    detect    each file's reader
+    read      the reader's records, as chunks of results; `convert` makes one from a span of rows
+    stage     each chunk masked and written to disk, as a `part`
+    resolve   the identity of the cases and systems in the `draft` of the whole run
+    run       the run's totals, warnings, id and tables
+    commit    whether the run is added, exists already or conflicts
+
+`stream` stops after `read`, `load` goes on to `run`, and `ingest` commits what `load` gives.
+A store sees only whole, checked runs, so its lock is held briefly. Memory stays flat, since rows
+wait on disk.
 """

@@ -14,7 +14,7 @@ from evalkit._values import as_text, brief, digest
 _NAME_WIDTH = 80
 # The ids are added once they are final. The last three let a resolver see the case again.
 _STAGED = Schema([
-    *tables.COLUMNS["cases"][5:],
+    *tables.columns_without("cases", "run_id", "id", "key", "variant", "basis"),
     Field("all_vars", tables.TEXT),
     Field("test", tables.WHOLE),
     Field("id_is_position", tables.FLAG),

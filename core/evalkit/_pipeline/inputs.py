@@ -1,67 +1,121 @@
 """From the user's arguments to the files behind them."""
 
+import io
 import os
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, Protocol
 
+from arro3.core import RecordBatchReader
 from attrs import evolve, frozen
 
 from evalkit._errors import InputError, Location
 from evalkit._options import Options
+from evalkit._records import Result, RunBreak, RunInfo
 from evalkit._source.source import Source
 from evalkit._source.unpacking import spool
+from evalkit._tables import rows_of
+from evalkit._values import encode_json, plain
 
-Readable = str | os.PathLike[str] | IO[bytes]
-"""A file, a folder, or an open binary stream."""
+
+class DataFrame(Protocol):
+    """A pandas or Polars frame, or an Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-@frozen(slots=False)
+File = str | os.PathLike[str] | IO[bytes]
+InMemory = Iterable[Result | RunInfo | RunBreak] | Iterable[Mapping[str, Any]] | DataFrame
+Readable = File | Iterable[File] | InMemory
+"""Files, folders or binary streams; or results in memory, as `Result`s, dicts or a data frame."""
+
+_IN_MEMORY = "results"
+_WANTED = "paths, binary streams, evalkit.Results, dicts or a data frame"
+
+
+@frozen
 class Input:
     name: str
     file: Path
     in_folder: bool = False
-    """Whether it was found rather than named, and so may be something else than results."""
+    """Whether it was found rather than named, and so may hold something other than results."""
     named_beside: Container[str] = ()
     """If it was named, the names of all the inputs that are in its folder."""
+    records: Iterable[Any] | None = None
+    """Results in memory, for which `file` only stands in."""
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return self.file.stat().st_size if os.path.exists(self.file) else 0
+        return self.file.stat().st_size if os.path.isfile(self.file) else 0
 
     def open(self, scratch: Path, options: Options) -> Source:
         try:
-            self.file.open("rb", buffering=0).close()
+            os.listdir(self.file) if self.file.is_dir() else self.file.open("rb").close()
         except OSError as error:
             raise InputError(f"{error.strerror}".lower(), location=Location(self.name)) from None
         return Source(self.name, self.file, scratch, options.mapping)
 
 
-def find_inputs(given: Readable | Iterable[Readable], scratch: Path) -> Iterator[Input]:
-    """Each file once. Streams are copied to `scratch`, since readers need to seek."""
-    one = isinstance(given, str | os.PathLike) or hasattr(given, "read")
+def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> list[Input]:
+    """Each file once. A folder that `is_claimed` is one input; any other is searched."""
+    items = iter(_as_iterable(given))
+    first = list(islice(items, 1))
+    if first and isinstance(first[0], Result | RunInfo | RunBreak):
+        unique = spool(io.BytesIO(os.urandom(16)), scratch)
+        return [Input(_IN_MEMORY, unique, records=chain(first, items))]
+    if first and isinstance(first[0], Mapping):
+        return [_as_json_lines(chain(first, items), scratch)]
+
     inputs: dict[str, Input] = {}
     names: defaultdict[str, set[str]] = defaultdict(set)
-    for item in cast("Iterable[Readable]", [given] if one else given):
-        for found in _expand(item, scratch):
+    for item in chain(first, items):
+        for found in _expand(item, scratch, is_claimed):
             beside = names[os.path.abspath(found.file.parent)]
             beside.add(found.file.name)
-            inputs.setdefault(
-                os.path.realpath(found.file),
-                found if found.in_folder else evolve(found, named_beside=beside),
-            )
-    yield from inputs.values()
+            found = found if found.in_folder else evolve(found, named_beside=beside)
+            inputs.setdefault(os.path.realpath(found.file), found)
+    return list(inputs.values())
 
 
-def _expand(item: Readable, scratch: Path) -> Iterator[Input]:
-    if not isinstance(item, str | os.PathLike):
+def _as_iterable(given: Any) -> Iterable[Any]:
+    if hasattr(given, "itertuples"):  # pandas, whose Arrow stream would need pyarrow
+        is_numbered = not any(given.index.names)
+        return (given if is_numbered else given.reset_index()).to_dict("records")  # type: ignore[no-any-return]
+    if hasattr(given, "__arrow_c_stream__"):
+        return rows_of(RecordBatchReader.from_arrow(given))
+    is_one = isinstance(given, str | bytes | os.PathLike) or hasattr(given, "read")
+    if isinstance(given, Mapping):
+        raise TypeError("expected a list of dicts, with one for each result, not a single dict")
+    return [given] if is_one or not isinstance(given, Iterable) else given
+
+
+def _as_json_lines(rows: Iterable[Any], scratch: Path) -> Input:
+    """Dicts are read as a file's rows are, so that their fields mean the same."""
+    file = spool(io.BytesIO(), scratch)
+    with file.open("wb") as lines:
+        for number, row in enumerate(rows, 1):
+            try:
+                lines.write(encode_json(plain(row)) + b"\n")
+            except (TypeError, ValueError) as error:
+                where = Location(_IN_MEMORY, number)
+                raise InputError(f"the row is not JSON data: {error}", location=where) from None
+    return Input(_IN_MEMORY, file)
+
+
+def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> Iterator[Input]:
+    """Streams are copied to `scratch`, since readers need to seek."""
+    if hasattr(item, "read"):
+        if isinstance(item, io.TextIOBase):
+            raise TypeError("expected a binary stream: open the file with mode 'rb'")
         name = getattr(item, "name", None)
         is_named = isinstance(name, str) and not name.startswith("<")
         yield Input(str(name) if is_named else "stdin", spool(item, scratch))
+    elif not isinstance(item, str | os.PathLike):
+        raise TypeError(f"expected {_WANTED}, not {type(item).__name__}")
     elif os.path.isdir(item):
-        yield from _walk(Path(item))
+        yield from _search(Path(item), is_claimed, visited=set())
     elif os.path.exists(item) and not os.path.isfile(item):
         with open(item, "rb") as pipe:
             yield Input(_printable(item), spool(pipe, scratch))
@@ -69,22 +123,27 @@ def _expand(item: Readable, scratch: Path) -> Iterator[Input]:
         yield Input(_printable(item), Path(item).absolute())
 
 
-def _walk(folder: Path) -> Iterator[Input]:
-    try:
-        entries = sorted(folder.iterdir())
-    except OSError:
-        yield Input(_printable(folder), folder.absolute())  # opening it reports the cause
+def _search(
+    folder: Path, is_claimed: Callable[[Input], bool], visited: set[Path]
+) -> Iterator[Input]:
+    visited.add(folder.resolve())
+    whole = Input(_printable(folder), folder.absolute())
+    if not os.access(folder, os.R_OK) or is_claimed(whole):  # opening it reports any fault
+        yield whole
         return
     # A hidden folder is only entered when the user names it, and then for its hidden files too.
     is_hidden = folder.name.startswith(".") and folder.name != ".."
-    for path in entries:
+    for path in sorted(folder.iterdir()):
         is_wanted = not path.name.startswith(".") or (is_hidden and path.is_file())
         if not is_wanted or path.name == "node_modules":
             continue
-        if path.is_file():
+        if path.is_dir():
+            if path.resolve() not in visited and not folder.resolve().is_relative_to(
+                path.resolve()
+            ):
+                yield from _search(path, is_claimed, visited)
+        elif path.is_file() or not path.exists():  # a broken link may be a lost shard
             yield Input(_printable(path), path.absolute(), in_folder=True)
-        elif path.is_dir() and not path.is_symlink():
-            yield from _walk(path)
 
 
 def _printable(path: str | os.PathLike[str]) -> str:

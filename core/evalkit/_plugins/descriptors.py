@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from attrs import field, frozen
 
@@ -13,9 +13,7 @@ from evalkit._records import Case, CaseId, Result, RunBreak, RunInfo, System
 from evalkit._source.references import RowRef, convert_group, group_spans
 from evalkit._source.rows import Span
 from evalkit._source.source import Source
-
-if TYPE_CHECKING:
-    from evalkit._store import Store
+from evalkit._store import Store
 
 RowConverter = Callable[[dict[str, Any]], Result | None]
 ColumnConverter = Callable[[Sequence[dict[str, Any]]], Mapping[str, Sequence[Any]]]
@@ -97,14 +95,24 @@ class Reader:
     claim: Callable[[Source], Claim | None]
     read: Callable[[Source], Iterable[Record]]
     summary: str = ""
+    version: str = field(default="", kw_only=True)
+    """Change it when the same file would give other results. By default it is its package's."""
+    claims_folders: bool = field(default=False, kw_only=True)
+    """Whether `claim` is also shown folders. One that it claims is read as one source."""
+
+    def claim_on(self, source: Source) -> Claim | None:
+        claim = self.claim(source) if self.claims_folders or not source.is_folder else None
+        if not isinstance(claim, Claim | None):
+            raise TypeError(f"it returned a {type(claim).__name__}, not an evalkit.Claim")
+        return claim
 
 
 def line_reader(
-    name: str, convert: RowConverter, *, fields: Iterable[str], summary: str = ""
+    name: str, convert: RowConverter, *, fields: Iterable[str], summary: str = "", version: str = ""
 ) -> Reader:
     """A reader of JSON Lines, or of a JSON array, whose rows have all of `fields`."""
     claim = partial(_claim_rows, frozenset(fields))
-    return Reader(name, claim, partial(_read_rows, convert), summary)
+    return Reader(name, claim, partial(_read_rows, convert), summary, version=version)
 
 
 def _claim_rows(fields: frozenset[str], source: Source) -> Claim | None:
@@ -140,7 +148,7 @@ class StoreType:
     kind: ClassVar = "store"
 
     name: str
-    open: Callable[[str], "Store"]
+    open: Callable[[str], Store]
     """Is given what follows the colon."""
     opens_plain_paths: bool = False
     summary: str = ""

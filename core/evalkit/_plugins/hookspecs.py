@@ -14,19 +14,39 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 @hookspec
 def evalkit_readers() -> Iterable[Reader]:  # type: ignore[empty-body]
-    """Yield the formats that the plugin reads."""
+    """Yield the formats that the plugin reads.
+
+    @evalkit.hookimpl
+    def evalkit_readers():
+        yield evalkit.line_reader("acme", to_result, fields=["probe", "nailed_it"])
+    """
 
 
 @hookspec
 def evalkit_resolvers() -> Iterable[Resolver]:  # type: ignore[empty-body]
-    """Yield ways to decide the identity of cases and systems."""
+    """Yield ways to decide the identity of cases and systems.
+
+    @evalkit.hookimpl
+    def evalkit_resolvers():
+        yield evalkit.Resolver("by-id", lambda case: evalkit.CaseId(case.id))
+    """
 
 
 @hookspec
 def evalkit_stores() -> Iterable[StoreType]:  # type: ignore[empty-body]
-    """Yield kinds of store."""
+    """Yield kinds of store.
+
+    @evalkit.hookimpl
+    def evalkit_stores():
+        yield evalkit.StoreType("folder", FolderStore)  # opens "folder:runs"
+    """
 
 
 @hookspec
 def evalkit_commands() -> Iterable[Command]:  # type: ignore[empty-body]
-    """Yield subcommands of `evalkit`."""
+    """Yield subcommands of `evalkit`.
+
+    @evalkit.hookimpl
+    def evalkit_commands():
+        yield evalkit.Command("tally", "team_command:tally", "Count the stored runs.")
+    """

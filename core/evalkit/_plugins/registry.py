@@ -1,16 +1,19 @@
 """Loads plugins one by one, so that a broken one harms no other."""
 
+import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn, TypeVar, get_args
 
 import pluggy
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
-from evalkit._errors import PluginError
+from evalkit._errors import PluginError, StoreError
 from evalkit._plugins import hookspecs
 from evalkit._plugins.descriptors import Claim, Command, Reader, Resolver, StoreType
 from evalkit._source.source import Source
+from evalkit._store import Store
 
 if TYPE_CHECKING:
     from importlib_metadata import EntryPoint
@@ -99,7 +102,12 @@ class Plugins:
         for reader in self.all(Reader):
             named.setdefault(reader.name, []).append(reader)
         return [
-            Reader(name, partial(_best_claim, found), partial(_refuse, self._clash(Reader, name)))
+            Reader(
+                name,
+                partial(_best_claim, found),
+                partial(_refuse, self._clash(Reader, name)),
+                claims_folders=True,
+            )
             if len(found) > 1
             else found[0]
             for name, found in named.items()
@@ -119,8 +127,30 @@ class Plugins:
         )
 
 
+def open_store(location: Store | str | os.PathLike[str], plugins: Plugins | None = None) -> Store:
+    """The store at a path, or at `KIND:WHERE`. Nothing is created until a run is added."""
+    if isinstance(location, Store):
+        return location
+    if not isinstance(location, str | os.PathLike):
+        raise TypeError(
+            f"a store must be a path or an evalkit.Store, not {type(location).__name__}"
+        )
+    plugins = plugins or Plugins()
+    # One letter before the colon is a Windows drive.
+    if isinstance(location, str) and (named := re.match(r"([a-z][\w+-]+):(.*)", location, re.S)):
+        return plugins.get(StoreType, named[1]).open(named[2])
+    kinds = [kind for kind in plugins.all(StoreType) if kind.opens_plain_paths]
+    if len(kinds) != 1:
+        names = " and ".join(kind.name for kind in kinds)
+        raise StoreError(
+            f"both {names} open plain paths" if kinds else "no installed store opens plain paths",
+            hint="Name the kind of store, as in KIND:PATH. `evalkit plugins` lists them.",
+        )
+    return kinds[0].open(os.fspath(location))
+
+
 def _best_claim(readers: Sequence[Reader], source: Source) -> Claim | None:
-    claims = filter(None, (reader.claim(source) for reader in readers))
+    claims = filter(None, (reader.claim_on(source) for reader in readers))
     return max(claims, key=lambda claim: claim.strength, default=None)
 
 
@@ -130,13 +160,21 @@ def _refuse(clash: PluginError, source: Source) -> NoReturn:
 
 def _load(name: str, load: Callable[[], object], entry: "EntryPoint | None") -> Plugin:
     try:
-        return Plugin(name, tuple(_descriptors(load())), entry_point=entry)
+        return Plugin(
+            name, tuple(_versioned(item, entry) for item in _descriptors(load())), entry_point=entry
+        )
     except PluginError as error:
         return Plugin(name, error=error.message, entry_point=entry)
     except SystemExit as error:
         return Plugin(name, error=f"it called sys.exit({error.code!r})", entry_point=entry)
     except Exception as error:
         return Plugin(name, error=f"{type(error).__name__}: {error}", entry_point=entry)
+
+
+def _versioned(item: Descriptor, entry: "EntryPoint | None") -> Descriptor:
+    if isinstance(item, Reader) and not item.version and entry and entry.dist:
+        return evolve(item, version=entry.dist.version)
+    return item
 
 
 def _descriptors(plugin: object) -> Iterator[Descriptor]:
@@ -159,6 +197,7 @@ def _descriptors(plugin: object) -> Iterator[Descriptor]:
                 got, wanted = type(item).__name__, _HOOKS[hook].__name__
                 if not isinstance(item, _HOOKS[hook]):
                     raise PluginError(f"{hook} yielded a {got}, not an evalkit.{wanted}")
-                if not (isinstance(item.name, str) and isinstance(item.summary, str)):
-                    raise PluginError(f"{hook} yielded a {got} whose name or summary is not text")
+                for text in ("name", "summary", "version"):
+                    if not isinstance(getattr(item, text, ""), str):
+                        raise PluginError(f"{hook} yielded a {got} whose {text} is not text")
                 yield item

@@ -4,7 +4,7 @@ import hashlib
 import mmap
 import os
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -45,11 +45,15 @@ class Source:
         """The path as the user gave it, or `stdin`."""
         self.mapping = mapping
         """The paths that the user gave for each field, as in `Options.mapping`."""
-        self.size = file.stat().st_size
+        self.is_folder = file.is_dir()
+        """Only a reader with `claims_folders` is given a folder. Its content is its `files`."""
+        self.size = 0 if self.is_folder else file.stat().st_size
         self.companions: list[Source] = []
         self._file = file
+        self._folder = file if self.is_folder else file.parent
         self._scratch = scratch
         self._opened_as_document = False
+        self._is_companion = False
 
     @property
     def file_name(self) -> str:
@@ -57,6 +61,8 @@ class Source:
 
     @property
     def stem(self) -> str:
+        if self.is_folder:
+            return self._file.resolve().name
         return PurePath(uncompressed_name(self.name)).stem
 
     @property
@@ -79,15 +85,25 @@ class Source:
     def path(self) -> Path:
         """A plain, seekable file with the content."""
         try:
-            return unpack(self._file, self._scratch)
+            return self._file if self.is_folder else unpack(self._file, self._scratch)
         except RowError as fault:
             raise self.error(fault) from None
 
     @cached_property
     def hash(self) -> str:
         """The hash of the file as it was given, before any decompression."""
+        if self.is_folder:
+            return "folder"
         with self._file.open("rb", buffering=0) as file:
             return "xxh128:" + hashlib.file_digest(file, xxh3_128).hexdigest()
+
+    def hashes(self) -> dict[str, str]:
+        """Its own hash, and by its relative path that of each companion that has been opened."""
+        found = {"": self.hash}
+        for companion in self.companions:
+            path = companion._file.relative_to(self._folder).as_posix()
+            found |= {f"{path}/{name}": hash_ for name, hash_ in companion.hashes().items()}
+        return found
 
     @cached_property
     def start(self) -> int:
@@ -168,23 +184,29 @@ class Source:
             raise self.error(fault) from None
 
     def companion(self, name: str) -> "Source | None":
-        """The file of that name beside this one, or a compressed copy, if there is one.
+        """The file at that path from this source's folder, or a compressed copy, if there is one.
 
         Name it in the `Rows` that hold its rows, and raise its `error()` for other faults.
         """
-        if self._file.parent == self._scratch or os.path.basename(name) != name:
+        if self._folder == self._scratch or os.path.isabs(name) or ".." in PurePath(name).parts:
             return None
-        for suffix in ("", *(compression.suffix for compression in COMPRESSIONS)):
-            file = self._file.parent / (name + suffix)
-            if os.path.isfile(file):
-                shown = os.path.join(os.path.dirname(self.name), file.name)
-                self.companions.append(Source(shown, file, self._scratch, self.mapping))
-                return self.companions[-1]
+        shown = self.name if self.is_folder else os.path.dirname(self.name)
+        for path in (name, *(name + compression.suffix for compression in COMPRESSIONS)):
+            if os.path.isfile(file := self._folder / path):
+                found = Source(os.path.join(shown, path), file, self._scratch, self.mapping)
+                found._is_companion = True
+                self.companions.append(found)
+                return found
         return None
 
+    def files(self, pattern: str) -> Iterator["Source"]:
+        """The companions that match a glob pattern, such as `*/result.json`, in order."""
+        paths = sorted(path.relative_to(self._folder) for path in self._folder.glob(pattern))
+        return filter(None, (self.companion(str(path)) for path in paths))
+
     def neighbours(self) -> list[str]:
-        """The names in this file's folder, in order. A stream has none."""
-        return [] if self._file.parent == self._scratch else sorted(os.listdir(self._file.parent))
+        """The names in this source's folder, in order. A stream has none."""
+        return [] if self._folder == self._scratch else sorted(os.listdir(self._folder))
 
     def check_unread(self) -> None:
         """Decode the parts of the document that the reader had no use for."""
@@ -195,6 +217,9 @@ class Source:
 
     def error(self, fault: RowError) -> InputError:
         """`fault` with its file, line and column."""
+        if fault.line is not None:
+            where = Location(self.name, fault.line, fault.column)
+            return InputError(fault.message, location=where, hint=fault.hint)
         at = fault.at
         if fault.field and at is None and self._opened_as_document:
             at = self._whole.start
@@ -221,7 +246,7 @@ class Source:
 
     @cached_property
     def _text(self) -> bytes | mmap.mmap:
-        return _mapped(self.path)
+        return b"" if self.is_folder else _mapped(self.path)
 
     @cached_property
     def _parquet_as_json(self) -> Path:
@@ -265,7 +290,8 @@ class Source:
 
     def _valid_document(self) -> Document:
         if self._whole.fault:
-            raise self._whole.fault
+            # The core would take a bare fault for the main source's.
+            raise self.error(self._whole.fault) if self._is_companion else self._whole.fault
         return self._whole
 
     def _only_row(self, document: Document) -> JsonArray:

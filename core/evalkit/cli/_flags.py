@@ -5,18 +5,21 @@ import re
 import shlex
 
 import click
+from attrs import fields
+
+from evalkit._options import STORED_AS, Options
 
 _KEY = "evalkit.flags"
 _ARGUMENT = re.compile(r"`(\w+)=([^`]+)`")
 
 
-def remember_flags(context: click.Context, *commands: click.Command) -> None:
-    context.meta[_KEY] = {
-        option.name: max(option.opts, key=len)
-        for command in commands
-        for option in command.params
-        if isinstance(option, click.Option)
+def remember_flags(context: click.Context, command: click.Command) -> None:
+    """Its own, and those for reading files, which a stored run's warnings may name."""
+    reading = {
+        f.name: "--" + STORED_AS.get(f.name, f.name).replace("_", "-") for f in fields(Options)
     }
+    own = {p.name: max(p.opts, key=len) for p in command.params if isinstance(p, click.Option)}
+    context.meta[_KEY] = reading | own
 
 
 def with_flags(message: str) -> str:

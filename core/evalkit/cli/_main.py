@@ -11,12 +11,11 @@ from typing import Any
 import click
 
 from evalkit._errors import EvalkitError, PluginError
-from evalkit._pipeline.workers import tune_process
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
+from evalkit._process import tune_process
 from evalkit.cli._crashes import DISTRIBUTION, explain, is_exit_code
 from evalkit.cli._flags import remember_flags
-from evalkit.cli._options import reading_options
 from evalkit.cli._process import Interrupts, prepare_streams
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
 from evalkit.cli._terminal import fail, note
@@ -54,7 +53,7 @@ class _Program(click.Group):
                     note(plugin.absence)
             return None
         command = self._load(cmd_name)
-        remember_flags(ctx, click.command()(reading_options()(lambda: None)), command)
+        remember_flags(ctx, command)
         loaders = {name: partial(self._load_or_stub, name) for name in self._summaries}
         ctx.default_map = {cmd_name: defaults_for(cmd_name, loaders, self._settings)}
         return command

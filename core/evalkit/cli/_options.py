@@ -9,7 +9,8 @@ import click
 from attrs import fields
 
 from evalkit._options import DEFAULT_RESOLVER, Options
-from evalkit._store import Store, open_store
+from evalkit._plugins.registry import open_store
+from evalkit._store import Store
 from evalkit.cli._terminal import note
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

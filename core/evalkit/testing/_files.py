@@ -1,11 +1,13 @@
 """Files to try a reader on: ones that are not its own, and damaged copies of ones that are."""
 
 import io
+import json
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from evalkit._plugins.descriptors import Strength
+from evalkit._source.source import Source
 
 PADDING_BYTES = 4 << 20
 
@@ -33,6 +35,21 @@ def strangers(folder: Path) -> Iterator[tuple[Path, Strength]]:
         for name, content in files.items():
             (folder / name).write_bytes(content)
             yield folder / name, strength
+
+
+def look_alikes(source: Source) -> Iterator[bytes]:
+    """JSON with the names in a source's first object, and values of each other type."""
+    first = source.sample[0] if source.sample and not source.outline else source.outline
+    for value in (None, 7, "text", [7], {"name": 7}) if first and is_json(source.head) else ():
+        for depth in (1, 2):
+            line = json.dumps(_with_values(first, value, depth)).encode() + b"\n"
+            yield line if source.outline else line * 2
+
+
+def _with_values(given: object, value: object, depth: int) -> object:
+    if depth and isinstance(given, dict):
+        return {name: _with_values(item, value, depth - 1) for name, item in given.items()}
+    return value
 
 
 def is_text(content: bytes) -> bool:

@@ -13,19 +13,20 @@ from pathlib import Path
 
 from attrs import frozen
 
-from evalkit._errors import InputError, RowError
+from evalkit._errors import InputError
 from evalkit._options import Options
-from evalkit._pipeline.ingestion import load
-from evalkit._pipeline.mistakes import mistake_in
-from evalkit._pipeline.reading import records
+from evalkit._pipeline.load import load
+from evalkit._pipeline.read import Shard, records
 from evalkit._plugins.descriptors import Columns, Reader, Rows
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Result
 from evalkit._runs import Run
 from evalkit._source.source import Source
+from evalkit._type_errors import type_error_in
+from evalkit._values import plain
 from evalkit.testing import _files as files
-from evalkit.testing._replay import Files, flat_records, listed, opened, strength_of
 from evalkit.testing._rules import Breach, enforce, require
+from evalkit.testing._samples import Files, listed, opened, runs_in, strength_of
 
 _ENOUGH_TO_SHOW_HOARDING = 3
 
@@ -40,7 +41,7 @@ def check_reader(
 ) -> None:
     """Check the reader of that name on sound files of its format, and on `others` of other formats.
 
-    A sample's companion files are found beside it. `skip` names rules to leave out.
+    A sample may be a folder; a file's companions are beside it. `skip` names rules to leave out.
     """
     plugins = plugins or Plugins()
     reader = plugins.get(Reader, name)
@@ -52,10 +53,11 @@ def check_reader(
         rules = {
             "claims": _claims,
             "leaves-others": lambda s: _leaves_others(s, listed(others)) if s is once else None,
+            "look-alikes": _survives_look_alikes,
             "reads": _reads,
             "repeats": _repeats,
             "lazy": _is_lazy,
-            "parallel": _can_travel,
+            "parallel": _can_be_pickled,
             "truncated": _notices_a_cut,
         }
         enforce(f"reader {name}", rules, partial(iter, subjects), skip)
@@ -85,8 +87,8 @@ class _Sample:
     def family(self) -> list[Path]:
         """The sample, then the companions that the reader opens."""
         source = self.open()
-        for _ in flat_records(source, self.reader):
-            pass
+        self.reader.claim(source)
+        list(runs_in(source, self.reader))
         names = [source.name, *(companion.name for companion in source.companions)]
         return [Path(name) for name in dict.fromkeys(map(os.path.abspath, names))]
 
@@ -98,7 +100,7 @@ class _Sample:
             copies = [folder / path.relative_to(root) for path in self.family]
             for path, copy in zip(self.family, copies, strict=True):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
+                copy.mkdir() if path.is_dir() else shutil.copyfile(path, copy)
             yield copies
 
 
@@ -119,10 +121,27 @@ def _leaves_others(sample: _Sample, others: Sequence[Path]) -> None:
             require(is_outbid, f"it also claims {source.name}, and no other reader outbids it")
 
 
+def _survives_look_alikes(sample: _Sample) -> None:
+    """Another tool's file may use the format's names for values of other types."""
+    for number, original in enumerate(map(sample.open, sample.family)):
+        for content in files.look_alikes(original):
+            with sample.copied() as copies:
+                copies[number].write_bytes(content)
+                try:
+                    sample.reader.claim(sample.open(copies[0]))
+                except InputError:
+                    continue  # it took the file for a damaged one of its own
+                except Exception as error:
+                    raise Breach(
+                        f"`claim` raises {error!r} on a file that holds {content[:200]!r}"
+                    ) from None
+
+
 def _reads(sample: _Sample) -> None:
-    for record in flat_records(sample.open(), sample.reader):
-        if not isinstance(record, RowError) and (mistake := mistake_in(record, type(record))):
-            raise Breach(mistake)
+    for _, results in runs_in(sample.open(), sample.reader):
+        for result in results:
+            wrong = type_error_in(plain(result), Result)
+            require(not wrong, str(wrong))
     require(sample.runs(sample.path), "it finds no run")
 
 
@@ -136,7 +155,7 @@ def _repeats(sample: _Sample) -> None:
 
 
 def _contents(folder: Path) -> dict[Path, bytes]:
-    return {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def _is_lazy(sample: _Sample) -> None:
@@ -148,13 +167,15 @@ def _is_lazy(sample: _Sample) -> None:
         total = 1 + sum(isinstance(record, Result) for record in stream)
         require(made < total, f"it makes all {total} results before it yields one")
 
+    if sample.path.is_dir():
+        return
     content = sample.open().path.read_bytes()
     is_one_row = sum(run.results for run in sample.runs(sample.path)) == 1
     if files.is_text(content) and not is_one_row:  # which would take in the padding
         with sample.copied() as [copy, *_]:
-            plain = _memory_up_to_a_result(sample, copy)
+            unpadded = _memory_up_to_a_result(sample, copy)
             copy.write_bytes(files.padded(content))
-            growth = _memory_up_to_a_result(sample, copy) - plain
+            growth = _memory_up_to_a_result(sample, copy) - unpadded
         require(growth < files.PADDING_BYTES / 2, "it loads the whole file to claim or to read it")
 
 
@@ -183,8 +204,8 @@ def _memory_up_to_a_result(sample: _Sample, path: Path) -> int:
         tracemalloc.stop()
 
 
-def _can_travel(sample: _Sample) -> None:
-    for record in records(sample.open(), sample.reader):
+def _can_be_pickled(sample: _Sample) -> None:
+    for record in records(Shard(sample.open(), sample.reader)):
         if isinstance(record, Rows | Columns):
             parts = (record.convert, *record.spans)
             try:
@@ -195,7 +216,7 @@ def _can_travel(sample: _Sample) -> None:
 
 def _notices_a_cut(sample: _Sample) -> None:
     whole = [(run.id, run.results) for run in sample.runs(sample.path)]
-    for number in range(len(sample.family)):
+    for number in range(1 if sample.path.is_dir() else 0, len(sample.family)):
         with sample.copied() as copies:
             victim = copies[number]
             kept = files.cut_short(sample.open(victim).path.read_bytes())

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 from attrs import evolve
 
-from evalkit._plugins.descriptors import Record, Resolver
+from evalkit._options import Options
+from evalkit._pipeline.load import load
+from evalkit._plugins.descriptors import Resolver
 from evalkit._plugins.registry import Plugins
-from evalkit._records import Case, Result, RunBreak, System
+from evalkit._records import Case, Result, RunInfo, System
 from evalkit._tables import rows_of
-from evalkit.testing._replay import Files, flat_records, listed, opened, replayed, strength_of
 from evalkit.testing._rules import enforce, require
+from evalkit.testing._samples import Files, listed, opened, runs_in, strength_of
 
 _SHUFFLES = 2
 
@@ -31,7 +33,7 @@ class _Run(NamedTuple):
     """One run's records. Each result has its number for an id, so that it can be found again."""
 
     name: str
-    facts: list[Record]
+    facts: list[RunInfo]
     results: list[Result]
 
     def __str__(self) -> str:
@@ -95,30 +97,20 @@ def _made_up_run() -> _Run:
         for column in range(2)
         for trial in range(2)
     ]
-    return _numbered("a made-up run", results)
+    return _numbered("a made-up run", [], results)
 
 
 def _runs_in(path: Path, plugins: Plugins) -> list[_Run]:
-    runs: list[list[Record]] = [[]]
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
         source = opened(path, Path(scratch))
         reader = max(plugins.readers(), key=partial(strength_of, source))
         if not strength_of(source, reader):
             raise ValueError(f"no reader claims {path}")
-        for record in flat_records(source, reader):
-            if isinstance(record, RunBreak):
-                runs.append([])
-            else:
-                runs[-1].append(record)
-    return [run for run in map(partial(_numbered, path.name), runs) if run.results]
+        return [_numbered(path.name, *run) for run in runs_in(source, reader) if run[1]]
 
 
-def _numbered(name: str, records: Sequence[Record]) -> _Run:
-    return _Run(
-        name,
-        [record for record in records if not isinstance(record, Result)],
-        [evolve(r, id=str(n)) for n, r in enumerate(records) if isinstance(r, Result)],
-    )
+def _numbered(name: str, facts: list[RunInfo], results: Sequence[Result]) -> _Run:
+    return _Run(name, facts, [evolve(result, id=str(n)) for n, result in enumerate(results)])
 
 
 def _reorderings(results: list[Result]) -> Iterator[list[Result]]:
@@ -128,7 +120,8 @@ def _reorderings(results: list[Result]) -> Iterator[list[Result]]:
 
 
 def _identities(resolver: str, run: _Run, plugins: Plugins) -> dict[str, _Identity]:
-    with replayed([*run.facts, *run.results], plugins, resolver) as [data]:
+    records: list[RunInfo | Result] = [*run.facts, *run.results]
+    with load(records, Options(resolver=resolver), plugins=plugins) as [data]:
         cases = {c["id"]: (c["key"], c["variant"]) for c in rows_of(data.batches("cases"))}
         systems = {system.name: (system.name, system.fingerprint) for system in data.run.systems}
         return {

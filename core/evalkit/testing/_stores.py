@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
-from evalkit._plugins.descriptors import Record, StoreType
+from evalkit._pipeline.load import load
+from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Case, Check, Notice, Result, RunBreak, RunInfo, System
 from evalkit._runs import Run
 from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch
-from evalkit.testing._replay import replayed
 from evalkit.testing._rules import Breach, enforce, require
 
 _AWKWARD = "'\"; -- \\ \0 \u2028 \r\n é 😀"
@@ -36,7 +36,7 @@ def check_store(
     kind = plugins.get(StoreType, name)
     with (
         tempfile.TemporaryDirectory(prefix="evalkit-") as scratch,
-        replayed([*_records(1), RunBreak(), *_records(2)], plugins) as [older, newer],
+        load([*_records(1), RunBreak(), *_records(2)], plugins=plugins) as [older, newer],
     ):
 
         def fresh() -> Iterator[_Trial]:
@@ -55,7 +55,7 @@ def check_store(
         enforce(f"store {name}", rules, fresh, skip)
 
 
-def _records(day: int) -> list[Record]:
+def _records(day: int) -> list[RunInfo | Result]:
     system = System(f"model {_AWKWARD}", "provider", "prompt", 0, "Say {{x}}", {"temperature": 0})
     case = Case("a", _AWKWARD, {"x": [1, None]}, "task", "first", {"is": 4}, {"topic": "sums"})
     return [

@@ -24,7 +24,7 @@ _BYTES_WORTH_A_BAR = 8 << 20
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
 )
-@click.option("--replace", is_flag=True, help="Store a run again, in place of the stored one.")
+@click.option("--replace", is_flag=True, help="Read a stored run again, and remove the old copy.")
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Have this Dask cluster read and store the files."
 )
@@ -42,13 +42,13 @@ def ingest(
 ) -> None:
     """Store the runs in files, folders or standard input (`-`). Gzip is unpacked.
 
-    A run is stored whole or not at all, and storing it again changes nothing.
-    In CI it is tagged with the commit and the branch.
+    A run is stored whole or not at all. In CI it is tagged with the commit and the branch.
+    The same file on the same commit adds nothing.
     """
     summaries: dict[str, Summary] = {}
 
     def summarize_while_open(landed: Sequence[Ingested]) -> None:
-        if as_json or (len(landed) == 1 and not summaries):
+        if landed and (as_json or (len(landed) == 1 and not summaries)):
             with open_workspace([item.run for item in landed], store) as workspace:
                 summaries.update((summary.run.id, summary) for summary in summarize(workspace))
 
@@ -66,24 +66,41 @@ def ingest(
             plugins=plugins(),
         )
     _report_problems(report)
+    if replace and report.runs and not any(item.replaced for item in report.runs):
+        cli.warn("nothing was replaced: no stored run has the same file, suite, commit and tags")
     if report.errors:
         for item in report.runs:
             cli.note(f"{item.status}: {item.source} as run {item.run.id}")
+        _print_removed(report, cli.note)
         sys.exit(1)
     if not report.runs:
         raise EvalkitError(f"no results were found in {', '.join(paths)}")
     if as_json:
         cli.print_json({
-            "runs": [summaries[i.run.id].as_json() | {"status": i.status} for i in report.runs],
+            "runs": [_as_json(item, summaries[item.run.id]) for item in report.runs],
             "skipped": [error.location and error.location.file for error in report.skipped],
         })  # fmt: skip
     elif len(report.runs) == 1:
         run, is_new = report.runs[0].run, report.runs[0].status == "added"
         verb = "Added" if is_new else "Already stored:"
         cli.say(f"{verb} run {run.id} of {run.suite}: {run_view.totals(run)}", bold=True)
+        _print_removed(report, cli.say)
         run_view.print_outcomes(summaries[run.id])
     else:
         _print_runs(report.runs)
+        _print_removed(report, cli.say)
+
+
+def _as_json(item: Ingested, summary: Summary) -> dict[str, Any]:
+    warnings = [*item.run.warnings, *filter(None, [item.warning])]
+    replaced = [{"id": run.id, "suite": run.suite} for run in item.replaced]
+    return summary.as_json() | {"status": item.status, "replaced": replaced, "warnings": warnings}
+
+
+def _print_removed(report: IngestReport, show: Callable[[str], None]) -> None:
+    for item in report.runs:
+        for run in item.replaced:
+            show(f"Removed run {run.id} of {run.suite}: {run_view.totals(run)}")
 
 
 def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -98,14 +115,19 @@ def _report_problems(report: IngestReport) -> None:
     for plugin in plugins():
         if plugin.error:  # its files may have gone to a reader that knows them less well
             cli.warn(f"plugin {plugin} failed to load: {plugin.error}")
-    by_reason: defaultdict[str, list[str]] = defaultdict(list)
+    side_files: defaultdict[str, list[str]] = defaultdict(list)
     for error in report.skipped:
-        by_reason[error.message].append(error.location.file if error.location else "")
-    for reason, files in by_reason.items():
-        # A run's own side files can be dozens, and are not lost.
-        is_folded = len(files) > 3 and reason.startswith("it is read with")
-        for name in [f"{files[0]} and {len(files) - 1} more"] if is_folded else files:
+        name = error.location.file if error.location else ""
+        if error.code == "part-of-another":
+            side_files[error.message].append(name)
+        else:
+            cli.note(f"skipped: {name}: {error.message}")
+    for reason, (first, *others) in side_files.items():  # there can be dozens, and none is lost
+        for name in [f"{first} and {len(others)} more"] if len(others) > 2 else [first, *others]:
             cli.note(f"skipped: {name}: {reason}")
+    for item in report.runs:
+        if item.warning:
+            cli.warn(f"{item.source}: {item.warning.message}")
     for run in {item.run.id: item.run for item in report.runs}.values():
         print_warnings(run)
     for failure in report.errors:

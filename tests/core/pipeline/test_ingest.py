@@ -59,14 +59,14 @@ def test_the_same_row_ids_with_another_outcome_are_another_run(store):
 @pytest.mark.parametrize(
     ("options", "flag"),
     [
-        ({"suite": "s"}, "--suite"),
-        ({"tags": {"a": "b"}}, "--tag"),
-        ({"ignore_vars": "x"}, "--ignore-var"),
+        ({"suite": "s"}, "`suite="),
+        ({"tags": {"a": "b"}}, "`tags="),
+        ({"ignore_vars": "x"}, "`ignore_vars="),
     ],
 )
 def test_other_options_need_replace(store, options, flag):
     statuses(BASIC, store)
-    with pytest.raises(evalkit.InputError, match=rf"(?s){flag}.*--replace"):
+    with pytest.raises(evalkit.InputError, match=rf"(?s){flag}.*`replace=True`"):
         statuses(BASIC, store, **options)
     assert statuses(BASIC, store, replace=True, **options) == ["added"]
     assert (len(store.runs()), len(rows_in(store, "results"))) == (1, 12)
@@ -74,7 +74,7 @@ def test_other_options_need_replace(store, options, flag):
 
 def test_another_map_replaces_the_run_rather_than_doubling_it(store):
     statuses(write_lines("r.jsonl", GENERIC), store)
-    with pytest.raises(evalkit.InputError, match="--replace"):
+    with pytest.raises(evalkit.InputError, match="`replace=True`"):
         statuses("r.jsonl", store, mapping={"passed": "good"})
     statuses("r.jsonl", store, replace=True, mapping={"passed": "good"})
     assert [run.passed for run in store.runs()] == [0]
@@ -84,7 +84,6 @@ def test_without_row_ids_the_system_and_the_users_tags_make_a_new_run(store):
     first, second = write_lines("a.jsonl", GENERIC), write_lines("b.jsonl", GENERIC)
     assert statuses([first, second], store) == ["added", "added"]
     assert statuses(first, store, tags={"night": "2"}) == ["added"]
-    assert statuses(first, store, auto_tags={"commit": "abc"}) == ["exists"]
 
 
 def test_a_stream(store):

@@ -1,6 +1,7 @@
 import io
 import multiprocessing
 import os
+import pickle
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -86,9 +87,9 @@ def test_options_mean_the_same_on_workers():
 
 
 def test_a_large_file_that_is_stored_is_not_read_again(monkeypatch):
-    monkeypatch.setattr("evalkit._pipeline.scheduling.LARGE_FILE", 10)
+    monkeypatch.setattr("evalkit._source.limits.LARGE_FILE", 10)
     evalkit.ingest(BASIC, "parquet:store")
-    monkeypatch.delattr("evalkit._pipeline.loader.detect")
+    monkeypatch.delattr("evalkit._pipeline.load.read_shards")
     with ThreadPoolExecutor(1) as threads:
         assert evalkit.ingest(BASIC, "parquet:store", executor=threads).runs[0].status == "exists"
 
@@ -101,12 +102,12 @@ def test_a_store_for_one_writer_is_refused():
 
 def test_workers_that_see_another_folder_are_found_out():
     class Elsewhere(ThreadPoolExecutor):
-        def submit(self, task, *arguments):
-            job = task.__self__._replace(store=open_store("parquet:their-own-disk"))
-            return super().submit(job.ingest, *arguments)
+        def submit(self, *task):
+            sent = pickle.dumps(task).replace(b"/our-disk", b"/far-disk")
+            return super().submit(*pickle.loads(sent))
 
     with Elsewhere(1) as threads, pytest.raises(StoreError, match="cannot be seen from here"):
-        evalkit.ingest(BASIC, "parquet:store", executor=threads)
+        evalkit.ingest(BASIC, "parquet:our-disk", executor=threads)
 
 
 def test_a_broken_pool_is_reported_for_each_file_and_another_finishes():

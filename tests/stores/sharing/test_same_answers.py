@@ -84,7 +84,11 @@ def test_ingesting_filling_in_and_replacing_end_alike(location):
             (FILES[1:2], {}, False),  # the same eval, with more facts
             (FILES[:2], {"suite": "other"}, False),
             (["own.jsonl"], {"auto_tags": {"branch": "é"}}, False),
-            (["own.jsonl"], {"mapping": {"score": "other"}}, True),  # its id changes
+            (
+                ["own.jsonl"],
+                {"mapping": {"score": "other"}, "tags": {"branch": "é"}},
+                True,
+            ),  # new id
             (FILES[6:7], {}, False),
             (FILES[6:7], {"suite": "renamed"}, True),
         ]

@@ -1,9 +1,8 @@
-"""A stretch of results on disk, with the small index of it that stays in memory."""
+"""A chunk of results on disk, with the small index of it that stays in memory."""
 
 import os
 import pickle
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from pathlib import Path
@@ -12,10 +11,11 @@ from typing import Any
 import msgspec
 from arro3.core import Array
 from arro3.io import read_ipc_stream, write_ipc_stream
-from attrs import define
+from attrs import Factory, define
 from xxhash import xxh3_64_intdigest
 
 from evalkit._errors import Place
+from evalkit._pipeline.tally import Tally
 from evalkit._records import System
 from evalkit._tables import WHOLE, Batch
 
@@ -23,26 +23,30 @@ _pack = msgspec.msgpack.Encoder().encode
 _RESULTS, _CASES, _PLACES = "", ".cases", ".places"
 
 
-@define(eq=False, repr=False)
+@define(eq=False, repr=False, kw_only=True)
 class Part:
-    """Its references are indexes into its own cases and systems."""
+    """Each row refers to one of the part's own cases, and to one of its systems, by index."""
 
     path: str
-    case_ids: list[tuple[Any, ...]]
-    """Each case's `CaseId` and test, as plain tuples since those are quick to pickle."""
+    case_ids: list[tuple[tuple[Any, ...], int | None]]
+    """Each case's `CaseId`, as a plain tuple since those are quick to pickle, and its test."""
     systems: list[System]
     case_refs: "array[int]"
     system_refs: "array[int]"
     runtime_vars: set[str]
-    tally: Counter[str | float]
+    tally: Tally
     id_digests: "array[int]"
     """Of the rows that have a producer's id, sorted."""
     content_digest: int
     """The sum over the other rows, which is the same in any order."""
-    case_count: int
+    last_place: Place | None
     result_bytes: int = 0
     """Of the largest column, as is `case_bytes`."""
     case_bytes: int = 0
+    shard: int = 0
+    """Its source's number in the run. The draft sets this and `sightings`."""
+    sightings: "array[int]" = Factory(lambda: array("I"))
+    """The run's number for each of its cases."""
 
     def __len__(self) -> int:
         return len(self.case_refs)
@@ -60,7 +64,7 @@ class Part:
 
     def systems_seen(self, bits: Sequence[int]) -> list[int]:
         """For each of its cases, the `bits` of those of its systems that have a result on it."""
-        seen = [0] * self.case_count
+        seen = [0] * len(self.sightings)
         for case, system in zip(self.case_refs, self.system_refs, strict=True):
             seen[case] |= bits[system]
         return seen
@@ -70,9 +74,8 @@ class Part:
 
     def cases(self, refs: Sequence[int] | None = None) -> Batch:
         cases = read_ipc_stream(self.path + _CASES).read_next_batch()
-        return (
-            cases if refs is None or len(refs) == cases.num_rows else cases.take(Array(refs, WHOLE))
-        )
+        is_all = refs is None or len(refs) == cases.num_rows
+        return cases if is_all else cases.take(Array(refs or (), WHOLE))
 
     def places(self) -> list[Place | None]:
         return list(pickle.loads(Path(self.path + _PLACES).read_bytes()))
@@ -98,7 +101,7 @@ class Part:
         self.save(batch.take(rows), self.cases(), kept(self.places()))
         self.case_refs = array("I", kept(self.case_refs))
         self.system_refs = array("I", kept(self.system_refs))
-        self.tally = tally(kept(outcomes), kept(scores))
+        self.tally = Tally.of(kept(outcomes), kept(scores))
         self.id_digests = id_digests(kept(ids), kept(outcomes), kept(scores))
 
 
@@ -109,6 +112,7 @@ def id_digests(
 
 
 def digests(*columns: Sequence[Any]) -> list[int]:
+    """One for each row."""
     try:
         return list(map(xxh3_64_intdigest, map(_pack, zip(*columns, strict=True))))
     except (OverflowError, UnicodeError):
@@ -120,11 +124,3 @@ def _digest_of_odd_row(row: tuple[Any, ...]) -> int:
         return xxh3_64_intdigest(_pack(row))
     except (OverflowError, UnicodeError):  # a huge integer, or a lone surrogate
         return xxh3_64_intdigest(ascii(row).encode())
-
-
-def tally(outcomes: Sequence[str], scores: Sequence[float | None]) -> Counter[str | float]:
-    """Results by outcome, and by score: 0, 1 or `graded` for any."""
-    counts: Counter[str | float] = Counter(outcomes)
-    counts.update({0: scores.count(0.0), 1: scores.count(1.0)})
-    counts["graded"] = len(scores) - scores.count(None)
-    return counts

@@ -8,15 +8,37 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from evalkit._errors import EvalkitError
+from evalkit._process import tune_process
+from evalkit._source import limits
+from evalkit._source.source import Source
+from evalkit._source.unpacking import holds_more_than
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def in_order(
+    submit: "Callable[[T], Future[R]]", items: Iterable[T], *, ahead: int
+) -> "Iterator[Future[R]]":
+    """Each item's future, with that many more submitted. Stopping early cancels those."""
+    running: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            running.append(submit(item))
+            if len(running) > ahead:
+                yield running.popleft()
+        while running:
+            yield running.popleft()
+    finally:
+        for future in running:
+            future.cancel()
 
 
 class Workers:
@@ -41,49 +63,43 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
 
-    def map(self, task: Callable[[T], R], items: Iterable[T], *, worthwhile: bool) -> Iterator[R]:
-        if self._jobs < 2 or not worthwhile or not _can_travel(task):
-            return map(task, items)
-        return self._map_in_pool(task, items)
-
-    def _map_in_pool(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        if self._jobs < 2 or not _can_pickle(task):
+            yield from map(task, items)
+            return
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-        pool = self._pool = self._pool or ProcessPoolExecutor(
+        self._pool = self._pool or ProcessPoolExecutor(
             self._jobs, initializer=_start_worker, initargs=(self._scratch,)
         )
-        running: deque[Future[R]] = deque()
+        pool = self._pool
         try:
-            for item in items:
-                running.append(pool.submit(task, item))
-                if len(running) > 3 * self._jobs:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            for future in in_order(
+                lambda item: pool.submit(task, item), items, ahead=3 * self._jobs
+            ):
+                yield future.result()
         except BrokenProcessPool:
             self.stop()
-            raise EvalkitError(
-                "a worker process died, perhaps for lack of memory",
-                hint="Try again with --jobs 1.",
-            ) from None
-        finally:
-            for future in running:
-                future.cancel()
+            cause = "a worker process died, perhaps for lack of memory"
+            raise EvalkitError(cause, hint="Try again with `jobs=1`.") from None
+
+    def map_spans(self, task: Callable[[T], R], spans: Iterable[T], source: Source) -> Iterator[R]:
+        for answer in self.map(task, spans) if is_large(source.path) else map(task, spans):
+            yield answer
+            _ = source.hash  # computed now, while the workers are busy
 
 
-def _can_travel(task: object) -> bool:
+def is_large(file: Path) -> bool:
+    return holds_more_than(limits.LARGE_FILE, file)
+
+
+def _can_pickle(task: object) -> bool:
     """A plugin's lambda or closure cannot be sent to another process."""
     try:
         pickle.dumps(task)
     except (pickle.PicklingError, AttributeError, TypeError):
         return False
     return True
-
-
-def tune_process() -> None:
-    """For processes that are evalkit's own."""
-    gc.set_threshold(200_000)  # rows make many objects and no cycles
-    bytes(30 << 20)  # freeing a large block stops glibc from handing back memory after each span
 
 
 def _start_worker(scratch: str | None) -> None:

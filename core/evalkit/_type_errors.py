@@ -10,12 +10,12 @@ from typing import Any, get_args, get_origin
 from attrs import fields, has
 
 
-def mistake_in(record: object, kind: type) -> str | None:
+def type_error_in(record: object, kind: type) -> str | None:
     """What is wrong with something that should be a `kind`, without any of its values."""
-    return next(_mistakes(record, kind, kind.__name__), None)
+    return next(_type_errors(record, kind, kind.__name__), None)
 
 
-def _mistakes(value: Any, declared: Any, path: str) -> Iterator[str]:
+def _type_errors(value: Any, declared: Any, path: str) -> Iterator[str]:
     options = get_args(declared) if isinstance(declared, UnionType) else (declared,)
     fitting = next((option for option in options if _fits(value, option)), None)
     if fitting is None:
@@ -24,12 +24,12 @@ def _mistakes(value: Any, declared: Any, path: str) -> Iterator[str]:
     elif members := get_args(fitting):
         is_mapping = isinstance(value, Mapping)
         for item in value.values() if is_mapping else value:
-            yield from _mistakes(item, members[1 if is_mapping else 0], f"{path}[...]")
+            yield from _type_errors(item, members[1 if is_mapping else 0], f"{path}[...]")
     elif has(fitting):
         for field in fields(fitting):
             item = getattr(value, field.name)
             if item is not field.default and not _is_taken_as_text(field.name, item):
-                yield from _mistakes(item, field.type, f"{path}.{field.name}")
+                yield from _type_errors(item, field.type, f"{path}.{field.name}")
 
 
 def _fits(value: object, declared: Any) -> bool:

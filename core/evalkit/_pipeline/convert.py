@@ -1,0 +1,177 @@
+"""From a span of rows to a chunk of results, with the rows that are at fault set aside."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from math import isfinite
+from typing import Any, TypeVar
+
+from attrs import Factory, define, evolve, fields
+
+from evalkit._errors import Place, PluginError, RowError
+from evalkit._plugins.descriptors import ColumnConverter, Columns, RowConverter, Rows
+from evalkit._records import OUTCOME_OF_VERDICT, Result
+from evalkit._source.rows import Span, decoded
+from evalkit._tables import transpose
+from evalkit._type_errors import type_error_in
+from evalkit._values import plain
+
+T = TypeVar("T")
+
+_DEFAULTS = {field.name: field.default for field in fields(Result)}
+_JSON_TYPES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+_SIGNS_OF_A_WRONG_TYPE = (
+    TypeError, ValueError, AttributeError, KeyError, OverflowError, PluginError,
+)  # fmt: skip
+
+
+class FatalRowError(RowError):
+    """A fault past which nothing can be read, so it is never skipped."""
+
+
+class ReaderCrash(FatalRowError):
+    """A fault of the reader rather than of the row."""
+
+    @classmethod
+    def caused_by(cls, error: BaseException, at: Place | None = None) -> "ReaderCrash":
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"Raised at {frame.filename}:{frame.lineno}."
+        return cls(f"{type(error).__name__}: {error}", hint=where, at=at)
+
+
+def is_fatal(fault: RowError, *, skip_invalid: bool) -> bool:
+    return not skip_invalid or isinstance(fault, FatalRowError)
+
+
+@define
+class Chunk:
+    """Some results, as a list for each field of `Result`."""
+
+    columns: dict[str, Sequence[Any]]
+    places: Sequence[Place | None]
+    faults: list[RowError] = Factory(list)
+
+    @classmethod
+    def of(cls, results: Sequence[Result], places: Sequence[Place | None]) -> "Chunk":
+        return cls(dict(zip(_DEFAULTS, transpose(results, list(_DEFAULTS)), strict=True)), places)
+
+    def results(self) -> Iterator[Result]:
+        return map(Result, *(self.columns[name] for name in _DEFAULTS))
+
+
+def convert(rows: Rows | Columns, span: Span, *, skip_invalid: bool) -> Chunk:
+    if isinstance(rows, Columns):
+        return _by_column(rows.convert, skip_invalid, span)
+    results, places, faults = _decode_rows(span, rows.convert, skip_invalid)
+    return evolve(Chunk.of(results, places), faults=faults)
+
+
+def processed(process: Callable[[Chunk], T], chunk: Chunk) -> tuple[T | None, list[RowError]]:
+    """What `process` makes of a chunk once its outcomes are known, and the chunk's faults.
+
+    Checking the type of every field would be slow, so that is only done after a failure.
+    """
+    if not chunk.places:
+        return None, chunk.faults
+    try:
+        return process(_with_outcomes(chunk)), chunk.faults
+    except _SIGNS_OF_A_WRONG_TYPE:
+        results = plain(list(chunk.results()))  # NumPy's numbers may be all that is wrong
+    for result, place in zip(results, chunk.places, strict=True):
+        if wrong := type_error_in(result, Result):
+            hint = "If the row is at fault, the reader should raise a RowError for it."
+            return None, [ReaderCrash(wrong, hint=hint, at=place)]
+    try:
+        return process(_with_outcomes(Chunk.of(results, chunk.places))), chunk.faults
+    except PluginError:  # the resolver's, since its cases were sound
+        raise
+    except _SIGNS_OF_A_WRONG_TYPE as error:
+        hint = "A field of a record holds a value that cannot be stored."
+        return None, [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
+
+
+def _with_outcomes(chunk: Chunk) -> Chunk:
+    """An error has no verdict and no score, and a missing score falls back to the verdict."""
+    passed, scores, errors = (list(chunk.columns[name]) for name in ("passed", "score", "error"))
+    outcomes = list(map(OUTCOME_OF_VERDICT.__getitem__, passed))
+    for row, score in enumerate(scores):
+        if errors[row] is not None:
+            if errors[row] is False:
+                raise TypeError("a result without an error must have None")
+            outcomes[row], passed[row], scores[row] = "error", None, None
+        elif score is None or not isfinite(score):
+            scores[row] = None if passed[row] is None else float(passed[row])
+    return evolve(
+        chunk, columns=chunk.columns | {"outcome": outcomes, "passed": passed, "score": scores}
+    )
+
+
+def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chunk:
+    """If the reader refuses some rows, they are halved until the bad one is found."""
+    rows, places, faults = _decode_rows(span, None, skip_invalid)
+    columns: dict[str, list[Any]] = {name: [] for name in _DEFAULTS}
+    kept: list[Place] = []
+    pending = [(0, len(rows))] if rows else []
+    while pending:
+        start, end = pending.pop()
+        try:
+            made = convert(rows[start:end])
+            if made.keys() - _DEFAULTS or {len(c) for c in made.values()} != {end - start}:
+                raise ReaderCrash("it must give one value a row, for fields of evalkit.Result")
+        except (Exception, SystemExit) as error:
+            if end - start > 1:
+                pending += [((start + end) // 2, end), (start, (start + end) // 2)]
+                continue
+            fault = _as_fault(error, places[start])
+            if is_fatal(fault, skip_invalid=skip_invalid):
+                faults = [fault]  # it comes before any that ended the decoding
+                break
+            faults.append(fault)
+        else:
+            kept += places[start:end]
+            for name, column in columns.items():
+                column += made[name] if name in made else [_DEFAULTS[name]] * (end - start)
+    faults.sort(key=lambda fault: fault.at if isinstance(fault.at, int) else 0)
+    return Chunk(dict(columns), kept, faults)
+
+
+def _decode_rows(
+    span: Span, convert: RowConverter | None, skip_invalid: bool
+) -> tuple[list[Any], list[Place], list[RowError]]:
+    """Decode, and perhaps convert, each row up to the first fault that cannot be skipped."""
+    items: list[Any] = []
+    places: list[Place] = []
+    faults = []
+    try:
+        for place, raw in span.rows():
+            try:
+                item = decoded(place, raw)
+                if type(item) is not dict:
+                    kind = _JSON_TYPES.get(type(item), "a number")
+                    raise RowError(f"the row is {kind}, not a result")
+                if convert:
+                    item = convert(item)
+                    if item is None:
+                        continue
+                    if not isinstance(item, Result):
+                        raise ReaderCrash(f"it made a {type(item).__name__}, not an evalkit.Result")
+            except (Exception, SystemExit) as error:
+                faults.append(_as_fault(error, place))
+                if is_fatal(faults[-1], skip_invalid=skip_invalid):
+                    return items, places, faults[-1:]
+            else:
+                items.append(item)
+                places.append(place)
+    except RowError as fault:  # the span itself failed, which loses the rest of its rows
+        return items, places, [FatalRowError(**vars(fault))]
+    except (Exception, SystemExit) as error:
+        return items, places, [ReaderCrash.caused_by(error)]
+    return items, places, faults
+
+
+def _as_fault(error: BaseException, place: Place) -> RowError:
+    if isinstance(error, RowError):
+        error.at = place if error.at is None else error.at
+        return error.with_traceback(None)
+    if isinstance(error, KeyError) and error.args:
+        return RowError(f"missing field `{error.args[0]}`", at=place)
+    return ReaderCrash.caused_by(error, place)

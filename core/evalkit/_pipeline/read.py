@@ -1,0 +1,162 @@
+"""The one loop over a reader's records. Whatever goes wrong becomes an error that says where."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeVar
+
+from attrs import Factory, define, evolve
+
+from evalkit._errors import EvalkitError, InputError, Location, PluginError, RowError
+from evalkit._pipeline.convert import Chunk, ReaderCrash, convert, is_fatal, processed
+from evalkit._plugins.descriptors import Columns, Reader, Record, Rows
+from evalkit._records import Result, RunBreak, RunInfo, System
+from evalkit._source import limits
+from evalkit._source.rows import Span
+from evalkit._source.source import Source
+from evalkit._type_errors import type_error_in
+from evalkit._values import plain
+
+T = TypeVar("T")
+SpanMap = Callable[[Callable[[Span], Any], Iterable[Span], Source], Iterable[Any]]
+"""Applies a task to the spans of a source, in order."""
+
+_MOST_RESULTS_IN_CHUNK = 4096
+
+
+@define
+class Shard:
+    """What one source gives to one run. Its facts are complete once its chunks have been read."""
+
+    source: Source
+    reader: Reader
+    infos: list[RunInfo] = Factory(list)
+    skipped_rows: int = 0
+    first_skipped: InputError | None = None
+
+    @property
+    def default_system(self) -> System:
+        return next((info.system for info in reversed(self.infos) if info.system), System())
+
+    def system_of(self, given: System, name: str | None) -> System:
+        """A row's system; or where the row names none, `name`, the source's, or the file's name."""
+        if given.label:
+            return given
+        default = self.default_system
+        name = name or default.label or self.source.stem
+        return evolve(
+            default, name=name, variant=given.variant or default.variant, column=given.column
+        )
+
+
+def in_this_process(task: Callable[[Span], T], spans: Iterable[Span], _: Source) -> Iterator[T]:
+    return map(task, spans)
+
+
+def read_shards(
+    detected: Shard,
+    process: Callable[[Chunk], T],
+    map_spans: SpanMap = in_this_process,
+    *,
+    skip_invalid: bool = False,
+) -> Iterator[tuple[Shard, Iterator[tuple[T, Source]]]]:
+    """For each run in a source: what `process` makes of its chunks, and the file each came from."""
+    first_skipped, is_empty = None, True
+
+    def chunks(shard: Shard, stream: Iterable[Record]) -> Iterator[tuple[T, Source]]:
+        nonlocal first_skipped, is_empty
+        for record in _with_results_in_chunks(stream):
+            source = shard.source
+            answers: Iterable[tuple[T | None, list[RowError]]] = ()
+            if isinstance(record, RunInfo):
+                shard.infos.append(record)
+            elif isinstance(record, RowError):
+                answers = [(None, [record])]
+            elif isinstance(record, Chunk):
+                answers = [processed(process, record)]
+            else:
+                source = record.source or source
+                task = partial(
+                    _process_span, evolve(record, spans=(), source=None), process, skip_invalid
+                )
+                answers = map_spans(task, _spans(record, source, shard.reader), source)
+            for made, faults in answers:
+                if made is not None:
+                    is_empty = False
+                    yield made, source
+                if faults and is_fatal(faults[0], skip_invalid=skip_invalid):
+                    raise _located(faults[0], source, shard.reader)
+                if faults:
+                    shard.skipped_rows += len(faults)
+                    shard.first_skipped = shard.first_skipped or source.error(faults[0])
+                    first_skipped = first_skipped or shard.first_skipped
+
+    for is_break, stream in groupby(records(detected), lambda record: type(record) is RunBreak):
+        if not is_break:
+            shard = evolve(detected, infos=list(detected.infos))
+            yield shard, chunks(shard, stream)
+    if is_empty:
+        where = Location(detected.source.name, 1, 1)
+        raise first_skipped or InputError("the file holds no results", location=where)
+
+
+def records(detected: Shard) -> Iterator[Record]:
+    with _reader_errors(detected.source, detected.reader):
+        for record in detected.reader.read(detected.source):
+            if isinstance(record, RunInfo):
+                record = plain(record)
+                if wrong := type_error_in(record, RunInfo):
+                    raise ReaderCrash(wrong)
+            elif not isinstance(record, Record):
+                raise ReaderCrash(f"it yielded a {type(record).__name__}, which is not a record")
+            yield record
+        detected.source.check_unread()
+
+
+def _with_results_in_chunks(stream: Iterable[Any]) -> Iterator[Any]:
+    waiting: list[Result] = []
+    size = 0
+    for record in stream:
+        if is_result := isinstance(record, Result):
+            waiting.append(record)
+            size += sum(len(text) for text in (record.output, record.prompt) if type(text) is str)
+        is_full = len(waiting) >= _MOST_RESULTS_IN_CHUNK or size > limits.SPAN_BYTES
+        if waiting and (is_full or not is_result):
+            yield Chunk.of(waiting, [None] * len(waiting))
+            waiting, size = [], 0
+        if not is_result:
+            yield record
+    if waiting:
+        yield Chunk.of(waiting, [None] * len(waiting))
+
+
+def _process_span(
+    rows: Rows | Columns, process: Callable[[Chunk], T], skip_invalid: bool, span: Span
+) -> tuple[T | None, list[RowError]]:
+    return processed(process, convert(rows, span, skip_invalid=skip_invalid))
+
+
+def _spans(rows: Rows | Columns, source: Source, reader: Reader) -> Iterator[Span]:
+    with _reader_errors(source, reader):
+        yield from rows.spans
+
+
+@contextmanager
+def _reader_errors(source: Source, reader: Reader) -> Iterator[None]:
+    try:
+        yield
+    except EvalkitError:
+        raise
+    except RowError as fault:
+        raise _located(fault, source, reader) from None
+    except (Exception, SystemExit) as error:
+        raise _located(ReaderCrash.caused_by(error), source, reader) from error
+
+
+def _located(fault: RowError, source: Source, reader: Reader) -> EvalkitError:
+    error = source.error(fault)
+    if isinstance(fault, ReaderCrash):
+        message = f"reader {reader.name} failed: {fault.message}"
+        return PluginError(message, location=error.location, hint=fault.hint)
+    return error

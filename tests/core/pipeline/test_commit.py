@@ -1,0 +1,150 @@
+"""When a run is new, and what replacing one does."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from attrs import evolve
+
+import evalkit
+from evalkit import Case, Options, Result, line_reader
+from support import BASIC, install, plugins_with, write_lines
+
+GOOD = [{"id": "a", "model": "m", "passed": True}, {"id": "b", "model": "m", "passed": True}]
+BAD = [GOOD[0], GOOD[1] | {"passed": False}]
+
+
+@pytest.fixture(params=["runs.duckdb", "parquet:runs"])
+def store(request):
+    return evalkit.open_store(request.param)
+
+
+@pytest.fixture(params=[1, 1 << 30], ids=["large", "small"])
+def _any_size(request, monkeypatch):
+    monkeypatch.setattr("evalkit._source.limits.LARGE_FILE", request.param)
+
+
+def ingest(store, rows=GOOD, name="r.jsonl", replace=False, plugins=None, **options):
+    path = write_lines(name, rows)
+    [item] = evalkit.ingest(path, store, Options(**options), replace=replace, plugins=plugins).runs
+    return item
+
+
+@pytest.mark.usefixtures("_any_size")
+def test_the_commit_that_undoes_a_regression_is_kept(store):
+    steps = [("c1", GOOD), ("c2", BAD), ("c3", GOOD), ("c3", GOOD)]
+    found = [ingest(store, rows, auto_tags={"commit": commit}).status for commit, rows in steps]
+    assert found == ["added", "added", "added", "exists"]
+    assert [run.tags["commit"] for run in store.runs()] == ["c3", "c2", "c1"]
+
+
+@pytest.mark.usefixtures("_any_size")
+@pytest.mark.parametrize("replace", [False, True])
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"suite": "french"},
+        {"name": "french.jsonl"},
+        {"auto_tags": {"branch": "fix"}},
+        {"tags": {"night": "2"}},
+    ],
+)
+def test_the_same_results_on_another_occasion_are_another_run(store, other, replace):
+    ingest(store)
+    again = ingest(store, replace=replace, **other)
+    assert (again.status, again.replaced, len(store.runs())) == ("added", (), 2)
+
+
+@pytest.mark.parametrize(
+    "field",
+    ["input_tokens", "output_tokens", "total_tokens", "cost", "latency_ms", "trial", "output"],
+)
+def test_any_stored_field_makes_a_new_run(field):
+    def run_id(value):
+        with evalkit.load([Result(Case("a"), passed=True, **{field: value})]) as [data]:
+            return data.run.id
+
+    assert run_id(1) == run_id(1) != run_id(2)
+
+
+def test_a_commit_is_the_same_from_ci_or_typed(store):
+    ingest(store, auto_tags={"commit": "c1"})
+    assert ingest(store, tags={"commit": "c1"}).status == "exists"
+
+
+def test_the_producers_ids_make_one_run_on_any_commit(store):
+    for commit in "ab":
+        evalkit.ingest(BASIC, store, Options(auto_tags={"commit": commit}))
+    assert len(store.runs()) == 1
+
+
+def test_a_run_that_is_read_again_keeps_its_place_and_its_commit(store):
+    evalkit.ingest(BASIC, store, Options(auto_tags={"commit": "c1"}))
+    newest = ingest(store).run
+    [again] = evalkit.ingest(BASIC, store, replace=True).runs
+    assert store.runs() == [newest, again.run]
+    assert again.run.tags == {"commit": "c1"}
+
+
+def test_replace_says_what_it_will_remove_and_what_it_removed(cli):
+    [old] = cli.json("ingest", BASIC, "--suite", "english")["runs"]
+    refusal = cli.error("ingest", BASIC, "--suite", "french")
+    assert "Add --replace to remove that run from suite 'english'" in refusal
+    done = cli("ingest", BASIC, "--suite", "french", "--replace")
+    assert f"Removed run {old['id']} of english" in done.stdout
+    [new] = cli.json("ingest", BASIC, "--replace")["runs"]
+    assert new["replaced"] == [{"id": old["id"], "suite": "french"}]
+
+
+@pytest.mark.usefixtures("_any_size")
+def test_a_corrected_reader_is_noticed(store):
+    def reader(version, passed):
+        made = line_reader(
+            "acme", lambda row: Result(Case(row["id"]), passed=passed), fields=["id"]
+        )
+        return plugins_with(evolve(made, version=version))
+
+    wrong = ingest(store, plugins=reader("1", False))
+    assert ingest(store, plugins=reader("1", False)).warning is None
+    known = ingest(store, plugins=reader("2", True))
+    assert (known.status, known.run.passed, known.warning.code) == ("exists", 0, "reader-changed")
+    assert ingest(store, plugins=reader("2", True), replace=True).replaced == (wrong.run,)
+    assert [run.passed for run in store.runs()] == [2]
+
+
+def test_a_readers_version_is_by_default_its_packages(cli, tmp_path):
+    shutil.copy(Path(evalkit.__file__).parents[2] / "examples/evalkit-acme/evalkit_acme.py", ".")
+    install(".", "acme", {"acme": "evalkit_acme"})
+    write_lines("r.jsonl", [{"probe": "a", "asked": "?", "bot": "m", "nailed_it": True}])
+    env = {"PYTHONPATH": str(tmp_path)}
+    cli("ingest", "r.jsonl", env=env)
+    Path("acme-1.0.dist-info/METADATA").write_text("Name: acme\nVersion: 1.1\n")
+    done = cli("ingest", "r.jsonl", "--json", env=env)
+    assert "add --replace to read the file again" in done.stderr
+    assert [w["code"] for w in json.loads(done.stdout)["runs"][0]["warnings"]] == ["reader-changed"]
+
+
+def test_runs_of_one_file_are_replaced_each_by_its_own(store):
+    def plugins(version):
+        def read(_):
+            for name in "ab":
+                yield from (evalkit.RunBreak(), Result(Case(name), score=int(version) / 4))
+
+        return plugins_with(evalkit.Reader("two", lambda _: None, read, version=version))
+
+    write_lines("r.jsonl", GOOD)
+    first = evalkit.ingest("r.jsonl", store, Options(format="two"), plugins=plugins("1"))
+    again = evalkit.ingest(
+        "r.jsonl", store, Options(format="two"), plugins=plugins("2"), replace=True
+    )
+    assert [item.replaced for item in again.runs] == [(item.run,) for item in first.runs]
+    assert len(store.runs()) == 2
+
+
+def test_copy_does_not_bring_back_a_deleted_run():
+    kept, gone = (ingest("laptop.duckdb", rows).run for rows in (GOOD, BAD))
+    evalkit.copy("laptop.duckdb", "parquet:team")
+    evalkit.open_store("parquet:team").delete(gone.id)
+    assert evalkit.copy("laptop.duckdb", "parquet:team").deleted == [gone]
+    assert evalkit.open_store("parquet:team").runs() == [kept]

@@ -1,0 +1,140 @@
+"""Results in memory, and folders that a reader claims."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import polars
+import pytest
+
+import evalkit
+from evalkit import Case, Check, Claim, Options, Reader, Result, RowError, Rows, Strength, System
+from evalkit.testing import check_reader
+from support import BASIC, assert_only, broken_by, plugins_with, run_of, tables, totals, write_lines
+
+ROWS = [
+    {"id": "a", "model": "m", "passed": True, "score": 0.5},
+    {"id": "b", "model": "m", "passed": False, "score": None},
+]
+
+
+def pandas_frame(index=None):
+    import pandas
+
+    frame = pandas.DataFrame(ROWS).convert_dtypes()
+    return frame.set_index(index) if index else frame
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ROWS,
+        lambda: iter(ROWS),
+        lambda: (Result(Case(r["id"]), System("m"), r["passed"], r["score"]) for r in ROWS),
+        lambda: polars.DataFrame(ROWS),
+        pandas_frame,
+        lambda: pandas_frame("id"),
+    ],
+    ids=["dicts", "iterator", "results", "polars", "pandas", "pandas index"],
+)
+def test_results_in_memory_are_read_as_a_file_is(make):
+    assert tables(make())[1:] == tables(write_lines("results.jsonl", ROWS))[1:]
+    statuses = [evalkit.ingest(make(), "runs.duckdb").runs[0].status for _ in range(2)]
+    assert statuses == ["added", "exists"]
+
+
+def test_numpy_scalars_are_numbers():
+    def result(whole, real, flag):
+        case, system = Case(vars={"n": whole(1)}, test=whole(0)), System("m", column=whole(0))
+        return Result(
+            case, system, flag(True), real(0.5), latency_ms=real(2), total_tokens=whole(3),
+            metrics={"f1": real(0.25)}, checks=[Check("c", flag(False), real(0))],
+            metadata={"seed": whole(4)},
+        )  # fmt: skip
+
+    expected = tables([result(int, float, bool)])[1:]
+    assert tables([result(np.int64, np.float32, np.bool_)])[1:] == expected
+    assert tables([result(np.int32, np.float64, np.bool_)])[1:] == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "wanted"),
+    [
+        ((7, "runs.duckdb"), "expected paths, .* not int"),
+        (([BASIC, 7], "runs.duckdb"), "expected paths, .* not int"),
+        ((b"{}", "runs.duckdb"), "expected paths, .* not bytes"),
+        ((ROWS[0], "runs.duckdb"), "a list of dicts"),
+        ((io.StringIO("{}"), "runs.duckdb"), "binary stream"),
+        ((BASIC, None), "a path or an evalkit.Store"),
+        ((BASIC, "runs.duckdb", {"suite": "s"}), "evalkit.Options"),
+    ],
+)
+def test_a_wrong_argument_says_what_is_wanted(arguments, wanted):
+    with pytest.raises(TypeError, match=wanted):
+        evalkit.ingest(*arguments)
+
+
+@pytest.mark.parametrize("options", [{"suite": 7}, {"tags": ["a=b"]}, {"mapping": "score=x"}])
+def test_a_wrong_option_says_what_is_wanted(options):
+    with pytest.raises(TypeError, match=f"`Options.{next(iter(options))}` must be"):
+        Options(**options)
+
+
+def claim_job(source):
+    return (
+        Claim(Strength.SHAPE, "trials")
+        if source.is_folder and any(source.files("*/t.json"))
+        else None
+    )
+
+
+def to_result(row):
+    return Result(Case(row["task"]), System("agent"), passed=row["solved"])
+
+
+def read_job(source):
+    for file in source.files("*/t.json"):
+        yield Rows(file.rows().spans(), to_result, file)
+
+
+JOB = Reader("job", claim_job, read_job, claims_folders=True)
+
+
+def add_trial(job, task):
+    Path(job, task).mkdir(parents=True)
+    write_lines(Path(job, task, "t.json"), [{"task": task, "solved": True}])
+
+
+@pytest.mark.parametrize("path", ["jobs/one", "jobs"])
+def test_a_new_trial_in_a_subfolder_is_a_new_run(path):
+    def ingest():
+        [item] = evalkit.ingest(path, "runs.duckdb", plugins=plugins_with(JOB)).runs
+        return item.status, item.run.suite, item.run.results
+
+    add_trial("jobs/one", "a")
+    assert [ingest(), ingest()] == [("added", "one", 1), ("exists", "one", 1)]
+    add_trial("jobs/one", "b")
+    assert ingest() == ("added", "one", 2)
+
+
+def test_folders_merge_and_keep_their_contract():
+    for job, task in ("jobs/one", "a"), ("jobs/one", "b"), ("jobs/two", "c"):
+        add_trial(job, task)
+    assert totals(run_of("jobs", merge=True, plugins=plugins_with(JOB))) == (3, 3, 0, 0, 1, 3)
+    check_reader("job", "jobs/one", plugins=plugins_with(JOB))
+
+
+def test_a_reader_may_give_a_line_and_a_column():
+    reader = Reader("own", lambda _: None, lambda _: [RowError("odd", line=3, column=7)])
+    with pytest.raises(evalkit.InputError, match=r"jsonl:3:7: odd$"):
+        run_of(BASIC, format="own", plugins=plugins_with(reader))
+
+
+def test_the_contract_tries_a_claim_on_other_types():
+    def claim(source):
+        is_own = any(row.get("task", "").startswith("acme/") for row in source.sample)
+        return Claim(Strength.SHAPE, "its tasks") if is_own else None
+
+    write_lines("r.jsonl", [{"task": f"acme/{n}", "solved": True} for n in range(3)])
+    reader = Reader("acme", claim, lambda source: [Rows(source.rows().spans(), to_result)])
+    assert_only(broken_by(check_reader, reader, "r.jsonl"), "look-alikes", "AttributeError")
