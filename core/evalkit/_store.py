@@ -1,8 +1,9 @@
 """What a store must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from evalkit._errors import Location, StoreError
 from evalkit._runs import Run
@@ -75,6 +76,23 @@ class Store(ABC):
     def runs(self) -> list[Run]:
         """Every run, newest first."""
         return sorted(self.find(), key=lambda r: (r.time, r.ingested_at, r.id), reverse=True)
+
+    def query_connection(self) -> AbstractContextManager[Any]:
+        """A connection of the analysis's SQL engine, whose tables hold every run.
+
+        The block gets None if the store cannot offer one.
+        """
+        return nullcontext()
+
+    def parquet_files(
+        self, runs: Sequence[Run]
+    ) -> tuple[Mapping[Table, Sequence[str]], Any] | None:
+        """The Parquet files of these runs by table, and their fsspec file system or None.
+
+        A file holds rows of one run, and is in a folder that is named after that run's id.
+        If a store offers neither this nor `query_connection`, its runs are queried in memory.
+        """
+        return None
 
     def data(self, run: Run) -> RunData:
         """A stored run with its tables, as another store's `add` takes it."""

@@ -1,7 +1,8 @@
 from .analysis.audit.api import audit
 from .analysis.comparison.api import compare, gate
+from .analysis.history.retention import prune
 from .analysis.queries.api import sql, table
 from .analysis.report.api import report
 from .analysis.summary.api import summarize
 
-__all__ = ["audit", "compare", "gate", "report", "sql", "summarize", "table"]
+__all__ = ["audit", "compare", "gate", "prune", "report", "sql", "summarize", "table"]

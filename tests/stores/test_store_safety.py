@@ -17,19 +17,11 @@ import pytest
 import evalkit
 from evalkit_plugins.analysis import open_workspace, query, summarize
 from evalkit_plugins.analysis.comparison import compare, open_comparison
-from evalkit_plugins.stores.duckdb import migrations
 from support import BASIC, EVALKIT, FIXTURES, PROMPTFOO, promptfoo_row, write_lines
 
 STORE = Path("evalkit.duckdb")
 KILLS = int(os.environ.get("KILLS", "2"))
 """For each kind of write. Raise it for a thorough run."""
-NEXT_FORMAT = "alter table results add column note varchar; update results set note = output"
-WITH_NEXT_FORMAT = f"""
-from evalkit.cli import main
-from evalkit_plugins.stores.duckdb import migrations
-migrations.MIGRATIONS.append(migrations.Migration("add a column", {NEXT_FORMAT!r}))
-main()
-"""
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +29,10 @@ def sizeable(tmp_path_factory):
     rng = random.Random(0)
     rows = (promptfoo_row(n, response={"output": rng.randbytes(1000).hex()}) for n in range(6000))
     return write_lines(tmp_path_factory.mktemp("runs") / "sizeable.jsonl", rows)
+
+
+def unpack_format_1(folder="."):
+    shutil.unpack_archive(FIXTURES / "format-1" / "store.tar.gz", folder, filter="data")
 
 
 def whole_runs():
@@ -75,15 +71,13 @@ def test_a_kill_at_any_moment_loses_nothing(write, sizeable, monkeypatch, tmp_pa
         "first ingest": ([], ingest, [6000]),
         "ingest": ([BASIC], ingest, [12, 6000]),
         "replace": ([BASIC, sizeable], [*ingest, "--replace", "--ignore-var", "x"], [12, 6000]),
-        "delete": ([BASIC, sizeable], [EVALKIT, "delete", "latest"], [12]),
-        "migration": (
-            [BASIC, sizeable],
-            [sys.executable, "-c", WITH_NEXT_FORMAT, "history"],
-            [12, 6000],
-        ),
+        "delete": ([sizeable, BASIC], [EVALKIT, "delete", "latest"], [6000]),
+        "migration": ([], ingest, [14, 14, 6000]),
     }[write]
     evalkit.ingest(earlier, STORE)
-    before, pristine = whole_runs(), STORE.read_bytes() if earlier else None
+    if write == "migration":
+        unpack_format_1()
+    before, pristine = whole_runs(), STORE.read_bytes() if STORE.exists() else None
 
     def restore():
         for leftover in Path().glob("*evalkit.duckdb*"):
@@ -94,8 +88,6 @@ def test_a_kill_at_any_moment_loses_nothing(write, sizeable, monkeypatch, tmp_pa
     process, start = after_first_touch(command), time.monotonic()
     assert process.wait() == 0
     duration, rng = time.monotonic() - start, random.Random(write)
-    if write == "migration":
-        add_migration(monkeypatch, NEXT_FORMAT)
     for _ in range(KILLS):
         restore()
         process = after_first_touch(command)
@@ -107,6 +99,7 @@ def test_a_kill_at_any_moment_loses_nothing(write, sizeable, monkeypatch, tmp_pa
         if write != "delete" or found == before:
             subprocess.run(command, check=True, capture_output=True)
         assert whole_runs() == after
+        assert list(Path().glob("*.draft*")) == []
 
 
 @pytest.mark.parametrize(
@@ -155,51 +148,21 @@ def test_a_held_store_makes_us_wait_and_then_names_the_holder(cli):
     assert whole_runs() == [4, 12]
 
 
-def test_reading_needs_no_right_to_write():
-    Path("shelf").mkdir()
-    evalkit.ingest(BASIC, "shelf/s.duckdb")
-    Path("shelf/s.duckdb").chmod(0o444)
+def test_reading_needs_no_right_to_write_even_in_format_1():
+    unpack_format_1("shelf")
+    Path("shelf/evalkit.duckdb").chmod(0o444)
     Path("shelf").chmod(0o555)
     as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
 
     def run(*arguments):
-        command = [*as_user, EVALKIT, *arguments, "--store", "s.duckdb"]
+        command = [*as_user, EVALKIT, *arguments]
         return subprocess.run(command, cwd="shelf", capture_output=True, text=True)
 
     for arguments in (["history"], ["show"], ["export", "latest"], ["compare", BASIC, "latest"]):
         assert run(*arguments).returncode == 0
     refused = run("delete", "latest")
     assert (refused.returncode, "Permission denied" in refused.stderr) == (1, True)
-    assert os.listdir("shelf") == ["s.duckdb"]
-
-
-def add_migration(monkeypatch, sql):
-    steps = [*migrations.MIGRATIONS, migrations.Migration("add a column", sql)]
-    monkeypatch.setattr(migrations, "MIGRATIONS", steps)
-
-
-def version(path):
-    with duckdb.connect(path, read_only=True) as connection:
-        return migrations.version_of(connection)
-
-
-def test_a_migration_runs_by_itself_after_a_backup(monkeypatch):
-    evalkit.ingest(BASIC, STORE)
-    old = version(STORE)
-    add_migration(monkeypatch, NEXT_FORMAT)
-    assert whole_runs() == [12]
-    assert (version(STORE), version(f"{STORE}.format-{old}.bak")) == (old + 1, old)
-
-
-def test_a_failed_migration_is_loud_and_leaves_the_old_store_usable(monkeypatch):
-    evalkit.ingest(BASIC, STORE)
-    with monkeypatch.context() as patched:
-        add_migration(patched, "drop view checks; alter table absent add column x int")
-        with pytest.raises(evalkit.StoreError, match="cannot upgrade"):
-            whole_runs()
-    assert whole_runs() == [12]
-    with open_workspace(store=evalkit.open_store(STORE)) as workspace:
-        assert query(workspace, "select count(*) from checks")[1] == [(12,)]
+    assert os.listdir("shelf") == ["evalkit.duckdb"]
 
 
 def from_the_future():
@@ -274,7 +237,7 @@ def test_an_empty_file_becomes_a_store():
 
 
 def test_format_1_still_opens_whole():
-    shutil.unpack_archive(FIXTURES / "format-1" / "store.tar.gz", filter="data")
+    unpack_format_1()
     store = evalkit.open_store(STORE)
     assert whole_runs() == [14, 14]
     with open_workspace(["latest"], store) as workspace:

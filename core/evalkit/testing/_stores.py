@@ -127,7 +127,7 @@ class _Altered(RunData):
             return
         yield from self.original.batches(table)
         if self.fails and table == "results":
-            raise RuntimeError("the contract broke off this run")
+            raise RuntimeError("the contract made this run fail")
 
 
 def _starts_empty(trial: _Trial) -> None:
@@ -187,3 +187,7 @@ def _deletes(trial: _Trial) -> None:
     trial.add(trial.older, trial.newer)
     trial.open().delete(trial.older.run.id)
     trial.expect([trial.newer], "with one of two runs deleted")
+    trial.add(trial.older)
+    require(not trial.open().deleted(), "`deleted()` lists a run that is stored")
+    trial.open().delete_many([trial.newer.run.id])
+    trial.expect([trial.older], "with a run deleted by `delete_many`")

@@ -6,8 +6,9 @@ from evalkit import Command, hookimpl
 
 _SUMMARIES = {
     "ingest": "Store the runs in files, folders or standard input.",
-    "copy": "Add to one store the runs of another.",
-    "delete": "Remove a stored run.",
+    "copy": "Copy runs from one store to another.",
+    "delete": "Remove stored runs.",
+    "prune": "Remove old runs.",
     "plugins": "List the plugins, and any that failed to load.",
 }
 

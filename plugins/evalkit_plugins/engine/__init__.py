@@ -1,1 +1,1 @@
-"""DuckDB as a query engine, shared by the analysis and by the DuckDB store."""
+"""DuckDB as a query engine, and the tables in SQL. The analysis and the DuckDB store share it."""

@@ -11,8 +11,8 @@ from arro3.core import RecordBatchReader
 from evalkit import SCHEMAS, Batch, Run, RunData, Table, run_batch
 from evalkit_plugins.engine.connection import Connection
 
-SMALLEST_ROW_GROUP = 2048
-_ROW_GROUPS = (16384, 8192, 4096, SMALLEST_ROW_GROUP)
+_SMALLEST_ROW_GROUP = 2048
+_ROW_GROUPS = (16384, 8192, 4096, _SMALLEST_ROW_GROUP)
 
 _MIB = 1 << 20
 _BASE_MEMORY = 48 * _MIB
@@ -20,7 +20,7 @@ _ROW_GROUP_MEMORY = 16 * _MIB
 _MEMORY_FOR_THREADS = 128 * _MIB
 _SMALL_WRITE = 8 * _MIB
 _MOST_THREADS = 4
-_BULK_TABLES: tuple[Table, ...] = ("cases", "results")
+BULK_TABLES: tuple[Table, ...] = ("cases", "results")
 
 
 def row_group_size(runs: Sequence[RunData]) -> int:
@@ -29,9 +29,9 @@ def row_group_size(runs: Sequence[RunData]) -> int:
     A small write takes the smallest, so that it never rewrites earlier runs to merge them.
     """
     if not _is_large(runs):
-        return SMALLEST_ROW_GROUP
+        return _SMALLEST_ROW_GROUP
     fitting = (rows for rows in _ROW_GROUPS if _column_bytes(runs, rows) <= _ROW_GROUP_MEMORY)
-    return next(fitting, SMALLEST_ROW_GROUP)
+    return next(fitting, _SMALLEST_ROW_GROUP)
 
 
 @contextmanager
@@ -64,7 +64,7 @@ def _is_large(runs: Sequence[RunData]) -> bool:
 def _column_bytes(runs: Sequence[RunData], rows: int) -> int:
     """The most that one column can hold in any stretch of that many rows."""
     widest = 0
-    for table in _BULK_TABLES:
+    for table in BULK_TABLES:
         window: deque[tuple[int, int]] = deque()
         count = size = 0
         for batch in chain.from_iterable(data.sizes(table) for data in runs):
@@ -84,7 +84,7 @@ def append(connection: Connection, runs: Sequence[RunData]) -> None:
     append_headers(connection, [data.run for data in runs])
     # Results carry their position, and keeping their order would hold all but one thread up.
     connection.execute("set preserve_insertion_order = false")
-    for table in _BULK_TABLES:
+    for table in BULK_TABLES:
         _insert(connection, table, chain.from_iterable(data.batches(table) for data in runs))
     connection.execute("reset preserve_insertion_order")
 

@@ -28,18 +28,30 @@ def engine() -> Iterator[Connection]:
             "autoload_known_extensions": False,
             "temp_directory": os.path.join(scratch, "spill"),
         }
-        with duckdb.connect(":memory:", config=settings) as connection:
-            connection.execute("set enable_progress_bar = false")
-            try:
-                yield connection
-            except BaseException:
-                connection.interrupt()  # after Ctrl-C, closing would wait for the query to end
-                raise
+        with duckdb.connect(":memory:", config=settings) as connection, _in_use(connection):
+            yield connection
+
+
+@contextmanager
+def cursor(connection: Connection) -> Iterator[Connection]:
+    """Another connection to the same databases, with its own results and temporary tables."""
+    with connection.cursor() as other, _in_use(other):
+        yield other
+
+
+@contextmanager
+def _in_use(connection: Connection) -> Iterator[None]:
+    connection.execute("set enable_progress_bar = false")
+    try:
+        yield
+    except BaseException:
+        connection.interrupt()  # after Ctrl-C, closing would wait for the query to end
+        raise
 
 
 @contextmanager
 def spilling(connection: Connection) -> Iterator[None]:
-    """Have a large aggregation use the disk. Each thread needs room of its own to do so."""
+    """Limit memory, so that a large query uses the disk. Each thread needs its own share."""
     connection.execute("set threads = 2; set memory_limit = '160MB'")
     try:
         yield

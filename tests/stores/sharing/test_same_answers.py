@@ -175,8 +175,8 @@ def test_only_the_needed_runs_are_opened():
     *newer, unneeded, _ = store.runs()
     for file in Path("store/data", unneeded.id).iterdir():
         file.write_text("opening this file would fail")
-    with open_workspace(store=store) as workspace:
-        assert [summary.pass_rate for summary in summarize(workspace, newer)] == [1] * 10
+    with open_workspace(newer, store) as workspace:
+        assert [summary.pass_rate for summary in summarize(workspace)] == [1] * 10
     assert run("history", "--limit", 10, "--store", "parquet:store")[0] == 0
-    with pytest.raises(StoreError, match=f"cannot read the store.*{unneeded.id}"):
+    with pytest.raises(StoreError, match=f"{unneeded.id}.*the file is damaged"):
         run("history", "--store", "parquet:store")

@@ -160,6 +160,15 @@ def test_a_killed_replacement_leaves_the_old_run_or_the_new():
         assert sum(system.results for system in summary.systems) == summary.run.results
 
 
+def test_the_next_deletion_finishes_one_that_was_cut_short():
+    store = open_store("parquet:store")
+    [item] = evalkit.ingest(BASIC, store).runs
+    store._backend.create(f"manifests/{item.run.id}/00000002.json", b"{}")
+    store.delete_many([])
+    assert store._backend.names("data") == []
+    assert store._backend.read(f"manifests/{item.run.id}/00000001.json") == b'{"superseded":true}'
+
+
 def test_a_reader_never_mixes_a_run_with_its_replacement():
     store = open_store("parquet:store")
     [item] = evalkit.ingest(BASIC, store).runs
@@ -196,7 +205,7 @@ def test_an_interrupt_stays_an_interrupt():
 def test_a_newer_format_is_refused_and_left_untouched(location):
     store = open_store(location)
     [item] = evalkit.ingest(BASIC, store).runs
-    store._backend.overwrite("evalkit-store.json", b'{"format": 2, "more": true}')
+    store._backend.overwrite("evalkit-store.json", b'{"format": 3, "more": true}')
     files = store._backend.names("data"), store._backend.names("manifests")
     for act in (
         store.runs,
@@ -204,7 +213,7 @@ def test_a_newer_format_is_refused_and_left_untouched(location):
         lambda: store.amend(item.run),
         lambda: store.delete(item.run.id),
     ):
-        with pytest.raises(StoreError, match="format 2, from a newer evalkit"):
+        with pytest.raises(StoreError, match="format 3, from a newer evalkit"):
             act()
     assert (store._backend.names("data"), store._backend.names("manifests")) == files
 

@@ -7,8 +7,7 @@ from typing import Any
 from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
-from evalkit import EvalkitError, Options, Plugins, Run, RunData
-from evalkit_plugins.analysis.workspace.parquet_views import KeepsParquet, viewing
+from evalkit import EvalkitError, Options, Plugins, Run
 from evalkit_plugins.analysis.workspace.references import (
     Pool,
     Reference,
@@ -16,10 +15,8 @@ from evalkit_plugins.analysis.workspace.references import (
     load_references,
     not_held,
 )
-from evalkit_plugins.engine.bulk_insert import append, limited_memory, row_group_size
-from evalkit_plugins.engine.connection import Connection, engine, of_runs
-from evalkit_plugins.stores.duckdb import migrations
-from evalkit_plugins.stores.duckdb.store import DuckDBStore
+from evalkit_plugins.engine.connection import Connection, of_runs
+from evalkit_plugins.engine.tables import open_tables
 
 _TYPES = {
     "varchar": DataType.string(),
@@ -28,7 +25,6 @@ _TYPES = {
     "double": DataType.float64(),
     "boolean": DataType.bool(),
 }
-_RELATIONS = ("runs", "systems", "cases", "results", "metrics", "checks")
 
 
 @frozen
@@ -39,7 +35,7 @@ class Workspace:
 
     @property
     def runs(self) -> list[Run]:
-        return list({run.id: run for runs in self.named for run in runs}.values())
+        return _distinct(self.named)
 
     def run(self, index: int = 0) -> Run:
         """The one run behind a reference."""
@@ -95,31 +91,10 @@ def open_workspace(
         given = load_references(stack, references, options, jobs=jobs, plugins=plugins)
         store = given.store(store, plugins)
         store = store and stack.enter_context(store.snapshot())
-        is_attached = isinstance(store, DuckDBStore) and store.exists()
-        connection = stack.enter_context(store.connect() if is_attached else engine())  # type: ignore[union-attr]
-        workspace = Workspace(connection, given.runs(store, choose))
-        copies = given.loaded()
-        kept = [] if is_attached else [run for run in workspace.runs if run.id not in copies]
-        if kept and isinstance(store, KeepsParquet):
-            stack.enter_context(viewing(connection, store, kept))
-            is_attached = True
-        elif store:
-            copies |= {run.id: store.data(run) for run in kept}
-        if copies or not is_attached:
-            _copy_in(connection, list(copies.values()), beside_store=is_attached)
-        yield workspace
+        named = given.runs(store, choose)
+        with open_tables(_distinct(named), given.loaded(), store) as connection:
+            yield Workspace(connection, named)
 
 
-def _copy_in(connection: Connection, runs: Sequence[RunData], *, beside_store: bool) -> None:
-    [(store,)] = connection.execute("select current_database()").fetchall()
-    connection.execute(f"attach ':memory:' as copies (row_group_size {row_group_size(runs)})")
-    connection.execute("use copies")
-    migrations.migrate(connection, 0)
-    with limited_memory(connection, runs):
-        append(connection, runs)
-    for relation in _RELATIONS if beside_store else ():
-        copied = of_runs([data.run.id for data in runs], "id" if relation == "runs" else "run_id")
-        connection.execute(
-            f"create temporary view {relation} as from copies.{relation} "
-            f"union all by name from {store}.{relation} where not {copied}"
-        )
+def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:
+    return list({run.id: run for runs in named for run in runs}.values())

@@ -2,128 +2,209 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from arro3.core import RecordBatchReader
 
-from evalkit import SCHEMAS, Batch, Location, Run, RunData, Store, StoreError, Table
+from evalkit import Batch, Run, RunData, Store, Table, conform_batch
 from evalkit_plugins.engine.bulk_insert import (
     append,
     append_headers,
     limited_memory,
     row_group_size,
 )
-from evalkit_plugins.engine.connection import Connection, of_runs
+from evalkit_plugins.engine.connection import Connection, cursor, of_runs
+from evalkit_plugins.engine.schema import missing_columns, run_column
+from evalkit_plugins.stores.duckdb.errors import as_store_errors, store_error
+from evalkit_plugins.stores.duckdb.file import StoreFile, store_file
+from evalkit_plugins.stores.duckdb.migrations import FORMAT
+from evalkit_plugins.stores.duckdb.rewrite import rewritten
 
 _RESERVE_BYTES = 1 << 20
+_QUEUE_SECONDS = 2
 
 
 class DuckDBStore(Store):
+    """Threads may share one. Each opens the file for itself, as another process would."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
-        self._held: Connection | None = None
         if self.path.is_dir():
-            raise StoreError("the store must be a file, not a folder", location=Location(str(path)))
+            raise store_error(Path(path), "the store must be a file, not a folder")
+        self._held_by_thread: dict[int, StoreFile] = {}
+        self._queue = threading.Lock()
 
     def __str__(self) -> str:
         return str(self.path)
 
-    def exists(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size > 0
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DuckDBStore, (self.path,), {"lock_timeout": self.lock_timeout}
 
-    @contextmanager
-    def connect(
-        self, *, write: bool = False, incoming: Sequence[RunData] = ()
-    ) -> Iterator[Connection]:
-        """A connection with the store's tables. The store's own methods share it meanwhile."""
-        if self._held:
-            yield self._held
+    def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
+        with self.exclusive(runs) as file:
+            stored = _stored_ids(file, [*replacing, *(data.run.id for data in runs)])
+            removed = stored.intersection(replacing)
+            new = list({d.run.id: d for d in runs if d.run.id not in stored - removed}.values())
+            if removed:
+                self._remove_from_backups(file, removed)
+            with (
+                rewritten(file, without=removed) if removed else nullcontext(),
+                limited_memory(file.connection, new),
+                _transaction(file) as connection,
+            ):
+                append(connection, new)
+
+    def amend(self, run: Run) -> None:
+        with self.exclusive(()) as file, _transaction(file) as connection:
+            if _stored_ids(file, [run.id]):
+                for table in ("runs", "systems"):
+                    of_run = of_runs([run.id], run_column(table))
+                    connection.execute(f"delete from {table} where {of_run}")
+                append_headers(connection, [run])
+
+    def delete(self, run_id: str) -> None:
+        self.delete_many([run_id])
+
+    def delete_many(self, run_ids: Collection[str]) -> None:
+        if run_ids and self._exists():
+            self.add([], replacing=run_ids)
+
+    def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
+        if not self._exists():
             return
-        from evalkit_plugins.stores.duckdb.opening import opened
+        # The caller may pause this generator, so the thread's other calls must not share its file.
+        with self._opened() as file, cursor(file.connection) as connection:
+            wanted = of_runs(run_ids, run_column(table))
+            rows = connection.sql(f"from {file.database}.{table} where {wanted}")
+            for batch in RecordBatchReader.from_arrow(rows):
+                yield conform_batch(table, batch)
 
-        with opened(self, self.path, write=write, rows=row_group_size(incoming)) as self._held:
-            try:
-                # A workspace may lay other runs over the plain names of the tables.
-                [(self._catalog,)] = self._held.execute("select current_database()").fetchall()
-                yield self._held
-            finally:
-                self._held = None
+    def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        if not self._exists():
+            return []
+        with self._holding():
+            return super().find(run_ids)
 
-    def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[Connection]:
-        return self.connect(write=True, incoming=incoming)
+    def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[StoreFile]:
+        return self._holding(write=True, incoming=incoming)
 
     @contextmanager
     def snapshot(self) -> Iterator[Store]:
-        with self.connect() if self.exists() else nullcontext():
+        if not self._exists():
             yield self
-
-    def add(self, runs: Sequence[RunData], replacing: Collection[str] = ()) -> None:
-        by_id = {data.run.id: data for data in runs}
-        with (
-            self.exclusive(runs) as connection,
-            limited_memory(connection, runs),
-            self._transaction(),
-        ):
-            if replacing:
-                _remove(connection, replacing, SCHEMAS)
-            query = f"select id from runs where {of_runs(by_id, 'id')}"
-            for (stored,) in connection.execute(query).fetchall():
-                del by_id[stored]
-            append(connection, list(by_id.values()))
-
-    def amend(self, run: Run) -> None:
-        with self._transaction() as connection:
-            _remove(connection, [run.id], ("runs", "systems"))
-            append_headers(connection, [run])
-
-    def delete(self, run_id: str) -> None:
-        if self.exists():
-            with self._transaction() as connection:
-                _remove(connection, [run_id], SCHEMAS)
-
-    def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
-        if self.exists():
-            with self.connect() as connection:
-                wanted = of_runs(run_ids, _run_column(table))
-                rows = connection.sql(f"from {self._catalog}.{table} where {wanted}")
-                yield from RecordBatchReader.from_arrow(rows)
-
-    def runs(self) -> list[Run]:
-        if not self.exists():
-            return []
-        with self.connect():
-            return super().runs()
+            return
+        with self._holding() as file:
+            yield _Snapshot(file)
 
     @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        with self.connect(write=True) as connection:
-            connection.begin()
-            try:
-                with _room_kept_in(self.path.parent):
-                    yield connection
-            except BaseException:
-                with suppress(Exception):  # the cause matters more than a failure to roll back
-                    connection.rollback()
-                raise
-            connection.commit()
+    def query_connection(self) -> Iterator["Connection | None"]:
+        if not self._exists():
+            yield None
+            return
+        with self._holding() as file, cursor(file.connection) as connection:
+            connection.execute(f"use {file.database}")
+            for table, columns in missing_columns(connection).items():  # reading never upgrades
+                nulls = ", ".join(f"null::{kind} as {name}" for name, kind in columns.items())
+                connection.execute(
+                    f"create temp view {table} as select *, {nulls} from {file.database}.{table}"
+                )
+            yield connection
+
+    def _exists(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size > 0
+
+    def _held(self) -> StoreFile | None:
+        return self._held_by_thread.get(threading.get_ident())
+
+    @contextmanager
+    def _holding(
+        self, *, write: bool = False, incoming: Sequence[RunData] = ()
+    ) -> Iterator[StoreFile]:
+        """The open file, which this thread's other calls share until the block ends."""
+        with ExitStack() as stack:
+            file = stack.enter_context(self._opened(write=write, incoming=incoming))
+            if not self._held():
+                self._held_by_thread[threading.get_ident()] = file
+                stack.callback(self._held_by_thread.pop, threading.get_ident())
+            yield file
+
+    @contextmanager
+    def _opened(
+        self, *, write: bool = False, incoming: Sequence[RunData] = ()
+    ) -> Iterator[StoreFile]:
+        with as_store_errors(self.path), ExitStack() as stack:
+            file = self._held() or stack.enter_context(
+                store_file(self, self.path, write=write, row_group=row_group_size(incoming))
+            )
+            if write and not file.is_writable:
+                cause = "cannot write to the store while it is open for reading"
+                raise store_error(self.path, cause, "Close the workspace or snapshot first.")
+            if not file.database:  # not opened yet, or swapped for a rewritten one
+                with self._in_turn():
+                    file.open()
+            yield file
+
+    @contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """Queue for the file, so that overlapping readers cannot keep a writing thread out.
+
+        The wait is short, since the thread in front may be waiting for a scan that this one paused.
+        """
+        is_first = self._queue.acquire(timeout=min(self.lock_timeout, _QUEUE_SECONDS))
+        try:
+            yield
+        finally:
+            if is_first:
+                self._queue.release()
+
+    def _remove_from_backups(self, file: StoreFile, run_ids: Collection[str]) -> None:
+        """The copy that an upgrade made would keep the runs' text. It stays in its own format."""
+        for path in filter(Path.exists, map(file.backup, range(1, FORMAT + 1))):
+            with store_file(self, path, write=True, row_group=row_group_size(())) as backup:
+                if backup.attach() and _stored_ids(backup, run_ids):
+                    with rewritten(backup, without=run_ids):
+                        pass
+
+
+class _Snapshot(DuckDBStore):
+    """Reads one open file from any thread, as DuckDB does when it copies from another store."""
+
+    def __init__(self, file: StoreFile) -> None:
+        super().__init__(file.path)
+        self._file = file
+
+    def _held(self) -> StoreFile:
+        return self._file
+
+
+def _stored_ids(file: StoreFile, run_ids: Collection[str]) -> set[str]:
+    query = f"select id from store.runs where {of_runs(run_ids, 'id')}"
+    return {run_id for (run_id,) in file.connection.execute(query).fetchall()}
 
 
 @contextmanager
-def _room_kept_in(folder: Path) -> Iterator[None]:
+def _transaction(file: StoreFile) -> Iterator[Connection]:
+    connection = file.connection
+    connection.begin()
+    try:
+        with _reserved_space(file.path.parent):
+            yield connection
+    except BaseException:
+        with suppress(Exception):  # the cause matters more than a failure to roll back
+            connection.rollback()
+        raise
+    connection.commit()
+
+
+@contextmanager
+def _reserved_space(folder: Path) -> Iterator[None]:
     """A write that fills the disk leaves this much room, so that the next one can tidy up."""
     with ExitStack() as stack:
         with suppress(OSError):
             reserve = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
             reserve.write(bytes(_RESERVE_BYTES))
         yield
-
-
-def _remove(connection: Connection, run_ids: Collection[str], tables: Collection[Table]) -> None:
-    for table in tables:
-        connection.execute(f"delete from {table} where {of_runs(run_ids, _run_column(table))}")
-
-
-def _run_column(table: Table) -> str:
-    return "id" if table == "runs" else "run_id"

@@ -17,7 +17,7 @@ _CREDENTIALS_HINT = (
 
 
 def session() -> Any:
-    """One that looks for credentials only where the settings point.
+    """A session that looks for credentials only where the settings point.
 
     Left alone, it would go on to call the metadata address, and use whatever role it found.
     """
@@ -48,8 +48,8 @@ def code_of(error: BaseException | None) -> str | None:
     return code_of(error.__context__)
 
 
-def explained(error: Exception) -> tuple[str, str]:
-    """The cause and a hint. The error's own text is never used, since it may quote a key."""
+def cause_and_hint(error: Exception) -> tuple[str, str]:
+    """The error's own text is never used, since it may quote a key."""
     if code := code_of(error):
         if code == "NoSuchBucket":
             return "there is no such bucket", "Check its name. evalkit does not create buckets."

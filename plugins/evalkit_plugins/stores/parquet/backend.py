@@ -1,14 +1,18 @@
-"""The little that the store asks of a folder or a bucket."""
+"""What the store needs from a folder or a bucket."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from evalkit import Location, StoreError
+from evalkit_plugins.stores.parquet.manifest import File
 
-CHANGED = "If the run was just replaced or deleted, try again. If not, ingest it with --replace."
+BAD_FILE_HINT = (
+    "If the run was just replaced or deleted, try again. "
+    "If not, restore the file, or delete the run and ingest it again."
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +33,7 @@ class FileBackend(ABC):
 
     @abstractmethod
     def create(self, name: str, content: bytes) -> bool:
-        """Write a small file in one step, unless it exists. Of rivals, exactly one succeeds."""
+        """Write a small file in one step, unless it exists. Only one of several writers can."""
 
     @abstractmethod
     def overwrite(self, name: str, content: bytes) -> None:
@@ -40,19 +44,19 @@ class FileBackend(ABC):
         """Remove a file, if it exists."""
 
     @abstractmethod
-    def storing(self, folder: str) -> AbstractContextManager[Path]:
+    def writable_folder(self, folder: str) -> AbstractContextManager[Path]:
         """A local folder whose new files are safely in `folder` once the block has ended."""
 
     @abstractmethod
-    def fetched(self, name: str) -> AbstractContextManager[Path]:
+    def local_copy(self, name: str) -> AbstractContextManager[Path]:
         """A local path at which a file can be read during the block."""
 
-    def filesystem(self, sizes: Mapping[str, int]) -> Any:
-        """An fsspec file system that serves these files by their addresses, if they need one."""
+    def filesystem(self, files: Sequence[File]) -> Any:
+        """An fsspec file system that serves these files and verifies them, or None if local."""
         return None
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """Do many small requests, at once where that is quicker."""
+        """Make many small requests, concurrently where that is quicker."""
         return list(map(action, items))
 
     def address(self, name: str) -> str:

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import StoreError
-from evalkit_plugins.stores.parquet.backend import CHANGED, FileBackend, R, T
+from evalkit_plugins.stores.parquet.backend import BAD_FILE_HINT, FileBackend, R, T
+from evalkit_plugins.stores.parquet.manifest import File
 
 _REQUESTS_AT_ONCE = 32
 _PAUSES = (0.1, 0.5, 2, 5, 0)
@@ -32,7 +33,7 @@ class Bucket(FileBackend):
             raise self.error("a store on S3 needs the `s3` extra", hint)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Credentials do not travel: each process finds its own."""
+        """Credentials are not pickled: each process finds its own."""
         return Bucket, (self.root,)
 
     def names(self, folder: str) -> list[str]:
@@ -56,8 +57,8 @@ class Bucket(FileBackend):
                 return True
             if self.read(name) is not None:
                 return False
-            time.sleep(pause)  # a rival's request is still under way, and may yet fail
-        raise self.error("S3 keeps reporting a rival writer", "Try again.", name=name)
+            time.sleep(pause)  # another writer's request is still under way, and may yet fail
+        raise self.error("S3 keeps reporting a conflicting write", "Try again.", name=name)
 
     def overwrite(self, name: str, content: bytes) -> None:
         with self._s3() as s3:
@@ -68,7 +69,7 @@ class Bucket(FileBackend):
             s3.delete_object(**self._object(name))
 
     @contextmanager
-    def storing(self, folder: str) -> Iterator[Path]:
+    def writable_folder(self, folder: str) -> Iterator[Path]:
         def upload(path: Path) -> None:
             with self._s3() as s3:
                 s3.upload_file(str(path), **self._object(f"{folder}/{path.name}"))
@@ -78,23 +79,22 @@ class Bucket(FileBackend):
             self.each(upload, Path(scratch).iterdir())
 
     @contextmanager
-    def fetched(self, name: str) -> Iterator[Path]:
+    def local_copy(self, name: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
             path = Path(scratch, "fetched")
             with self._s3(tolerating=("404", "NoSuchKey")) as s3:
                 s3.download_file(**self._object(name), Filename=str(path))
             yield path
 
-    def filesystem(self, sizes: Mapping[str, int]) -> Any:
+    def filesystem(self, files: Sequence[File]) -> Any:
         from evalkit_plugins.stores.parquet.ranges import RangeFileSystem
 
-        def fetch(address: str, start: int, end: int) -> bytes:
-            name = address.removeprefix(f"{self.root}/")
-            if (content := self.read(name, Range=f"bytes={start}-{end - 1}")) is None:
-                raise self.error("the file is missing", CHANGED, name=name)
-            return content
+        return RangeFileSystem(self, files, self._read_range)
 
-        return RangeFileSystem({self.address(name): size for name, size in sizes.items()}, fetch)
+    def _read_range(self, name: str, start: int, end: int) -> bytes:
+        if (content := self.read(name, Range=f"bytes={start}-{end - 1}")) is None:
+            raise self.error("the file is missing", BAD_FILE_HINT, name=name)
+        return content
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
@@ -111,11 +111,11 @@ class Bucket(FileBackend):
 
     @contextmanager
     def _s3(self, tolerating: tuple[str, ...] = ()) -> Iterator[Any]:
-        """The client. The block ends quietly at a refusal whose code is tolerated."""
+        """The client. An S3 error whose code is in `tolerating` just ends the block."""
         from evalkit_plugins.stores.parquet import aws
 
         try:
             yield self._client
         except Exception as error:
             if aws.code_of(error) not in tolerating:
-                raise self.error(*aws.explained(error)) from None
+                raise self.error(*aws.cause_and_hint(error)) from None

@@ -1,6 +1,7 @@
 """One table of one run, as a Parquet file."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,21 +9,21 @@ from typing import IO, cast
 
 from arro3.core import RecordBatchReader
 from arro3.io import read_parquet, write_parquet
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from evalkit import SCHEMAS, Batch, RunData, Table, conform_batch
+from evalkit_plugins.stores.parquet.manifest import BLOCK_BYTES, File
 
 _MOST_ROWS_IN_GROUP = 65_536
 _COLUMN_BYTES_IN_GROUP = 16 << 20
 _ROWS_IN_BATCH = 512
 
 
-class _Relay:
-    """Keeps failures away from arro3, which hides a batch's and panics at a file's."""
+class _GuardedFile:
+    """Holds exceptions back from arro3, which swallows a batch's and panics at a file's."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self.hash = xxh3_64()
         self.failure: BaseException | None = None
 
     def batches(self, data: RunData, table: Table) -> Iterator[Batch]:
@@ -37,7 +38,6 @@ class _Relay:
     def write(self, content: bytes) -> int:
         try:
             self._file.write(content)
-            self.hash.update(content)
         except BaseException as failure:
             self.failure = failure
         return len(content)
@@ -49,22 +49,31 @@ class _Relay:
         return self._file.seek(offset, whence)
 
 
-def write_table(data: RunData, table: Table, path: Path) -> tuple[int, str]:
-    """Write the file through to the disk, and return its size and its digest."""
-    with path.open("xb") as file:
-        relay = _Relay(file)
+def write_table(data: RunData, table: Table, path: Path, name: str) -> File:
+    """Write the file through to the disk. The store will know it as `name`."""
+    with path.open("x+b") as file:
+        guarded = _GuardedFile(file)
         write_parquet(
-            RecordBatchReader.from_batches(SCHEMAS[table], relay.batches(data, table)),
-            cast("IO[bytes]", relay),
+            RecordBatchReader.from_batches(SCHEMAS[table], guarded.batches(data, table)),
+            cast("IO[bytes]", guarded),
             compression="zstd(1)",
             max_row_group_size=_rows_in_group(data, table),
             skip_arrow_metadata=True,
         )
-        if relay.failure:
-            raise relay.failure
+        if guarded.failure:
+            raise guarded.failure
         file.flush()
         os.fsync(file.fileno())
-        return file.tell(), relay.hash.hexdigest()
+        return _described(file, name)
+
+
+def _described(file: IO[bytes], name: str) -> File:
+    whole, blocks = xxh3_64(), []
+    file.seek(0)
+    while block := file.read(BLOCK_BYTES):
+        whole.update(block)
+        blocks.append(xxh3_64_hexdigest(block))
+    return File(name, file.tell(), whole.hexdigest(), blocks if len(blocks) > 1 else [])
 
 
 def digest_of(path: Path) -> str:
@@ -75,6 +84,13 @@ def digest_of(path: Path) -> str:
 def read_table(table: Table, path: Path) -> Iterator[Batch]:
     for batch in read_parquet(path, batch_size=_ROWS_IN_BATCH):
         yield conform_batch(table, batch)
+
+
+def read_small_table(content: bytes | None, file: File) -> list[Batch]:
+    """The file's rows, or none if it is missing or damaged."""
+    if content is None or xxh3_64_hexdigest(content) != file.xxh3:
+        return []
+    return list(read_parquet(io.BytesIO(content)))
 
 
 def _rows_in_group(data: RunData, table: Table) -> int:

@@ -19,7 +19,7 @@ class Folder(FileBackend):
 
     def names(self, folder: str) -> list[str]:
         found = []
-        with self._explained("read"):
+        with self._as_store_errors("read"):
             try:
                 entries = list(os.scandir(self.address(folder)))
             except FileNotFoundError:
@@ -30,7 +30,7 @@ class Folder(FileBackend):
         return found
 
     def read(self, name: str) -> bytes | None:
-        with self._explained("read"):
+        with self._as_store_errors("read"):
             try:
                 with open(self.address(name), "rb") as file:
                     return file.read()
@@ -46,7 +46,7 @@ class Folder(FileBackend):
             except OSError as error:
                 if error.errno not in _NO_LINKS:
                     raise
-                hint = "They keep writers apart. If this is a mounted bucket, name it as s3://."
+                hint = "Writers need them. If this is a mounted bucket, use its s3:// address."
                 raise self.error("this file system has no hard links", hint) from error
         return True
 
@@ -55,22 +55,22 @@ class Folder(FileBackend):
             draft.replace(self.address(name))
 
     def remove(self, name: str) -> None:
-        with self._explained("write"):
+        with self._as_store_errors("write"):
             Path(self.address(name)).unlink(missing_ok=True)
 
     @contextmanager
-    def storing(self, folder: str) -> Iterator[Path]:
-        with self._explained("write"):
+    def writable_folder(self, folder: str) -> Iterator[Path]:
+        with self._as_store_errors("write"):
             path = Path(self.address(folder))
             path.mkdir(parents=True, exist_ok=True)
             yield path
 
-    def fetched(self, name: str) -> nullcontext[Path]:
+    def local_copy(self, name: str) -> nullcontext[Path]:
         return nullcontext(Path(self.address(name)))
 
     @contextmanager
     def _draft(self, name: str, content: bytes) -> Iterator[Path]:
-        with self.storing(name.rpartition("/")[0]) as folder:
+        with self.writable_folder(name.rpartition("/")[0]) as folder:
             draft = folder / f".{os.urandom(8).hex()}.draft"
             try:
                 with draft.open("wb") as file:
@@ -82,7 +82,7 @@ class Folder(FileBackend):
                 draft.unlink(missing_ok=True)
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _as_store_errors(self, verb: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from evalkit import SCHEMAS, Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
-from evalkit_plugins.stores.parquet.backend import CHANGED, FileBackend
-from evalkit_plugins.stores.parquet.catalog import Catalog, File, Head, Manifest
+from evalkit_plugins.stores.parquet.backend import BAD_FILE_HINT, FileBackend
+from evalkit_plugins.stores.parquet.catalog import Catalog, Head
 from evalkit_plugins.stores.parquet.encoding import digest_of, read_table, write_table
+from evalkit_plugins.stores.parquet.manifest import File, Manifest
 
 
 class ParquetStore(Store):
@@ -42,8 +44,8 @@ class ParquetStore(Store):
         self._catalog.prepare()
         while stored := (head := self._catalog.head(run.id)).manifest.run:
             if stored.ingested_at != run.ingested_at:
-                return  # a rival has replaced the run that these facts are about
-            amended = _as_stored(run.filled_from(stored))  # a rival may have learnt others
+                return  # another writer has replaced the run that these facts are about
+            amended = _as_stored(run.filled_from(stored))  # keeps facts added meanwhile
             files = head.manifest.files | self._write(self.data(amended), ("runs", "systems"), head)
             if self._catalog.advance(head, Manifest(amended, files)):
                 return
@@ -53,6 +55,10 @@ class ParquetStore(Store):
             while head.manifest.run and not self._catalog.advance(head, Manifest()):
                 head = self._catalog.head(run_id)
 
+    def delete_many(self, run_ids: Collection[str]) -> None:
+        self._backend.each(self.delete, run_ids)
+        self._catalog.finish_deletions()
+
     def deleted(self) -> set[str]:
         return {head.run_id for head in self._catalog.heads() if not head.manifest.run}
 
@@ -61,9 +67,9 @@ class ParquetStore(Store):
         stem = f"{head.number + 1:08}-{os.urandom(8).hex()}"
         names = {table: f"{stem}-{table}.parquet" for table in tables}
         try:
-            with self._backend.storing(head.folder) as folder:
+            with self._backend.writable_folder(head.folder) as folder:
                 return {
-                    table: File(f"{head.folder}/{name}", *write_table(data, table, folder / name))
+                    table: write_table(data, table, folder / name, f"{head.folder}/{name}")
                     for table, name in names.items()
                 }
         except BaseException:
@@ -81,14 +87,8 @@ class ParquetStore(Store):
                 yield run_batch(table, runs)
             return
         for file in [m.files[table] for m in self._manifests(run_ids) if m.run]:
-            with self._backend.fetched(file.path) as path:
-                try:
-                    if digest_of(path) != file.xxh3:
-                        raise self._backend.error("the file is damaged", CHANGED, name=file.path)
-                    yield from read_table(table, path)
-                except OSError as error:
-                    cause = f"cannot read the file: {error.strerror or error}"
-                    raise self._backend.error(cause, CHANGED, name=file.path) from error
+            with self._verified(file) as path:
+                yield from read_table(table, path)
 
     def parquet_files(self, runs: Sequence[Run]) -> tuple[dict[Table, list[str]], Any]:
         """Each table's files, one for each run, and the fsspec file system that they need."""
@@ -99,9 +99,24 @@ class ParquetStore(Store):
             if not (found and found.run and found.run.ingested_at == run.ingested_at):
                 raise self._backend.error(f"run {run.id} has just been replaced or deleted")
             chosen.append(found.files)
-        sizes = {file.path: file.size for files in chosen for file in files.values()}
+        queried = [file for files in chosen for file in (files["cases"], files["results"])]
+        if not (filesystem := self._backend.filesystem(queried)):
+            for file in queried:  # the engine will read these from the disk itself
+                with self._verified(file):
+                    pass
         addresses = {t: [self._backend.address(files[t].path) for files in chosen] for t in SCHEMAS}
-        return addresses, self._backend.filesystem(sizes)
+        return addresses, filesystem
+
+    @contextmanager
+    def _verified(self, file: File) -> Iterator[Path]:
+        with self._backend.local_copy(file.path) as path:
+            try:
+                if digest_of(path) != file.xxh3:
+                    raise self._backend.error("the file is damaged", BAD_FILE_HINT, name=file.path)
+                yield path
+            except OSError as error:
+                cause = f"cannot read the file: {error.strerror or error}"
+                raise self._backend.error(cause, BAD_FILE_HINT, name=file.path) from error
 
     def snapshot(self) -> nullcontext[Store]:
         return nullcontext(_Snapshot(self._backend))
@@ -127,6 +142,6 @@ class _Snapshot(ParquetStore):
 
 
 def _as_stored(run: Run) -> Run:
-    """A run as its rows have it, since the tables mend broken text."""
+    """A run as it reads back from the tables, which replace invalid Unicode."""
     [stored] = runs_from([run_batch("runs", [run])], [run_batch("systems", [run])])
     return stored

@@ -1,0 +1,216 @@
+"""The store's file: creates it, waits for its lock, checks what it is, and upgrades it."""
+
+import os
+import shutil
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import duckdb
+
+from evalkit import Store
+from evalkit_plugins.engine.connection import Connection, engine, literal
+from evalkit_plugins.engine.schema import create_tables, missing_columns
+from evalkit_plugins.stores.duckdb.errors import as_store_errors, lock_holder, store_error
+from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of, migrate
+
+_STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
+_RETRY_SECONDS = 0.05
+_QUIET_SECONDS = 2
+
+
+@contextmanager
+def store_file(store: Store, path: Path, *, write: bool, row_group: int) -> Iterator["StoreFile"]:
+    """The file, not yet attached. DuckDB's errors in the block become `StoreError`s."""
+    with as_store_errors(path), engine() as connection, ExitStack() as resources:
+        yield StoreFile(connection, store, path, write, row_group, resources)
+
+
+class StoreFile:
+    """A file that `connection` attaches as `store`. It is locked for as long as it is attached."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        store: Store,
+        path: Path,
+        write: bool,
+        row_group: int,
+        resources: ExitStack,
+    ) -> None:
+        self.connection, self.path, self.is_writable = connection, path, write
+        self.write_options = f"row_group_size {row_group}"
+        self.database: str | None = None
+        """The database that holds the tables, while the file is attached."""
+        self._store, self._resources = store, resources
+
+    @property
+    def draft(self) -> Path:
+        """Where the holder of the write lock builds a copy of the file."""
+        return self.path.with_name(f".{self.path.name}.draft")
+
+    def backup(self, format: int) -> Path:
+        return self.path.with_name(f"{self.path.name}.format-{format}.bak")
+
+    def open(self) -> None:
+        """Attach the file. Only a writer creates or upgrades it."""
+        if not self.is_writable:
+            if not self.attach():  # a first ingest was cut short, so the store has no runs
+                self.database = "memory"
+                create_tables(self.connection.execute("use memory"))
+            self._keep_read_lock()
+            return
+        self._create()
+        while not self._is_current(format := self.attach()):
+            if format:
+                self._upgrade(format)
+            else:
+                migrate(self.connection, format)
+                return
+
+    def attach(self) -> int:
+        """Take the lock, and return the store's format."""
+        options = self.write_options if self.is_writable else "read_only"
+        if self.is_writable and not self.path.exists():  # on an existing file, it would convert it
+            options += f", {_STORAGE}"
+        # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
+        self.connection.execute("pragma disable_checkpoint_on_shutdown")
+        while True:
+            inode = self._attach_when_free(options)
+            if inode in (None, _inode(self.path)):
+                break
+            self.detach()  # a deletion swapped the file between DuckDB's opening and locking it
+        self.connection.execute("use store")
+        if (format := format_of(self.connection)) is None:
+            cause = "this is another program's database, not an evalkit store"
+            raise store_error(self.path, cause, "It was left untouched. Choose another store.")
+        if format > FORMAT:
+            cause = f"the store has format {format}, from a newer evalkit; this one has {FORMAT}"
+            raise store_error(self.path, cause, "It was left untouched. Upgrade evalkit.")
+        self.connection.execute("pragma enable_checkpoint_on_shutdown")
+        self.database = "store"
+        if self.is_writable:
+            self.discard_draft()  # a killed writer's
+        return format
+
+    def detach(self) -> None:
+        self.connection.execute("use memory; detach store")
+        self.database = None
+
+    def discard_draft(self) -> None:
+        for leftover in (self.draft, Path(f"{self.draft}.wal")):
+            leftover.unlink(missing_ok=True)
+
+    def copy_permissions_to_draft(self) -> None:
+        """Give the draft the store's mode and ACL, and its group and owner where allowed."""
+        if sys.platform != "win32":
+            status = self.path.stat()
+            with suppress(PermissionError):
+                os.chown(self.draft, -1, status.st_gid)
+                os.chown(self.draft, status.st_uid, -1)
+        shutil.copystat(self.path, self.draft)
+
+    def _create(self) -> None:
+        """Put an empty database in place in one step, so that no one sees half a header."""
+        path = self.path
+        if path.exists() and path.stat().st_size:
+            return
+        # DuckDB takes `?` for the start of a URL's query, and `\` for a separator.
+        if "?" in str(path.parent) or (os.sep == "/" and "\\" in str(path)):
+            cause = (
+                "DuckDB cannot write under a folder with `?` in its name, or to a path with `\\`"
+            )
+            raise store_error(path, cause, "Keep the store in another place.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        empty = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+        try:
+            self.connection.execute(
+                f"attach {literal(str(empty))} as blank (type duckdb, {_STORAGE}); detach blank"
+            )
+            if not path.exists():
+                # A link cannot overwrite another writer's store. Without links, attach creates it.
+                with suppress(OSError):
+                    path.hardlink_to(empty)
+            elif not path.stat().st_size:
+                empty.replace(path)
+        finally:
+            empty.unlink(missing_ok=True)
+
+    def _attach_when_free(self, options: str) -> int | None:
+        """Returns the inode that the path had just before it was attached."""
+        statement = f"attach {literal(str(self.path))} as store (type duckdb, {options})"
+        holder, since, timeout, tell = None, 0.0, self._store.lock_timeout, self._store.on_wait
+        while True:
+            inode = _inode(self.path)
+            try:
+                self.connection.execute(statement)
+                return inode
+            except duckdb.Error as error:
+                if (held_by := lock_holder(error)) is None:
+                    raise
+            if held_by != holder:
+                holder, since = held_by, time.monotonic()
+            waited = time.monotonic() - since
+            if waited >= timeout:
+                raise store_error(
+                    self.path,
+                    f"the store is held by {holder}; gave up after {timeout:g} seconds",
+                    "Close its connection and try again. Even an idle reader blocks a writer.",
+                )
+            if tell and waited >= _QUIET_SECONDS:
+                tell(held_by)
+                tell = None
+            time.sleep(_RETRY_SECONDS)
+
+    def _keep_read_lock(self) -> None:
+        """DuckDB's lock belongs to the process, so the first thread to finish would release it.
+
+        This one belongs to a descriptor of our own.
+        """
+        if sys.platform == "linux":
+            import fcntl
+
+            whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, 0, 0, 0)
+            with suppress(OSError):  # the file system may have no such locks
+                file = self._resources.enter_context(self.path.open("rb"))
+                fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
+
+    def _is_current(self, format: int) -> bool:
+        return format == FORMAT and not missing_columns(self.connection)
+
+    def _upgrade(self, format: int) -> None:
+        """Back the store up and migrate it. Ends detached."""
+        self.connection.execute("checkpoint")
+        # Closing any handle on the file drops this process's lock, so this one is closed last.
+        with self.path.open("rb") as original:
+            self._back_up(original, self.backup(format))
+            try:
+                migrate(self.connection, format)
+            except duckdb.Error as error:
+                cause = f"cannot upgrade the store from format {format}: {error}"
+                hint = f"It is unchanged, and there is a copy at {self.backup(format)}."
+                raise store_error(self.path, cause, hint) from error
+            # Schema changes that were left in the log have made files unopenable.
+            self.connection.execute("checkpoint")
+            self.detach()
+
+    def _back_up(self, original: BinaryIO, backup: Path) -> None:
+        try:
+            with self.draft.open("wb") as copy:
+                self.copy_permissions_to_draft()
+                shutil.copyfileobj(original, copy)
+                copy.flush()
+                os.fsync(copy.fileno())
+            self.draft.replace(backup)
+        except OSError as error:
+            self.discard_draft()
+            cause = f"cannot back the store up before upgrading it: {error.strerror}"
+            raise store_error(self.path, cause, "It was left untouched.") from error
+
+
+def _inode(path: Path) -> int | None:
+    return path.stat().st_ino if path.exists() else None

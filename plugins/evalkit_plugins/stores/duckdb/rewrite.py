@@ -1,0 +1,88 @@
+"""Removes runs by writing the rest to a new file, which then takes the store's place.
+
+SQL's `delete` would leave their text in free blocks, and the file would never shrink.
+"""
+
+import os
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from evalkit import SCHEMAS
+from evalkit_plugins.engine.connection import Connection, literal, of_runs, spilling
+from evalkit_plugins.engine.schema import run_column
+from evalkit_plugins.stores.duckdb.file import StoreFile
+
+# In order of creation, so that a user's table comes after those that its foreign keys name.
+_TABLES = """
+    select schema_name, table_name, list(column_name order by column_index)
+    from duckdb_columns() semi join duckdb_tables() using (database_oid, table_oid)
+    where database_name = 'store' and not is_generated
+    group by schema_name, table_name, table_oid order by table_oid
+"""
+_STORAGE = "select tags['storage_version'] from duckdb_databases() where database_name = 'store'"
+
+
+@contextmanager
+def rewritten(file: StoreFile, without: Collection[str]) -> Iterator[Connection]:
+    """A connection to a copy of the file that lacks these runs. Users' own objects are kept.
+
+    If the block ends well, the copy replaces the file in one step, and the file is detached.
+    """
+    connection = file.connection
+    connection.execute("checkpoint")  # the old file's log must not outlive it
+    [(storage,)] = connection.execute(_STORAGE).fetchall()
+    try:
+        connection.execute(
+            f"attach {literal(str(file.draft))} as draft "
+            f"(type duckdb, storage_version {literal(storage.rstrip('+'))}, {file.write_options})"
+        )
+        file.copy_permissions_to_draft()
+        _copy(connection, without)
+        yield connection.execute("use draft")
+        connection.execute("checkpoint draft; use store; detach draft")
+        _swap(file)
+    except BaseException:
+        connection.interrupt()  # after Ctrl-C, the copy would go on
+        with suppress(duckdb.Error):
+            connection.execute("use store; detach database if exists draft")
+        if file.database:
+            file.discard_draft()
+        raise
+
+
+def _copy(connection: Connection, without: Collection[str]) -> None:
+    connection.execute("copy from database store to draft (schema)")
+    for schema, table, names in connection.execute(_TABLES).fetchall():
+        target, columns = f"{_quoted(schema)}.{_quoted(table)}", ", ".join(map(_quoted, names))
+        insert = f"insert into draft.{target} ({columns}) select {columns} from store.{target}"
+        if schema == "main" and table in SCHEMAS:
+            insert += f" where not {of_runs(without, run_column(table))}"
+        try:
+            with spilling(connection):  # or DuckDB would cache the whole file
+                connection.execute(insert)
+        except duckdb.OutOfMemoryException:  # very long texts
+            connection.execute(insert)
+
+
+def _swap(file: StoreFile) -> None:
+    # The log's name passes to the new file, which another writer may open at once.
+    file.connection.execute("pragma disable_checkpoint_on_shutdown")
+    if sys.platform == "win32":  # it cannot replace an open file
+        file.detach()
+        file.draft.replace(file.path)
+        return
+    folder = os.open(file.path.parent, os.O_RDONLY)
+    try:
+        file.draft.replace(file.path)
+        file.detach()
+        with suppress(OSError):  # some file systems cannot sync a folder
+            os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
