@@ -9,18 +9,25 @@ from evalkit import cli, counted
 @click.argument("target", metavar="TO")
 @cli.json_option
 def copy(source: str, target: str, as_json: bool) -> None:
-    """Add to one store the runs of another that it lacks.
+    """Copy the runs of store FROM that store TO lacks.
 
     Each is named as for --store: a DuckDB file, parquet:FOLDER or s3://BUCKET/PREFIX.
     Nothing is removed or replaced, so a copy that was cut short can simply be run again.
+    Runs that were deleted from a Parquet store are not copied back into it.
     """
     report = evalkit.copy(cli.opened_store(source), cli.opened_store(target))
     for conflict in report.errors:
         cli.warn(str(conflict).replace("\n", ". "))
     if as_json:
         runs = [{"id": i.run.id, "suite": i.run.suite, "status": i.status} for i in report.runs]
-        cli.print_json({"runs": runs, "conflicts": [error.message for error in report.errors]})
+        conflicts = [error.message for error in report.errors]
+        deleted = [run.id for run in report.deleted]
+        cli.print_json({"runs": runs, "conflicts": conflicts, "deleted": deleted})
         return
     added = sum(item.status == "added" for item in report.runs)
     held = len(report.runs) + len(report.errors) - added
     cli.say(f"Copied {counted(added, 'run')}; {held:,} already there")
+    for run in report.deleted:
+        cli.say(f"Skipped run {run.id} of {run.suite}, which was deleted from {target}")
+    if report.deleted:
+        cli.say("To bring a deleted run back, ingest its file into that store again.")

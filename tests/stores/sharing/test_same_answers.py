@@ -1,5 +1,6 @@
 """Every command, on a Parquet store and on the DuckDB file."""
 
+import json
 from pathlib import Path
 
 import click
@@ -131,6 +132,17 @@ def test_the_copy_command(cli):
     assert not list(Path().glob("new.*")) + list(Path().glob("typo"))
     with pytest.raises(StoreError, match="are one store"):
         evalkit.copy("parquet:shared", "parquet:./shared/")
+
+
+def test_the_copy_command_names_the_deleted_runs_that_it_skips():
+    gone, _ = (item.run for item in evalkit.ingest(FILES[2:4], "file.duckdb").runs)
+    copy = ("copy", "file.duckdb", "parquet:shared")
+    run(*copy)
+    open_store("parquet:shared").delete(gone.id)
+    assert f"Copied 0 runs; 1 already there\nSkipped run {gone.id}" in run(*copy)[1]
+    assert json.loads(run(*copy, "--json")[1])["deleted"] == [gone.id]
+    evalkit.ingest(FILES[2], "parquet:shared")
+    assert run(*copy)[1] == "Copied 0 runs; 2 already there\n"
 
 
 @pytest.mark.parametrize("target", ["parquet:target", "target.duckdb"])

@@ -28,12 +28,12 @@ def prune(
     if not limits[0] >= 0:  # NaN too
         name = "`older_than=DAYS`" if keep is None else "`keep=N`"
         raise EvalkitError(f"{name} must be 0 or more")
-    opened = store if isinstance(store, Store) else open_store(store, plugins)
-    runs = [run for run in opened.runs() if suite in (None, run.suite)]
+    store = open_store(store, plugins)
+    runs = [run for run in store.runs() if suite in (None, run.suite)]
     old = _older_than(runs, limits[0]) if keep is None else _after_newest(runs, keep)
     if not old or not confirm(old):
         return []
-    opened.delete_many([run.id for run in old])
+    store.delete_many([run.id for run in old])
     return old
 
 
