@@ -90,12 +90,24 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
                 "the store is read-only here, so the SQL must be exactly one query",
                 hint="`evalkit delete RUN` removes a run.",
             )
-        yield workspace.connection.sql(sql)
+        yield workspace.connection.sql(_without_final_semicolon(sql))
     except duckdb.Error as error:
         if "No space left" in str(error):
             raise EvalkitError("cannot write the file: the disk is full") from None
         cause, _, detail = str(error).partition("\n")
         raise EvalkitError(cause, hint=detail.strip("\n") or None) from None
+
+
+def _without_final_semicolon(sql: str) -> str:
+    """So that it can be a subquery. DuckDB keeps a semicolon that a comment follows."""
+    import duckdb
+
+    text = sql.encode()  # the tokens' offsets are in bytes
+    for offset, kind in reversed(duckdb.tokenize(sql)):
+        if kind != duckdb.token_type.comment and not text.startswith(b";", offset):
+            break
+        text = text[:offset]
+    return text.decode()
 
 
 def _is_plain(kind: str) -> bool:

@@ -1,0 +1,187 @@
+"""`summarize`, `compare`, `gate`, `audit`, `report`, `sql` and `table`."""
+
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas
+import polars
+import pytest
+from attrs import fields_dict
+
+import evalkit
+from evalkit import Case, EvalkitError, Result, System
+from evalkit_plugins import analysis, audit, compare, gate, report, sql, summarize, table
+from evalkit_plugins.analysis import comparison
+from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings
+from support import BASIC, write_lines
+
+
+def rows(broken=None, system="bot"):
+    return [{"id": f"q{n}", "model": system, "passed": n != broken} for n in range(4)]
+
+
+@pytest.fixture
+def files():
+    return write_lines("main.jsonl", rows()), write_lines("pr.jsonl", rows(broken=1))
+
+
+def broke(found):
+    return found.verdict, found.paired, [cell.case for cell in found.having("broke")]
+
+
+BROKE_ONE = ("fail", 4, ["q1"])
+KINDS = {
+    "path": lambda name, given: Path(write_lines(name, given)),
+    "shards": lambda name, given: [write_lines(f"{n}-{name}", given[n::2]) for n in (0, 1)],
+    "stored": lambda name, given: evalkit.ingest(write_lines(name, given), "s.duckdb").runs[0].run,
+    "dicts": lambda _, given: given,
+    "generator": lambda _, given: iter(given),
+    "results": lambda _, given: [
+        Result(Case(row["id"]), system=System("bot"), passed=row["passed"]) for row in given
+    ],
+    "polars": lambda _, given: polars.DataFrame(given),
+    "pandas": lambda _, given: pandas.DataFrame(given),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_any_kind_of_run(kind):
+    base, run = KINDS[kind]("a.jsonl", rows()), KINDS[kind]("b.jsonl", rows(broken=1))
+    assert broke(gate(run, baseline=base, store="s.duckdb")) == BROKE_ONE
+
+
+def test_a_store_is_a_path_or_a_store(files):
+    evalkit.ingest(files[1], "s.duckdb")
+    for store in ("s.duckdb", Path("s.duckdb"), evalkit.open_store("s.duckdb")):
+        assert summarize("latest", store=store).systems[0].pass_rate == 0.75
+    with pytest.raises(EvalkitError, match="store="):
+        summarize("latest")
+
+
+def test_loaded_runs_work_until_their_block_ends(files):
+    with evalkit.load(files[0]) as [base], evalkit.load(files[1]) as run:
+        assert broke(compare(base, run)) == BROKE_ONE
+        with pytest.raises(EvalkitError, match="not here"):
+            compare(base.run, run)
+    with pytest.raises(EvalkitError, match="block"):
+        summarize(base)
+
+
+def test_a_workspace_refuses_a_run_that_it_does_not_hold(files):
+    other = summarize(files[0]).run
+    with analysis.open_workspace([files[1]]) as workspace:
+        with pytest.raises(EvalkitError, match="not here"):
+            comparison.compare(workspace, other, workspace.run())
+        with pytest.raises(EvalkitError, match="not here"):
+            analysis.summarize(workspace, [other])
+
+
+def test_two_systems_of_one_run():
+    found = compare(write_lines("both.jsonl", rows(system="a") + rows(1, system="b")))
+    assert broke(found) == BROKE_ONE
+    assert found.notes == []
+
+
+def test_the_gate_as_markdown_junit_and_a_page(files):
+    base, run = files
+    found = gate(run, base, policy=Policy(min_pass_rate=0.1), min_pass_rate=0.9)
+    assert [reason.code for reason in found.reasons] == ["min-pass-rate", "broke"]
+    assert found.to_markdown().startswith("## ❌ FAIL: 1 broke")
+    assert found.to_junit().count(b'classname="bot"') == 4
+    report(run, baseline=base).write("page.html")
+    assert "FAIL: 1 broke" in Path("page.html").read_text()
+
+
+def test_the_table_is_flat_and_keeps_metrics_apart_from_its_own_columns():
+    metrics = {"tone": 0.5, "cost": 7, "metric_cost": 8, "Tone": 9, 'it\'s "odd"': 1}
+    results = [
+        Result(Case("a"), system=System("bot"), passed=True, cost=0.25, metrics=metrics),
+        Result(Case("b"), system=System("bot"), error="timeout"),
+    ]
+    flat = table(results)
+    first, second = flat.to_dicts()
+    assert (first["case_name"], first["cost"], second["tone"]) == ("a", 0.25, None)
+    own = ["tone", "metric_metric_cost", "metric_cost", "Tone", 'it\'s "odd"']
+    assert [first[name] for name in own] == list(metrics.values())
+    assert flat.to_polars().equals(polars.DataFrame(flat))
+    assert not any(kind.is_nested() for kind in flat.to_polars().dtypes)
+    frame = flat.to_pandas()
+    assert (frame.shape, str(frame["passed"].dtype)) == ((2, len(flat.columns)), "boolean")
+    assert frame["tone"].mean() == 0.5
+
+
+def test_sql_sees_only_the_named_runs(files):
+    evalkit.ingest(files, "s.duckdb")
+    query = "with r as (from results) select count_if(passed) as n, 1.5 as x from r; -- all"
+    assert sql(query, store="s.duckdb").to_dicts() == [{"n": 7, "x": 1.5}]
+    ids = {run.passed: run.id for run in evalkit.open_store("s.duckdb").runs()}
+    [row] = sql(query, ids[3], store="s.duckdb").to_dicts()
+    assert (row["n"], type(row["n"])) == (3, int)
+    assert len(sql("from results", ids[3], files[0], store="s.duckdb")) == 8
+    assert sql("from results where false", files[0]).to_dicts() == []
+    assert len(table(store="s.duckdb")) == 8
+
+
+def test_the_audit_of_several_runs():
+    found = audit(BASIC, write_lines("other.jsonl", rows()))
+    assert (len(found.runs), len(found.systems)) == (2, len(summarize(BASIC).systems) + 1)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        found.verdict(math.nan)
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"min_pass_rate": math.nan}, "between 0 and 1"),
+        ({"min_pass_rate": 90}, "between 0 and 1"),
+        ({"max_drop": -1}, "0 or more"),
+        ({"score_drop": math.nan}, "0 or more"),
+        ({"max_errors": -1}, "0 or more"),
+        ({"max_metrics": {"tone": math.nan}}, "a number"),
+        ({"fail_on": "all"}, "one of case"),
+        ({"allow": ["everything"]}, "one of errors"),
+    ],
+)
+def test_a_policy_refuses_nonsense(settings, says):
+    with pytest.raises(EvalkitError, match=says):
+        Policy(**settings)
+
+
+@pytest.mark.parametrize(
+    ("call", "says"),
+    [
+        (lambda: gate(BASIC, known_failures="refund"), "list of strings"),
+        (lambda: gate(BASIC, allow="errors"), "allow must be a list"),
+        (lambda: gate(BASIC, min_pass_rate="0.9"), "must be a number"),
+        (lambda: gate(BASIC, min_rate=0.9), "min_pass_rate"),
+        (lambda: gate(BASIC, policy={}), "a Policy"),
+        (lambda: gate(BASIC, options={}), "evalkit.Options"),
+        (lambda: gate(BASIC, store=3), "a path or"),
+        (lambda: gate(None), "a run is a path"),
+        (lambda: gate(BASIC, 0.9), "a run is a path.* not float"),
+        (lambda: audit(BASIC, ignore_vars="day"), "ignore_vars must be a list"),
+        (lambda: table(), "one or more runs"),
+        (lambda: sql(BASIC, BASIC), "a string of SQL"),
+    ],
+)
+def test_wrong_types_say_what_is_wanted(call, says):
+    with pytest.raises(TypeError, match=says):
+        call()
+
+
+def test_the_typed_settings_are_the_fields_of_a_policy():
+    assert PolicySettings.__annotations__ == {n: f.type for n, f in fields_dict(Policy).items()}
+
+
+def test_the_library_names_no_flag(files):
+    found = gate(write_lines("other.jsonl", rows(system="a")[:1] + rows(system="b")[:1]), files[0])
+    assert len(found.reasons) > 1
+    assert not re.search(r"--[a-z]", " ".join(reason.message for reason in found.findings))
+
+
+def test_nothing_heavy_is_imported_until_it_is_used():
+    code = "import evalkit_plugins, sys; print({'duckdb', 'click', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
