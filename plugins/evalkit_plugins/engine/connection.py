@@ -1,9 +1,11 @@
 """Starts DuckDB, and quotes values for it."""
 
 import os
+import signal
 import tempfile
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from evalkit import EvalkitError
@@ -42,11 +44,34 @@ def cursor(connection: Connection) -> Iterator[Connection]:
 @contextmanager
 def _in_use(connection: Connection) -> Iterator[None]:
     connection.execute("set enable_progress_bar = false")
-    try:
+    with _interruptible(connection):
         yield
-    except BaseException:
-        connection.interrupt()  # after Ctrl-C, closing would wait for the query to end
-        raise
+
+
+@contextmanager
+def _interruptible(connection: Connection) -> Iterator[None]:
+    """Stop the query when a signal's handler raises. DuckDB would wait for it to finish first."""
+
+    def interrupt(handler: Callable[..., object], *arguments: object) -> None:
+        try:
+            handler(*arguments)
+        except BaseException:
+            with suppress(Exception):  # it may be closed by now
+                connection.interrupt()
+            raise
+
+    def restore(number: int, ours: object, handler: Callable[..., object]) -> None:
+        if signal.getsignal(number) is ours:
+            with suppress(ValueError):  # only the main thread may set a handler
+                signal.signal(number, handler)
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                with suppress(ValueError):
+                    signal.signal(number, ours := partial(interrupt, handler))
+                    stack.callback(restore, number, ours, handler)
+        yield
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from math import isfinite
 
 from evalkit import Run
 
@@ -54,6 +55,8 @@ def moment(time: datetime) -> str:
 
 def sparkline(values: Sequence[float | None]) -> str:
     """A bar for each value, between the least and the greatest."""
+    # Halved, since the difference of two huge values would overflow.
+    values = [None if value is None or not isfinite(value) else value / 2 for value in values]
     known = [value for value in values if value is not None]
     low, spread = min(known, default=0), max(known, default=0) - min(known, default=0)
     return "".join(

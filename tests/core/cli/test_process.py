@@ -99,6 +99,10 @@ def test_a_closed_pipe_leaves_the_verdict_alone():
     os.close(reading)
     command = [EVALKIT, *FAILING_GATE, "--markdown", "/dev/stdout"]
     assert subprocess.run(command, stdout=writing, stderr=writing, timeout=60).returncode == 3
+    command = [EVALKIT, "audit", BASIC, "--fail-under", "0.99"]
+    usual = subprocess.run(command, capture_output=True, timeout=60).returncode
+    assert subprocess.run(command, stdout=writing, timeout=60).returncode == usual
+    assert usual in (3, 4)
     os.close(writing)
     assert Path("junit.xml").exists()
 
@@ -146,6 +150,18 @@ def test_a_file_may_have_a_name_that_is_not_utf8(cli):
 def test_other_text_must_be_utf8(cli, option):
     path = write_lines("run.jsonl", [{"id": "a", "passed": True}])
     assert "is not valid UTF-8" in cli.error("ingest", path, option, "caf\udce9")
+
+
+def test_huge_values_are_stored_and_shown_but_never_judged(cli):
+    def run(name, *scores):
+        rows = [{"id": "a", "score": score, "cost": score} for score in scores]
+        return write_lines(name, rows)
+
+    huge, usual = run("huge.jsonl", 1.7e308, 1.7e308, -1.7e308), run("usual.jsonl", 0.5, 0.7)
+    cli("ingest", huge, usual, "--suite", "one")
+    assert len(cli("history").stdout.splitlines()) > 2
+    assert "too large to judge" in cli.error("gate", huge, "--max-cost", "1")
+    assert "too large to judge" in cli.error("gate", usual, "--baseline", huge)
 
 
 def test_columns_line_up_whatever_the_script(capsys):

@@ -70,7 +70,8 @@ _CASES = """
         select case_no, arg_min(run_id, age) as run_id, arg_min(id, (age, id)) as id
         from audit_members group by case_no
     ), spent as (
-        select case_no, count(*) as results, sum(cost) as cost, sum(tokens)::bigint as tokens
+        select case_no, count(*) as results, sum(cost) as cost,
+            try_cast(sum(tokens) as bigint) as tokens
         from audit_trials group by case_no
     )
     select key, id, name, producer_id, task, coalesce(results, 0), cost, tokens, input,

@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args
 
 from attrs import evolve, frozen
 
-from evalkit import Run, brief
+from evalkit import EvalkitError, Run, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCell,
@@ -29,6 +29,7 @@ from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
 SideName = Literal["base", "candidate"]
 METRIC = "metric:"
+_LARGEST = 1e100
 ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
 
 # Where a key's tests were edited between the pooled runs, the newest run's version stands.
@@ -172,6 +173,7 @@ def from_runs(
             )
         )
     title = newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}"
+    _refuse_overflow(workspace, side, title)
     facts = list(map(facts_of, newest.systems))
     return Side(side, title, facts, runs, newest.lower_is_better, "verdict" in newest.assumed)
 
@@ -198,8 +200,20 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
             ]
     workspace.put("base_cases", _CASE_COLUMNS, cases)
     workspace.put("base_cells", _CELL_COLUMNS, cells)
+    _refuse_overflow(workspace, "base", title)
     workspace.put("base_members", {"case_no": "bigint"}, [])
     return Side("base", title, systems, (), baseline.lower_is_better, baseline.verdicts_are_scores)
+
+
+def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:
+    """Sums and squares of huge values overflow, and a NaN would cross no threshold."""
+    huge = f"select min(measure) from {side}_cells where greatest(-low, high) > {_LARGEST}"
+    [(measure,)] = workspace.rows(huge)
+    if measure:
+        name = measure.removeprefix(METRIC)
+        raise EvalkitError(
+            f"{title}: a value of {name} is beyond ±{_LARGEST:g}, too large to judge"
+        )
 
 
 def _name_by_vars(variables: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from math import nan
+from sys import float_info
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -71,7 +72,7 @@ def is_verdict(value: Any) -> bool:
 
 def number(value: Any, decimals: Decimals) -> float | None:
     if type(value) in (int, float, bool):
-        return float(value) if abs(value) < 1e308 else nan
+        return float(value) if abs(value) <= float_info.max else nan
     if type(value) is str and decimals != "comma" and _PLAIN_NUMBER.fullmatch(value):
         return float(value)
     if is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity"):
