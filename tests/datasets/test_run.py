@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import evalkit
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import run_and_gate
-from support import ROOT, read_lines, write_lines
+from support import EVALKIT, ROOT, read_lines, write_lines
 
 BASELINE = Path("datasets/capitals/baseline.json")
 CASES = Path("datasets/capitals/cases.jsonl")
@@ -198,6 +199,17 @@ def test_an_interrupt_stops_promptfoo_too(cli, name):
     assert f"{kept}/results.jsonl" in error
     assert not psutil.pid_exists(last_call()["pid"])
     assert not BASELINE.exists()
+
+
+def test_a_closed_pipe_stops_neither_promptfoo_nor_the_gate():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [EVALKIT, *RUN, "--min-pass-rate", "1", "--junit", "junit.xml"]
+    env = os.environ | plan(fail=[0])
+    done = subprocess.run(command, stdout=writing, stderr=writing, env=env, timeout=60)
+    os.close(writing)
+    assert done.returncode == 3
+    assert Path("junit.xml").exists()
 
 
 def test_results_outlive_a_failed_ingest(cli):

@@ -160,7 +160,7 @@ def test_huge_values_are_stored_and_shown_but_never_judged(cli):
     huge, usual = run("huge.jsonl", 1.7e308, 1.7e308, -1.7e308), run("usual.jsonl", 0.5, 0.7)
     cli("ingest", huge, usual, "--suite", "one")
     assert len(cli("history").stdout.splitlines()) > 2
-    assert "too large to judge" in cli.error("gate", huge, "--max-cost", "1")
+    assert "too large to judge" in cli.error("gate", huge, "--max-cost-usd", "1")
     assert "too large to judge" in cli.error("gate", usual, "--baseline", huge)
 
 

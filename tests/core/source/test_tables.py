@@ -83,6 +83,11 @@ def test_the_limit_of_the_csv_module_is_neither_changed_nor_used():
         csv.field_size_limit(usual)
 
 
+def test_the_command_line_gets_flags_in_its_advice(cli):
+    assert "--map passed=FIELD" in cli.error("show", saved("id,note\na,b\n"))
+    assert "--skip-invalid" in cli.error("show", saved("id,score\na,1\nTotal,1\n"))
+
+
 def parquet(rows, **options):
     frame = polars.DataFrame(rows, schema=list(Answer.__annotations__), orient="row")
     frame.write_parquet("probes.parquet", **options)
