@@ -110,7 +110,7 @@ class Reader:
 def line_reader(
     name: str, convert: RowConverter, *, fields: Iterable[str], summary: str = "", version: str = ""
 ) -> Reader:
-    """A reader of JSON Lines, or of a JSON array, whose rows have all of `fields`."""
+    """A reader of JSON Lines, a JSON array, CSV or Parquet, whose rows have all of `fields`."""
     claim = partial(_claim_rows, frozenset(fields))
     return Reader(name, claim, partial(_read_rows, convert), summary, version=version)
 

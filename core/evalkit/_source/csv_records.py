@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
 from pathlib import Path
@@ -41,17 +40,18 @@ class Records(NamedTuple):
         """Each record's offset, its cells, and the lines that it was read from."""
         start = read = self.start
         text: list[str] = []
+        end, limit = self.end, limits.MAX_ROW_BYTES
 
         def lines(file: io.TextIOBase) -> Iterator[str]:
             nonlocal read
-            while start < self.end and (line := file.readline(limits.MAX_ROW_BYTES + 1)):
+            while start < end and (line := file.readline(limit + 1)):
                 try:
                     read += len(line) if line.isascii() else len(line.encode())
                 except UnicodeEncodeError as error:
                     at = read + len(line[: error.start].encode())
                     hint = 'Save the file as "CSV UTF-8".'
                     raise RowError("the text is not valid UTF-8", hint=hint, at=at) from None
-                if read - start > limits.MAX_ROW_BYTES:
+                if read - start > limit:
                     raise limits.row_too_large(start)
                 text.append(line)
                 yield line
@@ -139,7 +139,7 @@ def _split(
 def _parser() -> Any:
     """Our own instance of the csv module's parser, since each instance has one limit on cells."""
     spec = find_spec("_csv")
-    assert isinstance(spec, ModuleSpec)
+    assert spec
     assert spec.loader
     parser = module_from_spec(spec)
     spec.loader.exec_module(parser)

@@ -70,7 +70,7 @@ class _CsvSpan(NamedTuple):
         records: Iterable[_Record] = self.records.cells()
         footer = self.records.end
         if self.is_last:
-            records = [record for record in records if any(map(str.strip, record[1]))]
+            records = [record for record in records if "".join(record[1]).strip()]
             footer = _footer_start(records) or footer
         for at, cells, lines in records:
             first = cells[0].strip() if cells else ""

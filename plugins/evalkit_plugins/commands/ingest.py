@@ -40,7 +40,7 @@ def ingest(
     store: Store,
     as_json: bool,
 ) -> None:
-    """Store the runs in files, folders or standard input (`-`). Gzip is unpacked.
+    """Store the runs in files, folders or standard input (`-`), compressed or not.
 
     A run is stored whole or not at all. In CI it is tagged with the commit and the branch.
     The same file on the same commit adds nothing.

@@ -58,17 +58,15 @@ def _not_found(name: str, names: list[str], root: Path) -> InputError:
 
 def _records(file: Path, convert: Callable[[object], T]) -> Iterator[T]:
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
-        place = None
         try:
             source = Source(str(file), file, Path(scratch), {})
             if source.size <= len(source.head) + source.start and not source.head.strip():
                 return
-            for place, row in located_rows(source.rows().spans()):  # noqa: B007
-                if isinstance(row, RowError):
-                    raise row
-                yield convert(row)
+            for _, record in located_rows(source.rows().spans(), convert):
+                if isinstance(record, RowError):
+                    raise record
+                yield record
         except RowError as fault:
-            fault.at = place if fault.at is None else fault.at
             raise source.error(fault) from None
         except OSError as error:
             cause = f"cannot read the file: {error.strerror}"

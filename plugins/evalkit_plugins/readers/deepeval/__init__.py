@@ -10,7 +10,7 @@ _CASE_FIELDS = frozenset({"metricsData", "metricsMetadata"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("deepeval", claim, read, "DeepEval test runs")
+    yield Reader("deepeval", claim, read, "DeepEval test runs", version="2")
 
 
 def claim(source: Source) -> Claim | None:

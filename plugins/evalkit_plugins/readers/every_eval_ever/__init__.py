@@ -13,7 +13,9 @@ _SAMPLES = "_samples"
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("every-eval-ever", claim, read, "Every Eval Ever samples, with their aggregate")
+    yield Reader(
+        "every-eval-ever", claim, read, "Every Eval Ever samples, with their aggregate", version="2"
+    )
 
 
 def claim(source: Source) -> Claim | None:

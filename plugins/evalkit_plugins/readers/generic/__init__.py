@@ -9,7 +9,15 @@ from evalkit_plugins.readers.generic.layouts import claim_csv, claim_json, claim
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("jsonl", claim_json, read, "Any results as JSONL, a JSON array or wrapped JSON")
-    yield Reader("csv", claim_csv, read, "Any results as a table with one row for each")
-    yield Reader("parquet", claim_parquet, read, "Any results as Parquet, with one row for each")
-    yield Reader("evalkit", exported.claim, exported.read, "What `evalkit export` wrote")
+    yield Reader(
+        "jsonl", claim_json, read, "Any results as JSONL, a JSON array or wrapped JSON", version="2"
+    )
+    yield Reader(
+        "csv", claim_csv, read, "Any results as a table with one row for each", version="2"
+    )
+    yield Reader(
+        "parquet", claim_parquet, read, "Any results as Parquet, with one row for each", version="2"
+    )
+    yield Reader(
+        "evalkit", exported.claim, exported.read, "What `evalkit export` wrote", version="2"
+    )

@@ -16,7 +16,7 @@ _OWN_FIELDS = frozenset({"adapter_spec", "run_spec", "train_trial_index", "sum_s
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("helm", claim, read, "HELM run folders")
+    yield Reader("helm", claim, read, "HELM run folders", version="2")
 
 
 def claim(source: Source) -> Claim | None:

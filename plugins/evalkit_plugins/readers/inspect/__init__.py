@@ -10,7 +10,7 @@ _ZIP_MAGIC = b"PK"
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("inspect", claim, read, "Inspect AI logs, as .eval or .json")
+    yield Reader("inspect", claim, read, "Inspect AI logs, as .eval or .json", version="2")
 
 
 def claim(source: Source) -> Claim | None:

@@ -10,7 +10,7 @@ _SAMPLE_FIELDS = frozenset({"doc_id", "doc", "resps", "filtered_resps"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("lm-eval", claim, read, "lm-evaluation-harness samples and results")
+    yield Reader("lm-eval", claim, read, "lm-evaluation-harness samples and results", version="2")
 
 
 def claim(source: Source) -> Claim | None:

@@ -10,7 +10,7 @@ _EVENT_FIELDS = frozenset({"run_id", "event_id", "sample_id", "type", "data"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("openai-evals", claim, read, "OpenAI Evals event logs")
+    yield Reader("openai-evals", claim, read, "OpenAI Evals event logs", version="2")
 
 
 def claim(source: Source) -> Claim | None:

@@ -11,7 +11,7 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
     summary = "Promptfoo results of any version, as JSON, JSONL or promptfoo.db"
-    yield Reader("promptfoo", claim, read, summary)
+    yield Reader("promptfoo", claim, read, summary, version="2")
 
 
 def claim(source: Source) -> Claim | None:
