@@ -18,6 +18,9 @@ class RunData(ABC):
     @abstractmethod
     def batches(self, table: Table) -> Iterable[Batch]: ...
 
+    def discard(self) -> None:  # noqa: B027
+        """Remove any temporary files, once the run has been stored."""
+
     def sizes(self, table: Table) -> Iterable[tuple[int, int]]:
         """For each batch, if known: its rows, and at least the bytes of its largest column."""
         return ()

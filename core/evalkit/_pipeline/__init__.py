@@ -6,9 +6,10 @@
     stage     each chunk masked and written to disk, as a `part`
     resolve   the identity of the cases and systems in the `draft` of the whole run
     run       the run's totals, warnings, id and tables
-    commit    whether the run is added, exists already or conflicts
+    commit    whether the run is added, or is the `same_run` as a stored one
 
 `stream` stops after `read`, `load` goes on to `run`, and `ingest` commits what `load` gives.
+`parallel` spreads the work over cores, and `executor` over machines.
 A store sees only whole, checked runs, so its lock is held briefly. Memory stays flat, since rows
 wait on disk.
 """

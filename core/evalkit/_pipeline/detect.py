@@ -7,7 +7,7 @@ from attrs import frozen
 
 from evalkit._errors import EvalkitError, InputError, Location, RowError, UnclaimedError
 from evalkit._options import Options
-from evalkit._pipeline.inputs import Input, Readable, find_inputs
+from evalkit._pipeline.inputs import Group, Input, Readable, find_inputs
 from evalkit._pipeline.read import Shard
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
@@ -39,8 +39,7 @@ class Detector:
         readers = [plugins.get(Reader, options.format)] if options.format else plugins.readers()
         return cls(readers, options, scratch)
 
-    def groups(self, given: Readable) -> list[list[Input]]:
-        """What is read together: each input alone, or all the shards of a merge."""
+    def groups(self, given: Readable) -> list[Group]:
         inputs = find_inputs(given, self.scratch, self._is_claimed)
         return [inputs] if self.options.merge and inputs else [[item] for item in inputs]
 
@@ -48,7 +47,7 @@ class Detector:
         claims, _ = self._claims(folder.open(self.scratch, self.options))
         return any(claim.strength for _, claim in claims)
 
-    def detect(self, inputs: Sequence[Input]) -> tuple[list[Shard], list[InputError]]:
+    def detect(self, inputs: Group) -> tuple[list[Shard], list[InputError]]:
         """The files of one run, each with its reader, and why the others are skipped."""
         found: list[Shard] = []
         skipped: list[InputError] = []

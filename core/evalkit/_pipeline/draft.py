@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
 
-from evalkit._errors import Location
+from evalkit._errors import InputError, Location
 from evalkit._identity import PromptSeen, Sighting
 from evalkit._pipeline.case_rows import restore
 from evalkit._pipeline.part import Part
@@ -15,12 +15,13 @@ from evalkit._records import Case, CaseId, Notice, System
 from evalkit._source.source import Source
 
 _DIGEST_RANGES = 16
+_Shards = Iterable[tuple[Shard, Iterable[tuple[Part, Source]]]]
 
 
 class RunDraft:
     """The `Draft` that resolvers see."""
 
-    def __init__(self) -> None:
+    def __init__(self, shards: _Shards = ()) -> None:
         self.shards: list[Shard] = []
         self.parts: list[Part] = []
         self.notices: list[Notice] = []
@@ -30,12 +31,24 @@ class RunDraft:
         """Where each sighting was first made: in which part, as which of its cases."""
         self.dropped_rows = 0
         self._sources: list[Source] = []  # of each part, since it may be a shard's companion
+        self.copies: list[InputError] = []
+        self.extend(shards)
 
     @property
     def format(self) -> str:
         return "+".join(sorted({shard.reader.name for shard in self.shards}))
 
-    def add(self, shard: Shard, parts: Iterable[tuple[Part, Source]]) -> None:
+    @property
+    def skipped(self) -> list[InputError]:
+        """The shards that were given twice; or, if every row was invalid, the first of each."""
+        lost = [] if self.parts else [shard.first_skipped for shard in self.shards]
+        return [*self.copies, *filter(None, lost)]
+
+    def extend(self, shards: _Shards) -> None:
+        for shard, parts in shards:
+            self._add(shard, parts)
+
+    def _add(self, shard: Shard, parts: Iterable[tuple[Part, Source]]) -> None:
         numbers: dict[object, int] = {}
         for part, source in parts:
             part.shard, known = len(self.shards), len(self.sightings)

@@ -3,7 +3,7 @@
 import io
 import os
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -46,16 +46,20 @@ class Input:
     records: Iterable[Any] | None = None
     """Results in memory, for which `file` only stands in."""
 
-    @property
-    def size(self) -> int:
-        return self.file.stat().st_size if os.path.isfile(self.file) else 0
-
     def open(self, scratch: Path, options: Options) -> Source:
         try:
-            os.listdir(self.file) if self.file.is_dir() else self.file.open("rb").close()
+            (os.scandir(self.file) if self.file.is_dir() else self.file.open("rb")).close()
         except OSError as error:
             raise InputError(f"{error.strerror}".lower(), location=Location(self.name)) from None
         return Source(self.name, self.file, scratch, options.mapping)
+
+
+Group = Sequence[Input]
+"""What is read together: one input, or all the shards of a merge."""
+
+
+def size_of(inputs: Iterable[Input]) -> int:
+    return sum(item.file.stat().st_size for item in inputs if os.path.isfile(item.file))
 
 
 def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> list[Input]:

@@ -44,10 +44,14 @@ def in_order(
 class Workers:
     """Up to `jobs` processes, started when they are first needed.
 
+    `advance` is told of each span of a large file that is done, with about its size in bytes.
     If their parent is killed, they remove its `scratch` folder and exit.
     """
 
-    def __init__(self, jobs: int, scratch: str | None = None) -> None:
+    def __init__(
+        self, jobs: int, scratch: str | None = None, advance: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self._advance = advance
         self._scratch = scratch
         self._jobs = jobs
         self._pool: ProcessPoolExecutor | None = None
@@ -84,8 +88,12 @@ class Workers:
             raise EvalkitError(cause, hint="Try again with `jobs=1`.") from None
 
     def map_spans(self, task: Callable[[T], R], spans: Iterable[T], source: Source) -> Iterator[R]:
-        for answer in self.map(task, spans) if is_large(source.path) else map(task, spans):
+        if not is_large(source.path):
+            yield from map(task, spans)
+            return
+        for answer in self.map(task, spans):
             yield answer
+            self._advance(limits.SPAN_BYTES * source.size // source.path.stat().st_size)
             _ = source.hash  # computed now, while the workers are busy
 
 

@@ -39,7 +39,6 @@ class Part:
     """Of the rows that have a producer's id, sorted."""
     content_digest: int
     """The sum over the other rows, which is the same in any order."""
-    last_place: Place | None
     result_bytes: int = 0
     """Of the largest column, as is `case_bytes`."""
     case_bytes: int = 0

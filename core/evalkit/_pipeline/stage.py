@@ -60,7 +60,6 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         tally=Tally.of(columns["outcome"], columns["score"]),
         id_digests=id_digests(ids, columns["outcome"], columns["score"]),
         content_digest=content_digest,
-        last_place=chunk.places[-1],
     )
     part.save(_batch(columns), describe(cases, case_ids), chunk.places)
     return part
