@@ -64,6 +64,18 @@ def test_a_replaced_run_leaves_no_trace_and_a_failed_replacement_changes_nothing
     assert (ids(), holders("private-leaky")) == ([clean.run.id], [])
 
 
+def test_a_deleted_run_leaves_no_trace_in_the_log_of_a_crashed_writer():
+    kept, gone = add("kept"), add("gone")
+    with duckdb.connect(STORE) as connection:
+        connection.execute("pragma disable_checkpoint_on_shutdown")
+        connection.execute("update results set reason = 'logged-' || run_id")
+    assert holders(f"logged-{gone.id}") == [f"{STORE}.wal"]
+    open_store(STORE).delete(gone.id)
+    assert holders(f"logged-{gone.id}") == []
+    with open_workspace(store=STORE) as workspace:
+        assert workspace.rows("select distinct reason from results") == [(f"logged-{kept.id}",)]
+
+
 def test_a_users_own_objects_survive():
     add("kept")
     gone = add("gone")

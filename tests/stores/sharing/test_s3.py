@@ -53,9 +53,9 @@ def test_a_file_that_vanishes_under_a_reader_is_a_plain_error(bucket):
         store._backend.remove(name)
     with (
         pytest.raises(StoreError, match="parquet: the file is missing"),
-        open_workspace(store=store),
+        open_workspace(store=store) as workspace,
     ):
-        pass
+        summarize(workspace)
     with pytest.raises(StoreError, match="cannot read the file"):
         list(store.scan("results"))
 
