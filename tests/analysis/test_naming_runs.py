@@ -86,8 +86,8 @@ def test_the_warnings_of_every_run_are_printed(cli, shards, words):
 def test_a_run_that_is_its_own_baseline_gets_a_warning(cli, shards):
     options = evalkit.Options(suite="s", auto_tags={"commit": "abc"})
     [added] = evalkit.ingest("main.jsonl", "evalkit.duckdb", options).runs
-    cli("baseline", "latest")
     for run in ("latest", "main.jsonl"):
+        cli("baseline", run)
         for base in ("latest", added.run.id, "main.jsonl", "baseline.json"):
             found = gate(run, base, store="evalkit.duckdb")
             assert (found.verdict, [note.code for note in found.notes]) == ("pass", ["same-run"])

@@ -122,6 +122,7 @@ def test_sql_sees_only_the_named_runs(files):
     assert (row["n"], type(row["n"])) == (3, int)
     assert len(sql("from results", ids[3], files[0], store="s.duckdb")) == 8
     assert sql("from results where false", files[0]).to_dicts() == []
+    assert sql("select interval 1 day as took", files[0]).to_dicts() == [{"took": "1 day"}]
     assert len(table(store="s.duckdb")) == 8
 
 

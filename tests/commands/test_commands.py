@@ -205,7 +205,7 @@ def test_a_file_in_a_workspace_is_not_listed_as_stored(runs):
 @pytest.mark.parametrize("output", ["0.jsonl", "evalkit.duckdb"])
 def test_an_output_never_replaces_an_input_or_the_store(cli, runs, command, output):
     before = Path(output).read_bytes()
-    assert "not replaced" in cli.error(*command, output, "0.jsonl")
+    assert "not be overwritten" in cli.error(*command, output, "0.jsonl")
     assert Path(output).read_bytes() == before
 
 

@@ -125,7 +125,7 @@ def permutation(cells: Mapping[Trials, int]) -> float:
 
 
 def _convolved(first: Sequence[float], second: Sequence[float]) -> tuple[int, list[float]]:
-    """The distribution of a sum without its negligible tails, and how much of the low one went."""
+    """A sum's distribution without its negligible tails, and how much of the low one was cut."""
     total = [0.0] * (len(first) + len(second) - 1)
     for shift, chance in enumerate(second):
         end = shift + len(first)
@@ -161,7 +161,7 @@ def _subset_sums(values: Sequence[float]) -> list[float]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """P-values corrected for being several."""
+    """Holm's correction of p-values for multiple tests."""
     adjusted, highest = list(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = highest = min(1.0, max(highest, p_values[index] * (len(p_values) - rank)))
@@ -173,5 +173,5 @@ def _normal_below(z: float) -> float:
 
 
 def round_significant(value: float) -> float:
-    """Without the last digits, which depend on the order in which rows were summed."""
+    """Round to 12 significant digits. The rest depend on the order in which rows were summed."""
     return float(f"{value:.12g}")

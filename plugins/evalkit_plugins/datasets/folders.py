@@ -1,4 +1,4 @@
-"""Finds datasets and reads them, with every fault at its line."""
+"""Finds datasets and reads them, and reports each error with its line."""
 
 import math
 import os

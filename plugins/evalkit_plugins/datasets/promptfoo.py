@@ -1,4 +1,4 @@
-"""Runs the installed `promptfoo eval`, and looks after what it wrote."""
+"""Runs the installed `promptfoo eval`, and checks what it wrote."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A case's key, as far as the case alone can tell."""
+"""A case's provisional key, from that case alone."""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Systems: kept apart within a source, joined across shards, and named for people."""
+"""Systems: kept apart within a source, joined across shards, and given readable names."""
 
 from collections import defaultdict
 from collections.abc import Sequence

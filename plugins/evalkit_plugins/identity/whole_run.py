@@ -122,7 +122,7 @@ def _first_prompts(draft: Draft, tests: Mapping[int, int], wanted: Iterable[int]
 
 def _with_prompt(draft: Draft, number: int, identity: CaseId, prompt_key: str | None) -> CaseId:
     _, source, test = draft.sightings[number]
-    if identity.basis == "vars":  # redacted vars look alike, so something else must part them
+    if identity.basis == "vars":  # redacted vars look alike, so something else must tell them apart
         return identity._replace(variant=digest((identity.variant, prompt_key or (source, test))))
     if prompt_key:
         return identity._replace(key=prompt_key)

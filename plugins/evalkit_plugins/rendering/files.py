@@ -1,4 +1,4 @@
-"""Output files that are whole or absent."""
+"""Writes output files in one step, so that a failure leaves no half-written file."""
 
 import os
 import shutil
@@ -34,12 +34,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise EvalkitError(cause, location=Location(str(path))) from None
 
 
-def spare_inputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse an output that would take the place of a file that is being read."""
+def refuse_to_overwrite(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse an output that is also one of the inputs."""
     read = [path for path in inputs if path and os.path.isfile(path)]
     for output in outputs:
         if output and os.path.isfile(output) and any(os.path.samefile(output, p) for p in read):
-            raise EvalkitError("it is an input, so it is not replaced", location=Location(output))
+            raise EvalkitError(
+                "it is an input, so it will not be overwritten", location=Location(output)
+            )
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:

@@ -8,7 +8,7 @@ from evalkit_plugins.analysis.audit import api
 from evalkit_plugins.analysis.audit.records import check_reliability
 from evalkit_plugins.analysis.audit.reduction import write_reduced
 from evalkit_plugins.analysis.audit.view import print_audit
-from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.sections import all_option
 from evalkit_plugins.terminal.shared import (
     plugins,
@@ -60,7 +60,7 @@ def audit(
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     With --fail-under, exits 3 if the reliability is lower, and 4 if evidence is missing.
     """
-    spare_inputs([save_reduced], [*references, str(store)])
+    refuse_to_overwrite([save_reduced], [*references, str(store)])
     if fail_under is not None:
         with usage_errors():
             check_reliability(fail_under)

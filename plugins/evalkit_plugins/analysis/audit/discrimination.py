@@ -49,7 +49,7 @@ def discriminate(values: Floats, model: Model) -> tuple[Floats, Floats]:
 
 
 def _permutation_test() -> Callable[[tuple[float, ...], Floats, Floats], Floats]:
-    """How often sorted values, dealt to the systems anew, correlate as low with each of `rests`."""
+    """How often the sorted values, when shuffled, correlate as low with each of `rests`."""
     arrangements, shuffles = cache(_arrangements), cache(_shuffles)
 
     def test(held: tuple[float, ...], rests: Floats, observed: Floats) -> Floats:

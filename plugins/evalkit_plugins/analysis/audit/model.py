@@ -12,7 +12,7 @@ from evalkit_plugins.analysis.audit.grid import Flags, Floats
 from evalkit_plugins.analysis.statistics import mean_interval
 
 FEWEST_CASES = 6
-"""Five cases all fall one way by luck more often than one time in twenty."""
+"""With fewer, all cases favour one system by chance more than 5% of the time."""
 ROUNDING = 1e-12
 
 

@@ -45,7 +45,7 @@ def reduce(values: Floats, whole: Model, suspect: Flags) -> tuple[Indexes, Model
 
 
 def _balanced(whole: Model, cases: Indexes) -> Iterator[int]:
-    """The cases, in an order whose every start is a miniature of the whole set.
+    """The cases, ordered so that any prefix is representative of the whole set.
 
     Taking the most discriminating first would need fewer, but only by exaggerating whatever luck
     these systems had.

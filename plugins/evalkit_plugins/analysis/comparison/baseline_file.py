@@ -72,8 +72,6 @@ class Baseline:
     providers: list[str]
     summary: dict[str, Any]
     runs: list[str] = Factory(list)
-    origins: list[str] = Factory(list)
-    """Digests of the files that the runs were read from. Format 1 has none."""
     systems: list[SystemFacts] = Factory(list)
     lower_is_better: list[str] = Factory(list)
     binary: list[str] = Factory(list)

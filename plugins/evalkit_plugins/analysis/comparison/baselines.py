@@ -88,7 +88,6 @@ def make_baseline(
         }
         | _usage(workspace, runs),
         runs=[run.id for run in in_order],
-        origins=sorted({origin for run in runs for origin in run.origins}),
         systems=systems,
         lower_is_better=list(side.lower_is_better),
         binary=[measure for (measure,) in workspace.rows(_BINARY)],

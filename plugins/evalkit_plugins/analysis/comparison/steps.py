@@ -147,10 +147,8 @@ def _base_side(workspace: Workspace, base: Base) -> Side:
 
 
 def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:
-    if isinstance(base, Baseline):
-        ids, origins = base.runs, base.origins
-    else:
-        ids, origins = [r.id for r in old.runs], [o for r in old.runs for o in r.origins]
+    ids = base.runs if isinstance(base, Baseline) else [each.id for each in old.runs]
+    origins = [origin for each in old.runs for origin in each.origins]
     if is_among(run, ids, origins):
         why = "the baseline holds the very same results, so no regression can be found"
         if len(ids) > 1:

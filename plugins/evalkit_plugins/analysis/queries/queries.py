@@ -49,12 +49,14 @@ def query_to_arrow(workspace: Workspace, sql: str, *, only_named_runs: bool = Fa
                 for table, column in _RUN_COLUMNS.items()
             )
             relation = workspace.connection.sql(f"with {narrowed} from ({relation.sql_query()})")
-        columns = [_as_plain_number(n, str(kind)) for n, kind in enumerate(relation.types, 1)]
+        columns = [_for_python(n, str(kind)) for n, kind in enumerate(relation.types, 1)]
         return Table.from_arrow(relation.select(", ".join(columns))).rename_columns(list(names))
 
 
-def _as_plain_number(number: int, kind: str) -> str:
-    """Sums and counts would otherwise reach Arrow as decimals."""
+def _for_python(number: int, kind: str) -> str:
+    """Sums and counts would reach Arrow as decimals, and arro3 cannot convert an interval."""
+    if "INTERVAL" in kind:
+        return f"#{number}::varchar"
     if kind == "HUGEINT":
         return f"#{number}::bigint"
     is_decimal = kind.startswith("DECIMAL") and kind.endswith(")")

@@ -7,7 +7,7 @@ from evalkit_plugins.analysis.comparison import Policy, outline
 from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
 from evalkit_plugins.analysis.comparison.commands.view import policy_options
 from evalkit_plugins.analysis.report import api
-from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import file_or_stdout, plugins, print_warnings, store_option
 
 
@@ -39,7 +39,7 @@ def report(
     The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
     With --merge, several paths are the shards of one run.
     """
-    spare_inputs([output], [*references, baseline, str(store)])
+    refuse_to_overwrite([output], [*references, baseline, str(store)])
     page = api.report(
         *run_and_baseline(references or ["latest"], baseline, options),
         reword=cli.with_flags,

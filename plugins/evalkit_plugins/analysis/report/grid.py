@@ -104,7 +104,7 @@ def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
 
 
 def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
-    """Where all systems were judged as one, a break is laid on those that failed."""
+    """If all systems were judged as one, only those that failed are marked as broken."""
     return None if whole and whole.status == "broke" and not cell.failed else whole
 
 

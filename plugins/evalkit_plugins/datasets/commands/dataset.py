@@ -53,7 +53,7 @@ def list_datasets(root: str, as_json: bool) -> None:
 @cli.json_option
 @click.pass_obj
 def validate(root: str, name: str, as_json: bool) -> None:
-    """Check a dataset's settings, cases and baseline. Exits 1 at the first fault."""
+    """Check a dataset's settings, cases and baseline. Exits 1 at the first error."""
     facts = _facts(read_dataset(name, root))
     if facts["baseline"]:
         read_baseline(facts["baseline"])

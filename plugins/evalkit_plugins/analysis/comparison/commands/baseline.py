@@ -5,7 +5,7 @@ import click
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
 from evalkit_plugins.analysis.workspace import Reference, find_run, open_workspace
-from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import (
     plugins,
     print_warnings,
@@ -54,7 +54,7 @@ def baseline(
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")
-    spare_inputs([output], [*references, str(store)])
+    refuse_to_overwrite([output], [*references, str(store)])
     named: Sequence[Reference] = several_runs(references, options)
     if last:
         stored = store.runs()

@@ -11,7 +11,7 @@ from evalkit_plugins.analysis.comparison.commands.view import (
     print_comparison,
     write_summaries,
 )
-from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.sections import all_option
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
@@ -44,7 +44,7 @@ def gate(
     With --merge, several paths are the shards of one run.
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    spare_inputs([markdown, junit], [*references, baseline, str(store)])
+    refuse_to_overwrite([markdown, junit], [*references, baseline, str(store)])
     found = api.gate(
         *run_and_baseline(references, baseline, options),
         every_cell=bool(junit),

@@ -8,7 +8,7 @@ import click
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins.analysis.queries import flat_table
 from evalkit_plugins.analysis.workspace import open_workspace
-from evalkit_plugins.rendering.files import spare_inputs
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import (
     file_or_stdout,
     plugins,
@@ -43,7 +43,7 @@ def export(
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     """
-    spare_inputs([output], [*references, str(store)])
+    refuse_to_overwrite([output], [*references, str(store)])
     ending = PurePath(output or "").suffix.lower().lstrip(".")
     shape = shape or (ending if ending in _FORMATS else "jsonl")
     if shape == "parquet" and output in (None, "-") and sys.stdout.isatty():
