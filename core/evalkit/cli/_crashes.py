@@ -9,8 +9,9 @@ from evalkit._errors import EvalkitError, Location, PluginError
 from evalkit._plugins.hookspecs import PROJECT
 from evalkit._secrets import mask_urls
 
-DISTRIBUTION = "evalkit-ingest"
 _DEBUG = "EVALKIT_DEBUG"
+_OWN_PACKAGES = ("evalkit", "evalkit_plugins")
+_COMMAND_CALLERS = ("evalkit.cli._main", "evalkit.cli._options")
 
 
 def explain(error: BaseException) -> EvalkitError:
@@ -39,30 +40,28 @@ def is_exit_code(request: SystemExit) -> bool:
     """Whether a command chose its own exit code, rather than a plugin that evalkit called."""
     if not isinstance(request.code, int | None):
         return False
-    frames = [frame for frame, _ in traceback.walk_tb(request.__traceback__)]
-    callers = [f for f in frames if not _module(f).startswith(("evalkit.cli", "click"))]
-    if len(callers) == 1:  # the usual case, which needs no look at the installed packages
+    if _package(list(traceback.walk_tb(request.__traceback__))[-1][0]) in _OWN_PACKAGES:
         return True
-    packages = _packages()
-    return len({packages[p] for p in map(_package, callers) if p in packages}) <= 1
+    return None not in _owners(request)
 
 
 def _owners(error: BaseException) -> list[str | None]:
-    """The plugin behind each frame, or None for evalkit. Other libraries' frames are left out."""
+    """For each frame below the shell, its plugin or None for evalkit. Libraries are left out."""
     packages = _packages()
-    called = (_package(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    called = (_package(frame) for frame in frames if _module(frame) not in _COMMAND_CALLERS)
     return [packages[package] for package in called if package in packages]
 
 
 def _packages() -> dict[str, str | None]:
     from importlib_metadata import entry_points
 
-    packages: dict[str, str | None] = {"evalkit": None}
-    for entry in entry_points(group=PROJECT):
-        is_own = not entry.dist or entry.dist.name == DISTRIBUTION
-        plugin = entry.dist and f"{entry.name} ({entry.dist.name} {entry.dist.version})"
-        packages.setdefault(entry.module.partition(".")[0], None if is_own else plugin)
-    return packages
+    plugins = {
+        entry.module.partition(".")[0]: f"{entry.name} ({entry.dist.name} {entry.dist.version})"
+        for entry in entry_points(group=PROJECT)
+        if entry.dist
+    }
+    return {**plugins, **dict.fromkeys(_OWN_PACKAGES)}
 
 
 def _module(frame: FrameType) -> str:

@@ -14,7 +14,7 @@ from evalkit._errors import EvalkitError, PluginError
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
 from evalkit._process import tune_process
-from evalkit.cli._crashes import DISTRIBUTION, explain, is_exit_code
+from evalkit.cli._crashes import explain, is_exit_code
 from evalkit.cli._flags import remember_flags
 from evalkit.cli._process import Interrupts, prepare_streams
 from evalkit.cli._settings import DISABLE, defaults_for, read_settings
@@ -34,7 +34,7 @@ class _Program(click.Group):
             help=_HELP,
             context_settings={"obj": plugins, "help_option_names": ["-h", "--help"]},
         )
-        click.version_option(package_name=DISTRIBUTION, prog_name="evalkit")(self)
+        click.version_option(package_name="evalkit-ingest", prog_name="evalkit")(self)
         self._plugins = plugins
         self._settings = settings
         self._summaries = dict(sorted((c.name, c.summary) for c in plugins.all(Command)))

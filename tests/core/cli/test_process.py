@@ -17,7 +17,7 @@ FAILING_GATE = ["gate", BASIC, "--min-pass-rate", "1", "--junit", "junit.xml"]
 PLUGIN = """
 import sys
 import click
-import evalkit
+import evalkit.cli
 
 class Broken(evalkit.Store):
     add = amend = delete = None
@@ -40,6 +40,10 @@ def misbehave(how):
 @click.command()
 @click.argument("how")
 def boom(how):
+    if how == "gate":
+        installed = click.get_current_context().obj
+        gate = evalkit.cli.load_command(installed.get(evalkit.Command, "gate"))
+        gate.main(["failed.jsonl", "--min-pass-rate", "1"], obj=installed)
     misbehave(how)
 
 @evalkit.hookimpl
@@ -77,6 +81,8 @@ def test_a_crash_names_the_plugin_and_its_line(cli, with_plugin, arguments):
 
 def test_a_command_may_choose_its_exit_code(cli, with_plugin):
     assert cli("boom", "code", env=with_plugin, code=7).stderr == ""
+    write_lines("failed.jsonl", [{"id": "a", "passed": False}])
+    cli("boom", "gate", env=with_plugin, code=3)
 
 
 def in_shell(redirection, *arguments):
