@@ -14,7 +14,7 @@ from typing import Any, Literal, get_args
 
 from attrs import evolve, frozen
 
-from evalkit import EvalkitError, Run, brief
+from evalkit import EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCell,
@@ -137,6 +137,9 @@ _CELL_COLUMNS = {
 
 @frozen
 class Side:
+    """The owner of one side's tables. A step that reads them takes the side."""
+
+    workspace: Workspace
     name: SideName
     title: str
     systems: Sequence[SystemFacts]
@@ -144,6 +147,8 @@ class Side:
     """Newest first. A baseline file has none."""
     lower_is_better: Collection[str]
     verdicts_are_scores: bool
+    stored_systems: Sequence[RunSystem] = ()
+    """`systems` with their prompts' text. A baseline file has none."""
 
 
 def from_runs(
@@ -175,7 +180,10 @@ def from_runs(
     title = newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}"
     _refuse_overflow(workspace, side, title)
     facts = list(map(facts_of, newest.systems))
-    return Side(side, title, facts, runs, newest.lower_is_better, "verdict" in newest.assumed)
+    is_assumed = "verdict" in newest.assumed
+    return Side(
+        workspace, side, title, facts, runs, newest.lower_is_better, is_assumed, newest.systems
+    )
 
 
 def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
@@ -202,7 +210,15 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
     workspace.put("base_cells", _CELL_COLUMNS, cells)
     _refuse_overflow(workspace, "base", title)
     workspace.put("base_members", {"case_no": "bigint"}, [])
-    return Side("base", title, systems, (), baseline.lower_is_better, baseline.verdicts_are_scores)
+    return Side(
+        workspace,
+        "base",
+        title,
+        systems,
+        (),
+        baseline.lower_is_better,
+        baseline.verdicts_are_scores,
+    )
 
 
 def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:

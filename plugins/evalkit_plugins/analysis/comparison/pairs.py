@@ -4,9 +4,14 @@ import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from attrs import frozen
+
 from evalkit import EvalkitError, digest
+from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.records import CaseName, SystemPair
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.matching.systems import SystemFacts
+from evalkit_plugins.matching.systems import SystemFacts, pair_systems
 
 # Each round pairs the cases that are left and alone under its mark, on both sides.
 _PAIR_CASES = """
@@ -26,7 +31,83 @@ _UNPAIRED = """
     select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
     order by name, key
 """
+_EDITED = """
+    select c.name, c.key from case_pairs p
+    join base_cases b on b.case_no = p.base_no join candidate_cases c on c.case_no = p.case_no
+    where b.expected <> c.expected
+        or (c.basis = 'id' and b.variant <> c.variant and '' not in (b.variant, c.variant))
+    order by all
+"""
 _CASES_TO_EXAMINE = 5000
+
+
+@frozen(kw_only=True)
+class Pairing:
+    """The owner of the tables `case_pairs`, `system_pairs` and `judged_systems`."""
+
+    base: Side
+    candidate: Side
+    is_within_one_run: bool
+    """Whether the sides are systems of the same run."""
+    systems: dict[int, SystemPair]
+    """By the candidate's number for each."""
+    added_systems: list[str]
+    missing_systems: list[str]
+    paired: int
+    added: list[CaseName]
+    removed: list[CaseName]
+    edited: list[CaseName]
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.candidate.workspace
+
+
+def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
+    """Pair the two sides' systems, and then their cases."""
+    workspace = candidate.workspace
+    is_within_one_run = base.runs == candidate.runs and bool(policy.pairs)
+    indexes = named_pairs(base.systems, candidate.systems, policy.pairs)
+    added, missing = [], []
+    if is_within_one_run:
+        judged = [after for _, after in indexes]
+    else:
+        indexes = pair_systems(base.systems, candidate.systems, indexes)
+        judged = list(range(len(candidate.systems)))
+        missing = _names_without(base.systems, {before for before, _ in indexes})
+        if base.systems:
+            added = _names_without(candidate.systems, {after for _, after in indexes})
+    workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
+    workspace.put("judged_systems", {"system_no": "integer"}, [(number,) for number in judged])
+
+    paired = pair_cases(workspace, by_position=policy.pair_by_position or is_within_one_run)
+    return Pairing(
+        base=base,
+        candidate=candidate,
+        is_within_one_run=is_within_one_run,
+        systems={after: _system_pair(base, before, candidate, after) for before, after in indexes},
+        added_systems=added,
+        missing_systems=missing,
+        paired=paired,
+        added=[CaseName(*row) for row in unpaired(workspace, "candidate", "name, key")],
+        removed=[CaseName(*row) for row in unpaired(workspace, "base", "name, key")],
+        edited=[CaseName(*row) for row in workspace.rows(_EDITED)],
+    )
+
+
+def _names_without(systems: Sequence[SystemFacts], paired: Collection[int]) -> list[str]:
+    return [system.name for number, system in enumerate(systems) if number not in paired]
+
+
+def _system_pair(base: Side, before: int, candidate: Side, after: int) -> SystemPair:
+    old, new = base.systems[before], candidate.systems[after]
+    found = SystemPair(new.name, old.name, system_changes(old, new))
+    if "prompt changed" in found.changes and base.stored_systems:
+        first, second = base.stored_systems[before], candidate.stored_systems[after]
+        has_templates = first.template and second.template
+        texts = (s.template if has_templates else s.variant for s in (first, second))
+        found.templates = next(texts) or "", next(texts) or ""
+    return found
 
 
 def named_pairs(
@@ -96,8 +177,8 @@ def unpaired(workspace: Workspace, side: str, columns: str) -> list[tuple[str, .
     return workspace.rows(_UNPAIRED.format(side=side, number=number, columns=columns))
 
 
-def why_few_pair(workspace: Workspace, ignored: Collection[str]) -> str:
-    sides = [unpaired(workspace, side, "basis, vars") for side in ("base", "candidate")]
+def why_few_pair(pairing: Pairing, ignored: Collection[str]) -> str:
+    sides = [unpaired(pairing.workspace, side, "basis, vars") for side in ("base", "candidate")]
     if any(basis == "position" for side in sides for basis, _ in side):
         return (
             "some are known only by their position; "

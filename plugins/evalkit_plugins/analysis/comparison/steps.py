@@ -11,22 +11,14 @@ from evalkit_plugins.analysis.comparison import cells, deltas, evidence, verdict
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
 from evalkit_plugins.analysis.comparison.changed_cells import listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
-from evalkit_plugins.analysis.comparison.pairs import (
-    missing_providers,
-    named_pairs,
-    pair_cases,
-    system_changes,
-    unpaired,
-    why_few_pair,
-)
+from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair, why_few_pair
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.records import CaseName, Reason, SystemPair
+from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.thresholds import check_thresholds, has_thresholds
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike
 from evalkit_plugins.matching.runs import is_among
-from evalkit_plugins.matching.systems import pair_systems
 
 Base = Baseline | Run | Sequence[Run] | None
 
@@ -39,13 +31,6 @@ _KNOWN = """
 _ERRORED = """
     select count(*) from candidate_cells
     where measure = 'error' and low = 1 and case_no not in (select case_no from known_failures)
-"""
-_EDITED = """
-    select c.name, c.key from case_pairs p
-    join base_cases b on b.case_no = p.base_no join candidate_cases c on c.case_no = p.case_no
-    where b.expected <> c.expected
-        or (c.basis = 'id' and b.variant <> c.variant and '' not in (b.variant, c.variant))
-    order by all
 """
 
 
@@ -104,21 +89,23 @@ def compare(
         found.missing_systems = missing_providers(base.providers, new.systems)
         new = evidence.fold(workspace, new)
 
-    pairs = _pair_systems(workspace, found, old, new, policy)
-    is_itself = old.runs == new.runs and bool(policy.pairs)
-    if not is_itself:
+    pairing = pair(old, new, policy)
+    pairs = pairing.systems
+    found.paired, found.systems = pairing.paired, list(pairs.values())
+    found.missing_systems += pairing.missing_systems
+    found.added_systems = pairing.added_systems
+    if not pairing.is_within_one_run:
         found.findings += _warn_if_in_base(candidate, base, old)
-    found.paired = pair_cases(workspace, by_position=policy.pair_by_position or is_itself)
     measure = cells.choose_measure(workspace, [old, new], policy)
     judgement = cells.judge(workspace, measure, policy)
     found.cells = listed_cells(workspace, old, new, measure, outputs=outputs, every=every_cell)
     errored = max(errored * (new.systems == [ALL_SYSTEMS]), len(found.having("errored")))
     if base is not None:
-        _list_cases(workspace, found)
+        found.added, found.removed, found.edited = pairing.added, pairing.removed, pairing.edited
         found.findings += _undecidable_cases(found, undecidable, policy)
         deltas.add_deltas(workspace, pairs)
-        for number, pair in pairs.items():
-            pair.p = judgement.p_values.get(number)
+        for number, system in pairs.items():
+            system.p = judgement.p_values.get(number)
         if by:
             has_verdicts = any(d.kind == "passed" for p in pairs.values() for d in p.deltas)
             sliced = measure.verdict if has_verdicts and measure.verdict else measure.value
@@ -130,7 +117,7 @@ def compare(
             found.findings.append(verdict.ungraded(policy, "unpaired", count, compared, message))
     found.findings += verdict.errors(errored, policy)
     found.findings += verdict.gaps(found, policy)
-    found.findings += _weak_evidence(workspace, found, [old, new], judgement.compared, policy)
+    found.findings += _weak_evidence(pairing, found, judgement.compared, policy)
     return found
 
 
@@ -177,48 +164,15 @@ def _find_known_failures(workspace: Workspace, policy: Policy) -> Iterator[Reaso
             yield Reason("known-failure", "pass", f"the known failure {name!r} matches no case")
 
 
-def _pair_systems(
-    workspace: Workspace, found: Comparison, old: Side, new: Side, policy: Policy
-) -> dict[int, SystemPair]:
-    indexes = named_pairs(old.systems, new.systems, policy.pairs)
-    if old.runs == new.runs and policy.pairs:
-        judged = [after for _, after in indexes]
-    else:
-        indexes = pair_systems(old.systems, new.systems, indexes)
-        judged = list(range(len(new.systems)))
-        befores, afters = ({pair[side] for pair in indexes} for side in (0, 1))
-        found.missing_systems += [s.name for n, s in enumerate(old.systems) if n not in befores]
-        if old.systems:
-            found.added_systems = [s.name for n, s in enumerate(new.systems) if n not in afters]
-    workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
-    workspace.put("judged_systems", {"system_no": "integer"}, [(number,) for number in judged])
-    pairs = {}
-    for before, after in indexes:
-        one, other = old.systems[before], new.systems[after]
-        pair = pairs[after] = SystemPair(other.name, one.name, system_changes(one, other))
-        if "prompt changed" in pair.changes and old.runs:
-            first, second = old.runs[0].systems[before], new.runs[0].systems[after]
-            has_templates = first.template and second.template
-            texts = (s.template if has_templates else s.variant for s in (first, second))
-            pair.templates = next(texts) or "", next(texts) or ""
-    found.systems = list(pairs.values())
-    return pairs
-
-
-def _list_cases(workspace: Workspace, found: Comparison) -> None:
-    found.removed = [CaseName(*row) for row in unpaired(workspace, "base", "name, key")]
-    found.added = [CaseName(*row) for row in unpaired(workspace, "candidate", "name, key")]
-    found.edited = [CaseName(*row) for row in workspace.rows(_EDITED)]
-
-
 def _weak_evidence(
-    workspace: Workspace, found: Comparison, sides: Sequence[Side], compared: int, policy: Policy
+    pairing: Pairing, found: Comparison, compared: int, policy: Policy
 ) -> Iterator[Reason]:
+    sides = pairing.base, pairing.candidate
     for run in dict.fromkeys(run.sources[0].name for s in sides for run in s.runs if run.partial):
         yield verdict.gap(policy, "partial", f"{run} is a partial run")
     if found.paired < len(found.removed):
         share = f"{found.paired:,} of the baseline's {found.paired + len(found.removed):,} cases"
-        why = why_few_pair(workspace, policy.ignore_vars)
+        why = why_few_pair(pairing, policy.ignore_vars)
         yield verdict.gap(policy, "unpaired", f"only {share} pair: {why}")
     is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
     if policy.max_drop is not None and found.base is None:
