@@ -34,7 +34,8 @@ from evalkit._plugins.hookspecs import hookimpl
 from evalkit._plugins.registry import Plugin, Plugins, open_store
 from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
 from evalkit._runs import Run, RunSystem, SourceFile
-from evalkit._secrets import MASK, mask, mask_urls, safe_config
+from evalkit._secrets.settings import mask_urls, safe_config
+from evalkit._secrets.values import MASK, mask
 from evalkit._source.csv_rows import CsvRows
 from evalkit._source.decoding import decode as decode_json
 from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, SPAN_BYTES

@@ -5,10 +5,17 @@ from typing import Any
 
 from attrs import field, frozen
 
+from evalkit._secrets.values import mask, mask_text
 from evalkit._type_errors import type_error_in
 
 DEFAULT_RESOLVER = "default"
-STORED_AS = {"tags": "tag", "mapping": "map", "ignore_vars": "ignore-var"}
+STORED_AS = {
+    "tags": "tag",
+    "mapping": "map",
+    "ignore_vars": "ignore-var",
+    "keep_vars": "keep-var",
+    "hide_vars": "hide-var",
+}
 """The options that a stored run has under their names on the command line."""
 
 
@@ -32,6 +39,10 @@ class Options:
     tags: Mapping[str, str] = field(factory=dict)
     mapping: Mapping[str, tuple[str, ...]] = field(factory=dict, converter=_as_paths)
     ignore_vars: tuple[str, ...] = field(default=(), converter=_as_tuple)
+    keep_vars: tuple[str, ...] = field(default=(), converter=_as_tuple)
+    """Vars to store as they are, though they look like credentials."""
+    hide_vars: tuple[str, ...] = field(default=(), converter=_as_tuple)
+    """Vars to mask, whatever they hold. This wins over `keep_vars`."""
     resolver: str = DEFAULT_RESOLVER
     merge: bool = False
     skip_invalid: bool = False
@@ -45,11 +56,13 @@ class Options:
     def choices(self) -> dict[str, Any]:
         """The options that shape a stored run, as its `options` column has them."""
         given = {
-            "suite": self.suite,
-            "system": self.system,
-            "tags": dict(self.tags),
+            "suite": self.suite and mask_text(self.suite),
+            "system": self.system and mask_text(self.system),
+            "tags": mask(self.tags),
             "mapping": {name: list(paths) for name, paths in self.mapping.items()},
             "ignore_vars": sorted(set(self.ignore_vars)),
+            "keep_vars": sorted(set(self.keep_vars)),
+            "hide_vars": sorted(set(self.hide_vars)),
             "resolver": self.resolver if self.resolver != DEFAULT_RESOLVER else None,
         }
         return {STORED_AS.get(name, name): value for name, value in given.items() if value}

@@ -3,7 +3,7 @@
     inputs    paths, streams and results in memory, as files
     detect    each file's reader
     read      the reader's records, as chunks of results; `convert` makes one from a span of rows
-    stage     each chunk masked and written to disk, as a `part`
+    stage     each chunk written to disk as a `part`, with `masks` over its secrets
     resolve   the identity of the cases and systems in the `draft` of the whole run
     run       the run's totals, warnings, id and tables
     commit    whether the run is added, or is the `same_run` as a stored one

@@ -9,7 +9,7 @@ from itertools import accumulate, groupby
 from evalkit._errors import InputError, Location
 from evalkit._identity import PromptSeen, Sighting
 from evalkit._pipeline.case_rows import restore
-from evalkit._pipeline.part import Part
+from evalkit._pipeline.part import Part, true_values
 from evalkit._pipeline.read import Shard
 from evalkit._records import Case, CaseId, Notice, System
 from evalkit._source.source import Source
@@ -101,7 +101,7 @@ class RunDraft:
         for part, first_row in zip(self.parts, self._first_rows(), strict=False):
             if wanted.isdisjoint(part.sightings):
                 continue
-            prompts = part.results()["prompt"].to_pylist()
+            prompts = true_values(part.results(), "prompt")
             # Not the file's name, so that the shards of one system are seen to be one.
             shard = self.shards[part.shard]
             systems = [

@@ -21,6 +21,8 @@ from evalkit._tables import WHOLE, Batch
 
 _pack = msgspec.msgpack.Encoder().encode
 _RESULTS, _CASES, _PLACES = "", ".cases", ".places"
+UNMASKED = "unmasked_"
+"""Begins the name of a column that has another's true values. It never reaches a store."""
 
 
 @define(eq=False, repr=False, kw_only=True)
@@ -86,7 +88,7 @@ class Part:
     def drop_repeats(self, repeated: set[int], seen: set[int]) -> None:
         """Keep a row whose digest is in `repeated` only the first time that it is `seen`."""
         batch = self.results()
-        ids, outcomes, scores = (list(batch[n].to_pylist()) for n in ("row_id", "outcome", "score"))
+        ids, outcomes, scores = (true_values(batch, n) for n in ("row_id", "outcome", "score"))
         keep = []
         for digest in digests(ids, outcomes, scores):
             keep.append(digest not in seen)
@@ -102,6 +104,12 @@ class Part:
         self.system_refs = array("I", kept(self.system_refs))
         self.tally = Tally.of(kept(outcomes), kept(scores))
         self.id_digests = id_digests(kept(ids), kept(outcomes), kept(scores))
+
+
+def true_values(results: Batch, name: str) -> list[Any]:
+    """A column as it was before it was masked."""
+    is_masked = UNMASKED + name in results.column_names
+    return list(results[UNMASKED + name if is_masked else name].to_pylist())
 
 
 def id_digests(

@@ -9,13 +9,14 @@ from typing import NamedTuple
 from attrs import evolve
 
 from evalkit._errors import EvalkitError, InputError, Location, PluginError
-from evalkit._identity import numbered
+from evalkit._identity import SystemId, numbered
 from evalkit._options import Options
 from evalkit._pipeline.draft import RunDraft
 from evalkit._pipeline.part import Part
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import Case, CaseId, Notice, System
 from evalkit._runs import RunSystem
+from evalkit._secrets.values import mask
 
 
 class ResolvedPart(NamedTuple):
@@ -101,6 +102,11 @@ def _representatives(
     return sorted(chosen.values())
 
 
+def _masked(system: SystemId) -> SystemId:
+    fields = ("name", "provider", "variant", "template", "config")
+    return evolve(system, **{name: mask(getattr(system, name)) for name in fields})
+
+
 def _resolve_systems(
     draft: RunDraft, resolver: Resolver, options: Options
 ) -> tuple[list[RunSystem], dict[tuple[int, System], str]]:
@@ -123,6 +129,7 @@ def _resolve_systems(
         message = f"`system=...` was not used, since the source names {len(ids)} systems itself"
         draft.warn(Notice("system-unused", message))
 
+    ids = list(map(_masked, ids))  # before they are numbered, so that no two become one
     systems = []
     names: dict[tuple[int, System], str] = {}
     for identity, name in zip(ids, numbered([identity.name for identity in ids]), strict=True):

@@ -10,14 +10,14 @@ from attrs import define, evolve
 
 from evalkit import _tables as tables
 from evalkit._options import Options
-from evalkit._pipeline.case_rows import describe, restore
+from evalkit._pipeline.case_rows import describe_again
 from evalkit._pipeline.draft import RunDraft
 from evalkit._pipeline.resolve import ResolvedPart, resolve, shards_without_a_system
 from evalkit._pipeline.tally import Tally
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
-from evalkit._secrets import mask
+from evalkit._secrets.values import mask, mask_name, mask_text
 from evalkit._store import RunData
 from evalkit._values import as_time, counted, digest
 
@@ -72,7 +72,7 @@ class StagedRun(RunData):
         refs, ids = resolved.new_cases, resolved.new_ids
         described = resolved.part.cases(refs)
         if resolved.ignores_more_vars:
-            described = describe(list(restore(described)), ids)
+            described = describe_again(described, ids)
         columns: dict[str, Any] = dict(zip(described.column_names, described.columns, strict=True))
         columns["key"], columns["basis"], columns["variant"], _ = zip(*ids, strict=True)
         columns["run_id"] = [self.run.id] * len(refs)
@@ -120,7 +120,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         partial=_is_unfinished(infos) or any(shard.skipped_rows for shard in draft.shards),
         producer_id=_least(info.producer_id for info in infos),
         producer_version=_least(info.producer_version for info in infos),
-        tags={**options.auto_tags, **mask(_joined(info.tags for info in infos)), **options.tags},
+        tags={**options.auto_tags, **_joined(info.tags for info in infos), **options.tags},
         warnings=tuple(dict.fromkeys([*warnings, *draft.notices])),
         lower_is_better=tuple(sorted({name for info in infos for name in info.lower_is_better})),
         fields=_joined(info.fields for info in infos),
@@ -131,7 +131,24 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         reader_version="+".join(sorted({shard.reader.version for shard in draft.shards})),
         systems=tuple(systems),
     )
+    run = _masked(run)
     return StagedRun(evolve(run, id=_run_id(run, draft, options, infos)), resolved, passing_score)
+
+
+def _masked(run: Run) -> Run:
+    return evolve(
+        run,
+        suite=mask_text(run.suite),
+        producer_id=mask_name(run.producer_id),
+        producer_version=mask(run.producer_version),
+        tags=mask(run.tags),
+        warnings=tuple(
+            evolve(notice, message=mask_text(notice.message)) for notice in run.warnings
+        ),
+        lower_is_better=tuple(map(mask_name, run.lower_is_better)),
+        fields={name: mask_text(path) for name, path in run.fields.items()},
+        sources=tuple(evolve(source, name=mask_text(source.name)) for source in run.sources),
+    )
 
 
 def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:

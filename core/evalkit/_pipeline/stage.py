@@ -8,19 +8,19 @@ from operator import attrgetter, not_
 from pathlib import Path
 from typing import Any
 
-from arro3.core import RecordBatch, Schema
+from arro3.core import Array, RecordBatch, Schema
 from attrs import evolve
 
 from evalkit import _tables as tables
 from evalkit._options import Options
 from evalkit._pipeline.case_rows import describe
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.part import Part, digests, id_digests
+from evalkit._pipeline.masks import Secrets, mask_cases, mask_metadata, mask_names, mask_texts
+from evalkit._pipeline.part import UNMASKED, Part, digests, id_digests
 from evalkit._pipeline.resolve import identify_cases
 from evalkit._pipeline.tally import Tally
 from evalkit._plugins.descriptors import Resolver
-from evalkit._records import Case, System
-from evalkit._secrets import mask, mask_request, mask_urls
+from evalkit._records import Case, Check, System
 from evalkit._type_errors import type_error_in
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
@@ -47,8 +47,18 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         )
         content_digest = sum(compress(rows, map(not_, ids)))
 
-    if options.ignore_vars:
-        cases = [_without_vars(case, options.ignore_vars) for case in cases]
+    masked, of_cases = mask_cases(cases, options)  # first, since an ignored var may be a secret
+    secrets = (
+        {row: of_cases[ref] for row, ref in enumerate(case_refs) if ref in of_cases}
+        if of_cases
+        else {}
+    )
+    if ignored := options.ignore_vars:
+        given, cases = cases, [_without_vars(case, ignored) for case in cases]
+        masked = [
+            case if shown is whole else _without_vars(shown, ignored)
+            for case, shown, whole in zip(cases, masked, given, strict=True)
+        ]
     case_ids = identify_cases(resolver, cases)
     part = Part(
         path=os.path.join(folder, os.urandom(8).hex()),
@@ -61,7 +71,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         id_digests=id_digests(ids, columns["outcome"], columns["score"]),
         content_digest=content_digest,
     )
-    part.save(_batch(columns), describe(cases, case_ids), chunk.places)
+    part.save(_batch(columns, secrets), describe(cases, masked, case_ids), chunk.places)
     return part
 
 
@@ -105,30 +115,35 @@ def _without_vars(case: Case, names: Sequence[str]) -> Case:
     return evolve(case, vars={name: v for name, v in case.vars.items() if name not in names})
 
 
-def _masked_reasons(reasons: Sequence[Any]) -> list[Any]:
-    """A grader that could not be reached may say where it tried."""
-    return [mask_urls(r) if type(r) is str and "://" in r else r for r in reasons]
-
-
-def _batch(columns: dict[str, Sequence[Any]]) -> RecordBatch:
-    metrics, checks = columns["metrics"], list(chain.from_iterable(columns["checks"]))
-    filled = list(filter(None, metrics))
+def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
+    metadata, secrets = mask_metadata(columns["metadata"], secrets)
+    filled = list(filter(None, columns["metrics"]))
     values = chain.from_iterable(named.values() for named in filled)
-    of_checks = dict(zip(_CHECK_FIELDS, tables.transpose(checks, _CHECK_FIELDS), strict=True))
-    of_checks["reason"] = _masked_reasons(of_checks["reason"])
+    errors = [error if error is None else str(error) for error in columns["error"]]
     built: dict[str, Any] = {
-        "error": [e if e is None else mask_request(str(e)) for e in columns["error"]],
-        "reason": _masked_reasons(columns["reason"]),
+        **{name: mask_texts(columns[name], secrets) for name in ("reason", "prompt", "output")},
+        "error": mask_texts(errors, secrets),
+        "row_id": mask_names(columns["row_id"]),
         "metrics": tables.list_column(
-            [len(named) if named else 0 for named in metrics],
-            [list(chain.from_iterable(filled)), list(values)],
+            [len(named) if named else 0 for named in columns["metrics"]],
+            [mask_names(list(chain.from_iterable(filled))), list(values)],
             tables.METRIC_FIELDS,
         ),
-        "checks": tables.list_column(
-            map(len, columns["checks"]),
-            list(of_checks.values()),
-            tables.CHECK_FIELDS,
-        ),
-        "metadata": [tables.json_text(mask(m)) if m else None for m in columns["metadata"]],
+        "checks": _checks(columns["checks"], secrets),
+        "metadata": [tables.json_text(fields) if fields else None for fields in metadata],
     }
-    return tables.batch(_STAGED, columns | built)
+    batch = tables.batch(_STAGED, columns | built)
+    for name in ("prompt", "row_id"):  # identity rests on their true values
+        if built[name] is not columns[name]:
+            batch = batch.append_column(UNMASKED + name, tables.column(columns[name], tables.TEXT))
+    return batch
+
+
+def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
+    checks = chain.from_iterable(of_rows)
+    columns = dict(zip(_CHECK_FIELDS, tables.transpose(checks, _CHECK_FIELDS), strict=True))
+    rows = (row for row, of_row in enumerate(of_rows) for _ in of_row) if secrets else ()
+    known = {number: secrets[row] for number, row in enumerate(rows) if row in secrets}
+    columns |= {name: mask_texts(columns[name], known) for name in ("reason", "expected")}
+    columns |= {name: mask_names(columns[name]) for name in ("name", "metric")}
+    return tables.list_column(map(len, of_rows), list(columns.values()), tables.CHECK_FIELDS)

@@ -7,7 +7,6 @@ from types import FrameType
 
 from evalkit._errors import EvalkitError, Location, PluginError
 from evalkit._plugins.hookspecs import PROJECT
-from evalkit._secrets import mask_urls
 
 _DEBUG = "EVALKIT_DEBUG"
 _OWN_PACKAGES = ("evalkit", "evalkit_plugins")
@@ -21,9 +20,9 @@ def explain(error: BaseException) -> EvalkitError:
     owners = _owners(error)
     hint = f"Raised at {frame.f_code.co_filename}:{line}. Set {_DEBUG}=1 to see the traceback."
     if isinstance(error, SystemExit):
-        cause = mask_urls(f"it called sys.exit({error.code!r})")
+        cause = f"it called sys.exit({error.code!r})"
     else:
-        cause = mask_urls(f"{type(error).__name__}: {error}")
+        cause = f"{type(error).__name__}: {error}"
     if owners and owners[-1]:
         return PluginError(f"plugin {owners[-1]} failed: {cause}", hint=hint)
     if isinstance(error, OSError):

@@ -87,6 +87,20 @@ _READING = (
         help="Ignore this var when matching cases.",
     ),
     click.option(
+        "--hide-var",
+        "hide_vars",
+        metavar="NAME",
+        multiple=True,
+        help="Mask this var, whatever it holds.",
+    ),
+    click.option(
+        "--keep-var",
+        "keep_vars",
+        metavar="NAME",
+        multiple=True,
+        help="Do not mask this var, though it looks like a credential.",
+    ),
+    click.option(
         "--resolver",
         metavar="NAME",
         default=DEFAULT_RESOLVER,

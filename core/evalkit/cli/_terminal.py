@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from evalkit._errors import EvalkitError
+from evalkit._secrets.values import mask_text
 from evalkit.cli._flags import with_flags
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,18 +30,23 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     click.echo(click.style(safe(text), **style) if style else safe(text), err=err)
 
 
+def _message(text: str) -> str:
+    """An error or a warning may quote a value from a file, or a library's own message."""
+    return mask_text(with_flags(text))
+
+
 def note(text: str) -> None:
-    say(with_flags(text), err=True)
+    say(_message(text), err=True)
 
 
 def warn(text: str) -> None:
-    click.echo(click.style("warning: ", fg="yellow", bold=True) + safe(with_flags(text)), err=True)
+    click.echo(click.style("warning: ", fg="yellow", bold=True) + safe(_message(text)), err=True)
 
 
 def fail(error: EvalkitError) -> None:
     """Print an error, with its location and hint."""
     cause = f"{error.location}: {error.message}" if error.location else error.message
-    click.echo(click.style("error: ", fg="red", bold=True) + safe(with_flags(cause)), err=True)
+    click.echo(click.style("error: ", fg="red", bold=True) + safe(_message(cause)), err=True)
     for line in (error.hint or "").splitlines():
         note(f"  {line}")
 

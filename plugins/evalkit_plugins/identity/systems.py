@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import define
 
-from evalkit import System, SystemId, digest, mask_urls, safe_config
+from evalkit import System, SystemId, digest, mask, mask_urls, safe_config
 from evalkit_plugins.matching.systems import is_same_system, name_with_variant
 
 
@@ -70,12 +70,13 @@ def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:
     """A source's systems in column order. Rows of one column may or may not give its config."""
     columns: dict[tuple[Any, ...], _Candidate] = {}
     for system in systems:
+        # Without credentials, so that rotating a key changes no name and no fingerprint.
         candidate = _Candidate(
-            label=mask_urls(system.name or system.provider or ""),
-            provider=system.provider and mask_urls(system.provider),
-            variant=system.variant,
+            label=mask(mask_urls(system.name or system.provider or "")),
+            provider=system.provider and mask(mask_urls(system.provider)),
+            variant=mask(system.variant),
             column=system.column or 0,
-            template=system.template,
+            template=mask(system.template),
             config=None if system.config is None else safe_config(system.config),
             members=[(source, system)],
         )

@@ -1,0 +1,106 @@
+"""Applies the rules for secrets to a chunk. Only the rows that a quick scan picks out are read."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from attrs import evolve
+
+from evalkit._options import Options
+from evalkit._records import Case
+from evalkit._secrets.values import (
+    MASK,
+    mask_name,
+    mask_text,
+    masked,
+    secrets_in,
+    spellings,
+    suspect_rows,
+)
+from evalkit._values import as_text
+
+Secrets = Mapping[int, Collection[str]]
+"""For some rows, the texts that are known to be secret there."""
+
+_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
+_SHORTEST_HIDDEN = 3
+
+
+def mask_cases(cases: Sequence[Case], options: Options) -> tuple[list[Case], Secrets]:
+    """The cases as they may be stored, and the secrets that their results may repeat."""
+    rows = set(suspect_rows(list(map(_content, cases))))
+    if hidden := set(options.hide_vars):
+        rows.update(row for row, case in enumerate(cases) if not hidden.isdisjoint(case.vars or ()))
+    shown, secrets = list(cases), {}
+    for row in rows:
+        if known := _secrets_of(cases[row], options):
+            secrets[row] = known
+        if (case := _mask_case(cases[row], known, options)) != cases[row]:
+            shown[row] = case
+    return shown, secrets
+
+
+def _secrets_of(case: Case, options: Options) -> set[str]:
+    variables = {n: v for n, v in (case.vars or {}).items() if n not in options.keep_vars}
+    hidden = _texts_in([(case.vars or {}).get(name) for name in options.hide_vars])
+    return secrets_in([variables, case.input, case.metadata]) | spellings(
+        text for text in hidden if len(text) >= _SHORTEST_HIDDEN
+    )
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value).strip()
+
+
+def _mask_case(case: Case, known: Collection[str], options: Options) -> Case:
+    variables = {}
+    for name, value in (case.vars or {}).items():
+        if name in options.hide_vars:
+            variables[name] = MASK
+        else:
+            variables |= (
+                {name: value} if name in options.keep_vars else masked({name: value}, known)
+            )
+    return evolve(
+        case,
+        id=masked(case.id, known),
+        task=mask_name(case.task),
+        input=masked(case.input, known),
+        vars=variables or case.vars,
+        description=masked(case.description, known),
+        expected=masked(case.expected, known),
+        metadata=masked(case.metadata, known),
+    )
+
+
+def mask_metadata(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], Secrets]:
+    """The column masked, and `secrets` with those that it adds."""
+    shown, known = list(column), dict(secrets)
+    for row in {*suspect_rows(column), *secrets}:
+        if found := secrets_in(column[row]):
+            known[row] = found.union(known.get(row, ()))
+        shown[row] = masked(column[row], known.get(row, ()))
+    return shown, known
+
+
+def mask_texts(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
+    """The column itself if it holds no secret, or else a masked copy."""
+    changed = {}
+    suspects = set(suspect_rows(column))
+    for row in suspects.union(secrets):
+        text, known = as_text(column[row]), secrets.get(row, ())
+        is_suspect = text and (row in suspects or any(secret in text for secret in known))
+        if text and is_suspect and (shown := mask_text(text, known)) != text:
+            changed[row] = shown
+    return [changed.get(row, value) for row, value in enumerate(column)] if changed else column
+
+
+def mask_names(column: Sequence[Any]) -> Sequence[Any]:
+    """The same for names and ids, which must stay distinct."""
+    distinct = list(set(column))
+    changed = {distinct[row]: mask_name(distinct[row]) for row in suspect_rows(distinct)}
+    return [changed.get(name, name) for name in column] if changed else column

@@ -1,0 +1,7 @@
+"""The rules that keep credentials out of everything that evalkit stores or prints.
+
+names     which names hold a credential, and which values look like one
+text      where the credentials are in a text
+values    masked copies of texts and JSON values, and a quick scan of many
+settings  a system's settings and address, as its fingerprint sees them
+"""

@@ -1,0 +1,109 @@
+"""Which names hold a credential, and which values look like one."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+Kind = Literal["plain", "doubtful"]
+"""Any value under a plain name is a credential. Under a doubtful name, it must look like one."""
+
+PASSWORD_WORDS = "password|passwd|passphrase|pwd|secret|credential|authorization"
+OTHER_WORDS = "key|token|pass|pat|auth|bearer|jwt|cookie|sig|signature|session_?id|dsn"
+OWNERS = (
+    "api|access|secret|private|signing|subscription|license|auth|oauth|client|master|encryption"
+    "|virtual|account|refresh|session|bearer|bot|security|sas|openai|anthropic|azure|aws|google"
+    "|gemini|groq|mistral|cohere|openrouter|hf|huggingface|github|gitlab|slack|stripe"
+)
+"""What makes a `key` or a `token` a credential."""
+
+_LONGEST_NAME = 80
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_ENDING = r"s?(_(prod|production|dev|staging|test|live|old|new|backup|value|header|string|v))*$"
+_PLAIN = re.compile(
+    rf"""({PASSWORD_WORDS}|pass_word|pass_phrase|connection_?string|access_?key_?id
+         |({OWNERS})_?(key|token|pat)
+         |(^|_)(db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|redis|mysql|pg|postgres)_?pass
+         |^(x_|basic_|http_|proxy_)?auth|^bearer|^jwt|^set_cookie
+        ){_ENDING}""",
+    re.VERBOSE,
+)
+_NOT_PLAIN = re.compile(r"^(has|is|needs|requires|use|prior|pre|trade|work|travel)_")
+_DOUBTFUL = re.compile(rf"(^|_)({PASSWORD_WORDS}|{OTHER_WORDS})s?(_|$)|(key|token)$")
+_HARMLESS = re.compile(
+    r"""(^|_)(cache|primary|foreign|sort|partition|idempotency|public|answer|object|row|case|task
+             |test|page|next|bos|eos|pad|unk|mask|stop|start|end|target|first|last|max)_(key|token)s?$
+       |(?<!session)_(id|name|hash|digest|address|path|file|url|type|count)s?$""",
+    re.VERBOSE,
+)
+_ENVIRONMENT_VARIABLE = re.compile(r"[A-Z][A-Z\d_]*_(KEY|TOKEN|PASS|PAT)(_\d+)?")
+
+UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+_NO_CREDENTIAL = re.compile(r"\s|[^!-~]|://|^0x[\da-fA-F]{40}$|\.[a-z]{2,5}$")
+_RUN = re.compile(r"[A-Za-z\d]{10,}")
+_LETTER_MEETS_DIGIT = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
+_SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}")
+_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    rf"""^(\$[{{(A-Z_]|\$[a-z_]+$|[<{{\[]|%[(s]|%\w+%$)|^\W*$|x{{4}}|\*{{3}}|\.{{3}}|…|redacted
+       |^(your|my|insert|enter|replace|example|dummy|fake|some)[a-z_-]*$|^your[_-]|[_-]here$
+       |^(none|null|nil|undefined|true|false|str|string|required|optional|empty|include|omit)$
+       |^([a-z]+[_.-])*({PASSWORD_WORDS}|(api|access)?(key|token)|pass|pw)s?$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def _words(name: str) -> str:
+    """`HF_TOKEN_2` and `hfToken` as `hf_token`."""
+    return "_".join(_WORD.findall(name[-_LONGEST_NAME:])).lower()
+
+
+@lru_cache(maxsize=4096)
+def kind_of_label(name: str) -> Kind | None:
+    """What a name in running text or code says about the value after it."""
+    words = _words(name)
+    if _PLAIN.search(words):
+        return "doubtful" if _NOT_PLAIN.match(words) else "plain"
+    return "doubtful" if _DOUBTFUL.search(words) and not _HARMLESS.search(words) else None
+
+
+@lru_cache(maxsize=4096)
+def kind_of_field(name: str) -> Kind | None:
+    """The same for a var or another field, where `ACME_KEY` is no constant of a program."""
+    kind = kind_of_label(name)
+    return "plain" if kind and _ENVIRONMENT_VARIABLE.fullmatch(name) else kind
+
+
+def is_secret(value: object, kind: Kind | None) -> bool:
+    """Whether the whole value is a credential, under a name of that kind."""
+    if kind == "plain":
+        return bool(value) and value is not True
+    return kind is not None and isinstance(value, str) and looks_random(value)
+
+
+def without_scheme(value: str) -> str:
+    return _SCHEME.sub("", value.strip())
+
+
+def is_placeholder(value: str) -> bool:
+    """Such as `YOUR_API_KEY`, `${TOKEN}`, `<password>` or `xxxx`."""
+    return _PLACEHOLDER.search(value[:_LONGEST_NAME]) is not None and not looks_random(value)
+
+
+def looks_random(value: str) -> bool:
+    """Whether a value looks generated, unlike a word, an identifier, a path or a number."""
+    value = without_scheme(value)[:256]
+    if _NO_CREDENTIAL.search(value):
+        return False
+    if UUID.search(value) or any(map(_is_random_run, _RUN.findall(value))):
+        return True
+    return len(value) >= 16 and len(_LETTER_MEETS_DIGIT.findall(value)) >= 7
+
+
+def _is_random_run(run: str) -> bool:
+    changes = len(_LETTER_MEETS_DIGIT.findall(run))
+    if changes >= 3 or len(run) < 16:
+        return changes >= 3
+    if run.isdigit() or (run.isalpha() and (run.islower() or run.isupper())):
+        return run.isalpha() and len(run) >= 32 and len(set(run)) > 12
+    is_camel_case = len(_SYLLABLES.sub("", run)) < len(run) / 3 and not run.islower()
+    return not is_camel_case

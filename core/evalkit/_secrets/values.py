@@ -1,0 +1,154 @@
+"""Masked copies of texts and JSON values, and a quick scan for those that need one."""
+
+import html
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from evalkit._secrets.names import (
+    OTHER_WORDS,
+    PASSWORD_WORDS,
+    Kind,
+    is_placeholder,
+    is_secret,
+    kind_of_field,
+    without_scheme,
+)
+from evalkit._secrets.text import TRIGGERS, Span, compiled, credentials_in
+from evalkit._values import digest
+
+MASK = "[REDACTED]"
+
+_HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
+_FIELD_WORDS = rf"{PASSWORD_WORDS}|{OTHER_WORDS}|session.id|connection.?string|headers|env"
+_SUSPECT_ROW = (
+    rf"(?U){TRIGGERS}"
+    rf'|(?i:(?:{_FIELD_WORDS})[^"\\\n]*":["\[{{]|(?:pass|pwd|secret|key|token[^s"]|auth)[^"\\\n]*":\d|token":\d)'
+).encode()
+_as_lines = msgspec.json.Encoder().encode_lines
+_SHORTEST_TEXT = 5
+_MOST_SECRETS = 100
+"""Of one value, to look for in other texts. Each costs a pass over them."""
+
+
+def suspect_rows(values: Sequence[Any]) -> Iterator[int]:
+    """The indexes of the values that `mask` may change, from one pass over them all."""
+    if not any(values):
+        return
+    try:
+        lines = _as_lines(values)
+    except (TypeError, UnicodeError):  # a foreign type, or a lone surrogate
+        yield from range(len(values))
+        return
+    row = position = 0
+    while match := compiled(_SUSPECT_ROW).search(lines, position):
+        row += lines.count(b"\n", position, match.start())
+        yield row
+        row, position = row + 1, lines.index(b"\n", match.start()) + 1
+
+
+def mask(value: Any) -> Any:
+    """A copy of a text or a JSON value without its credentials.
+
+    A credential that one field gives away by its name is masked in the other fields too.
+    """
+    return masked(value, secrets_in(value) if isinstance(value, Mapping | list | tuple) else ())
+
+
+def masked(value: Any, known: Collection[str] = (), kind: Kind | None = None) -> Any:
+    """Also masks the `known` texts. `kind` is that of the name that the value is under."""
+    if is_secret(value, kind):
+        return MASK
+    if isinstance(value, str):
+        return mask_text(value, known)
+    if isinstance(value, list | tuple):
+        return [masked(item, known, kind) for item in value]
+    if isinstance(value, Mapping):
+        return {
+            mask_name(name): masked(item, known, _kind(name, item)) for name, item in value.items()
+        }
+    return value
+
+
+def mask_text(text: str, known: Collection[str] = ()) -> str:
+    spans = [span for secret in known if secret in text for span in _occurrences(secret, text)]
+    if len(text) >= _SHORTEST_TEXT:
+        spans += credentials_in(text)
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+@lru_cache(maxsize=4096, typed=True)
+def mask_name(name: Any) -> Any:
+    """Masks a name or an id, and keeps it apart from others that are masked alike."""
+    if not isinstance(name, str) or (shown := mask_text(name)) == name:
+        return name
+    return f"{shown} {digest(name.encode(errors='replace'))[:12]}"
+
+
+def secrets_in(value: Any) -> set[str]:
+    """The credentials in a JSON value, in each spelling in which another text may repeat them."""
+    return spellings(islice(filter(_is_distinctive, _credentials(value, None)), _MOST_SECRETS))
+
+
+def spellings(secrets: Iterable[str]) -> set[str]:
+    return {spelling for secret in secrets for spelling in _spellings(secret)}
+
+
+@lru_cache(maxsize=256)
+def _spellings(secret: str) -> set[str]:
+    escaped = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
+    data = secret.encode(errors="replace")
+    in_urls = quote(data), quote(data, safe=""), quote(data, safe="!'()*"), quote_plus(data)
+    return {
+        secret,
+        html.escape(secret),
+        *in_urls,
+        *escaped,
+        *(json.dumps(e)[1:-1] for e in escaped),
+    }
+
+
+def _kind(name: object, value: Any) -> Kind | None:
+    name = str(name)
+    # `env: prod` and a table's `headers` hold no pairs of names and values.
+    if _HEADERS_OR_ENV.search(name) and re.search("[:=]", str(value)):
+        return "plain"
+    return kind_of_field(name)
+
+
+def _credentials(value: Any, kind: Kind | None) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            # Not all that is under `headers` or `auth` is secret: `application/json` is not.
+            yield from _credentials(item, _kind(name, item) or (kind and "doubtful"))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _credentials(item, kind)
+    elif is_secret(value, kind):
+        yield without_scheme(str(value))
+    elif isinstance(value, str):
+        yield from (value[start:end] for start, end in credentials_in(value))
+
+
+def _is_distinctive(secret: str) -> bool:
+    """Whether it can be masked wherever it stands, without taking ordinary words with it."""
+    return len(secret) >= (8 if secret.isalpha() else 6) and not is_placeholder(secret)
+
+
+def _occurrences(secret: str, text: str) -> Iterator[Span]:
+    """A short secret counts only as a whole word."""
+    pattern = re.escape(secret)
+    if len(secret) < 12:
+        pattern = rf"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{{2}})){pattern}(?![A-Za-z\d])"
+    return (match.span() for match in re.finditer(pattern, text))
