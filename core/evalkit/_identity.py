@@ -21,7 +21,7 @@ class SystemId:
     variant: str | None = None
     template: str | None = None
     config: Mapping[str, Any] | None = None
-    """Already free of secrets."""
+    """As `safe_config` gives it."""
 
 
 class Sighting(NamedTuple):

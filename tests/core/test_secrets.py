@@ -1,19 +1,34 @@
 import json
-import re
+from urllib.parse import quote
 
 import pytest
+from attrs import evolve
 
 import evalkit
-from evalkit import MASK
-from support import PROMPTFOO, promptfoo_row, run_of, tables, write_lines
+from evalkit import (
+    MASK,
+    Case,
+    CaseId,
+    Check,
+    Notice,
+    Resolver,
+    Result,
+    RunInfo,
+    System,
+    SystemId,
+    cli,
+)
+from evalkit_plugins.analysis.comparison import make_baseline
+from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit_plugins.matching.cases import key_of
+from support import PROMPTFOO, plugins_with, promptfoo_row, run_of, tables, write_lines
+
+KEY, OTHER_KEY = ("sk-" + start + "7Lp2Vt9Rk4Wn8Yc3Hd6JfZx1" for start in ("Qm", "Bg"))
 
 
 @pytest.mark.parametrize("path", sorted(PROMPTFOO.glob("secrets-*")), ids=lambda path: path.name)
 def test_no_planted_secret_is_kept(path):
-    run, cases, results = tables(path)
-    rendered = [row.pop(column) for row in results for column in ("prompt", "output")]
-    assert "CANARY" not in repr((run, cases, results)).upper()
-    assert set(re.findall(r"canary[\w-]*", str(rendered).lower())) == {"canary-var"}
+    assert "CANARY" not in repr(tables(path)).upper()
 
 
 def fingerprint(config):
@@ -118,3 +133,152 @@ def test_a_reason_in_any_format_loses_the_keys_in_its_urls(passed):
         _, _, [result] = tables(write_lines("r.jsonl", [row]))
         assert result["reason"] == reason.replace("hunter2", MASK)
         assert "hunter2" not in repr(result)
+
+
+def test_a_key_is_masked_in_every_stored_text():
+    text = f"a {KEY}"
+    fields = dict.fromkeys(["id", "input", "task", "description", "expected"], text)
+    case = Case(**fields, vars={text: [text]}, metadata={text: text})
+    system = System(text, text, text, template=text, config={"model": text})
+    check = Check(text, reason=text, metric=text, expected={"value": text})
+    fields = dict.fromkeys(["error", "reason", "prompt", "output", "id"], text)
+    result = Result(case, system, **fields, metrics={text: 1}, checks=[check], metadata={"m": text})
+    info = RunInfo(
+        producer_id=text,
+        producer_version=text,
+        tags={text: text},
+        fields={"case": text},
+        lower_is_better=(text,),
+        notices=(Notice("odd", text),),
+    )
+    reader = evalkit.Reader("all", claim=lambda _: None, read=lambda _: [info, result])
+    path = write_lines(f"{KEY}.jsonl", [{}])
+    for options in ({}, {"suite": text, "system": text, "tags": {"note": text}}):
+        found = repr(tables(path, plugins=plugins_with(reader), format="all", **options))
+        assert MASK in found
+        assert KEY[3:] not in found
+
+
+def test_a_name_is_masked_before_it_is_shortened():
+    _, [case], _ = tables([Result(Case(input="word " * 13 + KEY), passed=True)])
+    assert KEY[:6] not in case["name"]
+
+
+@pytest.mark.parametrize("options", [{}, {"ignore_vars": ["db_pass"]}])
+def test_a_masked_var_is_masked_where_it_was_rendered(options):
+    secret = 'p@ss "wörd"/1'
+    text = " | ".join([secret, json.dumps(secret)[1:-1], quote(secret, safe="")])
+    case = Case(vars={"q": text, "db_pass": secret}, description=text, expected=[text])
+    checks = [Check("equals", reason=text, expected=text)]
+    result = Result(case, error=text, reason=text, prompt=[text], output=text, checks=checks)
+    _, cases, results = tables([Result(Case(id="first"), checks=[Check("a")]), result], **options)
+    assert results[1]["output"] == " | ".join([MASK] * 3)
+    assert not any(part in repr((cases, results)) for part in ("p@ss", "p%40ss"))
+
+
+@pytest.mark.parametrize("value", ["a", "test", "password", "1234", "hunter2"])
+def test_a_short_or_ordinary_value_does_not_shred_a_text(value):
+    output = "a test of the password 1234 by hunter22"
+    _, _, [result] = tables([Result(Case(vars={"password": value}), output=output)])
+    assert result["output"] == output
+
+
+@pytest.mark.parametrize(("name", "shown"), [("password", MASK), ("token", "hunter2")])
+def test_a_var_that_the_producer_masked_is_found_by_its_place_in_the_template(name, shown):
+    system = System("m", template="Say {{ word }} as {{" + name + "}}. Thanks")
+    case = Case(vars={"word": "hi", name: MASK})
+    result = Result(case, system, prompt="Say hi as hunter2. Thanks", output="I am hunter2")
+    assert tables([result])[2][0]["output"] == f"I am {shown}"
+
+
+def test_an_error_that_quotes_a_key_is_masked_on_the_terminal(capsys):
+    cli.warn(f"no case {KEY}")
+    assert capsys.readouterr().err == f"warning: no case {MASK}\n"
+
+
+def test_cases_that_differ_only_in_a_secret_keep_their_keys_and_stay_apart():
+    rows = [
+        promptfoo_row(n, vars=variables, prompt={"raw": f"Use {key}", "label": "p"})
+        for n, (key, variables) in enumerate(
+            (key, variables)
+            for key in (KEY, OTHER_KEY)
+            for variables in ({"q": key}, {"q": key, "f": "file:///a/b.txt"}, {})
+        )
+    ]
+    _, cases, _ = tables(write_lines("r.jsonl", rows))
+    true_texts = [
+        text
+        for key in (KEY, OTHER_KEY)
+        for text in (
+            json.dumps({"q": key}),
+            json.dumps({"f": "file://b.txt", "q": key}),
+            f"Use {key}",
+        )
+    ]
+    assert [case["key"] for case in cases] == list(map(key_of, true_texts))
+    assert len({case["name"] for case in cases}) == 6
+    assert json.loads(cases[1]["var_digests"]) == {"q": evalkit.digest(KEY)}
+
+
+def test_a_case_stays_masked_when_the_run_shows_a_var_to_be_no_part_of_it():
+    stores = {"options": {"storeOutputAs": "db_pass"}, "description": "as hunter2"}
+    row = promptfoo_row(0, vars={"q": KEY, "db_pass": "hunter2"}, case=stores)
+    _, [case], _ = tables(write_lines("r.jsonl", [row]))
+    assert (json.loads(case["vars"]), case["description"]) == ({"q": MASK}, f"as {MASK}")
+    assert json.loads(case["var_digests"]) == {"q": evalkit.digest(KEY)}
+
+
+def test_row_ids_and_metrics_that_are_masked_alike_stay_apart():
+    metrics = {KEY: 1, OTHER_KEY: 0}
+    rows = [Result(Case(id="a"), id=key, metrics=metrics) for key in (KEY, OTHER_KEY, KEY)]
+    _, _, results = tables(rows)
+    assert len({result["row_id"] for result in results}) == len(results) == 2
+    assert len({metric["name"] for metric in results[0]["metrics"]}) == 2
+
+
+def systems_with(*keys, **options):
+    systems = [System(f"m,api_key={key}", f"http:{key}", template=f"Use {key}") for key in keys]
+    return run_of(
+        [Result(Case(id="a"), system, passed=True) for system in systems], **options
+    ).systems
+
+
+def test_rotating_a_key_changes_no_system_and_merges_none():
+    assert systems_with(KEY) == systems_with(OTHER_KEY)
+    assert fingerprint({"db_pass": "old"}) == fingerprint({"db_pass": "new"})
+    names = [system.name for system in systems_with(KEY, OTHER_KEY)]
+    assert names == [f"m,api_key={MASK}", f"m,api_key={MASK} #2"]
+
+
+def test_another_resolver_needs_no_masking_of_its_own():
+    def identify(sources):
+        return [SystemId(s.name, "f", ((0, s),), s.provider) for s in sources[0]]
+
+    resolver = Resolver("own", lambda case: CaseId(case.id), identify_systems=identify)
+    systems = systems_with(KEY, OTHER_KEY, resolver="own", plugins=plugins_with(resolver))
+    assert len({system.name for system in systems}) == 2
+    assert "sk-" not in repr(systems)
+
+
+def test_vars_can_be_kept_or_hidden():
+    results = [
+        Result(Case(vars={"secret": "open sesame", "who": "Ana"}), output="Ana: open sesame")
+    ]
+    run, [case], [result] = tables(results, keep_vars=["secret"], hide_vars=["who"])
+    assert json.loads(case["vars"]) == {"secret": "open sesame", "who": MASK}
+    assert result["output"] == f"{MASK}: open sesame"
+    assert run.options == {"keep-var": ["secret"], "hide-var": ["who"]}
+    assert case["key"] == tables(results)[1][0]["key"]
+
+
+def test_a_baseline_from_a_run_of_format_1_is_masked():
+    rows = [
+        {"vars": {"GROQ_KEY": key[3:]}, "model": "m", "passed": True} for key in (KEY, OTHER_KEY)
+    ]
+    path = write_lines("r.jsonl", rows)
+    with open_workspace([path]) as workspace:
+        expected = make_baseline(workspace)
+    with open_workspace([path], options=evalkit.Options(keep_vars=["GROQ_KEY"])) as workspace:
+        assert KEY[3:] in repr(make_baseline(workspace))
+        old = evolve(workspace.runs[0], reader_version=None)
+        assert make_baseline(workspace, [old]).cases == expected.cases

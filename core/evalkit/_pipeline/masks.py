@@ -1,5 +1,6 @@
 """Applies the rules for secrets to a chunk. Only the rows that a quick scan picks out are read."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from attrs import evolve
 
 from evalkit._options import Options
-from evalkit._records import Case
+from evalkit._records import Case, System
 from evalkit._secrets.values import (
     MASK,
     mask_name,
@@ -24,6 +25,8 @@ Secrets = Mapping[int, Collection[str]]
 
 _content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
 _SHORTEST_HIDDEN = 3
+_SLOT = re.compile(r"\{\{([^{}]*)\}\}")
+_ANCHOR_WIDTH = 40
 
 
 def mask_cases(cases: Sequence[Case], options: Options) -> tuple[list[Case], Secrets]:
@@ -33,7 +36,8 @@ def mask_cases(cases: Sequence[Case], options: Options) -> tuple[list[Case], Sec
         rows.update(row for row, case in enumerate(cases) if not hidden.isdisjoint(case.vars or ()))
     shown, secrets = list(cases), {}
     for row in rows:
-        if known := _secrets_of(cases[row], options):
+        known = _secrets_of(cases[row], options)
+        if known or MASK in (cases[row].vars or {}).values():
             secrets[row] = known
         if (case := _mask_case(cases[row], known, options)) != cases[row]:
             shown[row] = case
@@ -75,6 +79,47 @@ def _mask_case(case: Case, known: Collection[str], options: Options) -> Case:
         expected=masked(case.expected, known),
         metadata=masked(case.metadata, known),
     )
+
+
+def secrets_of_rows(
+    columns: Mapping[str, Sequence[Any]], case_refs: Sequence[int], of_cases: Secrets
+) -> Secrets:
+    """Each row's case's secrets, and those that the producer masked only in the vars."""
+    secrets = {}
+    for row, ref in enumerate(case_refs) if of_cases else ():
+        if ref in of_cases:
+            rendered = _rendered_values(*(columns[n][row] for n in ("case", "system", "prompt")))
+            found = secrets_in(list(rendered))
+            secrets[row] = found.union(of_cases[ref]) if found else of_cases[ref]
+    return secrets
+
+
+def _rendered_values(case: Case, system: System, prompt: Any) -> Iterator[dict[str, str]]:
+    """What stands in the prompt where its template has a var that came masked."""
+    variables = case.vars or {}
+    if MASK not in variables.values() or not (text := as_text(prompt)):
+        return
+    pieces = _SLOT.split(system.template or system.variant or "")
+    before, position = pieces[0], 0
+    for slot, after in zip(pieces[1::2], pieces[2::2], strict=True):
+        name = slot.partition("|")[0].strip()
+        value = variables.get(name)
+        if value != MASK:
+            if isinstance(value, str):
+                before += value + after
+            elif name in variables:
+                before = after
+            else:  # it was rendered as nothing
+                before += after
+            continue
+        anchor = before.rpartition("\n")[2].lstrip()[-_ANCHOR_WIDTH:] or before[-_ANCHOR_WIDTH:]
+        if (found := text.find(anchor, position)) >= 0:
+            position = found + len(anchor)
+            ending = after[:_ANCHOR_WIDTH].partition("\n")[0] or "\n"
+            end = text.find(ending, position)
+            if end >= 0 or ending == "\n":
+                yield {name: text[position : end if end >= 0 else None]}
+        before = after
 
 
 def mask_metadata(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], Secrets]:

@@ -15,7 +15,14 @@ from evalkit import _tables as tables
 from evalkit._options import Options
 from evalkit._pipeline.case_rows import describe
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.masks import Secrets, mask_cases, mask_metadata, mask_names, mask_texts
+from evalkit._pipeline.masks import (
+    Secrets,
+    mask_cases,
+    mask_metadata,
+    mask_names,
+    mask_texts,
+    secrets_of_rows,
+)
 from evalkit._pipeline.part import UNMASKED, Part, digests, id_digests
 from evalkit._pipeline.resolve import identify_cases
 from evalkit._pipeline.tally import Tally
@@ -48,11 +55,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         content_digest = sum(compress(rows, map(not_, ids)))
 
     masked, of_cases = mask_cases(cases, options)  # first, since an ignored var may be a secret
-    secrets = (
-        {row: of_cases[ref] for row, ref in enumerate(case_refs) if ref in of_cases}
-        if of_cases
-        else {}
-    )
+    secrets = secrets_of_rows(columns, case_refs, of_cases)
     if ignored := options.ignore_vars:
         given, cases = cases, [_without_vars(case, ignored) for case in cases]
         masked = [

@@ -38,10 +38,10 @@ _HARMLESS = re.compile(
 _ENVIRONMENT_VARIABLE = re.compile(r"[A-Z][A-Z\d_]*_(KEY|TOKEN|PASS|PAT)(_\d+)?")
 
 UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
-_NO_CREDENTIAL = re.compile(r"\s|[^!-~]|://|^0x[\da-fA-F]{40}$|\.[a-z]{2,5}$")
+_NO_CREDENTIAL = re.compile(r"(?i:x{8})|\s|[^!-~]|://|^0x[\da-fA-F]{40}$|\.[a-z]{2,5}$")
 _RUN = re.compile(r"[A-Za-z\d]{10,}")
 _LETTER_MEETS_DIGIT = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
-_SYLLABLES = re.compile(r"[A-Z]?[a-z]{3,}")
+_SYLLABLES = re.compile(r"[A-Z]?(?=[a-z]{0,2}[aeiouy])[a-z]{3,}")
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     rf"""^(\$[{{(A-Z_]|\$[a-z_]+$|[<{{\[]|%[(s]|%\w+%$)|^\W*$|x{{4}}|\*{{3}}|\.{{3}}|…|redacted
@@ -91,19 +91,22 @@ def is_placeholder(value: str) -> bool:
 
 def looks_random(value: str) -> bool:
     """Whether a value looks generated, unlike a word, an identifier, a path or a number."""
-    value = without_scheme(value)[:256]
+    value = without_scheme(value)[:256].replace("; ", ";")  # as between cookies
     if _NO_CREDENTIAL.search(value):
         return False
     if UUID.search(value) or any(map(_is_random_run, _RUN.findall(value))):
         return True
-    return len(value) >= 16 and len(_LETTER_MEETS_DIGIT.findall(value)) >= 7
+    if len(value) < 16:
+        return False
+    # Few of a generated key's letters make up syllables, unlike those of `camelCaseNames`.
+    stray_letters = sum(map(str.isalpha, _SYLLABLES.sub("", value)))
+    is_mixed_case = not (value.islower() or value.isupper())
+    return len(_LETTER_MEETS_DIGIT.findall(value)) >= 7 or (
+        is_mixed_case and stray_letters >= max(9, len(value) / 4)
+    )
 
 
 def _is_random_run(run: str) -> bool:
     changes = len(_LETTER_MEETS_DIGIT.findall(run))
-    if changes >= 3 or len(run) < 16:
-        return changes >= 3
-    if run.isdigit() or (run.isalpha() and (run.islower() or run.isupper())):
-        return run.isalpha() and len(run) >= 32 and len(set(run)) > 12
-    is_camel_case = len(_SYLLABLES.sub("", run)) < len(run) / 3 and not run.islower()
-    return not is_camel_case
+    is_one_case = run.islower() or run.isupper()
+    return changes >= 3 or (is_one_case and len(run) >= (20 if changes else 32))

@@ -30,17 +30,19 @@ _KEY_FORMATS = (
     r"pypi-AgE[\w-]{20,}|dapi[\da-f]{32}|ATATT3[\w=-]{20,}|hv[sb]\.[\w-]{20,}",
     r"SG\.[\w-]{20,}\.[\w-]{20,}|AGE-SECRET-KEY-1\w{20,}",
     r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}",  # Google
+    r"(?:AKIA|ASIA)[A-Z\d]{16}\b",  # AWS
     r"(?:ABSK|bedrock-api-key-)[A-Za-z\d+/]{28,}=*",  # Amazon Bedrock
     r"eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)+",  # JSON Web Tokens
 )
 _KEYS = "|".join(_KEY_FORMATS)
 _BREAK = r"(?:\s|\\+[nr])"
 _QUOTE = r"""\\*["'`]"""
-_ASSIGNED = rf"(?:{_QUOTE}\]?)? *(?:=>|:=|[:=]|%3D) *(?:{_QUOTE})?"
+_GAP = r"(?:[ \t]|\\+t)*"
+_ASSIGNED = rf"(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?"
 _SCHEME = r"(?:(?:bearer|basic|token) +)?"
 _WORDS = f"{PASSWORD_WORDS}|{OTHER_WORDS}"
 _PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|auth|bearer|jwt)"
-_GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{3}|[\w+/=.~%-]{3}\d|[a-z]{16})"
+_GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{5}|[\w+/=.~%-]{5}\d|[a-z]{16})"
 """The least that a value needs to look random. It spares most code a closer look."""
 
 _NAME = re.compile(r"[?&#]?([\w-]*)")
@@ -49,8 +51,9 @@ _QUOTED_VALUE = {quote: re.compile(rf"(?:[^\s{quote}\\]|\\[^\snrt])+") for quote
 _LEAD = re.compile(r"\\[nrt]|%[\dA-F]{2}|_")
 """What may stand right before a key, besides the start of a word."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
+_LONG_RUN = re.compile(r"[A-Za-z\d]{16}|\d{6}")
 _HEX = re.compile(r"[\da-f]+")
-_JUDGED_LENGTH = 256
+_JUDGED_LENGTH = 128
 """No more of a value is read until it is known to be a credential, which keeps the time linear."""
 
 
@@ -66,11 +69,8 @@ def _known_key(text: str, start: int, end: int) -> Span | None:
     if lead := _LEAD.match(text, start):
         start = lead.end()
     key = text[start:end]
-    return (start, end) if looks_random(key) or re.search(r"\d{6}", key) else None
-
-
-def _whole(text: str, start: int, end: int) -> Span:
-    return start, end
+    is_generated = looks_random(key) or (_LONG_RUN.search(key) and not is_placeholder(key))
+    return (start, end) if is_generated else None
 
 
 def _private_key(text: str, start: int, end: int) -> Span:
@@ -93,6 +93,8 @@ def _login(text: str, start: int, end: int) -> Span | None:
     start, end = (start + 3, end - 1) if text[start] == ":" else (text.rindex(" ", 0, end) + 1, end)
     start += text[start] in "\"'"
     user, _, password = text[start:end].partition(":")
+    if re.match(r"\d+[?#]", password):  # a port and a query
+        return None
     is_secret = looks_random(user) or not is_placeholder(password)
     return (start, end) if is_secret else None
 
@@ -150,7 +152,6 @@ _RULES = (
         _known_key,
         rf"(?:\b|{_LEAD.pattern}|\\\w+)(?:{_KEYS})",
     ),
-    _Rule(r"\b(?:AKIA|ASIA)[A-Z\d]{16}\b", _whole, r"(?:AKIA|ASIA)[A-Z\d]{16}"),
     _Rule(
         rf"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----{_BREAK}*(?:[\w-]+: [\w ,.-]+{_BREAK}+)*"
         rf"(?:[A-Za-z\d+/=]{{16,}}{_BREAK}*)+"
@@ -175,6 +176,7 @@ _RULES = (
         rf"(?i:(?:[?&#]?[\w-]*(?:{_WORDS})[\w-]*|[?&]code){_ASSIGNED}{_SCHEME})",
         _labelled,
         rf"(?i:(?:{_WORDS}|[?&]code)[\w-]*{_ASSIGNED}{_SCHEME}{_GENERATED}"
+        rf"|[?&#][\w-]*(?:{_WORDS})[\w-]*=[^\s\d&]*\d"
         rf"|{_PLAIN_WORDS}[\w-]*(?:=|{_ASSIGNED}(?:{_QUOTE}|{_SCHEME}[^\s\d]*\d)))",
     ),
 )

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 import msgspec
+import orjson
 
 from evalkit._secrets.names import (
     OTHER_WORDS,
@@ -26,12 +27,15 @@ from evalkit._values import digest
 MASK = "[REDACTED]"
 
 _HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
+_SESSION_IDS = ("sessionId", "session_id")
+"""They are masked, but the same id under another name is no credential."""
 _FIELD_WORDS = rf"{PASSWORD_WORDS}|{OTHER_WORDS}|session.id|connection.?string|headers|env"
 _SUSPECT_ROW = (
-    rf"(?U){TRIGGERS}"
-    rf'|(?i:(?:{_FIELD_WORDS})[^"\\\n]*":["\[{{]|(?:pass|pwd|secret|key|token[^s"]|auth)[^"\\\n]*":\d|token":\d)'
+    rf'(?U){TRIGGERS}|"{re.escape(MASK)}"'
+    rf'|(?i:(?:{_FIELD_WORDS})[^"\\\n]*":["\[{{])'
+    rf'|(?i:(?:{PASSWORD_WORDS}|pass|key|token|auth)(?:[^"\\\ns][^"\\\n]*)?":-?\d)'
 ).encode()
-_as_lines = msgspec.json.Encoder().encode_lines
+"""A row, as JSON, with a suspect text or a suspect name. `(?U)` ends each match early."""
 _SHORTEST_TEXT = 5
 _MOST_SECRETS = 100
 """Of one value, to look for in other texts. Each costs a pass over them."""
@@ -51,6 +55,13 @@ def suspect_rows(values: Sequence[Any]) -> Iterator[int]:
         row += lines.count(b"\n", position, match.start())
         yield row
         row, position = row + 1, lines.index(b"\n", match.start()) + 1
+
+
+def _as_lines(values: Sequence[Any]) -> bytes:
+    """A line of JSON for each value."""
+    if set(map(type, values)) <= {str, type(None)}:  # orjson writes text three times as fast
+        return orjson.dumps(values, option=orjson.OPT_INDENT_2).removeprefix(b"[\n")
+    return msgspec.json.Encoder().encode_lines(values)
 
 
 def mask(value: Any) -> Any:
@@ -110,13 +121,9 @@ def _spellings(secret: str) -> set[str]:
     escaped = {json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
     data = secret.encode(errors="replace")
     in_urls = quote(data), quote(data, safe=""), quote(data, safe="!'()*"), quote_plus(data)
-    return {
-        secret,
-        html.escape(secret),
-        *in_urls,
-        *escaped,
-        *(json.dumps(e)[1:-1] for e in escaped),
-    }
+    twice_escaped = (json.dumps(text)[1:-1] for text in escaped)
+    recased = secret.upper(), secret.lower()
+    return {secret, html.escape(secret), *recased, *in_urls, *escaped, *twice_escaped}
 
 
 def _kind(name: object, value: Any) -> Kind | None:
@@ -130,6 +137,8 @@ def _kind(name: object, value: Any) -> Kind | None:
 def _credentials(value: Any, kind: Kind | None) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, item in value.items():
+            if str(name) in _SESSION_IDS:
+                continue
             # Not all that is under `headers` or `auth` is secret: `application/json` is not.
             yield from _credentials(item, _kind(name, item) or (kind and "doubtful"))
     elif isinstance(value, list | tuple):

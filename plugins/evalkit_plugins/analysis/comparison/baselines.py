@@ -19,6 +19,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineTest,
     Values,
 )
+from evalkit_plugins.analysis.comparison.baseline_masks import mask_baseline
 from evalkit_plugins.analysis.comparison.evidence import METRIC
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
@@ -74,7 +75,7 @@ def make_baseline(
         systems = [evolve(systems[0], name="system", label="system")]
     cases = _cases(workspace, systems, len(runs))
     passed = sum(case.passed for case in cases)
-    return Baseline(
+    baseline = Baseline(
         evalkit_format=FORMAT,
         run_id=in_order[0].id,
         dataset=runs[0].suite,
@@ -94,6 +95,7 @@ def make_baseline(
         verdicts_are_scores=side.verdicts_are_scores,
         cases=cases,
     )
+    return mask_baseline(baseline) if any(run.reader_version is None for run in runs) else baseline
 
 
 def _usage(workspace: Workspace, runs: Sequence[Run]) -> dict[str, float]:

@@ -4,7 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from evalkit import Case, Check, Result, RowError, System, as_text, checked, mask, safe_config
+from evalkit import (
+    Case,
+    Check,
+    Result,
+    RowError,
+    System,
+    as_text,
+    checked,
+    mask,
+    mask_urls,
+    safe_config,
+)
 from evalkit_plugins.readers.promptfoo.columns import Column
 from evalkit_plugins.readers.promptfoo.loose import tidied
 from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
@@ -136,11 +147,11 @@ def _before_display(variables: dict[str, Any], sent: Any, prompt: Prompt) -> dic
 
 
 def _safe_assertion(assertion: Any) -> Any:
-    """An assertion without its grader's secrets."""
+    """An assertion without its grader's secrets, so that rotating one does not edit the case."""
     if type(assertion) is not dict:
         return assertion
     if assertion.get("type") in _WEBHOOKS:
-        assertion = assertion | {"value": mask(assertion.get("value"))}
+        assertion = assertion | {"value": _safe_value(assertion.get("value"))}
     if assertion.keys() <= _PLAIN_ASSERTION_FIELDS:
         return assertion
     safe = dict(assertion)
@@ -154,10 +165,15 @@ def _safe_assertion(assertion: Any) -> Any:
             config = value.get("config")
             rest = dict(config) if isinstance(config, dict) else {}
             rest |= {n: v for n, v in value.items() if n not in ("id", "label", "config")}
-            safe[name] = {"id": mask(value.get("id")), "config": safe_config(rest)}
+            safe[name] = {"id": _safe_value(value.get("id")), "config": safe_config(rest)}
         else:
-            safe[name] = mask(value)
+            safe[name] = _safe_value(value)
     return safe
+
+
+def _safe_value(value: Any) -> Any:
+    """Stored variants rest on this, so the rest of a text is left for the core to mask."""
+    return mask_urls(value) if isinstance(value, str) else mask(value)
 
 
 def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
@@ -181,7 +197,7 @@ def _checks(grade: Grade) -> tuple[list[Check], list[Check]]:
         )
         checks.append(check)
         if check.name in _WEBHOOKS:
-            check.expected = mask(check.expected)
+            check.expected = _safe_value(check.expected)
         if notes.get("graderError"):
             check.passed = check.score = None
             broken.append(check)

@@ -1,0 +1,143 @@
+"""What counts as a credential. Key-shaped texts are joined here, so that no scanner finds one."""
+
+import json
+import random
+import string
+
+import pytest
+
+from evalkit import MASK, Case, Result, mask
+from support import tables
+
+BODY = "Qm7Lp2Vt9Rk4" + "Wn8Yc3Hd6JfZx1Bg5Ns0"
+HEX = "9f86d081884c7d65" + "9a2feaa0c55ad015"
+UUID = "1a583995-c267-40f3-a647-b78fbeb57815"
+PEM = (
+    "-----BEGIN RSA PRIVATE" + f" KEY-----\n{BODY * 2}\n{BODY}\nab==\n-----END RSA PRIVATE KEY-----"
+)
+PREFIXES = (
+    "sk- sk-proj- sk-ant-api03- sk_live_ ghp_ github_pat_ glpat- hf_ gsk_ xai- pplx- r8_ xoxb- "
+    "AIza ya29. npm_ lsv2_pt_ nvapi-"
+)
+PLAIN_NAMES = (
+    "password api_key apiKey X-API-Key GROQ_KEY ACME_KEY HF_TOKEN_2 OPENAI_API_KEY_PROD jwt "
+    "auth_header github_pat db_pass clientSecret Authorization AWS_ACCESS_KEY_ID credentials"
+)
+KEYS = [prefix + BODY for prefix in PREFIXES.split()] + [
+    "AKIA" + "Q7LP2VT4RK4WN5YC",
+    "hf_" + "QmLpVtRkWnYcHdJfZxBgNsAeIoUyTrEwQa",
+    "eyJ" + f"hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjMifQ.{BODY}",
+    PEM,
+]
+
+
+def stored(texts):
+    """Each text as the store would have it, which tests the quick scan as well as the rules."""
+    results = [Result(Case(id=str(n)), output=text, passed=True) for n, text in enumerate(texts)]
+    outputs = [row["output"] for row in tables(results)[2]]
+    assert outputs == list(map(mask, texts))
+    return outputs
+
+
+@pytest.mark.parametrize(
+    "around", ["{}", "Use {}, then", "é\n{}", "密钥{}。", '"a\\n{}"', "k%3D{}&"]
+)
+def test_a_key_is_known_by_its_shape(around):
+    assert stored([around.format(key) for key in KEYS]) == [around.format(MASK)] * len(KEYS)
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("curl -H 'Authorization: Bearer {}' x", BODY),
+        ("Authorization: Basic {}", "YW5hOmh1bnRlcjI="),
+        ("sent Bearer {}.", BODY),
+        ("https://example.com/cb#access_token={}&state=1", "abc"),
+        ("https://example.com/v1?key={}&v=2", HEX),
+        ("https://example.com/blob?sv=1&sig={}", BODY + "%2B%3D"),
+        ("AccountName=a;AccountKey={};EndpointSuffix=b", BODY + "+/=="),
+        ("Server=db;Password={};", "letmein"),
+        ("postgres://{}@db/app", "ana:p@ss!word"),
+        ("https://{}@example.com/repo", BODY),
+        ("curl -u {} example.com", "ana:hunter2"),
+        ("pretrained=small,api_key={},seed=1", "abc"),
+        ("export GROQ_KEY={}", BODY),
+        ("export OPENAI_API_KEY_PROD='{}'", "abc"),
+        ("aws_secret_access_key = {}", f"wJalr/K7MD+{BODY}"),
+        ("x-api-key: {}", UUID),
+        ("x-api-key:\t{}", HEX),
+        ("db_pass: {}", "hunter2"),
+        ('{{"password": "{}"}}', 'a\\"b&c'),
+        ('"{{\\"token\\": \\"{}\\"}}"', BODY),
+        ('os.environ["HF_TOKEN"] = "{}"', BODY),
+        ("Incorrect API key provided: {}.", HEX),
+        ("run --api-key {} now", BODY),
+        ("Cookie: {}\nHost: a", f"theme=dark; sid={HEX}"),
+        ("https://hooks.slack.com/services/T01/B02/{}", BODY),
+    ],
+)
+def test_a_key_is_known_by_what_stands_around_it(text, secret):
+    assert stored([text.format(secret), text.format(MASK)]) == [text.format(MASK)] * 2
+
+
+def test_ordinary_code_and_prose_are_left_alone():
+    texts = [
+        f"task-{BODY} and risk-assessment-for-the-year-2024",
+        "pip install sk-learn-compatible-estimators; hf_hub_download_with_retries()",
+        "token = tokenizer(x); key = keys[0]; sorted(x, key=lambda item: item.rank)",
+        "OpenAI(api_key=api_key, password=pw, secret=settings.SECRET)",
+        'api_key = os.environ["OPENAI_API_KEY"]; password = input("Password: ")',
+        'api_key="YOUR_API_KEY" token="<token>" password="${DB_PASSWORD}" secret="{{secret}}"',
+        "if password == other1: pass; password: str; secret_key = self.key1",
+        'password = hashed_sha256; STORAGE_KEY = "todos"; print("Password:", name)',
+        "the bearer of bad news; Bearer authentication/authorization; The secret: practice.",
+        f"commit {HEX}, request {UUID}, cache_key={HEX}, " + json.dumps({"key": UUID}),
+        "ssh://git@example.com/a.git postgres://user:password@localhost/db",
+        "https://example.com:8080?mail=me@example.org https://example.com/?code=US&key=name",
+        "max_tokens=1024 pass@1: 0.52 eos_token=</s> compatibility=Qm7Lp2Vt9Rk4",
+        "token: 0x" + HEX + "12345678",
+        "A file starts with -----BEGIN PRIVATE" + " KEY----- and goes on.",
+        "docker run -u 1000:1000 x; Authorization: Bearer $TOKEN; sk-" + "x" * 40,
+    ]
+    assert stored(texts) == texts
+
+
+def stored_vars(variables):
+    results = [Result(Case(vars={name: value}), passed=True) for name, value in variables.items()]
+    return {n: v for case in tables(results)[1] for n, v in json.loads(case["vars"]).items()}
+
+
+@pytest.mark.parametrize("value", ["x", 1234, ["x"]])
+def test_a_plain_name_masks_any_value(value):
+    names = PLAIN_NAMES.split()
+    assert stored_vars(dict.fromkeys(names, value)) == dict.fromkeys(names, MASK)
+
+
+def test_a_doubtful_name_masks_only_what_looks_like_a_credential():
+    names = ["token", "key", "prior_authorization", "acmeKey", "pat", "cookie", "API_KEY_TEAM_A"]
+    for value in ("ETH", "C major", "needed", "gpt-4o-mini-2024-07-18", "getUserAccountById2", 7):
+        assert stored_vars(dict.fromkeys(names, value)) == dict.fromkeys(names, value)
+    for value in (BODY, HEX, UUID, f"Bearer {BODY}", f"sid={HEX}; theme=dark"):
+        assert stored_vars(dict.fromkeys(names, value)) == dict.fromkeys(names, MASK)
+
+
+def test_other_names_mask_nothing():
+    names = ["commit", "cache_key", "author", "path", "passage", "keyword", "token_id", "monkeys"]
+    assert stored_vars(dict.fromkeys(names, HEX)) == dict.fromkeys(names, HEX)
+
+
+@pytest.mark.parametrize(
+    "alphabet",
+    [
+        string.ascii_letters + string.digits,
+        string.ascii_letters + string.digits + "-_",
+        string.ascii_lowercase + string.digits,
+        string.ascii_letters,
+        "0123456789abcdef",
+    ],
+)
+def test_generated_keys_look_like_credentials(alphabet):
+    rng = random.Random(1)
+    keys = ["".join(rng.choices(alphabet, k=32)) for _ in range(1000)]
+    assert [key for key in keys if mask({"token": key}) != {"token": MASK}] == []
+    assert [key for key in keys if mask(f"sk-{key}") != MASK] == []
