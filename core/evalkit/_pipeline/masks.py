@@ -141,11 +141,14 @@ def mask_texts(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
         is_suspect = text and (row in suspects or any(secret in text for secret in known))
         if text and is_suspect and (shown := mask_text(text, known)) != text:
             changed[row] = shown
-    return [changed.get(row, value) for row, value in enumerate(column)] if changed else column
+    return _with_changes(column, changed)
 
 
 def mask_names(column: Sequence[Any]) -> Sequence[Any]:
     """The same for names and ids, which must stay distinct."""
-    distinct = list(set(column))
-    changed = {distinct[row]: mask_name(distinct[row]) for row in suspect_rows(distinct)}
-    return [changed.get(name, name) for name in column] if changed else column
+    changed = {row: mask_name(as_text(column[row])) for row in suspect_rows(column)}
+    return _with_changes(column, changed)
+
+
+def _with_changes(column: Sequence[Any], changed: Mapping[int, Any]) -> Sequence[Any]:
+    return [changed.get(row, value) for row, value in enumerate(column)] if changed else column
