@@ -11,7 +11,7 @@ import evalkit
 from evalkit import EvalkitError, Ingested, IngestReport, Options, Store, cli
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.summary import view as run_view
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.ci_tags import ci_tags
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, with_stdin
 
@@ -139,7 +139,7 @@ def _print_runs(runs: Sequence[Ingested]) -> None:
     for item in runs:
         run = item.run
         counts = run.results, run.passed, run.failed, run.errors, len(run.systems)
-        rows.append([item.status, run.id, run.suite, *map(figures.count, counts), item.source])
+        rows.append([item.status, run.id, run.suite, *map(display.count, counts), item.source])
     header = [
         "status",
         "run",

@@ -7,7 +7,7 @@ from evalkit import EvalkitError, Run, Store, cli, counted
 from evalkit_plugins.analysis.history import retention
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.commands.delete import print_deleted
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.shared import store_option
 
 
@@ -45,7 +45,7 @@ def prune(
 
 def _ask(runs: Sequence[Run], as_json: bool) -> bool:
     for run in runs:
-        line = f"{run.id}  {figures.moment(run.time)}  {run.suite}: {run_view.totals(run)}"
+        line = f"{run.id}  {display.moment(run.time)}  {run.suite}: {run_view.totals(run)}"
         cli.say(line, err=as_json)
     count = counted(len(runs), "run")
     if not (sys.stdin and sys.stdin.isatty()):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from evalkit import brief, counted
 from evalkit_plugins.analysis.audit.grid import VERDICT
 from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, spending
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 
 _READINGS = (
@@ -38,12 +38,12 @@ def findings(found: Audit) -> Iterator[tuple[str, str, str]]:
         yield "reliability", f"{reliability:.3f}", "too little evidence" if found.gaps else reading
     if (difference := found.smallest_difference) is not None:
         is_rate = found.measure == VERDICT
-        shown = f"{difference * 100:.1f} pt" if is_rate else figures.number(difference)
+        shown = f"{difference * 100:.1f} pt" if is_rate else display.number(difference)
         yield "smallest real difference", shown, "systems closer than this are tied"
     graded = sum(system.graded for system in found.systems)
     cells = counted(len(found.cases) * len(found.systems), "cell")
     errors = counted(sum(system.errors for system in found.systems), "error")
-    yield "coverage", figures.percent(found.coverage), f"{graded:,} of {cells} graded, {errors}"
+    yield "coverage", display.percent(found.coverage), f"{graded:,} of {cells} graded, {errors}"
     for title, cases in [
         ("always passed", found.having("always passed")),
         ("always failed", found.having("always failed")),
@@ -59,7 +59,7 @@ def _spent(found: Audit, cases: list[AuditedCase]) -> str:
     part, whole = spending(cases), spending(found.cases)
     amounts = [f"{part.results:,} of {counted(whole.results, 'result')}"]
     if whole.cost and part.cost is not None:
-        amounts.append(f"{figures.dollars(part.cost)} of {figures.dollars(whole.cost)}")
+        amounts.append(f"{display.dollars(part.cost)} of {display.dollars(whole.cost)}")
     if whole.tokens and part.tokens is not None:
         amounts.append(f"{part.tokens:,} of {counted(whole.tokens, 'token')}")
     return ", ".join(amounts)
@@ -67,7 +67,7 @@ def _spent(found: Audit, cases: list[AuditedCase]) -> str:
 
 def sections(found: Audit, *, whole: bool) -> Iterator[Section]:
     """The cases that always pass or always fail are listed only with `whole`."""
-    shown = figures.percent if found.measure == VERDICT else figures.number
+    shown = display.percent if found.measure == VERDICT else display.number
     yield _ranking(found, shown)
     for title, cases in [
         ("Inverted: weaker systems do better; check the expected answer", found.having("inverted")),
@@ -90,15 +90,15 @@ def sections(found: Audit, *, whole: bool) -> Iterator[Section]:
 def _ranking(found: Audit, shown: Callable[[float | None], str]) -> Section:
     systems = found.systems
     columns = [
-        ("rank", [figures.count(s.rank) for s in systems]),
+        ("rank", [display.count(s.rank) for s in systems]),
         ("system", [s.name for s in systems]),
         (found.measure, [shown(s.mean) for s in systems]),
     ]
     if found.coverage < 1:
         columns += [
             ("adjusted", [shown(s.adjusted) for s in systems]),
-            ("coverage", [figures.percent(s.graded / len(found.cases)) for s in systems]),
-            ("errors", [figures.count(s.errors) for s in systems]),
+            ("coverage", [display.percent(s.graded / len(found.cases)) for s in systems]),
+            ("errors", [display.count(s.errors) for s in systems]),
         ]
     numbers = [0, *range(2, len(columns))]
     if any(s.tied_with for s in systems):

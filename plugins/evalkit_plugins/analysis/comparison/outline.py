@@ -12,7 +12,7 @@ from evalkit_plugins.analysis.comparison.records import (
     Delta,
     SystemPair,
 )
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 
 _TITLES = {
@@ -24,9 +24,9 @@ _TITLES = {
     "known": "Known failures",
 }
 _SHOWN: dict[str, Callable[[float], str]] = {
-    "passed": figures.percent,
-    "cost": figures.dollars,
-    "latency": figures.duration,
+    "passed": display.percent,
+    "cost": display.dollars,
+    "latency": display.duration,
 }
 _HEADLINE = ("broke", "fixed", "noisy", "errored", "missing", "added", "removed")
 _DIFF_LINES = 40
@@ -77,10 +77,10 @@ def grades(cell: Cell) -> tuple[str, str]:
     if (cell.trials or cell.score is None) and (cell.base_trials or cell.base_score is None):
         sides = (cell.base_passes, cell.base_trials), (cell.passes, cell.trials)
         before, after = (
-            f"{passes}/{trials}" if trials else figures.UNKNOWN for passes, trials in sides
+            f"{passes}/{trials}" if trials else display.UNKNOWN for passes, trials in sides
         )
         return before, after
-    return figures.number(cell.base_score), figures.number(cell.score)
+    return display.number(cell.base_score), display.number(cell.score)
 
 
 def diff(before: str | None, after: str | None) -> list[str]:
@@ -134,11 +134,11 @@ def _deltas(
 ) -> Iterator[Section]:
     rows = []
     for pair, label, delta in deltas:
-        shown = _SHOWN.get(delta.kind, figures.number)
+        shown = _SHOWN.get(delta.kind, display.number)
         bounds = [signed(delta, bound) for bound in delta.interval or ()]
-        change, interval = signed(delta, delta.change), " to ".join(bounds) or figures.UNKNOWN
+        change, interval = signed(delta, delta.change), " to ".join(bounds) or display.UNKNOWN
         levels = shown(delta.before), shown(delta.after)
-        rows.append((pair.name, label, figures.count(delta.cases), *levels, change, interval))
+        rows.append((pair.name, label, display.count(delta.cases), *levels, change, interval))
     if rows:
         header = ("system", name, "cases", "before", "after", "change", "95% CI")
         yield Section(title, header, rows, range(2, 7), is_list=False, is_prominent=is_prominent)
@@ -149,7 +149,7 @@ def signed(delta: Delta, value: float) -> str:
     text = (
         f"{size * 100:.1f} pt"
         if delta.kind == "passed"
-        else _SHOWN.get(delta.kind, figures.number)(size)
+        else _SHOWN.get(delta.kind, display.number)(size)
     )
     is_shown_as_zero = not any(digit in text for digit in "123456789")
     return text if is_shown_as_zero else f"{'-' if value < 0 else '+'}{text}"

@@ -12,15 +12,15 @@ from evalkit_plugins.analysis.history.cases import (
 )
 from evalkit_plugins.analysis.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.shared import store_option
 
 _TREND_RUNS = 30
 _TRENDS: dict[str, tuple[Callable[[Summary], float | None], Callable[[float | None], str]]] = {
-    "pass rate": (lambda summary: summary.pass_rate, figures.percent),
-    "score": (lambda summary: summary.score, figures.number),
-    "cost": (lambda summary: summary.cost, figures.dollars),
-    "p95": (lambda summary: summary.latency_p95_ms, figures.duration),
+    "pass rate": (lambda summary: summary.pass_rate, display.percent),
+    "score": (lambda summary: summary.score, display.number),
+    "cost": (lambda summary: summary.cost, display.dollars),
+    "p95": (lambda summary: summary.latency_p95_ms, display.duration),
 }
 
 
@@ -86,9 +86,9 @@ def _print_runs(summaries: Sequence[Summary]) -> None:
     rows = [
         [
             s.run.id,
-            figures.moment(s.run.time),
-            figures.marked_if_partial(s.run.suite, s.run),
-            *map(figures.count, (len(s.run.systems), s.run.cases, s.run.errors)),
+            display.moment(s.run.time),
+            display.marked_if_partial(s.run.suite, s.run),
+            *map(display.count, (len(s.run.systems), s.run.cases, s.run.errors)),
             *(shown(figure(s)) for figure, shown in known.values()),
             _tags(s.run.tags),
         ]
@@ -106,7 +106,7 @@ def _print_trends(summaries: Sequence[Summary]) -> None:
             values = [figure(summary) for summary in reversed(series)]
             if len(known := [value for value in values if value is not None]) > 1:
                 rows.append(
-                    [suite, name, shown(known[0]), figures.sparkline(values), shown(known[-1])]
+                    [suite, name, shown(known[0]), display.sparkline(values), shown(known[-1])]
                 )
     if rows:
         cli.say()
@@ -134,10 +134,10 @@ def _print_case(followed: CaseHistory) -> None:
         rows = [
             [
                 seen.run,
-                figures.moment(seen.time),
-                f"{seen.passes}/{seen.trials}" if seen.trials else figures.UNKNOWN,
+                display.moment(seen.time),
+                f"{seen.passes}/{seen.trials}" if seen.trials else display.UNKNOWN,
                 seen.errors,
-                figures.number(seen.score),
+                display.number(seen.score),
                 _tags(seen.tags),
                 brief(seen.reason or "", 200),
             ]

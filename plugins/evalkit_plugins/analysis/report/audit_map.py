@@ -8,7 +8,7 @@ from attrs import frozen
 
 from evalkit import brief
 from evalkit_plugins.analysis.audit import Audit, AuditedCase
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 
 _STEPS = 24
 """Cases that share one of so many steps on both axes are one spot, which bounds the spots."""
@@ -33,7 +33,7 @@ def map_of(audit: Audit | None) -> AuditMap:
         groups[case.kind, round(across * _STEPS), round(up * _STEPS)].append(case)
     data = {
         "measure": brief(audit.measure, 60),
-        "reliability": audit.reliability is not None and figures.number(audit.reliability),
+        "reliability": audit.reliability is not None and display.number(audit.reliability),
         "notes": [brief(notice.message, 300) for notice in (*audit.gaps, *audit.notes)],
         "spots": list(map(_spot, groups.values())),
     }

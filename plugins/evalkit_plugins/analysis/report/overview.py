@@ -9,7 +9,7 @@ from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison import Comparison, outline
 from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.analysis.summary import Summary, SystemSummary
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
 
 Data = dict[str, Any]
@@ -23,22 +23,22 @@ _WIDTH = 200
 
 def _price(amount: float) -> str:
     """In cents wherever those tell enough, so that a column of prices lines up."""
-    return f"${amount:,.2f}" if amount >= 0.1 else figures.dollars(amount)
+    return f"${amount:,.2f}" if amount >= 0.1 else display.dollars(amount)
 
 
 _MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[Any], str]]] = {
-    "rate": (lambda s: s.pass_rate, figures.percent),
-    "score": (lambda s: s.score, figures.number),
+    "rate": (lambda s: s.pass_rate, display.percent),
+    "score": (lambda s: s.score, display.number),
     "cost": (lambda s: s.cost and s.cost / s.results * 1000, _price),
-    "p50": (lambda s: s.latency_p50_ms, figures.duration),
-    "p95": (lambda s: s.latency_p95_ms, figures.duration),
+    "p50": (lambda s: s.latency_p50_ms, display.duration),
+    "p95": (lambda s: s.latency_p95_ms, display.duration),
 }
 
 
 def describe(report: ReportData) -> Data:
     run, found = report.summary.run, report.comparison
     sizes = (run.cases, "case"), (len(run.systems), "system"), (run.results, "result")
-    time = f"{figures.moment(run.time)} UTC"
+    time = f"{display.moment(run.time)} UTC"
     return {
         "suite": brief(report.trend.suite, _WIDTH),
         "byline": [
@@ -68,12 +68,12 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
     word, _, headline = outline.headline(found).partition(": ")
     changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
     tiles = [
-        ("Pass rate", figures.percent(summary.pass_rate))
+        ("Pass rate", display.percent(summary.pass_rate))
         if summary.pass_rate is not None
-        else ("Score", figures.number(summary.score)),
-        ("Errors", figures.count(run.errors)),
-        ("Cost", figures.dollars(summary.cost)),
-        ("p95 latency", figures.duration(summary.latency_p95_ms)),
+        else ("Score", display.number(summary.score)),
+        ("Errors", display.count(run.errors)),
+        ("Cost", display.dollars(summary.cost)),
+        ("p95 latency", display.duration(summary.latency_p95_ms)),
     ]
     return {
         "kind": found.verdict,
@@ -85,7 +85,7 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
         "notes": _lines([note.message for note in found.notes])
         + _lines(changes)
         + _lines([f"Warning: {warning.message}" for warning in run.warnings]),
-        "tiles": [tile for tile in tiles if tile[1] != figures.UNKNOWN],
+        "tiles": [tile for tile in tiles if tile[1] != display.UNKNOWN],
     }
 
 
@@ -113,7 +113,7 @@ def _system(system: SystemSummary, found: Comparison) -> Data:
         "name": brief(system.name, _WIDTH),
         "baseName": brief(pair.base_name if pair else system.name, _WIDTH),
         "interval": system.interval,
-        "intervalText": figures.percent_range(system.interval),
+        "intervalText": display.percent_range(system.interval),
         "errors": system.errors,
         "change": delta and {"before": delta.before, "text": outline.signed(delta, delta.change)},
     }
@@ -132,8 +132,8 @@ def _moment(summary: Summary, report: ReportData) -> Data:
     if len(summary.systems) == len(report.summary.systems) == 1:
         systems = [*summary.systems]
     return {
-        "time": figures.moment(run.time),
-        "label": figures.marked_if_partial(" ".join(_commit(run)) or run.id[:8], run),
+        "time": display.moment(run.time),
+        "label": display.marked_if_partial(" ".join(_commit(run)) or run.id[:8], run),
         "systems": [_measures(system) if system else {} for system in systems],
     }
 
@@ -141,7 +141,7 @@ def _moment(summary: Summary, report: ReportData) -> Data:
 def _metric_tables(systems: Sequence[SystemSummary]) -> list[Section]:
     names = sorted({name for system in systems for name in system.metrics})
     shown = names[:_MOST_METRICS]
-    rows = [(s.name, *(figures.number(s.metrics.get(name)) for name in shown)) for s in systems]
+    rows = [(s.name, *(display.number(s.metrics.get(name)) for name in shown)) for s in systems]
     title = "Metrics" if names == shown else f"Metrics (the first {len(shown)} of {len(names):,})"
     right = range(1, len(shown) + 1)
     return [Section(title, ("system", *shown), rows, right, is_list=False)] if names else []
@@ -149,7 +149,7 @@ def _metric_tables(systems: Sequence[SystemSummary]) -> list[Section]:
 
 def _facts(run: Run, found: Comparison) -> Section:
     facts = [
-        ("id", figures.marked_if_partial(run.id, run)),
+        ("id", display.marked_if_partial(run.id, run)),
         ("format", f"{run.format} {run.producer_version or ''}"),
         ("read from", ", ".join(source.name for source in run.sources)),
         ("baseline", found.base or "none"),

@@ -7,7 +7,7 @@ from evalkit import brief, counted
 from evalkit_plugins.analysis.comparison import outline
 from evalkit_plugins.analysis.report.grid import URGENCY, GridCell, GridRow
 from evalkit_plugins.analysis.report.records import ReportData
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 
 
 def rows(report: ReportData, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
@@ -20,10 +20,10 @@ def _cell(cell: GridCell) -> list[int | str]:
     """In the order that `readCell` takes, up to the last thing that is known."""
     before = after = score = ""
     if cell.unjudged and cell.score is not None:
-        score = figures.number(cell.score)
+        score = display.number(cell.score)
     if cell.compared:
         before, after = outline.grades(cell.compared)
-        before = "" if before == figures.UNKNOWN else before
+        before = "" if before == display.UNKNOWN else before
         after = "" if cell.compared.status == "same" else after
     counts = cell.passed, cell.failed, cell.errors, cell.unjudged
     known: list[int | str] = [*counts, before, " ".join(cell.marks), after, score]

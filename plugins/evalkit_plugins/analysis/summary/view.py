@@ -4,32 +4,32 @@ from collections.abc import Callable
 
 from evalkit import Run, cli, counted
 from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 
 _Figure = tuple[str, Callable[[SystemSummary], str]]
 
 _OUTCOMES: list[_Figure] = [
-    ("pass rate", lambda s: figures.percent(s.pass_rate)),
-    ("95% CI", lambda s: figures.percent_range(s.interval)),
-    ("passed", lambda s: figures.count(s.passed)),
-    ("failed", lambda s: figures.count(s.failed)),
-    ("errors", lambda s: figures.count(s.errors)),
-    ("unjudged", lambda s: figures.count(s.unjudged or None)),
-    ("score", lambda s: figures.number(s.score)),
+    ("pass rate", lambda s: display.percent(s.pass_rate)),
+    ("95% CI", lambda s: display.percent_range(s.interval)),
+    ("passed", lambda s: display.count(s.passed)),
+    ("failed", lambda s: display.count(s.failed)),
+    ("errors", lambda s: display.count(s.errors)),
+    ("unjudged", lambda s: display.count(s.unjudged or None)),
+    ("score", lambda s: display.number(s.score)),
 ]
 _USAGE: list[_Figure] = [
-    ("cost", lambda s: figures.dollars(s.cost)),
-    ("tokens", lambda s: figures.count(s.tokens)),
-    ("p50", lambda s: figures.duration(s.latency_p50_ms)),
-    ("p95", lambda s: figures.duration(s.latency_p95_ms)),
-    ("cached", lambda s: figures.count(s.cached or None)),
+    ("cost", lambda s: display.dollars(s.cost)),
+    ("tokens", lambda s: display.count(s.tokens)),
+    ("p50", lambda s: display.duration(s.latency_p50_ms)),
+    ("p95", lambda s: display.duration(s.latency_p95_ms)),
+    ("cached", lambda s: display.count(s.cached or None)),
 ]
 _METRICS_PER_TABLE = 6
 
 
 def totals(run: Run) -> str:
     sizes = (run.results, "result"), (run.cases, "case"), (len(run.systems), "system")
-    return figures.marked_if_partial(", ".join(counted(*size) for size in sizes), run)
+    return display.marked_if_partial(", ".join(counted(*size) for size in sizes), run)
 
 
 def print_outcomes(summary: Summary) -> None:
@@ -44,7 +44,7 @@ def print_run(summary: Summary) -> None:
     sources = ", ".join(source.name for source in run.sources[:3])
     if len(run.sources) > 3:
         sources += ", ..."
-    cli.say(f"{figures.moment(run.time)} UTC, read as {run.format} from {sources}")
+    cli.say(f"{display.moment(run.time)} UTC, read as {run.format} from {sources}")
     if run.tags:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))
     print_outcomes(summary)
@@ -57,13 +57,13 @@ def print_run(summary: Summary) -> None:
 
 
 def _metric(name: str) -> _Figure:
-    return name, lambda system: figures.number(system.metrics.get(name))
+    return name, lambda system: display.number(system.metrics.get(name))
 
 
 def _print_figures(summary: Summary, wanted: list[_Figure]) -> None:
     """A table of the systems, without the columns in which nothing is known."""
     columns = [(title, list(map(figure, summary.systems))) for title, figure in wanted]
-    known = [(title, cells) for title, cells in columns if set(cells) != {figures.UNKNOWN}]
+    known = [(title, cells) for title, cells in columns if set(cells) != {display.UNKNOWN}]
     if known:
         cli.say()
         cli.print_table(

@@ -10,7 +10,7 @@ from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.export import promptfoo_tests
 from evalkit_plugins.datasets.folders import BASELINE, dataset_names, read_dataset
 from evalkit_plugins.datasets.records import Dataset
-from evalkit_plugins.rendering import figures
+from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.files import replacing
 
 
@@ -39,7 +39,7 @@ def list_datasets(root: str, as_json: bool) -> None:
     elif sound:
         shown = [
             facts
-            | {"cases": figures.count(facts["cases"]), "baseline": facts["baseline"] and "yes"}
+            | {"cases": display.count(facts["cases"]), "baseline": facts["baseline"] and "yes"}
             for facts in sound
         ]
         header = ["name", "type", "cases", "baseline", "description"]
