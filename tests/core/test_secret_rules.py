@@ -61,6 +61,10 @@ def test_a_key_is_known_by_its_shape(around):
         ("https://{}@example.com/repo", BODY),
         ("curl -u {} example.com", "ana:hunter2"),
         ("pretrained=small,api_key={},seed=1", "abc"),
+        ("pretrained=small,api_key={}", "my-first-key"),
+        ("DB_PASSWORD={}\nDEBUG=1", "super_secret"),
+        ("password: '{}'", "$uper9!"),
+        ("x-api-key: {}", "QmLpVtRkWnYcHdJfZxBgNsAe"),
         ("export GROQ_KEY={}", BODY),
         ("export OPENAI_API_KEY_PROD='{}'", "abc"),
         ("aws_secret_access_key = {}", f"wJalr/K7MD+{BODY}"),
@@ -90,6 +94,8 @@ def test_ordinary_code_and_prose_are_left_alone():
         'api_key="YOUR_API_KEY" token="<token>" password="${DB_PASSWORD}" secret="{{secret}}"',
         "if password == other1: pass; password: str; secret_key = self.key1",
         'password = hashed_sha256; STORAGE_KEY = "todos"; print("Password:", name)',
+        "private_key: PKCS7PrivateKeyTypes; OID_KEY_USAGE = ExtensionOID.KEY_USAGE",
+        "ACCESS_KEY = 'AWS_ACCESS_KEY_ID'; SIGNATURE = 0x08074b50; f(\n  api_key=openai_key\n)",
         "the bearer of bad news; Bearer authentication/authorization; The secret: practice.",
         f"commit {HEX}, request {UUID}, cache_key={HEX}, " + json.dumps({"key": UUID}),
         "ssh://git@example.com/a.git postgres://user:password@localhost/db",
@@ -141,3 +147,14 @@ def test_generated_keys_look_like_credentials(alphabet):
     keys = ["".join(rng.choices(alphabet, k=32)) for _ in range(1000)]
     assert [key for key in keys if mask({"token": key}) != {"token": MASK}] == []
     assert [key for key in keys if mask(f"sk-{key}") != MASK] == []
+
+
+def test_the_quick_scan_misses_nothing_that_the_rules_find():
+    pieces = [
+        *("api_key", "token", "password", "db_pass", "Bearer ", "key", "code", "Cookie: ", " -u "),
+        *("=", ": ", " = ", '"', "'", "\\", "\n", "\t", " ", "?", "&", "@", ":", "://", "é", "\0"),
+        *("sk-", "abc", "hunter2", BODY, HEX, PEM, ")", "%3D"),
+    ]
+    rng = random.Random(1)
+    texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]
+    assert sum(MASK in text for text in stored(texts)) > 500

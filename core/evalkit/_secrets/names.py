@@ -38,16 +38,17 @@ _HARMLESS = re.compile(
 _ENVIRONMENT_VARIABLE = re.compile(r"[A-Z][A-Z\d_]*_(KEY|TOKEN|PASS|PAT)(_\d+)?")
 
 UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
-_NO_CREDENTIAL = re.compile(r"(?i:x{8})|\s|[^!-~]|://|^0x[\da-fA-F]{40}$|\.[a-z]{2,5}$")
+_NO_CREDENTIAL = re.compile(r"(?i:x{8})|\s|[^!-~]|://|^0x[\da-fA-F]{1,40}$|\.[a-z]{2,5}$")
 _RUN = re.compile(r"[A-Za-z\d]{10,}")
 _LETTER_MEETS_DIGIT = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _SYLLABLES = re.compile(r"[A-Z]?(?=[a-z]{0,2}[aeiouy])[a-z]{3,}")
 _SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
-    rf"""^(\$[{{(A-Z_]|\$[a-z_]+$|[<{{\[]|%[(s]|%\w+%$)|^\W*$|x{{4}}|\*{{3}}|\.{{3}}|…|redacted
-       |^(your|my|insert|enter|replace|example|dummy|fake|some)[a-z_-]*$|^your[_-]|[_-]here$
-       |^(none|null|nil|undefined|true|false|str|string|required|optional|empty|include|omit)$
-       |^([a-z]+[_.-])*({PASSWORD_WORDS}|(api|access)?(key|token)|pass|pw)s?$""",
+    rf"""^(\$[{{(]|\$[a-z_]+\d?$|[<{{\[]|%[(s]|%\w+%$)|^\W*$|x{{4}}|\*{{3}}|\.{{3}}|…|redacted
+       |^(your|insert|enter|replace|example|dummy)[a-z_-]*$|^your[_-]|[_-]here$
+       |^(none|null|nil|undefined|true|false|str|string|boolean|required|optional|empty|include)\??$
+       |^(my[_-]?)?({PASSWORD_WORDS}|((api|access)[_-]?)?(key|token)|pass|pw)s?$
+       |(?-i:^[A-Z_]+_(KEY|KEY_ID|TOKEN|SECRET|PASSWORD)$)""",
     re.VERBOSE | re.IGNORECASE,
 )
 

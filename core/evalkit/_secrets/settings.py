@@ -49,7 +49,7 @@ def _mask_parameter(match: re.Match[str]) -> str:
 
 
 def mask_urls(text: str) -> str:
-    """`text` without the logins and keys that URLs carry."""
+    """An address without its login and keys. For other text, use `mask`."""
     if "://" not in text:
         return text
     return _URL_PARAMETER.sub(_mask_parameter, _URL_LOGIN.sub("", text))

@@ -51,6 +51,8 @@ _QUOTED_VALUE = {quote: re.compile(rf"(?:[^\s{quote}\\]|\\[^\snrt])+") for quote
 _LEAD = re.compile(r"\\[nrt]|%[\dA-F]{2}|_")
 """What may stand right before a key, besides the start of a word."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
+_NAME_IN_CODE = re.compile(r"(?=.*(Key|KEY|AUTH))[A-Za-z_.]+(\d+[A-Za-z_.]+){0,2}")
+"""Such as `PKCS7PrivateKey`, whose capitals make it look generated."""
 _LONG_RUN = re.compile(r"[A-Za-z\d]{16}|\d{6}")
 _HEX = re.compile(r"[\da-f]+")
 _JUDGED_LENGTH = 128
@@ -92,6 +94,8 @@ def _login(text: str, start: int, end: int) -> Span | None:
     """From `://user:password@`, or from `-u user:password`."""
     start, end = (start + 3, end - 1) if text[start] == ":" else (text.rindex(" ", 0, end) + 1, end)
     start += text[start] in "\"'"
+    if text[start] in "[<{":
+        return None
     user, _, password = text[start:end].partition(":")
     if re.match(r"\d+[?#]", password):  # a port and a query
         return None
@@ -117,6 +121,9 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     if is_placeholder(value) or value[0] == "=" or after[:1] in ("(", "["):
         return None
 
+    if " " in separator and not is_quoted and _NAME_IN_CODE.fullmatch(value):
+        return None
+
     is_mixed = len(value) >= 6 and not value.isdigit() and any(map(str.isdigit, value))
     if looks_random(value):
         is_digest = _HEX.fullmatch(value) or UUID.fullmatch(value)
@@ -138,7 +145,7 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
 
 
 def _is_argument(identifier: str, after: str) -> bool:
-    return after.startswith((")", ", ", ",\n")) or "." in identifier.rstrip(".")
+    return after.startswith((")", ", ", ",\n", "\n)", "\n ")) or "." in identifier.rstrip(".")
 
 
 def _cookies(text: str, start: int, end: int) -> Span | None:
