@@ -32,8 +32,19 @@ from evalkit._plugins.descriptors import (
 )
 from evalkit._plugins.hookspecs import hookimpl
 from evalkit._plugins.registry import Plugin, Plugins, open_store
-from evalkit._records import Case, CaseId, Check, Notice, Result, RunBreak, RunInfo, System, Totals
-from evalkit._runs import Run, RunSystem, SourceFile
+from evalkit._records import (
+    Case,
+    CaseId,
+    Check,
+    Figure,
+    Notice,
+    Result,
+    RunBreak,
+    RunInfo,
+    System,
+    Totals,
+)
+from evalkit._runs import Run, RunFigure, RunSystem, SourceFile
 from evalkit._secrets.settings import mask_urls, safe_config
 from evalkit._secrets.values import MASK, mask
 from evalkit._source.csv_rows import CsvRows
@@ -92,6 +103,7 @@ __all__ = [
     "CsvRows",
     "Draft",
     "EvalkitError",
+    "Figure",
     "IngestReport",
     "Ingested",
     "InputError",
@@ -115,6 +127,7 @@ __all__ = [
     "Run",
     "RunBreak",
     "RunData",
+    "RunFigure",
     "RunInfo",
     "RunSystem",
     "Sighting",

@@ -169,5 +169,24 @@ class RunInfo:
 
 
 @frozen
+class Figure:
+    """One of the producer's own numbers for a system, over the whole run. NaN is left out."""
+
+    name: str
+    value: float
+    system: System = field(default=System(), kw_only=True)
+    """Needed only where the run has several: the name, variant or column that its results have."""
+    lower_is_better: bool | None = field(default=False, kw_only=True)
+    """None if neither direction is known to be better."""
+    headline: bool = field(default=False, kw_only=True)
+    """Whether the producer leads with it. The gate does not pass a run in which it got worse."""
+    mean_of: str | None = field(default=None, kw_only=True)
+    """The metric, or `score` or `passed`, whose mean it should equal. A warning says if not."""
+    stderr: float | None = field(default=None, kw_only=True)
+    weight: float | None = field(default=None, kw_only=True)
+    """For an average that has no `mean_of`: what it was divided by, so that shards can merge."""
+
+
+@frozen
 class RunBreak:
     """Ends one run and starts the next, in a source that holds several."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from evalkit._records import Notice
 
@@ -14,6 +14,18 @@ class SourceFile:
     hash: str
 
 
+@frozen
+class RunFigure:
+    """One of the producer's own numbers. The fields are those of `Figure`."""
+
+    value: float
+    lower_is_better: bool | None = False
+    headline: bool = False
+    mean_of: str | None = None
+    """Given only if the figure proved equal to the mean of that measure."""
+    stderr: float | None = None
+
+
 @frozen(kw_only=True)
 class RunSystem:
     name: str
@@ -22,6 +34,8 @@ class RunSystem:
     variant: str | None
     template: str | None
     config: dict[str, Any] | None
+    figures: dict[str, RunFigure] = Factory(dict)
+    """By name, with the headlines first."""
 
 
 @frozen(kw_only=True)
@@ -68,8 +82,7 @@ class Run:
             producer_id=self.producer_id or later.producer_id,
             producer_version=self.producer_version or later.producer_version,
             systems=tuple(
-                max(system, described.get(system.name, system), key=_facts_known)
-                for system in self.systems
+                _filled(system, described.get(system.name, system)) for system in self.systems
             ),
         )
         if filled == self:
@@ -81,6 +94,10 @@ class Run:
             sources=tuple(dict.fromkeys(self.sources + later.sources)),
             origins=tuple(dict.fromkeys(self.origins + later.origins)),
         )
+
+
+def _filled(system: RunSystem, later: RunSystem) -> RunSystem:
+    return evolve(max(system, later, key=_facts_known), figures=system.figures or later.figures)
 
 
 def _facts_known(system: RunSystem) -> int:

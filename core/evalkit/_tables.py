@@ -44,7 +44,7 @@ COLUMNS: Mapping[Table, list[Field]] = {
     ),
     "systems": _fields(
         run_id=TEXT, position=WHOLE, name=TEXT, fingerprint=TEXT, provider=TEXT, variant=TEXT,
-        template=TEXT, config=TEXT,
+        template=TEXT, config=TEXT, figures=TEXT,
     ),
     "cases": _fields(
         run_id=TEXT, id=TEXT, key=TEXT, variant=TEXT, basis=TEXT, name=TEXT, producer_id=TEXT,
@@ -154,6 +154,7 @@ def run_batch(table: Literal["runs", "systems"], runs: Sequence[Run]) -> Batch:
     columns["run_id"] = [run.id for run in runs for _ in run.systems]
     columns["position"] = [n for run in runs for n in range(len(run.systems))]
     columns["config"] = list(map(json_text, columns["config"]))
+    columns["figures"] = [json_text(figures or None) for figures in columns["figures"]]
     return batch(schema, columns)
 
 
@@ -162,7 +163,9 @@ def runs_from(runs: Iterable[Batch], systems: Iterable[Batch]) -> list[Run]:
     rows: dict[str, dict[str, Any]] = {row["id"]: row | {"systems": []} for row in rows_of(runs)}
     for system in sorted(rows_of(systems), key=lambda row: row["position"]):
         if run := rows.get(system["run_id"]):
-            run["systems"].append(system | {"config": json.loads(system["config"] or "null")})
+            config = json.loads(system["config"] or "null")
+            figures = json.loads(system.get("figures") or "{}")
+            run["systems"].append(system | {"config": config, "figures": figures})
     for row in rows.values():
         row.update({name: json.loads(row[name]) for name in _JSON_OF_RUN})
         row.update({name: row[name].replace(tzinfo=UTC) for name in ("time", "ingested_at")})

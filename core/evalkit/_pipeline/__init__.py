@@ -5,6 +5,7 @@
     read      the reader's records, as chunks of results; `convert` makes one from a span of rows
     stage     each chunk written to disk as a `part`, with `masks` over its secrets
     resolve   the identity of the cases and systems in the `draft` of the whole run
+    figures   the producer's own numbers for each system, checked against our `means`
     run       the run's totals, warnings, id and tables
     commit    whether the run is added, or is the `same_run` as a stored one
 

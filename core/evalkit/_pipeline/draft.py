@@ -9,8 +9,10 @@ from itertools import accumulate, groupby
 from evalkit._errors import InputError, Location
 from evalkit._identity import PromptSeen, Sighting
 from evalkit._pipeline.case_rows import restore
+from evalkit._pipeline.means import Measured
 from evalkit._pipeline.part import Part, true_values
 from evalkit._pipeline.read import Shard
+from evalkit._pipeline.tally import Tally
 from evalkit._records import Case, CaseId, Notice, System
 from evalkit._source.source import Source
 
@@ -111,6 +113,19 @@ class RunDraft:
                 if (sighting := part.sightings[ref]) in wanted and prompts[row]:
                     system = systems[part.system_refs[row]]
                     yield PromptSeen(sighting, system, prompts[row], first_row + row)
+
+    def tally(self, shard: int) -> Tally:
+        return Tally.total(part.tally for part in self.parts if part.shard == shard)
+
+    def measured(self, shard: int) -> Iterator[Measured]:
+        for part in (part for part in self.parts if part.shard == shard):
+            results = part.results()
+            columns = (results[name].to_pylist() for name in ("passed", "score", "metrics"))
+            rows = zip(part.system_refs, part.case_refs, *columns, strict=True)
+            for system, case, passed, score, metrics in rows:
+                case_id = self.sightings[part.sightings[case]].id
+                named = {metric["name"]: metric["value"] for metric in metrics}
+                yield Measured(part.systems[system], case_id, passed, score, named)
 
     def first_row(self, sighting: int) -> int:
         number, ref = self.first_part[sighting], self.first_ref[sighting]

@@ -13,7 +13,7 @@ from attrs import evolve, frozen
 
 from evalkit._errors import InputError, Location
 from evalkit._options import Options
-from evalkit._records import Result, RunBreak, RunInfo
+from evalkit._records import Figure, Result, RunBreak, RunInfo
 from evalkit._source.source import Source
 from evalkit._source.unpacking import spool
 from evalkit._tables import rows_of
@@ -27,7 +27,7 @@ class DataFrame(Protocol):
 
 
 File = str | os.PathLike[str] | IO[bytes]
-InMemory = Iterable[Result | RunInfo | RunBreak] | Iterable[Mapping[str, Any]] | DataFrame
+InMemory = Iterable[Result | RunInfo | Figure | RunBreak] | Iterable[Mapping[str, Any]] | DataFrame
 Readable = File | Iterable[File] | InMemory
 """Files, folders or binary streams; or results in memory, as `Result`s, dicts or a data frame."""
 
@@ -66,7 +66,7 @@ def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) 
     """Each file once. A folder that `is_claimed` is one input; any other is searched."""
     items = iter(_as_iterable(given))
     first = list(islice(items, 1))
-    if first and isinstance(first[0], Result | RunInfo | RunBreak):
+    if first and isinstance(first[0], Result | RunInfo | Figure | RunBreak):
         unique = spool(io.BytesIO(os.urandom(16)), scratch)
         return [Input(_IN_MEMORY, unique, records=chain(first, items))]
     if first and isinstance(first[0], Mapping):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
+from math import isfinite
 from typing import Any, TypeVar
 
 from attrs import Factory, define, evolve
@@ -11,7 +12,8 @@ from attrs import Factory, define, evolve
 from evalkit._errors import EvalkitError, InputError, Location, PluginError, RowError
 from evalkit._pipeline.convert import Chunk, ReaderCrash, convert, is_fatal, processed
 from evalkit._plugins.descriptors import Columns, Reader, Record, Rows
-from evalkit._records import Result, RunBreak, RunInfo, System
+from evalkit._records import Figure, Result, RunBreak, RunInfo, System
+from evalkit._secrets.values import mask_name
 from evalkit._source import limits
 from evalkit._source.rows import Span
 from evalkit._source.source import Source
@@ -32,12 +34,34 @@ class Shard:
     source: Source
     reader: Reader
     infos: list[RunInfo] = Factory(list)
+    figures: list[Figure] = Factory(list)
     skipped_rows: int = 0
     first_skipped: InputError | None = None
 
     @property
     def default_system(self) -> System:
         return next((info.system for info in reversed(self.infos) if info.system), System())
+
+    @property
+    def suite(self) -> str | None:
+        return next((info.suite for info in self.infos if info.suite), None)
+
+    @property
+    def job_ids(self) -> set[str]:
+        return {info.job_id for info in self.infos if info.job_id}
+
+    @property
+    def is_whole(self) -> bool:
+        return not (self.skipped_rows or any(info.partial for info in self.infos))
+
+    def add_figure(self, figure: Figure) -> None:
+        name, mean_of, stderr = mask_name(figure.name), mask_name(figure.mean_of), figure.stderr
+        if stderr is not None and not isfinite(stderr):
+            stderr = None
+        if isfinite(figure.value):
+            self.figures.append(evolve(figure, name=name, mean_of=mean_of, stderr=stderr))
+        if figure.lower_is_better and mean_of not in (None, "passed"):
+            self.infos.append(RunInfo(lower_is_better=(mean_of,)))
 
     def system_of(self, given: System, name: str | None) -> System:
         """A row's system; or where the row names none, `name`, the source's, or the file's name."""
@@ -71,6 +95,8 @@ def read_shards(
             answers: Iterable[tuple[T | None, list[RowError]]] = ()
             if isinstance(record, RunInfo):
                 shard.infos.append(record)
+            elif isinstance(record, Figure):
+                shard.add_figure(record)
             elif isinstance(record, RowError):
                 answers = [(None, [record])]
             elif isinstance(record, Chunk):
@@ -94,7 +120,7 @@ def read_shards(
 
     for is_break, stream in groupby(records(detected), lambda record: type(record) is RunBreak):
         if not is_break:
-            shard = evolve(detected, infos=list(detected.infos))
+            shard = evolve(detected, infos=list(detected.infos), figures=[])
             yield shard, chunks(shard, stream)
     if is_empty:
         where = Location(detected.source.name, 1, 1)
@@ -104,9 +130,9 @@ def read_shards(
 def records(detected: Shard) -> Iterator[Record]:
     with _reader_errors(detected.source, detected.reader):
         for record in detected.reader.read(detected.source):
-            if isinstance(record, RunInfo):
+            if isinstance(record, RunInfo | Figure):
                 record = plain(record)
-                if wrong := type_error_in(record, RunInfo):
+                if wrong := type_error_in(record, type(record)):
                     raise ReaderCrash(wrong)
             elif not isinstance(record, Record):
                 raise ReaderCrash(f"it yielded a {type(record).__name__}, which is not a record")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from arro3.core import Array
@@ -12,6 +13,8 @@ from evalkit import _tables as tables
 from evalkit._options import Options
 from evalkit._pipeline.case_rows import describe_again
 from evalkit._pipeline.draft import RunDraft
+from evalkit._pipeline.figures import checked_shares, with_figures
+from evalkit._pipeline.means import contradicts_verdicts
 from evalkit._pipeline.resolve import ResolvedPart, resolve, shards_without_a_system
 from evalkit._pipeline.tally import Tally
 from evalkit._plugins.descriptors import Resolver
@@ -81,18 +84,22 @@ class StagedRun(RunData):
 
 
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
-    warnings = list(_shard_warnings(draft))  # first, since a producer counts its repeated rows too
+    # These come first, since a producer counts its repeated rows too.
+    warnings, shares = list(_shard_warnings(draft)), checked_shares(draft)
+    may_guess_verdicts = _may_guess_verdicts(draft)
     draft.drop_repeats()
     if dropped := draft.dropped_rows:
         message = f"{counted(dropped, 'row')} repeated another row's id, and each id counts once"
         draft.warn(Notice("repeated-rows", message))
     resolved, systems = resolve(draft, resolver, options)
+    systems = with_figures(systems, shares, resolved, draft)
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
     infos = [info for shard in draft.shards for info in shard.infos]
     results, tally = sum(map(len, draft.parts)), Tally.total(part.tally for part in draft.parts)
     passed, failed = tally.passed, tally.failed
-    if (passing_score := tally.passing_score(infos)) is not None:
+    passing_score = tally.passing_score(infos) if may_guess_verdicts else None
+    if passing_score is not None:
         passed, failed = (tally.ones, tally.zeros) if passing_score else (tally.zeros, tally.ones)
 
     now = datetime.now(UTC)
@@ -133,6 +140,21 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     )
     run = _masked(run)
     return StagedRun(evolve(run, id=_run_id(run, draft, options, infos)), resolved, passing_score)
+
+
+def _may_guess_verdicts(draft: RunDraft) -> bool:
+    if not Tally.total(part.tally for part in draft.parts).has_only_binary_scores:
+        return False
+    for number, shard in enumerate(draft.shards):
+        results = partial(draft.measured, number)
+        if shard.figures and contradicts_verdicts(shard, draft.tally(number), results):
+            message = (
+                "the results are unjudged: their scores are all 0 or 1, but reading those as "
+                "failed and passed would contradict the producer's figures"
+            )
+            draft.warn(Notice("no-verdicts", message))
+            return False
+    return True
 
 
 def _masked(run: Run) -> Run:
@@ -201,7 +223,7 @@ def _shard_warnings(draft: RunDraft) -> Iterator[Notice]:
         for info in shard.infos:
             yield from info.notices
             if info.reported and not shard.skipped_rows:
-                tally = Tally.total(part.tally for part in draft.parts if part.shard == number)
+                tally = draft.tally(number)
                 if info.reported != (found := Totals(tally.passed, tally.failed, tally.errors)):
                     yield Notice("totals-differ", _why_totals_differ(info.reported, found))
         if first := shard.first_skipped:

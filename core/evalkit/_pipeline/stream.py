@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from attrs import evolve
@@ -13,6 +14,7 @@ from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Readable
+from evalkit._pipeline.means import Measured, contradicts_verdicts
 from evalkit._pipeline.read import Shard, SpanMap, in_this_process, read_shards
 from evalkit._pipeline.tally import Tally
 from evalkit._plugins.registry import Plugins
@@ -46,12 +48,21 @@ def _results(found: Sequence[Shard], options: Options) -> Iterator[Result]:
                 whole.append((shard, Tally.total(map(_tally, chunks))))
         return whole
 
+    def measured(number: int) -> Iterator[Measured]:
+        for _, chunks in islice(_shards(found, options, in_this_process), number, number + 1):
+            for result in (result for chunk in chunks for result in chunk.results()):
+                case = repr((result.case.task, result.case.id, result.case.input, result.case.vars))
+                yield Measured(result.system, case, result.passed, result.score, {})
+
+    @cache
     def passing_score(number: int) -> int | None:
-        run = look_ahead(in_this_process)[
-            slice(None) if options.merge else slice(number, number + 1)
-        ]
-        infos = [info for shard, _ in run for info in shard.infos]
-        return Tally.total(tally for _, tally in run).passing_score(infos)
+        shards = enumerate(look_ahead(in_this_process))
+        run = {n: (shard, tally) for n, (shard, tally) in shards if options.merge or n == number}
+        infos = [info for shard, _ in run.values() for info in shard.infos]
+        passing = Tally.total(tally for _, tally in run.values()).passing_score(infos)
+        if passing is None or any(contradicts_verdicts(*run[n], partial(measured, n)) for n in run):
+            return None
+        return passing
 
     def system_of(number: int, shard: Shard, given: System) -> System:
         if not (given.label or shard.default_system.label):

@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from evalkit._errors import RowError
 from evalkit._identity import Draft, SystemId
-from evalkit._records import Case, CaseId, Result, RunBreak, RunInfo, System
+from evalkit._records import Case, CaseId, Figure, Result, RunBreak, RunInfo, System
 from evalkit._source.references import RowRef, convert_group, group_spans
 from evalkit._source.rows import Span
 from evalkit._source.source import Source
@@ -81,7 +81,7 @@ class Columns:
     source: Source | None = None
 
 
-Record = Result | Rows | Columns | RunInfo | RunBreak | RowError
+Record = Result | Rows | Columns | RunInfo | Figure | RunBreak | RowError
 """What a reader yields. Yielding a `RowError`, unlike raising it, lets the user skip the row."""
 
 

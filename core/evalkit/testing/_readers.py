@@ -6,6 +6,7 @@ import pickle
 import shutil
 import tempfile
 import tracemalloc
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -29,6 +30,7 @@ from evalkit.testing._rules import Breach, enforce, require
 from evalkit.testing._samples import Files, listed, opened, runs_in, strength_of
 
 _ENOUGH_TO_SHOW_HOARDING = 3
+_FAULTS_OF_FIGURES = ("figures-differ", "figures-ambiguous")
 
 
 def check_reader(
@@ -55,6 +57,7 @@ def check_reader(
             "leaves-others": lambda s: _leaves_others(s, listed(others)) if s is once else None,
             "look-alikes": _survives_look_alikes,
             "reads": _reads,
+            "agrees": _agrees_with_the_producer,
             "repeats": _repeats,
             "lazy": _is_lazy,
             "parallel": _can_be_pickled,
@@ -143,6 +146,23 @@ def _reads(sample: _Sample) -> None:
             wrong = type_error_in(plain(result), Result)
             require(not wrong, str(wrong))
     require(sample.runs(sample.path), "it finds no run")
+
+
+def _agrees_with_the_producer(sample: _Sample) -> None:
+    for run in sample.runs(sample.path):
+        for warning in run.warnings:
+            require(warning.code not in _FAULTS_OF_FIGURES, warning.message)
+    for infos, results in runs_in(sample.open(), sample.reader):
+        outcomes: Counter[str] = Counter(result.outcome for result in results)
+        whole = not any(info.partial for info in infos)
+        for totals in (info.reported for info in infos if info.reported and whole):
+            # A producer may count as passed or failed what was never graded.
+            for outcome, theirs in (("passed", totals.passed), ("failed", totals.failed)):
+                ours = outcomes[outcome]
+                require(
+                    ours <= theirs <= ours + outcomes["error"] + outcomes["unjudged"],
+                    f"the producer reports {theirs} {outcome}, but the reader finds {ours}",
+                )
 
 
 def _repeats(sample: _Sample) -> None:

@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from evalkit._pipeline.load import load
 from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
-from evalkit._records import Case, Check, Notice, Result, RunBreak, RunInfo, System
+from evalkit._records import Case, Check, Figure, Notice, Result, RunBreak, RunInfo, System
 from evalkit._runs import Run
 from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch
@@ -55,7 +55,7 @@ def check_store(
         enforce(f"store {name}", rules, fresh, skip)
 
 
-def _records(day: int) -> list[RunInfo | Result]:
+def _records(day: int) -> list[RunInfo | Figure | Result]:
     system = System(f"model {_AWKWARD}", "provider", "prompt", 0, "Say {{x}}", {"temperature": 0})
     case = Case("a", _AWKWARD, {"x": [1, None]}, "task", "first", {"is": 4}, {"topic": "sums"})
     return [
@@ -65,6 +65,7 @@ def _records(day: int) -> list[RunInfo | Result]:
             tags={"day": str(day)},
             notices=(Notice("code", _AWKWARD),),
         ),
+        Figure(_AWKWARD, 0.1 + 0.2, system=system, headline=True, mean_of="score", stderr=0.01),
         Result(
             case, system, passed=True, score=0.1 + 0.2, reason="", prompt="?", output=_AWKWARD,
             latency_ms=1.5, cost=1e-9, input_tokens=2**40, output_tokens=0, total_tokens=2**40,

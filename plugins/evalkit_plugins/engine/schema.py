@@ -22,7 +22,7 @@ _JSON: dict[Table, set[str]] = {
     "runs": {
         "tags", "warnings", "lower_is_better", "fields", "sources", "options", "assumed", "origins"
     },
-    "systems": {"config"},
+    "systems": {"config", "figures"},
     "cases": {"vars", "expected", "metadata", "var_digests"},
     "results": {"metadata"},
 }  # fmt: skip

@@ -13,6 +13,7 @@ from attrs import evolve
 from evalkit import (
     Case,
     Claim,
+    Figure,
     Reader,
     Result,
     RowError,
@@ -21,6 +22,7 @@ from evalkit import (
     RunInfo,
     Strength,
     System,
+    Totals,
     line_reader,
     located_rows,
 )
@@ -208,3 +210,22 @@ def test_the_failure_lists_every_broken_rule(sample):
     listing = r"^reader acme breaks its contract\n- claims: acme.jsonl: .*\n- truncated: "
     with pytest.raises(AssertionError, match=listing):
         check_reader("acme", sample, plugins=plugins)
+
+
+@pytest.mark.parametrize(
+    ("claimed", "cause"),
+    [
+        (Figure("accuracy", 4 / 6, mean_of="passed"), None),
+        (Figure("accuracy", 0.5, mean_of="passed"), "accuracy is 0.5, but its rows average 0.666"),
+        (Figure("f1", 0.5, mean_of="f1"), "its rows have no f1"),
+        (RunInfo(reported=Totals(4, 2)), None),
+        (RunInfo(reported=Totals(2, 4)), "reports 2 passed, but the reader finds 4"),
+    ],
+)
+def test_a_reader_must_agree_with_its_producer(sample, claimed, cause):
+    reader = evolve(ACME, read=lambda source: [claimed, *ACME.read(source)])
+    broken = broken_by(check_reader, reader, sample)
+    if cause:
+        assert_only(broken, "agrees", cause)
+    else:
+        assert broken == {}

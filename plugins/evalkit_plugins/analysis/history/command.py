@@ -16,7 +16,9 @@ from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.shared import store_option
 
 _TREND_RUNS = 30
-_TRENDS: dict[str, tuple[Callable[[Summary], float | None], Callable[[float | None], str]]] = {
+_MOST_HEADLINES = 3
+_Trend = tuple[Callable[[Summary], float | None], Callable[[float | None], str]]
+_TRENDS: dict[str, _Trend] = {
     "pass rate": (lambda summary: summary.pass_rate, display.percent),
     "score": (lambda summary: summary.score, display.number),
     "cost": (lambda summary: summary.cost, display.dollars),
@@ -83,27 +85,40 @@ def _tags(tags: dict[str, str]) -> str:
 
 def _print_runs(summaries: Sequence[Summary]) -> None:
     known = {n: t for n, t in _TRENDS.items() if any(t[0](s) is not None for s in summaries)}
+    headline = ["headline"] if any(summary.headlines for summary in summaries) else []
     rows = [
         [
             s.run.id,
             display.moment(s.run.time),
             display.marked_if_partial(s.run.suite, s.run),
             *map(display.count, (len(s.run.systems), s.run.cases, s.run.errors)),
-            *(shown(figure(s)) for figure, shown in known.values()),
+            *([_headline(s)] if headline else []),
+            *(shown(measure(s)) for measure, shown in known.values()),
             _tags(s.run.tags),
         ]
         for s in summaries
     ]
-    header = ["run", "time (UTC)", "suite", "systems", "cases", "errors", *known, "tags"]
+    header = ["run", "time (UTC)", "suite", "systems", "cases", "errors", *headline, *known, "tags"]
     cli.print_table(header, rows, right=range(3, len(header) - 1))
+
+
+def _headline(summary: Summary) -> str:
+    for name, value in summary.headlines.items():
+        return f"{brief(name, 40)} {display.number(value)}"
+    return display.UNKNOWN
+
+
+def _headline_trend(name: str) -> _Trend:
+    return lambda summary: summary.headlines.get(name), display.number
 
 
 def _print_trends(summaries: Sequence[Summary]) -> None:
     rows = []
     for suite in dict.fromkeys(summary.run.suite for summary in summaries):
         series = [summary for summary in summaries if summary.run.suite == suite][:_TREND_RUNS]
-        for name, (figure, shown) in _TRENDS.items():
-            values = [figure(summary) for summary in reversed(series)]
+        headlines = [(n, _headline_trend(n)) for n in series[0].headlines][:_MOST_HEADLINES]
+        for name, (measure, shown) in [*headlines, *_TRENDS.items()]:
+            values = [measure(summary) for summary in reversed(series)]
             if len(known := [value for value in values if value is not None]) > 1:
                 rows.append(
                     [suite, name, shown(known[0]), display.sparkline(values), shown(known[-1])]

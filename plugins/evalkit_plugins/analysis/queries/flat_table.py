@@ -11,7 +11,9 @@ from evalkit_plugins.engine.connection import literal, of_runs
 _EXPORTED = """
     r.run_id, runs.suite, runs.time as run_time, runs.partial as run_partial,
     runs.tags as run_tags, runs.lower_is_better as run_lower_is_better,
+    runs.results as run_results,
     r.system, s.fingerprint as system_fingerprint, s.provider as system_provider,
+    if(r.position = first_position, s.figures, null) as system_figures,
     r.case_id, c.name as case_name, c.key as case_key, c.variant as case_variant,
     c.basis as case_basis, c.producer_id as case_producer_id, c.task, c.description,
     c.input, c.vars, c.expected, c.metadata as case_metadata,
@@ -31,6 +33,10 @@ _FLAT = """
     join cases c on c.run_id = r.run_id and c.id = r.case_id
     join systems s on s.run_id = r.run_id and s.name = r.system
     join runs on runs.id = r.run_id
+    join (
+        select run_id, system, min(position) as first_position from results r where {results}
+        group by all
+    ) f on f.run_id = r.run_id and f.system = r.system
     where {results} and {cases}
     order by runs.time, r.run_id, r.position
 """

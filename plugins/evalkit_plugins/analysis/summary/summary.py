@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from math import isclose
 from typing import Any
 
 from attrs import asdict, frozen
 
-from evalkit import Run
+from evalkit import Run, RunSystem
 from evalkit_plugins.analysis.statistics import round_significant, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs, spilling
@@ -53,6 +54,10 @@ _FAILURES = """
 @frozen(kw_only=True)
 class SystemSummary:
     name: str
+    figures: dict[str, float]
+    """The producer's own numbers for the whole run, with the `headlines` first."""
+    headlines: list[str]
+    """The names of the figures that the producer leads with."""
     results: int
     passed: int
     failed: int
@@ -69,6 +74,14 @@ class SystemSummary:
     latency_p50_ms: float | None
     """Cached results and errors are left out of both latencies."""
     latency_p95_ms: float | None
+
+    def other_metrics(self) -> dict[str, float]:
+        """The means of the metrics, without those that merely repeat a figure of their name."""
+        return {
+            name: mean
+            for name, mean in self.metrics.items()
+            if name not in self.figures or not isclose(mean, self.figures[name])
+        }
 
 
 @frozen
@@ -90,6 +103,12 @@ class Summary:
     """None unless they were asked for."""
 
     @property
+    def headlines(self) -> dict[str, float]:
+        """Each headline figure's mean over the systems that have it."""
+        names = dict.fromkeys(name for system in self.systems for name in system.headlines)
+        return {n: _mean([s.figures[n] for s in self.systems if n in s.figures]) for n in names}
+
+    @property
     def pass_rate(self) -> float | None:
         """The mean over the systems, as is `score`."""
         return self._over_systems("pass_rate", _mean)
@@ -107,22 +126,22 @@ class Summary:
         """Of the slowest system."""
         return self._over_systems("latency_p95_ms", max)
 
-    def _over_systems(self, figure: str, combine: Callable[[list[float]], float]) -> float | None:
-        known = [value for s in self.systems if (value := getattr(s, figure)) is not None]
+    def _over_systems(self, field: str, combine: Callable[[list[float]], float]) -> float | None:
+        known = [value for s in self.systems if (value := getattr(s, field)) is not None]
         return round_significant(combine(known)) if known else None
 
     def as_json(self) -> dict[str, Any]:
         run = asdict(self.run, filter=lambda field, _: field.name != "origins")
         systems = zip(run["systems"], self.systems, strict=True)
         overall = {n: getattr(self, n) for n in ("pass_rate", "score", "cost", "latency_p95_ms")}
-        found = run | overall | {"systems": [asdict(figures) | facts for facts, figures in systems]}
+        found = run | overall | {"systems": [facts | asdict(summary) for facts, summary in systems]}
         if self.failures is not None:
             found["failures"] = [asdict(failure) for failure in self.failures]
         return found
 
 
 def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[Summary]:
-    """The figures of some of the workspace's runs, or of all."""
+    """The summaries of some of the workspace's runs, or of all."""
     runs = workspace.runs if runs is None else runs
     workspace.check_holds(runs)
     repeating = [run for run in runs if run.results > run.cells]
@@ -138,12 +157,15 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             metrics[run_id, system][name] = mean
     totals = {row[:2]: row[2:] for row in workspace.rows(_TOTALS.format(**conditions))}
 
-    def of_system(run_id: str, name: str) -> SystemSummary:
+    def of_system(run_id: str, system: RunSystem) -> SystemSummary:
+        name = system.name
         judged_cases, pass_rate, score = means[run_id, name]
         results, passed, failed, errors, cached, cost, tokens, latencies = totals[run_id, name]
         p50, p95 = latencies or (None, None)
         return SystemSummary(
             name=name,
+            figures={n: round_significant(f.value) for n, f in system.figures.items()},
+            headlines=[n for n, figure in system.figures.items() if figure.headline],
             results=results,
             passed=passed,
             failed=failed,
@@ -160,7 +182,7 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             latency_p95_ms=p95,
         )
 
-    return [Summary(run, [of_system(run.id, s.name) for s in run.systems]) for run in runs]
+    return [Summary(run, [of_system(run.id, s) for s in run.systems]) for run in runs]
 
 
 def _mean(values: list[float]) -> float:

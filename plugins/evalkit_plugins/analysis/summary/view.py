@@ -1,14 +1,14 @@
 """Prints a run's summary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from evalkit import Run, cli, counted
 from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary
 from evalkit_plugins.rendering import display
 
-_Figure = tuple[str, Callable[[SystemSummary], str]]
+_Column = tuple[str, Callable[[SystemSummary], str]]
 
-_OUTCOMES: list[_Figure] = [
+_OUTCOMES: list[_Column] = [
     ("pass rate", lambda s: display.percent(s.pass_rate)),
     ("95% CI", lambda s: display.percent_range(s.interval)),
     ("passed", lambda s: display.count(s.passed)),
@@ -17,14 +17,15 @@ _OUTCOMES: list[_Figure] = [
     ("unjudged", lambda s: display.count(s.unjudged or None)),
     ("score", lambda s: display.number(s.score)),
 ]
-_USAGE: list[_Figure] = [
+_USAGE: list[_Column] = [
     ("cost", lambda s: display.dollars(s.cost)),
     ("tokens", lambda s: display.count(s.tokens)),
     ("p50", lambda s: display.duration(s.latency_p50_ms)),
     ("p95", lambda s: display.duration(s.latency_p95_ms)),
     ("cached", lambda s: display.count(s.cached or None)),
 ]
-_METRICS_PER_TABLE = 6
+_COLUMNS_PER_TABLE = 6
+_MOST_HEADLINES = 12
 
 
 def totals(run: Run) -> str:
@@ -33,9 +34,10 @@ def totals(run: Run) -> str:
 
 
 def print_outcomes(summary: Summary) -> None:
-    if summary.run.fields:
-        cli.say("Fields: " + " ".join(f"{f}={path}" for f, path in summary.run.fields.items()))
-    _print_figures(summary, _OUTCOMES)
+    """The producer's headline figures, and how the results came out."""
+    _print_fields(summary.run)
+    _print_figures(summary, list(summary.headlines)[:_MOST_HEADLINES])
+    _print_table(summary, _OUTCOMES)
 
 
 def print_run(summary: Summary) -> None:
@@ -47,25 +49,48 @@ def print_run(summary: Summary) -> None:
     cli.say(f"{display.moment(run.time)} UTC, read as {run.format} from {sources}")
     if run.tags:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))
-    print_outcomes(summary)
-    names = sorted({name for system in summary.systems for name in system.metrics})
-    for start in range(0, len(names), _METRICS_PER_TABLE):
-        _print_figures(
-            summary, [_metric(name) for name in names[start : start + _METRICS_PER_TABLE]]
-        )
-    _print_figures(summary, _USAGE)
+    _print_fields(run)
+    names = [name for system in summary.systems for name in system.figures]
+    _print_figures(summary, list(dict.fromkeys([*summary.headlines, *names])))
+    _print_table(summary, _OUTCOMES)
+    names = sorted({name for system in summary.systems for name in system.other_metrics()})
+    has_figures = any(system.figures for system in summary.systems)
+    caption = "Means of the results' metrics" if has_figures else None
+    _print_tables(summary, list(map(_metric, names)), caption)
+    _print_table(summary, _USAGE)
 
 
-def _metric(name: str) -> _Figure:
+def _print_fields(run: Run) -> None:
+    if run.fields:
+        cli.say("Fields: " + " ".join(f"{field}={path}" for field, path in run.fields.items()))
+
+
+def _print_figures(summary: Summary, names: Sequence[str]) -> None:
+    _print_tables(summary, list(map(_figure, names)), "The producer's figures")
+
+
+def _figure(name: str) -> _Column:
+    return name, lambda system: display.number(system.figures.get(name))
+
+
+def _metric(name: str) -> _Column:
     return name, lambda system: display.number(system.metrics.get(name))
 
 
-def _print_figures(summary: Summary, wanted: list[_Figure]) -> None:
+def _print_tables(summary: Summary, columns: Sequence[_Column], caption: str | None) -> None:
+    for start in range(0, len(columns), _COLUMNS_PER_TABLE):
+        some = columns[start : start + _COLUMNS_PER_TABLE]
+        _print_table(summary, some, None if start else caption)
+
+
+def _print_table(summary: Summary, wanted: Sequence[_Column], caption: str | None = None) -> None:
     """A table of the systems, without the columns in which nothing is known."""
-    columns = [(title, list(map(figure, summary.systems))) for title, figure in wanted]
+    columns = [(title, list(map(cell, summary.systems))) for title, cell in wanted]
     known = [(title, cells) for title, cells in columns if set(cells) != {display.UNKNOWN}]
     if known:
         cli.say()
+        if caption:
+            cli.say(f"{caption}:")
         cli.print_table(
             ["system", *(title for title, _ in known)],
             zip([s.name for s in summary.systems], *(cells for _, cells in known), strict=True),

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+import attrs
 from jiter import from_json
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -16,12 +17,15 @@ from evalkit import (
     CaseId,
     Check,
     Claim,
+    Figure,
     Record,
     Result,
     RowError,
     RunBreak,
+    RunFigure,
     RunInfo,
     Source,
+    Span,
     Strength,
     System,
     as_time,
@@ -33,7 +37,7 @@ from evalkit_plugins.readers.generic import values
 _OWN_FIELDS = frozenset({"run_id", "system_fingerprint", "case_key", "case_basis", "outcome"})
 _JSON_CELLS = (
     "run_tags", "run_lower_is_better", "vars", "expected", "case_metadata", "metadata", "metrics",
-    "checks", "trial",
+    "checks", "trial", "run_results", "system_figures",
 )  # fmt: skip
 _FLAG_CELLS = ("run_partial", "passed", "cached")
 _NUMBER_CELLS = ("score", "latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens")
@@ -52,7 +56,9 @@ class _Identity(Struct):
     run_partial: bool | None = None
     run_tags: dict[str, str] | None = None
     run_lower_is_better: tuple[str, ...] | None = None
+    run_results: int | None = None
     system_provider: str | None = None
+    system_figures: dict[str, RunFigure] | None = None
     case_variant: str | None = None
     case_producer_id: str | None = None
     task: str | None = None
@@ -96,8 +102,11 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterator[Record]:
+    table = source.table(verbatim=True) if source.syntax == "csv" else None
+    spans = list((table or source.rows()).spans())
+    sizes = Counter(run for _, run in located_rows(spans, _run_of) if isinstance(run, str))
     run_id = None
-    for row in _run_by_run(source):
+    for row in _run_by_run(spans, source.syntax, sizes.copy()):
         if isinstance(row, RowError):
             yield row
             continue
@@ -113,17 +122,17 @@ def read(source: Source) -> Iterator[Record]:
                 tags=identity.run_tags or {},
                 lower_is_better=identity.run_lower_is_better or (),
             )
+        if identity.system_figures and identity.run_results == sizes[run_id]:  # else rows are gone
+            for name, figure in identity.system_figures.items():
+                yield Figure(name, system=result.system, **attrs.asdict(figure))
         yield result
 
 
-def _run_by_run(source: Source) -> Iterator[_Parsed | RowError]:
+def _run_by_run(spans: list[Span], syntax: str, left: Counter[str]) -> Iterator[_Parsed | RowError]:
     """The rows, with each run's together even if someone has sorted the file."""
-    table = source.table(verbatim=True) if source.syntax == "csv" else None
-    spans = list((table or source.rows()).spans())
-    left = Counter(run for _, run in located_rows(spans, _run_of) if isinstance(run, str))
     waiting: defaultdict[str, list[_Parsed]] = defaultdict(list)
     current = None
-    for _, row in located_rows(spans, partial(_parse, source.syntax)):
+    for _, row in located_rows(spans, partial(_parse, syntax)):
         if isinstance(row, RowError):
             yield row
             continue
