@@ -7,7 +7,7 @@ from typing import Any
 from attrs import define
 
 from evalkit import System, SystemId, digest, mask, mask_urls, safe_config
-from evalkit_plugins.matching.systems import is_same_system, name_with_variant
+from evalkit_plugins.matching.systems import is_same_system, system_names
 
 
 @define
@@ -47,14 +47,10 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
 
     candidates = [candidate for namesakes in joined.values() for candidate in namesakes]
     candidates.sort(key=lambda c: (c.column, c.label, c.variant or "", c.fingerprint))
-    variants: defaultdict[str, int] = defaultdict(int)
-    for label, _ in joined:
-        variants[label] += 1
+    names = system_names([c.label for c in candidates], candidates)
     return [
         SystemId(
-            name=name_with_variant(c.label, c.variant)
-            if c.variant and variants[c.label] > 1
-            else c.label,
+            name=name,
             fingerprint=c.fingerprint,
             members=tuple(c.members),
             provider=c.provider,
@@ -62,7 +58,7 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
             template=c.template,
             config=c.config,
         )
-        for c in candidates
+        for name, c in zip(names, candidates, strict=True)
     ]
 
 

@@ -1,4 +1,4 @@
-"""Which stored cases are the same case once some vars are ignored."""
+"""Stored cases, and which are the same case once some vars are ignored."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,6 +13,44 @@ canonical_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False, check_circ
 
 def key_of(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+FACT_COLUMNS = """
+    c.variant, c.basis,
+    case when c.description is not null or c.input is null or c.basis = 'id' then c.name end,
+    c.producer_id, c.task, c.vars::varchar, left(md5(c.expected), 16),
+    c.description, c.input, c.expected::varchar
+"""
+"""SQL for the fields of `CaseFacts` that follow `key`, from the table `cases` as `c`."""
+
+
+class CaseFacts(NamedTuple):
+    """What pairs a case, and what tells how it was edited."""
+
+    number: int
+    """Any number that is its own within its run."""
+    key: str
+    variant: str = ""
+    basis: str = "vars"
+    name: str | None = None
+    """None if it is named by its input."""
+    producer_id: str | None = None
+    task: str | None = None
+    vars: str | None = None
+    expected: str | None = None
+    """A digest of its assertions or its reference answer."""
+
+    # Only a run has these.
+    description: str | None = None
+    input: str | None = None
+    expected_json: str | None = None
+
+    # A baseline has these instead.
+    sketch: str | None = None
+    assertions: list[str] | None = None
+
+    def variables(self, ignored: Collection[str]) -> dict[str, Any]:
+        return {n: value for n, value in json.loads(self.vars or "{}").items() if n not in ignored}
 
 
 class StoredCase(NamedTuple):

@@ -1,22 +1,23 @@
-"""Whether two systems are the same, and which system took the place of which.
+"""What a system is called, and whether two are the same.
 
 | Question | Asked by | Answer |
 |---|---|---|
 | Is this the same system? | Merging shards, the audit | `is_same_system`, `join_systems` |
 | Is it provably unchanged? | Pooling runs into a baseline | `pool_key` |
-| Which one replaced it? | A comparison | `pair_systems` |
+| Which one replaced it? | A comparison | `system_pairs.pair_systems` |
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
-from evalkit import Run, RunSystem, brief, digest, numbered
+from evalkit import Run, RunSystem, digest, numbered
+from evalkit_plugins.matching.prompts import file_prompt, is_prompt_text, prompt_names, short_label
 
-_VARIANT_WIDTH = 48
+_SEPARATOR = " / "
 
 
 class Described(Protocol):
@@ -34,17 +35,49 @@ class Described(Protocol):
     def config(self) -> Mapping[str, Any] | None: ...
 
 
-def name_with_variant(label: str, variant: str) -> str:
-    return f"{label} / {brief(variant, _VARIANT_WIDTH)}"
+def system_names(labels: Sequence[str], systems: Sequence[Described]) -> list[str]:
+    """Each system's label, plus its prompt's name where that label has several prompts."""
+    prompts = prompt_names([(system.variant, system.template) for system in systems])
+    keys = [(label, system.variant) for label, system in zip(labels, systems, strict=True)]
+    prompts_per_label = Counter(label for label, _ in set(keys))
+    names, from_files = {}, {}
+    for key, prompt, system in zip(keys, prompts, systems, strict=True):
+        label = key[0]
+        is_needed = prompt and prompts_per_label[label] > 1
+        names[key] = f"{label}{_SEPARATOR}{prompt}" if is_needed else label
+        if file_prompt(system.variant, system.template):
+            from_files[key] = names[key]
+    # The prompts of one file cannot be labelled apart, so they are numbered without a warning.
+    names |= zip(from_files, numbered(list(from_files.values())), strict=True)
+    return [names[key] for key in keys]
+
+
+def current_names(systems: Sequence[RunSystem]) -> list[str]:
+    """A stored run's names, but with file prompts that 0.1.0 named by their text named anew."""
+    renamed = system_names(list(map(label_of, systems)), systems)
+    names = [
+        name if file_prompt(system.variant, system.template) else system.name
+        for name, system in zip(renamed, systems, strict=True)
+    ]
+    return list(numbered(names))
 
 
 def label_of(system: RunSystem) -> str:
-    """A stored system's name without its prompt's label and its number."""
-    return _unnumbered(system.name).removesuffix(name_with_variant("", system.variant or ""))
+    """A stored system's name without its prompt's name and its number."""
+    name = unnumbered(system.name)
+    prompts = [short_label(system.variant or "")]
+    if file := file_prompt(system.variant, system.template):
+        parts = file.name.split("/")
+        prompts += ["/".join(parts[start:]) for start in range(len(parts))]
+    for prompt in prompts:
+        for written in (system.name, name):
+            if written.endswith(_SEPARATOR + prompt):
+                return written.removesuffix(_SEPARATOR + prompt)
+    return name
 
 
-def _unnumbered(name: str) -> str:
-    return re.sub(r" #\d+$", "", name)
+def unnumbered(name: str) -> str:
+    return re.sub(r"( #\d+)+$", "", name)
 
 
 def is_same_system(one: Described, other: Described) -> bool:
@@ -123,50 +156,34 @@ class SystemFacts:
     variant: str | None = None
     template: str | None = None
     config: dict[str, Any] | None = None
+    prompt: str | None = None
+    """A digest of the prompt's own label or file name, which an edit leaves as it was."""
+
+    @property
+    def prompt_name(self) -> str:
+        """Empty where the provider has only one prompt."""
+        return self.name.partition(self.label + _SEPARATOR)[2]
 
 
 def facts_of(system: RunSystem) -> SystemFacts:
-    variant, template = (text and digest(text) for text in (system.variant, system.template))
-    label = label_of(system)
-    return SystemFacts(
-        system.name, label, system.fingerprint, system.provider, variant, template, system.config
-    )
+    prompt = None
+    if file := file_prompt(system.variant, system.template):
+        prompt = file.name.rpartition("/")[2] if file.is_path else file.name
+    elif system.variant and not is_prompt_text(system.variant, system.template):
+        prompt = system.variant
+    variant, template, prompt = (t and digest(t) for t in (system.variant, system.template, prompt))
+    described = (system.fingerprint, system.provider, variant, template, system.config, prompt)
+    return SystemFacts(system.name, label_of(system), *described)
 
 
-_Trait = Callable[[SystemFacts], Hashable]
-
-_TRAITS: tuple[tuple[_Trait, bool], ...] = (
-    # What two systems must share, and whether several that share it are paired in their order.
-    (lambda s: (s.label, s.variant, s.fingerprint), True),
-    (lambda s: (s.label, s.variant), True),
-    (lambda s: _unnumbered(s.name), True),
-    (lambda s: s.provider and s.fingerprint, False),
-    (lambda s: (s.label, s.provider, str(s.config)), False),
-    (lambda s: s.provider or s.label, False),
-)
-
-
-def pair_systems(
-    base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], given: Sequence[tuple[int, int]]
-) -> list[tuple[int, int]]:
-    """The `given` pairs of indexes and those that can be inferred, in the candidate's order."""
-    pairs = list(given)
-    for trait, in_order in _TRAITS:
-        old = _grouped(base, trait, {index for index, _ in pairs})
-        new = _grouped(candidate, trait, {index for _, index in pairs})
-        for key, members in old.items():
-            if key and len(members) == len(new[key]) and (in_order or len(members) == 1):
-                pairs += zip(members, new[key], strict=True)
-    if len(base) == len(candidate) == 1:
-        return [(0, 0)]
-    return sorted(pairs, key=lambda pair: pair[1])
-
-
-def _grouped(
-    systems: Sequence[SystemFacts], trait: _Trait, taken: set[int]
-) -> defaultdict[Hashable, list[int]]:
-    groups = defaultdict(list)
-    for index, system in enumerate(systems):
-        if index not in taken:
-            groups[trait(system)].append(index)
-    return groups
+def facts_without_text(systems: Sequence[RunSystem]) -> list[SystemFacts]:
+    """For a baseline. An inline prompt without a label is named by its digest, not its text."""
+    found = []
+    for system, name in zip(systems, current_names(systems), strict=True):
+        facts = evolve(facts_of(system), name=name)
+        if facts.prompt_name and not facts.prompt:
+            number = name.removeprefix(unnumbered(name))
+            hidden = f"{facts.label}{_SEPARATOR}prompt {str(facts.variant)[:6]}{number}"
+            facts = evolve(facts, name=hidden)
+        found.append(facts)
+    return found

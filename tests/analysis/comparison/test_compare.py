@@ -161,7 +161,7 @@ def test_an_absent_cell_is_missing(judged):
     assert moved(judged(rows_file(grid), rows_file(grid[:-1]))) == {"missing": 1}
 
 
-def test_an_edited_case_passes(judged):
+def test_a_case_under_a_new_id_is_another_case(judged):
     assert judged(run(a="1", b="1"), run(a="1", c="0")).verdict == "pass"
 
 
@@ -323,12 +323,14 @@ def test_namesake_cases_pair_by_their_assertions(judged):
         )
 
     found = judged(suite((1, "x"), (1, "y"), (2, "x")), suite((2, "z"), (1, "y"), (1, "x")))
-    assert (found.paired, moved(found), len(found.edited)) == (3, {}, 1)
+    assert (found.paired, moved(found), len(found.edited)) == (3, {"edited": 1}, 1)
 
 
 def test_a_var_that_spoils_the_pairing_is_named_and_can_be_ignored_later(judged):
     base, candidate = (PROMPTFOO / f"transform-vars-{x}-0.126.0.jsonl" for x in "ab")
-    assert "ignore_vars=['requestId']" in judged(base, candidate).reasons[0].message
+    described = judged(base, candidate)
+    assert (described.paired, len(described.edited)) == (2, 2)
+    assert "ignore_vars=['requestId']" in described.notes[0].message
     found = judged(base, candidate, ignore_vars=["requestId"])
     assert (found.verdict, found.paired) == ("pass", 2)
 

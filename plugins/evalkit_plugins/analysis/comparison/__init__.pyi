@@ -1,10 +1,11 @@
 from .baseline_file import Baseline, read_baseline, write_baseline
 from .baselines import make_baseline
+from .pairs import two_systems
 from .policy import FailOn, Gap, Policy
 from .pool import recent_runs
 from .records import CaseName, Cell, Delta, Reason, SystemPair
 from .result import Comparison
-from .steps import Base, compare, open_comparison, two_systems
+from .steps import Base, compare, open_comparison
 
 __all__ = [
     "Base",

@@ -7,6 +7,7 @@ from attrs import evolve
 from evalkit import Options, Plugins
 from evalkit_plugins.analysis.comparison import steps
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline
+from evalkit_plugins.analysis.comparison.pairs import two_systems
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.workspace import Reference, StoreLike
@@ -38,7 +39,7 @@ def compare(
     opening = steps.open_comparison(base, candidate, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
         if run is None and not policy.pairs:
-            policy = evolve(policy, pairs=[steps.two_systems(after)])
+            policy = evolve(policy, pairs=[two_systems(after)])
         return steps.compare(
             workspace, before, after, policy, by=by, outputs=outputs, every_cell=every_cell
         )

@@ -10,6 +10,7 @@ from attrs import Factory, frozen
 
 from evalkit import InputError, Location, RowError
 from evalkit_plugins.matching.systems import SystemFacts
+from evalkit_plugins.matching.wording import is_sketch
 from evalkit_plugins.rendering.files import write_whole
 
 FORMAT = 2
@@ -38,6 +39,17 @@ class BaselineCell:
 
 
 @frozen
+class CaseTraits:
+    """What recognises a case once it is edited, and shows the edit. Format 1 has none."""
+
+    id: str | None = None
+    task: str | None = None
+    input: str | None = None
+    """A sketch of the input's words, which is not the text."""
+    assertions: list[str] | None = None
+
+
+@frozen
 class BaselineTest:
     """One of the cases that share a key."""
 
@@ -47,6 +59,7 @@ class BaselineTest:
     variant: str = ""
     expected: str | None = None
     """A digest of its assertions."""
+    traits: CaseTraits | None = None
 
 
 @frozen
@@ -141,6 +154,8 @@ def _contradiction(baseline: Baseline) -> str | None:
         if baseline.evalkit_format and (case.key in keys or not case.tests):
             return f"cases[{index}] repeats a key, or has no tests"
         keys.add(case.key)
+        if not all(is_sketch(t.traits.input) for t in case.tests if t.traits and t.traits.input):
+            return f"cases[{index}] has a damaged sketch of its input"
         for name, cell in (item for test in case.tests for item in test.systems.items()):
             if name not in names or not 0 <= cell.passes <= cell.trials:
                 return f"cases[{index}] has an unknown system, or more passes than trials"

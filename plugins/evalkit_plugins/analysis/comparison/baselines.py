@@ -1,7 +1,6 @@
 """Pools runs into a baseline."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
@@ -9,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from evalkit import EvalkitError, Location, Run, RunSystem
+from evalkit import EvalkitError, Location, Run
 from evalkit_plugins.analysis.comparison import evidence
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
@@ -20,11 +19,12 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     Values,
 )
 from evalkit_plugins.analysis.comparison.baseline_masks import mask_baseline
+from evalkit_plugins.analysis.comparison.case_pairs import case_traits
 from evalkit_plugins.analysis.comparison.evidence import METRIC
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.matching.systems import SystemFacts
+from evalkit_plugins.matching.systems import SystemFacts, facts_without_text
 
 _Measures = dict[str, tuple[int, float, float, float]]
 """The count, total, minimum and maximum of each measure of a cell."""
@@ -70,10 +70,10 @@ def make_baseline(
                 location=Location(run.sources[0].name),
             )
     side = evidence.from_runs(workspace, "base", runs, newest_cases=newest_cases)
-    systems = [_without_prompt(*pair) for pair in zip(side.systems, runs[0].systems, strict=True)]
+    systems = facts_without_text(side.stored_systems)
     if len(runs) > 1 and "system" in runs[0].assumed:
         systems = [evolve(systems[0], name="system", label="system")]
-    cases = _cases(workspace, systems, len(runs))
+    cases = _cases(side, systems, len(runs))
     passed = sum(case.passed for case in cases)
     baseline = Baseline(
         evalkit_format=FORMAT,
@@ -113,29 +113,18 @@ def _made_at(run: Run) -> str:
     return "" if "time" in run.assumed else run.time.isoformat()
 
 
-def _without_prompt(facts: SystemFacts, system: RunSystem) -> SystemFacts:
-    """A prompt that has no label is named by its text, which a baseline must not hold."""
-    variant = system.variant or ""
-    if facts.name.startswith(f"{facts.label} / ") and (
-        variant == system.template or re.search(r"\{\{|\s.*\s", variant, re.DOTALL)
-    ):
-        number = re.search(r"( #\d+)?$", facts.name)
-        name = f"{facts.label} / prompt {str(facts.variant)[:6]}{number and number[0]}"
-        return evolve(facts, name=name)
-    return facts
-
-
-def _cases(workspace: Workspace, systems: Sequence[SystemFacts], runs: int) -> list[BaselineCase]:
+def _cases(side: evidence.Side, systems: Sequence[SystemFacts], runs: int) -> list[BaselineCase]:
+    workspace, traits = side.workspace, case_traits(side)
     cells: defaultdict[int, dict[str, _Measures]] = defaultdict(dict)
     for case_no, system_no, measure, n, total, low, high in workspace.rows(_CELLS):
         cells[case_no].setdefault(systems[system_no].name, {})[measure] = n, total, low, high
     cases = []
     for key, group in groupby(workspace.rows(_CASES), lambda row: row[0]):
         rows = list(group)
-        tests = [
-            BaselineTest(basis, {name: _cell(m) for name, m in cells[case_no].items()}, *described)
-            for _, case_no, _, _, basis, *described in rows
-        ]
+        tests = []
+        for _, case_no, _, _, basis, name, variant, expected in rows:
+            by_system = {system: _cell(measured) for system, measured in cells[case_no].items()}
+            tests.append(BaselineTest(basis, by_system, name, variant, expected, traits[case_no]))
         measures = [measured for row in rows for measured in cells[row[1]].values()]
         _, _, stored_vars, stored_digests, *_ = rows[0]
         variables, digests = (

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal, get_args
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from evalkit import EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
@@ -127,7 +127,7 @@ _FOLD = """
 _CASE_COLUMNS = {
     "case_no": "bigint", "key": "varchar", "variant": "varchar", "basis": "varchar",
     "id": "varchar", "name": "varchar", "vars": "varchar", "var_digests": "varchar",
-    "match_key": "varchar", "run_id": "varchar", "expected": "varchar",
+    "match_key": "varchar", "run_id": "varchar", "expected": "varchar", "traits": "varchar",
 }  # fmt: skip
 _CELL_COLUMNS = {
     "case_no": "bigint", "system_no": "integer", "measure": "varchar", "n": "bigint",
@@ -200,7 +200,8 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
         for test in case.tests or [BaselineTest("vars", {ALL_SYSTEMS.name: folded})]:
             name = test.name or _name_by_vars(case.vars) or case.key
             described = (case.key, test.variant, test.basis, case.key, name, *variables)
-            cases.append((len(cases), *described, case.key, None, test.expected))
+            traits = test.traits and json.dumps(asdict(test.traits))
+            cases.append((len(cases), *described, case.key, None, test.expected, traits))
             cells += [
                 (len(cases) - 1, numbers[system], measure, *values, measure in baseline.binary)
                 for system, cell in test.systems.items()

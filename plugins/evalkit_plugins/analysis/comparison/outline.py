@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from difflib import unified_diff
-from os.path import commonprefix
 
 from evalkit import brief, counted
 from evalkit_plugins.analysis.comparison.records import (
@@ -12,6 +11,7 @@ from evalkit_plugins.analysis.comparison.records import (
     Delta,
     SystemPair,
 )
+from evalkit_plugins.matching.edits import changed_text
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 
@@ -58,7 +58,8 @@ def sections(found: ComparisonData) -> Iterator[Section]:
             )
     yield from _cases("Added", found.added)
     yield from _cases("Removed", found.removed)
-    yield from _cases("Edited: the assertions or the input changed", found.edited)
+    if edits := [(edit.case, change) for edit in found.edited for change in edit.changes]:
+        yield Section(f"Edited ({len(found.edited):,})", ("case", "edit"), edits, is_prominent=True)
     if changes := list(_system_changes(found)):
         yield Section("Changed systems", ("system", "change"), changes, is_list=False)
     measures = [
@@ -105,17 +106,10 @@ def _system_changes(found: ComparisonData) -> Iterator[tuple[str, str]]:
             yield pair.name, f"compared with {pair.base_name}"
         for change in pair.changes:
             if change == "prompt changed" and pair.templates:
-                change = "prompt: " + _changed_words(*pair.templates)
+                change = "prompt: " + changed_text(*pair.templates)
             yield pair.name, change
     yield from ((name, "added") for name in found.added_systems)
     yield from ((name, "missing") for name in found.missing_systems)
-
-
-def _changed_words(before: str, after: str) -> str:
-    """Both texts from shortly before where they first differ."""
-    start = max(0, len(commonprefix([before, after])) - 20)
-    ellipsis = "…" if start else ""
-    return " → ".join(repr(ellipsis + brief(text[start:], 70)) for text in (before, after))
 
 
 def _is_informative(pair: SystemPair, delta: Delta) -> bool:

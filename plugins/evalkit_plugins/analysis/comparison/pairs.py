@@ -1,44 +1,17 @@
 """Pairs the baseline's systems and cases with those of the run."""
 
-import json
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from attrs import frozen
 
-from evalkit import EvalkitError, digest
+from evalkit import EvalkitError, Run
+from evalkit_plugins.analysis.comparison.case_pairs import fill_case_pairs
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.records import CaseName, SystemPair
+from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason, SystemPair
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.matching.systems import SystemFacts, pair_systems
-
-# Each round pairs the cases that are left and alone under its mark, on both sides.
-_PAIR_CASES = """
-    insert into case_pairs
-    with base as (
-        select match_key, {mark} as mark, min(case_no) as base_no from base_cases
-        where {eligible} and case_no not in (select base_no from case_pairs)
-        group by all having count(*) = 1
-    ), candidate as (
-        select match_key, {mark} as mark, min(case_no) as case_no from candidate_cases
-        where {eligible} and case_no not in (select case_no from case_pairs)
-        group by all having count(*) = 1
-    )
-    select base_no, case_no from base join candidate using (match_key, mark)
-"""
-_UNPAIRED = """
-    select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
-    order by name, key
-"""
-_EDITED = """
-    select c.name, c.key from case_pairs p
-    join base_cases b on b.case_no = p.base_no join candidate_cases c on c.case_no = p.case_no
-    where b.expected <> c.expected
-        or (c.basis = 'id' and b.variant <> c.variant and '' not in (b.variant, c.variant))
-    order by all
-"""
-_CASES_TO_EXAMINE = 5000
+from evalkit_plugins.matching.system_pairs import pair_across, pair_systems
+from evalkit_plugins.matching.systems import SystemFacts, label_of
 
 
 @frozen(kw_only=True)
@@ -56,7 +29,8 @@ class Pairing:
     paired: int
     added: list[CaseName]
     removed: list[CaseName]
-    edited: list[CaseName]
+    edited: list[Edit]
+    notes: list[Reason]
 
     @property
     def workspace(self) -> Workspace:
@@ -68,9 +42,10 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
     workspace = candidate.workspace
     is_within_one_run = base.runs == candidate.runs and bool(policy.pairs)
     indexes = named_pairs(base.systems, candidate.systems, policy.pairs)
-    added, missing = [], []
+    added, missing, notes = [], [], []
     if is_within_one_run:
         judged = [after for _, after in indexes]
+        notes = _left_out(candidate.systems, indexes, policy.pairs)
     else:
         indexes = pair_systems(base.systems, candidate.systems, indexes)
         judged = list(range(len(candidate.systems)))
@@ -80,7 +55,8 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
     workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
     workspace.put("judged_systems", {"system_no": "integer"}, [(number,) for number in judged])
 
-    paired = pair_cases(workspace, by_position=policy.pair_by_position or is_within_one_run)
+    by_position = policy.pair_by_position or is_within_one_run
+    cases = fill_case_pairs(base, candidate, policy.ignore_vars, by_position=by_position)
     return Pairing(
         base=base,
         candidate=candidate,
@@ -88,11 +64,25 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
         systems={after: _system_pair(base, before, candidate, after) for before, after in indexes},
         added_systems=added,
         missing_systems=missing,
-        paired=paired,
-        added=[CaseName(*row) for row in unpaired(workspace, "candidate", "name, key")],
-        removed=[CaseName(*row) for row in unpaired(workspace, "base", "name, key")],
-        edited=[CaseName(*row) for row in workspace.rows(_EDITED)],
+        paired=cases.paired,
+        added=cases.added,
+        removed=cases.removed,
+        edited=cases.edited,
+        notes=notes + cases.notes,
     )
+
+
+def _left_out(
+    systems: Sequence[SystemFacts], pairs: Sequence[tuple[int, int]], given: Sequence[str]
+) -> list[Reason]:
+    """The systems of a provider or a prompt that was named, which the other one lacks."""
+    named = {name for text in given for halves in _halves(text) for name in halves}
+    compared = {number for pair in pairs for number in pair}
+    return [
+        Reason("unpaired", "pass", f"{system.name} has no counterpart, and was not compared")
+        for number, system in enumerate(systems)
+        if number not in compared and named & {system.label, system.prompt_name}
+    ]
 
 
 def _names_without(systems: Sequence[SystemFacts], paired: Collection[int]) -> list[str]:
@@ -113,23 +103,49 @@ def _system_pair(base: Side, before: int, candidate: Side, after: int) -> System
 def named_pairs(
     base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], given: Sequence[str]
 ) -> list[tuple[int, int]]:
-    """Names may hold `=` themselves, so each pair is looked up whole."""
-    known = {
-        f"{old.name}={new.name}": (before, after)
-        for before, old in enumerate(base if given else ())
-        for after, new in enumerate(candidate)
-    }
+    """Each `OLD=NEW` names two systems, two providers or two prompts."""
+    pairs = []
     for text in given:
-        if text not in known:
+        if not (found := _pairs_named(base, candidate, text)):
             old, new = (", ".join(repr(s.name) for s in side) for side in (base, candidate))
             raise EvalkitError(
-                f"`pairs={[text]!r}` does not name a system on each side",
+                f"`pairs={[text]!r}` does not name a system on each side, "
+                "or two providers with a prompt in common",
                 hint=f"It takes OLD=NEW.\nOLD is one of: {old}\nNEW is one of: {new}",
             )
-    pairs = [known[text] for text in dict.fromkeys(given)]
+        pairs += [pair for pair in found if pair not in pairs]
     if len({after for _, after in pairs}) < len(pairs):
         raise EvalkitError("`pairs=...` names one of the run's systems in two pairs")
     return pairs
+
+
+def _pairs_named(
+    base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], text: str
+) -> list[tuple[int, int]]:
+    befores, afters = ({s.name: n for n, s in enumerate(side)} for side in (base, candidate))
+    for old, new in _halves(text):
+        if old in befores and new in afters:
+            return [(befores[old], afters[new])]
+        if pairs := pair_across(base, candidate, old, new):
+            return pairs
+    return []
+
+
+def _halves(text: str) -> list[tuple[str, str]]:
+    """Names may hold `=` themselves, so each one is tried."""
+    return [(text[:at], text[at + 1 :]) for at in range(1, len(text) - 1) if text[at] == "="]
+
+
+def two_systems(run: Run) -> str:
+    """The `OLD=NEW` pair for a run that has exactly two systems, or two providers."""
+    names = [system.name for system in run.systems]
+    for sides in (names, list(dict.fromkeys(map(label_of, run.systems)))):
+        if len(sides) == 2:
+            return "=".join(sides)
+    raise EvalkitError(
+        "name a second run, or two of this run's systems or providers with `pairs=OLD=NEW`",
+        hint=f"Its systems are: {', '.join(map(repr, names))}",
+    )
 
 
 def missing_providers(providers: Sequence[str], candidate: Sequence[SystemFacts]) -> list[str]:
@@ -158,42 +174,3 @@ def system_changes(old: SystemFacts, new: SystemFacts) -> list[str]:
                 is_hidden = "digest:" in f"{before}{after}"
                 changes.append(f"{name} changed" if is_hidden else f"{name}: {before} → {after}")
     return changes
-
-
-def pair_cases(workspace: Workspace, *, by_position: bool) -> int:
-    """Fill `case_pairs`: by key, and namesakes by their variant, then by their assertions."""
-    workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, [])
-    eligible = "true" if by_position else "basis <> 'position'"
-    [(most,)] = workspace.rows("select count(*) from base_cases")
-    paired = 0
-    for mark in ("''", "variant", "expected", "''"):
-        if paired < most:
-            paired += workspace.rows(_PAIR_CASES.format(mark=mark, eligible=eligible))[0][0]
-    return paired
-
-
-def unpaired(workspace: Workspace, side: str, columns: str) -> list[tuple[str, ...]]:
-    number = "base_no" if side == "base" else "case_no"
-    return workspace.rows(_UNPAIRED.format(side=side, number=number, columns=columns))
-
-
-def why_few_pair(pairing: Pairing, ignored: Collection[str]) -> str:
-    sides = [unpaired(pairing.workspace, side, "basis, vars") for side in ("base", "candidate")]
-    if any(basis == "position" for side in sides for basis, _ in side):
-        return (
-            "some are known only by their position; "
-            "add `pair_by_position=True` if both runs have the same tests in the same order"
-        )
-    old, new = ([json.loads(v) for _, v in side[:_CASES_TO_EXAMINE] if v] for side in sides)
-    old, new = ([{n: v[n] for n in v if n not in ignored} for v in side] for side in (old, new))
-    rescued = Counter[str]()
-    for name in sorted({name for variables in old + new for name in variables})[:50]:
-        before, after = (
-            {digest(kept) for v in side if (kept := {n: x for n, x in v.items() if n != name})}
-            for side in (old, new)
-        )
-        rescued[name] = len(before & after)
-    for name, count in rescued.most_common(1):
-        if count:
-            return f"the var {name!r} differs between the runs; add `ignore_vars={[name]!r}`"
-    return "the runs may be of different suites, or their inputs may have changed"

@@ -47,6 +47,17 @@ class CaseName:
 
 
 @frozen
+class Edit:
+    """A case that was edited, and the baseline's case that it is paired with."""
+
+    case: str
+    key: str
+    base_case: str
+    base_key: str
+    changes: list[str]
+
+
+@frozen
 class Delta:
     """The change in one measure, over the cases that have it on both sides."""
 
@@ -84,8 +95,8 @@ class ComparisonData:
     cells: list[Cell] = Factory(list)
     added: list[CaseName] = Factory(list)
     removed: list[CaseName] = Factory(list)
-    edited: list[CaseName] = Factory(list)
-    """Paired cases whose assertions, or whose input under one id, changed."""
+    edited: list[Edit] = Factory(list)
+    """Paired cases whose input, id or assertions changed."""
     systems: list[SystemPair] = Factory(list)
     added_systems: list[str] = Factory(list)
     missing_systems: list[str] = Factory(list)
@@ -111,6 +122,7 @@ class ComparisonData:
     @property
     def counts(self) -> dict[str, int]:
         cases = {"paired": self.paired, "added": len(self.added), "removed": len(self.removed)}
+        cases["edited"] = len(self.edited)
         return cases | {status: len(self.having(status)) for status in LISTED}
 
     def as_json(self) -> dict[str, Any]:

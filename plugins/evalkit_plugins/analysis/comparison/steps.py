@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 from attrs import evolve
 
-from evalkit import EvalkitError, Options, Plugins, Run, counted
+from evalkit import Options, Plugins, Run, counted
 from evalkit_plugins.analysis.comparison import cells, deltas, evidence, verdict
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
+from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
 from evalkit_plugins.analysis.comparison.changed_cells import listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
-from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair, why_few_pair
+from evalkit_plugins.analysis.comparison.known_failures import find_known_failures
+from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
@@ -23,11 +25,6 @@ from evalkit_plugins.matching.runs import is_among
 Base = Baseline | Run | Sequence[Run] | None
 
 _NO_BASELINE = Baseline(run_id="", dataset="", ran_at="", providers=[], summary={}, cases=[])
-_KNOWN = """
-    create or replace temp table known_failures as
-    select case_no, known from candidate_cases, (select unnest($names::varchar[]) as known)
-    where known in (name, key, id, producer_id)
-"""
 _ERRORED = """
     select count(*) from candidate_cells
     where measure = 'error' and low = 1 and case_no not in (select case_no from known_failures)
@@ -82,7 +79,7 @@ def compare(
     undecidable = evidence.ignore_vars(workspace, policy.ignore_vars)
     found = Comparison(base=None if base is None else old.title, candidate=new.title, sliced_by=by)
     found.runs = list({run.id: run for run in [candidate, *old.runs]}.values())
-    found.findings += _find_known_failures(workspace, policy)
+    found.findings += find_known_failures(old, new, policy)
     found.findings += check_thresholds(workspace, new, policy)
     [(errored,)] = workspace.rows(_ERRORED)
     if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:
@@ -94,6 +91,7 @@ def compare(
     found.paired, found.systems = pairing.paired, list(pairs.values())
     found.missing_systems += pairing.missing_systems
     found.added_systems = pairing.added_systems
+    found.findings += pairing.notes
     if not pairing.is_within_one_run:
         found.findings += _warn_if_in_base(candidate, base, old)
     measure = cells.choose_measure(workspace, [old, new], policy)
@@ -156,14 +154,6 @@ def _undecidable_cases(found: Comparison, keys: set[str], policy: Policy) -> Ite
         yield verdict.gap(policy, "unpaired", message)
 
 
-def _find_known_failures(workspace: Workspace, policy: Policy) -> Iterator[Reason]:
-    workspace.rows(_KNOWN, {"names": list(policy.known_failures)})
-    matched = {name for (name,) in workspace.rows("select known from known_failures")}
-    for name in policy.known_failures:
-        if name not in matched:
-            yield Reason("known-failure", "pass", f"the known failure {name!r} matches no case")
-
-
 def _weak_evidence(
     pairing: Pairing, found: Comparison, compared: int, policy: Policy
 ) -> Iterator[Reason]:
@@ -172,7 +162,7 @@ def _weak_evidence(
         yield verdict.gap(policy, "partial", f"{run} is a partial run")
     if found.paired < len(found.removed):
         share = f"{found.paired:,} of the baseline's {found.paired + len(found.removed):,} cases"
-        why = why_few_pair(pairing, policy.ignore_vars)
+        why = why_few_pair(*sides, policy.ignore_vars)
         yield verdict.gap(policy, "unpaired", f"only {share} pair: {why}")
     is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
     if policy.max_drop is not None and found.base is None:
@@ -185,13 +175,3 @@ def _weak_evidence(
         )
     elif found.base is not None and not compared and not found.reasons:
         yield verdict.gap(policy, "no-checks", "no cell is graded in both the baseline and the run")
-
-
-def two_systems(run: Run) -> str:
-    """The `OLD=NEW` pair for a run that has exactly two systems."""
-    if len(run.systems) != 2:
-        raise EvalkitError(
-            "name a second run, or two of this run's systems with `pairs=OLD=NEW`",
-            hint=f"Its systems are: {', '.join(repr(system.name) for system in run.systems)}",
-        )
-    return "=".join(system.name for system in run.systems)

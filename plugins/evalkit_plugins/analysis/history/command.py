@@ -141,6 +141,9 @@ def _story(system: CaseOnSystem) -> str:
 
 def _print_case(followed: CaseHistory) -> None:
     cli.say(f"{followed.case} ({followed.key})", bold=True)
+    runs = sorted((seen for s in followed.systems for seen in s.runs), key=lambda seen: seen.time)
+    for run, edit in {seen.run: seen.edit for seen in runs if seen.edit}.items():
+        cli.say(f"edited in run {run}: {'; '.join(edit)}")
     has_many_suites = len({system.suite for system in followed.systems}) > 1
     for system in followed.systems:
         where = f" in {system.suite}" if has_many_suites else ""

@@ -16,6 +16,7 @@ from evalkit import (
     mask_urls,
     safe_config,
 )
+from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.readers.promptfoo.columns import Column
 from evalkit_plugins.readers.promptfoo.loose import tidied
 from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
@@ -118,9 +119,12 @@ def _case(row: Row, prompt: Prompt, response: Response) -> Case:
     if test.threshold is not None:
         expected.append({"threshold": test.threshold})
     stores = test.options and test.options.get("storeOutputAs")
+    description = as_text(test.description)
+    if description and re.fullmatch(GENERATED_NAME, description):
+        description = None
     return Case(
         vars=variables,
-        description=as_text(test.description),
+        description=description,
         expected=expected or None,
         metadata=metadata,
         test=row.test_idx,

@@ -41,7 +41,7 @@ def compare(
 ) -> None:
     """Show what broke and what was fixed between two runs. BASE may be a baseline file.
 
-    With one run, compare two of its systems: name them with --pair, unless it has just two.
+    With one run, compare two of its systems or providers: --pair names them, if it has more.
     With --merge, several paths after a baseline, a folder or a stored run are the shards of RUN.
     """
     if len(references) > 1 and options.merge and os.path.isfile(base) and not is_baseline(base):

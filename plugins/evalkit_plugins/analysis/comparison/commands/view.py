@@ -29,7 +29,11 @@ _OPTIONS = (
         help="How far a score must drop to count as broken.  [default: half the baseline's range]",
     ),
     click.option(
-        "--pair", "pairs", metavar="OLD=NEW", multiple=True, help="Compare system OLD with NEW."
+        "--pair",
+        "pairs",
+        metavar="OLD=NEW",
+        multiple=True,
+        help="Compare system OLD with NEW, or provider OLD with NEW on each prompt.",
     ),
     click.option(
         "--pair-by-position", is_flag=True, help="Pair cases that are known only by position."

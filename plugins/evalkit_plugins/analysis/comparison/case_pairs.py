@@ -1,0 +1,159 @@
+"""Pairs the baseline's cases with those of the run, and says how they were edited."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from evalkit import counted, digest
+from evalkit_plugins.analysis.comparison.baseline_file import CaseTraits
+from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason
+from evalkit_plugins.matching.case_pairs import pair_cases
+from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
+from evalkit_plugins.matching.edits import assertion_lines, changed_vars, describe_edit
+from evalkit_plugins.matching.positions import GENERATED_NAME
+from evalkit_plugins.matching.wording import Wording
+
+# Most cases are unchanged, and need not leave the database.
+_UNCHANGED = """
+    create or replace temp table case_pairs as
+    select b.case_no as base_no, c.case_no
+    from base_cases b join candidate_cases c using (match_key, variant)
+    where ($by_position or 'position' not in (b.basis, c.basis))
+        and b.expected is not distinct from c.expected
+"""
+# 0.1.0 kept two equal rows of a CSV apart by their numbers. They are now trials of one case.
+_DROP_NUMBERED_COPIES = """
+    delete from base_cases where case_no in (
+        select case_no from base_cases
+        where regexp_full_match(name, $numbered) and case_no not in (select base_no from case_pairs)
+        qualify row_number() over (partition by match_key, expected order by variant) > 1
+    )
+"""
+_OF_RUNS = f"""
+    select s.case_no, s.match_key, {FACT_COLUMNS}
+    from {{side}}_cases s join cases c using (run_id, id)
+"""
+_OF_BASELINE = """
+    select case_no, match_key, variant, basis, nullif(name, key), traits ->> 'id',
+        traits ->> 'task', vars, expected, null, null, null, traits ->> 'input',
+        (traits -> 'assertions')::varchar[]
+    from base_cases
+"""
+_UNPAIRED = """
+    select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
+    order by name, key
+"""
+_CASES_TO_EXAMINE = 5000
+
+
+class CasePairs(NamedTuple):
+    paired: int
+    added: list[CaseName]
+    removed: list[CaseName]
+    edited: list[Edit]
+    notes: list[Reason]
+
+
+def fill_case_pairs(
+    base: Side, candidate: Side, ignored: Collection[str], *, by_position: bool
+) -> CasePairs:
+    """Make the table `case_pairs`."""
+    workspace = candidate.workspace
+    workspace.rows(_UNCHANGED, {"by_position": by_position})
+    workspace.rows(_DROP_NUMBERED_COPIES, {"numbered": GENERATED_NAME})
+    pairs = []
+    if _unpaired(base, "key") and _unpaired(candidate, "key"):
+        pairs = pair_cases(
+            case_facts(base), case_facts(candidate), ignored_vars=ignored, by_position=by_position
+        )
+        numbers = [(old.number, new.number) for old, new in pairs]
+        workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, numbers)
+    [(paired,)] = workspace.rows("select count(*) from case_pairs")
+    added, removed = ([CaseName(*r) for r in _unpaired(s, "name, key")] for s in (candidate, base))
+    edited = sorted(_edits(base, candidate, pairs, ignored), key=_assertions_first)
+    return CasePairs(paired, added, removed, edited, list(_per_run_vars(pairs, ignored)))
+
+
+def case_facts(side: Side) -> list[CaseFacts]:
+    sql = _OF_RUNS.format(side=side.name) if side.runs else _OF_BASELINE
+    return [CaseFacts(*row) for row in side.workspace.rows(sql)]
+
+
+def case_traits(side: Side) -> dict[int, CaseTraits | None]:
+    """What a baseline must keep of each case to recognise it once it is edited."""
+    traits = {}
+    for case in case_facts(side):
+        has_input = case.input is not None and not case.vars
+        found = CaseTraits(
+            id=case.producer_id if case.basis == "id" and case.producer_id != case.name else None,
+            task=case.task,
+            input=Wording.of(case.input or "").sketch() if has_input else None,
+            assertions=assertion_lines(case.expected_json) if case.expected_json else None,
+        )
+        traits[case.number] = None if found == CaseTraits() else found
+    return traits
+
+
+def _edits(
+    base: Side, candidate: Side, pairs: list[tuple[CaseFacts, CaseFacts]], ignored: Collection[str]
+) -> Iterator[Edit]:
+    old_names, new_names = (_names(side) if pairs else {} for side in (base, candidate))
+    # supereval's baseline does not say what the assertions were.
+    are_assertions_known = any(system.fingerprint for system in base.systems)
+    for old, new in pairs:
+        known = old if are_assertions_known else old._replace(expected=new.expected)
+        if changes := describe_edit(known, new, ignored):
+            yield Edit(*new_names[new.number], *old_names[old.number], changes)
+
+
+def _names(side: Side) -> dict[int, tuple[str, str]]:
+    rows = side.workspace.rows(f"select case_no, name, key from {side.name}_cases")
+    return {number: (name, key) for number, name, key in rows}
+
+
+def _assertions_first(edit: Edit) -> tuple[bool, str, str]:
+    return not edit.changes[0].startswith("assertion"), edit.case, edit.key
+
+
+def _per_run_vars(
+    pairs: list[tuple[CaseFacts, CaseFacts]], ignored: Collection[str]
+) -> Iterator[Reason]:
+    """Such cases still pair, but each night is another case to a baseline that pools nights."""
+    examined = pairs[:_CASES_TO_EXAMINE]
+    changes = Counter(name for old, new in examined for name in changed_vars(old, new, ignored))
+    for name, count in changes.items():
+        if count == len(examined) > 1:
+            message = (
+                f"the var {name!r} changed in all {counted(len(pairs), 'paired case')}; "
+                f"if it changes with every run, add `ignore_vars={[name]!r}`"
+            )
+            yield Reason("per-run-var", "pass", message)
+
+
+def _unpaired(side: Side, columns: str) -> list[tuple[str, ...]]:
+    number = "base_no" if side.name == "base" else "case_no"
+    return side.workspace.rows(_UNPAIRED.format(side=side.name, number=number, columns=columns))
+
+
+def why_few_pair(base: Side, candidate: Side, ignored: Collection[str]) -> str:
+    sides = [_unpaired(side, "basis, vars") for side in (base, candidate)]
+    if any(basis == "position" for side in sides for basis, _ in side):
+        return (
+            "some are known only by their position; "
+            "add `pair_by_position=True` if both runs have the same tests in the same order"
+        )
+    old, new = ([json.loads(v) for _, v in side[:_CASES_TO_EXAMINE] if v] for side in sides)
+    old, new = ([{n: v[n] for n in v if n not in ignored} for v in side] for side in (old, new))
+    rescued = Counter[str]()
+    for name in sorted({name for variables in old + new for name in variables})[:50]:
+        before, after = (
+            {digest(kept) for v in side if (kept := {n: x for n, x in v.items() if n != name})}
+            for side in (old, new)
+        )
+        rescued[name] = len(before & after)
+    for name, count in rescued.most_common(1):
+        if count:
+            return f"the var {name!r} differs between the runs; add `ignore_vars={[name]!r}`"
+    return "the runs may be of different suites, or their inputs may have changed"

@@ -1,0 +1,86 @@
+"""Which cases the known failures name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from evalkit_plugins.analysis.comparison.case_pairs import case_facts
+from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.matching.case_pairs import pair_cases
+from evalkit_plugins.matching.cases import CaseFacts
+from evalkit_plugins.matching.positions import GENERATED_NAME, is_position
+from evalkit_plugins.matching.wording import Wording
+
+_NAMED = """
+    select case_no, known from {side}_cases, (select unnest($names::varchar[]) as known)
+    where known in (name, key, id)
+"""
+
+
+def find_known_failures(base: Side, candidate: Side, policy: Policy) -> list[Reason]:
+    """Make the table `known_failures`. A name follows its case across an edit."""
+    muted: set[int] = set()
+    notes = []
+    for cases, note in _resolve(base, candidate, policy) if policy.known_failures else ():
+        muted |= cases
+        if note:
+            notes.append(Reason("known-failure", "pass", f"the known failure {note}"))
+    candidate.workspace.put("known_failures", {"case_no": "bigint"}, [(n,) for n in muted])
+    return notes
+
+
+def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[int], str | None]]:
+    """For each known failure, the run's cases that it mutes, and what to say about it."""
+    old, new = case_facts(base), case_facts(candidate)
+    was_named = _named(base, old, policy.known_failures)
+    is_named = _named(candidate, new, policy.known_failures)
+    pairs = pair_cases(
+        old, new, ignored_vars=policy.ignore_vars, by_position=policy.pair_by_position
+    )
+    successor = {before.number: after.number for before, after in pairs}
+    for name in policy.known_failures:
+        direct = is_named[name]
+        followed = {successor[n] for n in was_named[name] if n in successor}
+        if followed and direct and followed.isdisjoint(direct):
+            yield set(), f"{name!r} names another case than in the baseline, so it mutes neither"
+        elif renamed := followed - direct:
+            sql = "select name, key from candidate_cases where case_no = $number"
+            [(now, key)] = candidate.workspace.rows(sql, {"number": min(renamed)})
+            advice = f"name it {now!r} or {key} before the baseline is next written"
+            yield direct | followed, f"{name!r} was edited; {advice}"
+        elif direct:
+            yield direct, None
+        elif is_position(name):
+            advice = "name a case by its description, its vars or its key, not by its position"
+            yield set(), f"{name!r} matches no case; {advice}"
+        else:
+            yield set(), f"{name!r} matches no case"
+
+
+def _named(
+    side: Side, cases: list[CaseFacts], names: Collection[str]
+) -> defaultdict[str, set[int]]:
+    found = defaultdict(set)
+    unnamed = {case.number for case in cases if _is_named_by_position(case)}
+    real = [name for name in names if not re.fullmatch(GENERATED_NAME, name)]
+    for number, name in side.workspace.rows(_NAMED.format(side=side.name), {"names": real}):
+        if number not in unnamed or not is_position(name):
+            found[name].add(number)
+    by_wording = {Wording.of(name): name for name in real}
+    for case in cases:
+        is_real_id = case.basis == "id" or case.producer_id == case.description
+        if case.producer_id and case.producer_id in real and is_real_id:
+            found[case.producer_id].add(case.number)
+        # A baseline holds no input, and so not the name of a case that is named by its input.
+        if case.sketch and not case.name:
+            wording = Wording.from_sketch(case.sketch)
+            if wording in by_wording:
+                found[by_wording[wording]].add(case.number)
+    return found
+
+
+def _is_named_by_position(case: CaseFacts) -> bool:
+    """A test with no vars and no description is called `test 3`."""
+    return case.basis == "prompt" and not case.description

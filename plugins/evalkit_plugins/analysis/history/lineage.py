@@ -1,0 +1,86 @@
+"""One case through a series of runs, across its edits, paired as the gate pairs it."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from evalkit import Run
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
+from evalkit_plugins.matching.case_pairs import pair_cases
+from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
+from evalkit_plugins.matching.edits import describe_edit
+
+_CASES = f"select c.id, c.key, {FACT_COLUMNS} from cases c where {{run}} order by c.id"
+_HOLDERS = "select run_id, id from cases where {runs} and key = $key and variant = $variant"
+_CONTENTS = "select run_id, sum(hash(key, variant)) from cases where {runs} group by run_id"
+
+
+class Version(NamedTuple):
+    """The case as one run has it."""
+
+    run_id: str
+    case_id: str
+    key: str
+    variant: str
+    edit: Sequence[str] = ()
+    """How it differs from the version in the run before."""
+
+
+class Lineages:
+    """`runs` are of one suite, oldest first."""
+
+    def __init__(self, workspace: Workspace, runs: Sequence[Run]) -> None:
+        self._workspace = workspace
+        self._run_ids = [run.id for run in runs]
+        self._runs = of_runs(self._run_ids)
+        self._contents = dict(workspace.rows(_CONTENTS.format(runs=self._runs)))
+        self._cases = lru_cache(maxsize=2)(self._load)
+
+    def follow(self, start: Version) -> list[Version]:
+        """The versions of a case, oldest first."""
+        at = self._run_ids.index(start.run_id)
+        versions = [start]
+        for version, edit in self._walk(start, self._run_ids[:at][::-1], is_forward=False):
+            versions[-1] = versions[-1]._replace(edit=edit)
+            versions.append(version)
+        later = self._walk(start, self._run_ids[at + 1 :], is_forward=True)
+        return versions[::-1] + [version._replace(edit=edit) for version, edit in later]
+
+    def _walk(
+        self, version: Version, run_ids: Sequence[str], *, is_forward: bool
+    ) -> Iterator[tuple[Version, list[str]]]:
+        holders = self._holders(version)
+        searched = set()  # most runs of a suite have the same cases, and need one search
+        for run_id in run_ids:
+            if run_id in holders:
+                version = version._replace(run_id=run_id, case_id=holders[run_id])
+                yield version, []
+            elif (contents := (version.key, self._contents.get(run_id))) not in searched:
+                if found := self._partner(version, run_id, is_forward=is_forward):
+                    yield found
+                    version = found[0]
+                    holders = self._holders(version)
+                else:
+                    searched.add(contents)
+
+    def _holders(self, version: Version) -> dict[str, str]:
+        """The runs that have this very version, with its id in each."""
+        wanted = {"key": version.key, "variant": version.variant}
+        return dict(self._workspace.rows(_HOLDERS.format(runs=self._runs), wanted))
+
+    def _partner(
+        self, version: Version, run_id: str, *, is_forward: bool
+    ) -> tuple[Version, list[str]] | None:
+        (own_ids, own), (other_ids, others) = self._cases(version.run_id), self._cases(run_id)
+        old, new = (own, others) if is_forward else (others, own)
+        for before, after in pair_cases(old, new, by_position=True):
+            this, other = (before, after) if is_forward else (after, before)
+            if own_ids[this.number] == version.case_id:
+                partner = Version(run_id, other_ids[other.number], other.key, other.variant)
+                return partner, describe_edit(before, after)
+        return None
+
+    def _load(self, run_id: str) -> tuple[list[str], list[CaseFacts]]:
+        rows = self._workspace.rows(_CASES.format(run=of_runs([run_id], "c.run_id")))
+        return [row[0] for row in rows], [CaseFacts(n, *row[1:]) for n, row in enumerate(rows)]

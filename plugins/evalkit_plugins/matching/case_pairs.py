@@ -1,0 +1,93 @@
+"""Which case of one run is, or replaces, which case of an earlier one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+
+from evalkit_plugins.matching.cases import CaseFacts
+from evalkit_plugins.matching.near_cases import near_pairs
+from evalkit_plugins.matching.positions import is_position
+
+CasePair = tuple[CaseFacts, CaseFacts]
+
+
+class _Pairing:
+    """The pairs so far, and the cases that are left on each side."""
+
+    def __init__(self, old: Sequence[CaseFacts], new: Sequence[CaseFacts]) -> None:
+        self.old, self.new = list(old), list(new)
+        self.pairs: list[CasePair] = []
+
+    def add(self, pairs: Sequence[CasePair]) -> None:
+        self.pairs += pairs
+        befores, afters = {old.number for old, _ in pairs}, {new.number for _, new in pairs}
+        self.old = [case for case in self.old if case.number not in befores]
+        self.new = [case for case in self.new if case.number not in afters]
+
+    def alone_with(self, mark: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
+        """The cases that are the only ones left with their mark, on both sides."""
+        groups: defaultdict[Hashable, tuple[list[CaseFacts], list[CaseFacts]]]
+        groups = defaultdict(lambda: ([], []))
+        for side, cases in enumerate((self.old, self.new)):
+            for case in cases:
+                if marked := mark(case):
+                    groups[marked][side].append(case)
+        return [(old[0], new[0]) for old, new in groups.values() if len(old) == len(new) == 1]
+
+
+def pair_cases(
+    old: Sequence[CaseFacts],
+    new: Sequence[CaseFacts],
+    *,
+    ignored_vars: Collection[str] = (),
+    by_position: bool = False,
+) -> list[CasePair]:
+    """Pair by key, then by description, then by nearly the same input. Order changes nothing."""
+    old, new = (sorted(side, key=lambda case: (case.key, case.variant)) for side in (old, new))
+    pairing = _Pairing(old, new)
+
+    def key(case: CaseFacts) -> str | None:
+        return case.key if by_position or case.basis != "position" else None
+
+    def pair_by_key() -> None:
+        pairing.add(pairing.alone_with(lambda case: key(case) and (case.key, case.expected)))
+        pairing.add(pairing.alone_with(key))
+
+    pairing.add(pairing.alone_with(lambda case: key(case) and (case.key, case.variant)))
+    ids_have_moved = _follow_inputs(pairing)
+    if not ids_have_moved:
+        pair_by_key()
+
+    def has_no_id(case: CaseFacts) -> bool:
+        return case.basis != "id" or ids_have_moved
+
+    if pairing.old and pairing.new:
+        pairing.add([p for p in _described_alike(pairing, old, new) if any(map(has_no_id, p))])
+        left = [list(filter(has_no_id, side)) for side in (pairing.old, pairing.new)]
+        pairing.add(near_pairs(left[0], left[1], old, new, ignored_vars))
+    if ids_have_moved:  # then an id is the weakest evidence
+        pair_by_key()
+    return pairing.pairs
+
+
+def _follow_inputs(pairing: _Pairing) -> bool:
+    """Pair an input that is now under another id. If ids were reused, they only count the rows."""
+    moved = pairing.alone_with(lambda c: c.basis == "id" and c.variant and (c.task, c.variant))
+    old_keys, new_keys = ({case.key for case in side} for side in (pairing.old, pairing.new))
+    pairing.add(moved)
+    return any(old.key in new_keys or new.key in old_keys for old, new in moved)
+
+
+def _described_alike(
+    pairing: _Pairing, old: Sequence[CaseFacts], new: Sequence[CaseFacts]
+) -> list[CasePair]:
+    """A description that several cases share names a group, even if the others have paired."""
+    uses = Counter((c.task, c.name) for c in old) | Counter((c.task, c.name) for c in new)
+    return [
+        (before, after)
+        for before, after in pairing.alone_with(lambda c: c.name and (c.task, c.name))
+        if after.description
+        and uses[after.task, after.name] == 1
+        and not is_position(after.description)
+        # A name is cut short, but the variant covers the whole description.
+        and (not str(after.name).endswith("…") or before.variant == after.variant)
+    ]

@@ -1,0 +1,119 @@
+"""Whether one text is an edit of another, or a different question in similar words.
+
+"Capital of France" and "Capital of Spain" differ as little as a text and its correction do. So
+the words that a text shares with its siblings in the suite count for nothing, and the words that
+set it apart must survive.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from evalkit_plugins.matching.wording import Index, Wording, is_number
+
+_LEAST_OVERLAP = 0.65
+_KEPT_PER_WORD = 3
+"""How many of its own words a text must keep for each that is replaced."""
+_KEPT_PER_VALUE = 10
+"""Likewise for a number or a name, or for words that change places."""
+_SHORT_WORD, _SHORT_WORD_WEIGHT = 3, 0.3
+_SIBLINGS_EXAMINED = 12
+
+
+class Template(NamedTuple):
+    fixed: set[int]
+    """The words that all of a text's closest siblings have."""
+    shared: set[int]
+    """The words of the closest one."""
+
+
+class Siblings:
+    """The values that one var, or the input, has in a run. They are loaded on first use."""
+
+    def __init__(self, load: Callable[[], Iterable[Wording]]) -> None:
+        self._load = load
+
+    @cached_property
+    def values(self) -> dict[Wording, None]:
+        return dict.fromkeys(self._load())
+
+    @cached_property
+    def _indexed(self) -> tuple[list[Wording], Index]:
+        return list(self.values), Index(value.words for value in self.values)
+
+    def template(self, text: Wording, partner: Wording) -> Template:
+        values, index = self._indexed
+        words = set(text.words)
+        near = (values[n] for n in sorted(index.near(text.words, _SIBLINGS_EXAMINED)))
+        overlaps = [
+            words.intersection(other.words)
+            for other in near
+            if other.order not in (text.order, partner.order)
+        ]
+        closest = max(overlaps, key=len, default=set[int]())
+        if len(closest) * 2 < len(words):
+            return Template(set(), set())
+        close = (o for o in overlaps if len(o) >= max(len(closest) - 1, len(words) / 2))
+        return Template(closest.intersection(*close), closest)
+
+
+def edit_size(old: Wording, new: Wording, before: Siblings, after: Siblings) -> float | None:
+    """Roughly how many words were edited, or None if `new` is another text. `new` has its text."""
+    if not old.words or not new.words:
+        return None
+    if old == new:
+        return 0
+    kept = set(old.words).intersection(new.words)
+    removed, added = set(old.words) - kept, set(new.words) - kept
+    overlap = 2 * len(kept) / (len(old.words) + len(new.words))
+    is_near = overlap >= _LEAST_OVERLAP and len(kept) > 1
+    if not is_near and len(removed) + len(added) > 4:
+        return None
+    if _is_typo(old, new, removed, added):
+        # Two values that both runs use are both meant.
+        return None if old in after.values and new in before.values else 0.5
+    if not is_near or (old in after.values and new in before.values):
+        return None
+    templates = before.template(old, new), after.template(new, old)
+    return len(removed) + len(added) or 1 if _keeps_its_point(old, new, *templates) else None
+
+
+def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> bool:
+    if not (removed and added) or any(map(is_number, removed | added)):
+        return False
+    written = _written(new, added)
+    allowed = sum(2 if len(word) > 4 and not is_name else 1 for word, is_name in written)
+    is_long_enough = sum(len(word) for word, _ in written) > 2 * len(written)
+    return is_long_enough and old.letters_changed(new) <= min(allowed, 2 + len(written) // 2)
+
+
+def _keeps_its_point(old: Wording, new: Wording, was: Template, now: Template) -> bool:
+    removed, added = set(old.words).difference(new.words), set(new.words).difference(old.words)
+    lost, gained = removed - was.fixed, added - now.fixed
+    values = max(sum(map(is_number, lost)), sum(map(is_number, gained)))
+    if removed and added:
+        values = max(values, sum(is_name for _, is_name in _written(new, gained)))
+    elif not removed and not added:
+        values = 1
+    if not lost and not values:
+        return True
+    own = _weight(new, set(old.words) - removed - was.shared)
+    replaced = _weight(new, gained) + max(len(lost) - len(gained), 0) / 2 if lost and gained else 0
+    return own > 0 and own >= max(values * _KEPT_PER_VALUE, replaced * _KEPT_PER_WORD)
+
+
+def _written(text: Wording, codes: Collection[int]) -> list[tuple[str, bool]]:
+    """Some of a text's words, each with whether it is a name: a capital after the first word."""
+    return [
+        (word, place > 0 and word[0].isupper() and word != "I")
+        for place, (code, word) in enumerate(text.spelling().items() if codes else ())
+        if code in codes
+    ]
+
+
+def _weight(text: Wording, codes: Collection[int]) -> float:
+    """Short words carry little meaning, in most languages."""
+    return sum(
+        _SHORT_WORD_WEIGHT if len(word) <= _SHORT_WORD and word.isalpha() else 1
+        for word, _ in _written(text, codes)
+    )

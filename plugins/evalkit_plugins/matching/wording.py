@@ -1,0 +1,116 @@
+"""A text reduced to what tells an edit from another text.
+
+A baseline holds no inputs, so every rule works on this reduction, which a baseline can hold.
+"""
+
+import re
+import unicodedata
+from array import array
+from base64 import b64decode, b64encode
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from struct import Struct, pack, unpack
+from zlib import crc32
+
+from attrs import field, frozen
+from xxhash import xxh3_64_intdigest
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
+_PUNCTUATION = re.escape(".,;:!?'\"`()[]{}-\\") + "¿¡«»\u2010-\u2027\u3001-\u3011"
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|-(?= ?\d)|[^\s{_PUNCTUATION}]")
+_LETTER_BUCKETS = 32
+_HEADER = Struct(f"<Q{_LETTER_BUCKETS}s")
+_PER_KEY = 4
+
+
+@frozen(cache_hash=True)
+class Wording:
+    """Two are equal if their texts differ at most in letter case, spacing and punctuation."""
+
+    order: int
+    """A digest of the words in their order."""
+    words: Sequence[int] = field(eq=False)
+    """A code for each word, sorted. The code of a number or a symbol is odd."""
+    text: str | None = field(eq=False, default=None)
+    stored_letters: bytes = field(eq=False, default=b"")
+
+    @classmethod
+    def of(cls, text: str) -> "Wording":
+        words = _words(text.casefold())
+        order = xxh3_64_intdigest(" ".join(words).encode(errors="replace"))
+        return cls(order, array("I", sorted(_codes(words))), text)
+
+    @classmethod
+    def from_sketch(cls, sketch: str) -> "Wording":
+        data = b64decode(sketch)
+        count = (len(data) - _HEADER.size) // 4
+        order, letters = _HEADER.unpack_from(data)
+        return cls(order, array("I", unpack(f"<{count}I", data[_HEADER.size :])), None, letters)
+
+    def sketch(self) -> str:
+        """All but the text, for a baseline."""
+        words = pack(f"<{len(self.words)}I", *self.words)
+        return b64encode(_HEADER.pack(self.order, self._letters()) + words).decode()
+
+    def spelling(self) -> dict[int, str]:
+        """Each word as it is written, by its code, in the order of the text."""
+        words = _words(self.text or "")
+        return dict(zip(_codes([word.casefold() for word in words]), words, strict=True))
+
+    def letters_changed(self, other: "Wording") -> int:
+        """How many letters one has and the other lacks. A swap is 0, and a wrong letter 2."""
+        counts = zip(self._letters(), other._letters(), strict=True)
+        return sum(min((a - b) % 256, (b - a) % 256) for a, b in counts if a != b)
+
+    def _letters(self) -> bytes:
+        if self.text is None:
+            return self.stored_letters
+        counts = [0] * _LETTER_BUCKETS
+        for letter, count in Counter("".join(_words(self.text.casefold()))).items():
+            counts[ord(letter) % _LETTER_BUCKETS] += count
+        return bytes(count % 256 for count in counts)
+
+
+def is_sketch(text: str) -> bool:
+    try:
+        size = len(b64decode(text, validate=True))
+    except ValueError:
+        return False
+    return size >= _HEADER.size and size % 4 == 0
+
+
+def is_number(code: int) -> bool:
+    return code % 2 == 1
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text))
+
+
+def _codes(words: Iterable[str]) -> list[int]:
+    """A word that is repeated gets another code each time."""
+    latest: dict[str, int] = {}
+    codes = []
+    for word in words:
+        code = crc32(word.encode(errors="replace"), latest.get(word, 0))
+        code = latest[word] = code & ~1 if word.isalpha() else code | 1
+        codes.append(code)
+    return codes
+
+
+class Index:
+    """Finds the items that share the rarest keys with a given one, in bounded time."""
+
+    def __init__(self, items: Iterable[Iterable[Hashable]]) -> None:
+        self._holders: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for number, keys in enumerate(items):
+            for key in keys:
+                self._holders[key].append(number)
+
+    def near(self, keys: Iterable[Hashable], enough: int) -> Collection[int]:
+        found: set[int] = set()
+        for holders in sorted(filter(None, map(self._holders.get, keys)), key=len):
+            found.update(holders[:_PER_KEY])
+            if len(found) >= enough:
+                break
+        return found
