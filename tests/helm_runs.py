@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 
 STATS = "per_instance_stats.json"
 TYPOS = {"name": "typos", "robustness": True, "prob": 0.05}
@@ -32,8 +33,24 @@ def request(row, **result):
     }
 
 
+def run_stats(entries):
+    """The mean of each unperturbed stat in each split."""
+    values = {}
+    for stat in (s for row in entries if "perturbation" not in row for s in row["stats"]):
+        if "mean" in stat:
+            values.setdefault(tuple(stat["name"].items()), []).append(stat["mean"])
+    return [{"name": dict(name), "sum_squared": 1, "mean": fmean(v)} for name, v in values.items()]
+
+
 def write_run(
-    entries, requests=None, *, root="runs", model="acme/one", method="multiple_choice_joint"
+    entries,
+    requests=None,
+    *,
+    root="runs",
+    model="acme/one",
+    method="multiple_choice_joint",
+    groups=(),
+    derived=(),
 ):
     label = model.replace("/", "_")
     folder = Path(root, label)
@@ -43,10 +60,14 @@ def write_run(
         requests = [request(row, request_datetime=1700000000) for row in reversed(entries)]
     files = {
         STATS: entries,
-        "run_spec.json": {"name": f"quiz:model={label},subject=art", "adapter_spec": adapter},
+        "run_spec.json": {
+            "name": f"quiz:model={label},subject=art",
+            "adapter_spec": adapter,
+            "groups": groups,
+        },
         "scenario_state.json": {"adapter_spec": adapter, "request_states": requests},
         "scenario.json": {"name": "quiz"},
-        "stats.json": [{"name": {"name": "exact_match"}, "sum_squared": 1, "mean": 1}],
+        "stats.json": run_stats([*entries, *derived]),
         "display_predictions.json": [entry(0) | {"stats": {"exact_match": 1}, "score": 1}],
     }
     for name, content in files.items():

@@ -42,10 +42,15 @@ def totals(run):
 
 
 def systems_of(path, **options):
-    """The figures of each system in a file, by name."""
+    """The summary of each system in a file, by name."""
     with open_workspace([path], options=evalkit.Options(**options)) as workspace:
         [summary] = summarize(workspace)
     return {system.name: system for system in summary.systems}
+
+
+def figures_of(path):
+    """The producer's figures for a file's first system."""
+    return run_of(path).systems[0].figures
 
 
 def promptfoo_row(test, column=0, *, passed=True, vars=None, **fields):

@@ -23,6 +23,7 @@ SAMPLES = {
     "promptfoo": [
         "promptfoo-db/*.db",
         "promptfoo/basic-*",
+        "promptfoo/derived-*",
         "promptfoo/node-api-*",
         "promptfoo/unicode-*",
     ],

@@ -46,6 +46,8 @@ class Options:
     resolver: str = DEFAULT_RESOLVER
     merge: bool = False
     skip_invalid: bool = False
+    partial: bool = False
+    """Store the run as partial, since the caller knows that only a part of it was run."""
     auto_tags: Mapping[str, str] = field(factory=dict)
     """The commit and the branch, as CI names them. The producer's tags and `tags` come first."""
 

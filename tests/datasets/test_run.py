@@ -252,6 +252,7 @@ def test_combinations_that_cannot_be_run(given, said):
 def test_a_filtered_run_is_partial():
     outcome = run("--filter-first-n", "1", update=True)
     assert (outcome.summary.run.results, codes(outcome)) == (1, ["partial"])
+    assert outcome.summary.run.partial
     assert not BASELINE.exists()
 
 

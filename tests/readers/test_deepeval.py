@@ -30,7 +30,7 @@ def test_totals_and_means_equal_deepevals_own_with_errors_apart(path, counts):
     assert totals(run_of(path)) == (*counts, 1, counts[0])
     [system] = systems_of(path).values()
     own = {entry["metric"]: fmean(entry["scores"]) for entry in load(path)["metricsScores"]}
-    assert system.metrics == pytest.approx(own)
+    assert system.metrics == pytest.approx(own) == system.figures
 
 
 def test_the_three_copies_are_one_run():
@@ -55,7 +55,7 @@ def test_a_link_says_where_the_run_is():
         run_of(save({"testRunLink": "https://example.com/run"}))
 
 
-def test_figures_are_the_systems_and_not_the_judges():
+def test_usage_is_the_systems_and_not_the_judges():
     first = next(evalkit.read(NAMED))
     assert (first.cost, first.latency_ms, first.input_tokens) == (0.000234, 527, 22)
     assert (list(systems_of(NAMED)), list(systems_of(UNNAMED))) == (["model-a"], [UNNAMED.stem])
@@ -119,3 +119,34 @@ def test_a_bad_case_is_located_and_can_be_skipped():
         run_of("run.json")
     assert "maybe" in lines[caught.value.location.line - 1]
     assert run_of("run.json", skip_invalid=True).results == 11
+
+
+def test_metrics_on_spans_count():
+    [system] = systems_of(RUNS / "span_good.json").values()
+    assert system.metrics == system.figures == {"Retriever Recall": 0.95}
+
+
+def test_a_metric_on_two_spans_weighs_twice_in_deepevals_figure():
+    run = load(RUNS / "span_good.json")
+    metric = {"name": "Retriever Recall", "score": 0.0, "success": False}
+    run["testCases"][0]["trace"]["toolSpans"] = [{"metricsData": [metric]}]
+    run["metricsScores"][0]["scores"].append(0.0)
+    [system] = systems_of(save(run)).values()
+    assert system.figures["Retriever Recall"] == pytest.approx(0.76)
+    assert system.metrics["Retriever Recall"] == pytest.approx(0.83125)
+    assert run_of("run.json").warnings == ()
+
+
+@pytest.mark.parametrize("score", [float("nan"), None])
+def test_a_metric_that_gave_nan_is_an_error(score):
+    run = load(RUNS / "flaky_bad.json")
+    run["testCases"][1]["success"] = False
+    run["testCases"][1]["metricsData"][0] |= {"score": score, "success": False}
+    errors = [result.error for result in evalkit.read(save(run))]
+    assert errors == [None, "acc: the metric gave no number", None, None]
+
+
+def test_a_flaky_case_keeps_its_verdict_and_is_allowed_to_fail():
+    flaky, other, *_ = evalkit.read(RUNS / "flaky_bad.json")
+    assert (flaky.passed, flaky.case.metadata) == (False, {"allow_failure": True})
+    assert not other.case.metadata

@@ -50,7 +50,10 @@ def test_filters_are_metrics_of_one_result():
 def test_a_conversion_from_inspect_has_its_means_and_no_made_up_verdicts():
     run, _, results = tables(FROM_INSPECT)
     assert totals(run) == (12, 0, 0, 1, 1, 6)
-    assert codes(run) == ["aggregate-only", "no-verdicts"]
+    assert codes(run) == ["no-verdicts"]
+    figures = run.systems[0].figures
+    assert figures["graded:accuracy"].mean_of == "graded:accuracy"
+    assert figures["polite:mean"].value == 1
     means = dict.fromkeys(["graded:accuracy", "match:accuracy"], 7 / 12)
     assert systems_of(FROM_INSPECT)["hf/model-c"].metrics == pytest.approx(means)
     assert (results[0]["total_tokens"], results[0]["latency_ms"]) == (51, 99)
@@ -125,3 +128,19 @@ def test_a_damaged_aggregate_is_named():
     Path("run.json").write_text('{"schema_version": ')
     with pytest.raises(evalkit.InputError, match=r"run\.json:1:\d+: the JSON ends too early"):
         run_of(path)
+
+
+@pytest.mark.parametrize("metric", [None, "bleu"])
+def test_the_zero_that_stands_in_for_bleu_is_no_failure(metric):
+    noted = {"lm_eval_metrics": json.dumps({"bleu": ["le chat", "le chien"]})}
+    lines = [line(n, 0, metadata=noted, evaluation_result_id=metric) for n in range(3)]
+    bleu = {
+        "evaluation_name": "acme/sums",
+        "evaluation_result_id": metric,
+        "metric_config": {"metric_name": "bleu"},
+        "score_details": {"score": 67.3},
+    }
+    path = beside_aggregate(lines, evaluation_results=[bleu], detailed_evaluation_results=None)
+    [system] = systems_of(path).values()
+    assert (system.unjudged, system.score, system.metrics) == (3, None, {})
+    assert (system.figures, system.headlines) == ({"bleu": 67.3}, ["bleu"])

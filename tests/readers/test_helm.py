@@ -4,8 +4,9 @@ import shutil
 import pytest
 
 import evalkit
+from evalkit import RunFigure
 from helm_runs import STATS, THREE, TYPOS, entry, request, write_run
-from support import FIXTURES, run_of, systems_of, tables, totals
+from support import FIXTURES, figures_of, run_of, systems_of, tables, totals
 
 
 def test_a_folder_a_glob_and_any_of_its_files_are_one_run():
@@ -31,7 +32,8 @@ def test_text_is_joined_by_id_and_bookkeeping_is_no_metric():
     folder = write_run([entry(0, exact_match=1, ece=None, **usage), *THREE[1:]])
     first = next(evalkit.read(folder))
     assert (first.prompt, first.output, first.case.expected) == ("Ask id0", "Answer id0", "yes")
-    assert (first.input_tokens, first.latency_ms, first.metrics) == (7, 500, {"exact_match": 1})
+    assert (first.input_tokens, first.latency_ms) == (7, 500)
+    assert first.metrics == {"exact_match": 1, "exact_match/test": 1}
 
 
 def test_entries_of_several_metric_classes_are_one_result_and_trials_are_not():
@@ -56,6 +58,44 @@ def test_perturbed_copies_are_cases_that_leave_the_means_alone():
 def test_the_main_metric_follows_the_method(method, main):
     folder = write_run([entry(0, exact_match=0, f1_score=0.4)], method=method)
     assert run_of(folder).fields == {"score": main}
+
+
+@pytest.mark.parametrize(
+    ("groups", "main"),
+    [
+        (["medcalc_bench"], "medcalc_bench_accuracy"),
+        (["narrative_qa"], "f1_score"),
+        (["unknown", "boolq"], "quasi_exact_match"),
+        (["unknown"], "medcalc_bench_accuracy"),
+    ],
+)
+def test_the_main_metric_is_the_one_that_helm_ranks_the_group_by(groups, main):
+    stats = entry(0, exact_match=0, quasi_exact_match=0, f1_score=0.4, medcalc_bench_accuracy=1)
+    run = run_of(write_run([stats], method="generation", groups=groups))
+    assert run.fields == {"score": main}
+    assert [name for name, f in run.systems[0].figures.items() if f.headline] == [main]
+
+
+def test_a_main_metric_of_the_whole_run_gives_no_verdicts():
+    folder = write_run(
+        [entry(0, exact_match=0)],
+        method="language_modeling",
+        groups=["the_pile"],
+        derived=[entry(0, bits_per_byte=0.9)],
+    )
+    assert figures_of(folder)["bits_per_byte"] == RunFigure(0.9, True, True)
+    assert run_of(folder).unjudged == 1
+
+
+@pytest.mark.parametrize(
+    ("group", "split", "other", "values"),
+    [("mmlu", "test", "valid", [0.5, 1]), ("hellaswag", "valid", "test", [1, 0.5])],
+)
+def test_the_headline_is_of_the_groups_own_split(group, split, other, values):
+    assert figures_of(write_run(THREE, groups=[group])) == {
+        "exact_match": RunFigure(values[0], headline=True, mean_of=f"exact_match/{split}"),
+        f"exact_match/{other}": RunFigure(values[1]),
+    }
 
 
 def test_one_request_for_each_choice_is_one_result():
@@ -99,4 +139,4 @@ def test_a_folder_of_mixed_logs_gives_each_run_once():
     report = evalkit.ingest("runs", "s.duckdb", jobs=2)
     assert {item.status for item in report.runs} == {"added"}
     formats = sorted(item.run.format for item in report.runs)
-    assert formats == ["deepeval"] * 3 + ["helm"] + ["lm-eval"] * 2 + ["openai-evals"] * 4
+    assert formats == ["deepeval"] * 5 + ["helm"] + ["lm-eval"] * 2 + ["openai-evals"] * 4

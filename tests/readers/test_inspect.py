@@ -15,7 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalkit
-from support import FIXTURES, run_of, systems_of, tables, totals
+from evalkit import RunFigure
+from support import FIXTURES, figures_of, run_of, systems_of, tables, totals
 
 LOGS = FIXTURES / "inspect"
 DEFLATE, ZSTANDARD = 8, 93
@@ -120,11 +121,12 @@ def test_a_value_that_inspect_cannot_read_says_so():
     ("facts", "score"),
     [
         ({}, 0.1),
-        ({"scorers": [{"name": "keyed"}]}, 0.2),
+        ({"scorers": [{"name": "keyed"}]}, None),
         ({"scorers": [{"name": "keyed", "metrics": {"b": []}}]}, 0.3),
         ({"headline_metric": {"scorer": "keyed", "score": "b"}}, 0.3),
         ({"results": {"scores": [{"scorer": "keyed", "name": "b"}]}}, 0.3),
-        ({"results": {"scores": [{"scorer": "pkg/keyed", "name": "pkg/keyed"}]}}, 0.2),
+        ({"results": {"scores": [{"scorer": "pkg/keyed", "name": "pkg/keyed"}]}}, None),
+        ({"results": {"scores": [{"scorer": "pkg/keyed", "name": "a"}]}}, 0.2),
         ({"results": {"headline": {"scorer": "keyed", "score": "unset"}}}, None),
         ({"results": {"headline": {"scorer": "skipped"}}}, None),
     ],
@@ -148,10 +150,74 @@ def test_scores_given_before_an_error_count_as_they_do_in_inspect():
     assert (figures.errors, figures.metrics) == (1, {"match": 0.5})
 
 
-@pytest.mark.parametrize(("reducer", "expected"), [("mean", []), ("max", ["other-reducer"])])
-def test_a_headline_that_is_no_mean_is_pointed_out(reducer, expected):
-    scores = [{"scorer": "match", "name": "match", "reducer": r} for r in (reducer, "pass_at_2")]
-    assert codes(run_of(json_log([sample(1)], results={"scores": scores}))) == expected
+def results_with(**metrics):
+    """The header's results, with these metrics for the scorer `match`."""
+    listed = {name: {"name": name} | metric for name, metric in metrics.items()}
+    return {"scores": [{"scorer": "match", "name": "match", "metrics": listed}]}
+
+
+def test_figures_are_inspects_own_and_the_headlines_have_short_names():
+    figures = figures_of(LOGS / "arithmetic-model-a.eval")
+    assert {name: figure.mean_of for name, figure in figures.items()} == {
+        "accuracy": "graded", "match/accuracy": "match", "style.brevity/mean": "style.brevity",
+        "style.polite/mean": "style.polite", "style.numeric/accuracy": "style.numeric",
+    }  # fmt: skip
+    assert figures["accuracy"] == RunFigure(0.8, False, True, "graded", 0.05983516452371671)
+
+
+def test_a_headline_of_another_reducer_is_no_mean():
+    scores = [
+        results_with(accuracy={"value": value})["scores"][0] | {"reducer": reducer}
+        for reducer, value in (("max", 1), ("mean", 0.5))
+    ]
+    path = json_log([sample(1), sample(1, "I", epoch=2)], results={"scores": scores})
+    assert figures_of(path) == {
+        "accuracy": RunFigure(1, headline=True),
+        "match/mean/accuracy": RunFigure(0.5, mean_of="match"),
+    }
+    assert (run_of(path).passed, codes(run_of(path))) == (1, [])
+
+
+def test_a_dictionarys_first_key_is_no_verdict():
+    [system] = systems_of(LOGS / "subproblems_bad.eval").values()
+    assert (system.unjudged, system.score, system.metrics["verify.1.1"]) == (20, None, 1)
+    assert system.headlines == ["percentage_main_problems_solved"]
+    assert system.figures["percentage_main_problems_solved"] == 0
+
+
+def test_a_grouped_headline_is_the_mean_of_its_groups():
+    [system] = systems_of(LOGS / "grouped.eval").values()
+    assert (system.figures, system.headlines) == ({"all": 0.75, "a": 1, "b": 0.5}, ["all"])
+    assert system.pass_rate == 0.6
+
+
+def test_a_label_is_no_zero():
+    path = LOGS / "categorical_good.eval"
+    assert figures_of(path) == {"helpful": RunFigure(1, None, True)}
+    assert {(r.score, r.reason) for r in evalkit.read(path)} == {(None, "The score is 'helpful'.")}
+
+
+@pytest.mark.parametrize(
+    ("value", "facts"),
+    [
+        ("C", {"results": results_with(C={"value": 1, "group": "frequency"})}),
+        ("pass", {"results": results_with(accuracy={"value": 1, "params": {"to_float": "own"}})}),
+        ("kind", {"scorers": [{"name": "match", "metrics": [{"name": "inspect_ai/frequency"}]}]}),
+    ],
+)
+def test_a_value_that_inspect_does_not_average_has_no_number(value, facts):
+    assert only_result(sample(1, value), **facts).score is None
+
+
+def test_invalidated_samples_are_errors_of_a_partial_run():
+    run = run_of(LOGS / "invalidated.eval")
+    assert (totals(run)[:4], run.partial, codes(run)) == ((10, 3, 4, 3), True, ["invalidated"])
+
+
+@pytest.mark.parametrize(("size", "expected"), [(1, []), (9, ["limited"])])
+def test_a_limit_is_pointed_out_if_it_left_samples_out(size, expected):
+    path = json_log([sample(1)], config={"limit": 1}, dataset={"samples": size, "sample_ids": [1]})
+    assert codes(run_of(path)) == expected
 
 
 def test_an_older_output_is_its_text_parts():

@@ -6,7 +6,17 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from support import FIXTURES, read_lines, run_of, systems_of, tables, totals, write_lines
+from evalkit import RunFigure
+from support import (
+    FIXTURES,
+    figures_of,
+    read_lines,
+    run_of,
+    systems_of,
+    tables,
+    totals,
+    write_lines,
+)
 
 NEW, OLD = (FIXTURES / "lm-eval" / name for name in ("acme__model-a", "acme__model-c"))
 
@@ -70,19 +80,53 @@ def test_a_whole_run_has_each_tasks_and_each_groups_means():
     assert metrics_of(NEW) == pytest.approx(own)
 
 
-def test_a_group_that_averages_its_tasks_is_a_tag():
+def test_a_group_that_averages_its_tasks_is_only_a_figure():
     folder = copy(NEW)
     edit_results(folder, lambda summary: summary["results"]["sums_mc"].update({"acc,none": 0.583}))
     assert "sums_mc/acc,none" not in metrics_of(folder)
-    assert run_of(folder).tags["sums_mc/acc,none"] == "0.583"
+    figure = figures_of(folder)["sums_mc/acc,none"]
+    assert (figure.value, figure.headline, figure.mean_of) == (0.583, True, None)
+
+
+def test_each_outermost_group_or_task_has_a_headline():
+    figures = figures_of(NEW)
+    assert {n: (f.mean_of == n, f.lower_is_better) for n, f in figures.items() if f.headline} == {
+        "sums_mc/acc,none": (True, False),
+        "gsm8k_local/exact_match,strict-match": (True, False),
+        "tiny_ppl/word_perplexity,none": (False, True),
+        "tiny_translate/bleu,none": (False, False),
+    }
+    assert figures["tiny_translate/bleu,none"].stderr == 7.399093113082309
+
+
+def test_a_median_is_a_figure_and_not_the_mean():
+    def to_median(summary):
+        summary["configs"]["sums_mc_hard"]["metric_list"][0]["aggregation"] = "median"
+        summary["results"]["sums_mc_hard"] = {"acc,none": 1.0}
+
+    edit_results(folder := copy(NEW), to_median)
+    run = run_of(samples(folder, "sums_mc_hard"))
+    assert (run.systems[0].figures, run.warnings) == ({"acc,none": RunFigure(1, headline=True)}, ())
+
+
+def test_a_limit_is_pointed_out():
+    edit_results(folder := copy(NEW), lambda s: s["n-samples"]["tiny_ppl"].update(original=60))
+    [warning] = run_of(folder).warnings
+    assert (warning.code, warning.message.endswith("of tiny_ppl")) == ("limited", True)
+
+
+def test_a_document_may_hold_nan():
+    path = samples(copy(NEW), "gsm8k_local")
+    lines = [line | {"doc": line["doc"] | {"x": float("nan")}} for line in read_lines(path)]
+    assert totals(run_of(write_lines(path, lines)))[:2] == (20, 12)
 
 
 @pytest.mark.parametrize("task", ["tiny_ppl", "tiny_translate"])
-def test_corpus_metrics_are_tags_and_not_scores(task):
+def test_corpus_metrics_are_figures_and_not_scores(task):
     run, _, rows = tables(samples(NEW, task))
     assert run.unjudged == 6
     assert not any(row["score"] or row["metrics"] for row in rows)
-    assert run.tags == {f"{task}/{name}": str(v) for name, v in own_figures(NEW, task).items()}
+    assert {n: f.value for n, f in run.systems[0].figures.items()} == own_figures(NEW, task)
 
 
 def test_a_log_likelihood_called_perplexity_is_no_score():

@@ -24,6 +24,16 @@ def test_means_equal_the_final_report_which_does_not_end_the_file(path, metric):
     assert system.results == 15
     own = read_lines(path)[1]["final_report"][metric]
     assert system.score == system.metrics[metric] == pytest.approx(own)
+    figure = run_of(path).systems[0].figures[metric]
+    assert (figure.value, figure.headline, figure.mean_of) == (own, True, metric)
+
+
+def test_a_custom_evals_figures_have_no_known_direction():
+    spec, _, *events = read_lines(A)
+    spec["spec"]["run_config"]["eval_spec"]["cls"] = "own:Eval"
+    report = {"final_report": {"usage_total_tokens": 9, "bluff_rate": 0.2, "note": "text"}}
+    [system] = run_of(write_lines("log.jsonl", [spec, report, *events])).systems
+    assert system.figures == {"bluff_rate": evalkit.RunFigure(0.2, None, True)}
 
 
 def test_the_spec_describes_the_run():

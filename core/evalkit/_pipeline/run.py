@@ -102,6 +102,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     if passing_score is not None:
         passed, failed = (tally.ones, tally.zeros) if passing_score else (tally.zeros, tally.ones)
 
+    has_skipped_rows = any(shard.skipped_rows for shard in draft.shards)
     now = datetime.now(UTC)
     time = min(filter(None, (as_time(info.time) for info in infos)), default=None)
     suite = options.suite or _least(info.suite for info in infos)
@@ -124,7 +125,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         unjudged=results - passed - failed - tally.errors,
         cases=sum(len(part.new_cases) for part in resolved),
         cells=_count_cells(resolved),
-        partial=_is_unfinished(infos) or any(shard.skipped_rows for shard in draft.shards),
+        partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
         producer_id=_least(info.producer_id for info in infos),
         producer_version=_least(info.producer_version for info in infos),
         tags={**options.auto_tags, **_joined(info.tags for info in infos), **options.tags},

@@ -20,7 +20,6 @@ from evalkit_plugins.analysis.comparison import (
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.policy import combine_settings
-from evalkit_plugins.analysis.comparison.verdict import gap
 from evalkit_plugins.analysis.workspace import StoreLike
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.promptfoo import promptfoo_results
@@ -64,6 +63,7 @@ def run_and_gate(
     dataset, file = evaluation.dataset, baseline or evaluation.baseline
     policy, options = combine_settings(policy or evaluation.policy(), {}, options)
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
+    options = evolve(options, partial=options.partial or bool(evaluation.filter))
     is_first = not file.exists() and (update_baseline or not baseline)
     before = None if is_first else read_baseline(file)  # before any money is spent
     if is_first:
@@ -80,8 +80,6 @@ def run_and_gate(
         evalkit.ingest(results, store, options, plugins=plugins)
         [summary] = summarize(workspace)
         found = compare(workspace, before, run, policy, every_cell=every_cell)
-        if evaluation.filter:
-            found.findings.append(gap(policy, "partial", f"{evaluation.filter} ran only a part"))
         has_errors = any(reason.code == "errors" for reason in found.reasons)
         is_updated = update_baseline and not (evaluation.filter or has_errors)
         if is_updated:

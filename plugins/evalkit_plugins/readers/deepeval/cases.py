@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from math import isfinite
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from evalkit import Case, Check, Result, checked
 
@@ -21,10 +23,35 @@ class _Metric(Struct, rename="camel", gc=False):
     error: str | None = None
     flaky: bool | None = None
 
+    def __post_init__(self) -> None:
+        # DeepEval fails a metric that gave NaN, which it saves as NaN or as no score.
+        has_no_score = self.success is False if self.score is None else not isfinite(self.score)
+        if has_no_score and not self.error:
+            self.error = "the metric gave no number"
+
+
+class _Span(Struct, rename="camel", gc=False):
+    metrics_data: list[_Metric] | None = None
+
+
+class _Trace(Struct, rename="camel", gc=False):
+    """The metrics of the trace as a whole are among the test case's own."""
+
+    agent_spans: list[_Span] | None = None
+    tool_spans: list[_Span] | None = None
+    retriever_spans: list[_Span] | None = None
+    llm_spans: list[_Span] | None = None
+    base_spans: list[_Span] | None = None
+
+    def metrics(self) -> list[_Metric]:
+        spans = (span for of_kind in astuple(self) for span in of_kind or ())
+        return [metric for span in spans for metric in span.metrics_data or ()]
+
 
 class _TestCase(Struct, rename="camel", gc=False):
     name: str
     success: bool | None = None
+    flaky: bool | None = None
     input: Any = None
     actual_output: Any = None
     expected_output: Any = None
@@ -34,10 +61,11 @@ class _TestCase(Struct, rename="camel", gc=False):
     turns: list[dict[str, Any]] | None = None
     metrics_data: list[_Metric] | None = None
     metrics_metadata: list[_Metric] | None = None
+    trace: _Trace | None = None
     tags: list[str] | None = None
     metadata: dict[str, Any] | None = None
     additional_metadata: dict[str, Any] | None = None
-    # The system's own figures. `runDuration` and `evaluationCost` are the judge's.
+    # The system's own usage. `runDuration` and `evaluationCost` are the judge's.
     completion_time: float | None = None
     token_cost: float | None = None
     input_token_count: float | None = None
@@ -47,6 +75,8 @@ class _TestCase(Struct, rename="camel", gc=False):
 def to_result(row: Any) -> Result:
     test = checked(row, _TestCase)
     metrics = test.metrics_data or test.metrics_metadata or []
+    if test.trace:
+        metrics += test.trace.metrics()
     checks = [
         Check(
             name=metric.name or metric.metric or "metric",
@@ -73,7 +103,8 @@ def to_result(row: Any) -> Result:
             input=test.input if test.turns is None else test.scenario or _questions(test.turns),
             expected=test.expected_output or test.expected_outcome,
             metadata=(test.metadata or test.additional_metadata or {})
-            | ({"tags": test.tags} if test.tags else {}),
+            | ({"tags": test.tags} if test.tags else {})
+            | ({"allow_failure": True} if test.flaky else {}),
         ),
         passed=test.success,
         error="; ".join(errors) or None,

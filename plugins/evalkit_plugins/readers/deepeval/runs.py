@@ -1,12 +1,15 @@
 """What a test run says about itself."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
+from math import isfinite
 from typing import Any
 
 from evalkit import (
+    Figure,
     JsonRows,
     Record,
     RowError,
@@ -16,6 +19,7 @@ from evalkit import (
     Totals,
     as_time,
     digest,
+    load_json,
     located_rows,
 )
 from evalkit_plugins.readers.deepeval.cases import Directions, to_result
@@ -34,12 +38,26 @@ def read_run(source: Source) -> Iterator[Record]:
     # DeepEval gives a run no id. This digest is the same in each file that it saves the run to.
     system = _system(run)
     stamp = digest([_scalar(run.get("runDuration")), system.name])
-    directions = Directions()
+    directions, scored_cases, scores = Directions(), Counter[str](), Counter[str]()
     for number, (_, result) in enumerate(located_rows(spans, to_result)):
         if not isinstance(result, RowError):
             result.id = digest([stamp, number, result.case.input, result.output])
             directions.note(result.checks)
+            scored_cases.update(list(result.metrics or ()))
+            scores.update(check.name for check in result.checks if check.score is not None)
         yield result
+
+    lower = directions.lower_is_better()
+    for name, values in _listed_scores(run):
+        # A case may have a metric on several spans, and DeepEval omits one that has no verdict.
+        is_mean = scores[name] == scored_cases[name] == len(values)
+        yield Figure(
+            name,
+            sum(values) / len(values),
+            lower_is_better=name in lower,
+            mean_of=name if is_mean else None,
+            weight=len(values),
+        )
 
     passed, failed = run.get("testPassed"), run.get("testFailed")
     is_named_by_deepeval = source.stem.startswith(".") or _STAMPED.fullmatch(source.stem)
@@ -50,8 +68,18 @@ def read_run(source: Source) -> Iterator[Record]:
         system=system,
         reported=Totals(passed, failed) if type(passed) is type(failed) is int else None,
         tags={"identifier": label} if (label := _text(run.get("identifier"))) else {},
-        lower_is_better=directions.lower_is_better(),
+        lower_is_better=lower,
     )
+
+
+def _listed_scores(run: dict[str, Any]) -> Iterator[tuple[str, list[float]]]:
+    """The scores that DeepEval averages for each metric."""
+    entries = load_json(run.get("metricsScores"))
+    for entry in entries if isinstance(entries, list) else ():
+        match entry:
+            case {"metric": str(name), "scores": list(scores)}:
+                if numbers := [s for s in scores if isinstance(s, float | int) and isfinite(s)]:
+                    yield name, numbers
 
 
 def _system(run: dict[str, Any]) -> System:

@@ -3,6 +3,7 @@
 A first pass keeps only the scores. The second decodes one line of each result, for its text.
 """
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -24,6 +25,10 @@ class Grade(NamedTuple):
     score: float | None
     is_correct: bool | None
     error: str | None
+
+    @property
+    def is_scored(self) -> bool:
+        return self.score is not None and not self.error
 
 
 class Joined(NamedTuple):
@@ -52,6 +57,7 @@ class Index:
     def __init__(self, spans: Iterable[Span]) -> None:
         self.lines = 0
         self.evaluation_ids: set[str] = set()
+        self.tasks: set[str] = set()
         self.metrics: defaultdict[str, dict[str, str]] = defaultdict(dict)
         """For each task, the names of its metrics, each with its `evaluation_name`."""
         self.is_converted = False
@@ -71,11 +77,14 @@ class Index:
     def _add(self, line: Line, span: int, place: Place) -> None:
         notes = line.metadata or {}
         task, metric = _task_and_metric(line)
+        self.tasks.add(task)
         self.evaluation_ids.add(line.evaluation_id)
         self.is_converted |= "epoch" in notes or "lm_eval_metrics" in notes
-        if not line.error:
-            self.metrics[task][metric] = line.evaluation_name
         score, is_correct = line.evaluation.score, line.evaluation.is_correct
+        if _has_placeholder_score(line):
+            score = is_correct = None
+        elif not line.error:
+            self.metrics[task][metric] = line.evaluation_name
         score = float(score) if score is not None and isfinite(score) else None
         key = (task, line.evaluation_id, line.model_id, line.sample_id, str(notes.get("epoch")))
         repeat = 0
@@ -101,9 +110,23 @@ class Index:
                 passed=lead.is_correct if lead and with_verdicts else None,
                 score=lead.score if lead else None,
                 error=min(filter(None, (grade.error for grade in grades.values())), default=None),
-                metrics={n: g.score for n, g in sorted(grades.items()) if not g.error},
+                metrics={n: g.score for n, g in sorted(grades.items()) if g.is_scored},
             )
         return map(_JoinedSpan, self._spans, chosen)
+
+
+def _has_placeholder_score(line: Line) -> bool:
+    """The converter from lm-eval writes 0 for a metric of the whole corpus, such as BLEU."""
+    noted = (line.metadata or {}).get("lm_eval_metrics")
+    try:
+        values = json.loads(noted) if isinstance(noted, str) else noted
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(values, dict):
+        return False
+    metric = (line.evaluation_result_id or "").partition(":")[0]
+    candidates = [values[metric]] if metric in values else values.values()
+    return not any(isinstance(value, int | float) for value in candidates)
 
 
 def _task_and_metric(line: Line) -> tuple[str, str]:

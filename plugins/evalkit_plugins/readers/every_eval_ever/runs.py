@@ -1,5 +1,6 @@
 """One run from a samples file and its aggregate."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -8,6 +9,7 @@ from typing import Any
 
 from evalkit import (
     Case,
+    Figure,
     Notice,
     Record,
     Result,
@@ -17,13 +19,14 @@ from evalkit import (
     Source,
     System,
     as_time,
-    brief,
     checked,
     counted,
 )
 from evalkit_plugins.readers.every_eval_ever.joining import JOINED, Index, Joined
 from evalkit_plugins.readers.every_eval_ever.schema import Aggregate, Line, Metric, Tokens
 
+_MEAN = re.compile(r"(^|:)(accuracy|mean|acc|acc_norm|(quasi_)?exact_match|f1_score)(:|$)")
+"""The format does not say how a figure was computed, but these metrics are plain means."""
 _NO_VERDICTS = Notice(
     "no-verdicts",
     "is_correct was left out: the converter derived it from scores that are not all 0 or 1, "
@@ -43,14 +46,15 @@ def read_run(samples: Source, beside: Source | None) -> Iterator[Record]:
     stated = aggregate.detailed_evaluation_results
     missing = (stated.total_rows or 0) - index.lines if stated else 0
     yield RunInfo(
-        suite=next(iter(main)) if len(main) == 1 else None,
+        suite=min(index.tasks) if len(index.tasks) == 1 else None,
         time=_time(aggregate.evaluation_timestamp) or _time(aggregate.retrieved_timestamp),
         producer_id=min(index.evaluation_ids, default=None),
         partial=missing > 0,
-        fields={"score": ",".join(sorted(set(main.values())))},
+        fields={"score": ",".join(sorted(set(main.values())))} if main else {},
         lower_is_better=_lower_is_better(index, main, listed),
-        notices=(*_gaps(index, listed, missing), *([] if with_verdicts else [_NO_VERDICTS])),
+        notices=(*_gaps(missing), *([] if with_verdicts else [_NO_VERDICTS])),
     )
+    yield from _figures(index, listed)
     generation = listed[0].generation_config if listed else None
     convert = partial(_result, generation.generation_args if generation else None)
     yield Rows(index.spans(main, with_verdicts=with_verdicts), convert, samples)
@@ -90,14 +94,37 @@ def _lower_is_better(
     return (*names, "score") if names and names.issuperset(main.values()) else tuple(names)
 
 
-def _gaps(index: Index, listed: list[Metric], missing: int) -> Iterator[Notice]:
+def _gaps(missing: int) -> Iterator[Notice]:
     if missing > 0:
         message = f"the samples lack {counted(missing, 'line')} that the aggregate counts"
         yield Notice("missing-rows", f"{message}, so the run is partial")
-    found = {metric for metrics in index.metrics.values() for metric in metrics}
-    if absent := sorted({e.evaluation_result_id or "" for e in listed} - found - {""}):
-        names = brief(", ".join(absent), 200)
-        yield Notice("aggregate-only", f"these metrics have no samples and are left out: {names}")
+
+
+def _figures(index: Index, listed: list[Metric]) -> Iterator[Figure]:
+    """The first of each task is its headline."""
+    tasks = [_task_of(entry, index) for entry in listed]
+    for number, (task, entry) in enumerate(zip(tasks, listed, strict=True)):
+        details, config = entry.score_details, entry.metric_config
+        name = entry.evaluation_result_id or config.metric_name or entry.evaluation_name
+        is_one_of_several = len(set(tasks)) > 1
+        is_mean = not is_one_of_several and name in index.metrics.get(task, ())
+        error = details.uncertainty.standard_error if details.uncertainty else None
+        if details.score is not None:
+            yield Figure(
+                f"{task}/{name}" if is_one_of_several and name != task else name,
+                details.score,
+                lower_is_better=bool(config.lower_is_better),
+                headline=tasks.index(task) == number,
+                mean_of=name if is_mean and _MEAN.search(name) else None,
+                stderr=error.value if error else None,
+            )
+
+
+def _task_of(entry: Metric, index: Index) -> str:
+    """An `evaluation_name` may end in a filter."""
+    name = entry.evaluation_name
+    task = name.rpartition("/")[0]
+    return task if task in index.tasks and name not in index.tasks else name
 
 
 def _time(value: str | float | None) -> datetime | None:

@@ -58,6 +58,7 @@ class Line(_Model):
 
 
 class MetricConfig(_Model):
+    metric_name: str | None = None
     lower_is_better: bool | None = None
 
 
@@ -65,10 +66,24 @@ class Generation(_Model):
     generation_args: dict[str, Any] | None = None
 
 
+class StandardError(_Model):
+    value: float | None = None
+
+
+class Uncertainty(_Model):
+    standard_error: StandardError | None = None
+
+
+class ScoreDetails(_Model):
+    score: float | None = None
+    uncertainty: Uncertainty | None = None
+
+
 class Metric(_Model):
     evaluation_name: str = ""
     evaluation_result_id: str | None = None
     metric_config: MetricConfig = field(default_factory=MetricConfig)
+    score_details: ScoreDetails = field(default_factory=ScoreDetails)
     generation_config: Generation | None = None
 
 

@@ -31,6 +31,8 @@ class Scenario(NamedTuple):
 
     task: str | None
     main: str | None
+    main_split: str | None
+    """If the run has several splits, the one whose mean is HELM's headline."""
     stats_path: Path
 
     def to_result(self, refs: Sequence[RowRef]) -> Result:
@@ -47,11 +49,15 @@ class Scenario(NamedTuple):
         )
         # HELM's figures are of the unperturbed instances, so the copies have metrics of their own.
         suffix = f"/{perturbation}" if perturbation else ""
+        metrics = {name + suffix: mean for name, mean in means.items() if is_score(name)}
+        score = means.get(self.main) if self.main and not perturbation else None
+        if score is not None and self.main_split and self.main_split == facts.get("split"):
+            metrics[f"{self.main}/{self.main_split}"] = score
         result = Result(
             case,
             trial=first.train_trial_index,
-            score=means.get(self.main) if self.main and not perturbation else None,
-            metrics={name + suffix: mean for name, mean in means.items() if is_score(name)},
+            score=score,
+            metrics=metrics,
             latency_ms=means["inference_runtime"] * 1000 if "inference_runtime" in means else None,
             input_tokens=means.get("num_prompt_tokens"),
             output_tokens=means.get("num_completion_tokens", means.get("num_output_tokens")),

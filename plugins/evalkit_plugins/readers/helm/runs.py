@@ -18,6 +18,7 @@ from evalkit import (
     as_time,
     checked,
 )
+from evalkit_plugins.readers.helm.figures import RunStats
 from evalkit_plugins.readers.helm.instances import (
     STATE_FILE,
     Scenario,
@@ -25,7 +26,7 @@ from evalkit_plugins.readers.helm.instances import (
     load_stats,
     means_of,
 )
-from evalkit_plugins.readers.helm.metrics import LOWER_IS_BETTER, is_score, main_metric
+from evalkit_plugins.readers.helm.metrics import is_lower_better, is_score, main_metric
 from evalkit_plugins.readers.helm.schema import RunSpec, State, StatsKey
 
 _Trials = dict[object, list[RowRef]]
@@ -47,17 +48,22 @@ def read_run(stats: Source) -> Iterator[Record]:
     described = stats.companion("run_spec.json") or state
     spec = described.document_as(RunSpec) if described else RunSpec()
     adapter, task = spec.adapter_spec, _without_model(spec.name) if spec.name else None
-    main = main_metric(names, task or "", adapter.method)
-    lower = LOWER_IS_BETTER.intersection(names)
+    run_stats = RunStats(stats.companion("stats.json"), adapter.method)
+    groups = [*spec.groups, (task or "").partition(":")[0]]
+    main = main_metric(groups, names, run_stats.names, adapter.method)
+    score = main.metric if main.metric in names else None  # else it is of the whole run only
+    lower = list(filter(is_lower_better, names))
     yield RunInfo(
         suite=task,
         time=as_time(max(_join_requests(state, trials), default=None)) if state else None,
         # The other settings belong to the scenario, and would split one model in a merge.
         system=System(adapter.model, adapter.model_deployment),
-        fields={"score": main} if main else {},
-        lower_is_better=(*lower, *(["score"] if main in lower else [])),
+        fields={"score": score} if score else {},
+        lower_is_better=(*lower, *(["score"] if score in lower else [])),
     )
-    yield Rows.of_groups(trials.values(), Scenario(task, main, stats.path).to_result, stats)
+    yield from run_stats.figures(main, names)
+    scenario = Scenario(task, score, run_stats.main_split(main), stats.path)
+    yield Rows.of_groups(trials.values(), scenario.to_result, stats)
 
 
 def _without_model(run_name: str) -> str:

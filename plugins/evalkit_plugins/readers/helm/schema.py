@@ -15,6 +15,7 @@ class Adapter(Struct):
 
 class RunSpec(Struct):
     name: str | None = None
+    groups: list[str] = []
     adapter_spec: Adapter = field(default_factory=Adapter)
 
 
@@ -22,6 +23,7 @@ class StatName(Struct, gc=False):
     name: str
     split: str | None = None
     sub_split: str | None = None
+    perturbation: Perturbation = None
 
 
 class Stat(Struct, gc=False):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalkit import Notice, RunInfo, System, as_time, brief
-from evalkit_plugins.readers.inspect.schema import Header
+from evalkit_plugins.readers.inspect.schema import Header, ScoreRef
 
 # They change how a model is called, not what it answers, and a retry may lower them.
 _CONNECTION_SETTINGS = frozenset({
@@ -14,25 +14,34 @@ _CONNECTION_SETTINGS = frozenset({
 
 
 class Headline(NamedTuple):
-    """The main metric. If the header names no scorer or key, a sample's first is used."""
+    """The main metric. If the header names no scorer, a sample's first is used."""
 
     scorer: str | None = None
     key: str | None = None
     reducer: str | None = None
+    metric: str | None = None
+
+
+def scores_of(header: Header) -> list[ScoreRef]:
+    results = header.results
+    if results and results.scorer:
+        return [ScoreRef(name=results.scorer.name, metrics=results.metrics)]
+    return results.scores if results else []
 
 
 def headline(header: Header) -> Headline:
-    spec, results = header.eval, header.results
-    if results and results.scorer:
-        return Headline(results.scorer.name)
-    if results and (ref := results.headline or next(iter(results.scores), None)):
-        return Headline(ref.scorer or ref.name, ref.score or ref.name, ref.reducer)
+    spec, scores = header.eval, scores_of(header)
+    stated = header.results.headline if header.results else None
+    # A scorer whose metrics are all for the keys of its dictionary is listed with none.
+    first = next((score for score in scores if score.metrics), scores[0] if scores else None)
+    if ref := stated or first:
+        return Headline(ref.scorer or ref.name, ref.score or ref.name, ref.reducer, ref.metric)
     if (ref := spec.headline_metric) and ref.scorer:
         return Headline(ref.scorer, ref.score)
     if spec.scorers:
-        first = spec.scorers[0]
-        keys = first.metrics if isinstance(first.metrics, dict) else ()
-        return Headline(first.name, next((key for key in keys if "*" not in key), None))
+        scorer = spec.scorers[0]
+        keys = scorer.metrics if isinstance(scorer.metrics, dict) else ()
+        return Headline(scorer.name, next((key for key in keys if "*" not in key), None))
     return Headline()
 
 
@@ -56,7 +65,7 @@ def run_info(header: Header) -> RunInfo:
         time=as_time(spec.created),
         producer_id=spec.eval_id or spec.task_id,
         producer_version=(spec.packages or {}).get("inspect_ai"),
-        partial=header.status != "success",
+        partial=header.status != "success" or header.invalidated,
         job_id=spec.task_id,
         notices=tuple(_notices(header)),
     )
@@ -66,9 +75,11 @@ def _notices(header: Header) -> Iterator[Notice]:
     if header.status != "success":
         status = brief(header.status, 20)
         yield Notice("stopped-early", f"a log's status is {status!r}, so it may lack samples")
-    if (reducer := headline(header).reducer) not in (None, "mean"):
-        yield Notice(
-            "other-reducer",
-            f"Inspect's headline reduces epochs with {brief(str(reducer), 40)!r}; "
-            "evalkit averages them, so its figures may differ",
-        )
+    if header.invalidated:
+        message = "the run is partial: some samples were invalidated, and count as errors"
+        yield Notice("invalidated", message)
+    config, dataset = header.eval.config, header.eval.dataset
+    is_whole = dataset.sample_ids is not None and len(dataset.sample_ids) == dataset.samples
+    if (config.limit is not None or config.sample_id is not None) and not is_whole:
+        message = "Inspect was told to run only some samples, so this is not the whole task"
+        yield Notice("limited", message)

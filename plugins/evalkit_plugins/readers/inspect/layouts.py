@@ -6,6 +6,7 @@ from typing import Any
 
 from evalkit import JsonRows, Record, RowError, Rows, Source, checked, decode_json, load_json
 from evalkit_plugins.readers.inspect.archive import Member, Members, list_members, spans
+from evalkit_plugins.readers.inspect.figures import figures
 from evalkit_plugins.readers.inspect.header import run_info
 from evalkit_plugins.readers.inspect.samples import SampleMapper
 from evalkit_plugins.readers.inspect.schema import Header
@@ -13,7 +14,7 @@ from evalkit_plugins.readers.inspect.schema import Header
 _HEADERS = ("header.json", "_journal/start.json")  # a killed run has only the second
 _CHUNKED_SAMPLE = re.compile(r"samples/.*_epoch_\d+/sample\.json", re.DOTALL)
 _VERSIONS = (1, 2)
-_HEADER_FIELDS = ("version", "status", "eval", "plan", "results")
+_HEADER_FIELDS = ("version", "status", "eval", "plan", "results", "invalidated")
 
 
 def holds_log(source: Source) -> bool:
@@ -35,6 +36,7 @@ def read_archive(source: Source) -> Iterator[Record]:
         )
     samples = [member for name, member in members.items() if _is_sample(name)]
     yield run_info(header)
+    yield from figures(header)
     yield Rows(spans(source.path, samples), SampleMapper(header))
 
 
@@ -42,6 +44,7 @@ def read_document(source: Source) -> Iterator[Record]:
     log = source.document()
     header = _header({name: load_json(log[name]) for name in _HEADER_FIELDS if name in log})
     yield run_info(header)
+    yield from figures(header)
     if isinstance(samples := log.get("samples"), JsonRows):
         yield Rows(samples.spans(), SampleMapper(header))
     elif samples is not None:

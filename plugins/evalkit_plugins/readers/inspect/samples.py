@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalkit import Case, Result, brief, checked
-from evalkit_plugins.readers.inspect.header import headline, system
+from evalkit_plugins.readers.inspect.header import system
 from evalkit_plugins.readers.inspect.schema import Header, Message, Sample, Usage
-from evalkit_plugins.readers.inspect.scores import read_scores
+from evalkit_plugins.readers.inspect.scores import ScoreReader, Scores
 
 _ATTACHMENT = "attachment://"
 _GRADER_ROLES = ("grader", "judge")
@@ -17,17 +17,16 @@ class SampleMapper:
     def __init__(self, header: Header) -> None:
         self._spec = header.eval
         self._system = system(header)
-        self._headline = headline(header)
+        self._scores = ScoreReader(header)
 
     def __call__(self, row: dict[str, Any]) -> Result:
         sample = checked(row, Sample)
-        lone_score = {self._headline.scorer or "score": sample.score} if sample.score else {}
-        checks, main = read_scores(sample.scores or lone_score, self._headline)
+        checks, main = Scores([], None) if sample.invalidation else self._scores.read(sample)
         result = Result(
             case=_case(sample, self._spec.task),
             system=self._system,
             score=main.score if main else None,
-            error=(sample.error.message or "unknown error") if sample.error else None,
+            error=_error(sample),
             reason=main.reason if main else None,
             output=_output(sample),
             latency_ms=None if sample.total_time is None else sample.total_time * 1000,
@@ -87,6 +86,12 @@ def _case(sample: Sample, task: str) -> Case:
         expected=sample.target or None,
         metadata=sample.metadata,
     )
+
+
+def _error(sample: Sample) -> str | None:
+    if sample.invalidation:
+        return f"invalidated: {sample.invalidation.reason or 'no reason was given'}"
+    return (sample.error.message or "unknown error") if sample.error else None
 
 
 def _output(sample: Sample) -> str | None:

@@ -8,6 +8,19 @@ from msgspec import Struct, field
 class _Model(Struct, gc=False): ...
 
 
+class Metric(_Model):
+    name: str | None = None
+    value: float | None = None
+    group: str | None = None
+    """The metric that this is one of several values of."""
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether it is the plain mean of the values as numbers, by Inspect's usual rules."""
+        return self.name in ("accuracy", "mean") and not (self.group or "to_float" in self.params)
+
+
 class ScoreRef(_Model):
     """An entry of `results.scores`, or the headline that points to one."""
 
@@ -15,13 +28,34 @@ class ScoreRef(_Model):
     name: str | None = None
     score: str | None = None
     reducer: str | None = None
+    metric: str | None = None
+    metrics: dict[str, Metric] = field(default_factory=dict)
+
+    @property
+    def measure(self) -> str:
+        """The name of the results' metric that it sums up."""
+        return ".".join(dict.fromkeys(filter(None, (self.scorer, self.name))))
 
 
 class Results(_Model):
     scores: list[ScoreRef] = field(default_factory=list)
     headline: ScoreRef | None = None
+    total_samples: int | None = None
+    completed_samples: int | None = None
     scorer: ScoreRef | None = None
-    """Log version 1 has just this one."""
+    """Log version 1 has just this one, with `metrics` beside it."""
+    metrics: dict[str, Metric] = field(default_factory=dict)
+
+
+class Config(_Model):
+    limit: Any = None
+    sample_id: Any = None
+    epochs_reducer: list[str] | None = None
+
+
+class Dataset(_Model):
+    samples: int | None = None
+    sample_ids: list[Any] | None = None
 
 
 class Scorer(_Model):
@@ -42,6 +76,8 @@ class Spec(_Model):
     packages: dict[str, str] | None = None
     scorers: list[Scorer] | None = None
     headline_metric: ScoreRef | None = None
+    config: Config = field(default_factory=Config)
+    dataset: Dataset = field(default_factory=Dataset)
 
 
 class Step(_Model):
@@ -60,6 +96,7 @@ class Header(_Model):
     status: str = "started"
     plan: Plan = field(default_factory=Plan)
     results: Results | None = None
+    invalidated: bool = False
 
 
 class Part(_Model):
@@ -100,6 +137,10 @@ class Error(_Model):
     message: str
 
 
+class Invalidation(_Model):
+    reason: str | None = None
+
+
 class Limit(_Model):
     type: str
 
@@ -116,6 +157,7 @@ class Sample(_Model):
     score: Score | None = None
     """Log version 1 has just this one."""
     error: Error | None = None
+    invalidation: Invalidation | None = None
     limit: Limit | None = None
     model_usage: dict[str, Usage] | None = None
     role_usage: dict[str, Usage] | None = None

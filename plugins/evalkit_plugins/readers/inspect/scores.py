@@ -1,16 +1,17 @@
 """Scorers' values as numbers, by Inspect's own rules."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from math import isfinite, nan
 from typing import Any, NamedTuple
 
 from evalkit import Check, brief
-from evalkit_plugins.readers.inspect.header import Headline
-from evalkit_plugins.readers.inspect.schema import Score
+from evalkit_plugins.readers.inspect.header import headline, scores_of
+from evalkit_plugins.readers.inspect.schema import Header, Metric, Sample, Score, ScoreRef
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_GROUPS = ("grouped", "frequency")
 
 
 class Scores(NamedTuple):
@@ -19,39 +20,68 @@ class Scores(NamedTuple):
     main: Check | None
 
 
-def read_scores(scores: Mapping[str, Score], headline: Headline) -> Scores:
-    checks: list[Check] = []
-    main = None
-    for scorer, score in scores.items():
-        by_key = dict(_checks(scorer, score))
-        checks += by_key.values()
-        if main is None and (headline.scorer is None or _bare(scorer) == _bare(headline.scorer)):
-            names_no_key = headline.key in (None, headline.scorer) or None in by_key
-            first = next(iter(by_key.values()), None)
-            main = by_key.get(headline.key, first if names_no_key else None)
-    return Scores(checks, main)
+class ScoreReader:
+    def __init__(self, header: Header) -> None:
+        self._headline = headline(header)
+        listed = [score for score in scores_of(header) if score.metrics] or _planned(header)
+        self._summed_up = {_bare(score.scorer or score.name or "") for score in listed}
+        averaged = (s for s in listed if any(map(_averages, s.metrics.values())))
+        self._averaged = {_bare(score.measure) for score in averaged}
+        counted = (s for s in listed if any(m.group == "frequency" for m in s.metrics.values()))
+        self._labels = {_bare(score.measure) for score in counted} - self._averaged
+
+    def read(self, sample: Sample) -> Scores:
+        scorer_name, key = self._headline.scorer, self._headline.key
+        lone_score = {scorer_name or "score": sample.score} if sample.score else {}
+        checks: list[Check] = []
+        main = None
+        for scorer, score in (sample.scores or lone_score).items():
+            by_key = dict(self._checks(scorer, score))
+            checks += by_key.values()
+            if main is None and _bare(scorer) == _bare(scorer_name or scorer):
+                # No key of a dictionary is its main one, unless the header says so.
+                main = by_key.get(None) or by_key.get(key)
+        return Scores(checks, main)
+
+    def _checks(self, scorer: str, score: Score) -> Iterator[tuple[str | None, Check]]:
+        if not isinstance(score.value, dict):
+            yield None, self._check(scorer, scorer, score.value, score.explanation)
+            return
+        for key, value in score.value.items():
+            given = nan if value is None else value  # only in a dictionary is None "not scored"
+            yield key, self._check(scorer, f"{scorer}.{key}", given, score.explanation)
+
+    def _check(self, scorer: str, metric: str, value: Any, explanation: str | None) -> Check:
+        is_label = isinstance(value, str) and _bare(metric) in self._labels
+        if not is_label and (number := _number(value)) is not None:
+            return Check(scorer, None, number if isfinite(number) else None, explanation, metric)
+        shown = brief(repr(value), 60)
+        if _bare(metric) in self._averaged or _bare(scorer) not in self._summed_up:
+            number, note = 0.0, f"Inspect counts {shown} as 0."
+        else:
+            number, note = None, f"The score is {shown}."
+        return Check(scorer, None, number, f"{note} {explanation or ''}".rstrip(), metric)
+
+
+def _planned(header: Header) -> list[ScoreRef]:
+    """A log that stopped early may have no results, but it names each scorer's metrics."""
+    planned = []
+    for scorer in header.eval.scorers or ():
+        listed = scorer.metrics if isinstance(scorer.metrics, list) else ()
+        if names := [_bare(str(m["name"])) for m in listed if isinstance(m, dict) and "name" in m]:
+            metrics = {n: Metric(n, group=n if n in _GROUPS else None) for n in names}
+            planned.append(ScoreRef(name=scorer.name, metrics=metrics))
+    return planned
+
+
+def _averages(metric: Metric) -> bool:
+    """Whether it takes values as numbers, and those that it cannot read as 0."""
+    return metric.is_mean or metric.group == "grouped"
 
 
 def _bare(scorer: str) -> str:
     """A header may name a scorer with its package, where samples do not."""
     return scorer.rpartition("/")[2]
-
-
-def _checks(scorer: str, score: Score) -> Iterator[tuple[str | None, Check]]:
-    if not isinstance(score.value, dict):
-        yield None, _check(scorer, scorer, score.value, score.explanation)
-        return
-    for key, value in score.value.items():
-        given = nan if value is None else value  # only in a dictionary is None "not scored"
-        yield key, _check(scorer, f"{scorer}.{key}", given, score.explanation)
-
-
-def _check(scorer: str, metric: str, value: Any, explanation: str | None) -> Check:
-    number = _number(value)
-    if number is None:
-        shown = brief(repr(value), 60)
-        number, explanation = 0.0, f"Inspect counts {shown} as 0. {explanation or ''}".rstrip()
-    return Check(scorer, None, number if isfinite(number) else None, explanation, metric)
 
 
 def _number(value: Any) -> float | None:

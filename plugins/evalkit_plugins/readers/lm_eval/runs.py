@@ -51,9 +51,16 @@ def read_run(source: Source) -> Iterator[Record]:
     )
     groups = {group: members for group, members in summary.groups().items() if members <= names}
     pooled = {group: set(summary.pooled_figures(group, groups[group])) for group in groups}
-    for group in groups:
-        others = {n: v for n, v in summary.figures(group).items() if n not in pooled[group]}
-        yield RunInfo(tags={f"{group}/{name}": str(value) for name, value in others.items()})
+    if limited := sorted(filter(summary.is_limited, names)):
+        listed = brief(", ".join(limited), _NAME_WIDTH)
+        message = f"lm-eval was told to run only some of the documents of {listed}"
+        yield RunInfo(notices=(Notice("limited", message),))
+    # The outermost groups that have figures speak for their tasks.
+    scored = {group: members for group, members in groups.items() if summary.values(group)}
+    for group, members in scored.items() if len(tasks) > 1 else ():
+        is_inner = any(members < others for others in scored.values())
+        headline = None if is_inner else summary.first_figure(group)
+        yield from summary.figures(group, f"{group}/", pooled[group], headline)
     for samples in tasks:
         own = {group: pooled[group] for group in groups if samples.task in groups[group]}
         yield from _read_task(samples, summary, own if len(tasks) > 1 else None)
@@ -118,12 +125,12 @@ def _read_task(
             *(stored for name in lower for stored in names[name]),
             *(["score"] if main in lower else []),
         ),
-        tags={
-            f"{task}/{name}": str(value)
-            for name, value in summary.figures(task).items()
-            if name not in scores or not config.is_averaged(scores[name])
-        },
     )
+    means = [name for name, metric in scores.items() if config.is_averaged(metric)]
+    headline = summary.first_figure(task)
+    if any(headline in summary.values(group) for group in groups or ()):
+        headline = None
+    yield from summary.figures(task, prefix, means, headline)
     yield from _missing_lines(task, list(documents.values()), summary.documents(task), len(filters))
     convert = Task(samples.task, filters, names, main, prefix).to_result
     yield Rows.of_groups(documents.values(), convert, samples.companion)

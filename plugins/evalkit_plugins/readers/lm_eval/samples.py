@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from evalkit import Case, Result, RowError, RowRef, checked
+from evalkit import Case, Result, RowError, RowRef, checked, digest
 
 _QUESTIONS = ("question", "Question", "problem", "query", "prompt", "sentence", "goal", "text")
 _NOT_A_SCORE = ("perplexity", "bypass")
@@ -63,7 +63,7 @@ class Task(NamedTuple):
         corpus_inputs = {}
         for number, (ref, (line, values)) in enumerate(zip(refs, lines, strict=True)):
             name = line.filter or self.filters[min(number, len(self.filters) - 1)]
-            if name in extracted or line.doc != lines[0][0].doc:
+            if name in extracted or not _is_same(line.doc, lines[0][0].doc):
                 raise RowError(
                     "an earlier line has this doc_id, with the same filter or another document",
                     hint="A samples file holds one task of one run. Join files with `merge=True`.",
@@ -109,6 +109,10 @@ class Task(NamedTuple):
                 if value
             },
         )
+
+
+def _is_same(doc: Any, other: Any) -> bool:
+    return doc == other or digest(doc) == digest(other)  # a NaN does not equal itself
 
 
 def _only(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What a results file says about the model, the tasks and their groups."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from math import isclose
 from typing import Any
@@ -9,9 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from evalkit import System
+from evalkit import Figure, System
 
 _MEANS = ("mean", "nanmean")
+_LOWER_IS_BETTER = (
+    "perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte", "brier_score", "ter",
+)  # fmt: skip
+"""For early results files, which give no directions."""
+_OF_THE_CORPUS = (*_LOWER_IS_BETTER, "f1", "mcc", "bleu", "chrf")
+"""These are not averaged, unless the task's config says so."""
 _NAMING_ARGUMENTS = ("peft", "delta", "pretrained", "model", "path", "engine")
 
 
@@ -31,16 +37,19 @@ class TaskConfig(Struct):
 
     def is_averaged(self, metric: str) -> bool:
         listed = (m.aggregation for m in self.metric_list or () if m.metric == metric)
-        return (next(listed, None) or "mean") in _MEANS
+        given = next(listed, None)
+        return metric not in _OF_THE_CORPUS if given is None else given in _MEANS
 
 
 class _Count(Struct):
+    original: int | None = None
     effective: int | None = None
 
 
 class _Config(Struct):
     model: Any = None
     model_args: str | dict[str, Any] | None = None
+    limit: Any = None
     gen_kwargs: str | dict[str, Any] | None = None
 
 
@@ -62,13 +71,45 @@ class Summary(Struct):
         name = self.model_name or next(named, None) or provider or fallback_name
         return System(name, provider, config=arguments | _settings(self.config.gen_kwargs) or None)
 
-    def figures(self, task: str) -> dict[str, float]:
-        """The harness's own figures for a task or a group, by `<metric>,<filter>`."""
+    def values(self, task: str) -> dict[str, float]:
+        """The harness's own numbers for a task or a group, by `<metric>,<filter>`."""
         return {
             name: value
             for name, value in self.results.get(task, {}).items()
-            if "," in name and "_stderr," not in name and isinstance(value, int | float)
+            if "," in name
+            and "_stderr," not in name
+            and not name.startswith("bypass,")
+            and isinstance(value, int | float)
         }
+
+    def figures(
+        self, task: str, prefix: str, means: Collection[str], headline: str | None
+    ) -> Iterator[Figure]:
+        """Of a task or a group. `means` names those that average the metric of their name."""
+        for name, value in self.values(task).items():
+            metric, _, filter_name = name.partition(",")
+            stderr = self.results[task].get(f"{metric}_stderr,{filter_name}")
+            yield Figure(
+                prefix + name,
+                value,
+                lower_is_better=self.is_lower_better(task, metric),
+                headline=name == headline,
+                mean_of=prefix + name if name in means else None,
+                stderr=stderr if isinstance(stderr, float) else None,
+            )
+
+    def first_figure(self, task: str) -> str | None:
+        """That of the first metric and the first filter in the task's config."""
+        config, names = self.configs.get(task, TaskConfig()), self.values(task)
+        metrics, filters = config.metric_list or (), config.filter_list or [_Filter("none")]
+        listed = (f"{entry.metric},{each.name}" for each in filters for entry in metrics)
+        return next((name for name in (*listed, *names) if name in names), None)
+
+    def is_limited(self, task: str) -> bool:
+        count = self.counts.get(task, _Count())
+        if count.original is None or count.effective is None:
+            return self.config.limit is not None
+        return count.effective < count.original
 
     def documents(self, task: str) -> int | None:
         return self.counts.get(task, _Count()).effective
@@ -76,7 +117,8 @@ class Summary(Struct):
     def is_lower_better(self, task: str, metric: str) -> bool:
         listed = self.configs.get(task, TaskConfig()).metric_list or ()
         directions = {str(m.metric): m.higher_is_better for m in listed}
-        return (directions | (self.higher_is_better.get(task) or {})).get(metric) is False
+        is_higher = (directions | (self.higher_is_better.get(task) or {})).get(metric)
+        return metric in _LOWER_IS_BETTER if is_higher is None else is_higher is False
 
     def groups(self) -> dict[str, set[str]]:
         """The tasks of each group, at any depth."""
@@ -93,8 +135,11 @@ class Summary(Struct):
 
     def pooled_figures(self, group: str, tasks: set[str]) -> Iterator[str]:
         """The group's figures that are a mean over all its documents, not over its tasks."""
-        sized = [(self.figures(task), self.documents(task) or 0) for task in tasks]
-        for name, value in self.figures(group).items():
+        sized = [(self.values(task), self.documents(task) or 0) for task in tasks]
+        for name, value in self.values(group).items():
+            metric = name.partition(",")[0]
+            if not all(self.configs.get(t, TaskConfig()).is_averaged(metric) for t in tasks):
+                continue
             parts = [(figures[name], size) for figures, size in sized if name in figures]
             total = sum(size for _, size in parts)
             if total and isclose(sum(mean * size for mean, size in parts) / total, value):

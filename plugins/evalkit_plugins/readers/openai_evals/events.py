@@ -18,9 +18,13 @@ class Spec(Struct):
     run_config: dict[str, Any] = {}
 
     @property
-    def is_model_graded(self) -> bool:
+    def eval_class(self) -> str:
         registered = self.run_config.get("eval_spec")
-        return isinstance(registered, dict) and "modelgraded" in str(registered.get("cls"))
+        return str(registered.get("cls")) if isinstance(registered, dict) else ""
+
+    @property
+    def is_model_graded(self) -> bool:
+        return "modelgraded" in self.eval_class
 
 
 class Line(Struct, gc=False):

@@ -1,7 +1,7 @@
 """The one mapping from a Promptfoo row to a result."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from evalkit import (
@@ -19,6 +19,7 @@ from evalkit import (
 from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.readers.promptfoo.columns import Column
 from evalkit_plugins.readers.promptfoo.loose import tidied
+from evalkit_plugins.readers.promptfoo.named_scores import named_scores
 from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
 
 _ASSERTION_FAILED, _ERRORED = 1, 2
@@ -26,6 +27,7 @@ _STRIPPED_PROMPT = "[prompt stripped]"
 _RED_TEAM_FACTS = ("pluginId", "strategyId", "severity", "originalText")
 _PLAIN_ASSERTION_FIELDS = frozenset({"type", "value", "metric", "threshold", "weight"})
 _WEBHOOKS = ("webhook", "not-webhook")
+_LOCAL_PROVIDERS = ("ollama:", "llama:", "localai:", "transformers:", "docker:")
 _NO_PROMPT, _NO_RESPONSE = Prompt(), Response()
 
 
@@ -64,15 +66,12 @@ class RowMapper:
             prompt=None if prompt.raw == _STRIPPED_PROMPT else prompt.raw,
             output=response.output,
             latency_ms=row.latency_ms,
-            # The row says 0 where the provider reported nothing.
-            cost=row.cost or response.cost,
+            cost=_cost(row, response),
             input_tokens=tokens.prompt if tokens else None,
             output_tokens=tokens.completion if tokens else None,
             total_tokens=tokens.total if tokens else None,
             cached=bool(response.cached),
-            metrics=_graded_metrics(row.named_scores, checks, broken)
-            if broken
-            else row.named_scores,
+            metrics=named_scores(row, checks, broken),
             checks=checks,
             id=row.id,
             trial=row.repeat_index,
@@ -219,14 +218,9 @@ def _error(row: Row, response: Response, checks: list[Check], broken: list[Check
     return None
 
 
-def _graded_metrics(
-    named: Mapping[str, float | None] | None, checks: list[Check], broken: list[Check]
-) -> dict[str, float | None]:
-    """Named scores without the zeros that Promptfoo gives for a broken grader."""
-    metrics = dict(named or {})
-    for name in metrics.keys() & {check.metric for check in broken}:
-        if graded := [c.score for c in checks if c.metric == name and c.score is not None]:
-            metrics[name] = sum(graded) / len(graded)
-        else:
-            del metrics[name]
-    return metrics
+def _cost(row: Row, response: Response) -> float | None:
+    """The row says 0 where the provider reported nothing, which is only true of a local model."""
+    cost, provider = row.cost or response.cost, row.provider.id or ""
+    if cost is None and provider.startswith(_LOCAL_PROVIDERS) and not provider.endswith("cloud"):
+        return 0.0
+    return cost

@@ -44,6 +44,7 @@ class Grade(_Model):
     reason: Any = None
     assertion: dict[str, Any] | None = None
     metadata: Any = None
+    named_score_weights: Any = None
     component_results: "list[Grade | None] | None" = None
 
 
