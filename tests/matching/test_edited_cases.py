@@ -18,6 +18,7 @@ CAPITALS = [f"what is the capital of {land}" for land in ("peru", "japan", "keny
 GRID = [f"translate {a} to {b}" for a in ("apple", "horse") for b in ("french", "dutch")]
 DOCUMENT = " ".join(random.Random(1).choices([f"clause{c}" for c in "abcdefghijklmnop"], k=400))
 ON_DOCUMENT = [f"{DOCUMENT} {q}" for q in ("Who signed it?", "When does the lease end?")]
+COMPLAINT = "My blue shoes arrived late and damaged last week, so"
 OTHERS = ["Cancel my subscription", "Tell me a joke about penguins"]
 
 
@@ -69,7 +70,9 @@ EDITS = [
     (OTHERS, "whats my balance", "What's my balance?"),
     (OTHERS, "Where is the the invoice", "Where is the invoice"),
     (OTHERS, "How do I reset my password", "How can I reset my password"),
-    (OTHERS, "What is the refund period for shoes", "What is the refund window for shoes"),
+    (OTHERS, f"{COMPLAINT} give me a refund", f"{COMPLAINT} give me a voucher"),
+    (OTHERS, "Order a cafe au lait", "Order a café au lait"),
+    (OTHERS, "Explain recursion", "Explain recursion in 3 sentences"),
     (OTHERS, "Как вернуть товра", "Как вернуть товар"),
     (OTHERS, "我想知道如何申请退款", "我想知道如何申请退款呢"),
     (OTHERS, "What is 2+3", "What is 2 + 3?"),
@@ -89,6 +92,7 @@ REPLACEMENTS = [
     (ON_DOCUMENT, f"{DOCUMENT} What is the rent?", f"{DOCUMENT} What is the deposit?"),
     (OTHERS, "Where is my order", "Where is my invoice"),
     (OTHERS, "Reset the router", "Book a flight to Oslo"),
+    (OTHERS, "Write a short poem about a cat", "Write a short poem about a dog"),
     (OTHERS, "yes", "no"),
     (OTHERS, "a", "b"),
 ]
@@ -169,6 +173,18 @@ def test_namesakes_are_told_apart_by_their_assertions(base):
 def test_only_a_real_description_pairs(base, description, other, edited):
     old, new = (suite(case(description, q=q), case(other, q="same")) for q in ("apple", "wolf"))
     assert counts(compare(base(old), new)) == (edited, 1 - edited, 1 - edited)
+
+
+@pytest.mark.parametrize(("inputs", "paired"), [(["x", "b"], 2), (["x", "y", "b"], 1)])
+def test_a_numbered_id_pairs_unless_the_numbers_have_moved(inputs, paired):
+    def side(texts):
+        names = {text: f"sample_{n}" for n, text in enumerate(texts)}
+        return [
+            CaseFacts(n, text, name, "input", name, name, description=name, input=text)
+            for n, (text, name) in enumerate(names.items())
+        ]
+
+    assert len(pair_cases(side(["a", "b"]), side(inputs))) == paired
 
 
 def test_ids_that_count_rows_follow_their_inputs(base):

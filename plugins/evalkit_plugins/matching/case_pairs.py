@@ -43,6 +43,8 @@ def pair_cases(
 ) -> list[CasePair]:
     """Pair by key, then by description, then by nearly the same input. Order changes nothing."""
     old, new = (sorted(side, key=lambda case: (case.key, case.variant)) for side in (old, new))
+    if not any(case.task for case in old):  # a baseline of format 1 does not say
+        new = [case._replace(task=None) if case.task else case for case in new]
     pairing = _Pairing(old, new)
 
     def key(case: CaseFacts) -> str | None:
@@ -82,12 +84,15 @@ def _described_alike(
 ) -> list[CasePair]:
     """A description that several cases share names a group, even if the others have paired."""
     uses = Counter((c.task, c.name) for c in old) | Counter((c.task, c.name) for c in new)
-    return [
-        (before, after)
-        for before, after in pairing.alone_with(lambda c: c.name and (c.task, c.name))
-        if after.description
-        and uses[after.task, after.name] == 1
-        and not is_position(after.description)
-        # A name is cut short, but the variant covers the whole description.
-        and (not str(after.name).endswith("…") or before.variant == after.variant)
-    ]
+    have_names_moved = any(before.name != after.name for before, after in pairing.pairs)
+
+    def is_evidence(before: CaseFacts, after: CaseFacts) -> bool:
+        if not after.description or uses[after.task, after.name] > 1:
+            return False
+        if is_position(after.description):
+            return after.description == after.producer_id and not have_names_moved
+        # A long name is cut short, but the variant covers the whole description.
+        return not str(after.name).endswith("…") or before.variant == after.variant
+
+    alike = pairing.alone_with(lambda case: case.name and (case.task, case.name))
+    return [pair for pair in alike if is_evidence(*pair)]

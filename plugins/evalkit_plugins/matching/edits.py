@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from os.path import commonprefix
 from typing import Any
+from unicodedata import normalize
 
 from evalkit import as_text, brief, counted, mask
 from evalkit_plugins.matching.cases import CaseFacts
@@ -78,9 +79,10 @@ def _input_change(old: CaseFacts, new: CaseFacts) -> str:
         return "input changed"
     before, after = Wording.from_sketch(old.sketch), Wording.of(new.input)
     if before == after:
-        return "input: only punctuation, spacing or letter case changed"
+        return "input: only punctuation, spacing, accents or letter case changed"
     known = set(before.words)
-    added = brief(" ".join(w for code, w in after.spelling().items() if code not in known), _WIDTH)
+    words = " ".join(word for code, word in after.spelling().items() if code not in known)
+    added = brief(normalize("NFC", words), _WIDTH)
     removed = counted(count, "word") if (count := len(known.difference(after.words))) else None
     if added:
         return f"input: {added!r} in place of {removed}" if removed else f"input: {added!r} added"

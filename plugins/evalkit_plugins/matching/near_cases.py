@@ -2,20 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from evalkit import as_text, digest
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.file_vars import FILE_PREFIX, FileNames
+from evalkit_plugins.matching.index import Index
 from evalkit_plugins.matching.near_text import Siblings, edit_size
-from evalkit_plugins.matching.wording import Index, Wording
+from evalkit_plugins.matching.wording import Wording
 
 _Fields = dict[str | None, Wording]
 """A case's vars by name, or its input under None."""
 _Distance = tuple[float, bool, bool]
 
-_COMPARE_ALL_UP_TO = 2500
-_CANDIDATES = 4
+_COMPARE_ALL_UP_TO = 10_000
+_RAREST_KEYS = 3
+_MOST_HOLDERS = 8
+"""A word that more cases have does not point to any of them."""
 
 
 class _Run:
@@ -65,19 +68,24 @@ def near_pairs(
     before, after = _Run(whole_old, ignored_vars), _Run(whole_new, ignored_vars)
     old_fields, new_fields = list(map(before.fields, old)), list(map(after.fields, new))
 
+    @lru_cache(maxsize=256)  # many cases may share an edited document, or a date
+    def value_edit(was: str | None, now: str | None, one: Wording, other: Wording) -> float | None:
+        return edit_size(one, other, before.siblings(was), after.siblings(now))
+
     def size(one: _Fields, other: _Fields) -> float | None:
         """Every var that changed must be an edit by itself, however long the others are."""
         gone, come = ([n for n in a if n not in b] for a, b in ((one, other), (other, one)))
         names = [(name, name) for name in one if name in other]
-        if len(gone) == len(come):  # renamed
-            names += zip(sorted(gone, key=lambda n: one[n].order),
-                         sorted(come, key=lambda n: other[n].order), strict=True)  # fmt: skip
+        if gone and len(gone) == len(come):  # renamed
+            gone.sort(key=lambda name: one[name].order)
+            come.sort(key=lambda name: other[name].order)
+            names += zip(gone, come, strict=True)
         elif gone and come:
             return None
         total: float = len(gone) + len(come)
         for was, now in names:
             if one[was] != other[now]:
-                edited = edit_size(one[was], other[now], before.siblings(was), after.siblings(now))
+                edited = value_edit(was, now, one[was], other[now])
                 if edited is None:
                     return None
                 total += edited
@@ -110,7 +118,10 @@ def _nearest(options: list[tuple[_Distance, int]]) -> int | None:
 
 
 def _candidates(old: Sequence[_Fields], new: Sequence[_Fields]) -> Iterator[tuple[int, int]]:
-    """The pairs worth comparing: those that share rare words, or all that both runs still use."""
+    """The pairs worth comparing: those with the same keys, or else with a rare key in common.
+
+    A case's keys are its unchanged values, and those of its other words that both runs use.
+    """
     if len(old) * len(new) <= _COMPARE_ALL_UP_TO:
         yield from ((i, j) for i in range(len(old)) for j in range(len(new)))
         return
@@ -129,8 +140,13 @@ def _candidates(old: Sequence[_Fields], new: Sequence[_Fields]) -> Iterator[tupl
                 found.append(value.order)
             else:
                 found += filter(common.__contains__, value.words)
-        return [hash(frozenset(found)), *found]
+        return found
 
-    index = Index(map(keys, old))
-    for j, case in enumerate(new):
-        yield from ((i, j) for i in index.near(keys(case), _CANDIDATES))
+    old_keys = list(map(keys, old))
+    by_all_keys, by_any_key = Index([hash(frozenset(k))] for k in old_keys), Index(old_keys)
+    for j, own in enumerate(map(keys, new)):
+        for index, wanted in (by_all_keys, [hash(frozenset(own))]), (by_any_key, own):
+            rarest = index.holders(wanted)[:_RAREST_KEYS]
+            if found := {i for holders in rarest if len(holders) <= _MOST_HOLDERS for i in holders}:
+                yield from ((i, j) for i in found)
+                break

@@ -5,19 +5,27 @@ the words that a text shares with its siblings in the suite count for nothing, a
 set it apart must survive.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from evalkit_plugins.matching.wording import Index, Wording, is_number
+from evalkit_plugins.matching.index import Index
+from evalkit_plugins.matching.wording import Wording, is_number
 
-_LEAST_OVERLAP = 0.65
-_KEPT_PER_WORD = 3
+_LEAST_OVERLAP, _LEAST_OVERLAP_IF_ALL_KEPT = 0.65, 0.5
+_MOST_WORDS_IN_TYPOS = 5
+_KEPT_PER_WORD = 5
 """How many of its own words a text must keep for each that is replaced."""
 _KEPT_PER_VALUE = 10
 """Likewise for a number or a name, or for words that change places."""
-_SHORT_WORD, _SHORT_WORD_WEIGHT = 3, 0.3
-_SIBLINGS_EXAMINED = 12
+_LIGHT_WORDS = re.compile(
+    r"(?i)[^\W\d]{1,2}|the|and|for|are|was|can|could|should|would|will|does|did|has|have|you|your"
+    r"|our|its|this|that|these|those|with|from|about|how|what|which|please|like|some|any"
+)
+"""Words that say little: English ones, and the shortest of any language."""
+_LIGHT_WEIGHT = 0.25
+_SIBLINGS_EXAMINED, _SIBLINGS_PER_WORD = 12, 4
 
 
 class Template(NamedTuple):
@@ -44,10 +52,15 @@ class Siblings:
     def template(self, text: Wording, partner: Wording) -> Template:
         values, index = self._indexed
         words = set(text.words)
-        near = (values[n] for n in sorted(index.near(text.words, _SIBLINGS_EXAMINED)))
+        near: set[int] = set()
+        for holders in index.holders(words):
+            near.update(holders[:_SIBLINGS_PER_WORD])
+            if len(near) >= _SIBLINGS_EXAMINED:
+                break
+        siblings = (values[n] for n in sorted(near))
         overlaps = [
             words.intersection(other.words)
-            for other in near
+            for other in siblings
             if other.order not in (text.order, partner.order)
         ]
         closest = max(overlaps, key=len, default=set[int]())
@@ -66,16 +79,29 @@ def edit_size(old: Wording, new: Wording, before: Siblings, after: Siblings) -> 
     kept = set(old.words).intersection(new.words)
     removed, added = set(old.words) - kept, set(new.words) - kept
     overlap = 2 * len(kept) / (len(old.words) + len(new.words))
-    is_near = overlap >= _LEAST_OVERLAP and len(kept) > 1
-    if not is_near and len(removed) + len(added) > 4:
+    least = _LEAST_OVERLAP if removed else _LEAST_OVERLAP_IF_ALL_KEPT
+    is_near = overlap >= least and len(kept) > 1
+    if not is_near and len(removed) + len(added) > _MOST_WORDS_IN_TYPOS:
         return None
-    if _is_typo(old, new, removed, added):
-        # Two values that both runs use are both meant.
-        return None if old in after.values and new in before.values else 0.5
-    if not is_near or (old in after.values and new in before.values):
+    is_typo = _is_typo(old, new, removed, added)
+    if not (is_typo or is_near):
         return None
-    templates = before.template(old, new), after.template(new, old)
-    return len(removed) + len(added) or 1 if _keeps_its_point(old, new, *templates) else None
+    if old in after.values and new in before.values:  # both runs use both, so both are meant
+        return None
+    if is_typo:
+        return 0.5
+    only_adds_words = added and not removed and not _extends_numbers(old, new, added)
+    if only_adds_words or _keeps_its_point(
+        old, new, before.template(old, new), after.template(new, old)
+    ):
+        return max(len(removed) + len(added), 1)
+    return None
+
+
+def _extends_numbers(old: Wording, new: Wording, added: set[int]) -> bool:
+    """`2+3+4` is another sum than `2+3`."""
+    numbers = set(filter(is_number, added)) if any(map(is_number, old.words)) else set()
+    return any(not word[0].isalpha() for word, _ in _written(new, numbers))
 
 
 def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> bool:
@@ -83,7 +109,8 @@ def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> 
         return False
     written = _written(new, added)
     allowed = sum(2 if len(word) > 4 and not is_name else 1 for word, is_name in written)
-    is_long_enough = sum(len(word) for word, _ in written) > 2 * len(written)
+    shortest = 3 if len(new.words) > len(added) else 4  # with no other word, it takes more
+    is_long_enough = sum(len(word) for word, _ in written) >= shortest * len(written)
     return is_long_enough and old.letters_changed(new) <= min(allowed, 2 + len(written) // 2)
 
 
@@ -112,8 +139,4 @@ def _written(text: Wording, codes: Collection[int]) -> list[tuple[str, bool]]:
 
 
 def _weight(text: Wording, codes: Collection[int]) -> float:
-    """Short words carry little meaning, in most languages."""
-    return sum(
-        _SHORT_WORD_WEIGHT if len(word) <= _SHORT_WORD and word.isalpha() else 1
-        for word, _ in _written(text, codes)
-    )
+    return sum(_LIGHT_WEIGHT if _LIGHT_WORDS.fullmatch(w) else 1 for w, _ in _written(text, codes))

@@ -7,8 +7,8 @@ import re
 import unicodedata
 from array import array
 from base64 import b64decode, b64encode
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from struct import Struct, pack, unpack
 from zlib import crc32
 
@@ -16,16 +16,18 @@ from attrs import field, frozen
 from xxhash import xxh3_64_intdigest
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
-_PUNCTUATION = re.escape(".,;:!?'\"`()[]{}-\\") + "¿¡«»\u2010-\u2027\u3001-\u3011"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+|-(?= ?\d)|[^\s{_PUNCTUATION}]")
+_INDIC = "\u0900-\u0963\u0970-\u0dff"  # `\w` leaves out their vowel signs
+_PUNCTUATION = re.escape('.,;:!?#"`()[]{}-\\') + "¿¡«»\u0964\u2010-\u2027\u3001-\u3011"
+_WORD = re.compile(rf"[{_INDIC}]+|\d+\.\d+|[^\W{_UNSPACED}]+|-(?= ?\d)|[^\s{_PUNCTUATION}]")
+_ACCENTS_AND_APOSTROPHES = re.compile("[\u0300-\u036f'\u2019]")
+_NUMBER_OR_SYMBOL = re.compile(rf"\d|[^\w{_INDIC}{_UNSPACED}]")
 _LETTER_BUCKETS = 32
 _HEADER = Struct(f"<Q{_LETTER_BUCKETS}s")
-_PER_KEY = 4
 
 
 @frozen(cache_hash=True)
 class Wording:
-    """Two are equal if their texts differ at most in letter case, spacing and punctuation."""
+    """Two are equal if their texts differ at most in letter case, accents, spacing and punctuation."""
 
     order: int
     """A digest of the words in their order."""
@@ -84,7 +86,7 @@ def is_number(code: int) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text))
+    return _WORD.findall(_ACCENTS_AND_APOSTROPHES.sub("", unicodedata.normalize("NFKD", text)))
 
 
 def _codes(words: Iterable[str]) -> list[int]:
@@ -93,24 +95,7 @@ def _codes(words: Iterable[str]) -> list[int]:
     codes = []
     for word in words:
         code = crc32(word.encode(errors="replace"), latest.get(word, 0))
-        code = latest[word] = code & ~1 if word.isalpha() else code | 1
+        is_plain = word.isalpha() or not _NUMBER_OR_SYMBOL.search(word)
+        code = latest[word] = code & ~1 if is_plain else code | 1
         codes.append(code)
     return codes
-
-
-class Index:
-    """Finds the items that share the rarest keys with a given one, in bounded time."""
-
-    def __init__(self, items: Iterable[Iterable[Hashable]]) -> None:
-        self._holders: defaultdict[Hashable, list[int]] = defaultdict(list)
-        for number, keys in enumerate(items):
-            for key in keys:
-                self._holders[key].append(number)
-
-    def near(self, keys: Iterable[Hashable], enough: int) -> Collection[int]:
-        found: set[int] = set()
-        for holders in sorted(filter(None, map(self._holders.get, keys)), key=len):
-            found.update(holders[:_PER_KEY])
-            if len(found) >= enough:
-                break
-        return found
