@@ -20,8 +20,8 @@ _KEPT_PER_WORD = 5
 _KEPT_PER_VALUE = 10
 """Likewise for a number or a name, or for words that change places."""
 _LIGHT_WORDS = re.compile(
-    r"(?i)[^\W\d]{1,2}|the|and|for|are|was|can|could|should|would|will|does|did|has|have|you|your"
-    r"|our|its|this|that|these|those|with|from|about|how|what|which|please|like|some|any"
+    r"(?i)[^\W\d]{2}|a|i|the|and|for|are|was|can|could|should|would|will|does|did|has|you|your"
+    r"|our|its|this|that|these|those|with|from|about|how|what|which|please|like|some|any|have"
 )
 """Words that say little: English ones, and the shortest of any language."""
 _LIGHT_WEIGHT = 0.25

@@ -27,7 +27,7 @@ _HEADER = Struct(f"<Q{_LETTER_BUCKETS}s")
 
 @frozen(cache_hash=True)
 class Wording:
-    """Two are equal if their texts differ at most in letter case, accents, spacing and punctuation."""
+    """Equal for texts that differ only in letter case, accents, spacing or punctuation."""
 
     order: int
     """A digest of the words in their order."""
