@@ -46,7 +46,8 @@ from evalkit._records import (
 )
 from evalkit._runs import Run, RunFigure, RunSystem, SourceFile
 from evalkit._secrets.settings import mask_urls, safe_config
-from evalkit._secrets.values import MASK, mask
+from evalkit._secrets.text import MASK
+from evalkit._secrets.values import mask
 from evalkit._source.csv_rows import CsvRows
 from evalkit._source.decoding import decode as decode_json
 from evalkit._source.limits import MAX_EXPANSION, MAX_ROW_BYTES, SPAN_BYTES

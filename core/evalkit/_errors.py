@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
+from evalkit._secrets.text import mask_text
+
 Place = int | str
 """Where a row is in its source: a byte offset, or a name such as an archive's member."""
 
@@ -34,10 +36,10 @@ class EvalkitError(Exception):
         hint: str | None = None,
         code: str | None = None,
     ) -> None:
-        super().__init__(message)
-        self.message = message
+        self.message = mask_text(message)  # it may quote a value, and it will reach a log
+        super().__init__(self.message)
         self.location = location
-        self.hint = hint
+        self.hint = hint and mask_text(hint)
         self.code = code or self.code
 
     def __str__(self) -> str:

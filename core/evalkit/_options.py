@@ -5,7 +5,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from evalkit._secrets.values import mask, mask_text
+from evalkit._secrets.text import mask_text
+from evalkit._secrets.values import mask
 from evalkit._type_errors import type_error_in
 
 DEFAULT_RESOLVER = "default"

@@ -10,8 +10,11 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from evalkit._errors import RowError
+from evalkit._secrets.text import mask_text
 
 T = TypeVar("T")
+
+_SHORTEST_KEY = 16
 
 encode_json = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
@@ -81,6 +84,10 @@ def digest(value: Any) -> str:
 def brief(text: str, width: int) -> str:
     """`text` on one line of at most `width` characters."""
     line = " ".join(text[: width * 4].split())
+    if len(line) > width:
+        cut_word = line[line.rfind(" ", 0, width) + 1 :].partition(" ")[0]
+        if len(cut_word) >= _SHORTEST_KEY:  # half a key could not be recognised later
+            line = mask_text(line)
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 

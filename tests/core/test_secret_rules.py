@@ -21,7 +21,8 @@ PREFIXES = (
 )
 PLAIN_NAMES = (
     "password api_key apiKey X-API-Key GROQ_KEY ACME_KEY HF_TOKEN_2 OPENAI_API_KEY_PROD jwt "
-    "auth_header github_pat db_pass clientSecret Authorization AWS_ACCESS_KEY_ID credentials"
+    "auth_header github_pat db_pass db_pw passcode "
+    "clientSecret Authorization AWS_ACCESS_KEY_ID credentials"
 )
 KEYS = [prefix + BODY for prefix in PREFIXES.split()] + [
     "AKIA" + "Q7LP2VT4RK4WN5YC",
@@ -40,7 +41,8 @@ def stored(texts):
 
 
 @pytest.mark.parametrize(
-    "around", ["{}", "Use {}, then", "é\n{}", "密钥{}。", '"a\\n{}"', "k%3D{}&"]
+    "around",
+    ["{}", "Use {}, then", "é\n{}", "密钥{}。", '"a\\n{}"', "k%3D{}&", "\x1b[1;31m{}\x1b[0m"],
 )
 def test_a_key_is_known_by_its_shape(around):
     assert stored([around.format(key) for key in KEYS]) == [around.format(MASK)] * len(KEYS)
@@ -51,7 +53,14 @@ def test_a_key_is_known_by_its_shape(around):
     [
         ("curl -H 'Authorization: Bearer {}' x", BODY),
         ("Authorization: Basic {}", "YW5hOmh1bnRlcjI="),
+        ("Authorization: Basic {}", "dXNlcjpwYXNz"),
+        ("Authorization: Api-Key {}", BODY),
         ("sent Bearer {}.", BODY),
+        ("?h=Bearer%20{}&v=2", BODY),
+        ("**API key:** {}", BODY),
+        ("<apiKey>{}</apiKey>", BODY),
+        ("key=key=token={}", BODY),
+        ("use {} here", "sk-" + "proj-abc123def456"),
         ("https://example.com/cb#access_token={}&state=1", "abc"),
         ("https://example.com/v1?key={}&v=2", HEX),
         ("https://example.com/blob?sv=1&sig={}", BODY + "%2B%3D"),
@@ -103,6 +112,7 @@ def test_ordinary_code_and_prose_are_left_alone():
         "max_tokens=1024 pass@1: 0.52 eos_token=</s> compatibility=Qm7Lp2Vt9Rk4",
         "token: 0x" + HEX + "12345678",
         "A file starts with -----BEGIN PRIVATE" + " KEY----- and goes on.",
+        "Authorization: Basic credentials; <key>CFBundleName</key><password>{{pw}}</password>",
         "docker run -u 1000:1000 x; Authorization: Bearer $TOKEN; sk-" + "x" * 40,
     ]
     assert stored(texts) == texts
@@ -153,7 +163,7 @@ def test_the_quick_scan_misses_nothing_that_the_rules_find():
     pieces = [
         *("api_key", "token", "password", "db_pass", "Bearer ", "key", "code", "Cookie: ", " -u "),
         *("=", ": ", " = ", '"', "'", "\\", "\n", "\t", " ", "?", "&", "@", ":", "://", "é", "\0"),
-        *("sk-", "abc", "hunter2", BODY, HEX, PEM, ")", "%3D"),
+        *("sk-", "abc", "hunter2", BODY, HEX, PEM, ")", "%3D", ">", "\x1b[0m", "\f", "Basic "),
     ]
     rng = random.Random(1)
     texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]

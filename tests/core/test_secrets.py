@@ -164,6 +164,28 @@ def test_a_name_is_masked_before_it_is_shortened():
     assert KEY[:6] not in case["name"]
 
 
+@pytest.mark.parametrize("start", range(0, 40, 4))
+def test_shortening_a_text_leaves_no_part_of_a_key(start):
+    shortened = evalkit.brief("." * start + f" {KEY} and so on, and so forth", 40)
+    assert "sk-" not in evalkit.mask(shortened)
+
+
+def test_a_library_error_quotes_no_key():
+    error = evalkit.InputError(f"no metric {KEY}", hint=f"Its fields are {KEY}.")
+    assert KEY not in f"{error} {error!r} {error.message} {error.hint}"
+    with pytest.raises(evalkit.InputError) as caught:
+        run_of(write_lines("r.jsonl", [{f"a long name with {KEY}": "a"}]))
+    assert KEY[:8] not in str(caught.value)
+
+
+def test_an_output_that_is_an_object_is_masked_by_its_names_in_any_format():
+    output = {"headers": {"X-Team": "blue"}, "password": "open sesame", "said": "open sesame!"}
+    generic = {"id": "a", "passed": True, "output": output}
+    for row in (generic, promptfoo_row(0, response={"output": output})):
+        _, _, [result] = tables(write_lines("r.jsonl", [row]))
+        assert json.loads(result["output"]) == dict.fromkeys(output, MASK) | {"said": f"{MASK}!"}
+
+
 @pytest.mark.parametrize("options", [{}, {"ignore_vars": ["db_pass"]}])
 def test_a_masked_var_is_masked_where_it_was_rendered(options):
     secret = 'p@ss "wörd"/1'

@@ -3,7 +3,7 @@
     inputs    paths, streams and results in memory, as files
     detect    each file's reader
     read      the reader's records, as chunks of results; `convert` makes one from a span of rows
-    stage     each chunk written to disk as a `part`, with `masks` over its secrets
+    stage     each chunk written to disk as a `part`, with its secrets masked
     resolve   the identity of the cases and systems in the `draft` of the whole run
     figures   the producer's own numbers for each system, checked against our `means`
     run       the run's totals, warnings, id and tables

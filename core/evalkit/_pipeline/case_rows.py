@@ -9,7 +9,7 @@ from attrs import evolve
 
 from evalkit import _tables as tables
 from evalkit._records import Case, CaseId
-from evalkit._secrets.values import MASK
+from evalkit._secrets.text import MASK
 from evalkit._values import as_text, brief, digest
 
 _NAME_WIDTH = 80

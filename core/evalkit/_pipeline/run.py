@@ -20,7 +20,8 @@ from evalkit._pipeline.tally import Tally
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
-from evalkit._secrets.values import mask, mask_name, mask_text
+from evalkit._secrets.text import mask_text
+from evalkit._secrets.values import mask, mask_name
 from evalkit._store import RunData
 from evalkit._values import as_time, counted, digest
 

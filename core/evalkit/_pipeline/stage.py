@@ -15,7 +15,12 @@ from evalkit import _tables as tables
 from evalkit._options import Options
 from evalkit._pipeline.case_rows import describe
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.masks import (
+from evalkit._pipeline.part import UNMASKED, Part, digests, id_digests
+from evalkit._pipeline.resolve import identify_cases
+from evalkit._pipeline.tally import Tally
+from evalkit._plugins.descriptors import Resolver
+from evalkit._records import Case, Check, System
+from evalkit._secrets.columns import (
     Secrets,
     mask_cases,
     mask_metadata,
@@ -23,11 +28,6 @@ from evalkit._pipeline.masks import (
     mask_texts,
     secrets_of_rows,
 )
-from evalkit._pipeline.part import UNMASKED, Part, digests, id_digests
-from evalkit._pipeline.resolve import identify_cases
-from evalkit._pipeline.tally import Tally
-from evalkit._plugins.descriptors import Resolver
-from evalkit._records import Case, Check, System
 from evalkit._type_errors import type_error_in
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]

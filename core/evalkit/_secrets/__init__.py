@@ -1,7 +1,8 @@
 """The rules that keep credentials out of everything that evalkit stores or prints.
 
 names     which names hold a credential, and which values look like one
-text      where the credentials are in a text
-values    masked copies of texts and JSON values, and a quick scan of many
+text      finds and masks the credentials in a text
+values    masked copies of JSON values, and a quick scan of many
+columns   applies the rules to the cases and results of a chunk
 settings  a system's settings and address, as its fingerprint sees them
 """

@@ -7,8 +7,8 @@ from typing import Literal
 Kind = Literal["plain", "doubtful"]
 """Any value under a plain name is a credential. Under a doubtful name, it must look like one."""
 
-PASSWORD_WORDS = "password|passwd|passphrase|pwd|secret|credential|authorization"
-OTHER_WORDS = "key|token|pass|pat|auth|bearer|jwt|cookie|sig|signature|session_?id|dsn"
+PASSWORD_WORDS = "password|passwd|passphrase|passcode|pwd|secret|credential|authorization"
+OTHER_WORDS = "key|token|pass|pw|pat|auth|bearer|jwt|cookie|sig|signature|session_?id|dsn"
 OWNERS = (
     "api|access|secret|private|signing|subscription|license|auth|oauth|client|master|encryption"
     "|virtual|account|refresh|session|bearer|bot|security|sas|openai|anthropic|azure|aws|google"
@@ -16,13 +16,17 @@ OWNERS = (
 )
 """What makes a `key` or a `token` a credential."""
 
+SCHEMES = "bearer|basic|token|api-?key"
+"""What stands before the credential in an `Authorization` header."""
+
 _LONGEST_NAME = 80
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ENDING = r"s?(_(prod|production|dev|staging|test|live|old|new|backup|value|header|string|v))*$"
 _PLAIN = re.compile(
     rf"""({PASSWORD_WORDS}|pass_word|pass_phrase|connection_?string|access_?key_?id
          |({OWNERS})_?(key|token|pat)
-         |(^|_)(db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|redis|mysql|pg|postgres)_?pass
+         |(^|_)(db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|redis|mysql|pg|postgres)
+          _?(pass|pw)
          |^(x_|basic_|http_|proxy_)?auth|^bearer|^jwt|^set_cookie
         ){_ENDING}""",
     re.VERBOSE,
@@ -42,7 +46,7 @@ _NO_CREDENTIAL = re.compile(r"(?i:x{8})|\s|[^!-~]|://|^0x[\da-fA-F]{1,40}$|\.[a-
 _RUN = re.compile(r"[A-Za-z\d]{10,}")
 _LETTER_MEETS_DIGIT = re.compile(r"[A-Za-z](?=\d)|\d(?=[A-Za-z])")
 _SYLLABLES = re.compile(r"[A-Z]?(?=[a-z]{0,2}[aeiouy])[a-z]{3,}")
-_SCHEME = re.compile(r"^(bearer|basic|token) +", re.IGNORECASE)
+_SCHEME = re.compile(rf"^({SCHEMES}) +", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     rf"""^(\$[{{(]|\$[a-z_]+\d?$|[<{{\[]|%[(s]|%\w+%$)|^\W*$|x{{4}}|\*{{3}}|\.{{3}}|…|redacted
        |^(your|insert|enter|replace|example|dummy)[a-z_-]*$|^your[_-]|[_-]here$

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalkit._secrets.names import is_secret, kind_of_field
-from evalkit._secrets.values import MASK, mask_text
+from evalkit._secrets.text import MASK, mask_text
 from evalkit._values import digest
 
 # In a URL or a setting, unlike a var, any `key` or `token` is taken for a credential.
@@ -50,8 +50,10 @@ def _mask_parameter(match: re.Match[str]) -> str:
 
 def mask_urls(text: str) -> str:
     """An address without its login and keys. For other text, use `mask`."""
-    if "://" not in text:
-        return text
+    return _without_url_secrets(text) if "://" in text else text
+
+
+def _without_url_secrets(text: str) -> str:
     return _URL_PARAMETER.sub(_mask_parameter, _URL_LOGIN.sub("", text))
 
 
@@ -65,7 +67,7 @@ def _without_secrets(value: Any) -> Any:
             if not _is_dropped(name, item)
         }
     if isinstance(value, str):
-        return mask_text(_URL_PARAMETER.sub(_mask_parameter, _URL_LOGIN.sub("", value)))
+        return mask_text(_without_url_secrets(value))
     return value
 
 

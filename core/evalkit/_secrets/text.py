@@ -1,11 +1,11 @@
-"""Where the credentials are in a text.
+"""Finds and masks the credentials in a text.
 
 The patterns run on RE2, which takes linear time on any input. Each finds a candidate, which a
 function then judges.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,16 +13,19 @@ from evalkit._secrets.names import (
     OTHER_WORDS,
     OWNERS,
     PASSWORD_WORDS,
+    SCHEMES,
     UUID,
     is_placeholder,
     kind_of_label,
     looks_random,
 )
 
+MASK = "[REDACTED]"
+
 Span = tuple[int, int]
 
 _KEY_FORMATS = (
-    r"sk-[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter, DeepSeek and others
+    r"sk-[\w-]{16,}",  # OpenAI, Anthropic, OpenRouter, DeepSeek and others
     r"[sr]k_(?:live_|test_|prod_)?[A-Za-z\d]{16,}",  # Stripe, ElevenLabs
     r"(?:gh[pousr]|hf|api_org|gsk|r8|npm|ntn|lin_api|whsec|shp(?:at|ss)|do[opr]_v1)_[A-Za-z\d]{20,}",
     r"(?:github_pat|lsv2_(?:pt|sk)|pcsk|glsa|sntry[su])_\w{20,}",
@@ -38,23 +41,25 @@ _KEYS = "|".join(_KEY_FORMATS)
 _BREAK = r"(?:\s|\\+[nr])"
 _QUOTE = r"""\\*["'`]"""
 _GAP = r"(?:[ \t]|\\+t)*"
-_ASSIGNED = rf"(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?"
-_SCHEME = r"(?:(?:bearer|basic|token) +)?"
+_ASSIGNED = rf"(?:(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?|>)"
+_SCHEME = rf"(?:(?:{SCHEMES}) +)?"
 _WORDS = f"{PASSWORD_WORDS}|{OTHER_WORDS}"
-_PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|auth|bearer|jwt)"
+_PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|_pw|auth|bearer|jwt)"
 _GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{5}|[\w+/=.~%-]{5}\d|[a-z]{16})"
 """The least that a value needs to look random. It spares most code a closer look."""
 
 _NAME = re.compile(r"[?&#]?([\w-]*)")
+_INNER_LABEL = re.compile(r"([A-Za-z_-]+)[=:][^=]")
 _BARE_VALUE = re.compile(r"""[^\s"'`\\,;&<>(){}\[\]]+""")
 _QUOTED_VALUE = {quote: re.compile(rf"(?:[^\s{quote}\\]|\\[^\snrt])+") for quote in "\"'`"}
-_LEAD = re.compile(r"\\[nrt]|%[\dA-F]{2}|_")
-"""What may stand right before a key, besides the start of a word."""
+_LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
+"""What may stand right before a key, besides the start of a word: an escape, or a colour code."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
 _NAME_IN_CODE = re.compile(r"(?=.*(Key|KEY|AUTH))[A-Za-z_.]+(\d+[A-Za-z_.]+){0,2}")
 """Such as `PKCS7PrivateKey`, whose capitals make it look generated."""
 _LONG_RUN = re.compile(r"[A-Za-z\d]{16}|\d{6}")
 _HEX = re.compile(r"[\da-f]+")
+_SHORTEST_TEXT = 5
 _JUDGED_LENGTH = 128
 """No more of a value is read until it is known to be a credential, which keeps the time linear."""
 
@@ -80,7 +85,7 @@ def _private_key(text: str, start: int, end: int) -> Span:
 
 
 def _last_word(text: str, start: int, end: int) -> Span | None:
-    word = re.split(r"""[ "'`]""", text[start:end])[-1].rstrip(".")
+    word = re.split(r"""[ "'`]|%20""", text[start:end])[-1].rstrip(".")
     start = text.rindex(word, start, end)
     return (start, start + len(word)) if looks_random(word) else None
 
@@ -118,9 +123,10 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     if not kind or not (found := reader.match(text, end, end + _JUDGED_LENGTH)):
         return None
     value, after = found[0], text[found.end() : found.end() + 2]
+    if kind == "doubtful" and (inner := _INNER_LABEL.match(value)) and kind_of_label(inner[1]):
+        return None  # the inner label speaks for the rest, so that a chain is judged only once
     if is_placeholder(value) or value[0] == "=" or after[:1] in ("(", "["):
         return None
-
     if " " in separator and not is_quoted and _NAME_IN_CODE.fullmatch(value):
         return None
 
@@ -132,6 +138,8 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
         is_secret = kind == "plain" or (is_mixed and name != "code")
     elif kind == "doubtful":
         is_secret = False
+    elif separator.lower().endswith("basic "):  # a short login in Base64 does not look random
+        is_secret = is_mixed or not (value.islower() or value.isupper() or value.istitle())
     elif is_quoted:
         is_secret = not after.startswith(" ")  # or else it begins a sentence
     elif separator == "=":  # a setting, unless it is an argument in a call
@@ -154,11 +162,7 @@ def _cookies(text: str, start: int, end: int) -> Span | None:
 
 
 _RULES = (
-    _Rule(
-        rf"(?:\b|{_LEAD.pattern})(?:{_KEYS})",
-        _known_key,
-        rf"(?:\b|{_LEAD.pattern}|\\\w+)(?:{_KEYS})",
-    ),
+    _Rule(rf"(?:\b|{_LEAD.pattern})(?:{_KEYS})", _known_key),
     _Rule(
         rf"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----{_BREAK}*(?:[\w-]+: [\w ,.-]+{_BREAK}+)*"
         rf"(?:[A-Za-z\d+/=]{{16,}}{_BREAK}*)+"
@@ -168,23 +172,21 @@ _RULES = (
     ),
     _Rule(r"(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks)/[\w/-]{20,}", _webhook),
     _Rule(r"""://[^\s/"'?#:]*(?::[^\s/"']*)?@""", _login),
-    _Rule(
-        r""" (?:-u|--user) \\*["']?[A-Za-z][\w.@-]*:[^\s"'\\/]{6,}""",
-        _login,
-    ),
+    _Rule(r""" (?:-u|--user) \\*["']?[A-Za-z][\w.@-]*:[^\s"'\\/]{6,}""", _login),
     _Rule(r"""(?i:cookie): [\w.-]+=[^\s"'\\;]+(?:; [\w.-]+=[^\s"'\\;]+)*""", _cookies),
     _Rule(
-        r"(?i:bearer|(?:api key|access key|secret key|token|password|secret)(?: provided| is)?:?"
-        rf"|--(?:api-)?key) (?:{_QUOTE})?[\w+/=.~-]{{12,}}",
+        r"(?i:bearer|(?:api key|access key|secret key|token|password|secret)(?: provided| is)?[:*]*"
+        rf"|--(?:api-)?key)(?: |%20)(?:{_QUOTE})?[\w+/=.~-]{{12,}}",
         _last_word,
-        rf"(?i:(?:bearer|key|token|password|secret)(?: provided| is)?:? (?:{_QUOTE})?{_GENERATED})",
+        r"(?i:(?:bearer|key|token|password|secret)(?: provided| is)?[:*]*(?: |%20)"
+        rf"(?:{_QUOTE})?{_GENERATED})",
     ),
     _Rule(
         rf"(?i:(?:[?&#]?[\w-]*(?:{_WORDS})[\w-]*|[?&]code){_ASSIGNED}{_SCHEME})",
         _labelled,
         rf"(?i:(?:{_WORDS}|[?&]code)[\w-]*{_ASSIGNED}{_SCHEME}{_GENERATED}"
         rf"|[?&#][\w-]*(?:{_WORDS})[\w-]*=[^\s\d&]*\d"
-        rf"|{_PLAIN_WORDS}[\w-]*(?:=|{_ASSIGNED}(?:{_QUOTE}|{_SCHEME}[^\s\d]*\d)))",
+        rf"|{_PLAIN_WORDS}[\w-]*(?:=|{_ASSIGNED}(?:{_QUOTE}|basic |{_SCHEME}[^\s\d]*\d)))",
     ),
 )
 TRIGGERS = "|".join(rule.trigger or rule.pattern for rule in _RULES)
@@ -202,12 +204,33 @@ def compiled(pattern: bytes) -> Any:
     return re2.compile(pattern, options)
 
 
+def mask_text(text: str, known: Collection[str] = ()) -> str:
+    """`text` without its credentials, and without the `known` secrets."""
+    spans = [span for secret in known if secret in text for span in _occurrences(secret, text)]
+    pieces, done = [], 0
+    for start, end in sorted([*spans, *credentials_in(text)]):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def _occurrences(secret: str, text: str) -> Iterator[Span]:
+    """A short secret counts only as a whole word."""
+    pattern = re.escape(secret)
+    if len(secret) < 12:
+        pattern = rf"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{{2}})){pattern}(?![A-Za-z\d])"
+    return (match.span() for match in re.finditer(pattern, text))
+
+
 def credentials_in(text: str) -> Iterator[Span]:
     """The spans of the credentials, which may overlap."""
     data = _one_byte_each(text)
-    if not compiled(_ANY_TRIGGER).search(data):
+    if len(data) < _SHORTEST_TEXT or not compiled(_ANY_TRIGGER).search(data):
         return
     for rule in _RULES:
+        if rule.trigger and not compiled(f"(?U){rule.trigger}".encode()).search(data):
+            continue
         done = 0
         for match in compiled(rule.pattern.encode()).finditer(data):
             if match.end() > done and (span := rule.judge(text, *match.span())):

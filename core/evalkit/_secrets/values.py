@@ -1,4 +1,4 @@
-"""Masked copies of texts and JSON values, and a quick scan for those that need one."""
+"""Masked copies of JSON values, and a quick scan for those that need one."""
 
 import html
 import json
@@ -21,10 +21,8 @@ from evalkit._secrets.names import (
     kind_of_field,
     without_scheme,
 )
-from evalkit._secrets.text import TRIGGERS, Span, compiled, credentials_in
+from evalkit._secrets.text import MASK, TRIGGERS, compiled, credentials_in, mask_text
 from evalkit._values import digest
-
-MASK = "[REDACTED]"
 
 _HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
 _SESSION_IDS = ("sessionId", "session_id")
@@ -33,10 +31,9 @@ _FIELD_WORDS = rf"{PASSWORD_WORDS}|{OTHER_WORDS}|session.id|connection.?string|h
 _SUSPECT_ROW = (
     rf'(?U){TRIGGERS}|"{re.escape(MASK)}"'
     rf'|(?i:(?:{_FIELD_WORDS})[^"\\\n]*":["\[{{])'
-    rf'|(?i:(?:{PASSWORD_WORDS}|pass|key|token|auth)(?:[^"\\\ns][^"\\\n]*)?":-?\d)'
+    rf'|(?i:(?:{PASSWORD_WORDS}|pass|pw|key|token|auth)(?:[^"\\\ns][^"\\\n]*)?":-?\d)'
 ).encode()
 """A row, as JSON, with a suspect text or a suspect name. `(?U)` ends each match early."""
-_SHORTEST_TEXT = 5
 _MOST_SECRETS = 100
 """Of one value, to look for in other texts. Each costs a pass over them."""
 
@@ -85,18 +82,6 @@ def masked(value: Any, known: Collection[str] = (), kind: Kind | None = None) ->
             mask_name(name): masked(item, known, _kind(name, item)) for name, item in value.items()
         }
     return value
-
-
-def mask_text(text: str, known: Collection[str] = ()) -> str:
-    spans = [span for secret in known if secret in text for span in _occurrences(secret, text)]
-    if len(text) >= _SHORTEST_TEXT:
-        spans += credentials_in(text)
-    pieces, done = [], 0
-    for start, end in sorted(spans):
-        if start >= done:
-            pieces += [text[done:start], MASK]
-        done = max(done, end)
-    return "".join([*pieces, text[done:]])
 
 
 @lru_cache(maxsize=4096, typed=True)
@@ -153,11 +138,3 @@ def _credentials(value: Any, kind: Kind | None) -> Iterator[str]:
 def _is_distinctive(secret: str) -> bool:
     """Whether it can be masked wherever it stands, without taking ordinary words with it."""
     return len(secret) >= (8 if secret.isalpha() else 6) and not is_placeholder(secret)
-
-
-def _occurrences(secret: str, text: str) -> Iterator[Span]:
-    """A short secret counts only as a whole word."""
-    pattern = re.escape(secret)
-    if len(secret) < 12:
-        pattern = rf"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{{2}})){pattern}(?![A-Za-z\d])"
-    return (match.span() for match in re.finditer(pattern, text))

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from evalkit._errors import EvalkitError
-from evalkit._secrets.values import mask_text
+from evalkit._secrets.text import mask_text
 from evalkit.cli._flags import with_flags
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -31,8 +31,8 @@ class RowMapper(NamedTuple):
             "latency_ms": self._latencies(fields),
             "case": self._cases(fields),
             "system": self._systems(fields),
-            "prompt": fields.parsed("prompt", values.safe, ready=(str,)),
-            "output": fields.parsed("output", values.safe, ready=(str,)),
+            "prompt": fields.raw("prompt"),
+            "output": fields.raw("output"),
             "cached": list(map(bool, fields.parsed("cached", values.verdict, ready=(bool,)))),
             "metrics": self._metrics(fields),
             "id": fields.parsed("row_id", values.label),
@@ -50,7 +50,7 @@ class RowMapper(NamedTuple):
     def _grades(self, fields: Fields) -> dict[str, Sequence[Any]]:
         passed = fields.parsed("passed", values.verdict, ready=(bool,))
         scores = fields.parsed("score", partial(values.score, decimals=self.decimals), (int, float))
-        reasons = fields.parsed("reason", values.safe, ready=(str,))
+        reasons = list(fields.raw("reason"))
         errors = fields.errors()
         for field in ("status", "passed", "score", "completed"):
             for row, word in fields.words(field, values.ERROR_WORDS):

@@ -183,7 +183,7 @@ def error_text(value: Any) -> str | None:
         return None
     if isinstance(value, dict) and isinstance(message := value.get("message"), str):
         return message or "error"
-    return "error" if value is True else as_text(safe(value))
+    return "error" if value is True else as_text(mask(value))
 
 
 def label(value: Any) -> str | None:
@@ -194,8 +194,3 @@ def label(value: Any) -> str | None:
         return None if value != value else repr(value).removesuffix(".0")
     text = value if type(value) is str else as_text(mask(value)) or ""
     return (text if text.isascii() else normalize("NFC", text)).strip() or None
-
-
-def safe(value: Any) -> Any:
-    """An object where text is expected may be a provider's whole request or response."""
-    return mask(value) if isinstance(value, dict | list) else value

@@ -9,15 +9,8 @@ from attrs import evolve
 
 from evalkit._options import Options
 from evalkit._records import Case, System
-from evalkit._secrets.values import (
-    MASK,
-    mask_name,
-    mask_text,
-    masked,
-    secrets_in,
-    spellings,
-    suspect_rows,
-)
+from evalkit._secrets.text import MASK
+from evalkit._secrets.values import mask_name, masked, secrets_in, spellings, suspect_rows
 from evalkit._values import as_text
 
 Secrets = Mapping[int, Collection[str]]
@@ -133,14 +126,17 @@ def mask_metadata(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any
 
 
 def mask_texts(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
-    """The column itself if it holds no secret, or else a masked copy."""
+    """The column itself if it holds no secret, or else a masked copy. A value may be an object."""
     changed = {}
     suspects = set(suspect_rows(column))
     for row in suspects.union(secrets):
-        text, known = as_text(column[row]), secrets.get(row, ())
-        is_suspect = text and (row in suspects or any(secret in text for secret in known))
-        if text and is_suspect and (shown := mask_text(text, known)) != text:
-            changed[row] = shown
+        value, known = column[row], secrets.get(row, ())
+        if not (text := as_text(value)):
+            continue
+        if row in suspects or any(secret in text for secret in known):
+            shown = as_text(masked(value, known if value is text else {*known, *secrets_in(value)}))
+            if shown != text:
+                changed[row] = shown
     return _with_changes(column, changed)
 
 
