@@ -62,27 +62,13 @@ from evalkit._values import as_text, as_time, brief, checked, counted, digest
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from evalkit._pipeline.commit import Ingested, IngestReport
-    from evalkit._pipeline.ingest import copy, ingest
-    from evalkit._pipeline.inputs import Readable
-    from evalkit._pipeline.load import load
-    from evalkit._pipeline.stream import read
+    from evalkit._pipeline.api import Ingested, IngestReport, Readable, copy, ingest, load, read
 else:
     # Every start loads every plugin, and so this module. Most starts need no pipeline.
-    _PIPELINE = {
-        "copy": "ingest",
-        "ingest": "ingest",
-        "load": "load",
-        "read": "stream",
-        "Ingested": "commit",
-        "IngestReport": "commit",
-        "Readable": "inputs",
-    }
-
     def __getattr__(name):
-        if name not in _PIPELINE:
+        if name not in __all__:
             raise AttributeError(f"module 'evalkit' has no attribute {name!r}")
-        return getattr(import_module(f"evalkit._pipeline.{_PIPELINE[name]}"), name)
+        return getattr(import_module("evalkit._pipeline.api"), name)
 
     def __dir__():
         return __all__

@@ -1,9 +1,9 @@
 """From a span of rows to a chunk of results, with the rows that are at fault set aside."""
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from math import isfinite
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import inf, isfinite
+from typing import Any, NamedTuple, TypeVar
 
 from attrs import Factory, define, evolve, fields
 
@@ -42,6 +42,34 @@ def is_fatal(fault: RowError, *, skip_invalid: bool) -> bool:
     return not skip_invalid or isinstance(fault, FatalRowError)
 
 
+class Tally(NamedTuple):
+    results: int = 0
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    scores: int = 0
+    zeros: int = 0
+    ones: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Sequence[str], scores: Sequence[float | None]) -> "Tally":
+        passed, failed, errors = map(outcomes.count, ("passed", "failed", "error"))
+        nones, zeros, ones = map(scores.count, (None, 0.0, 1.0))
+        return cls(len(outcomes), passed, failed, errors, len(scores) - nones, zeros, ones)
+
+    @classmethod
+    def total(cls, tallies: Iterable["Tally"]) -> "Tally":
+        return cls(*map(sum, zip(*tallies, strict=True)))
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
+
+    @property
+    def looks_like_verdicts(self) -> bool:
+        """Whether there are scores but no verdicts, and every score is 0 or 1."""
+        return not self.passed + self.failed and 0 < self.scores == self.zeros + self.ones
+
+
 @define
 class Chunk:
     """Some results, as a list for each field of `Result`."""
@@ -58,35 +86,42 @@ class Chunk:
         return map(Result, *(self.columns[name] for name in _DEFAULTS))
 
 
-def convert(rows: Rows | Columns, span: Span, *, skip_invalid: bool) -> Chunk:
+Processed = tuple[T | None, Tally, list[RowError]]
+"""What was made of a chunk's results, if it has any; their outcomes; and its faults."""
+
+
+def process_span(
+    rows: Rows | Columns, process: Callable[[Chunk], T], skip_invalid: bool, span: Span
+) -> Processed[T]:
     if isinstance(rows, Columns):
-        return _by_column(rows.convert, skip_invalid, span)
+        return processed(process, _by_column(rows.convert, skip_invalid, span))
     results, places, faults = _decode_rows(span, rows.convert, skip_invalid)
-    return evolve(Chunk.of(results, places), faults=faults)
+    return processed(process, evolve(Chunk.of(results, places), faults=faults))
 
 
-def processed(process: Callable[[Chunk], T], chunk: Chunk) -> tuple[T | None, list[RowError]]:
-    """What `process` makes of a chunk once its outcomes are known, and the chunk's faults.
+def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
+    """Checking the type of every field would be slow, so that is only done after a failure."""
 
-    Checking the type of every field would be slow, so that is only done after a failure.
-    """
-    if not chunk.places:
-        return None, chunk.faults
+    def attempt(given: Chunk) -> Processed[T]:
+        judged = _with_outcomes(given)
+        tally = Tally.of(judged.columns["outcome"], judged.columns["score"])
+        return process(judged) if tally.results else None, tally, chunk.faults
+
     try:
-        return process(_with_outcomes(chunk)), chunk.faults
+        return attempt(chunk)
     except _SIGNS_OF_A_WRONG_TYPE:
         results = plain(list(chunk.results()))  # NumPy's numbers may be all that is wrong
     for result, place in zip(results, chunk.places, strict=True):
         if wrong := type_error_in(result, Result):
             hint = "If the row is at fault, the reader should raise a RowError for it."
-            return None, [ReaderCrash(wrong, hint=hint, at=place)]
+            return None, Tally(), [ReaderCrash(wrong, hint=hint, at=place)]
     try:
-        return process(_with_outcomes(Chunk.of(results, chunk.places))), chunk.faults
+        return attempt(Chunk.of(results, plain(chunk.places)))
     except PluginError:  # the resolver's, since its cases were sound
         raise
     except _SIGNS_OF_A_WRONG_TYPE as error:
         hint = "A field of a record holds a value that cannot be stored."
-        return None, [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
+        return None, Tally(), [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
 
 
 def _with_outcomes(chunk: Chunk) -> Chunk:
@@ -100,9 +135,8 @@ def _with_outcomes(chunk: Chunk) -> Chunk:
             outcomes[row], passed[row], scores[row] = "error", None, None
         elif score is None or not isfinite(score):
             scores[row] = None if passed[row] is None else float(passed[row])
-    return evolve(
-        chunk, columns=chunk.columns | {"outcome": outcomes, "passed": passed, "score": scores}
-    )
+    judged = {"outcome": outcomes, "passed": passed, "score": scores}
+    return evolve(chunk, columns=chunk.columns | judged)
 
 
 def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chunk:
@@ -110,6 +144,7 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
     rows, places, faults = _decode_rows(span, None, skip_invalid)
     columns: dict[str, list[Any]] = {name: [] for name in _DEFAULTS}
     kept: list[Place] = []
+    refused = []
     pending = [(0, len(rows))] if rows else []
     while pending:
         start, end = pending.pop()
@@ -121,16 +156,14 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
             if end - start > 1:
                 pending += [((start + end) // 2, end), (start, (start + end) // 2)]
                 continue
-            fault = _as_fault(error, places[start])
-            if is_fatal(fault, skip_invalid=skip_invalid):
-                faults = [fault]  # it comes before any that ended the decoding
+            refused.append(_as_fault(error, places[start]))
+            if is_fatal(refused[-1], skip_invalid=skip_invalid):
                 break
-            faults.append(fault)
         else:
             kept += places[start:end]
             for name, column in columns.items():
                 column += made[name] if name in made else [_DEFAULTS[name]] * (end - start)
-    faults.sort(key=lambda fault: fault.at if isinstance(fault.at, int) else 0)
+    faults = sorted(refused + faults, key=lambda f: f.at if isinstance(f.at, int) else inf)
     return Chunk(dict(columns), kept, faults)
 
 
@@ -157,14 +190,14 @@ def _decode_rows(
             except (Exception, SystemExit) as error:
                 faults.append(_as_fault(error, place))
                 if is_fatal(faults[-1], skip_invalid=skip_invalid):
-                    return items, places, faults[-1:]
+                    break
             else:
                 items.append(item)
                 places.append(place)
     except RowError as fault:  # the span itself failed, which loses the rest of its rows
-        return items, places, [FatalRowError(**vars(fault))]
+        faults.append(FatalRowError(**vars(fault)))
     except (Exception, SystemExit) as error:
-        return items, places, [ReaderCrash.caused_by(error)]
+        faults.append(ReaderCrash.caused_by(error))
     return items, places, faults
 
 

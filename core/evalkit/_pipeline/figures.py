@@ -10,7 +10,6 @@ from attrs import evolve
 from evalkit._pipeline.draft import RunDraft
 from evalkit._pipeline.means import Means, is_about, is_close
 from evalkit._pipeline.read import Shard
-from evalkit._pipeline.resolve import ResolvedPart
 from evalkit._records import Figure, Notice, System
 from evalkit._runs import RunFigure, RunSystem
 from evalkit._values import brief
@@ -33,9 +32,9 @@ def checked_shares(draft: RunDraft) -> list[Share]:
     if not any(shard.figures for shard in draft.shards):
         return []
     counts: list[Counter[System]] = [Counter() for _ in draft.shards]
-    for part in draft.parts:
-        for ref, count in Counter(part.system_refs).items():
-            counts[part.shard][_bare(part.systems[ref])] += count
+    for number, count in Counter(draft.row_systems()).items():
+        in_shard, system = draft.systems[number]
+        counts[in_shard][_bare(system)] += count
     shares = []
     for number, shard in enumerate(draft.shards):
         own = [Share(shard, number, system, n, {}) for system, n in counts[number].items()]
@@ -80,18 +79,17 @@ def _checked(draft: RunDraft, number: int) -> list[Figure]:
 def with_figures(
     systems: Sequence[RunSystem],
     shares: Sequence[Share],
-    parts: Sequence[ResolvedPart],
+    system_names: Mapping[int, str],
     draft: RunDraft,
 ) -> list[RunSystem]:
     if not shares:
         return list(systems)
     names: dict[System, dict[int, str]] = defaultdict(dict)
     results: Counter[str] = Counter()
-    for resolved in parts:
-        part = resolved.part
-        for ref, count in Counter(part.system_refs).items():
-            names[_bare(part.systems[ref])][part.shard] = resolved.system_names[ref]
-            results[resolved.system_names[ref]] += count
+    for number, count in Counter(draft.row_systems()).items():
+        shard, system = draft.systems[number]
+        names[_bare(system)][shard] = system_names[number]
+        results[system_names[number]] += count
     of_system: defaultdict[str | None, list[Share]] = defaultdict(list)
     for share in shares:
         # A shard whose rows all repeat another's has no system of its own in the run.

@@ -2,8 +2,10 @@
 
 import io
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -56,6 +58,12 @@ class Input:
 
 Group = Sequence[Input]
 """What is read together: one input, or all the shards of a merge."""
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
+        yield Path(folder)
 
 
 def size_of(inputs: Iterable[Input]) -> int:

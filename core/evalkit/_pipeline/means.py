@@ -9,7 +9,6 @@ from typing import NamedTuple
 from attrs import frozen
 
 from evalkit._pipeline.read import Shard
-from evalkit._pipeline.tally import Tally
 from evalkit._records import Figure, System
 
 _TOLERANCE = 1e-4  # a producer may round, or add in single precision
@@ -94,13 +93,11 @@ def _sums_for(figure: Figure, sums: _Sums) -> list[tuple[float, int]]:
     return [s for system, groups in of_systems if is_about(figure, system) for s in groups.values()]
 
 
-def contradicts_verdicts(
-    shard: Shard, tally: Tally, results: Callable[[], Iterable[Measured]]
-) -> bool:
+def contradicts_verdicts(shard: Shard, results: Callable[[], Iterable[Measured]]) -> bool:
     """Whether a shard's figures speak against reading its scores of 0 and 1 as verdicts."""
-    if not (shard.is_whole and tally.scores):
+    if not (shard.is_whole and shard.tally.scores):
         return False
-    share = tally.ones / tally.scores
+    share = shard.tally.ones / shard.tally.scores
     of_score = [figure for figure in shard.figures if figure.mean_of == "score"]
     if of_score:
         means = Means(of_score, results)

@@ -9,7 +9,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+from attrs import define
 
 from evalkit._errors import EvalkitError
 from evalkit._process import tune_process
@@ -41,28 +43,18 @@ def in_order(
             future.cancel()
 
 
+@define
 class Workers:
-    """Up to `jobs` processes, started when they are first needed.
+    """Up to `jobs` processes, started when they are first needed."""
 
-    `advance` is told of each span of a large file that is done, with about its size in bytes.
-    If their parent is killed, they remove its `scratch` folder and exit.
-    """
+    _jobs: int
+    _scratch: Path | None = None
+    """If their parent is killed, they remove this folder and exit."""
+    _advance: Callable[[int], None] = lambda _: None
+    """Is told of each span of a large file that is done, with about its size in bytes."""
+    _pool: "ProcessPoolExecutor | None" = None
 
-    def __init__(
-        self, jobs: int, scratch: str | None = None, advance: Callable[[int], None] = lambda _: None
-    ) -> None:
-        self._advance = advance
-        self._scratch = scratch
-        self._jobs = jobs
-        self._pool: ProcessPoolExecutor | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
             self._pool = None
@@ -83,7 +75,7 @@ class Workers:
             ):
                 yield future.result()
         except BrokenProcessPool:
-            self.stop()
+            self.close()
             cause = "a worker process died, perhaps for lack of memory"
             raise EvalkitError(cause, hint="Try again with `jobs=1`.") from None
 
@@ -94,7 +86,8 @@ class Workers:
         for answer in self.map(task, spans):
             yield answer
             self._advance(limits.SPAN_BYTES * source.size // source.path.stat().st_size)
-            _ = source.hash  # computed now, while the workers are busy
+            if self._pool:
+                _ = source.hash  # computed now, while the workers are busy
 
 
 def is_large(file: Path) -> bool:
@@ -110,7 +103,7 @@ def _can_pickle(task: object) -> bool:
     return True
 
 
-def _start_worker(scratch: str | None) -> None:
+def _start_worker(scratch: Path | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()
@@ -118,7 +111,7 @@ def _start_worker(scratch: str | None) -> None:
     threading.Thread(target=_exit_with_parent, args=(scratch,), daemon=True).start()
 
 
-def _exit_with_parent(scratch: str | None) -> None:
+def _exit_with_parent(scratch: Path | None) -> None:
     from multiprocessing import parent_process
 
     if parent := parent_process():

@@ -10,7 +10,10 @@ from typing import Any, TypeVar
 from attrs import Factory, define, evolve
 
 from evalkit._errors import EvalkitError, InputError, Location, PluginError, RowError
-from evalkit._pipeline.convert import Chunk, ReaderCrash, convert, is_fatal, processed
+from evalkit._options import Options
+from evalkit._pipeline import convert
+from evalkit._pipeline.convert import Chunk, ReaderCrash, Tally
+from evalkit._pipeline.parallel import Workers
 from evalkit._plugins.descriptors import Columns, Reader, Record, Rows
 from evalkit._records import Figure, Result, RunBreak, RunInfo, System
 from evalkit._secrets.values import mask_name
@@ -21,8 +24,6 @@ from evalkit._type_errors import type_error_in
 from evalkit._values import plain
 
 T = TypeVar("T")
-SpanMap = Callable[[Callable[[Span], Any], Iterable[Span], Source], Iterable[Any]]
-"""Applies a task to the spans of a source, in order."""
 
 _MOST_RESULTS_IN_CHUNK = 4096
 
@@ -35,6 +36,7 @@ class Shard:
     reader: Reader
     infos: list[RunInfo] = Factory(list)
     figures: list[Figure] = Factory(list)
+    tally: Tally = Factory(Tally)
     skipped_rows: int = 0
     first_skipped: InputError | None = None
 
@@ -74,55 +76,50 @@ class Shard:
         )
 
 
-def in_this_process(task: Callable[[Span], T], spans: Iterable[Span], _: Source) -> Iterator[T]:
-    return map(task, spans)
-
-
 def read_shards(
     detected: Shard,
     process: Callable[[Chunk], T],
-    map_spans: SpanMap = in_this_process,
-    *,
-    skip_invalid: bool = False,
-) -> Iterator[tuple[Shard, Iterator[tuple[T, Source]]]]:
-    """For each run in a source: what `process` makes of its chunks, and the file each came from."""
-    first_skipped, is_empty = None, True
+    options: Options,
+    workers: Workers | None,
+) -> Iterable[tuple[Shard, Iterable[tuple[T, Source]]]]:
+    """For each run in a source: what `process` makes of its chunks, and the file each came from.
+
+    Without `workers`, spans of rows are left unread, which is a quick way to the other facts.
+    """
 
     def chunks(shard: Shard, stream: Iterable[Record]) -> Iterator[tuple[T, Source]]:
-        nonlocal first_skipped, is_empty
         for record in _with_results_in_chunks(stream):
             source = shard.source
-            answers: Iterable[tuple[T | None, list[RowError]]] = ()
+            answers: Iterable[convert.Processed[T]] = ()
             if isinstance(record, RunInfo):
                 shard.infos.append(record)
             elif isinstance(record, Figure):
                 shard.add_figure(record)
             elif isinstance(record, RowError):
-                answers = [(None, [record])]
+                answers = [(None, Tally(), [record])]
             elif isinstance(record, Chunk):
-                answers = [processed(process, record)]
-            else:
-                source = record.source or source
-                task = partial(
-                    _process_span, evolve(record, spans=(), source=None), process, skip_invalid
-                )
-                answers = map_spans(task, _spans(record, source, shard.reader), source)
-            for made, faults in answers:
+                answers = [convert.processed(process, record)]
+            elif workers:
+                source, rows = record.source or source, evolve(record, spans=(), source=None)
+                task = partial(convert.process_span, rows, process, options.skip_invalid)
+                answers = workers.map_spans(task, _spans(record, source, shard.reader), source)
+            for made, tally, faults in answers:
+                shard.tally = Tally.total([shard.tally, tally])
                 if made is not None:
-                    is_empty = False
                     yield made, source
-                if faults and is_fatal(faults[0], skip_invalid=skip_invalid):
-                    raise _located(faults[0], source, shard.reader)
-                if faults:
-                    shard.skipped_rows += len(faults)
-                    shard.first_skipped = shard.first_skipped or source.error(faults[0])
-                    first_skipped = first_skipped or shard.first_skipped
+                for fault in faults:
+                    if convert.is_fatal(fault, skip_invalid=options.skip_invalid):
+                        raise _located(fault, source, shard.reader)
+                    shard.skipped_rows += 1
+                    shard.first_skipped = shard.first_skipped or source.error(fault)
 
+    shards = []
     for is_break, stream in groupby(records(detected), lambda record: type(record) is RunBreak):
         if not is_break:
-            shard = evolve(detected, infos=list(detected.infos), figures=[])
+            shards.append(shard := evolve(detected, infos=list(detected.infos), figures=[]))
             yield shard, chunks(shard, stream)
-    if is_empty:
+    if not any(shard.tally.results for shard in shards):
+        first_skipped = next(filter(None, (shard.first_skipped for shard in shards)), None)
         where = Location(detected.source.name, 1, 1)
         raise first_skipped or InputError("the file holds no results", location=where)
 
@@ -155,12 +152,6 @@ def _with_results_in_chunks(stream: Iterable[Any]) -> Iterator[Any]:
             yield record
     if waiting:
         yield Chunk.of(waiting, [None] * len(waiting))
-
-
-def _process_span(
-    rows: Rows | Columns, process: Callable[[Chunk], T], skip_invalid: bool, span: Span
-) -> tuple[T | None, list[RowError]]:
-    return processed(process, convert(rows, span, skip_invalid=skip_invalid))
 
 
 def _spans(rows: Rows | Columns, source: Source, reader: Reader) -> Iterator[Span]:

@@ -1,29 +1,35 @@
 """Finishes a draft: the run's totals, warnings and id, and its tables."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from arro3.core import Array
 from attrs import define, evolve
 
 from evalkit import _tables as tables
 from evalkit._options import Options
-from evalkit._pipeline.case_rows import describe_again
-from evalkit._pipeline.draft import RunDraft
+from evalkit._pipeline import resolve
+from evalkit._pipeline.convert import Tally
+from evalkit._pipeline.draft import Part, RunDraft
 from evalkit._pipeline.figures import checked_shares, with_figures
-from evalkit._pipeline.means import contradicts_verdicts
-from evalkit._pipeline.resolve import ResolvedPart, resolve, shards_without_a_system
-from evalkit._pipeline.tally import Tally
+from evalkit._pipeline.means import Measured, contradicts_verdicts
+from evalkit._pipeline.read import Shard
+from evalkit._pipeline.stage import describe
 from evalkit._plugins.descriptors import Resolver
-from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
+from evalkit._records import OUTCOME_OF_VERDICT, CaseId, Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
 from evalkit._secrets.text import mask_text
 from evalkit._secrets.values import mask, mask_name
 from evalkit._store import RunData
 from evalkit._values import as_time, counted, digest
+
+_NO_VERDICTS = Notice(
+    "no-verdicts",
+    "the results are unjudged: their scores are all 0 or 1, but reading those as failed and "
+    "passed would contradict the producer's figures",
+)
 
 
 @define
@@ -31,38 +37,45 @@ class StagedRun(RunData):
     """A resolved run on disk, which streams its tables with the final references in place."""
 
     run: Run
-    parts: Sequence[ResolvedPart]
-    passing_score: float | None
+    parts: Sequence[Part]
+    cases: Sequence[tuple[Part, list[int]]]
+    """The rows of each part's cases that stand for a case of the run."""
+    identities: Sequence[CaseId]
+    """By the draft's numbers, as are the next three."""
+    case_ids: Sequence[str]
+    system_names: Mapping[int, str]
+    ignoring_more_vars: set[int]
+    """The sightings in which only the whole run showed some vars to be no part of the case."""
+    passing_score: int | None
     """The score that counts as a pass, in a run whose scores are its only verdicts."""
 
     def batches(self, table: tables.Table) -> Iterator[tables.Batch]:
         if table == "results":
             start = 0
-            for resolved in self.parts:
-                if len(resolved.part):
-                    yield self._results(resolved, start)
-                start += len(resolved.part)
+            for part in filter(len, self.parts):
+                yield self._results(part, start)
+                start += len(part)
         elif table == "cases":
-            yield from (self._cases(resolved) for resolved in self.parts if resolved.new_cases)
+            yield from (self._cases(part, rows) for part, rows in self.cases)
         else:
             yield tables.run_batch(table, [self.run])
 
     def sizes(self, table: tables.Table) -> list[tuple[int, int]]:
         if table == "cases":
-            return [(len(r.new_cases), r.part.case_bytes) for r in self.parts if r.new_cases]
-        return [(len(r.part), r.part.result_bytes) for r in self.parts if table == "results"]
+            return [(len(rows), part.widest[table]) for part, rows in self.cases]
+        return [(len(part), part.widest[table]) for part in self.parts if table == "results"]
 
     def discard(self) -> None:
-        for resolved in self.parts:
-            resolved.part.discard()
+        for part in self.parts:
+            part.discard()
 
-    def _results(self, resolved: ResolvedPart, start: int) -> tables.Batch:
-        part, staged = resolved.part, resolved.part.results()
+    def _results(self, part: Part, start: int) -> tables.Batch:
+        staged = part.read("results", part.kept)
         columns: dict[str, Any] = dict(zip(staged.column_names, staged.columns, strict=True))
         columns["run_id"] = [self.run.id] * len(part)
         columns["position"] = range(start, start + len(part))
-        columns["case_id"] = Array(resolved.case_ids, tables.TEXT).take(part.case_refs)
-        columns["system"] = Array(resolved.system_names, tables.TEXT).take(part.system_refs)
+        columns["case_id"] = [self.case_ids[number] for number in part.row_cases]
+        columns["system"] = [self.system_names[number] for number in part.row_systems]
         if self.passing_score is not None:
             scores, outcomes = staged["score"].to_pylist(), staged["outcome"].to_pylist()
             columns["passed"] = [s if s is None else s == self.passing_score for s in scores]
@@ -72,46 +85,51 @@ class StagedRun(RunData):
             ]
         return tables.batch(tables.SCHEMAS["results"], columns)
 
-    def _cases(self, resolved: ResolvedPart) -> tables.Batch:
-        refs, ids = resolved.new_cases, resolved.new_ids
-        described = resolved.part.cases(refs)
-        if resolved.ignores_more_vars:
-            described = describe_again(described, ids)
+    def _cases(self, part: Part, rows: list[int]) -> tables.Batch:
+        sightings = [part.sightings[row] for row in rows]
+        ids = [self.identities[number] for number in sightings]
+        if self.ignoring_more_vars.isdisjoint(sightings):
+            described = part.read("cases", rows)
+        else:
+            described = describe(*part.original_cases(rows), ids)
         columns: dict[str, Any] = dict(zip(described.column_names, described.columns, strict=True))
         columns["key"], columns["basis"], columns["variant"], _ = zip(*ids, strict=True)
-        columns["run_id"] = [self.run.id] * len(refs)
-        columns["id"] = [resolved.case_ids[ref] for ref in refs]
+        columns["run_id"] = [self.run.id] * len(rows)
+        columns["id"] = [self.case_ids[number] for number in sightings]
         return tables.batch(tables.SCHEMAS["cases"], columns)
 
 
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     # These come first, since a producer counts its repeated rows too.
     warnings, shares = list(_shard_warnings(draft)), checked_shares(draft)
-    may_guess_verdicts = _may_guess_verdicts(draft)
-    draft.drop_repeats()
-    if dropped := draft.dropped_rows:
+    passing = passing_score(dict(enumerate(draft.shards)), draft.measured)
+    given = Tally.total(shard.tally for shard in draft.shards)
+    if passing is None and given.looks_like_verdicts:
+        draft.warn(_NO_VERDICTS)
+
+    tally = given - draft.drop_repeats()
+    if dropped := given.results - tally.results:
         message = f"{counted(dropped, 'row')} repeated another row's id, and each id counts once"
         draft.warn(Notice("repeated-rows", message))
-    resolved, systems = resolve(draft, resolver, options)
-    systems = with_figures(systems, shares, resolved, draft)
+    passed, failed = tally.passed, tally.failed
+    if passing is not None:
+        passed, failed = (tally.ones, tally.zeros) if passing else (tally.zeros, tally.ones)
+
+    systems, system_names = resolve.resolve_systems(draft, resolver, options)
+    identities, representatives = resolve.resolve_cases(draft, resolver)
+    case_ids = resolve.unique_keys(identities, representatives)
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
     infos = [info for shard in draft.shards for info in shard.infos]
-    results, tally = sum(map(len, draft.parts)), Tally.total(part.tally for part in draft.parts)
-    passed, failed = tally.passed, tally.failed
-    passing_score = tally.passing_score(infos) if may_guess_verdicts else None
-    if passing_score is not None:
-        passed, failed = (tally.ones, tally.zeros) if passing_score else (tally.zeros, tally.ones)
-
-    has_skipped_rows = any(shard.skipped_rows for shard in draft.shards)
+    systems = with_figures(systems, shares, system_names, draft)
     now = datetime.now(UTC)
     time = min(filter(None, (as_time(info.time) for info in infos)), default=None)
     suite = options.suite or _least(info.suite for info in infos)
     assumed = {
         "suite": not suite,
         "time": not time,
-        "system": bool(list(shards_without_a_system(draft, options))),
-        "verdict": passing_score is not None,
+        "system": bool(resolve.shards_without_a_system(draft, options)),
+        "verdict": passing is not None,
     }
     run = Run(
         id="",
@@ -119,14 +137,16 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         format=draft.format,
         time=time or now,
         ingested_at=now,
-        results=results,
+        results=tally.results,
         passed=passed,
         failed=failed,
         errors=tally.errors,
-        unjudged=results - passed - failed - tally.errors,
-        cases=sum(len(part.new_cases) for part in resolved),
-        cells=_count_cells(resolved),
-        partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
+        unjudged=tally.results - passed - failed - tally.errors,
+        cases=len(representatives),
+        cells=_count_cells(draft, case_ids, system_names),
+        partial=options.partial
+        or _is_unfinished(infos)
+        or any(shard.skipped_rows for shard in draft.shards),
         producer_id=_least(info.producer_id for info in infos),
         producer_version=_least(info.producer_version for info in infos),
         tags={**options.auto_tags, **_joined(info.tags for info in infos), **options.tags},
@@ -141,22 +161,28 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         systems=tuple(systems),
     )
     run = _masked(run)
-    return StagedRun(evolve(run, id=_run_id(run, draft, options, infos)), resolved, passing_score)
+    return StagedRun(
+        evolve(run, id=_run_id(run, draft, options, infos)),
+        draft.parts,
+        list(draft.first_seen(representatives)),
+        identities,
+        case_ids,
+        system_names,
+        {n for n in representatives if identities[n].ignored != draft.sightings[n].id.ignored},
+        passing,
+    )
 
 
-def _may_guess_verdicts(draft: RunDraft) -> bool:
-    if not Tally.total(part.tally for part in draft.parts).has_only_binary_scores:
-        return False
-    for number, shard in enumerate(draft.shards):
-        results = partial(draft.measured, number)
-        if shard.figures and contradicts_verdicts(shard, draft.tally(number), results):
-            message = (
-                "the results are unjudged: their scores are all 0 or 1, but reading those as "
-                "failed and passed would contradict the producer's figures"
-            )
-            draft.warn(Notice("no-verdicts", message))
-            return False
-    return True
+def passing_score(
+    shards: Mapping[int, Shard], measured: Callable[[int], Iterable[Measured]]
+) -> int | None:
+    """In a run whose only verdicts are scores of 0 and 1, the one that passes."""
+    if not Tally.total(shard.tally for shard in shards.values()).looks_like_verdicts:
+        return None
+    if any(contradicts_verdicts(shard, partial(measured, n)) for n, shard in shards.items()):
+        return None
+    infos = (info for shard in shards.values() for info in shard.infos)
+    return 0 if any("score" in info.lower_is_better for info in infos) else 1
 
 
 def _masked(run: Run) -> Run:
@@ -178,7 +204,7 @@ def _masked(run: Run) -> Run:
 def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:
     """The producer's own ids say which evaluation this is. Without them, everything else must."""
     evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in draft.parts))]
-    if sum(len(part.id_digests) for part in draft.parts) == run.results:
+    if all(all(part.id_digests) for part in draft.parts):
         return digest(evidence)
     evidence += [
         sorted((system.name, system.fingerprint) for system in run.systems),
@@ -196,13 +222,12 @@ def _is_unfinished(infos: Sequence[RunInfo]) -> bool:
     return any(info.partial and info.job_id not in finished for info in infos)
 
 
-def _count_cells(parts: Iterable[ResolvedPart]) -> int:
-    bits: dict[str, int] = {}
-    systems_of_case: dict[str, int] = {}
-    for part, case_ids, system_names, *_ in parts:
-        of_ref = [bits.setdefault(name, 1 << len(bits)) for name in system_names]
-        for case_id, seen in zip(case_ids, part.systems_seen(of_ref), strict=True):
-            systems_of_case[case_id] = systems_of_case.get(case_id, 0) | seen
+def _count_cells(draft: RunDraft, case_ids: Sequence[str], names: Mapping[int, str]) -> int:
+    """A bit for each system takes far less memory than a set of all the cells."""
+    bit_of_name = {name: 1 << bit for bit, name in enumerate(set(names.values()))}
+    systems_of_case = dict.fromkeys(case_ids, 0)
+    for case, system in zip(draft.row_cases(), draft.row_systems(), strict=True):
+        systems_of_case[case_ids[case]] |= bit_of_name[names[system]]
     return sum(map(int.bit_count, systems_of_case.values()))
 
 
@@ -221,13 +246,12 @@ def _common_stem(stems: set[str]) -> str:
 
 
 def _shard_warnings(draft: RunDraft) -> Iterator[Notice]:
-    for number, shard in enumerate(draft.shards):
+    for shard in draft.shards:
+        found = Totals(shard.tally.passed, shard.tally.failed, shard.tally.errors)
         for info in shard.infos:
             yield from info.notices
-            if info.reported and not shard.skipped_rows:
-                tally = draft.tally(number)
-                if info.reported != (found := Totals(tally.passed, tally.failed, tally.errors)):
-                    yield Notice("totals-differ", _why_totals_differ(info.reported, found))
+            if info.reported and info.reported != found and not shard.skipped_rows:
+                yield Notice("totals-differ", _why_totals_differ(info.reported, found))
         if first := shard.first_skipped:
             yield Notice(
                 "invalid-rows",

@@ -2,24 +2,24 @@
 
 import os
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, compress
-from operator import attrgetter, not_
+from operator import attrgetter, index, not_
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from arro3.core import Array, RecordBatch, Schema
 from attrs import evolve
+from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
 from evalkit._options import Options
-from evalkit._pipeline.case_rows import describe
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.part import UNMASKED, Part, digests, id_digests
+from evalkit._pipeline.draft import UNMASKED, Part
 from evalkit._pipeline.resolve import identify_cases
-from evalkit._pipeline.tally import Tally
 from evalkit._plugins.descriptors import Resolver
-from evalkit._records import Case, Check, System
+from evalkit._records import Case, CaseId, Check, System
 from evalkit._secrets.columns import (
     Secrets,
     mask_cases,
@@ -28,10 +28,16 @@ from evalkit._secrets.columns import (
     mask_texts,
     secrets_of_rows,
 )
+from evalkit._secrets.text import MASK
 from evalkit._type_errors import type_error_in
+from evalkit._values import as_text, brief, digest
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
-_STAGED = Schema(tables.columns_without("results", "run_id", "position", "case_id", "system"))
+# The other columns are added once the whole run is known.
+_RESULTS = Schema(tables.columns_without("results", "run_id", "position", "case_id", "system"))
+_CASES = Schema(tables.columns_without("cases", "run_id", "id", "key", "variant", "basis"))
+_NAME_WIDTH = 80
+_pack = msgspec.msgpack.Encoder().encode
 _case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
 _system_content = attrgetter("name", "provider", "variant", "column")
 
@@ -43,14 +49,18 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     ids = columns["row_id"] = columns["id"]
     columns["score"] = [score if score is None else float(score) for score in columns["score"]]
 
+    id_digests = [0] * len(ids)
+    if any(ids):
+        of_rows = _digests(ids, columns["outcome"], columns["score"])
+        id_digests = [of_row if id_ else 0 for of_row, id_ in zip(of_rows, ids, strict=True)]
     content_digest = 0
     if not all(ids):
-        of_case = digests(list(map(_case_content, cases)))
-        of_system = digests(list(map(_system_content, systems)))
-        rows = digests(
+        of_case = _digests(list(map(_case_content, cases)))
+        of_system = _digests(list(map(_system_content, systems)))
+        rows = _digests(
             [of_case[ref] for ref in case_refs],
             [of_system[ref] for ref in system_refs],
-            *(columns[name] for name in _STAGED.names),
+            *(columns[name] for name in _RESULTS.names),
         )
         content_digest = sum(compress(rows, map(not_, ids)))
 
@@ -63,18 +73,20 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
             for case, shown, whole in zip(cases, masked, given, strict=True)
         ]
     case_ids = identify_cases(resolver, cases)
+    tests = [None if case.test is None else index(case.test) for case in cases]
     part = Part(
         path=os.path.join(folder, os.urandom(8).hex()),
-        case_ids=[(tuple(id_), case.test) for id_, case in zip(case_ids, cases, strict=True)],
+        cases_seen=list(zip(map(tuple, case_ids), tests, strict=True)),
         systems=systems,
-        case_refs=array("I", case_refs),
-        system_refs=array("I", system_refs),
+        row_cases=array("I", case_refs),
+        row_systems=array("I", system_refs),
         runtime_vars={name for case in cases for name in case.runtime_vars},
-        tally=Tally.of(columns["outcome"], columns["score"]),
-        id_digests=id_digests(ids, columns["outcome"], columns["score"]),
+        id_digests=array("Q", id_digests),
         content_digest=content_digest,
     )
-    part.save(_batch(columns, secrets), describe(cases, masked, case_ids), chunk.places)
+    part.write("results", _batch(columns, secrets))
+    part.write("cases", describe(cases, masked, case_ids))
+    part.write_originals(chunk.places, cases, masked)
     return part
 
 
@@ -112,6 +124,17 @@ def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int
     return list(distinct), [refs[address] for address in addresses]
 
 
+def _digests(*columns: Sequence[Any]) -> list[int]:
+    """One for each row."""
+    digests = []
+    for row in zip(*columns, strict=True):
+        try:
+            digests.append(xxh3_64_intdigest(_pack(row)))
+        except (OverflowError, UnicodeError):  # a huge integer, or a lone surrogate
+            digests.append(xxh3_64_intdigest(ascii(row).encode()))
+    return digests
+
+
 def _without_vars(case: Case, names: Sequence[str]) -> Case:
     if not case.vars:
         return case
@@ -135,7 +158,7 @@ def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
         "checks": _checks(columns["checks"], secrets),
         "metadata": [tables.json_text(fields) if fields else None for fields in metadata],
     }
-    batch = tables.batch(_STAGED, columns | built)
+    batch = tables.batch(_RESULTS, columns | built)
     for name in ("prompt", "row_id"):  # identity rests on their true values
         if built[name] is not columns[name]:
             batch = batch.append_column(UNMASKED + name, tables.column(columns[name], tables.TEXT))
@@ -150,3 +173,53 @@ def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
     columns |= {name: mask_texts(columns[name], known) for name in ("reason", "expected")}
     columns |= {name: mask_names(columns[name]) for name in ("name", "metric")}
     return tables.list_column(map(len, of_rows), list(columns.values()), tables.CHECK_FIELDS)
+
+
+def describe(cases: Sequence[Case], masked: Sequence[Case], ids: Sequence[CaseId]) -> tables.Batch:
+    """`masked` has each case as it may be stored: the same object, unless it holds a secret."""
+    columns = zip(*map(_case_row, cases, masked, ids), strict=True)
+    return tables.batch(_CASES, dict(zip(_CASES.names, columns, strict=True)))
+
+
+def _case_row(true: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
+    shown = case.vars
+    if shown and identity.ignored:
+        shown = {name: value for name, value in shown.items() if name not in identity.ignored}
+    given = case.input if case.input is None or type(case.input) is str else as_text(case.input)
+    own_id = None if case.id_is_position else case.id
+    unnamed = identity.key if case.test is None else f"test {case.test}"
+    name = str(case.description or own_id or given or _summary(shown) or case.id or unnamed)
+    is_masked = case is not true
+    if (is_masked or case.known_id) and MASK in name:  # other cases may now have the same name
+        name = f"{brief(name, _NAME_WIDTH - 9)} ({digest((identity.key, identity.variant))[:6]})"
+    return (
+        brief(name, _NAME_WIDTH),
+        case.id,
+        case.task,
+        case.description,
+        given,
+        tables.json_text(shown),
+        tables.json_text(case.expected),
+        tables.json_text(case.metadata) if case.metadata else None,
+        tables.json_text(_var_digests(true, case, identity)) if is_masked else None,
+    )
+
+
+def _var_digests(true: Case, masked: Case, identity: CaseId) -> dict[str, str] | None:
+    """A digest of the true value of each var that is stored in another form."""
+    pairs = zip((masked.vars or {}).items(), (true.vars or {}).values(), strict=True)
+    return {
+        name: digest(given)
+        for (name, shown), given in pairs
+        if shown != given and name not in identity.ignored
+    } or None
+
+
+def _summary(variables: Mapping[str, Any] | None) -> str | None:
+    if not variables:
+        return None
+    if len(variables) == 1 and isinstance(text := next(iter(variables.values())), str):
+        return text
+    # Short values first, so that a long document does not crowd out what tells cases apart.
+    pairs = (f"{name}={as_text(value)}" for name, value in sorted(variables.items()))
+    return ", ".join(sorted(pairs, key=lambda pair: min(len(pair) // 30, 8)))

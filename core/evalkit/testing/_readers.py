@@ -16,7 +16,7 @@ from attrs import frozen
 
 from evalkit._errors import InputError
 from evalkit._options import Options
-from evalkit._pipeline.load import load
+from evalkit._pipeline.api import load
 from evalkit._pipeline.read import Shard, records
 from evalkit._plugins.descriptors import Columns, Reader, Rows
 from evalkit._plugins.registry import Plugins

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from evalkit._options import Options
-from evalkit._pipeline.load import load
+from evalkit._pipeline.api import load
 from evalkit._plugins.descriptors import Resolver
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Case, Result, RunInfo, System

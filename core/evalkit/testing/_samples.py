@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from evalkit._options import Options
+from evalkit._pipeline.convert import Chunk
+from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.read import Shard, read_shards
 from evalkit._plugins.descriptors import Reader, Strength
 from evalkit._records import Result, RunInfo
@@ -28,6 +31,6 @@ def strength_of(source: Source, reader: Reader) -> Strength:
 
 def runs_in(source: Source, reader: Reader) -> Iterator[tuple[list[RunInfo], list[Result]]]:
     """The facts and the results of each run."""
-    for shard, chunks in read_shards(Shard(source, reader), lambda chunk: chunk):
-        results = [result for chunk, _ in chunks for result in chunk.results()]
+    for shard, chunks in read_shards(Shard(source, reader), Chunk.results, Options(), Workers(1)):
+        results = [result for results, _ in chunks for result in results]
         yield shard.infos, results

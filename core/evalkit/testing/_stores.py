@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
-from evalkit._pipeline.load import load
+from evalkit._pipeline.api import load
 from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Case, Check, Figure, Notice, Result, RunBreak, RunInfo, System

@@ -89,7 +89,7 @@ def test_options_mean_the_same_on_workers():
 def test_a_large_file_that_is_stored_is_not_read_again(monkeypatch):
     monkeypatch.setattr("evalkit._source.limits.LARGE_FILE", 10)
     evalkit.ingest(BASIC, "parquet:store")
-    monkeypatch.delattr("evalkit._pipeline.load.read_shards")
+    monkeypatch.delattr("evalkit._pipeline.loader.read_shards")
     with ThreadPoolExecutor(1) as threads:
         assert evalkit.ingest(BASIC, "parquet:store", executor=threads).runs[0].status == "exists"
 

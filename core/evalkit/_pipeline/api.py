@@ -1,27 +1,76 @@
-"""`evalkit.ingest` and `evalkit.copy`: what is loaded, or another store has, is committed."""
+"""`read`, `load`, `ingest` and `copy`. Each of the first three goes further through the steps."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from attrs import define, evolve
 
-from evalkit._errors import Location, StoreError
+from evalkit._errors import InputError, Location, StoreError
 from evalkit._options import Options
-from evalkit._pipeline.commit import IngestReport, Loaded, OnStored, Target
-from evalkit._pipeline.inputs import Group, Readable, size_of
-from evalkit._pipeline.load import Loader
+from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, Target
+from evalkit._pipeline.detect import Detector
+from evalkit._pipeline.inputs import Group, Readable, scratch_folder, size_of
+from evalkit._pipeline.loader import Loader, confirmed
 from evalkit._pipeline.parallel import Workers
+from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, open_store
-from evalkit._store import Store
+from evalkit._records import Notice, Result
+from evalkit._store import RunData, Store
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
+__all__ = ["IngestReport", "Ingested", "Readable", "copy", "ingest", "load", "read"]
+
 Progress = Callable[[int, int], None]
 """Is told the bytes read so far and the bytes in all."""
+
+
+def read(
+    paths: Readable, options: Options | None = None, *, plugins: Plugins | None = None
+) -> Iterator[Result]:
+    """Iterate lazily over the results in files, folders, binary streams or memory.
+
+    Identity is not resolved, and secrets are not masked.
+    """
+    with scratch_folder() as scratch:
+        detector = Detector.using(plugins or Plugins(), options, scratch)
+        for group in detector.groups(paths):
+            # A second pass may be needed, which an iterator of results would not survive.
+            inputs = [evolve(item, records=item.records and list(item.records)) for item in group]
+            found, _ = detector.detect(inputs)
+            yield from stream(found, detector.options)
+
+
+@contextmanager
+def load(
+    paths: Readable,
+    options: Options | None = None,
+    *,
+    jobs: int = 1,
+    plugins: Plugins | None = None,
+) -> Iterator[list[RunData]]:
+    """Read and resolve runs without storing them. Their tables last until the block ends."""
+    with scratch_folder() as scratch:
+        loader = Loader.using(plugins or Plugins(), options, scratch)
+        runs: list[RunData] = []
+        skipped: list[InputError] = []
+        with closing(Workers(jobs, scratch)) as workers:
+            for loaded in loader.load_all(loader.detector.groups(paths), workers):
+                if loaded.errors:
+                    raise loaded.errors[0]
+                runs += loaded.staged
+                skipped += loaded.skipped
+        warnings = [
+            Notice("skipped-file", f"skipped {error.location}: {error.message}")
+            for error in skipped
+            if error.code != "part-of-another"
+        ]
+        for data in runs[:1]:  # there is no report to list them in
+            data.run = evolve(data.run, warnings=(*data.run.warnings, *warnings))
+        yield runs
 
 
 def ingest(
@@ -47,17 +96,12 @@ def ingest(
     """
     plugins, meter = plugins or Plugins(), _Meter(progress)
     target = Target(open_store(store, plugins), replace)
-    with (
-        tempfile.TemporaryDirectory(prefix="evalkit-") as scratch,
-        Workers(jobs, scratch, meter.advance) as workers,
-    ):
-        loader = Loader.using(plugins, options, Path(scratch))
+    with scratch_folder() as scratch, closing(Workers(jobs, scratch, meter.advance)) as workers:
+        loader = Loader.using(plugins, options, scratch)
         groups = loader.detector.groups(paths)
         if executor:
-            from evalkit._pipeline.executor import confirmed, ingest_on
-
-            reports = meter.counting(groups, ingest_on(executor, loader, groups, target))
-            report = confirmed(target.commit_all(reports, keep_going), target.store)
+            loaded = meter.counting(groups, loader.ingest_on(executor, groups, target))
+            report = confirmed(target.commit_all(loaded, keep_going), target.store)
             on_stored(report.runs)
         else:
             loaded = meter.counting(groups, loader.load_all(groups, workers, target))
