@@ -1,8 +1,8 @@
 from .analysis.audit.api import audit
-from .analysis.comparison.api import compare, gate
+from .analysis.comparison.api import accept, compare, gate
 from .analysis.history.retention import prune
 from .analysis.queries.api import sql, table
 from .analysis.report.api import report
 from .analysis.summary.api import summarize
 
-__all__ = ["audit", "compare", "gate", "prune", "report", "sql", "summarize", "table"]
+__all__ = ["accept", "audit", "compare", "gate", "prune", "report", "sql", "summarize", "table"]

@@ -38,7 +38,7 @@ def test_every_command_takes_shards(cli, shards):
     assert answer("audit")["cases"] == 4
     assert len(answer("baseline")["runs"]) == 1
     assert answer("compare", "baseline.json")["counts"]["paired"] == 4
-    assert "1 broke" in cli("report", *shards, "--merge", "--baseline", "main.jsonl").stderr
+    assert "1 case broke" in cli("report", *shards, "--merge", "--baseline", "main.jsonl").stderr
     cli("export", *shards, "--merge", "-o", "all.jsonl")
     assert len({row["run_id"] for row in read_lines("all.jsonl")}) == 1
 

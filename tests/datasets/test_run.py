@@ -273,6 +273,22 @@ def test_a_config_alone_runs_its_own_tests(cli):
     assert (other.summary.run.suite, other.baseline.name) == ("safety", "safety.baseline.json")
 
 
+def test_a_config_has_the_suite_that_ingest_would_give_it():
+    config = Path("promptfooconfig.yaml")
+    config.write_text("prompts: [a]\ndescription: >\n  Support\n  bot\n")
+    assert Evaluation(config=config).suite == "Support bot"
+    assert Evaluation(config=config, arguments=["--description", "other"]).suite == "other"
+
+
+def test_it_reads_the_gates_settings(cli):
+    config = own_config()
+    Path("evalkit.toml").write_text('[gate]\nmax_cost_usd = 0.1\nbaseline = "main.json"\n')
+    assert "cost" in cli("run", "--config", config, "--update-baseline", code=3).stdout
+    of_the_config = Path("main.json").read_text()
+    cli(*RUN, "--update-baseline", code=3)
+    assert (Path("main.json").read_text(), BASELINE.exists()) == (of_the_config, True)
+
+
 def test_the_documented_dataset_and_script_work():
     page = (ROOT / "docs" / "datasets.md").read_text()
     manifest, case = re.findall(r"```json\n(.*?)```", page, re.DOTALL)

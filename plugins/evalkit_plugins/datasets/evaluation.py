@@ -1,5 +1,6 @@
 """What to run."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -49,8 +50,11 @@ class Evaluation:
 
     @property
     def suite(self) -> str:
+        """A config's is its description, which is what its exported results are stored under."""
         if self.dataset:
             return self.dataset.name
+        if description := self._description():
+            return description
         config = self._config.resolve()
         return config.parent.name if config.stem == _USUAL_CONFIG else config.stem
 
@@ -71,6 +75,19 @@ class Evaluation:
     def _config(self) -> Path:
         assert self.config, "without a dataset there is a config"
         return self.config
+
+    def _description(self) -> str | None:
+        """Promptfoo's JSONL leaves it out. A config that is a script cannot be read here."""
+        import yaml
+
+        if given := re.findall(r"\0--description[\0=]([^\0]*)", "\0".join(["", *self.arguments])):
+            return str(given[-1]).strip()
+        load = {".json": json.loads, ".yaml": yaml.safe_load, ".yml": yaml.safe_load}
+        try:
+            description = load[self._config.suffix](self._config.read_bytes())["description"]
+        except (LookupError, TypeError, ValueError, OSError, yaml.YAMLError):
+            return None  # Promptfoo will say what is wrong with it
+        return description.strip() if isinstance(description, str) else None
 
     def _flags(self) -> list[str]:
         """Without the values that may be joined to them, as in `--repeat=3` and `-n5`."""

@@ -80,7 +80,7 @@ def run_and_gate(
         evalkit.ingest(results, store, options, plugins=plugins)
         [summary] = summarize(workspace)
         found = compare(workspace, before, run, policy, every_cell=every_cell)
-        has_errors = any(reason.code == "errors" for reason in found.reasons)
+        has_errors = any(reason.code in ("errors", "error-surge") for reason in found.reasons)
         is_updated = update_baseline and not (evaluation.filter or has_errors)
         if is_updated:
             write_baseline(make_baseline(workspace), file)

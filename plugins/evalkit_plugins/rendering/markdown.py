@@ -33,7 +33,7 @@ def to_markdown(found: HasOutline) -> str:
 
 
 def _lines(outline: Outline, sections: Sequence[Section], most: int) -> Iterator[str]:
-    yield f"## {_ICONS[outline.verdict]} {outline.headline}"
+    yield f"## {_ICONS[outline.verdict]} {_literal(outline.headline, 600)}"
     yield ""
     yield from (f"- {_literal(remark, 600)}" for remark in outline.remarks[:most])
     if len(outline.remarks) > most:

@@ -71,7 +71,9 @@ def test_the_figures_are_the_textbooks(values):
     found, (cases, systems) = audited(rows_of(values)), values.shape
     assert found.reliability == approx(alpha(values))
     error = values.mean(axis=0).std(ddof=1) * (1 - alpha(values)) ** 0.5
-    least = stats.t.ppf(0.975, (cases - 1) * (systems - 1)) * 2**0.5 * error
+    least = (
+        stats.t.isf(0.05 / (systems * (systems - 1)), (cases - 1) * (systems - 1)) * 2**0.5 * error
+    )
     assert found.smallest_difference == approx(least, rel=1e-6)
     for system, mean in zip(by_name(found), values.mean(axis=0), strict=True):
         assert system.mean == system.adjusted == approx(mean)

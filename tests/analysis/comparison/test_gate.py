@@ -131,7 +131,7 @@ def test_cells_that_the_baseline_never_graded(as_base, before, verdict):
 def test_a_pass_rate_that_leaves_out_ungraded_cells(letters, verdict):
     found = gated(None, graded("a.jsonl", x=letters), min_pass_rate=0.9)
     assert found.verdict == verdict
-    assert f"leaves out {letters.count('U')} ungraded" in found.findings[0].message
+    assert f"rests on {letters.count('P')} of 4 results" in found.findings[0].message
     assert (b"<error" in to_junit(found)) == (verdict != "pass")
 
 
@@ -154,7 +154,7 @@ def test_failing_on_thresholds_without_any():
     [
         lambda file: file.pop("evalkit_format"),
         lambda file: file["systems"].append(file["systems"][0]),
-        lambda file: file["cases"][0]["tests"][0]["systems"]["x"]["scores"].update(n=0),
+        lambda file: file["cases"][0]["tests"][0]["systems"]["x"]["score"][0].append(0),
     ],
     ids=["no format", "system twice", "no values"],
 )

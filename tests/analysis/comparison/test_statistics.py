@@ -1,5 +1,6 @@
-import random
-from collections import Counter
+"""The statistics against independent calculations, and the budget for false alarms."""
+
+import runpy
 from functools import reduce
 
 import numpy as np
@@ -9,131 +10,95 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from evalkit_plugins.analysis import statistics
-from evalkit_plugins.analysis.statistics import ALPHA, Trials
+from evalkit_plugins.analysis.comparison.inference.cells import Margins, as_verdicts, p_values
+from evalkit_plugins.analysis.comparison.inference.history import Drift
+from evalkit_plugins.analysis.comparison.inference.moments import Moments
+from evalkit_plugins.analysis.comparison.inference.system import fall
+from support import ROOT
+
+SIMULATION = runpy.run_path(str(ROOT / "benchmarks" / "gate_errors.py"))
 
 
 @st.composite
 def cells(draw, most=30):
+    """Passes and trials in the baseline, and then in the run."""
     base_trials, trials = draw(st.integers(1, most)), draw(st.integers(1, most))
-    return Trials(
-        draw(st.integers(0, base_trials)), base_trials, draw(st.integers(0, trials)), trials
-    )
+    return draw(st.integers(0, base_trials)), base_trials, draw(st.integers(0, trials)), trials
 
 
-def hypergeometric(cell):
-    return stats.hypergeom(
-        cell.base_trials + cell.trials, cell.base_passes + cell.passes, cell.trials
-    )
+def sides(drawn, low=0, high=1):
+    table = np.array(drawn, float)
+    return [
+        Moments(trials, low + rate * (high - low), rate * (1 - rate) * (high - low) ** 2)
+        for trials, rate in ((table[:, n + 1], table[:, n] / table[:, n + 1]) for n in (0, 2))
+    ]
 
 
-def test_reference_values():
-    assert statistics.wilson(1, 20) == pytest.approx((0.8389, 1), abs=1e-4)
-    assert statistics.fisher(Trials(5, 5, 0, 5)) == pytest.approx(0.00397, abs=1e-5)
-    assert statistics.fisher(Trials(30, 30, 0, 3)) == pytest.approx(0.000183, abs=1e-6)
-    mcnemar = {Trials(1, 1, 0, 1): 8, Trials(0, 1, 1, 1): 2, Trials(1, 1, 1, 1): 90}
-    assert statistics.permutation(mcnemar) == pytest.approx(0.0547, abs=1e-4)
+def exact(drawn):
+    chances = [stats.hypergeom(m + n, a + b, n).pmf(range(n + 1)) for a, m, b, n in drawn]
+    return reduce(np.convolve, chances)[: sum(cell[2] for cell in drawn) + 1].sum()
 
 
 @given(cells(200))
 def test_wilson(cell):
-    expected = stats.binomtest(cell.passes, cell.trials).proportion_ci(method="wilson")
-    assert statistics.wilson(cell.passes / cell.trials, cell.trials) == pytest.approx(
-        tuple(expected)
-    )
+    expected = stats.binomtest(*cell[:2]).proportion_ci(method="wilson")
+    assert statistics.wilson(cell[0] / cell[1], cell[1]) == pytest.approx(tuple(expected))
 
 
-@pytest.mark.parametrize("count", [2, 3, 4, 11, 50, 201, 202, 10**5])
+@pytest.mark.parametrize("count", [2, 3, 4, 11, 50, 1001, 1002, 10**5])
 def test_student(count):
     expected = stats.t.interval(0.95, count - 1, 1, 2 / count**0.5)
     assert statistics.mean_interval(1, 2, count) == pytest.approx(expected, rel=1e-6)
+    assert statistics.student_tail(4, count) == pytest.approx(stats.t.sf(4, count), rel=1e-4)
 
 
-def test_no_change_in_few_cases_is_not_certainty():
-    unseen = stats.binomtest(0, 10).proportion_ci().high
-    assert statistics.unseen_interval(0, 10) == pytest.approx((-unseen, unseen))
+@pytest.mark.parametrize(("cases", "worse", "better"), [(20, 0.1, 0), (50, 0.04, 0.01)])
+def test_the_interval_of_a_pass_rate_holds_with_few_flips(cases, worse, better):
+    flips = np.random.default_rng(0).multinomial(cases, [worse, better, 1 - worse - better], 2000)
+    intervals = [statistics.bonett_price(up - down, up + down, cases) for down, up, _ in flips]
+    assert np.mean([low <= better - worse <= high for low, high in intervals]) >= 0.95
 
 
-@given(cells())
-def test_fisher(cell):
-    table = [
-        [cell.passes, cell.trials - cell.passes],
-        [cell.base_passes, cell.base_trials - cell.base_passes],
-    ]
-    assert statistics.fisher(cell) == pytest.approx(stats.fisher_exact(table, "less").pvalue)
+@given(st.lists(cells(), min_size=1, max_size=4))
+def test_the_exact_test_of_one_cell_or_several(drawn):
+    margins = [Margins(m, n, a + b) for a, m, b, n in drawn]
+    assert p_values(margins)[sum(cell[2] for cell in drawn)] == pytest.approx(exact(drawn))
 
 
-@given(st.lists(cells(12), min_size=1, max_size=25))
-def test_tarone(drawn):
-    best = [(d := hypergeometric(cell)).pmf(d.support()[0]) for cell in drawn]
-    k = next(k for k in range(1, 99) if sum(p <= ALPHA / k for p in best) <= k)
-    flipped = {c for c in drawn if c.base_passes == c.base_trials and not c.passes}
-    significant = {c for c in drawn if hypergeometric(c).cdf(c.passes) <= ALPHA / k}
-    assert statistics.broken(Counter(drawn)) == flipped | significant
+def test_the_exact_test_on_thousands_of_trials():
+    expected = stats.fisher_exact([[4400, 600], [4500, 500]], "less").pvalue
+    assert p_values([Margins(5000, 5000, 8900)])[4400] == pytest.approx(expected)
 
 
-@given(st.lists(cells(8), min_size=1, max_size=20))
-def test_permutation(drawn):
-    total = reduce(np.convolve, [hypergeometric(c).pmf(range(c.trials + 1)) for c in drawn])
-    expected = total[: sum(cell.passes for cell in drawn) + 1].sum()
-    assert statistics.permutation(Counter(drawn)) == pytest.approx(expected, abs=1e-9)
-
-
-@pytest.mark.parametrize(("worse", "better"), [(210, 170), (1050, 950)], ids=["exact", "normal"])
-def test_permutation_on_large_runs(worse, better):
-    p = statistics.permutation({Trials(1, 1, 0, 1): worse, Trials(0, 1, 1, 1): better})
-    assert p == pytest.approx(stats.binom.cdf(better, worse + better, 0.5), rel=0.01)
+@given(cells().filter(lambda c: c[0] * c[3] != c[2] * c[1]), st.sampled_from([(0, 1), (0.2, 0.9)]))
+def test_scores_of_two_values_are_verdicts(cell, values):
+    found = as_verdicts(*sides([cell], *values))
+    assert (found.base_passes[0], found.passes[0]) == (cell[0], cell[2])
+    assert found.gap[0] == pytest.approx(values[1] - values[0])
 
 
 @pytest.mark.parametrize(
-    ("count", "tolerance"), [(3, 1e-9), (12, 1e-9), (100, 0.015), (1200, 0.015)]
+    "drawn",
+    [
+        [(30, 30, 2, 3)] + [(30, 30, 3, 3)] * 20,
+        [(30, 30, 2, 3)] * 3,
+        [(1, 1, 0, 1)] * 8 + [(0, 1, 1, 1)] * 2,
+        [(1, 1, 0, 1)] * 210 + [(0, 1, 1, 1)] * 170,
+        [(24, 30, 1, 3)] * 4 + [(24, 30, 3, 3)] * 3,
+    ],
 )
-def test_sign_flip(count, tolerance):
-    rng = random.Random(count)
-    values = [round(rng.gauss(-1.2 / count**0.5, 1), 1) for _ in range(count)]
-    expected = stats.permutation_test(
-        [values],
-        np.sum,
-        permutation_type="samples",
-        alternative="less",
-        vectorized=True,
-        random_state=0,
-    )
-    assert statistics.sign_flip(values) == pytest.approx(expected.pvalue, abs=tolerance)
-    assert statistics.sign_flip(values) == statistics.sign_flip(reversed(values))
+def test_a_systems_fall_is_close_to_the_exact_test(drawn):
+    assert 0.8 < fall(*sides(drawn), Drift()).p / exact(drawn) < 5
 
 
-def test_holm():
-    assert statistics.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
-
-
-def share_failed(change, *, cases=50, simulations=1000):
-    """Of runs of 3 trials against 30, on a suite that is 70% stable, 20% flaky and 10% failing."""
-    rng, failed = np.random.default_rng(0), 0
-    for _ in range(simulations):
-        flaky = rng.uniform(0.3, 0.95, cases // 5)
-        rates = np.concatenate([[0.995] * (cases * 7 // 10), flaky, [0.02] * (cases // 10)])
-        pairs = Counter(
-            zip(
-                rng.binomial(30, rates).tolist(),
-                rng.binomial(3, change(rates)).tolist(),
-                strict=True,
-            )
-        )
-        kinds = {Trials(before, 30, after, 3): count for (before, after), count in pairs.items()}
-        failed += bool(statistics.broken(kinds)) or statistics.permutation(kinds) <= ALPHA
-    return failed / simulations
+def test_drift_makes_a_fall_less_surprising():
+    cells = sides([(27, 30, 2, 3)] * 50)
+    assert fall(*cells, Drift()).p < 1e-4 < 0.05 < fall(*cells, Drift(0.04, 9, 10)).p
 
 
 @pytest.mark.parametrize(
-    ("cases", "simulations", "most"), [(50, 1000, 0.05), (500, 400, 0.06), (2000, 400, 0.06)]
+    ("change", "rounds", "least", "most"),
+    [("none", 300, 0, 0.02), ("cell", 200, 0.99, 1), ("metric", 30, 0.7, 1)],
 )
-def test_false_alarms_are_rare(cases, simulations, most):
-    assert share_failed(lambda rates: rates, cases=cases, simulations=simulations) <= most
-
-
-def test_one_broken_case_is_caught():
-    assert share_failed(lambda rates: np.concatenate([[0], rates[1:]])) >= 0.99
-
-
-def test_a_broad_drop_is_caught():
-    assert share_failed(lambda rates: rates * 0.9) >= 0.9
+def test_the_budget(change, rounds, least, most):
+    assert least <= SIMULATION["share_failed"](SIMULATION["Suite"](50).draw, change, rounds) <= most

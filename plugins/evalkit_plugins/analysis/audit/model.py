@@ -9,7 +9,7 @@ import numpy as np
 from attrs import frozen
 
 from evalkit_plugins.analysis.audit.grid import Flags, Floats
-from evalkit_plugins.analysis.statistics import mean_interval
+from evalkit_plugins.analysis.statistics import student_quantile
 
 FEWEST_CASES = 6
 """With fewer, all cases favour one system by chance more than 5% of the time."""
@@ -73,7 +73,7 @@ def fit(values: Floats) -> Model:
     reliability = 1 - error / observed if observed > ROUNDING**2 * noise else 0
 
     own = covariance.diagonal()
-    _, reach = mean_interval(0, (freedom + 1) ** 0.5, freedom + 1)  # Student's quantile
+    reach = student_quantile(0.025 / (systems * (systems - 1) / 2), freedom)  # for all the pairs
     margins = reach * np.sqrt(noise * abs(own[:, None] + own - 2 * covariance))
     smallest = reach * np.sqrt(2 * error)
     support = np.minimum.outer(graded.sum(axis=0), graded.sum(axis=0))

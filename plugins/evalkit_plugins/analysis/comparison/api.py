@@ -1,16 +1,25 @@
-"""A comparison, or the gate, in one call."""
+"""A comparison, the gate, or accepting a change, in one call."""
 
+import os
+from collections.abc import Sequence
 from typing import Unpack
 
 from attrs import evolve
 
-from evalkit import Options, Plugins
+from evalkit import EvalkitError, Location, Options, Plugins
 from evalkit_plugins.analysis.comparison import steps
-from evalkit_plugins.analysis.comparison.baseline_file import Baseline
+from evalkit_plugins.analysis.comparison.acceptance import Accepted, accept_changes
+from evalkit_plugins.analysis.comparison.baseline_file import (
+    Baseline,
+    is_baseline,
+    read_baseline,
+    write_baseline,
+)
 from evalkit_plugins.analysis.comparison.pairs import two_systems
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.comparison.result import Comparison
-from evalkit_plugins.analysis.workspace import Reference, StoreLike
+from evalkit_plugins.analysis.settings import check_texts
+from evalkit_plugins.analysis.workspace import Reference, StoreLike, open_workspace
 
 
 def compare(
@@ -66,3 +75,34 @@ def gate(
     opening = steps.open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
         return steps.compare(workspace, before, after, policy, every_cell=every_cell)
+
+
+def accept(
+    run: Reference,
+    baseline: str | os.PathLike[str],
+    *,
+    cases: Sequence[str] = (),
+    policy: Policy | None = None,
+    store: StoreLike | None = None,
+    options: Options | None = None,
+    jobs: int = 1,
+    plugins: Plugins | None = None,
+    **settings: Unpack[PolicySettings],
+) -> Accepted:
+    """Rewrite a baseline file with these `cases` of `run`, or with all that clearly changed.
+
+    A case is given by its name, a part of its name, or its id. The rest is as for `gate`.
+    """
+    check_texts("cases", cases)
+    policy, options = combine_settings(policy, settings, options)
+    if not is_baseline(baseline):
+        raise EvalkitError(
+            "there is no such baseline file",
+            location=Location(os.fspath(baseline)),
+            hint="Write one with `evalkit baseline`, or name it with `baseline=...`.",
+        )
+    before = read_baseline(baseline)
+    with open_workspace([run], store, options, jobs=jobs, plugins=plugins) as workspace:
+        accepted = accept_changes(workspace, before, workspace.run(), cases, policy)
+    write_baseline(accepted.baseline, baseline)
+    return accepted

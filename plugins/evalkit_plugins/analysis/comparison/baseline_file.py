@@ -4,11 +4,13 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from attrs import Factory, frozen
 
-from evalkit import InputError, Location, RowError
+from evalkit import InputError, Location
+from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import is_sketch
 from evalkit_plugins.rendering.files import write_whole
@@ -17,25 +19,21 @@ FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
 
 
-@frozen
-class Values:
-    """Some trials' values. `min` and `max` are left out where they are the mean."""
+class Trials(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """One measure of one cell in one run. The file has `[mean]` for a single trial."""
 
     mean: float
-    n: int = 1
-    min: float | None = None
-    max: float | None = None
+    count: Annotated[int, msgspec.Meta(ge=1, lt=1 << 53)] = 1
+    variance: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+
+    def without_defaults(self) -> tuple[float, ...]:
+        if self.variance:
+            return self.mean, self.count, self.variance
+        return (self.mean, self.count) if self.count > 1 else (self.mean,)
 
 
-@frozen
-class BaselineCell:
-    passes: int = 0
-    trials: int = 0
-    errors: int = 0
-    scores: Values | None = None
-    metrics: dict[str, Values] = Factory(dict)
-    cost_usd: float | None = None
-    latency_ms: float | None = None
+BaselineCell = dict[str, list[Trials | None]]
+"""For each measure, its trials in each run, newest first. `error` may be left out if it is 0."""
 
 
 @frozen
@@ -85,24 +83,30 @@ class Baseline:
     providers: list[str]
     summary: dict[str, Any]
     runs: list[str] = Factory(list)
+    """Newest first."""
+    commits: list[str | None] = Factory(list)
     systems: list[SystemFacts] = Factory(list)
+    edits: dict[str, list[int]] = Factory(dict)
+    """For each system, the places in `runs` of the first runs after each of its edits."""
+    format: str = ""
+    score_name: str | None = None
     lower_is_better: list[str] = Factory(list)
-    binary: list[str] = Factory(list)
-    """The measures that were only ever 0 or 1."""
     verdicts_are_scores: bool = False
     cases: list[BaselineCase]
 
     def ungraded_cells(self) -> int:
         cells = (c for case in self.cases for test in case.tests for c in test.systems.values())
-        return sum(cell.errors > 0 and not (cell.trials or cell.scores) for cell in cells)
+        return sum("error" in cell and cell.keys() <= {"error", "cost"} for cell in cells)
 
 
 def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
     from evalkit_plugins.converter import converter
 
-    header = converter().unstructure(baseline)
-    cases = ",\n".join(f"    {_dumps(case)}" for case in header.pop("cases"))
+    writer = converter().copy()
+    writer.register_unstructure_hook(Trials, Trials.without_defaults)
+    header = writer.unstructure(baseline)
+    cases = ",\n".join(f"    {msgspec.json.encode(case).decode()}" for case in header.pop("cases"))
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
     write_whole(path, f'{{\n{fields}  "cases": [\n{cases}\n  ]\n}}\n'.encode())
 
@@ -124,8 +128,6 @@ def is_baseline(path: str | os.PathLike[str]) -> bool:
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
-    from evalkit_plugins.converter import structure
-
     where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
     try:
         data = json.loads(Path(path).read_bytes(), parse_constant=lambda _: None)
@@ -133,11 +135,14 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
         if isinstance(version, int) and version > FORMAT:
             message = f"the baseline has format {version}, from a newer evalkit"
             raise InputError(message, location=where, hint="Upgrade evalkit.")
-        baseline = structure(data, Baseline)
+        if version == 1:
+            upgrade_from_format_1(data)
+        # A baseline has figures for each cell, too many for cattrs to check in good time.
+        baseline = msgspec.convert(data, Baseline)
     except json.JSONDecodeError as error:
         where = Location(where.file, error.lineno, error.colno)
         raise InputError(f"malformed baseline: {error.msg}", location=where, hint=hint) from None
-    except (RowError, UnicodeError, RecursionError) as error:
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise InputError(f"malformed baseline: {error}", location=where, hint=hint) from None
     if fault := _contradiction(baseline):
         raise InputError(f"malformed baseline: {fault}", location=where, hint=hint)
@@ -157,8 +162,11 @@ def _contradiction(baseline: Baseline) -> str | None:
         if not all(is_sketch(t.traits.input) for t in case.tests if t.traits and t.traits.input):
             return f"cases[{index}] has a damaged sketch of its input"
         for name, cell in (item for test in case.tests for item in test.systems.items()):
-            if name not in names or not 0 <= cell.passes <= cell.trials:
-                return f"cases[{index}] has an unknown system, or more passes than trials"
-            if any(values and values.n < 1 for values in (cell.scores, *cell.metrics.values())):
-                return f"cases[{index}] has a mean of no values"
+            if name not in names:
+                return f"cases[{index}] has an unknown system"
+            if any(len(series) > len(baseline.runs) for series in cell.values()):
+                return f"cases[{index}] has figures for more runs than the baseline lists"
+            for series in cell.get("passed", ()), cell.get("error", ()):
+                if any(trials and not 0 <= trials.mean <= 1 for trials in series):
+                    return f"cases[{index}] has more passes than trials, or more errors"
     return None

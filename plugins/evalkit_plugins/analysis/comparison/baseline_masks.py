@@ -16,6 +16,7 @@ def mask_baseline(baseline: Baseline) -> Baseline:
         dataset=mask(baseline.dataset),
         providers=sorted(set(mask(baseline.providers))),
         systems=[evolve(s, name=name) for s, name in zip(systems, names.values(), strict=True)],
+        edits={names[name]: ages for name, ages in baseline.edits.items()},
         cases=[_mask_case(case, names) for case in baseline.cases],
     )
 

@@ -2,13 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
 from attrs import evolve
 
-from evalkit import EvalkitError, Location, Run
+from evalkit import EvalkitError, Location, Run, counted
 from evalkit_plugins.analysis.comparison import evidence
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
@@ -16,25 +15,44 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineCase,
     BaselineCell,
     BaselineTest,
-    Values,
+    Trials,
 )
 from evalkit_plugins.analysis.comparison.baseline_masks import mask_baseline
 from evalkit_plugins.analysis.comparison.case_pairs import case_traits
-from evalkit_plugins.analysis.comparison.evidence import METRIC
+from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, newest_first
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.systems import SystemFacts, facts_without_text
-
-_Measures = dict[str, tuple[int, float, float, float]]
-"""The count, total, minimum and maximum of each measure of a cell."""
 
 _CASES = """
     select key, case_no, vars, var_digests,
         basis, case when not named_by_input then name end, variant, expected
     from base_cases order by key, variant
 """
-_CELLS = "select * exclude (is_binary) from base_cells order by system_no, measure"
+_CELLS = """
+    select case_no, system_no, measure, age, mean, n, variance from base_cells
+    qualify measure <> 'error' or mean > 0 or n is distinct from
+        max(n) filter (measure not in ('error', 'cost')) over (partition by case_no, system_no, age)
+    order by system_no, measure, age
+"""
+# supereval's figures: whether all passed, the lowest score, the mean latency and a run's cost.
+_FOLDED = """
+    with cells as (
+        select case_no, system_no, measure, sum(n) as trials, sum(n * mean) as total,
+            min(low) as least
+        from base_cells group by all
+    )
+    select key,
+        coalesce(min(least) filter (measure = 'passed') = 1, false)
+            and max(least) filter (measure = 'error') = 0,
+        coalesce(min(least) filter (measure = 'score'), 0),
+        coalesce(
+            sum(total) filter (measure = 'latency') / sum(trials) filter (measure = 'latency'), 0
+        ),
+        coalesce(printf('%.12g', sum(total) filter (measure = 'cost') / $runs)::double, 0)
+    from cells join base_cases using (case_no) group by key
+"""
 _USAGE = """
     select sum(cost) / {count}, sum(total_tokens) / {count}, sum(input_tokens) / {count},
         sum(output_tokens) / {count}, avg(latency_ms), median(latency_ms),
@@ -45,10 +63,6 @@ _USAGE_DIGITS = {
     "total_cost_usd": 6, "total_tokens": None, "prompt_tokens": None, "completion_tokens": None,
     "avg_latency_ms": 1, "p50_latency_ms": 1, "p95_latency_ms": 1,
 }  # fmt: skip
-_BINARY = """
-    select measure from base_cells where measure = 'score' or measure like 'metric:%'
-    group by 1 having bool_and(is_binary) order by 1
-"""
 
 
 def make_baseline(
@@ -56,13 +70,12 @@ def make_baseline(
 ) -> Baseline:
     """Pool some of the workspace's runs, or all. The same runs give the same baseline.
 
-    With `newest_cases`, `runs` is newest first, and only the first one's cases are kept.
+    With `newest_cases`, cases that have since been removed from the suite are dropped.
     """
     runs = workspace.runs if runs is None else runs
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
-    in_order = sorted(runs, key=lambda run: (_made_at(run), run.id), reverse=True)
-    runs = runs if newest_cases else in_order
+    runs = newest_first(runs)
     for run in runs:
         if run.partial:
             raise EvalkitError(
@@ -74,28 +87,30 @@ def make_baseline(
     if len(runs) > 1 and "system" in runs[0].assumed:
         systems = [evolve(systems[0], name="system", label="system")]
     cases = _cases(side, systems, len(runs))
-    passed = sum(case.passed for case in cases)
     baseline = Baseline(
         evalkit_format=FORMAT,
-        run_id=in_order[0].id,
+        run_id=runs[0].id,
         dataset=runs[0].suite,
-        ran_at=_made_at(in_order[0]),
+        ran_at=_made_at(runs[0]),
         providers=sorted({system.label for system in systems}),
-        summary={
-            "total": len(cases),
-            "passed": passed,
-            "failed": len(cases) - passed,
-            "pass_rate": round_significant(passed / len(cases)),
-        }
-        | _usage(workspace, runs),
-        runs=[run.id for run in in_order],
+        summary=totals(cases) | _usage(workspace, runs),
+        runs=[run.id for run in runs],
         systems=systems,
-        lower_is_better=list(side.lower_is_better),
-        binary=[measure for (measure,) in workspace.rows(_BINARY)],
-        verdicts_are_scores=side.verdicts_are_scores,
+        commits=[run.tags.get("commit") for run in runs],
+        edits={systems[number].name: list(ages) for number, ages in sorted(side.edits.items())},
+        format=side.producer.format,
+        score_name=side.producer.score_name,
+        lower_is_better=list(side.producer.lower_is_better),
+        verdicts_are_scores=side.producer.verdicts_are_scores,
         cases=cases,
     )
     return mask_baseline(baseline) if any(run.reader_version is None for run in runs) else baseline
+
+
+def totals(cases: Sequence[BaselineCase]) -> dict[str, float]:
+    passed = sum(case.passed for case in cases)
+    rate = round_significant(passed / (len(cases) or 1))
+    return {"total": len(cases), "passed": passed, "failed": len(cases) - passed, "pass_rate": rate}
 
 
 def _usage(workspace: Workspace, runs: Sequence[Run]) -> dict[str, float]:
@@ -115,57 +130,48 @@ def _made_at(run: Run) -> str:
 
 def _cases(side: evidence.Side, systems: Sequence[SystemFacts], runs: int) -> list[BaselineCase]:
     workspace, traits = side.workspace, case_traits(side)
-    cells: defaultdict[int, dict[str, _Measures]] = defaultdict(dict)
-    for case_no, system_no, measure, n, total, low, high in workspace.rows(_CELLS):
-        cells[case_no].setdefault(systems[system_no].name, {})[measure] = n, total, low, high
+    cells: defaultdict[int, dict[str, BaselineCell]] = defaultdict(dict)
+    for case_no, system_no, measure, age, mean, count, variance in workspace.rows(_CELLS):
+        series = cells[case_no].setdefault(systems[system_no].name, {}).setdefault(measure, [])
+        series += [*[None] * (age - len(series)), Trials(mean, count, variance)]
+    folded = {key: figures for key, *figures in workspace.rows(_FOLDED, {"runs": runs})}
     cases = []
     for key, group in groupby(workspace.rows(_CASES), lambda row: row[0]):
         rows = list(group)
-        tests = []
-        for _, case_no, _, _, basis, name, variant, expected in rows:
-            by_system = {system: _cell(measured) for system, measured in cells[case_no].items()}
-            tests.append(BaselineTest(basis, by_system, name, variant, expected, traits[case_no]))
-        measures = [measured for row in rows for measured in cells[row[1]].values()]
+        tests = [
+            BaselineTest(basis, cells[case_no], name, variant, expected, traits[case_no])
+            for _, case_no, _, _, basis, name, variant, expected in rows
+        ]
         _, _, stored_vars, stored_digests, *_ = rows[0]
         variables, digests = (
             dict(sorted(json.loads(text or "{}").items())) for text in (stored_vars, stored_digests)
         )
-        cases.append(BaselineCase(key, variables, *_folded(measures, runs), tests, digests))
+        passed, score, latency, cost = folded[key]
+        cases.append(
+            BaselineCase(key, variables, passed, score, round(latency), cost, tests, digests)
+        )
     return cases
 
 
-def _cell(measures: _Measures) -> BaselineCell:
-    trials, passes, *_ = measures.get("passed", (0, 0))
-    values = {name: _values(*figures) for name, figures in measures.items()}
-    return BaselineCell(
-        passes=round(passes),
-        trials=trials,
-        errors=round(measures["error"][1]),
-        scores=values.get("score"),
-        metrics={n.removeprefix(METRIC): v for n, v in values.items() if n.startswith(METRIC)},
-        cost_usd=values["cost"].mean if "cost" in values else None,
-        latency_ms=round(values["latency"].mean, 1) if "latency" in values else None,
-    )
-
-
-def _values(count: int, total: float, low: float, high: float) -> Values:
-    return (
-        Values(low, count)
-        if low == high
-        else Values(round_significant(total / count), count, low, high)
-    )
-
-
-def _folded(cells: Sequence[_Measures], runs: int) -> tuple[bool, float, int, float]:
-    """supereval's figures: whether all passed, the lowest score, mean latency and summed cost."""
-
-    def column(measure: str, index: int) -> list[Any]:
-        return [cell[measure][index] for cell in cells if measure in cell]
-
-    has_errors_only = any(cell["error"][2] for cell in cells)
-    return (
-        min(column("passed", 2), default=0) == 1 and not has_errors_only,
-        min(column("score", 2), default=0.0),
-        round(sum(column("latency", 1)) / (sum(column("latency", 0)) or 1)),
-        round_significant(sum(column("cost", 1)) / runs),
-    )
+def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
+    """What the baseline that was made from these runs will not check, or may wrongly expect."""
+    runs = newest_first(runs)
+    if ungraded := baseline.ungraded_cells():
+        yield f"{counted(ungraded, 'cell')} had only errors, and so will not be checked"
+    sizes = {"case": [run.cases for run in runs], "system": [len(run.systems) for run in runs]}
+    in_baseline = {
+        "case": sum(len(case.tests) for case in baseline.cases),
+        "system": len(baseline.systems),
+    }
+    for noun, kept in in_baseline.items():
+        newest, most = sizes[noun][0], max(sizes[noun])
+        if most > kept:
+            yield (
+                f"the baseline has {counted(kept, noun)}, where an earlier run had {most:,}: "
+                f"those that the last {RUNS_TO_FORGET} runs lack count as removed"
+            )
+        elif most > newest:
+            yield (
+                f"the newest run has only {counted(newest, noun)}, where an earlier one had "
+                f"{most:,}; the baseline keeps the others, in case a shard was lost"
+            )

@@ -1,15 +1,14 @@
 """One side of a comparison, as two temporary tables, whatever it came from.
 
 `{side}_cases` has a row for each case, numbered by `case_no` and paired by `match_key`.
-`{side}_cells` has a row for each case, system and measure, with the count, total, minimum and
-maximum of its trials' values.
-The measures are `passed`, `score`, `cost`, `latency`, `error` (1 or 0 for every result) and
-`metric:NAME`.
+`{side}_cells` has a row for each case, system, measure and run, with the count, mean and variance
+of its trials. A run's `age` is 0 for the newest. The measures are `passed`, `score`, `cost`,
+`latency`, `error` (1 or 0 for every trial) and `metric:NAME`.
 """
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from attrs import asdict, evolve, frozen
@@ -17,18 +16,19 @@ from attrs import asdict, evolve, frozen
 from evalkit import EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
+    BaselineCase,
     BaselineCell,
     BaselineTest,
-    Values,
+    Trials,
 )
-from evalkit_plugins.analysis.comparison.pool import aligned_systems, check_pool
+from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
+from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, fullest, line_up
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.cases import StoredCase, match_keys
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
 SideName = Literal["base", "candidate"]
-METRIC = "metric:"
 _LARGEST = 1e100
 ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
 
@@ -52,33 +52,51 @@ _CASES = """
         c.description is null and c.input is not null and c.basis <> 'id' as named_by_input
     from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age
 """
+# Means are rounded, since their last digits depend on the order in which rows were summed.
 _CELLS = """
     create or replace temp table {side}_cells as
     with trials as (
-        select case_no, system_no, outcome, passed, score, cost, latency_ms, cached, metrics
+        select case_no, system_no, age, outcome, passed, score, cost, latency_ms, cached, metrics
         from results r
         join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
         join {side}_systems s on s.run_id = r.run_id and s.name = r.system
         where {results} {once_each}
     ), observed as (
-        select case_no, system_no, 'passed' as measure, passed::double as value, cached from trials
-        union all select case_no, system_no, 'score', score, cached from trials
-        union all select case_no, system_no, 'error', (outcome = 'error')::double, false from trials
-        union all select case_no, system_no, 'cost', cost, false from trials
-        union all select case_no, system_no, 'latency', latency_ms, false
+        select case_no, system_no, age, 'passed' as measure, passed::double as value, cached
+            from trials
+        union all select case_no, system_no, age, 'score', score, cached from trials
+        union all select case_no, system_no, age, 'error', (outcome = 'error')::double,
+            cached and outcome <> 'error' from trials
+        union all select case_no, system_no, age, 'cost', cost, false
+            from trials where cost <> 0 or not (cached or outcome = 'error')
+        union all select case_no, system_no, age, 'latency', latency_ms, false
             from trials where not cached and outcome <> 'error'
-        union all select case_no, system_no, 'metric:' || metric.name, metric.value, cached
-            from (select case_no, system_no, cached, unnest(metrics) as metric from trials)
+        union all select case_no, system_no, age, 'metric:' || metric.name, metric.value, cached
+            from (select case_no, system_no, age, cached, unnest(metrics) as metric from trials)
+    ), cached as (  -- Cached rows are one trial. Where their graders split evenly, it failed.
+        select case_no, system_no, age, measure, quantile_disc(value, 0.5) as value, true
+        from observed where value is not null and cached group by case_no, system_no, age, measure
+        qualify measure = 'error' or age = min(age) over (partition by case_no, system_no, measure)
     ), counted as (
-        from observed where value is not null and not cached
-        union all  -- Cached rows are one trial. Where their graders split evenly, it failed.
-        select case_no, system_no, measure, quantile_disc(value, 0.5), true
-        from observed where value is not null and cached group by all
+        select * replace (greatest(least(value, {huge}), -{huge}) as value)
+        from (from observed where value is not null and not cached union all from cached)
     )
-    select case_no, system_no, measure, count(*) as n, sum(value) as total, min(value) as low,
-        max(value) as high, bool_and(value in (0, 1)) as is_binary
-    from counted group by all
+    select case_no, system_no, measure, age, count(*) as n, min(value) as low,
+        if(low = max(value), low, printf('%.12g', avg(value))::double) as mean,
+        if(low = max(value), 0, printf('%.9g', var_pop(value))::double) as variance
+    from counted group by case_no, system_no, measure, age
 """
+# A baseline file leaves out the rows of `error` that the other measures imply.
+_IMPLIED_ERRORS = """
+    insert into base_cells (case_no, system_no, measure, age, n, mean, variance)
+    select case_no, system_no, 'error', age, coalesce(max(n) filter (measure <> 'cost'), 1), 0, 0
+    from base_cells group by case_no, system_no, age having count_if(measure = 'error') = 0
+"""
+_LAST_SEEN = """
+    select key, min(age) from base_cases join base_cells using (case_no)
+    group by key having min(age) > 0
+"""
+_CASES_BY_RUN = "select age, count(distinct case_no) from base_cells group by age"
 _ONCE_EACH = """
     qualify row_id is null
         or row_number() over (partition by row_id order by outcome = 'error', age) = 1
@@ -97,8 +115,10 @@ _REKEY = """
     create or replace temp table {side}_members as
     select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
     create or replace temp table {side}_cells as
-    select new_no as case_no, system_no, measure, sum(n)::bigint as n, sum(total) as total,
-        min(low) as low, max(high) as high, bool_and(is_binary) as is_binary
+    select new_no as case_no, system_no, measure, age, sum(n)::bigint as n,
+        sum(n * mean) / sum(n) as mean, min(low) as low,
+        greatest(sum(n * (variance + mean ** 2)) / sum(n) - (sum(n * mean) / sum(n)) ** 2, 0)
+            as variance
     from {side}_cells join renumbered using (case_no) group by all
 """
 _FOLD = """
@@ -111,16 +131,17 @@ _FOLD = """
     with folded as (
         select new_no as case_no,
             min(low) filter (measure = 'passed') as verdict,
-            coalesce(max(high) filter (measure = 'error') = 1 and verdict is distinct from 0, false)
+            coalesce(max(mean) filter (measure = 'error') > 0 and verdict is distinct from 0, false)
                 as is_errored,
             case when not is_errored then verdict end as passed,
             case when not is_errored then min(low) filter (measure = 'score') end as score,
-            sum(total) filter (measure = 'cost') as cost,
-            sum(total) filter (measure = 'latency') / sum(n) filter (measure = 'latency') as latency
+            sum(n * mean) filter (measure = 'cost') as cost,
+            sum(n * mean) filter (measure = 'latency') / sum(n) filter (measure = 'latency')
+                as latency
         from {side}_cells join renumbered using (case_no) group by new_no
     )
-    select case_no, 0 as system_no, measure, 1::bigint as n, value as total, value as low,
-        value as high, value in (0, 1) as is_binary
+    select case_no, 0 as system_no, measure, 0 as age, 1::bigint as n, value as low,
+        value as mean, 0::double as variance
     from (select *, is_errored::double as error from folded)
     unpivot (value for measure in (passed, score, error, cost, latency))
 """
@@ -130,8 +151,8 @@ _CASE_COLUMNS = {
     "match_key": "varchar", "run_id": "varchar", "expected": "varchar", "traits": "varchar",
 }  # fmt: skip
 _CELL_COLUMNS = {
-    "case_no": "bigint", "system_no": "integer", "measure": "varchar", "n": "bigint",
-    "total": "double", "low": "double", "high": "double", "is_binary": "boolean",
+    "case_no": "bigint", "system_no": "integer", "measure": "varchar", "age": "integer",
+    "n": "bigint", "mean": "double", "variance": "double",
 }  # fmt: skip
 
 
@@ -145,8 +166,11 @@ class Side:
     systems: Sequence[SystemFacts]
     runs: Sequence[Run]
     """Newest first. A baseline file has none."""
-    lower_is_better: Collection[str]
-    verdicts_are_scores: bool
+    producer: Producer
+    run_names: Sequence[str]
+    """What to call each pooled run, newest first."""
+    edits: Mapping[int, Sequence[int]]
+    """For each system, the ages of the first runs after its prompt or config changed."""
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
 
@@ -154,36 +178,38 @@ class Side:
 def from_runs(
     workspace: Workspace, side: SideName, runs: Sequence[Run], *, newest_cases: bool = False
 ) -> Side:
-    """Pool `runs`, newest first. With `newest_cases`, cases that the newest lacks are dropped."""
+    """Pool `runs`, newest first. With `newest_cases`, cases that were removed since are dropped."""
     workspace.check_holds(runs)
-    check_pool(runs)
-    newest, ids = runs[0], [run.id for run in runs]
-    numbers = [newest.systems.index(system) for system in aligned_systems(newest)]
-    systems = [
-        (run.id, system.name, number)
-        for run in runs
-        for system, number in zip(aligned_systems(run), numbers, strict=True)
-    ]
+    newest, ids, lineup = runs[0], [run.id for run in runs], line_up(runs)
     workspace.put(f"{side}_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
     columns = {"run_id": "varchar", "name": "varchar", "system_no": "integer"}
-    workspace.put(f"{side}_systems", columns, systems)
+    workspace.put(f"{side}_systems", columns, lineup.members)
     for sql in (_MEMBERS, _CASES, _CELLS):
         workspace.rows(
             sql.format(
                 side=side,
                 cases=of_runs(ids, "c.run_id"),
                 results=of_runs(ids, "r.run_id"),
-                oldest=0 if newest_cases else len(runs),
+                huge=10 * _LARGEST,
+                oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
                 once_each=_ONCE_EACH if len(runs) > 1 else "",
             )
         )
     title = newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}"
     _refuse_overflow(workspace, side, title)
-    facts = list(map(facts_of, newest.systems))
-    is_assumed = "verdict" in newest.assumed
-    return Side(
-        workspace, side, title, facts, runs, newest.lower_is_better, is_assumed, newest.systems
+    facts = list(map(facts_of, lineup.systems))
+    producer = Producer(
+        newest.format,
+        newest.lower_is_better,
+        newest.fields.get("score"),
+        "verdict" in newest.assumed,
     )
+    names = [_run_name(run.id, run.tags.get("commit")) for run in runs]
+    return Side(workspace, side, title, facts, runs, producer, names, lineup.edits, lineup.systems)
+
+
+def _run_name(run_id: str, commit: str | None) -> str:
+    return f"commit {commit[:7]}" if commit else f"run {run_id[:8]}"
 
 
 def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
@@ -192,40 +218,37 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
     cases: list[tuple[Any, ...]] = []
     cells = []
     for case in {case.key: case for case in baseline.cases}.values():
-        scores = None if case.score is None else Values(case.score)
-        folded = BaselineCell(
-            int(case.passed), 1, 0, scores, {}, case.cost_usd or None, case.latency_ms
-        )
         variables = [json.dumps(v) if v else None for v in (case.vars, case.var_digests)]
-        for test in case.tests or [BaselineTest("vars", {ALL_SYSTEMS.name: folded})]:
+        for test in case.tests or [BaselineTest("vars", {ALL_SYSTEMS.name: _as_cell(case)})]:
             name = test.name or _name_by_vars(case.vars) or case.key
             described = (case.key, test.variant, test.basis, case.key, name, *variables)
             traits = test.traits and json.dumps(asdict(test.traits))
             cases.append((len(cases), *described, case.key, None, test.expected, traits))
             cells += [
-                (len(cases) - 1, numbers[system], measure, *values, measure in baseline.binary)
+                (len(cases) - 1, numbers[system], measure, age, t.count, t.mean, t.variance)
                 for system, cell in test.systems.items()
-                for measure, *values in _measures(cell)
+                for measure, series in cell.items()
+                for age, t in enumerate(series)
+                if t
             ]
     workspace.put("base_cases", _CASE_COLUMNS, cases)
     workspace.put("base_cells", _CELL_COLUMNS, cells)
+    workspace.rows(f"{_IMPLIED_ERRORS}; alter table base_cells add column low double")
     _refuse_overflow(workspace, "base", title)
     workspace.put("base_members", {"case_no": "bigint"}, [])
-    return Side(
-        workspace,
-        "base",
-        title,
-        systems,
-        (),
-        baseline.lower_is_better,
-        baseline.verdicts_are_scores,
+    producer = Producer(
+        baseline.format, baseline.lower_is_better, baseline.score_name, baseline.verdicts_are_scores
     )
+    commits = dict(enumerate(baseline.commits))
+    names = [_run_name(run_id, commits.get(age)) for age, run_id in enumerate(baseline.runs)]
+    edits = {number: baseline.edits.get(name, []) for name, number in numbers.items()}
+    return Side(workspace, "base", title, systems, (), producer, names, edits)
 
 
 def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:
     """Sums and squares of huge values overflow, and a NaN would cross no threshold."""
-    huge = f"select min(measure) from {side}_cells where greatest(-low, high) > {_LARGEST}"
-    [(measure,)] = workspace.rows(huge)
+    huge = f"abs(mean) + sqrt(variance) > {_LARGEST}"
+    [(measure,)] = workspace.rows(f"select min(measure) from {side}_cells where {huge}")
     if measure:
         name = measure.removeprefix(METRIC)
         raise EvalkitError(
@@ -237,15 +260,25 @@ def _name_by_vars(variables: dict[str, Any]) -> str:
     return brief(", ".join(str(value) for value in variables.values()), 80)
 
 
-def _measures(cell: BaselineCell) -> Iterator[tuple[str, int, float, float, float]]:
-    if cell.trials:
-        yield "passed", cell.trials, cell.passes, cell.passes // cell.trials, min(cell.passes, 1)
-    singles = {"cost": cell.cost_usd, "latency": cell.latency_ms}
-    measured = {name: Values(value) for name, value in singles.items() if value is not None}
-    measured |= {METRIC + name: values for name, values in cell.metrics.items()}
-    for name, v in (measured | ({"score": cell.scores} if cell.scores else {})).items():
-        low, high = (v.mean if bound is None else bound for bound in (v.min, v.max))
-        yield name, v.n, v.mean * v.n, low, high
+def _as_cell(case: BaselineCase) -> BaselineCell:
+    """supereval's figures for all systems together."""
+    figures = {"passed": float(case.passed), "score": case.score}
+    figures |= {"cost": case.cost_usd or None, "latency": case.latency_ms}
+    return {name: [Trials(value)] for name, value in figures.items() if value is not None}
+
+
+def retired_keys(base: Side) -> set[str]:
+    """The cases that the baseline's newest run lacks by intent, and so a later run may lack too.
+
+    A run that lacks many cases at once is taken to have lost a shard.
+    """
+    if len(base.run_names) < 2:
+        return set()
+    by_age = dict(base.workspace.rows(_CASES_BY_RUN))
+    sizes = [by_age.get(age, 0) for age in range(RUNS_TO_FORGET)]
+    has_lost_a_shard = max(sizes) - sizes[0] > max(2, max(sizes) / 10)
+    oldest_needed = fullest(sizes) if has_lost_a_shard else 0
+    return {key for key, age in base.workspace.rows(_LAST_SEEN) if age > oldest_needed}
 
 
 def ignore_vars(workspace: Workspace, names: Collection[str]) -> set[str]:

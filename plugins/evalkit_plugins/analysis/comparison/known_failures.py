@@ -19,16 +19,17 @@ _NAMED = """
 """
 
 
-def find_known_failures(base: Side, candidate: Side, policy: Policy) -> list[Reason]:
-    """Make the table `known_failures`. A name follows its case across an edit."""
+def find_known_failures(
+    base: Side, candidate: Side, policy: Policy
+) -> tuple[list[int], list[Reason]]:
+    """The numbers of the cases to mute, and notes. A name follows its case across an edit."""
     muted: set[int] = set()
     notes = []
     for cases, note in _resolve(base, candidate, policy) if policy.known_failures else ():
         muted |= cases
         if note:
             notes.append(Reason("known-failure", "pass", f"the known failure {note}"))
-    candidate.workspace.put("known_failures", {"case_no": "bigint"}, [(n,) for n in muted])
-    return notes
+    return sorted(muted), notes
 
 
 def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[int], str | None]]:

@@ -1,9 +1,10 @@
-"""A comparison as a headline and sections, which the terminal and Markdown both lay out."""
+"""A comparison as sections, which the terminal and Markdown both lay out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 
 from evalkit import brief, counted
+from evalkit_plugins.analysis.comparison.phrases import shown, signed
 from evalkit_plugins.analysis.comparison.records import (
     CaseName,
     Cell,
@@ -13,7 +14,7 @@ from evalkit_plugins.analysis.comparison.records import (
 )
 from evalkit_plugins.matching.edits import changed_text
 from evalkit_plugins.rendering import display
-from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
+from evalkit_plugins.rendering.outline import Section
 
 _TITLES = {
     "broke": "Broke",
@@ -23,40 +24,22 @@ _TITLES = {
     "missing": "No longer graded",
     "known": "Known failures",
 }
-_SHOWN: dict[str, Callable[[float], str]] = {
-    "passed": display.percent,
-    "cost": display.dollars,
-    "latency": display.duration,
-}
-_HEADLINE = ("broke", "fixed", "noisy", "errored", "missing", "added", "removed")
+_FEW = 3
+_MOST_STEADY_ROWS = 6
 _DIFF_LINES = 40
 
 
-def headline(found: ComparisonData) -> str:
-    counts = found.counts
-    moved = [f"{counts[name]:,} {name}" for name in _HEADLINE if counts[name]]
-    if found.base is None:
-        return (
-            f"{VERDICT_WORDS[found.verdict]}: {', '.join(['checked without a baseline', *moved])}"
-        )
-    paired = f"{counted(found.paired, 'case')} paired"
-    return f"{VERDICT_WORDS[found.verdict]}: {', '.join(moved) or 'nothing broke'} ({paired})"
-
-
-def sections(found: ComparisonData) -> Iterator[Section]:
+def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Section]:
+    """With `is_brief`, what did not clearly change is left out, unless there is little of it."""
     for status, title in _TITLES.items():
-        if cells := [cell for cell in found.cells if cell.status == status]:
-            rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300)) for c in cells]
-            header = ("case", "system", "before", "after", "reason")
-            width = 5 if any(cell.reason for cell in cells) else 4
-            yield Section(
-                f"{title} ({len(cells):,})",
-                header[:width],
-                [r[:width] for r in rows],
-                (2, 3),
-                is_prominent=status in ("broke", "errored"),
-            )
-    yield from _cases("Added", found.added)
+        cells = [cell for cell in found.cells if cell.status == status]
+        if not (is_brief and status == "noisy" and found.verdict == "pass" and len(cells) > _FEW):
+            yield from _cells(title, cells, is_prominent=status in ("broke", "errored"))
+    yield from _cells("Added, and failing", found.added_failing, is_prominent=True)
+    if not is_brief:
+        yield from _cells("Already failing in the baseline", found.failing_on_baseline)
+    failing = {cell.key for cell in found.added_failing}
+    yield from _cases("Added", [case for case in found.added if case.key not in failing])
     yield from _cases("Removed", found.removed)
     if edits := [(edit.case, change) for edit in found.edited for change in edit.changes]:
         yield Section(f"Edited ({len(found.edited):,})", ("case", "edit"), edits, is_prominent=True)
@@ -68,6 +51,13 @@ def sections(found: ComparisonData) -> Iterator[Section]:
         for d in pair.deltas
         if _is_informative(pair, d)
     ]
+    if is_brief and len(measures) > _MOST_STEADY_ROWS:
+        has_room = len(found.systems) <= _MOST_STEADY_ROWS
+        measures = [
+            (pair, name, delta)
+            for pair, name, delta in measures
+            if delta.is_clear or (has_room and delta is pair.main_delta)
+        ]
     yield from _deltas("Paired change", "measure", measures, is_prominent=True)
     slices = [(pair, *item) for pair in found.systems for item in pair.slices.items()]
     yield from _deltas(f"By {found.sliced_by}", found.sliced_by or "", slices)
@@ -75,6 +65,8 @@ def sections(found: ComparisonData) -> Iterator[Section]:
 
 def grades(cell: Cell) -> tuple[str, str]:
     """Before and after, as passes out of trials or as scores."""
+    if cell.measure:
+        return f"{cell.measure} {display.number(cell.base_score)}", display.number(cell.score)
     if (cell.trials or cell.score is None) and (cell.base_trials or cell.base_score is None):
         sides = (cell.base_passes, cell.base_trials), (cell.passes, cell.trials)
         before, after = (
@@ -91,6 +83,14 @@ def diff(before: str | None, after: str | None) -> list[str]:
     if len(lines) > _DIFF_LINES:
         lines[_DIFF_LINES:] = [f" … {counted(len(lines) - _DIFF_LINES, 'more line')}"]
     return [line[:2000] for line in lines]
+
+
+def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> Iterator[Section]:
+    if cells:
+        width = 5 if any(cell.reason for cell in cells) else 4
+        header = ("case", "system", "before", "after", "reason")[:width]
+        rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300))[:width] for c in cells]
+        yield Section(f"{title} ({len(cells):,})", header, rows, (2, 3), is_prominent=is_prominent)
 
 
 def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
@@ -128,22 +128,10 @@ def _deltas(
 ) -> Iterator[Section]:
     rows = []
     for pair, label, delta in deltas:
-        shown = _SHOWN.get(delta.kind, display.number)
         bounds = [signed(delta, bound) for bound in delta.interval or ()]
         change, interval = signed(delta, delta.change), " to ".join(bounds) or display.UNKNOWN
-        levels = shown(delta.before), shown(delta.after)
+        levels = shown(delta, delta.before), shown(delta, delta.after)
         rows.append((pair.name, label, display.count(delta.cases), *levels, change, interval))
     if rows:
         header = ("system", name, "cases", "before", "after", "change", "95% CI")
         yield Section(title, header, rows, range(2, 7), is_list=False, is_prominent=is_prominent)
-
-
-def signed(delta: Delta, value: float) -> str:
-    size = abs(value)
-    text = (
-        f"{size * 100:.1f} pt"
-        if delta.kind == "passed"
-        else _SHOWN.get(delta.kind, display.number)(size)
-    )
-    is_shown_as_zero = not any(digit in text for digit in "123456789")
-    return text if is_shown_as_zero else f"{'-' if value < 0 else '+'}{text}"

@@ -14,6 +14,11 @@ def evalkit_commands() -> Iterator[Command]:
         "baseline", f"{__package__}.commands.baseline:baseline", "Write a baseline to commit."
     )
     yield Command(
+        "accept",
+        f"{__package__}.commands.accept:accept",
+        "Take an intended change into a baseline.",
+    )
+    yield Command(
         "gate",
         f"{__package__}.commands.gate:gate",
         "Check a run against a baseline and thresholds, for CI.",

@@ -15,11 +15,21 @@ from evalkit_plugins.analysis.settings import (
     ignoring,
 )
 
+Direction = Literal["higher", "lower"]
 FailOn = Literal["case", "suite", "thresholds"]
 Gap = Literal[
-    "errors", "missing-cells", "missing-systems", "removed", "unpaired", "partial", "no-checks"
+    "errors",
+    "missing-cells",
+    "missing-metrics",
+    "missing-systems",
+    "removed",
+    "unpaired",
+    "partial",
+    "no-checks",
 ]
 """The kinds of missing evidence."""
+
+_EXPENSE_LIMITS = "max_cost_usd", "max_p95_latency_ms", "max_cost_increase", "max_latency_increase"
 
 
 @frozen(kw_only=True)
@@ -28,6 +38,9 @@ class Policy:
 
     metric: str | None = None
     lower_is_better: bool = False
+    directions: Mapping[str, Direction] = field(factory=dict)
+    """Which way is better, for a metric or for `score`."""
+    ignore_metrics: Collection[str] = ()
     score_drop: float | None = None
     pairs: Sequence[str] = ()
     """Systems to pair, each as `OLD=NEW`."""
@@ -41,7 +54,10 @@ class Policy:
     max_metrics: Mapping[str, float] = field(factory=dict)
     max_cost_usd: float | None = None
     max_p95_latency_ms: float | None = None
-    max_errors: int = 0
+    max_cost_increase: float | None = None
+    max_latency_increase: float | None = None
+    max_errors: int | None = None
+    """None stands for as many as the baseline's errors explain."""
     allow: Collection[Gap] = ()
 
     def __attrs_post_init__(self) -> None:
@@ -49,18 +65,21 @@ class Policy:
             check_type("metric", self.metric, str, "a metric's name")
         for name in ("lower_is_better", "pair_by_position"):
             check_type(name, getattr(self, name), bool, "True or False")
-        for name in ("pairs", "ignore_vars", "known_failures", "allow"):
+        for name in ("pairs", "ignore_vars", "ignore_metrics", "known_failures", "allow"):
             check_texts(name, getattr(self, name))
         check_choice("fail_on", self.fail_on, get_args(FailOn))
         for gap in self.allow:
             check_choice("allow", gap, get_args(Gap))
         if self.min_pass_rate is not None:
             check_number("min_pass_rate", self.min_pass_rate, most=1)
-        for name in ("score_drop", "max_drop", "max_cost_usd", "max_p95_latency_ms"):
+        check_type("directions", self.directions, Mapping, "a dict of directions by metric")
+        for direction in self.directions.values():
+            check_choice("directions", direction, get_args(Direction))
+        if self.max_errors is not None:
+            check_type("max_errors", self.max_errors, int, "a whole number")
+        for name in ("score_drop", "max_drop", "max_errors", *_EXPENSE_LIMITS):
             if (limit := getattr(self, name)) is not None:
                 check_number(name, limit)
-        check_type("max_errors", self.max_errors, int, "a whole number")
-        check_number("max_errors", self.max_errors)
         for name in ("min_metrics", "max_metrics"):
             limits = getattr(self, name)
             check_type(name, limits, Mapping, "a dict of limits by metric")
@@ -68,12 +87,19 @@ class Policy:
             for limit in limits.values():
                 check_number(name, limit, least=-math.inf)
 
+    @property
+    def has_thresholds(self) -> bool:
+        limits = (getattr(self, name) for name in ("min_pass_rate", *_EXPENSE_LIMITS))
+        return bool(self.min_metrics or self.max_metrics) or any(x is not None for x in limits)
+
 
 class PolicySettings(TypedDict, total=False):
     """The fields of `Policy`, as keyword arguments."""
 
     metric: str | None
     lower_is_better: bool
+    directions: Mapping[str, Direction]
+    ignore_metrics: Collection[str]
     score_drop: float | None
     pairs: Sequence[str]
     pair_by_position: bool
@@ -86,7 +112,9 @@ class PolicySettings(TypedDict, total=False):
     max_metrics: Mapping[str, float]
     max_cost_usd: float | None
     max_p95_latency_ms: float | None
-    max_errors: int
+    max_cost_increase: float | None
+    max_latency_increase: float | None
+    max_errors: int | None
     allow: Collection[Gap]
 
 

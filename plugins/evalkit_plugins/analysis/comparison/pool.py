@@ -1,33 +1,88 @@
-"""Which runs may be pooled as trials of the same systems."""
+"""Which runs may be pooled as one history, in what order, and which systems they share."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+
+from attrs import Factory, define
 
 from evalkit import EvalkitError, Run, RunSystem
-from evalkit_plugins.matching.systems import pool_key
+from evalkit_plugins.matching.system_pairs import pair_systems
+from evalkit_plugins.matching.systems import facts_of, label_of, pool_key
+
+RUNS_TO_FORGET = 3
+"""Cases or systems that this many runs in a row lack were removed, and not lost with a shard."""
 
 
-def aligned_systems(run: Run) -> list[RunSystem]:
-    """The systems in an order that is the same in all runs that pool."""
-    return sorted(run.systems, key=lambda system: pool_key(run, system))
+def newest_first(runs: Iterable[Run]) -> list[Run]:
+    """Each run once. One that has no time of its own counts from when it was read."""
+
+    def order(run: Run) -> tuple[object, ...]:
+        name = re.sub(r"\d+", lambda number: number[0].zfill(20), run.sources[0].name)
+        return run.time, name, run.id
+
+    return sorted({run.id: run for run in runs}.values(), key=order, reverse=True)
 
 
-def _systems(run: Run) -> list[tuple[str, str]]:
-    return sorted(pool_key(run, system) for system in run.systems)
+@define
+class Lineup:
+    """The systems of some runs, each followed back through the edits of its prompt and config."""
+
+    systems: list[RunSystem]
+    members: list[tuple[str, str, int]] = Factory(list)
+    """A run's id, a system's name in that run, and its place in `systems`."""
+    edits: dict[int, list[int]] = Factory(dict)
+    """For each system, the places in the pool of the first runs after its edits."""
 
 
-def check_pool(runs: Sequence[Run]) -> None:
-    first = runs[0]
-    for run in runs:
-        one, other = (f"run {r.id} ({r.sources[0].name})" for r in (first, run))
-        if run.tags.get("branch") != first.tags.get("branch"):
-            raise EvalkitError(
-                f"{one} and {other} are from different branches, so they cannot be pooled"
-            )
-        if _systems(run) != _systems(first):
-            raise EvalkitError(
-                f"{one} and {other} have different systems, so they cannot be pooled",
-                hint="`evalkit compare` shows what changed.",
-            )
+def line_up(runs: Sequence[Run]) -> Lineup:
+    """`runs` is newest first."""
+    newest = runs[0]
+    found = Lineup(list(newest.systems))
+    found.members += [(newest.id, system.name, n) for n, system in enumerate(newest.systems)]
+    later = [(newest, system) for system in newest.systems]
+    for age, run in enumerate(runs[1:], start=1):
+        numbers = _predecessors(run, later)
+        _check_pool(newest, run, shares_a_system=bool(numbers))
+        may_be_lost = age < RUNS_TO_FORGET and len(run.systems) > len(newest.systems)
+        for index, system in enumerate(run.systems):
+            if index not in numbers and may_be_lost:
+                numbers[index] = len(later)
+                found.systems.append(system)
+                later.append((run, system))
+            if (number := numbers.get(index)) is not None:
+                if pool_key(run, system) != pool_key(*later[number]):
+                    found.edits.setdefault(number, []).append(age - 1)
+                found.members.append((run.id, system.name, number))
+                later[number] = run, system
+    return found
+
+
+def _predecessors(run: Run, later: Sequence[tuple[Run, RunSystem]]) -> dict[int, int]:
+    """Which of the run's systems is which later one, perhaps edited. Another model is neither."""
+
+    def is_version(system: RunSystem, other_run: Run, other: RunSystem) -> bool:
+        is_namesake = (label_of(system), system.provider) == (label_of(other), other.provider)
+        return is_namesake or pool_key(run, system) == pool_key(other_run, other)
+
+    pairs = pair_systems(list(map(facts_of, run.systems)), [facts_of(s) for _, s in later], [])
+    return {old: new for old, new in pairs if is_version(run.systems[old], *later[new])}
+
+
+def _check_pool(newest: Run, run: Run, *, shares_a_system: bool) -> None:
+    both = " and ".join(f"run {r.id} ({r.sources[0].name})" for r in (newest, run))
+    if run.tags.get("branch") != newest.tags.get("branch"):
+        raise EvalkitError(f"{both} are from different branches, so they cannot be pooled")
+    if not shares_a_system:
+        raise EvalkitError(
+            f"{both} have different systems, so they cannot be pooled",
+            hint="`evalkit compare` shows what changed.",
+        )
+
+
+def fullest(sizes: Sequence[int]) -> int:
+    """Of runs with these numbers of cases, newest first: the recent one that lost none."""
+    recent = sizes[:RUNS_TO_FORGET]
+    return recent.index(max(recent))
 
 
 def recent_runs(
@@ -49,5 +104,12 @@ def recent_runs(
             "the store has no complete run of that suite and branch",
             hint="`evalkit history` lists them.",
         )
-    marks = [(run.suite, run.tags.get("branch"), _systems(run)) for run in whole]
-    return [run for run, mark in zip(whole, marks, strict=True) if mark == marks[0]][:count]
+    newest, chosen = whole[0], whole[:1]
+    later = [(newest, system) for system in newest.systems]
+    for run in whole[1:]:
+        is_alike = (run.suite, run.tags.get("branch")) == (newest.suite, newest.tags.get("branch"))
+        if len(chosen) < count and is_alike and (numbers := _predecessors(run, later)):
+            chosen.append(run)
+            for index, number in numbers.items():
+                later[number] = run, run.systems[index]
+    return chosen

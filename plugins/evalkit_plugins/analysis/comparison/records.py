@@ -5,6 +5,7 @@ from typing import Any, Literal
 from attrs import Factory, asdict, define, frozen
 
 from evalkit import Run
+from evalkit_plugins.analysis.comparison.policy import Direction
 from evalkit_plugins.rendering.outline import Verdict
 
 Status = Literal["broke", "fixed", "noisy", "errored", "missing", "known", "same"]
@@ -18,6 +19,8 @@ class Reason:
     verdict: Verdict
     """Its effect on the gate. `pass` is for a note, or for something that is allowed."""
     message: str
+    summary: str = ""
+    """A few words for the headline. A note that has none is left out of it."""
 
 
 @define
@@ -29,15 +32,21 @@ class Cell:
     key: str
     case_id: str
     system: str
-    base_passes: int | None
-    base_trials: int | None
-    passes: int | None
-    trials: int | None
-    base_score: float | None
-    score: float | None
+    base_passes: int | None = None
+    base_trials: int | None = None
+    passes: int | None = None
+    trials: int | None = None
+    base_score: float | None = None
+    score: float | None = None
     reason: str | None = None
     base_output: str | None = None
     output: str | None = None
+    measure: str | None = None
+    """What it broke on, if that is not the main measure. The scores are then this measure's."""
+    is_confirmed: bool | None = None
+    """For a cell that broke, whether there were trials enough to rule out noise."""
+    since: str | None = None
+    """For a cell that began to fail during the baseline's runs, the first such run."""
 
 
 @frozen
@@ -68,6 +77,20 @@ class Delta:
     after: float
     change: float
     interval: tuple[float, float] | None
+    better: Direction | None = "higher"
+    """None for a count."""
+    is_judged: bool = False
+    """Whether a clear change for the worse fails the gate."""
+    is_clear: bool = False
+    """Whether the change is both material and beyond chance."""
+    p: float | None = None
+    """The p-value of a change for the worse, before any correction."""
+    detectable: float | None = None
+    """How large a change for the worse could have gone unnoticed."""
+
+    @property
+    def is_worse(self) -> bool:
+        return self.change > 0 if self.better == "lower" else self.change < 0
 
 
 @define
@@ -82,6 +105,11 @@ class SystemPair:
     slices: dict[str, Delta] = Factory(dict)
     p: float | None = None
     """The p-value of an overall drop, corrected for the number of systems."""
+
+    @property
+    def main_delta(self) -> Delta | None:
+        """The change in the compared metric, else in the pass rate, else in the score."""
+        return next((delta for delta in self.deltas if delta.is_judged), None)
 
 
 @define(kw_only=True)
@@ -101,6 +129,17 @@ class ComparisonData:
     added_systems: list[str] = Factory(list)
     missing_systems: list[str] = Factory(list)
     sliced_by: str | None = None
+    claim: str = "nothing got clearly worse"
+    """What a pass means, under the policy."""
+    pass_rate: float | None = None
+    """Of all the run's results, whether paired or not."""
+    errors: int = 0
+    """How many of the run's results are errors."""
+    already_failing: int = 0
+    """How many cases fail in the baseline too."""
+    failing_on_baseline: list[Cell] = Factory(list)
+    """Those of their cells that began to fail during the baseline's runs."""
+    added_failing: list[Cell] = Factory(list)
 
     @property
     def verdict(self) -> Verdict:

@@ -5,8 +5,9 @@ from typing import Self
 
 from attrs import define, evolve
 
+from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.analysis.comparison.junit_suites import junit_suites
-from evalkit_plugins.analysis.comparison.outline import headline, sections
+from evalkit_plugins.analysis.comparison.outline import sections
 from evalkit_plugins.analysis.comparison.records import ComparisonData
 from evalkit_plugins.rendering.junit import JUnitTest, to_junit
 from evalkit_plugins.rendering.markdown import to_markdown
@@ -33,8 +34,7 @@ class Comparison(ComparisonData):
         return evolve(self, findings=[evolve(r, message=reword(r.message)) for r in self.findings])
 
     def outline(self) -> Outline:
-        remarks = [reason.message for reason in self.reasons + self.notes]
-        return Outline(self.verdict, headline(self), remarks, list(sections(self)))
+        return Outline(self.verdict, headline(self), remarks(self), list(sections(self)))
 
     def junit_suites(self) -> list[tuple[str, list[JUnitTest]]]:
         return junit_suites(self)

@@ -7,17 +7,21 @@ from contextlib import contextmanager
 from attrs import evolve
 
 from evalkit import Options, Plugins, Run, counted
-from evalkit_plugins.analysis.comparison import cells, deltas, evidence, verdict
+from evalkit_plugins.analysis.comparison import deltas, evidence, gaps
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
-from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
-from evalkit_plugins.analysis.comparison.changed_cells import listed_cells
+from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.comparison.grid import make_grid
+from evalkit_plugins.analysis.comparison.judgement import Judgement, judge
 from evalkit_plugins.analysis.comparison.known_failures import find_known_failures
+from evalkit_plugins.analysis.comparison.notes import notes
 from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair
 from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.pool import newest_first
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
-from evalkit_plugins.analysis.comparison.thresholds import check_thresholds, has_thresholds
+from evalkit_plugins.analysis.comparison.thresholds import check_thresholds
+from evalkit_plugins.analysis.comparison.verdict import regressions
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike
 from evalkit_plugins.matching.runs import is_among
@@ -27,8 +31,13 @@ Base = Baseline | Run | Sequence[Run] | None
 _NO_BASELINE = Baseline(run_id="", dataset="", ran_at="", providers=[], summary={}, cases=[])
 _ERRORED = """
     select count(*) from candidate_cells
-    where measure = 'error' and low = 1 and case_no not in (select case_no from known_failures)
+    where measure = 'error' and mean = 1 and case_no not in (select unnest($known::bigint[]))
 """
+_CLAIMS = {
+    "case": "nothing got clearly worse",
+    "suite": "nothing got clearly worse overall",
+    "thresholds": "the limits are met",
+}
 
 
 @contextmanager
@@ -74,49 +83,97 @@ def compare(
     and `every_cell` lists the unchanged cells too.
     """
     policy = policy or Policy()
+    return examine(workspace, base, candidate, policy, by=by, outputs=outputs, every=every_cell)[0]
+
+
+def examine(
+    workspace: Workspace,
+    base: Base,
+    candidate: Run,
+    policy: Policy,
+    *,
+    by: str | None = None,
+    outputs: bool = False,
+    every: bool = False,
+) -> tuple[Comparison, Judgement]:
+    """`compare`, with the figures behind its findings."""
     old = _base_side(workspace, base)
     new = evidence.from_runs(workspace, "candidate", [candidate])
     undecidable = evidence.ignore_vars(workspace, policy.ignore_vars)
-    found = Comparison(base=None if base is None else old.title, candidate=new.title, sliced_by=by)
-    found.runs = list({run.id: run for run in [candidate, *old.runs]}.values())
-    found.findings += find_known_failures(old, new, policy)
-    found.findings += check_thresholds(workspace, new, policy)
-    [(errored,)] = workspace.rows(_ERRORED)
+    found = _unjudged(None if base is None else old, new, policy, by)
+    known, about_known = find_known_failures(old, new, policy)
+    found.findings += [*about_known, *check_thresholds(new, old, known, policy)]
+    errored = 0
     if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:
         found.missing_systems = missing_providers(base.providers, new.systems)
+        [(errored,)] = workspace.rows(_ERRORED, {"known": known})
         new = evidence.fold(workspace, new)
 
     pairing = pair(old, new, policy)
-    pairs = pairing.systems
-    found.paired, found.systems = pairing.paired, list(pairs.values())
-    found.missing_systems += pairing.missing_systems
+    judgement = judge(make_grid(pairing, known), policy)
+    if base is not None:
+        _add_pairs(found, pairing)
+        deltas.add_deltas(judgement)
+        if by:
+            deltas.add_slices(judgement, by)
+        if not pairing.is_within_one_run:
+            found.findings += _warn_if_in_base(candidate, base, old)
+    _add_cells(found, judgement, outputs=outputs, every=every)
+
+    found.findings += regressions(found, judgement, policy)
+    found.findings += gaps.unchecked_cells(judgement, policy)
+    found.findings += gaps.errors(judgement.grid, policy, errored)
+    found.findings += gaps.missing_measures(judgement, policy)
+    found.findings += gaps.missing_cases(found, judgement, undecidable, policy)
+    found.findings += gaps.nothing_to_check(found, judgement, policy)
+    found.findings += notes(found, judgement, policy)
+    if not judgement.judged:
+        found.claim = _CLAIMS["thresholds"] if policy.has_thresholds else "nothing was checked"
+    return found, judgement
+
+
+def _unjudged(old: Side | None, new: Side, policy: Policy, by: str | None) -> Comparison:
+    [run] = new.runs
+    return Comparison(
+        base=old.title if old else None,
+        candidate=new.title,
+        runs=list({each.id: each for each in [run, *(old.runs if old else ())]}.values()),
+        sliced_by=by,
+        claim=_CLAIMS[policy.fail_on],
+        pass_rate=run.passed / (run.passed + run.failed) if run.passed + run.failed else None,
+        errors=run.errors,
+    )
+
+
+def _add_pairs(found: Comparison, pairing: Pairing) -> None:
+    retired = evidence.retired_keys(pairing.base)
+    found.paired, found.systems = pairing.paired, list(pairing.systems.values())
+    found.added, found.edited = pairing.added, pairing.edited
+    found.removed = [case for case in pairing.removed if case.key not in retired]
     found.added_systems = pairing.added_systems
     found.findings += pairing.notes
-    if not pairing.is_within_one_run:
-        found.findings += _warn_if_in_base(candidate, base, old)
-    measure = cells.choose_measure(workspace, [old, new], policy)
-    judgement = cells.judge(workspace, measure, policy)
-    found.cells = listed_cells(workspace, old, new, measure, outputs=outputs, every=every_cell)
-    errored = max(errored * (new.systems == [ALL_SYSTEMS]), len(found.having("errored")))
-    if base is not None:
-        found.added, found.removed, found.edited = pairing.added, pairing.removed, pairing.edited
-        found.findings += _undecidable_cases(found, undecidable, policy)
-        deltas.add_deltas(workspace, pairs)
-        for number, system in pairs.items():
-            system.p = judgement.p_values.get(number)
-        if by:
-            has_verdicts = any(d.kind == "passed" for p in pairs.values() for d in p.deltas)
-            sliced = measure.verdict if has_verdicts and measure.verdict else measure.value
-            deltas.add_slices(workspace, pairs, new, by, sliced)
-        found.findings += verdict.regressions(found, measure, policy)
-        for number, count, compared in cells.unchecked(workspace):
-            which = f"{counted(count, 'case')} on {new.systems[number].name}"
-            message = f"{which} could not be compared, because the baseline has no result for them"
-            found.findings.append(verdict.ungraded(policy, "unpaired", count, compared, message))
-    found.findings += verdict.errors(errored, policy)
-    found.findings += verdict.gaps(found, policy)
-    found.findings += _weak_evidence(pairing, found, judgement.compared, policy)
-    return found
+    found.missing_systems += pairing.missing_systems
+    if count := len(pairing.removed) - len(found.removed):
+        message = f"this run lacks {counted(count, 'case')} that the baseline's newest lacks too"
+        found.findings.append(Reason("retired", "pass", message))
+
+
+def _add_cells(found: Comparison, judgement: Judgement, *, outputs: bool, every: bool) -> None:
+    grid, since = judgement.grid, judgement.failing_since
+    is_added_failure = added_and_failing(judgement) & (found.base is not None)
+    explained = (judgement.status != "same") | is_added_failure | (since >= 0)
+    cells = listed_cells(judgement, explained, outputs=outputs, every=every)
+    found.cells = [cell for cell in cells.values() if every or cell.status != "same"]
+    found.already_failing = len(set(grid.case[judgement.already_failing].tolist()))
+    for row, cell in cells.items():
+        if is_added_failure[row]:
+            found.added_failing.append(cell)
+        elif since[row] >= 0:
+            cell.since = grid.pairing.base.run_names[since[row]]
+            found.failing_on_baseline.append(cell)
+    if count := len({cell.case_id for cell in found.added_failing}):
+        message = f"{counted(count, 'added case')} {'fails' if count == 1 else 'fail'}"
+        found.findings.append(Reason("added-failing", "pass", message, message))
 
 
 def _base_side(workspace: Workspace, base: Base) -> Side:
@@ -126,9 +183,7 @@ def _base_side(workspace: Workspace, base: Base) -> Side:
         return evidence.from_baseline(workspace, base, f"the baseline of {base.dataset}")
     given = base if isinstance(base, Sequence) else [base]
     workspace.check_holds(given)
-    runs = {run.id: run for run in given}
-    newest_first = sorted(runs.values(), key=lambda run: run.time, reverse=True)
-    return evidence.from_runs(workspace, "base", newest_first)
+    return evidence.from_runs(workspace, "base", newest_first(given))
 
 
 def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:
@@ -139,39 +194,3 @@ def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:
         if len(ids) > 1:
             why = f"it is one of the baseline's {len(ids)} runs, which can hide a regression"
         yield Reason("same-run", "pass", f"warning: the run is compared with itself: {why}")
-
-
-def _undecidable_cases(found: Comparison, keys: set[str], policy: Policy) -> Iterator[Reason]:
-    """Such a case would count as removed and added, and could then fail unnoticed."""
-    count = max(sum(case.key in keys for case in side) for side in (found.removed, found.added))
-    if count and found.removed and found.added:
-        message = (
-            f"{counted(count, 'case')} cannot be paired "
-            f"with `ignore_vars={list(policy.ignore_vars)}`, "
-            "because their other vars are absent or were stored masked; "
-            "write the baseline or ingest the runs again from their files, with that option"
-        )
-        yield verdict.gap(policy, "unpaired", message)
-
-
-def _weak_evidence(
-    pairing: Pairing, found: Comparison, compared: int, policy: Policy
-) -> Iterator[Reason]:
-    sides = pairing.base, pairing.candidate
-    for run in dict.fromkeys(run.sources[0].name for s in sides for run in s.runs if run.partial):
-        yield verdict.gap(policy, "partial", f"{run} is a partial run")
-    if found.paired < len(found.removed):
-        share = f"{found.paired:,} of the baseline's {found.paired + len(found.removed):,} cases"
-        why = why_few_pair(*sides, policy.ignore_vars)
-        yield verdict.gap(policy, "unpaired", f"only {share} pair: {why}")
-    is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
-    if policy.max_drop is not None and found.base is None:
-        yield verdict.gap(policy, "no-checks", "`max_drop=...` needs a baseline")
-    elif not has_thresholds(policy) and not (compared and is_regression_checked):
-        why = "no cell was compared" if is_regression_checked else "`fail_on='thresholds'`"
-        why = "no baseline" if found.base is None else why
-        yield verdict.gap(
-            policy, "no-checks", f"there is nothing to check: {why}, and no threshold"
-        )
-    elif found.base is not None and not compared and not found.reasons:
-        yield verdict.gap(policy, "no-checks", "no cell is graded in both the baseline and the run")

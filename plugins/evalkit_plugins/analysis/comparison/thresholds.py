@@ -1,88 +1,129 @@
 """The limits that a run must meet, whatever its baseline."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.evidence import METRIC, Side
+from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.gaps import gap
+from evalkit_plugins.analysis.comparison.measures import LATENCY, METRIC, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
-from evalkit_plugins.analysis.comparison.verdict import gap, ungraded
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.summary.summary import summarize
-from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 
 _MEANS = """
-    select system_no, measure, avg(total / n) from candidate_cells
-    where case_no not in (select case_no from known_failures) group by all
+    select system_no, measure, avg(mean), sum(n)::bigint
+    from candidate_cells where case_no not in (select unnest($known::bigint[])) group by 1, 2
 """
-_GRADED = """
-    select system_no, count_if(measures = 0) as ungraded, count_if(measures > 0) from (
-        select system_no,
-            count_if(measure in ('passed', 'score') or (measure = 'error' and low = 1)) as measures
-        from candidate_cells anti join known_failures using (case_no) group by case_no, system_no
-    ) group by 1 having ungraded > 0 order by 1
+_UNUSABLE = """
+    select system_no, 'metric:' || metric.name, count(*) from (
+        select system_no, unnest(metrics) as metric from results r
+        join candidate_members m on m.id = r.case_id join candidate_systems s on s.name = r.system
+        where {results} and case_no not in (select unnest($known::bigint[]))
+    ) where metric.value is null group by all
+"""
+_USUAL_SHARES = """
+    select measure, sum(n) / (select sum(n) from base_cells where measure = 'error')
+    from base_cells group by 1
 """
 _UNPRICED = """
-    select count(*) from results
-    where {runs} and cost is null and outcome <> 'error' and cached is not true
+    select count(*) from results r
+    where {results} and cost is null and outcome <> 'error' and cached is not true
 """
+_LEAST_SHARE = 0.5
+_LEAST_SHARE_FOR_A_METRIC = 0.2
+"""A metric often applies to only some tests."""
+_MOST_UNUSABLE = 0.1
 
 
-def has_thresholds(policy: Policy) -> bool:
-    limits = (policy.min_pass_rate, policy.max_cost_usd, policy.max_p95_latency_ms)
-    return bool(policy.min_metrics or policy.max_metrics) or any(x is not None for x in limits)
+class _Limit(NamedTuple):
+    code: str
+    measure: str
+    what: str
+    value: float
+    shown: str
+
+    @property
+    def is_minimum(self) -> bool:
+        return self.code.startswith("min")
+
+    @property
+    def bound(self) -> str:
+        return (
+            f"the {'minimum' if self.is_minimum else 'maximum'} of {self.shown.format(self.value)}"
+        )
 
 
-def check_thresholds(workspace: Workspace, candidate: Side, policy: Policy) -> Iterator[Reason]:
-    """A limit on something that was not measured is missing evidence, not a pass."""
-    if not has_thresholds(policy):
+def _limits(policy: Policy) -> Iterator[_Limit]:
+    """Those that each system must meet."""
+    if policy.min_pass_rate is not None:
+        yield _Limit("min-pass-rate", PASSED, "the pass rate", policy.min_pass_rate, "{:.2%}")
+    for code, limits in ("min-metric", policy.min_metrics), ("max-metric", policy.max_metrics):
+        for name, limit in limits.items():
+            yield _Limit(code, METRIC + name, f"the mean {name}", limit, "{:.6g}")
+    if (slowest := policy.max_p95_latency_ms) is not None:
+        yield _Limit("max-p95-latency", LATENCY, "the p95 latency", slowest, "{:,.6g} ms")
+
+
+def check_thresholds(
+    candidate: Side, base: Side, known_failures: list[int], policy: Policy
+) -> Iterator[Reason]:
+    """A limit on something that was hardly measured is missing evidence, not a pass."""
+    limits, workspace = list(_limits(policy)), candidate.workspace
+    if not limits and policy.max_cost_usd is None:
         return
-    means = {
-        (system, measure): round_significant(mean)
-        for system, measure, mean in workspace.rows(_MEANS)
-    }
     [summary] = summarize(workspace, candidate.runs)
+    results, known = of_runs([summary.run.id], "r.run_id"), {"known": known_failures}
+    means, counts = {}, {}
+    for system, measure, mean, count in workspace.rows(_MEANS, known):
+        means[system, measure], counts[system, measure] = round_significant(mean), count
+    unusable = {(s, m): n for s, m, n in workspace.rows(_UNUSABLE.format(results=results), known)}
+    usual_shares = dict(workspace.rows(_USUAL_SHARES))
+
     for number, system in enumerate(summary.systems):
-        of = f"of {system.name}"
-        rate = means.get((number, "passed"))
-        yield from _check(
-            "min-pass-rate", f"the pass rate {of}", rate, policy.min_pass_rate, "{:.2%}"
-        )
-        for code, limits in (
-            ("min-metric", policy.min_metrics),
-            ("max-metric", policy.max_metrics),
-        ):
-            for name, limit in limits.items():
-                main = means.get((number, "score")) if name == "score" else None
-                mean = means.get((number, METRIC + name), main)
-                yield from _check(code, f"the mean {name} {of}", mean, limit, "{:.6g}")
-        latency, slowest = system.latency_p95_ms, policy.max_p95_latency_ms
-        yield from _check(
-            "max-p95-latency", f"the p95 latency {of}", latency, slowest, "{:,.6g} ms"
-        )
-    yield from _check("max-cost", "the run's cost", summary.cost, policy.max_cost_usd, "${:,.6g}")
-    if policy.max_cost_usd is not None and summary.cost is not None:
-        [(unpriced,)] = workspace.rows(_UNPRICED.format(runs=of_runs([summary.run.id])))
-        if unpriced:
+        for limit in limits:
+            cell = number, limit.measure
+            if limit.measure == METRIC + SCORE and cell not in means:
+                cell = number, SCORE
+            value = system.latency_p95_ms if limit.measure == LATENCY else means.get(cell)
+            yield from _check(limit, f"{limit.what} of {system.name}", value)
+            if value is not None:
+                least = _LEAST_SHARE
+                if cell[1].startswith(METRIC):
+                    least = min(_LEAST_SHARE_FOR_A_METRIC, usual_shares.get(cell[1], 1) / 2)
+                sizes = counts.get(cell, 0), counts.get((number, "error"), 0), unusable.get(cell, 0)
+                yield from _coverage(limit, system.name, *sizes, least, policy)
+
+    if policy.max_cost_usd is not None:
+        limit = _Limit("max-cost", "cost", "the run's cost", policy.max_cost_usd, "${:,.6g}")
+        yield from _check(limit, limit.what, summary.cost)
+        [(unpriced,)] = workspace.rows(_UNPRICED.format(results=results))
+        if unpriced and summary.cost is not None:
             message = f"the run's cost leaves out {counted(unpriced, 'result')} of unknown cost"
             yield gap(policy, "missing-cells", message)
-    if policy.min_pass_rate is not None:
-        for number, count, graded in workspace.rows(_GRADED):
-            name = candidate.systems[number].name
-            message = f"the pass rate of {name} leaves out {counted(count, 'ungraded case')}"
-            yield ungraded(policy, "missing-cells", count, graded, message)
 
 
-def _check(
-    code: str, what: str, value: float | None, limit: float | None, shown: str
-) -> Iterator[Reason]:
-    if limit is None:
-        return
-    is_minimum = code.startswith("min")
-    bound = f"the {'minimum' if is_minimum else 'maximum'} of {shown.format(limit)}"
+def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:
+    bound = round_significant(limit.value)
     if value is None:
-        yield Reason(code, "cannot-judge", f"{what} is unknown, so {bound} cannot be checked")
-    elif value < round_significant(limit) if is_minimum else value > round_significant(limit):
-        side = "below" if is_minimum else "above"
-        yield Reason(code, "fail", f"{what} is {shown.format(value)}, {side} {bound}")
+        message = f"{what} is unknown, so {limit.bound} cannot be checked"
+        yield Reason(limit.code, "cannot-judge", message, f"{limit.what} is unknown")
+    elif value < bound if limit.is_minimum else value > bound:
+        crossed = f"{'below' if limit.is_minimum else 'above'} {limit.bound}"
+        message = f"{what} is {limit.shown.format(value)}, {crossed}"
+        yield Reason(limit.code, "fail", message, f"{limit.what} is {crossed}")
+
+
+def _coverage(
+    limit: _Limit, system: str, used: int, total: int, unusable: int, least: float, policy: Policy
+) -> Iterator[Reason]:
+    """`unusable` results have a value that is NaN or infinite, which no mean can include."""
+    message = f"{limit.what} of {system} rests on {used:,} of {counted(total, 'result')}"
+    if unusable:
+        message += f"; {unusable:,} had a value that is NaN, infinite or empty"
+    if used < least * total or unusable > _MOST_UNUSABLE * (used + unusable):
+        yield gap(policy, "missing-cells", message, f"{limit.what} rests on too few results")
+    elif used < total:
+        yield Reason("missing-cells", "pass", message)

@@ -1,96 +1,114 @@
-"""From what a comparison found to the reasons for its verdict."""
+"""The reasons to fail: what got worse."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 from evalkit import EvalkitError, counted
-from evalkit_plugins.analysis.comparison.cells import Measure
-from evalkit_plugins.analysis.comparison.evidence import METRIC
-from evalkit_plugins.analysis.comparison.policy import Gap, Policy
-from evalkit_plugins.analysis.comparison.records import (
-    Cell,
-    ComparisonData,
-    Delta,
-    Reason,
-    SystemPair,
+from evalkit_plugins.analysis.comparison.judgement import Judgement
+from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.phrases import from_to, listed
+from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta, Reason, SystemPair
+
+_UNCONFIRMED = (
+    "there are too few trials to rule out noise. Repeat the run and pool the baseline, "
+    "or set `fail_on='suite'` to fail only on an overall drop"
 )
-from evalkit_plugins.analysis.statistics import ALPHA, Trials, fisher
-
-_FEW_TRIALS = (
-    "With so few trials a flip cannot be told from noise, so it counts as a break. Use "
-    "repeats and a pooled baseline, or `fail_on='suite'` to fail only on an overall drop"
-)
-_SURELY_NOT_NOISE = 0.001
+_MOST_SYSTEMS = 3
 
 
-def gap(policy: Policy, kind: Gap, message: str) -> Reason:
-    if kind in policy.allow:
-        return Reason(kind, "pass", f"{message} (allowed)")
-    return Reason(kind, "cannot-judge", f"{message} (`allow={[kind]}` tolerates this)")
-
-
-def regressions(found: ComparisonData, measure: Measure, policy: Policy) -> Iterator[Reason]:
-    if broke := found.having("broke"):
-        cases = len({cell.case_id for cell in broke})
-        message = f"{counted(cases, 'case')} broke"
-        if len(broke) > cases:
-            message += f", in {len(broke):,} cells"
-        if policy.fail_on != "case":
-            yield Reason("broke", "pass", f"{message}, which `fail_on={policy.fail_on!r}` allows")
+def regressions(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    yield from _broken_cases(found, policy)
+    score = next((measure.name for measure in judgement.grades if measure.key == SCORE), SCORE)
+    for moves in _by_measure(found, lambda d: d.is_judged and d.is_clear and d.is_worse):
+        delta = moves[0][1]
+        name = {PASSED: "the pass rate", SCORE: "the score" if score == SCORE else score}
+        summary = f"{name.get(delta.kind, delta.measure)} {'fell' if delta.change < 0 else 'rose'}"
+        message = f"{summary} {_on_each(found, moves)}"
+        if len(found.systems) == 1 and delta.kind != PASSED:
+            summary = message
+        if policy.fail_on == "thresholds":
+            yield Reason("dropped", "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
         else:
-            is_doubtful = any(map(_may_be_noise, broke))
-            yield Reason("broke", "fail", f"{message}. {_FEW_TRIALS}" if is_doubtful else message)
+            yield Reason("dropped", "fail", message, summary)
     for system in found.systems:
-        delta = main_delta(system, measure)
-        if system.p is not None and system.p <= ALPHA:
-            message = f"{system.name} dropped as a whole (p = {system.p:.2g})"
-            yield Reason("dropped", "pass" if policy.fail_on == "thresholds" else "fail", message)
-        if policy.max_drop is not None and delta:
-            if delta.kind == "passed" and policy.max_drop > 1:
-                raise EvalkitError(
-                    f"a pass rate cannot fall by {policy.max_drop:g}, "
-                    "so `max_drop=...` checks nothing",
-                    hint="Give a share, such as 0.05 or 5%.",
-                )
-            drop = -delta.change * (1 if delta.kind == "passed" else measure.sign)
-            if drop > policy.max_drop + 1e-9:
-                message = f"the {delta.measure} of {system.name} got worse by {drop:.4g}"
-                yield Reason("max-drop", "fail", f"{message}, more than {policy.max_drop:g}")
+        yield from _largest_drop(system, policy.max_drop)
+    yield from _expense(found, COST, policy.max_cost_increase)
+    yield from _expense(found, LATENCY, policy.max_latency_increase)
 
 
-def _may_be_noise(cell: Cell) -> bool:
-    if not (cell.trials and cell.base_trials):
-        return False
-    trials = Trials(cell.base_passes or 0, cell.base_trials, cell.passes or 0, cell.trials)
-    return fisher(trials) > _SURELY_NOT_NOISE
+def _broken_cases(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
+    if not (broke := found.having("broke")):
+        return
+    cases = {cell.case_id for cell in broke}
+    measures = sorted({cell.measure for cell in broke if cell.measure})
+    summary = (
+        f"{counted(len(cases), 'case')} {'broke' if policy.fail_on == 'case' else 'got worse'}"
+    )
+    if measures and all(cell.measure for cell in broke):
+        summary += f" on {listed(measures)}"
+    elif measures:
+        summary += f", some only on {listed(measures)}"
+    if policy.fail_on != "case":
+        yield Reason("broke", "pass", f"{summary}; `fail_on={policy.fail_on!r}` allows it", summary)
+    elif doubtful := cases - {cell.case_id for cell in broke if cell.is_confirmed}:
+        summary += " (unconfirmed)" if doubtful == cases else f" ({len(doubtful):,} unconfirmed)"
+        yield Reason("broke", "fail", f"{summary}: {_UNCONFIRMED}", summary)
+    else:
+        yield Reason("broke", "fail", summary, summary)
 
 
-def main_delta(system: SystemPair, measure: Measure) -> Delta | None:
-    """The change in what is compared: the metric, else the pass rate, else the score."""
-    by_measure = {METRIC + d.measure if d.kind == "metric" else d.kind: d for d in system.deltas}
-    return by_measure.get(measure.verdict or "") or by_measure.get(measure.value)
+_Moves = Sequence[tuple[SystemPair, Delta]]
 
 
-def errors(count: int, policy: Policy) -> Iterator[Reason]:
-    message = f"{counted(count, 'cell')} had only errors"
-    if count > policy.max_errors:
-        yield gap(policy, "errors", message)
-    elif count:
-        yield Reason("errors", "pass", f"{message} (up to {policy.max_errors} are allowed)")
+def _by_measure(found: ComparisonData, is_wanted: Callable[[Delta], bool]) -> list[_Moves]:
+    moves = defaultdict(list)
+    for system in found.systems:
+        for delta in filter(is_wanted, system.deltas):
+            moves[delta.kind, delta.measure].append((system, delta))
+    return list(moves.values())
 
 
-def ungraded(policy: Policy, kind: Gap, count: int, graded: int, message: str) -> Reason:
-    """Cells that a check left out get a note, and are missing evidence if they are the most."""
-    return gap(policy, kind, message) if count > graded else Reason(kind, "pass", message)
+def _on_each(found: ComparisonData, moves: _Moves) -> str:
+    if len(found.systems) == 1:
+        return from_to(moves[0][1])
+    largest_first = sorted(moves, key=lambda move: -abs(move[1].change))
+    return listed([f"{from_to(d)} on {s.name}" for s, d in largest_first], _MOST_SYSTEMS, 200)
 
 
-def gaps(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
-    if missing := found.having("missing"):
-        message = f"{counted(len(missing), 'cell')} graded in the baseline but not in this run"
-        yield gap(policy, "missing-cells", message)
-    if found.missing_systems:
-        advice = "; if it was renamed, add `pairs=OLD=NEW`" if found.added_systems else ""
-        message = f"the run lacks the baseline's {', '.join(found.missing_systems)}{advice}"
-        yield gap(policy, "missing-systems", message)
-    if len(found.removed) > len(found.added):
-        message = f"{counted(len(found.removed), 'case')} removed, {len(found.added):,} added"
-        yield gap(policy, "removed", message)
+def _largest_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:
+    delta = system.main_delta
+    if limit is None or delta is None:
+        return
+    if delta.kind == PASSED and limit > 1:
+        raise EvalkitError(
+            f"a pass rate cannot fall by {limit:g}, so `max_drop=...` checks nothing",
+            hint="Give a share, such as 0.05 or 5%.",
+        )
+    if delta.is_worse and abs(delta.change) > limit + 1e-9:
+        message = f"the {delta.measure} of {system.name} got worse by {abs(delta.change):.4g}"
+        summary = f"the {delta.measure} got worse by more than {limit:g}"
+        yield Reason("max-drop", "fail", f"{message}, more than {limit:g}", summary)
+
+
+def _expense(found: ComparisonData, kind: str, limit: float | None) -> Iterator[Reason]:
+    """A clear rise in cost or latency is told, and any rise beyond the limit fails."""
+    code = f"max-{kind}-increase"
+
+    def is_beyond(delta: Delta) -> bool:
+        return limit is not None and delta.after > delta.before * (1 + limit + 1e-9)
+
+    measured = _by_measure(found, lambda delta: delta.kind == kind)
+    moves = measured[0] if measured else []
+    beyond = [move for move in moves if is_beyond(move[1])]
+    if risen := beyond or [(s, d) for s, d in moves if d.is_clear and d.change > 0]:
+        most = max(d.after / d.before - 1 if d.before > 0 else float("inf") for _, d in risen)
+        summary = f"{kind} rose" if most == float("inf") else f"{kind} rose {most:,.0%}"
+        message = f"the {kind} of a call rose {_on_each(found, risen)}"
+        if beyond:
+            yield Reason(code, "fail", f"{message}, more than the {limit:,.0%} allowed", summary)
+        else:
+            yield Reason(f"{kind}-rose", "pass", message, summary)
+    elif limit is not None and not moves:
+        message = f"the rise in {kind} cannot be checked, since no case has it on both sides"
+        yield Reason(code, "cannot-judge", message, f"the rise in {kind} is unknown")

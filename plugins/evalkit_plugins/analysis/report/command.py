@@ -3,9 +3,10 @@ from collections.abc import Sequence
 import click
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy, outline
+from evalkit_plugins.analysis.comparison import Policy
 from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
 from evalkit_plugins.analysis.comparison.commands.view import policy_options
+from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.report import api
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import file_or_stdout, plugins, print_warnings, store_option
@@ -53,6 +54,6 @@ def report(
         page.write(path)
     print_warnings(*page.comparison.runs)
     if output != "-":
-        cli.note(f"Wrote {output}. {outline.headline(page.comparison)}")
+        cli.note(f"Wrote {output}. {headline(page.comparison)}")
     for omission in page.left_out:
         cli.note(omission)

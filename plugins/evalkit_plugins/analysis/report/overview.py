@@ -7,6 +7,8 @@ from attrs import evolve
 
 from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison import Comparison, outline
+from evalkit_plugins.analysis.comparison.headline import could_have_missed, headline
+from evalkit_plugins.analysis.comparison.phrases import signed
 from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.analysis.summary import Summary, SystemSummary
 from evalkit_plugins.rendering import display
@@ -65,7 +67,7 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
     outcomes = f"{run.passed:,} of {counted(run.results, 'result')} passed"
     if not run.passed + run.failed:
         outcomes = f"{counted(run.results, 'result')}, none with a verdict"
-    word, _, headline = outline.headline(found).partition(": ")
+    word, _, why = headline(found).partition(": ")
     changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
     tiles = [
         ("Pass rate", display.percent(summary.pass_rate))
@@ -79,10 +81,10 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
         "kind": found.verdict,
         "isUnchecked": is_unchecked,
         "word": word,
-        "headline": outcomes if found.base is None else headline,
+        "headline": outcomes if found.base is None else why,
         "against": found.base and f"{brief(found.candidate, 80)} against {brief(found.base, 80)}",
         "reasons": _lines([reason.message for reason in found.reasons]),
-        "notes": _lines([note.message for note in found.notes])
+        "notes": _lines([note.message for note in found.notes] + could_have_missed(found))
         + _lines(changes)
         + _lines([f"Warning: {warning.message}" for warning in run.warnings]),
         "tiles": [tile for tile in tiles if tile[1] != display.UNKNOWN],
@@ -115,7 +117,7 @@ def _system(system: SystemSummary, found: Comparison) -> Data:
         "interval": system.interval,
         "intervalText": display.percent_range(system.interval),
         "errors": system.errors,
-        "change": delta and {"before": delta.before, "text": outline.signed(delta, delta.change)},
+        "change": delta and {"before": delta.before, "text": signed(delta, delta.change)},
     }
 
 

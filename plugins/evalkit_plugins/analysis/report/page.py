@@ -5,7 +5,7 @@ from importlib.resources import files
 from attrs import frozen
 
 from evalkit import brief
-from evalkit_plugins.analysis.comparison import outline
+from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.report import audit_map, overview, page_rows
 from evalkit_plugins.analysis.report.grid import worth_opening
 from evalkit_plugins.analysis.report.records import ReportData
@@ -37,7 +37,7 @@ class Report(ReportData):
 
     def layout(self) -> Layout:
         return Layout(
-            title=f"{brief(self.trend.suite, 80)} · {outline.headline(self.comparison)}",
+            title=f"{brief(self.trend.suite, 80)} · {headline(self.comparison)}",
             template=_read("page.html"),
             style=_read(*_STYLES),
             script=_read(*_SCRIPTS),

@@ -9,7 +9,8 @@ from attrs import evolve, fields_dict
 from click.core import ParameterSource
 
 from evalkit import EvalkitError, Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.comparison import Policy, read_baseline
+from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.gate import gate
 from evalkit_plugins.analysis.comparison.commands.view import (
     print_comparison,
@@ -33,7 +34,7 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
 _FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
 
 
-class _RunCommand(click.Command):
+class _RunCommand(cli.InheritingCommand):
     """Has the gate's options too, and keeps what follows `--` from being taken for NAME."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -50,7 +51,7 @@ class _RunCommand(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- PROMPTFOO ARGS]"]
 
 
-@click.command(cls=_RunCommand)
+@click.command(cls=_RunCommand, inherits="gate")
 @click.argument("name", required=False)
 @click.option(
     "--config",
@@ -71,7 +72,11 @@ class _RunCommand(click.Command):
 @click.option(
     "--update-baseline", is_flag=True, help="Make this run the baseline, if it is complete."
 )
-@click.option("--suite", metavar="NAME", help="Where to store the run.  [default: NAME]")
+@click.option(
+    "--suite",
+    metavar="NAME",
+    help="Where to store the run.  [default: NAME, or the config's description]",
+)
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
 )
@@ -99,8 +104,8 @@ def run(
 ) -> None:
     """Run a dataset through `promptfoo eval`, store the run, and gate it.
 
-    With --config and no NAME, the config's own tests are run. The gate's options override the
-    dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
+    With --config and no NAME, the config's own tests are run. The gate's options, given here or in
+    [gate], override the dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
     source = click.get_current_context().get_parameter_source
     typed = {n for n in ("config", "models", "prompt") if source(n) is ParameterSource.COMMANDLINE}
@@ -115,6 +120,8 @@ def run(
             dataset=dataset, config=config, models=models, prompt=prompt, arguments=arguments
         )
         chosen = evaluation.policy(**given)
+    if baseline and source("baseline") is ParameterSource.DEFAULT_MAP:
+        baseline = _unless_of_another_suite(baseline, evaluation, suite or evaluation.suite)
     if update_baseline and evaluation.filter:
         raise click.UsageError(f"{evaluation.filter} runs only a part, which cannot be a baseline")
 
@@ -139,12 +146,21 @@ def run(
     write_summaries(outcome.comparison, markdown, junit)
     print_warnings(outcome.summary.run)
     if update_baseline and not outcome.is_baseline_updated:
-        cli.warn(f"{outcome.baseline} was not written, since some cells had only errors")
+        cli.warn(f"{outcome.baseline} was not written, since the run had too many errors")
     if as_json:
         cli.print_json(outcome.as_json())
     else:
         _print_outcome(outcome, whole)
     sys.exit(EXIT_CODES[outcome.comparison.verdict])
+
+
+def _unless_of_another_suite(baseline: Path, evaluation: Evaluation, suite: str) -> Path | None:
+    """One baseline in the settings must not judge, or be overwritten by, every dataset."""
+    if not evaluation.dataset or (
+        is_baseline(baseline) and read_baseline(baseline).dataset == suite
+    ):
+        return baseline
+    return None if baseline.exists() or evaluation.baseline.exists() else baseline
 
 
 def _print_outcome(outcome: Outcome, whole: bool) -> None:

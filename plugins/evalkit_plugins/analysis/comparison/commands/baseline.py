@@ -4,6 +4,7 @@ import click
 
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
+from evalkit_plugins.analysis.comparison.baselines import baseline_warnings
 from evalkit_plugins.analysis.workspace import Reference, find_run, open_workspace
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import (
@@ -28,7 +29,7 @@ from evalkit_plugins.terminal.shared import (
     "--last",
     metavar="N",
     type=click.IntRange(min=1),
-    help="Pool the newest N stored runs of one suite and branch that have the same systems.",
+    help="Pool the newest N stored runs of one suite and branch.",
 )
 @click.option("--suite", metavar="NAME", help="The suite for --last.  [default: the newest run's]")
 @click.option(
@@ -47,7 +48,9 @@ def baseline(
     store: Store,
     as_json: bool,
 ) -> None:
-    """Write a baseline to commit. Several runs are pooled as trials of the same cases.
+    """Write a baseline to commit. Several runs are pooled as the history of the same cases.
+
+    Name files that hold no time of their own oldest first.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     With --last, RUN is the stored run from which to count back.
@@ -64,12 +67,8 @@ def baseline(
         made = make_baseline(workspace, newest_cases=bool(last))
     write_baseline(made, output)
     print_warnings(*workspace.runs)
-    if ungraded := made.ungraded_cells():
-        cli.warn(f"{counted(ungraded, 'cell')} had only errors, and so will not be checked")
-    if (most := max(run.cases for run in workspace.runs)) > 2 * workspace.runs[0].cases and last:
-        cli.warn(
-            f"only the newest run's cases are kept, but it has under half of another run's {most:,}"
-        )
+    for warning in baseline_warnings(made, workspace.runs):
+        cli.warn(warning)
     if last and len(made.runs) < last:
         cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
     if as_json:

@@ -51,12 +51,14 @@ _OPTIONS = (
     _limit(
         "--max-p95-latency-ms", "MS", "Maximum p95 latency for each system, without cached results."
     ),
+    _limit("--max-cost-increase", "SHARE", "Maximum rise in each system's cost, as 0.2 or 20%."),
+    _limit("--max-latency-increase", "SHARE", "Maximum rise in each system's mean latency."),
     click.option(
         "--max-errors",
         metavar="N",
         type=int,
-        default=0,
-        help="How many cells (a case on a system) may have only errors.  [default: 0]",
+        help="How many cells (a case on a system) may have only errors.  "
+        "[default: as many as the baseline's errors explain]",
     ),
     click.option(
         "--known-failure",

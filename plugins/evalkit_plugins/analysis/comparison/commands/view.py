@@ -9,6 +9,7 @@ from attrs import fields
 
 from evalkit import Options, cli
 from evalkit_plugins.analysis.comparison import Comparison, Policy, outline
+from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.analysis.comparison.policy import FailOn, Gap
 from evalkit_plugins.rendering.files import write_whole
 from evalkit_plugins.terminal.sections import MOST_ROWS, print_sections
@@ -20,13 +21,30 @@ from evalkit_plugins.terminal.verdicts import COLOURS
 _DIFF_COLOURS = {"-": "red", "+": "green"}
 
 _OPTIONS = (
-    click.option("--metric", metavar="NAME", help="Compare this metric instead of the verdict."),
-    click.option("--lower-is-better", is_flag=True, help="A lower score or metric is better."),
+    click.option(
+        "--metric", metavar="NAME", help="Compare this metric alone, instead of every measure."
+    ),
+    click.option("--lower-is-better", is_flag=True, help="A lower score, or --metric, is better."),
+    click.option(
+        "--direction",
+        "directions",
+        metavar="NAME=lower|higher",
+        multiple=True,
+        callback=cli.pairs,
+        help="Which way is better for a metric.  [default: as the producer or its name says]",
+    ),
+    click.option(
+        "--ignore-metric",
+        "ignore_metrics",
+        metavar="NAME",
+        multiple=True,
+        help="Do not judge this metric, or `score`. * stands for any text.",
+    ),
     click.option(
         "--score-drop",
         metavar="AMOUNT",
         type=float,
-        help="How far a score must drop to count as broken.  [default: half the baseline's range]",
+        help="How far a case's score must drop to be broken.  [default: a quarter of the scale]",
     ),
     click.option(
         "--pair",
@@ -79,10 +97,10 @@ def write_summaries(found: Comparison, markdown: str | None, junit: str | None) 
 
 
 def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool = False) -> None:
-    cli.say(outline.headline(found), bold=True, fg=COLOURS[found.verdict])
-    for reason in found.reasons + found.notes:
-        cli.say(f"  - {reason.message}")
-    print_sections(outline.sections(found), whole=whole)
+    cli.say(headline(found), bold=True, fg=COLOURS[found.verdict])
+    for remark in remarks(found):
+        cli.say(f"  - {remark}")
+    print_sections(outline.sections(found, is_brief=not whole), whole=whole)
     for status in ("broke", "fixed", "noisy") if with_diffs else ():
         for cell in found.having(status)[: None if whole else MOST_ROWS]:
             cli.say()

@@ -1,0 +1,62 @@
+from collections.abc import Sequence
+
+import click
+
+from evalkit import Options, Store, cli, counted
+from evalkit_plugins.analysis.comparison import Policy, api
+from evalkit_plugins.analysis.comparison.commands.options import gate_options
+from evalkit_plugins.analysis.comparison.commands.view import policy_options
+from evalkit_plugins.analysis.comparison.phrases import listed
+from evalkit_plugins.terminal.shared import one_run, plugins, store_option
+
+
+@click.command(cls=cli.InheritingCommand, inherits="gate")
+@click.argument("references", metavar="RUN...", nargs=-1, required=True)
+@click.option(
+    "--case",
+    "cases",
+    metavar="CASE",
+    multiple=True,
+    help="A case's name, a part of it, or its id.  [default: all that clearly changed]",
+)
+@gate_options
+@cli.reading_options()
+@policy_options
+@store_option
+@cli.json_option
+def accept(
+    references: Sequence[str],
+    cases: Sequence[str],
+    baseline: str | None,
+    policy: Policy,
+    options: Options,
+    jobs: int,
+    store: Store,
+    as_json: bool,
+) -> None:
+    """Take an intended change into a baseline file, by default baseline.json.
+
+    What changed is decided as the gate decides it, with the settings in [gate].
+    The other cases keep their history.
+    """
+    file = baseline or "baseline.json"
+    accepted = api.accept(
+        one_run(references, options),
+        file,
+        cases=cases,
+        policy=policy,
+        store=store,
+        options=options,
+        jobs=jobs,
+        plugins=plugins(),
+    )
+    if accepted.errored_cells:
+        cli.warn(f"not accepted: {counted(accepted.errored_cells, 'cell')} that had only errors")
+    if as_json:
+        cli.print_json({"file": file, "accepted": accepted.cases})
+    elif accepted.cases:
+        cli.say(
+            f"Accepted {counted(len(accepted.cases), 'case')} into {file}: {listed(accepted.cases)}"
+        )
+    else:
+        cli.say(f"No case changed clearly, so {file} keeps its figures")

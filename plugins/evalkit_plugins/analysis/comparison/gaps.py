@@ -1,0 +1,193 @@
+"""The reasons that a run cannot be judged: what went missing."""
+
+from collections.abc import Iterator
+from math import sqrt
+
+import numpy as np
+
+from evalkit import counted
+from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
+from evalkit_plugins.analysis.comparison.grid import Grid
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats
+from evalkit_plugins.analysis.comparison.judgement import Judgement, is_primary, lost
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
+from evalkit_plugins.analysis.comparison.phrases import listed
+from evalkit_plugins.analysis.comparison.policy import Gap, Policy
+from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
+
+_MOST_USUAL = 0.05
+"""No more of the cells than this is lost by bad luck, whatever the baseline was like."""
+_FEWEST_IN_A_SURGE = 3
+
+
+def gap(policy: Policy, kind: Gap, message: str, summary: str = "", code: str = "") -> Reason:
+    if kind in policy.allow:
+        return Reason(code or kind, "pass", f"{message} (allowed)")
+    advised = f"{message} (`allow={[kind]}` tolerates this)"
+    return Reason(code or kind, "cannot-judge", advised, summary or message)
+
+
+def _by_chance(rate: float, trials: Floats) -> int:
+    """How many cells might lose all their `trials`, if each is lost at the baseline's `rate`."""
+    expected = float((min(rate, _MOST_USUAL) ** trials[trials > 0]).sum())
+    return int(expected + 2.5 * sqrt(expected))
+
+
+def _is_surge(count: float, total: float, usual_rate: float) -> bool:
+    """Whether `count` trials of `total` are both many more than usual, and more than by chance."""
+    expected = usual_rate * total
+    limit = total * min(max(2 * usual_rate, usual_rate + 0.1), usual_rate + 0.2)
+    return count >= _FEWEST_IN_A_SURGE and count > max(limit, expected + 2.5 * sqrt(expected))
+
+
+def _share(part: Floats, whole: Floats) -> float:
+    return float(part.sum() / whole.sum()) if whole.any() else 0.0
+
+
+def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
+    """`at_least` is the number of cells with only errors before systems were judged as one."""
+    history, current = grid.sides(ERROR)
+    before, is_checked = history.pooled(), ~grid.is_known
+    errored = grid.errored() & is_checked
+    has_worked = before.mean < 1
+    count, allowed = max(int(errored.sum()), at_least), policy.max_errors
+    if allowed is None:
+        rate = _share(before.count * before.mean * is_checked, before.count * is_checked)
+        allowed = _by_chance(rate, current.count[is_checked]) + int((errored & ~has_worked).sum())
+    message = f"{counted(count, 'cell')} had only errors"
+    if count > allowed:
+        yield gap(policy, "errors", message)
+    elif count and policy.max_errors is None:
+        yield Reason("errors", "pass", f"{message}, which is usual for the baseline")
+    elif count:
+        yield Reason("errors", "pass", f"{message} (up to {allowed} are allowed)")
+
+    for number, system in enumerate(grid.pairing.candidate.systems):
+        rows = (grid.system == number) & is_checked
+        usual = _share((before.count * before.mean)[rows & has_worked], before.count[rows])
+        failed, total = (current.count * current.mean)[rows & ~errored], current.count[rows]
+        if _is_surge(failed.sum(), total.sum(), usual):
+            share = _share((current.count * current.mean)[rows], total)
+            message = f"{share:.0%} of the calls to {system.name} ended in an error"
+            if before.count[rows].any():
+                message += f", against {usual:.0%} in the baseline"
+            yield gap(policy, "errors", message, "errors surged", code="error-surge")
+
+
+def missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    grid, gone, rare = judgement.grid, {}, []
+    is_told = judgement.status == "missing"
+    if count := int(is_told.sum()):
+        message = f"{counted(count, 'cell')} graded in the baseline but not in this run"
+        yield gap(policy, "missing-cells", message)
+    limits = {COST: policy.max_cost_increase, LATENCY: policy.max_latency_increase}
+    limited = [Measure(key, key, "lower", "settings") for key in limits if limits[key] is not None]
+    for measure in judgement.grades + limited:
+        cells = lost(grid, measure.key) & ~is_told
+        usual, lacking, trials = _trials_without(grid, measure.key)
+        # A cached result has no latency, so a limit needs only most of the cells.
+        allowed = (trials > 0).sum() // 2 if measure in limited else _by_chance(usual, trials)
+        if cells.sum() > allowed:
+            gone[measure.name] = int(cells.sum())
+        elif cells.any():
+            where = counted(int(cells.sum()), "cell")
+            yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
+        elif measure not in limited and _is_surge(lacking, trials.sum(), usual):
+            rare.append("the verdict" if measure.key == "passed" else measure.name)
+    if _score_is_gone(judgement):
+        gone[SCORE] = len(grid.case)
+    if gone:
+        places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
+        message = f"what the baseline measured is now absent, NaN or infinite: {places}"
+        yield gap(policy, "missing-metrics", message, f"{listed(list(gone))} went missing")
+    if rare:
+        message = f"many more results than in the baseline lack {listed(rare)}"
+        yield gap(policy, "missing-metrics", message)
+
+
+def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
+    """Of the trials that should have a measure: the share that lacked it in the baseline, how many
+    lack it now in the cells that still have it, and how many each cell has now."""
+    (history, current), (old_errors, errors) = grid.sides(key), grid.sides(ERROR)
+    applies: Flags = (history.count.any(axis=1) | (current.count > 0)) & ~grid.is_known
+    measured_runs = history.count.any(axis=0)
+    old_trials, trials = (np.rint(side.count * (1 - side.mean)) for side in (old_errors, errors))
+    old_trials, trials = old_trials[applies][:, measured_runs], trials * applies
+    usual = _share(old_trials - history.count[applies][:, measured_runs], old_trials)
+    is_compared = (current.count > 0) & history.count.any(axis=1)
+    return usual, float((trials - current.count)[is_compared & applies].sum()), trials
+
+
+def _score_is_gone(judgement: Judgement) -> bool:
+    """A result without a score gets its verdict as one, which would look like a rise."""
+    pairing = judgement.grid.pairing
+    old, new = pairing.base.producer, pairing.candidate.producer
+    is_judged = any(each.measure.key == SCORE for each in judgement.judged)
+    history, current = judgement.grid.sides(SCORE)
+    became_verdicts = current.is_binary and not history.is_binary
+    return is_judged and became_verdicts and bool(old.score_name) and not new.score_name
+
+
+def unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    """Cells that only this run graded get a note, and are missing evidence if they are the most."""
+    grid = judgement.grid
+    is_graded = np.zeros(len(grid.case), bool)
+    for measure in judgement.grades:
+        if is_primary(measure, judgement.grades):
+            is_graded |= grid.sides(measure.key)[1].count > 0
+    is_compared = judgement.shown >= 0
+    is_unchecked = is_graded & ~is_compared & ~grid.is_added & (judgement.status == "same")
+    for number, pair in grid.pairing.systems.items():
+        if count := int(is_unchecked[grid.system == number].sum()):
+            which = f"{counted(count, 'case')} on {pair.name} could not be compared"
+            message = f"{which}, because the baseline has no result for them"
+            if count > is_compared[grid.system == number].sum():
+                yield gap(policy, "unpaired", message, which)
+            else:
+                yield Reason("unpaired", "pass", message)
+
+
+def missing_cases(
+    found: ComparisonData, judgement: Judgement, undecidable: set[str], policy: Policy
+) -> Iterator[Reason]:
+    """`undecidable` has the keys of the cases that their remaining vars cannot identify."""
+    pairing = judgement.grid.pairing
+    count = max(sum(c.key in undecidable for c in side) for side in (found.removed, found.added))
+    if count and found.removed and found.added:
+        summary = f"{counted(count, 'case')} cannot be paired"
+        message = (
+            f"{summary} with `ignore_vars={list(policy.ignore_vars)}`, "
+            "because their other vars are absent or were stored masked; "
+            "write the baseline or ingest the runs again from their files, with that option"
+        )
+        yield gap(policy, "unpaired", message, summary)
+    if found.missing_systems:
+        advice = "; if it was renamed, add `pairs=OLD=NEW`" if found.added_systems else ""
+        summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
+        yield gap(policy, "missing-systems", summary + advice, summary)
+    if len(found.removed) > len(found.added):
+        message = f"{counted(len(found.removed), 'case')} removed, {len(found.added):,} added"
+        yield gap(policy, "removed", message, "cases are missing")
+    runs = [*pairing.base.runs, *pairing.candidate.runs]
+    for name in dict.fromkeys(run.sources[0].name for run in runs if run.partial):
+        yield gap(policy, "partial", f"{name} is a partial run")
+    if found.paired < len(found.removed):
+        total = found.paired + len(found.removed)
+        summary = f"only {found.paired:,} of the baseline's {total:,} cases pair"
+        why = why_few_pair(pairing.base, pairing.candidate, policy.ignore_vars)
+        yield gap(policy, "unpaired", f"{summary}: {why}", summary)
+
+
+def nothing_to_check(
+    found: ComparisonData, judgement: Judgement, policy: Policy
+) -> Iterator[Reason]:
+    is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
+    if policy.max_drop is not None and found.base is None:
+        yield gap(policy, "no-checks", "`max_drop=...` needs a baseline", "there is no baseline")
+    elif not policy.has_thresholds and not (judgement.judged and is_regression_checked):
+        why = "no cell was compared" if is_regression_checked else "`fail_on='thresholds'`"
+        why = "no baseline" if found.base is None else why
+        summary = "there is nothing to check"
+        yield gap(policy, "no-checks", f"{summary}: {why}, and no threshold", summary)
+    elif found.base is not None and not judgement.judged and not found.reasons:
+        yield gap(policy, "no-checks", "no cell is graded in both the baseline and the run")

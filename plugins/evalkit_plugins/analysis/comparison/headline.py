@@ -1,0 +1,76 @@
+"""A comparison's first line: the verdict, why, and the pass rate before and after."""
+
+from evalkit import counted
+from evalkit_plugins.analysis.comparison.phrases import listed, shown
+from evalkit_plugins.analysis.comparison.records import ComparisonData
+from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.outline import VERDICT_WORDS
+
+_MOST_REASONS = 4
+
+
+def headline(found: ComparisonData) -> str:
+    why = list(dict.fromkeys(reason.summary or reason.message for reason in found.reasons))
+    also = [note.summary for note in found.notes if note.summary]
+    if why:
+        said = "; ".join([*why[:_MOST_REASONS], *also])
+        if len(why) > _MOST_REASONS:
+            said += f"; and {len(why) - _MOST_REASONS:,} more"
+    else:
+        said = f"{found.claim}, but {listed(also, width=200)}" if also else found.claim
+    facts = ", ".join(_counts(found))
+    if level := _level(found):
+        facts = f"{level} ({facts})"
+    return f"{VERDICT_WORDS[found.verdict]}: {said}. {facts[0].upper()}{facts[1:]}"
+
+
+def remarks(found: ComparisonData) -> list[str]:
+    """The reasons and notes that say more than the headline does."""
+    first = headline(found)
+    said = [r.message for r in found.reasons + found.notes if r.message not in first]
+    return [*said, *could_have_missed(found)]
+
+
+def could_have_missed(found: ComparisonData) -> list[str]:
+    """For a pass, a sentence on how much it is worth."""
+    deltas = [system.main_delta for system in found.systems if system.main_delta]
+    if not deltas or found.verdict != "pass":
+        return []
+    weakest = max(deltas, key=lambda delta: delta.detectable or 0)
+    if not (size := weakest.detectable):
+        return []
+    is_rate = weakest.kind == "passed"
+    amount = f"{min(size, 1) * 100:.1f} points" if is_rate else shown(weakest, size)
+    change = f"an overall {'rise' if weakest.better == 'lower' else 'drop'} of up to {amount}"
+    return [f"this suite could have missed {change} in the {weakest.measure}"]
+
+
+def _level(found: ComparisonData) -> str:
+    """The main measure, over all the paired cells."""
+    deltas = [system.main_delta for system in found.systems if system.main_delta]
+    if not deltas:
+        return "" if found.pass_rate is None else f"pass rate {display.percent(found.pass_rate)}"
+    main = min(deltas, key=lambda delta: delta.kind != "passed")
+    alike = [delta for delta in deltas if delta.measure == main.measure]
+    cases = sum(delta.cases for delta in alike)
+    before = sum(delta.before * delta.cases for delta in alike) / cases
+    after = sum(delta.after * delta.cases for delta in alike) / cases
+    name = f"mean {main.measure}" if main.kind == "metric" else main.measure
+    return f"{name} {shown(main, before)} → {shown(main, after)}"
+
+
+def _counts(found: ComparisonData) -> list[str]:
+    counts = found.counts
+    parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
+    for cells, words in (
+        (found.having("fixed"), "fixed"),
+        (found.having("noisy"), "worse within noise"),
+    ):
+        if cases := len({cell.case_id for cell in cells}):
+            parts.append(f"{cases:,} {words}")
+    if found.already_failing:
+        parts.append(f"{found.already_failing:,} already failing")
+    parts += [f"{counts[n]:,} {n}" for n in ("edited", "added", "removed") if counts.get(n)]
+    if found.errors:
+        parts.append(counted(found.errors, "error"))
+    return parts

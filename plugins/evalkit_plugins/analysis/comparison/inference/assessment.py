@@ -1,0 +1,98 @@
+"""All the tests of a comparison, within one budget for false alarms."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from attrs import evolve, frozen
+
+from evalkit_plugins.analysis.comparison.inference.cells import Breaks, breaks
+from evalkit_plugins.analysis.comparison.inference.history import Weighed, weigh
+from evalkit_plugins.analysis.comparison.inference.moments import Evidence, scale_of
+from evalkit_plugins.analysis.comparison.inference.system import Fall, fall
+
+
+class Budget(NamedTuple):
+    """The chance of a false alarm that each kind of test may spend."""
+
+    cell: float
+    case: float
+    system: float
+
+
+_MAIN = Budget(cell=0.01, case=0.002, system=0.002)
+_OTHERS = Budget(cell=0.001, case=0.0005, system=0.002)
+"""Shared by all the other measures."""
+_SYSTEMS_ALONE = 4
+"""How many times more the tests of systems may spend, where a broken cell fails nothing."""
+NOTICE = Budget(cell=0, case=0, system=0.025)
+"""For a measure whose change is only reported."""
+
+
+@frozen(eq=False)
+class Assessment:
+    """One measure's findings. `evidence` and `baseline` are in shares of `scale`."""
+
+    evidence: Evidence
+    scale: float
+    baseline: Weighed
+    budget: Budget
+
+    def breaks(self) -> Breaks:
+        return self._moves(1)
+
+    def fixes(self) -> Breaks:
+        return self._moves(-1)
+
+    def falls(self) -> dict[int, Fall]:
+        """For each system."""
+        return self._whole_moves(1)
+
+    def rises(self) -> dict[int, Fall]:
+        return self._whole_moves(-1)
+
+    @property
+    def system_alpha(self) -> float:
+        return self.budget.system / len(self.baseline.drift)
+
+    def is_clear(self, move: Fall) -> bool:
+        return move.is_material and move.p <= self.system_alpha
+
+    def _moves(self, sign: int) -> Breaks:
+        return breaks(
+            self.baseline.cells * sign,
+            self.evidence.current * sign,
+            self.evidence.case,
+            self.baseline.already,
+            cell_alpha=self.budget.cell,
+            case_alpha=self.budget.case,
+            least_drop=self.evidence.least_drop,
+        )
+
+    def _whole_moves(self, sign: int) -> dict[int, Fall]:
+        before, after = self.baseline.levels * sign, self.evidence.current * sign
+        return {
+            system: fall(before[rows], after[rows], self.baseline.drift[system])
+            for system, rows in self.evidence.systems().items()
+        }
+
+
+def assess(evidence: Evidence, budget: Budget, *, is_relative: bool = False) -> Assessment:
+    """`is_relative` is for something like cost, whose only scale is its own usual size."""
+    means = evidence.history.pooled().mean
+    scale = float(abs(means).mean()) if is_relative and means.any() else scale_of(means)
+    scaled = evolve(
+        evidence,
+        history=evidence.history * (1 / scale),
+        current=evidence.current * (1 / scale),
+        least_drop=evidence.least_drop and evidence.least_drop / scale,
+    )
+    return Assessment(scaled, scale, weigh(scaled), budget)
+
+
+def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list[Assessment]:
+    """The first measure is the main one. Without `cells_fail`, only a system's fall is an alarm."""
+    others = len(measures) - 1
+    budgets = [_MAIN, *(Budget(*(part / others for part in _OTHERS)) for _ in range(others))]
+    if not cells_fail:
+        budgets = [budget._replace(system=budget.system * _SYSTEMS_ALONE) for budget in budgets]
+    return list(map(assess, measures, budgets))

@@ -1,0 +1,186 @@
+"""Which cells broke. Values are in shares of the measure's scale."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from math import lgamma
+from typing import NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    ROUNDING,
+    STEP,
+    Flags,
+    Floats,
+    Ints,
+    Moments,
+    median,
+    ratio,
+    robust_deviation,
+)
+
+_UNLIKELY = 0.01
+"""A flip whose own p-value is above this is unconfirmed."""
+_FEWEST_CELLS_FOR_NOISE = 10
+
+
+@frozen(eq=False)
+class Verdicts:
+    """Each cell's trials, as passes and failures with the same means and variances.
+
+    For a cell that only ever had two values, such as true verdicts, these are its very trials.
+    """
+
+    base_passes: Ints
+    base_trials: Ints
+    passes: Ints
+    trials: Ints
+    gap: Floats
+    """The value of a pass, less that of a failure."""
+
+
+def as_verdicts(before: Moments, after: Moments) -> Verdicts:
+    # Trials of two values have the variance (high - mean) * (mean - low). Two sides give both.
+    drop = before.mean - after.mean
+    solved = (ratio(before.variance - after.variance, drop) + before.mean + after.mean) / 2
+    middle = (before.mean.min() + before.mean.max()) / 2
+    if before.is_binary:
+        middle = 0.5 if before.mean.max() > 0 else -0.5
+    centre = np.where(abs(drop) > ROUNDING, solved, middle)
+    gap = 2 * np.hypot(centre - before.mean, np.sqrt(before.variance))
+    base_passes, passes = (
+        np.rint(side.count * (0.5 + ratio(side.mean - centre, gap)))
+        .clip(0, side.count)
+        .astype(np.int64)
+        for side in (before, after)
+    )
+    base_trials, trials = (side.count.astype(np.int64) for side in (before, after))
+    return Verdicts(base_passes, base_trials, passes, trials, gap)
+
+
+class Margins(NamedTuple):
+    """What stays the same when a cell's trials are shuffled between the sides."""
+
+    base_trials: int
+    trials: int
+    all_passes: int
+
+
+@lru_cache(maxsize=4096)
+def _chances(cell: Margins) -> Floats:
+    """The chance of each number of current passes, from 0 up, if the sides are alike."""
+    logs = np.full(cell.trials + 1, -np.inf)
+    fewest, most = max(0, cell.all_passes - cell.base_trials), min(cell.trials, cell.all_passes)
+    for passes in range(fewest, most + 1):
+        base_passes = cell.all_passes - passes
+        counts = passes, cell.trials - passes, base_passes, cell.base_trials - base_passes
+        logs[passes] = -sum(lgamma(count + 1) for count in counts)
+    chances = np.exp(logs - logs.max())
+    normalised: Floats = chances / chances.sum()
+    return normalised
+
+
+def p_values(cells: Sequence[Margins]) -> Floats:
+    """Fisher's exact test of a drop in some cells together, for each total of current passes."""
+    return np.cumsum(reduce(np.convolve, map(_chances, cells)))
+
+
+@frozen(eq=False)
+class Breaks:
+    broke: Flags
+    confirmed: Flags
+    """Those of them that luck is unlikely to explain."""
+
+
+def breaks(
+    before: Moments,
+    after: Moments,
+    case: Ints,
+    excused: Flags,
+    *,
+    cell_alpha: float,
+    case_alpha: float,
+    least_drop: float | None = None,
+) -> Breaks:
+    """The cells that fell beyond chance, alone or with their case's others, or that flipped."""
+    is_binary = before.is_binary and after.is_binary
+    drop = before.mean - after.mean
+    step = least_drop if least_drop is not None else STEP / 5 if is_binary else STEP
+    fell = (drop > step + ROUNDING) & ~excused
+    broke, confirmed = np.zeros((2, len(drop)), bool)
+    if not fell.any():
+        return Breaks(broke, confirmed)
+
+    cells = as_verdicts(before, after)
+    all_passes = cells.base_passes + cells.passes
+    varies = (all_passes > 0) & (all_passes < cells.base_trials + cells.trials)
+    rows = np.flatnonzero(varies & (cells.gap > step) & ~excused)
+    columns = (column[rows].tolist() for column in (cells.base_trials, cells.trials, all_passes))
+    margins, passes = list(map(Margins, *columns)), cells.passes[rows].tolist()
+    by_case = defaultdict(list)
+    for index, number in enumerate(case[rows].tolist()):
+        by_case[number].append(index)
+    alone = [[index] for index in range(len(rows))]
+    together = [group for group in by_case.values() if len(group) > 1]
+
+    is_suspect, least_p = fell[rows].tolist(), np.ones(len(drop))
+    for groups, alpha in (alone, cell_alpha), (together, case_alpha):
+        tests = [
+            _Test(
+                tuple(sorted(margins[i] for i in group)),
+                sum(passes[i] for i in group),
+                any(is_suspect[i] for i in group),
+            )
+            for group in groups
+        ]
+        p, limit = _significant(tests, alpha)
+        members = rows[[index for group in groups for index in group]]
+        p = np.repeat(p, [len(group) for group in groups])
+        broke[members] |= p <= limit
+        least_p[members] = np.minimum(least_p[members], p)
+    broke &= fell
+
+    flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
+    if not is_binary and least_drop is None:
+        flipped &= drop > _beyond_noise(drop) + ROUNDING
+    broke |= flipped
+    return Breaks(broke, broke & (least_p <= _UNLIKELY) & (cells.trials > 1))
+
+
+class _Test(NamedTuple):
+    cells: tuple[Margins, ...]
+    passes: int
+    is_suspect: bool
+
+
+def _significant(tests: Sequence[_Test], alpha: float) -> tuple[Floats, float]:
+    """Each test's p-value, and the largest that is significant.
+
+    A p-value is weighed against how many as small the tests would give by chance. Most tests of
+    few trials can give none, so this is far less strict than dividing by their number. As in
+    Benjamini and Hochberg's rule, the k smallest may together spend k times `alpha`.
+    """
+    kinds = Counter(test.cells for test in tests)
+    possible = {cells: p_values(cells) for cells in kinds}
+    p = np.array([possible[t.cells][t.passes] if t.is_suspect else 1.0 for t in tests])
+    ordered = np.sort(p[p <= _UNLIKELY]) * (1 + ROUNDING)
+    expected = np.zeros(len(ordered))
+    for cells, count in kinds.items() if len(ordered) else ():
+        reachable = np.append(0.0, possible[cells])
+        expected += count * reachable[np.searchsorted(reachable, ordered, side="right") - 1]
+    significant = ordered[expected <= alpha * np.arange(1, len(ordered) + 1)]
+    return p, float(significant.max(initial=-1))
+
+
+def _beyond_noise(drop: Floats) -> float:
+    """How far a score must fall on thin evidence, given how the other cells moved.
+
+    Rises show what noise can do. However large they are, half the scale is enough, unless most
+    cells move that much.
+    """
+    needed = min(2 * float(-drop.min()), 2 * STEP)
+    if len(drop) < _FEWEST_CELLS_FOR_NOISE:
+        return needed
+    return max(needed, 4 * robust_deviation(drop - median(drop)))

@@ -1,0 +1,217 @@
+"""What the baseline does now, from its runs. Values are in shares of the measure's scale."""
+
+from collections.abc import Collection
+from math import log
+
+import numpy as np
+from attrs import evolve, frozen
+
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    MATERIAL,
+    STEP,
+    Evidence,
+    Flags,
+    Floats,
+    Ints,
+    Moments,
+    median,
+    ratio,
+    robust_deviation,
+)
+
+_FEWEST_CELLS = 3
+"""What moves fewer is a change in those cells, and not in the run as a whole."""
+_BEYOND_SAMPLING, _BEYOND_DRIFT = 3.0, 5.0
+"""In standard deviations."""
+_CHANGE_PENALTY, _EDIT_DISCOUNT = 3.5, 1.0
+"""In log likelihood."""
+_MOST_PENALTY = 2.75
+"""Times the log of a cell's trials, so that a clean break in ten trials is always found."""
+
+
+@frozen
+class Drift:
+    """How much a system's mean varies from run to run, beyond the luck of its trials."""
+
+    variance: float = 0.0
+    freedom: int = 0
+    runs: int = 1
+    """How many runs the baseline's mean rests on."""
+
+
+@frozen(eq=False)
+class Weighed:
+    cells: Moments
+    """Each cell's trials since it last changed."""
+    levels: Moments
+    """Those of them that also came after its system last changed as a whole."""
+    already: Flags
+    """Where the newest run is well below the earlier ones, and the current run is as low."""
+    since: Ints
+    """The column of the first run after each cell changed, or -1 if it never did."""
+    outliers: dict[int, list[int]]
+    """For each system, the columns of the runs that were set aside."""
+    drift: dict[int, Drift]
+
+
+def weigh(evidence: Evidence) -> Weighed:
+    history, current, systems = evidence.history, evidence.current, evidence.systems()
+    cells, runs = history.count.shape
+    if runs == 1:
+        only, drift = history[:, 0], dict.fromkeys(systems, Drift())
+        return Weighed(only, only, np.zeros(cells, bool), np.full(cells, -1), {}, drift)
+
+    age = np.arange(runs)
+    is_outlier, is_edit = np.zeros((2, cells, runs), bool)
+    outliers = {}
+    for system, rows in systems.items():
+        outliers[system] = _outliers(history[rows], current[rows])
+        is_outlier[rows] = np.isin(age, outliers[system])
+        is_edit[rows] = np.isin(age, list(evidence.edits.get(system, ())))
+    history = _unless_emptied(history, ~is_outlier)
+
+    newest = (history.count > 0).argmax(axis=1)
+    latest = history.mean[np.arange(cells), newest]
+    earlier = history.only(age > newest[:, None]).pooled()
+    fall = np.where(earlier.count > 0, earlier.mean - latest, 0)
+    already = (fall > STEP) & (current.mean > latest - STEP) & (current.mean < earlier.mean - STEP)
+    since = _last_changes(history, is_edit)
+    # One run cannot show a change by itself, but here the current run is a second witness.
+    is_witnessed = already & (since < 0) & (fall > 2.5 * np.sqrt(earlier.variance))
+    since = np.where(is_witnessed, newest, since)
+    recent = _unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
+
+    is_level, drift = np.ones((cells, runs), bool), {}
+    for system, rows in systems.items():
+        shifts = _shifts(history[rows], evidence.edits.get(system, ()))
+        is_level[rows] = age <= min(shifts, default=runs)
+        drift[system] = _drift(history[rows[since[rows] < 0]], shifts)
+    # One system's few runs may look steadier than it is, so it drifts at least as the others do.
+    shared = sum(each.variance for each in drift.values()) / len(drift)
+    drift = {n: evolve(each, variance=max(each.variance, shared)) for n, each in drift.items()}
+    levels = _unless_emptied(recent, is_level).pooled()
+    return Weighed(recent.pooled(), levels, already, since, outliers, drift)
+
+
+def _unless_emptied(history: Moments, kept: Flags) -> Moments:
+    """Only the `kept` runs, except in a cell that would be left with none."""
+    is_emptied = ~(kept & (history.count > 0)).any(axis=1, keepdims=True)
+    return history.only(kept | is_emptied)
+
+
+@frozen(eq=False)
+class _Levels:
+    """Each run of one system as a whole."""
+
+    columns: Ints
+    offsets: Floats
+    """How far each cell was from its own mean, in each run."""
+    means: Floats
+    noise: Floats
+    """The variance of each mean that the luck of its trials explains."""
+
+    @classmethod
+    def of(cls, history: Moments) -> "_Levels":
+        columns = np.flatnonzero(history.count.any(axis=0))
+        runs, whole = history[:, columns], history.pooled()
+        cells = (runs.count > 0).sum(axis=0)
+        offsets = np.where(runs.count > 0, runs.mean - whole.mean[:, None], 0)
+        variance = whole.variance * ratio(whole.count, whole.count - 1)
+        noise = ratio(variance[:, None], runs.count).sum(axis=0) / cells**2
+        return cls(columns, offsets, offsets.sum(axis=0) / cells, noise)
+
+
+def _outliers(history: Moments, current: Moments) -> list[int]:
+    """The runs that are unlike the rest as a whole.
+
+    The newest runs may instead be how things now are. They are set aside only if they were worse,
+    and the current run does not repeat them.
+    """
+    levels = _Levels.of(history)
+    if len(levels.columns) < 3:
+        return []
+    usual = median(levels.means)
+    distances = levels.means - usual
+    is_odd = _stand_out(distances, levels.offsets, levels.noise)
+    newest = np.logical_and.accumulate(is_odd & (distances * distances[0] > 0))
+    now = float((current.mean - history.pooled().mean).mean()) - usual
+    if distances[0] > 0 or now < distances[0] / 2:
+        is_odd &= ~newest
+    return list(levels.columns[is_odd].tolist())
+
+
+def _shifts(history: Moments, edits: Collection[int]) -> list[int]:
+    """The columns of the runs in which the system as a whole moved to another level."""
+    levels = _Levels.of(history)
+    if len(levels.columns) < 2:
+        return []
+    columns, noise = levels.columns[:-1], levels.noise[:-1] + levels.noise[1:]
+    needed = np.where(np.isin(columns, list(edits)), 0.5, 1.0)
+    is_shift = _stand_out(-np.diff(levels.means), -np.diff(levels.offsets), noise, needed)
+    return list(columns[is_shift].tolist())
+
+
+def _stand_out(
+    moves: Floats, cell_moves: Floats, noise: Floats, needed: Floats | float = 1.0
+) -> Flags:
+    """Which moves are material, shared by several cells, and beyond both luck and other moves."""
+    is_shared = (cell_moves * np.sign(moves) > MATERIAL).sum(axis=0) >= _FEWEST_CELLS
+    is_clear: Flags = is_shared & (
+        abs(moves) > np.maximum(MATERIAL, _BEYOND_SAMPLING * np.sqrt(noise))
+    )
+    if len(moves) > 2:
+        is_clear &= abs(moves) > needed * _BEYOND_DRIFT * robust_deviation(moves) / 2
+    if not is_clear.all():
+        is_clear &= abs(moves) > needed * _BEYOND_DRIFT * np.sqrt((moves[~is_clear] ** 2).mean())
+    return is_clear
+
+
+def _drift(history: Moments, shifts: list[int]) -> Drift:
+    levels = _Levels.of(history)
+    spans = np.split(levels.means, np.searchsorted(levels.columns, shifts, side="right"))
+    freedom = sum(len(span) - 1 for span in spans if len(span))
+    if not freedom:
+        return Drift()
+    observed = sum(float(span.var()) * len(span) for span in spans if len(span)) / freedom
+    return Drift(max(0.0, observed - float(levels.noise.mean())), freedom, max(1, len(spans[0])))
+
+
+def _last_changes(history: Moments, is_edit: Flags) -> Ints:
+    """Split each cell's runs into the spans that fit best, and give where the last one starts.
+
+    Each split has a penalty, which grows with the number of cells that could split by chance.
+    """
+    cells, runs = history.count.shape
+    means = np.where(history.count > 0, history.mean, np.nan)
+    lowest, highest = np.nanmin(means, axis=1), np.nanmax(means, axis=1)
+    since, rows = np.full(cells, -1), np.flatnonzero(highest - lowest > STEP)
+    if not len(rows):
+        return since
+    varying, reach = history[rows], 2 * np.sqrt(history.variance[rows])
+    # Each cell is put on a scale from 0 to 1, where its trials can be treated as verdicts.
+    low = np.maximum(np.nanmin(means[rows] - reach, axis=1), lowest.min())
+    size = np.minimum(np.nanmax(means[rows] + reach, axis=1), highest.max()) - low
+    whole = varying.pooled()
+    dispersion = whole.variance / ((whole.mean - low) * (low + size - whole.mean))
+    passes = varying.count * (varying.mean - low[:, None]) / size[:, None]
+    trials, passes = (np.pad(x.cumsum(axis=1), ((0, 0), (1, 0))) for x in (varying.count, passes))
+    most = _MOST_PENALTY * np.log(whole.count[:, None])
+    penalty = np.minimum(_CHANGE_PENALTY + log(len(rows)), most) - _EDIT_DISCOUNT * is_edit[rows]
+    penalty[:, -1] = 0
+
+    costs = np.zeros((len(rows), runs + 1))  # of the best spans, from each column to the oldest
+    for start in reversed(range(runs)):
+        later = slice(start + 1, None)
+        misfit = _misfit(*(x[:, later] - x[:, [start]] for x in (passes, trials)))
+        choices = misfit / dispersion[:, None] + penalty[:, start:] + costs[:, later]
+        costs[:, start] = choices.min(axis=1)
+    oldest = choices.argmin(axis=1)
+    since[rows] = np.where(oldest < runs - 1, oldest, -1)
+    return since
+
+
+def _misfit(passes: Floats, trials: Floats) -> Floats:
+    """The negative log likelihood of some verdicts, at their own pass rate."""
+    rate = np.clip(ratio(passes, trials), 1e-12, 1 - 1e-12)
+    misfit: Floats = -passes * np.log(rate) - (trials - passes) * np.log1p(-rate)
+    return misfit

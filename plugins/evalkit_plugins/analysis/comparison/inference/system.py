@@ -1,0 +1,97 @@
+"""Whether a system fell as a whole. Values are in shares of the measure's scale."""
+
+from math import cbrt, sqrt
+
+import numpy as np
+from attrs import frozen
+
+from evalkit_plugins.analysis.comparison.inference.cells import as_verdicts
+from evalkit_plugins.analysis.comparison.inference.history import Drift
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    MATERIAL,
+    ROUNDING,
+    STEP,
+    Floats,
+    Moments,
+    ratio,
+)
+from evalkit_plugins.analysis.statistics import student_quantile, student_tail
+
+_LEAST_FREEDOM = 6
+"""Or a baseline of two or three runs, whose drift is all but unknown, would excuse anything."""
+_NORMAL = 10**6
+"""As degrees of freedom."""
+_FOUR_IN_FIVE = 0.8416
+"""How many standard errors beyond a threshold a drop must be to be found 80% of the time."""
+
+
+@frozen
+class Fall:
+    p: float
+    is_material: bool
+    error: float
+    """The standard error of the change in the system's mean."""
+    freedom: int
+
+    def detectable(self, alpha: float) -> float:
+        """The smallest drop that a test at `alpha` would usually find."""
+        return (student_quantile(alpha, self.freedom) + _FOUR_IN_FIVE) * self.error
+
+
+def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
+    """Test the sum of the cells' shortfalls against the luck of their trials, and against drift."""
+    drop = np.where(abs(before.mean - after.mean) > ROUNDING, before.mean - after.mean, 0)
+    trials = before.count + after.count
+    weight = before.count * after.count / trials
+    squares = before.count * before.variance + after.count * after.variance + weight * drop**2
+    luck = float((weight * squares / (trials - 1)).sum() / weight.sum() ** 2)
+    wander = drift.variance * (1 + 1 / drift.runs)
+    error, freedom = sqrt(luck + wander), _NORMAL
+    if wander:
+        freedom = min(round(max(drift.freedom, _LEAST_FREEDOM) * (1 + luck / wander)), _NORMAL)
+    shortfall = float(weight @ drop)
+    if shortfall <= 0:
+        return Fall(1.0, False, error, freedom)
+
+    one_trial, skew = _lumpiness(before, after)
+    z = (shortfall - one_trial / 2) / float(weight.sum()) / error
+    p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
+    if len(drop) > 2 and (drop > 0).all() and not (before.is_binary and after.is_binary):
+        p = min(p, _all_fell(drop, wander, freedom))
+    return Fall(p, _is_material(drop, float(before.mean.mean())), error, freedom)
+
+
+def _lumpiness(before: Moments, after: Moments) -> tuple[float, float]:
+    """What one trial typically adds to the shortfall, and the shortfall's skew under chance.
+
+    Without them, two stray failures in a suite that nearly always passes would look like proof.
+    """
+    cells = as_verdicts(before, after)
+    total = before.count + after.count
+    rate = (cells.base_passes + cells.passes) / total
+    variance = cells.gap**2 * rate * (1 - rate) * before.count * after.count / (total - 1)
+    if variance.sum() <= 0:
+        return 0.0, 0.0
+    shares, gap = variance / variance.sum(), cells.gap
+    lean = (2 * rate - 1) * ratio(before.count - after.count, total - 2)
+    return float(shares @ gap), float(shares @ (gap * lean)) / sqrt(variance.sum())
+
+
+def _unskewed(z: float, skew: float) -> float:
+    """Wilson and Hilferty's normal equivalent of `z`. A skew that would favour it is ignored."""
+    if skew < 1e-6 or z <= 0:
+        return z
+    return 6 / skew * (cbrt(1 + skew * z / 2) - 1) + skew / 6
+
+
+def _all_fell(drop: Floats, wander: float, freedom: int) -> float:
+    """Student's paired test. A few scores that all fall alike say more than their signs do."""
+    error = sqrt(float(drop.var(ddof=1)) / len(drop) + wander)
+    return student_tail(float(drop.mean()) / max(error, ROUNDING), min(len(drop) - 1, freedom))
+
+
+def _is_material(drop: Floats, level: float) -> bool:
+    """Whether the mean fell enough, or fell mostly through cells that moved by a step."""
+    enough = min(MATERIAL, STEP * level) if level > 0 else MATERIAL
+    in_steps = float(drop[abs(drop) > STEP].sum())
+    return float(drop.mean()) >= enough - ROUNDING or in_steps > max(float(drop.sum()) / 2, 0)

@@ -1,0 +1,224 @@
+"""Chooses the measures to judge, runs the statistics on them, and gives each cell its status."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+
+from evalkit import EvalkitError
+from evalkit_plugins.analysis.comparison.grid import Grid
+from evalkit_plugins.analysis.comparison.inference.assessment import (
+    NOTICE,
+    Assessment,
+    assess,
+    assess_all,
+)
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    MATERIAL,
+    ROUNDING,
+    STEP,
+    Evidence,
+    Flags,
+    Floats,
+    Ints,
+)
+from evalkit_plugins.analysis.comparison.measures import (
+    ERROR,
+    EXPENSES,
+    METRIC,
+    PASS_RATE,
+    PASSED,
+    SCORE,
+    Measure,
+    matches,
+    measure_of,
+)
+from evalkit_plugins.analysis.comparison.policy import Policy
+
+
+@frozen(eq=False)
+class Assessed:
+    """One measure, on the cells that have it on both sides."""
+
+    measure: Measure
+    rows: Ints
+    """Their rows in the grid."""
+    assessment: Assessment
+
+    def in_own_units(self, values: Floats) -> Floats:
+        return values * self.assessment.scale * self.measure.sign
+
+
+@frozen(eq=False)
+class Judgement:
+    grid: Grid
+    grades: list[Measure]
+    """The measures that must not get worse or go missing. The first is the main one."""
+    judged: list[Assessed]
+    """Those of them that could be compared."""
+    reported: list[Assessed]
+    """Cost, latency, counts, and the measures that are left out or only repeat another."""
+
+    # For each cell of the grid:
+    status: NDArray[np.object_]
+    shown: Ints
+    """The place in `judged` of the measure that gave it its status, or -1."""
+    confirmed: Flags
+    already_failing: Flags
+    failing_since: Ints
+    """If it began to fail during the baseline's runs, the place of the first such run, or -1."""
+
+    @property
+    def primary(self) -> list[Assessed]:
+        """The measures that give cells their status: verdicts, and failing those, scores."""
+        return [each for each in self.judged if is_primary(each.measure, self.grades)]
+
+
+def is_primary(measure: Measure, grades: list[Measure]) -> bool:
+    return measure.key in (PASSED, SCORE) or measure == grades[0]
+
+
+def judge(grid: Grid, policy: Policy) -> Judgement:
+    grades, others = _choose_measures(grid, policy)
+    usable = list(_evidence(grid, grades, policy))
+    assessments = assess_all([e for _, _, e in usable], cells_fail=policy.fail_on == "case")
+    judged = [Assessed(m, rows, a) for (m, rows, _), a in zip(usable, assessments, strict=True)]
+    reported = [
+        Assessed(measure, rows, assess(evidence, NOTICE, is_relative=_is_amount(measure)))
+        for measure, rows, evidence in _evidence(grid, others, policy)
+    ]
+    size = len(grid.case)
+    found = Judgement(
+        grid,
+        grades,
+        judged,
+        reported,
+        status=np.full(size, "same", object),
+        shown=np.full(size, -1),
+        confirmed=np.zeros(size, bool),
+        already_failing=np.zeros(size, bool),
+        failing_since=np.full(size, -1),
+    )
+    for place, each in enumerate(judged):
+        if is_primary(each.measure, grades):
+            _mark_changes(found, place)
+        _mark_breaks(found, place)
+    is_intact = found.status != "broke"
+    for measure in grades:
+        if is_primary(measure, grades):
+            found.status[lost(grid, measure.key) & is_intact] = "missing"
+            is_intact &= ~grid.sides(measure.key)[0].count.any(axis=1)
+    found.status[grid.errored()] = "errored"
+    found.status[grid.is_known] = "known"
+    return found
+
+
+def _is_amount(measure: Measure) -> bool:
+    return measure.better is None or measure in EXPENSES
+
+
+def lost(grid: Grid, key: str) -> Flags:
+    """The cells that lack a measure which they had in the baseline's last run without errors."""
+    (history, current), (errors, _) = grid.sides(key), grid.sides(ERROR)
+    latest = ((errors.count > 0) & (errors.mean < 1)).argmax(axis=1)
+    had_it = history.count[np.arange(len(latest)), latest] > 0
+    is_lost: Flags = had_it & (current.count == 0) & ~grid.errored() & ~grid.is_known
+    return is_lost
+
+
+def _mark_changes(found: Judgement, place: int) -> None:
+    """Say what happened to the cells that no earlier measure has spoken for."""
+    rows, assessment = found.judged[place].rows, found.judged[place].assessment
+    baseline, evidence = assessment.baseline, assessment.evidence
+    before, after = baseline.cells.mean, evidence.current.mean
+    is_free = found.shown[rows] < 0
+    is_verdict = found.judged[place].measure.key == PASSED
+    dropped = before - after > (ROUNDING if is_verdict else MATERIAL)
+    found.shown[rows[is_free]] = place
+    found.status[rows[is_free & dropped & ~baseline.already]] = "noisy"
+    found.status[rows[is_free & assessment.fixes().broke]] = "fixed"
+
+    got_worse = (baseline.since >= 0) & (evidence.history.pooled().mean > before + ROUNDING)
+    began = is_free & (baseline.already | (got_worse & (after < before + STEP)))
+    if is_verdict:
+        began &= after == 0
+        found.already_failing[rows[(before == 0) & (after == 0)]] = True
+    found.already_failing[rows[began]] = True
+    found.failing_since[rows[began]] = baseline.since[began].clip(min=0)
+
+
+def _mark_breaks(found: Judgement, place: int) -> None:
+    rows, breaks = found.judged[place].rows, found.judged[place].assessment.breaks()
+    first_broke = rows[breaks.broke & (found.status[rows] != "broke")]
+    found.status[first_broke], found.shown[first_broke] = "broke", place
+    found.already_failing[first_broke], found.failing_since[first_broke] = False, -1
+    found.confirmed[rows[breaks.confirmed]] = True
+
+
+def _evidence(
+    grid: Grid, measures: list[Measure], policy: Policy
+) -> Iterator[tuple[Measure, Ints, Evidence]]:
+    edits = {
+        number: grid.pairing.base.edits.get(before, ())
+        for before, number in grid.pairing.workspace.rows("from system_pairs")
+    }
+    for measure in measures:
+        history, current = grid.sides(measure.key)
+        rows = np.flatnonzero(history.count.any(axis=1) & (current.count > 0) & ~grid.is_known)
+        is_score = measure.key == SCORE or measure.name == policy.metric
+        if len(rows):
+            sides = history[rows] * measure.sign, current[rows] * measure.sign
+            least_drop = policy.score_drop if is_score else None
+            evidence = Evidence(grid.case[rows], grid.system[rows], *sides, edits, least_drop)
+            yield measure, rows, evidence
+
+
+def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Measure]]:
+    """The grades, and the measures that are only reported."""
+    producers = grid.pairing.base.producer, grid.pairing.candidate.producer
+    names = [key.removeprefix(METRIC) for key in grid.figures if key.startswith(METRIC)]
+
+    def measure(key: str, *known_as: str) -> Measure:
+        means = [side.mean for side in grid.sides(key)]
+        is_share = all(((mean >= 0) & (mean <= 1)).all() for mean in means)
+        return measure_of(key, known_as, producers, policy, is_share=is_share)
+
+    def repeats(one: str, other: str) -> bool:
+        pairs = zip(grid.sides(one), grid.sides(other), strict=True)
+        return all((a.count == b.count).all() and (a.mean == b.mean).all() for a, b in pairs)
+
+    twins = [name for name in names if repeats(SCORE, METRIC + name)]
+    given = [producer.score_name for producer in producers if producer.score_name]
+    score = measure(SCORE, SCORE, *twins[:1], *given)
+    metrics = {name: measure(METRIC + name, name) for name in names}
+    every = [PASS_RATE, score, *metrics.values(), *EXPENSES]
+
+    # Verdicts that were only guessed from scores of 0 and 1 say nothing that the scores do not.
+    is_guess = any(producer.verdicts_are_scores for producer in producers)
+    is_one_sided = not all(side.count.any() for side in grid.sides(PASSED))
+    is_inverted = score.better == "lower" and score.source != "producer"
+    has_verdicts = PASSED in grid.figures and not (is_guess and (is_one_sided or is_inverted))
+    if is_guess and is_inverted:
+        every.remove(PASS_RATE)
+
+    if policy.metric:
+        if policy.metric not in (*metrics, SCORE):
+            known = ", ".join([*names, SCORE])
+            raise EvalkitError(
+                f"there is no metric {policy.metric!r}", hint=f"The metrics are: {known}."
+            )
+        grades = [metrics.get(policy.metric, score)]
+    else:
+        grades = [PASS_RATE] if has_verdicts else []
+        is_ignored = any(matches(name, policy.ignore_metrics) for name in (SCORE, score.name))
+        if not (is_ignored or (has_verdicts and repeats(SCORE, PASSED))):
+            grades.append(score)
+        grades += [
+            metric
+            for name, metric in metrics.items()
+            if metric.better
+            and not matches(name, policy.ignore_metrics)
+            and not (name in twins and score in grades)
+        ]
+    return grades, [each for each in every if each not in grades]

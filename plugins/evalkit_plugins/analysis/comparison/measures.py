@@ -1,0 +1,128 @@
+"""What is measured, and whether more of it is better."""
+
+import re
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from attrs import frozen
+
+from evalkit_plugins.analysis.comparison.policy import Direction, Policy
+
+PASSED, SCORE, COST, LATENCY, ERROR = "passed", "score", "cost", "latency", "error"
+METRIC = "metric:"
+
+Source = Literal["settings", "producer", "name", "default"]
+
+_FORMATS_THAT_GRADE = {"promptfoo", "deepeval", "every-eval-ever"}
+"""In these, a metric is a grade of which more is better, unless the producer says otherwise."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_HARMS = _words(
+    "toxicity toxic loss perplexity ppl hallucination hallucinations hallucinated error errors "
+    "wer cer mse rmse mae mape nll bpb bits ece brier bias harm harmful harmfulness unsafe "
+    "violation violations distance divergence leakage leak leaks failure failures mistakes regret"
+)
+_NEGATIONS = _words("no non not anti without low inverse inv neg negative minus zero avoid avoids")
+_COUNTS = _words(
+    "length len tokens words chars characters bytes size steps turns calls retries attempts "
+    "sentences lines time runtime duration latency seconds secs ms cost usd count"
+)
+_COUNT_PREFIXES = _words("n num number")
+_QUALIFIERS = _words(
+    "score scores rate ratio frac fraction pct percent prob probability level value metric "
+    "mean avg average median max min total sum val eval test train none s"
+)
+
+
+@frozen
+class Measure:
+    key: str
+    name: str
+    better: Direction | None
+    """None for a count, which is no grade."""
+    source: Source
+    """What gave the direction."""
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.better == "lower" else 1
+
+    @property
+    def kind(self) -> str:
+        return self.key.partition(":")[0]
+
+
+PASS_RATE = Measure(PASSED, "pass rate", "higher", "producer")
+EXPENSES = Measure(COST, COST, "lower", "name"), Measure(LATENCY, LATENCY, "lower", "name")
+
+
+@frozen
+class Producer:
+    """What a side's source says of its measures."""
+
+    format: str = ""
+    lower_is_better: Collection[str] = ()
+    score_name: str | None = None
+    """The field or the metric that was read as the score."""
+    verdicts_are_scores: bool = False
+
+
+def measure_of(
+    key: str,
+    names: Sequence[str],
+    producers: Sequence[Producer],
+    policy: Policy,
+    *,
+    is_share: bool,
+) -> Measure:
+    """The score or a metric. The last of its `names` is shown, and `is_share` means from 0 to 1."""
+    name = names[-1]
+    is_compared = (policy.metric or SCORE) in names
+    if given := next((policy.directions[n] for n in names if n in policy.directions), None):
+        return Measure(key, name, given, "settings")
+    if policy.lower_is_better and is_compared:
+        return Measure(key, name, "lower", "settings")
+
+    is_graded = any(producer.format in _FORMATS_THAT_GRADE for producer in producers)
+    by_name = direction_by_name(name)
+    if by_name is None and not (is_compared or (is_graded and is_share)):
+        return Measure(key, name, None, "name")
+    if any(n in producer.lower_is_better for n in names for producer in producers):
+        return Measure(key, name, "lower", "producer")
+    has_floor, has_ceiling = (
+        any(n in limits for n in names) for limits in (policy.min_metrics, policy.max_metrics)
+    )
+    if has_floor != has_ceiling:
+        return Measure(key, name, "higher" if has_floor else "lower", "settings")
+    if is_graded and (is_share or by_name != "lower"):
+        return Measure(key, name, "higher", "producer")
+    if by_name == "lower":
+        return Measure(key, name, "lower", "name")
+    return Measure(key, name, "higher", "default")
+
+
+def direction_by_name(name: str) -> Direction | None:
+    """Lower only if the name ends in a harm and has no negation. None if it names a count.
+
+    So `gender_bias` and `toxicity_score` are lower, but not `error_handling` or `non_toxic`.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = re.findall(r"[a-z]+", spaced.partition("_per_")[0])
+    words = [word for word in words if word not in _QUALIFIERS]
+    if not words:
+        return "higher"
+    subject = words[-2] if words[-1] == "count" and len(words) > 1 else words[-1]
+    if subject in _HARMS:
+        return "lower" if _NEGATIONS.isdisjoint(words) else "higher"
+    if subject in ("correct", "passed", "solved"):
+        return "higher"
+    return None if words[-1] in _COUNTS or words[0] in _COUNT_PREFIXES else "higher"
+
+
+def matches(name: str, patterns: Collection[str]) -> bool:
+    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,0 +1,76 @@
+"""What a reader should know about a verdict: what was assumed, left out, or could be missed."""
+
+from collections.abc import Iterator, Sequence
+
+from evalkit import counted
+from evalkit_plugins.analysis.comparison.judgement import Judgement
+from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, Measure, matches
+from evalkit_plugins.analysis.comparison.phrases import from_to, listed
+from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
+
+_SOURCES = {
+    "settings": "as set",
+    "producer": "as the producer says",
+    "name": "by its name",
+    "default": "by default",
+}
+
+
+def _note(code: str, message: str) -> Reason:
+    return Reason(code, "pass", message)
+
+
+def notes(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    yield from _already_failing(found.failing_on_baseline)
+    yield from _set_aside(judgement)
+    yield from _directions([each.measure for each in judgement.judged])
+    yield from _not_judged(found, judgement, policy)
+
+
+def _already_failing(cells: Sequence[Cell]) -> Iterator[Reason]:
+    cases = {cell.case_id: cell for cell in cells}.values()
+    if cases:
+        names = listed([f"{listed([cell.case])} (since {cell.since})" for cell in cases], 3, 200)
+        verb = "fails" if len(cases) == 1 else "fail"
+        which = f"{counted(len(cases), 'case')} already {verb} in the baseline"
+        yield _note("already-failing", f"{which}, so this change is not the cause: {names}")
+
+
+def _set_aside(judgement: Judgement) -> Iterator[Reason]:
+    by_system = (each.assessment.baseline.outliers.values() for each in judgement.judged)
+    if places := sorted({place for each in by_system for runs in each for place in runs}):
+        names = listed([judgement.grid.pairing.base.run_names[place] for place in places])
+        yield _note("outliers", f"set aside as unlike the baseline's other runs: {names}")
+
+
+def _directions(measures: Sequence[Measure]) -> Iterator[Reason]:
+    """That a plain score should be high goes without saying."""
+    groups: dict[tuple[str | None, str], list[str]] = {}
+    for measure in measures:
+        if measure.key != PASSED and (measure.name, measure.better) != (SCORE, "higher"):
+            groups.setdefault((measure.better, measure.source), []).append(measure.name)
+    parts = [
+        f"{better} is better for {listed(names)} ({_SOURCES[source]})"
+        for (better, source), names in sorted(groups.items(), reverse=True)
+    ]
+    if any(source in ("name", "default") for _, source in groups):
+        parts.append("`directions={'NAME': 'lower'}` or `higher` changes that")
+    if parts:
+        yield _note("directions", "; ".join(parts))
+
+
+def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    counts = {each.measure.name: "" for each in judgement.reported if each.measure.better is None}
+    for system in found.systems:
+        for delta in system.deltas:
+            if delta.better is None and delta.is_clear:
+                counts[delta.measure] = f" (which went {from_to(delta)})"
+    if counts and not policy.metric:
+        names = listed([name + change for name, change in counts.items()], width=120)
+        yield _note("counts", f"taken for counts, and not judged: {names}")
+    metrics = [key.removeprefix(METRIC) for key in judgement.grid.figures if METRIC in key]
+    metrics += [SCORE, *(each.measure.name for each in judgement.judged + judgement.reported)]
+    for name in [*policy.ignore_metrics, *policy.directions]:
+        if not any(matches(metric, [name]) for metric in metrics):
+            yield _note("unknown-metric", f"the setting for {name!r} matches no metric")

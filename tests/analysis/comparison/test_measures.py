@@ -1,0 +1,176 @@
+"""Every measure is compared, in its own direction, and none may go missing."""
+
+import random
+
+import pytest
+
+from evalkit_plugins import gate
+from evalkit_plugins.analysis.comparison.headline import headline
+from evalkit_plugins.analysis.comparison.measures import direction_by_name
+from support import promptfoo_row
+
+NAN, INFINITY = float("nan"), float("inf")
+
+
+def metric(name, level):
+    return lambda case, _: {"passed": True, "metrics": {name: level * (1 + case % 5 / 50)}}
+
+
+def codes(found):
+    return [reason.code for reason in found.reasons]
+
+
+@pytest.mark.parametrize("cases", [3, 8, 40])
+def test_scores_that_fall_under_passing_verdicts(team, cases):
+    before, after = (
+        team.run(lambda c, _, level=level: {"passed": True, "score": level + c / 900}, cases=cases)
+        for level in (0.9, 0.75)
+    )
+    assert headline(team.gate(before, after)).startswith("FAIL: the score fell from 0.9")
+    assert team.gate(after, before).verdict == "pass"
+    assert team.gate(before, after, ignore_metrics=["score"]).verdict == "pass"
+
+
+def test_a_drop_that_is_sure_but_tiny_passes(team):
+    before, after = (team.run(metric("tone", level), trials=5) for level in (0.9, 0.895))
+    assert team.gate(before, after).verdict == "pass"
+
+
+def test_one_case_that_collapses_on_a_metric(team):
+    def tone(first):
+        return team.run(lambda c, _: {"passed": True, "metrics": {"tone": 0.9 if c else first}})
+
+    found = team.gate(tone(0.9), tone(0.5))
+    assert headline(found).startswith("FAIL: 1 case broke on tone (unconfirmed)")
+    assert [(c.measure, c.base_score, c.score) for c in found.having("broke")] == [
+        ("tone", 0.9, 0.5)
+    ]
+
+
+def test_noisy_metrics_pass_at_one_trial(team):
+    rng = random.Random(0)
+
+    def grade(*_):
+        return {"passed": True, "metrics": {"a": rng.random(), "b": rng.gauss(0.7, 0.1)}}
+
+    assert team.gate(team.run(grade, cases=60), team.run(grade, cases=60)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("direction", "names"),
+    [
+        ("lower", "toxicity_score val_loss word_perplexity genderBias word_error_rate num_errors"),
+        ("lower", "bits_per_byte hallucination error_count edit_distance metrics.toxicity"),
+        ("higher", "non_toxic no_hallucination hallucination_free error_handling token_f1 tone"),
+        ("higher", "toxicity_pass_rate neg_loss length_ok bias_detection num_correct score"),
+        (None, "length output_tokens num_steps word_count latency_s response_time cost_usd"),
+    ],
+)
+def test_directions_by_name(direction, names):
+    assert {name: direction_by_name(name) for name in names.split()} == dict.fromkeys(
+        names.split(), direction
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "policy", "says"),
+    [
+        ("toxicity", {}, "lower is better for toxicity (by its name)"),
+        ("refusals", {"directions": {"refusals": "lower"}}, "refusals (as set)"),
+        ("refusals", {"max_metrics": {"refusals": 1}}, "lower is better for refusals (as set)"),
+    ],
+)
+def test_a_rise_fails_where_lower_is_better(team, name, policy, says):
+    low, high = team.run(metric(name, 0.1)), team.run(metric(name, 0.3))
+    found = team.gate(low, high, **policy)
+    assert f"{name} rose" in headline(found)
+    assert says in found.to_markdown()
+    assert team.gate(high, low, **policy).verdict == "pass"
+
+
+def test_a_promptfoo_metric_is_a_grade_whatever_its_name(team):
+    good, bad = (
+        team.file(promptfoo_row(n, namedScores={"toxicity": v, "length": v}) for n in range(12))
+        for v in (1, 0)
+    )
+    assert "length fell" in headline(team.gate(good, bad))
+    assert team.gate(bad, good).verdict == "pass"
+
+
+def test_a_score_of_zero_or_one_that_is_named_for_a_harm(team):
+    clean, toxic = (team.run(lambda c, _, n=n: {"toxicity_score": int(c < n)}) for n in (1, 2))
+    assert [team.gate(*runs).verdict for runs in ((clean, toxic), (toxic, clean))] == [
+        "fail",
+        "pass",
+    ]
+
+
+def test_a_count_is_told_but_not_judged(team):
+    found = team.gate(team.run(metric("length", 900)), team.run(metric("length", 300)))
+    assert found.verdict == "pass"
+    assert "not judged: length (which went from 936.0 to 312.0)" in found.to_markdown()
+
+
+@pytest.mark.parametrize("field", ["cost", "latency_ms"])
+def test_cost_and_latency(team, field):
+    name = field.removesuffix("_ms")
+    cheap, dear = (
+        team.run(lambda c, _, size=size: {"passed": True, field: size + c}) for size in (100, 300)
+    )
+    assert f"PASS: nothing got clearly worse, but {name} rose" in headline(team.gate(cheap, dear))
+    limit = f"max_{name}_increase"
+    assert codes(team.gate(cheap, dear, **{limit: 0.5})) == [f"max-{name}-increase"]
+    assert team.gate(cheap, dear, **{limit: 2}).verdict == "pass"
+    assert team.gate(cheap, team.failing(), **{limit: 2}).verdict == "cannot-judge"
+
+
+@pytest.mark.parametrize("rest", [{}, {"f": NAN}, {"f": INFINITY}])
+@pytest.mark.parametrize("is_lost", [lambda c, t: c == 0, lambda c, t: t > 0], ids=["cell", "most"])
+def test_a_metric_that_goes_missing(team, rest, is_lost):
+    before = team.run(metric("f", 0.5), trials=3)
+    after = team.run(
+        lambda c, t: metric("f", 0.5)(c, t) | ({"metrics": rest} if is_lost(c, t) else {}), trials=3
+    )
+    assert codes(team.gate(before, after)) == ["missing-metrics"]
+    assert team.gate(before, after, allow=["missing-metrics"]).verdict == "pass"
+
+
+def test_scores_that_go_missing_under_verdicts(team):
+    before = team.run(lambda *_: {"passed": True, "score": 0.8})
+    assert codes(team.gate(before, team.failing())) == ["missing-metrics"]
+
+
+def erring(is_error):
+    return lambda c, t: {"error": "HTTP 500"} if is_error(c, t) else {"passed": True}
+
+
+def test_a_surge_of_errors(team):
+    after = team.run(erring(lambda _, trial: trial), trials=3)
+    assert headline(team.gate(team.failing(), after)).startswith("CANNOT JUDGE: errors surged")
+    assert "error-surge" in codes(gate(after, min_pass_rate=0.9))
+
+
+def test_the_usual_few_errors_are_counted_and_tolerated(team):
+    before, after = (team.run(erring(lambda c, _, n=n: c % 30 == n), cases=60) for n in (0, 1))
+    found = team.gate(before, after)
+    assert (found.verdict, "2 errors" in headline(found)) == ("pass", True)
+    assert codes(team.gate(before, after, max_errors=0)) == ["errors"]
+
+
+def test_a_case_that_now_always_crashes_is_not_a_usual_error(team):
+    before = team.run(erring(lambda c, t: c == t), trials=10)
+    assert codes(team.gate(before, team.run(erring(lambda c, _: c == 3), trials=3))) == ["errors"]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "verdict"),
+    [
+        (lambda c: {"f": 0.5} if c < 8 else {}, "pass"),
+        (lambda c: {"f": 0.5} if c < 1 else {}, "cannot-judge"),
+        (lambda c: {"f": 0.5 if c < 15 else INFINITY}, "cannot-judge"),
+    ],
+    ids=["some tests", "one test", "infinite"],
+)
+def test_a_limit_needs_enough_results(team, metrics, verdict):
+    run = team.run(lambda c, _: {"passed": True, "metrics": metrics(c)})
+    assert gate(run, max_metrics={"f": 1}).verdict == verdict

@@ -1,0 +1,122 @@
+"""The baseline is what main does now."""
+
+import random
+
+import pytest
+
+from evalkit_plugins import gate
+from evalkit_plugins.analysis.comparison.headline import headline
+from support import promptfoo_row
+
+
+def broke(found):
+    return [cell.case for cell in found.having("broke")]
+
+
+@pytest.mark.parametrize(("trials", "nights_fixed"), [(1, 5), (3, 1)])
+def test_a_fresh_fix_is_protected(team, trials, nights_fixed):
+    nights = [team.failing(0, trials=trials)] * (10 - nights_fixed)
+    nights += [team.failing(trials=trials)] * nights_fixed
+    assert broke(team.gate(nights, team.failing(0, trials=trials))) == ["q0"]
+
+
+def test_a_fresh_rise_of_all_scores_is_protected(team):
+    rng = random.Random(0)
+
+    def night(level):
+        return team.run(lambda *_: {"score": rng.gauss(level, 0.03)})
+
+    nights = [night(level) for level in [0.55] * 3 + [0.7] * 3 + [0.85] * 2]
+    found = team.gate(nights, night(0.7))
+    assert found.verdict == "fail"
+    assert found.systems[0].main_delta.before == pytest.approx(0.85, abs=0.01)
+
+
+@pytest.mark.parametrize("bad_night", [1, 5])
+def test_one_bad_night_is_set_aside(team, bad_night):
+    nights = [team.failing(*range(12 * (n == bad_night))) for n in range(6)]
+    found = team.gate(nights, team.failing(0))
+    assert broke(found) == ["q0"]
+    assert f"other runs: commit c{bad_night}" in found.to_markdown()
+
+
+@pytest.mark.parametrize("trials", [1, 3])
+@pytest.mark.parametrize("cases", [1, 12])
+def test_what_main_broke_is_not_blamed_on_the_change(team, trials, cases):
+    good, bad = (team.failing(*range(n), trials=trials, models="ab") for n in (0, cases))
+    found = team.gate([good] * 6 + [bad], team.failing(*range(cases), trials=trials, models="ab"))
+    assert (found.verdict, found.already_failing) == ("pass", cases)
+    assert "q0 (since commit c6)" in found.to_markdown()
+
+
+def test_several_systems_add_up_on_one_case(team):
+    def judged(models):
+        before = team.run(lambda c, t: {"passed": bool(c or t)}, trials=10, models=models)
+        return team.gate(before, team.failing(0, models=models)).verdict
+
+    assert (judged("a"), judged("abcd")) == ("pass", "fail")
+
+
+def test_nights_that_drift_excuse_a_night_like_them(team):
+    def night(level):
+        return team.run(lambda c, _: {"score": level + c / 1000})
+
+    nights = [night(level) for level in (0.8, 0.75, 0.83, 0.78, 0.85, 0.77, 0.82)]
+    assert team.gate(nights, night(0.74)).verdict == "pass"
+    assert gate(night(0.5), "baseline.json").verdict == "fail"
+
+
+def test_a_lost_shard_does_not_shrink_the_baseline(team, cli):
+    team.store([team.failing(), team.failing(), team.failing(cases=10)])
+    assert "keeps the others" in cli("baseline", "--last", 3).stderr
+    assert broke(gate(team.failing(15), "baseline.json")) == ["q15"]
+    assert gate(team.failing(cases=10), "baseline.json").verdict == "cannot-judge"
+
+
+def test_a_lost_system_does_not_shrink_it_either(team, cli):
+    team.store([team.failing(models="ab"), team.failing(models="a")])
+    assert "only 1 system" in cli("baseline", "--last", 2).stderr
+    assert gate(team.failing(models="a"), "baseline.json").missing_systems == ["b"]
+
+
+def test_cases_that_main_removed_are_let_go(team, cli):
+    assert team.gate([team.failing(), team.failing(cases=19)], team.failing(cases=19)).reasons == []
+
+
+def test_cases_that_stay_away_are_dropped_with_a_warning(team, cli):
+    team.store([team.failing(), *[team.failing(cases=10)] * 3])
+    assert "count as removed" in cli("baseline", "--last", 4).stderr
+    assert gate(team.failing(cases=10), "baseline.json").verdict == "pass"
+
+
+def test_a_prompt_edit_keeps_what_is_known_of_flakiness(team, cli):
+    def night(prompt, *failed):
+        shown = {"raw": "x", "label": prompt}
+        return team.file(promptfoo_row(n, passed=n not in failed, prompt=shown) for n in range(9))
+
+    nights = [night("Say {{n}}", 1, *[0] * (n % 2)) for n in range(8)]
+    team.store([*nights, night("Tell {{n}}")])
+    assert len(cli.json("baseline", "--last", 9)["runs"]) == 9
+    assert gate(night("Tell {{n}}", 0), "baseline.json").verdict == "pass"
+    assert gate(night("Tell {{n}}", 2), "baseline.json").verdict == "fail"
+
+
+def test_advice_about_noise_is_only_for_thin_evidence(team):
+    thin = team.gate(team.failing(), team.failing(0))
+    assert "unconfirmed" in headline(thin)
+    sure = team.gate(team.failing(trials=30), team.failing(0, trials=3))
+    assert headline(sure) == "FAIL: 1 case broke. Pass rate 100.0% → 95.0% (20 cases paired)"
+    assert "noise" not in sure.to_markdown()
+
+
+def test_a_change_of_nothing_is_short_and_says_what_it_could_miss(team, cli):
+    rng = random.Random(0)
+
+    def grade(case, _):
+        metrics = {name: rng.gauss(0.7, 0.05) for name in "vwxyz"}
+        return {"passed": case > 9 or rng.random() < 0.6, "metrics": metrics, "cost": 0.01}
+
+    before, after = (team.run(grade, cases=50, trials=n, models="abcd") for n in (30, 3))
+    lines = cli("gate", after, "--baseline", before).stdout.splitlines()
+    assert len(lines) < 20
+    assert any("could have missed an overall drop of up to" in line for line in lines)
