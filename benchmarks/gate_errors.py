@@ -64,8 +64,7 @@ class Suite:
     """The standard deviation of a run's log odds. A metric's mean drifts by a twentieth of it."""
 
     def __str__(self) -> str:
-        drift = "drift" if self.drift else "no drift"
-        return f"{self.cases:,} cases, {self.trials} against {self.trials * self.nights}, {drift}"
+        return f"{self.cases:,} cases, {self.trials} against {self.trials * self.nights}"
 
     def draw(self, rng: Generator, change: str) -> list[Evidence]:
         """A verdict and five metrics: two scores, a judge's 1 to 5, and two of pass or fail."""
@@ -146,7 +145,7 @@ def real_runs(
 
 
 def table(rounds: int, repeats: str | None) -> Iterator[list[str]]:
-    suites = Suite(50), Suite(50, drift=0), Suite(200), Suite(1000), Suite(50, trials=1)
+    suites = Suite(50), Suite(200), Suite(50, trials=1)
     rows: list[tuple[str, Draw, Sequence[str]]] = [(str(s), s.draw, [*CHANGES]) for s in suites]
     if repeats:
         systems, changes = read_repeats(repeats), ["none", "cell", "broad"]

@@ -89,7 +89,8 @@ def test_the_gate_as_markdown_junit_and_a_page(files):
     base, run = files
     found = gate(run, base, policy=Policy(min_pass_rate=0.1), min_pass_rate=0.9)
     assert [reason.code for reason in found.reasons] == ["min-pass-rate", "broke"]
-    assert found.to_markdown().startswith("## ❌ FAIL: 1 case broke")
+    first_line = "## ❌ FAIL: the pass rate is below the minimum of 90.00%; 1 case broke"
+    assert found.to_markdown().startswith(first_line)
     assert found.to_junit().count(b'classname="bot"') == 4
     report(run, baseline=base).write("page.html")
     assert "FAIL: 1 case broke" in Path("page.html").read_text()

@@ -8,15 +8,15 @@ import numpy as np
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
 from evalkit_plugins.analysis.comparison.grid import Grid
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments, median
 from evalkit_plugins.analysis.comparison.judgement import Judgement, is_primary, lost
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
 
-_MOST_USUAL = 0.05
-"""No more of the cells than this is lost by bad luck, whatever the baseline was like."""
+_MOST_USUAL, _MOST_LOST = 0.05, 0.1
+"""The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
 _FEWEST_IN_A_SURGE = 3
 
 
@@ -44,6 +44,12 @@ def _share(part: Floats, whole: Floats) -> float:
     return float(part.sum() / whole.sum()) if whole.any() else 0.0
 
 
+def _usual_rate(errors: Moments) -> float:
+    """The share of errors in the baseline's median run, so that one outage excuses nothing."""
+    trials, failed = errors.count.sum(axis=0), (errors.count * errors.mean).sum(axis=0)
+    return median(failed[trials > 0] / trials[trials > 0]) if trials.any() else 0.0
+
+
 def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
     """`at_least` is the number of cells with only errors before systems were judged as one."""
     history, current = grid.sides(ERROR)
@@ -52,8 +58,9 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
     has_worked = before.mean < 1
     count, allowed = max(int(errored.sum()), at_least), policy.max_errors
     if allowed is None:
-        rate = _share(before.count * before.mean * is_checked, before.count * is_checked)
-        allowed = _by_chance(rate, current.count[is_checked]) + int((errored & ~has_worked).sum())
+        by_chance = _by_chance(_usual_rate(history[is_checked]), current.count[is_checked])
+        as_before = int((errored & ~has_worked).sum())
+        allowed = min(by_chance + as_before, max(1, int(_MOST_LOST * is_checked.sum())))
     message = f"{counted(count, 'cell')} had only errors"
     if count > allowed:
         yield gap(policy, "errors", message)
@@ -64,7 +71,7 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
 
     for number, system in enumerate(grid.pairing.candidate.systems):
         rows = (grid.system == number) & is_checked
-        usual = _share((before.count * before.mean)[rows & has_worked], before.count[rows])
+        usual = _usual_rate(history[rows & has_worked])
         failed, total = (current.count * current.mean)[rows & ~errored], current.count[rows]
         if _is_surge(failed.sum(), total.sum(), usual):
             share = _share((current.count * current.mean)[rows], total)
@@ -78,7 +85,7 @@ def missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     grid, gone, rare = judgement.grid, {}, []
     is_told = judgement.status == "missing"
     if count := int(is_told.sum()):
-        message = f"{counted(count, 'cell')} graded in the baseline but not in this run"
+        message = f"this run has no grade for {counted(count, 'cell')} that the baseline graded"
         yield gap(policy, "missing-cells", message)
     limits = {COST: policy.max_cost_increase, LATENCY: policy.max_latency_increase}
     limited = [Measure(key, key, "lower", "settings") for key in limits if limits[key] is not None]
@@ -184,10 +191,12 @@ def nothing_to_check(
     is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
     if policy.max_drop is not None and found.base is None:
         yield gap(policy, "no-checks", "`max_drop=...` needs a baseline", "there is no baseline")
+    elif found.base is not None and not judgement.judged and found.reasons:
+        return
     elif not policy.has_thresholds and not (judgement.judged and is_regression_checked):
         why = "no cell was compared" if is_regression_checked else "`fail_on='thresholds'`"
         why = "no baseline" if found.base is None else why
         summary = "there is nothing to check"
         yield gap(policy, "no-checks", f"{summary}: {why}, and no threshold", summary)
-    elif found.base is not None and not judgement.judged and not found.reasons:
+    elif found.base is not None and not judgement.judged:
         yield gap(policy, "no-checks", "no cell is graded in both the baseline and the run")

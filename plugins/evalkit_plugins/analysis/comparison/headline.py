@@ -34,7 +34,7 @@ def remarks(found: ComparisonData) -> list[str]:
 def could_have_missed(found: ComparisonData) -> list[str]:
     """For a pass, a sentence on how much it is worth."""
     deltas = [system.main_delta for system in found.systems if system.main_delta]
-    if not deltas or found.verdict != "pass":
+    if not deltas or found.verdict != "pass" or _has_dropped(found):
         return []
     weakest = max(deltas, key=lambda delta: delta.detectable or 0)
     if not (size := weakest.detectable):
@@ -43,6 +43,10 @@ def could_have_missed(found: ComparisonData) -> list[str]:
     amount = f"{min(size, 1) * 100:.1f} points" if is_rate else shown(weakest, size)
     change = f"an overall {'rise' if weakest.better == 'lower' else 'drop'} of up to {amount}"
     return [f"this suite could have missed {change} in the {weakest.measure}"]
+
+
+def _has_dropped(found: ComparisonData) -> bool:
+    return any(reason.code == "dropped" for reason in found.findings)
 
 
 def _level(found: ComparisonData) -> str:
@@ -62,10 +66,8 @@ def _level(found: ComparisonData) -> str:
 def _counts(found: ComparisonData) -> list[str]:
     counts = found.counts
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
-    for cells, words in (
-        (found.having("fixed"), "fixed"),
-        (found.having("noisy"), "worse within noise"),
-    ):
+    noisy = [] if _has_dropped(found) else found.having("noisy")
+    for cells, words in (found.having("fixed"), "fixed"), (noisy, "worse within noise"):
         if cases := len({cell.case_id for cell in cells}):
             parts.append(f"{cases:,} {words}")
     if found.already_failing:

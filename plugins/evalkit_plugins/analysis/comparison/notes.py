@@ -55,7 +55,7 @@ def _directions(measures: Sequence[Measure]) -> Iterator[Reason]:
         for (better, source), names in sorted(groups.items(), reverse=True)
     ]
     if any(source in ("name", "default") for _, source in groups):
-        parts.append("`directions={'NAME': 'lower'}` or `higher` changes that")
+        parts.append("`directions=...` changes that")
     if parts:
         yield _note("directions", "; ".join(parts))
 

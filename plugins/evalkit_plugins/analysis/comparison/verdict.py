@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from attrs import evolve
+
 from evalkit import EvalkitError, counted
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
@@ -18,15 +20,18 @@ _MOST_SYSTEMS = 3
 
 
 def regressions(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
-    yield from _broken_cases(found, policy)
+    dropped = _by_measure(found, lambda d: d.is_judged and d.is_clear and d.is_worse)
+    yield from _broken_cases(found, policy, has_dropped=bool(dropped))
     score = next((measure.name for measure in judgement.grades if measure.key == SCORE), SCORE)
-    for moves in _by_measure(found, lambda d: d.is_judged and d.is_clear and d.is_worse):
-        delta = moves[0][1]
-        name = {PASSED: "the pass rate", SCORE: "the score" if score == SCORE else score}
-        summary = f"{name.get(delta.kind, delta.measure)} {'fell' if delta.change < 0 else 'rose'}"
-        message = f"{summary} {_on_each(found, moves)}"
-        if len(found.systems) == 1 and delta.kind != PASSED:
-            summary = message
+    names = {PASSED: "the pass rate", SCORE: "the score" if score == SCORE else score}
+    for moves in dropped:
+        system, delta = moves[0]
+        what = f"{names.get(delta.kind, delta.measure)} {'fell' if delta.change < 0 else 'rose'}"
+        summary = message = f"{what} {_on_each(found, moves)}"
+        if len(moves) > 1:
+            summary = f"{what} on {len(moves):,} systems"
+        elif len(found.systems) == 1 and delta is system.main_delta:
+            summary = f"{what} overall"  # the headline has its figures
         if policy.fail_on == "thresholds":
             yield Reason("dropped", "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
         else:
@@ -37,7 +42,7 @@ def regressions(found: ComparisonData, judgement: Judgement, policy: Policy) -> 
     yield from _expense(found, LATENCY, policy.max_latency_increase)
 
 
-def _broken_cases(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
+def _broken_cases(found: ComparisonData, policy: Policy, *, has_dropped: bool) -> Iterator[Reason]:
     if not (broke := found.having("broke")):
         return
     cases = {cell.case_id for cell in broke}
@@ -51,11 +56,14 @@ def _broken_cases(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
         summary += f", some only on {listed(measures)}"
     if policy.fail_on != "case":
         yield Reason("broke", "pass", f"{summary}; `fail_on={policy.fail_on!r}` allows it", summary)
-    elif doubtful := cases - {cell.case_id for cell in broke if cell.is_confirmed}:
+        return
+    doubtful = cases - {cell.case_id for cell in broke if cell.is_confirmed}
+    if has_dropped:  # which bears out the scores that fell, though any one flip may still be luck
+        doubtful &= {cell.case_id for cell in broke if cell.trials and not cell.measure}
+    if doubtful:
         summary += " (unconfirmed)" if doubtful == cases else f" ({len(doubtful):,} unconfirmed)"
-        yield Reason("broke", "fail", f"{summary}: {_UNCONFIRMED}", summary)
-    else:
-        yield Reason("broke", "fail", summary, summary)
+    message = f"{summary}: {_UNCONFIRMED}" if doubtful and not has_dropped else summary
+    yield Reason("broke", "fail", message, summary)
 
 
 _Moves = Sequence[tuple[SystemPair, Delta]]
@@ -104,7 +112,10 @@ def _expense(found: ComparisonData, kind: str, limit: float | None) -> Iterator[
     if risen := beyond or [(s, d) for s, d in moves if d.is_clear and d.change > 0]:
         most = max(d.after / d.before - 1 if d.before > 0 else float("inf") for _, d in risen)
         summary = f"{kind} rose" if most == float("inf") else f"{kind} rose {most:,.0%}"
-        message = f"the {kind} of a call rose {_on_each(found, risen)}"
+        message = f"the mean latency rose {_on_each(found, risen)}"
+        if kind == COST:
+            bulk = [(s, evolve(d, before=d.before * 1000, after=d.after * 1000)) for s, d in risen]
+            message = f"the cost of 1,000 calls rose {_on_each(found, bulk)}"
         if beyond:
             yield Reason(code, "fail", f"{message}, more than the {limit:,.0%} allowed", summary)
         else:

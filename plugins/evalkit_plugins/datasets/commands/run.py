@@ -75,7 +75,7 @@ class _RunCommand(cli.InheritingCommand):
 @click.option(
     "--suite",
     metavar="NAME",
-    help="Where to store the run.  [default: NAME, or the config's description]",
+    help="Its suite.  [default: NAME, or the config's description]",
 )
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
@@ -105,7 +105,8 @@ def run(
     """Run a dataset through `promptfoo eval`, store the run, and gate it.
 
     With --config and no NAME, the config's own tests are run. The gate's options, given here or in
-    [gate], override the dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
+    [gate], override the dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if
+    evidence is missing.
     """
     source = click.get_current_context().get_parameter_source
     typed = {n for n in ("config", "models", "prompt") if source(n) is ParameterSource.COMMANDLINE}

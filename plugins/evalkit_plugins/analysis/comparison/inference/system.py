@@ -56,8 +56,8 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     one_trial, skew = _lumpiness(before, after)
     z = (shortfall - one_trial / 2) / float(weight.sum()) / error
     p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
-    if len(drop) > 2 and (drop > 0).all() and not (before.is_binary and after.is_binary):
-        p = min(p, _all_fell(drop, wander, freedom))
+    if len(drop) > 2 and not (before.is_binary and after.is_binary):
+        p = min(p, _paired(drop, wander, freedom))
     return Fall(p, _is_material(drop, float(before.mean.mean())), error, freedom)
 
 
@@ -84,8 +84,8 @@ def _unskewed(z: float, skew: float) -> float:
     return 6 / skew * (cbrt(1 + skew * z / 2) - 1) + skew / 6
 
 
-def _all_fell(drop: Floats, wander: float, freedom: int) -> float:
-    """Student's paired test. A few scores that all fall alike say more than their signs do."""
+def _paired(drop: Floats, wander: float, freedom: int) -> float:
+    """Student's paired test. Scores that fall alike say more than their signs do."""
     error = sqrt(float(drop.var(ddof=1)) / len(drop) + wander)
     return student_tail(float(drop.mean()) / max(error, ROUNDING), min(len(drop) - 1, freedom))
 
