@@ -10,7 +10,7 @@ from evalkit_plugins.analysis.comparison import make_baseline, write_baseline
 from evalkit_plugins.analysis.history.cases import case_history
 from evalkit_plugins.matching.case_pairs import pair_cases
 from evalkit_plugins.matching.cases import CaseFacts
-from support import promptfoo_row, write_lines
+from support import FIXTURES, promptfoo_row, write_lines
 
 _files = count()
 REQUESTS = [f"How do I handle request number {n} of the day" for n in range(8)]
@@ -228,6 +228,13 @@ def test_a_known_failure_follows_its_case(base):
     assert "name it 'Cancel my order'" in found.notes[0].message
 
 
+def test_a_known_failure_does_not_mute_a_case_in_the_same_words(base):
+    texts = ["Cancel my order", "Cancel my order?"]
+    new = questions(*texts, failing=texts)
+    found = gate(new, base(questions(*texts)), known_failures=texts[:1])
+    assert [cell.case for cell in found.having("broke")] == texts[1:]
+
+
 def test_a_position_mutes_nothing(base):
     old = suite(case("Row #1", q="refund"), case("Row #2", q="legacy"), failing=[1])
     rows = (case(f"Row #{n + 1}", q=q) for n, q in enumerate(["new", "refund", "legacy"]))
@@ -237,6 +244,25 @@ def test_a_position_mutes_nothing(base):
 
     numbered = questions("a", "b", index=[0, 1], failing=["b"])
     assert gate(numbered, known_failures=["1"], min_pass_rate=1).verdict == "fail"
+
+
+def test_rows_pair_with_a_released_baseline_that_numbered_them():
+    rows = (
+        case(f"Row #{n + 1}", [{"type": "contains", "value": q}], q=q)
+        for n, q in enumerate(["new", "a", "b", "b"])
+    )
+    found = gate(suite(*rows, failing=[1]), FIXTURES / "format-1-baselines" / "row-numbers.json")
+    assert (counts(found), [cell.case for cell in found.having("broke")]) == ((0, 0, 1), ["a"])
+
+
+def test_nights_pool_with_those_stored_under_row_numbers():
+    for night, description in enumerate(["Row #1", "Row #2", None]):
+        test = evalkit.Case(vars={"q": "a"}, description=description, expected="x")
+        results = [evalkit.Result(test, evalkit.System("bot"), passed=True)]
+        evalkit.ingest(results, "h.duckdb", evalkit.Options(suite="s", tags={"n": str(night)}))
+    with open_workspace(store="h.duckdb") as workspace:
+        [[pooled]] = (found.tests for found in make_baseline(workspace).cases)
+    assert (pooled.name, len(pooled.systems["bot"]["passed"])) == ("a", 3)
 
 
 def test_history_follows_a_case_across_edits():

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 from attrs import asdict, evolve, frozen
 
-from evalkit import EvalkitError, Run, RunSystem, brief
+from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCase,
@@ -26,6 +26,7 @@ from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, fullest, li
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.cases import StoredCase, match_keys
+from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
 SideName = Literal["base", "candidate"]
@@ -35,14 +36,25 @@ ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
 # Where a key's tests were edited between the pooled runs, the newest run's version stands.
 _MEMBERS = """
     create or replace temp table {side}_members as
+    with versions as (
+        select c.run_id, c.id, c.key, age, {variant} as variant
+        from cases c join {side}_runs using (run_id) where {cases}
+    )
     select dense_rank() over (order by key, variant) as case_no, *
     from (
         select c.run_id, c.id, c.key, c.variant, age,
             min(age) over (partition by c.key, c.variant) as variant_age,
             min(age) over (partition by c.key) as key_age
-        from cases c join {side}_runs using (run_id) where {cases}
+        from versions c
     )
     where variant_age = key_age and key_age <= {oldest}
+"""
+# 0.1.0 put a test's row number into its variant, so such a test takes that of its newer self.
+_POOLED_VARIANT = f"""
+    coalesce(case when regexp_full_match(description, '{GENERATED_NAME}') then
+        any_value(variant) filter (description is null and not contains(vars, '{MASK}'))
+            over (partition by key, expected)
+    end, variant)
 """
 _CASES = """
     create or replace temp table {side}_cases as
@@ -188,6 +200,7 @@ def from_runs(
         workspace.rows(
             sql.format(
                 side=side,
+                variant=_POOLED_VARIANT if len(runs) > 1 else "variant",
                 cases=of_runs(ids, "c.run_id"),
                 results=of_runs(ids, "r.run_id"),
                 huge=10 * _LARGEST,

@@ -8,7 +8,7 @@ from evalkit_plugins.analysis.comparison.case_pairs import case_facts
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
-from evalkit_plugins.matching.case_pairs import pair_cases
+from evalkit_plugins.matching.case_pairs import CasePair, pair_cases
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.positions import GENERATED_NAME, is_position
 from evalkit_plugins.matching.wording import Wording
@@ -44,6 +44,8 @@ def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[
     for name in policy.known_failures:
         direct = is_named[name]
         followed = {successor[n] for n in was_named[name] if n in successor}
+        if not direct:
+            followed |= _edited_from(name, pairs)
         if followed and direct and followed.isdisjoint(direct):
             yield set(), f"{name!r} names another case than in the baseline, so it mutes neither"
         elif renamed := followed - direct:
@@ -69,17 +71,22 @@ def _named(
     for number, name in side.workspace.rows(_NAMED.format(side=side.name), {"names": real}):
         if number not in unnamed or not is_position(name):
             found[name].add(number)
-    by_wording = {Wording.of(name): name for name in real}
     for case in cases:
         is_real_id = case.basis == "id" or case.producer_id == case.description
         if case.producer_id and case.producer_id in real and is_real_id:
             found[case.producer_id].add(case.number)
-        # A baseline holds no input, and so not the name of a case that is named by its input.
-        if case.sketch and not case.name:
-            wording = Wording.from_sketch(case.sketch)
-            if wording in by_wording:
-                found[by_wording[wording]].add(case.number)
     return found
+
+
+def _edited_from(text: str, pairs: list[CasePair]) -> set[int]:
+    """A baseline holds no input, so a case named by its input is known there only by a sketch."""
+    wording = Wording.of(text)
+    return {
+        new.number
+        for old, new in pairs
+        if old.key != new.key and not old.name and old.sketch
+        if Wording.from_sketch(old.sketch) == wording
+    }
 
 
 def _is_named_by_position(case: CaseFacts) -> bool:
