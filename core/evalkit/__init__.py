@@ -6,6 +6,7 @@ Everything that embedders and plugins need is here. `evalkit.cli` adds what comm
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from evalkit._digest import digest
 from evalkit._errors import (
     EvalkitError,
     InputError,
@@ -57,7 +58,7 @@ from evalkit._source.source import Source
 from evalkit._source.unpacking import uncompressed_name
 from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
-from evalkit._values import as_text, as_time, brief, checked, counted, digest
+from evalkit._values import as_text, as_time, brief, checked, counted
 
 __version__ = "0.2.0"
 

@@ -56,7 +56,7 @@ class System:
     """One thing under test, as a row describes it."""
 
     name: str | None = None
-    """A label or a model's name. Without one, `--system` or the file's name is used."""
+    """A label or a model's name. Without one, `Options.system` or the file's name is used."""
     provider: str | None = None
     """The provider's id, where `name` may be a label."""
     variant: str | None = None

@@ -12,7 +12,7 @@ import msgspec
 from arro3.core import Array, DataType, Field, RecordBatch, Schema, list_array, struct_array
 
 from evalkit._runs import Run
-from evalkit._values import as_text, encode_json
+from evalkit._values import as_text, encode_json, plain
 
 Table = Literal["runs", "systems", "cases", "results"]
 Batch = RecordBatch
@@ -87,21 +87,12 @@ def column(values: Sequence[Any], kind: DataType) -> Array:
         return Array(values, kind)
     except (TypeError, OverflowError, UnicodeError):
         if kind == TEXT:
-            return Array([value if value is None else _sound_text(value) for value in values], TEXT)
+            return Array([plain(as_text(value)) for value in values], TEXT)
         if kind == WHOLE:
             return Array(
                 [None if n is None or not abs(n) < 2**62 else round(n) for n in values], kind
             )
         raise
-
-
-def _sound_text(value: object) -> str:
-    text = as_text(value) or ""
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )
 
 
 def list_column(
@@ -169,6 +160,7 @@ def runs_from(runs: Iterable[Batch], systems: Iterable[Batch]) -> list[Run]:
     for row in rows.values():
         row.update({name: json.loads(row[name]) for name in _JSON_OF_RUN})
         row.update({name: row[name].replace(tzinfo=UTC) for name in ("time", "ingested_at")})
+    # Not cattrs: most commands list the runs, and loading it would add a tenth to their time.
     return msgspec.convert(list(rows.values()), list[Run])
 
 

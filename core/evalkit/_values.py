@@ -1,5 +1,6 @@
-"""Foreign values: checked against a type, written as text, or reduced to a digest."""
+"""Foreign values: checked against a type, made plain, or written as text."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -7,7 +8,6 @@ from typing import Any, TypeVar
 
 import attrs
 import msgspec
-from xxhash import xxh3_64_hexdigest
 
 from evalkit._errors import RowError
 from evalkit._secrets.text import mask_text
@@ -17,7 +17,6 @@ T = TypeVar("T")
 _SHORTEST_KEY = 16
 
 encode_json = msgspec.json.Encoder().encode
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
@@ -26,6 +25,7 @@ def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
     Unknown fields are ignored, and a mismatch is a `RowError`. Nothing is coerced, unless
     `parse_text` lets text such as CSV's "0.5" and "false" stand for a number or a boolean.
     """
+    # cattrs converts our own documents. This runs for each row, where msgspec is ten times as fast.
     try:
         return msgspec.convert(value, schema, strict=not parse_text)
     except msgspec.ValidationError as error:
@@ -40,9 +40,13 @@ def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
 
 
 def plain(value: Any) -> Any:
-    """A copy of a value or a record, with NumPy's and pandas' values as Python's own."""
+    """A copy of a value or a record that JSON can hold: no NumPy, paths or lone surrogates."""
+    if type(value) is str and not value.isascii():
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if value is None or type(value) in (str, bool, int, float):
         return value
+    if isinstance(value, os.PathLike):
+        return plain(os.fspath(value))
     if isinstance(value, Mapping):
         return {plain(name): plain(item) for name, item in value.items()}
     if type(value) in (list, tuple):
@@ -51,9 +55,10 @@ def plain(value: Any) -> Any:
         return attrs.evolve(value, **plain(attrs.asdict(value, recurse=False)))
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if hasattr(value, "to_pydatetime"):
-        return value.to_pydatetime()
-    return plain(value.tolist()) if hasattr(value, "tolist") else value
+    for as_python in ("to_pydatetime", "to_pytimedelta", "tolist"):
+        if hasattr(value, as_python):
+            return plain(getattr(value, as_python)())
+    return value
 
 
 def as_text(value: Any) -> str | None:
@@ -74,11 +79,6 @@ def as_time(value: object) -> datetime | None:
     except (ValueError, OverflowError, OSError):
         pass
     return None
-
-
-def digest(value: Any) -> str:
-    """Sixteen hex digits that stand for a JSON value, whatever the order of its members."""
-    return xxh3_64_hexdigest(_encode_sorted(value))
 
 
 def brief(text: str, width: int) -> str:

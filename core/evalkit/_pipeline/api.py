@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING
 
 from attrs import define, evolve
@@ -15,7 +16,7 @@ from evalkit._pipeline.inputs import Group, Readable, scratch_folder, size_of
 from evalkit._pipeline.loader import Loader, confirmed
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.stream import stream
-from evalkit._plugins.registry import Plugins, open_store
+from evalkit._plugins.registry import Plugins, given_or_installed, open_store
 from evalkit._records import Notice, Result
 from evalkit._store import RunData, Store
 
@@ -36,7 +37,7 @@ def read(
     Identity is not resolved, and secrets are not masked.
     """
     with scratch_folder() as scratch:
-        detector = Detector.using(plugins or Plugins(), options, scratch)
+        detector = Detector.using(given_or_installed(plugins), options, scratch)
         for group in detector.groups(paths):
             # A second pass may be needed, which an iterator of results would not survive.
             inputs = [evolve(item, records=item.records and list(item.records)) for item in group]
@@ -54,7 +55,7 @@ def load(
 ) -> Iterator[list[RunData]]:
     """Read and resolve runs without storing them. Their tables last until the block ends."""
     with scratch_folder() as scratch:
-        loader = Loader.using(plugins or Plugins(), options, scratch)
+        loader = Loader.using(given_or_installed(plugins), options, scratch)
         runs: list[RunData] = []
         skipped: list[InputError] = []
         with closing(Workers(jobs, scratch)) as workers:
@@ -94,7 +95,7 @@ def ingest(
     shared one. Files after a bad one may then be stored too.
     `on_stored` is told of each batch of runs as it lands, before the store's lock is released.
     """
-    plugins, meter = plugins or Plugins(), _Meter(progress)
+    plugins, meter = given_or_installed(plugins), _Meter(progress)
     target = Target(open_store(store, plugins), replace)
     with scratch_folder() as scratch, closing(Workers(jobs, scratch, meter.advance)) as workers:
         loader = Loader.using(plugins, options, scratch)
@@ -141,18 +142,14 @@ class _Meter:
     progress: Progress | None
     total: int = 0
     done: int = 0
-    limit: int = 0
-    """Where the group that is being read ends."""
 
     def advance(self, size: int) -> None:
-        self.done = min(self.done + size, self.limit)
+        self.done = min(self.done + size, self.total)
         if self.progress:
             self.progress(self.done, self.total)
 
     def counting(self, groups: Sequence[Group], answers: Iterator[Loaded]) -> Iterator[Loaded]:
-        sizes = list(map(size_of, groups))
-        self.total = sum(sizes)
-        for size in sizes:
-            self.limit += size
+        self.total = size_of(chain(*groups))
+        for end in accumulate(map(size_of, groups)):
             yield next(answers)
-            self.advance(size)
+            self.advance(max(end - self.done, 0))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from attrs import Factory, define, evolve, frozen
 
+from evalkit._digest import digest
 from evalkit._errors import EvalkitError, InputError
 from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
@@ -15,7 +16,6 @@ from evalkit._records import Notice
 from evalkit._runs import Run
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store
-from evalkit._values import digest
 
 _RUNS_PER_WRITE = 500
 _RESULTS_PER_WRITE = 50_000

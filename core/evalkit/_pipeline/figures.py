@@ -26,6 +26,14 @@ class Share(NamedTuple):
     results: int
     figures: dict[str, Figure]
 
+    @property
+    def suite(self) -> str | None:
+        return next((info.suite for info in self.shard.infos if info.suite), None)
+
+    @property
+    def job_ids(self) -> set[str]:
+        return {info.job_id for info in self.shard.infos if info.job_id}
+
 
 def checked_shares(draft: RunDraft) -> list[Share]:
     """Only a figure that proves equal to its mean keeps its `mean_of`."""
@@ -103,8 +111,8 @@ def with_figures(
 
 def _merged(shares: Sequence[Share], results: int, draft: RunDraft) -> dict[str, RunFigure]:
     """The figures of a system that has `results` results in all."""
-    finished = {job for share in shares if share.shard.is_whole for job in share.shard.job_ids}
-    if retried := [s for s in shares if not s.shard.is_whole and finished & s.shard.job_ids]:
+    finished = {job for share in shares if share.shard.is_whole for job in share.job_ids}
+    if retried := [s for s in shares if not s.shard.is_whole and finished & s.job_ids]:
         shares = [share for share in shares if all(share is not other for other in retried)]
         results = sum(share.results for share in shares)
     if complete := [share for share in shares if share.results >= results and share.figures]:
@@ -112,7 +120,7 @@ def _merged(shares: Sequence[Share], results: int, draft: RunDraft) -> dict[str,
 
     by_suite: defaultdict[str | None, list[Share]] = defaultdict(list)
     for share in shares:
-        by_suite[share.shard.suite].append(share)
+        by_suite[share.suite].append(share)
     overlap = sum(share.results for share in shares) > results
     merged: dict[str, Figure] = {}
     lost: list[str] = []

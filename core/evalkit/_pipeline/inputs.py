@@ -93,9 +93,13 @@ def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) 
 
 def _as_iterable(given: Any) -> Iterable[Any]:
     if hasattr(given, "itertuples"):  # pandas, whose Arrow stream would need pyarrow
-        is_numbered = not any(given.index.names)
-        return (given if is_numbered else given.reset_index()).to_dict("records")  # type: ignore[no-any-return]
-    if hasattr(given, "__arrow_c_stream__"):
+        if not given.columns.is_unique:
+            raise InputError("two columns have the same name", location=Location(_IN_MEMORY))
+        named_index = [name for name in given.index.names if name and name not in given.columns]
+        return given.reset_index(named_index).to_dict("records")  # type: ignore[no-any-return]
+    if hasattr(given, "iter_rows"):  # Polars, whose Arrow stream fails on a column of nulls
+        return given.iter_rows(named=True)  # type: ignore[no-any-return]
+    if hasattr(given, "__arrow_c_stream__") and not hasattr(given, "dtype"):  # not one column
         return rows_of(RecordBatchReader.from_arrow(given))
     is_one = isinstance(given, str | bytes | os.PathLike) or hasattr(given, "read")
     if isinstance(given, Mapping):
@@ -108,6 +112,8 @@ def _as_json_lines(rows: Iterable[Any], scratch: Path) -> Input:
     file = spool(io.BytesIO(), scratch)
     with file.open("wb") as lines:
         for number, row in enumerate(rows, 1):
+            if not isinstance(row, Mapping):
+                raise TypeError(f"result {number} must be a dict too, not {type(row).__name__}")
             try:
                 lines.write(encode_json(plain(row)) + b"\n")
             except (TypeError, ValueError) as error:

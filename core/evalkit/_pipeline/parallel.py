@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from attrs import define
+from attrs import define, field
+from attrs.validators import instance_of
 
 from evalkit._errors import EvalkitError
 from evalkit._process import tune_process
@@ -47,7 +48,7 @@ def in_order(
 class Workers:
     """Up to `jobs` processes, started when they are first needed."""
 
-    _jobs: int
+    jobs: int = field(validator=instance_of(int))
     _scratch: Path | None = None
     """If their parent is killed, they remove this folder and exit."""
     _advance: Callable[[int], None] = lambda _: None
@@ -60,18 +61,18 @@ class Workers:
             self._pool = None
 
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        if self._jobs < 2 or not _can_pickle(task):
+        if self.jobs < 2 or not _can_pickle(task):
             yield from map(task, items)
             return
         from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
         self._pool = self._pool or ProcessPoolExecutor(
-            self._jobs, initializer=_start_worker, initargs=(self._scratch,)
+            self.jobs, initializer=_start_worker, initargs=(self._scratch,)
         )
         pool = self._pool
         try:
             for future in in_order(
-                lambda item: pool.submit(task, item), items, ahead=3 * self._jobs
+                lambda item: pool.submit(task, item), items, ahead=3 * self.jobs
             ):
                 yield future.result()
         except BrokenProcessPool:

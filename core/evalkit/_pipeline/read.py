@@ -45,14 +45,6 @@ class Shard:
         return next((info.system for info in reversed(self.infos) if info.system), System())
 
     @property
-    def suite(self) -> str | None:
-        return next((info.suite for info in self.infos if info.suite), None)
-
-    @property
-    def job_ids(self) -> set[str]:
-        return {info.job_id for info in self.infos if info.job_id}
-
-    @property
     def is_whole(self) -> bool:
         return not (self.skipped_rows or any(info.partial for info in self.infos))
 

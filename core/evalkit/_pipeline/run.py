@@ -9,6 +9,7 @@ from typing import Any
 from attrs import define, evolve
 
 from evalkit import _tables as tables
+from evalkit._digest import digest
 from evalkit._options import Options
 from evalkit._pipeline import resolve
 from evalkit._pipeline.convert import Tally
@@ -23,7 +24,7 @@ from evalkit._runs import Run, SourceFile
 from evalkit._secrets.text import mask_text
 from evalkit._secrets.values import mask, mask_name
 from evalkit._store import RunData
-from evalkit._values import as_time, counted, digest
+from evalkit._values import as_time, counted
 
 _NO_VERDICTS = Notice(
     "no-verdicts",
@@ -101,7 +102,8 @@ class StagedRun(RunData):
 
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     # These come first, since a producer counts its repeated rows too.
-    warnings, shares = list(_shard_warnings(draft)), checked_shares(draft)
+    draft.notices += _shard_warnings(draft)
+    shares = checked_shares(draft)
     passing = passing_score(dict(enumerate(draft.shards)), draft.measured)
     given = Tally.total(shard.tally for shard in draft.shards)
     if passing is None and given.looks_like_verdicts:
@@ -125,6 +127,8 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     now = datetime.now(UTC)
     time = min(filter(None, (as_time(info.time) for info in infos)), default=None)
     suite = options.suite or _least(info.suite for info in infos)
+    lower_is_better = sorted({name for info in infos for name in info.lower_is_better})
+    has_skipped_rows = any(shard.skipped_rows for shard in draft.shards)
     assumed = {
         "suite": not suite,
         "time": not time,
@@ -133,7 +137,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     }
     run = Run(
         id="",
-        suite=suite or _common_stem({source.stem for source in sources}),
+        suite=mask_text(suite or _common_stem({source.stem for source in sources})),
         format=draft.format,
         time=time or now,
         ingested_at=now,
@@ -144,23 +148,20 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         unjudged=tally.results - passed - failed - tally.errors,
         cases=len(representatives),
         cells=_count_cells(draft, case_ids, system_names),
-        partial=options.partial
-        or _is_unfinished(infos)
-        or any(shard.skipped_rows for shard in draft.shards),
-        producer_id=_least(info.producer_id for info in infos),
-        producer_version=_least(info.producer_version for info in infos),
-        tags={**options.auto_tags, **_joined(info.tags for info in infos), **options.tags},
-        warnings=tuple(dict.fromkeys([*warnings, *draft.notices])),
-        lower_is_better=tuple(sorted({name for info in infos for name in info.lower_is_better})),
-        fields=_joined(info.fields for info in infos),
-        sources=tuple(SourceFile(source.name, source.hash) for source in sources),
+        partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
+        producer_id=mask_name(_least(info.producer_id for info in infos)),
+        producer_version=mask(_least(info.producer_version for info in infos)),
+        tags=mask(_joined([options.auto_tags, *(info.tags for info in infos), options.tags])),
+        warnings=tuple(Notice(n.code, mask_text(n.message)) for n in dict.fromkeys(draft.notices)),
+        lower_is_better=tuple(map(mask_name, lower_is_better)),
+        fields={name: mask_text(path) for name, path in _joined(i.fields for i in infos).items()},
+        sources=tuple(SourceFile(mask_text(source.name), source.hash) for source in sources),
         options=options.choices(),
         assumed=tuple(fact for fact, is_assumed in assumed.items() if is_assumed),
         origins=(),
         reader_version="+".join(sorted({shard.reader.version for shard in draft.shards})),
         systems=tuple(systems),
     )
-    run = _masked(run)
     return StagedRun(
         evolve(run, id=_run_id(run, draft, options, infos)),
         draft.parts,
@@ -183,22 +184,6 @@ def passing_score(
         return None
     infos = (info for shard in shards.values() for info in shard.infos)
     return 0 if any("score" in info.lower_is_better for info in infos) else 1
-
-
-def _masked(run: Run) -> Run:
-    return evolve(
-        run,
-        suite=mask_text(run.suite),
-        producer_id=mask_name(run.producer_id),
-        producer_version=mask(run.producer_version),
-        tags=mask(run.tags),
-        warnings=tuple(
-            evolve(notice, message=mask_text(notice.message)) for notice in run.warnings
-        ),
-        lower_is_better=tuple(map(mask_name, run.lower_is_better)),
-        fields={name: mask_text(path) for name, path in run.fields.items()},
-        sources=tuple(evolve(source, name=mask_text(source.name)) for source in run.sources),
-    )
 
 
 def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:

@@ -14,13 +14,11 @@ from attrs import evolve
 from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
+from evalkit._digest import digest
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
 from evalkit._pipeline.draft import UNMASKED, Part
-from evalkit._pipeline.resolve import identify_cases
-from evalkit._plugins.descriptors import Resolver
-from evalkit._records import Case, CaseId, Check, System
-from evalkit._secrets.columns import (
+from evalkit._pipeline.masks import (
     Secrets,
     mask_cases,
     mask_metadata,
@@ -28,9 +26,12 @@ from evalkit._secrets.columns import (
     mask_texts,
     secrets_of_rows,
 )
+from evalkit._pipeline.resolve import identify_cases
+from evalkit._plugins.descriptors import Resolver
+from evalkit._records import Case, CaseId, Check, System
 from evalkit._secrets.text import MASK
 from evalkit._type_errors import type_error_in
-from evalkit._values import as_text, brief, digest
+from evalkit._values import as_text, brief
 
 _CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
 # The other columns are added once the whole run is known.
@@ -112,16 +113,11 @@ def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
 
 
 def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int]]:
-    """Readers mostly reuse their objects, which are quicker to tell apart than their values."""
-    addresses = list(map(id, systems))
     distinct: dict[System, int] = {}
-    refs = {
-        address: distinct.setdefault(system, len(distinct))
-        for address, system in dict(zip(addresses, systems, strict=True)).items()
-    }
+    refs = [distinct.setdefault(system, len(distinct)) for system in systems]
     if any(type_error_in(system, System) for system in distinct):
         raise TypeError("a system has a field of the wrong type")
-    return list(distinct), [refs[address] for address in addresses]
+    return list(distinct), refs
 
 
 def _digests(*columns: Sequence[Any]) -> list[int]:

@@ -127,6 +127,12 @@ class Plugins:
         )
 
 
+def given_or_installed(plugins: Plugins | None) -> Plugins:
+    if not isinstance(plugins, Plugins | None):
+        raise TypeError(f"plugins must be an evalkit.Plugins, not {type(plugins).__name__}")
+    return plugins or Plugins()
+
+
 def open_store(location: Store | str | os.PathLike[str], plugins: Plugins | None = None) -> Store:
     """The store at a path, or at `KIND:WHERE`. Nothing is created until a run is added."""
     if isinstance(location, Store):
@@ -135,7 +141,7 @@ def open_store(location: Store | str | os.PathLike[str], plugins: Plugins | None
         raise TypeError(
             f"a store must be a path or an evalkit.Store, not {type(location).__name__}"
         )
-    plugins = plugins or Plugins()
+    plugins = given_or_installed(plugins)
     # One letter before the colon is a Windows drive.
     if isinstance(location, str) and (named := re.match(r"([a-z][\w+-]+):(.*)", location, re.S)):
         return plugins.get(StoreType, named[1]).open(named[2])

@@ -3,6 +3,5 @@
 names     which names hold a credential, and which values look like one
 text      finds and masks the credentials in a text
 values    masked copies of JSON values, and a quick scan of many
-columns   applies the rules to the cases and results of a chunk
 settings  a system's settings and address, as its fingerprint sees them
 """

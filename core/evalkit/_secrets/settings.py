@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from evalkit._digest import digest
 from evalkit._secrets.names import is_secret, kind_of_field
 from evalkit._secrets.text import MASK, mask_text
-from evalkit._values import digest
 
 # In a URL or a setting, unlike a var, any `key` or `token` is taken for a credential.
 _SECRET_NAME = re.compile(

@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 import orjson
 
+from evalkit._digest import digest
 from evalkit._secrets.names import (
     OTHER_WORDS,
     PASSWORD_WORDS,
@@ -22,7 +23,6 @@ from evalkit._secrets.names import (
     without_scheme,
 )
 from evalkit._secrets.text import MASK, TRIGGERS, compiled, credentials_in, mask_text
-from evalkit._values import digest
 
 _HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
 _SESSION_IDS = ("sessionId", "session_id")

@@ -83,7 +83,7 @@ def print_table(
 
 
 def _width(text: str) -> int:
-    if text.isascii():
+    if text.replace("–", "-").isascii():  # nearly every table has an interval with that dash
         return len(text)
     from wcwidth import wcswidth  # only when needed, since it is slow to import
 

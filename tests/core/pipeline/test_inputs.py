@@ -1,6 +1,7 @@
 """Results in memory, and folders that a reader claims."""
 
 import io
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,11 @@ ROWS = [
 ]
 
 
-def pandas_frame(index=None):
+def pandas_frame(index=None, **how):
     import pandas
 
     frame = pandas.DataFrame(ROWS).convert_dtypes()
-    return frame.set_index(index) if index else frame
+    return frame.set_index(index, **how) if index else frame
 
 
 @pytest.mark.parametrize(
@@ -34,13 +35,35 @@ def pandas_frame(index=None):
         lambda: polars.DataFrame(ROWS),
         pandas_frame,
         lambda: pandas_frame("id"),
+        lambda: pandas_frame("id", drop=False),
+        lambda: polars.DataFrame(ROWS).with_columns(error=None),
     ],
-    ids=["dicts", "iterator", "results", "polars", "pandas", "pandas index"],
+    ids=["dicts", "iterator", "results", "polars", "pandas", "pandas index", "kept", "nulls"],
 )
 def test_results_in_memory_are_read_as_a_file_is(make):
     assert tables(make())[1:] == tables(write_lines("results.jsonl", ROWS))[1:]
     statuses = [evalkit.ingest(make(), "runs.duckdb").runs[0].status for _ in range(2)]
     assert statuses == ["added", "exists"]
+
+
+def test_no_column_of_a_frame_hides_another():
+    frame = pandas_frame().rename(columns={"score": "passed"})
+    with pytest.raises(evalkit.InputError, match="two columns have the same name"):
+        run_of(frame)
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"), [(Path("a.txt"), "a.txt"), ("a\ud800", "a\ufffd"), (np.int64(7), "7")]
+)
+def test_values_that_json_lacks(given, stored):
+    as_dict = {"id": "a", "input": given, "passed": True}
+    for row in as_dict, Result(Case("a", given), passed=True):
+        _, [case], _ = tables([row])
+        assert case["input"] == stored
+
+
+def test_a_duration_in_a_frame():
+    assert run_of(pandas_frame().assign(took=timedelta(seconds=1))).results == 2
 
 
 def test_numpy_scalars_are_numbers():
@@ -63,6 +86,8 @@ def test_numpy_scalars_are_numbers():
         ((7, "runs.duckdb"), "expected paths, .* not int"),
         (([BASIC, 7], "runs.duckdb"), "expected paths, .* not int"),
         ((b"{}", "runs.duckdb"), "expected paths, .* not bytes"),
+        ((polars.Series([7]), "runs.duckdb"), "expected paths, .* not int"),
+        (([*ROWS, Result(Case("c"))], "runs.duckdb"), "result 3 must be a dict too, not Result"),
         ((ROWS[0], "runs.duckdb"), "a list of dicts"),
         ((io.StringIO("{}"), "runs.duckdb"), "binary stream"),
         ((BASIC, None), "a path or an evalkit.Store"),
@@ -72,6 +97,12 @@ def test_numpy_scalars_are_numbers():
 def test_a_wrong_argument_says_what_is_wanted(arguments, wanted):
     with pytest.raises(TypeError, match=wanted):
         evalkit.ingest(*arguments)
+
+
+@pytest.mark.parametrize("keyword", ["jobs", "plugins"])
+def test_a_wrong_keyword_says_what_is_wanted(keyword):
+    with pytest.raises(TypeError, match=f"{keyword}'? must be .*(int|Plugins)"):
+        evalkit.ingest(BASIC, "runs.duckdb", **{keyword: "2"})
 
 
 @pytest.mark.parametrize("options", [{"suite": 7}, {"tags": ["a=b"]}, {"mapping": "score=x"}])

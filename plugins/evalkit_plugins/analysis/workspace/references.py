@@ -101,11 +101,7 @@ def not_held(run: Run) -> EvalkitError:
 
 
 def as_store(store: StoreLike | None, plugins: Plugins | None = None) -> Store | None:
-    if store is None or isinstance(store, Store):
-        return store
-    if not isinstance(store, str | os.PathLike):
-        raise TypeError(f"store must be a path or an evalkit.Store, not {type(store).__name__}")
-    return evalkit.open_store(store, plugins)
+    return None if store is None else evalkit.open_store(store, plugins)
 
 
 def load_references(
