@@ -155,7 +155,9 @@ def table(rounds: int, repeats: str | None) -> Iterator[list[str]]:
         ]
     yield ["Suite", *CHANGES.values()]
     for name, draw, wanted in rows:
-        shares = {change: share_failed(draw, change, rounds) for change in wanted}
+        # The first two must be right to a fraction of a percent.
+        sizes = {change: rounds if change in ("none", "cell") else rounds // 5 for change in wanted}
+        shares = {change: share_failed(draw, change, size) for change, size in sizes.items()}
         yield [name, *(f"{shares[change]:.1%}" if change in shares else "" for change in CHANGES)]
 
 

@@ -88,6 +88,11 @@ def test_a_rise_fails_where_lower_is_better(team, name, policy, says):
     assert team.gate(high, low, **policy).verdict == "pass"
 
 
+def test_a_rise_that_is_only_assumed_to_be_good_is_told(team):
+    found = team.gate(team.run(metric("refusals", 0.1)), team.run(metric("refusals", 0.3)))
+    assert "taken for an improvement: refusals rose from 0.104 to 0.312" in found.to_markdown()
+
+
 def test_a_promptfoo_metric_is_a_grade_whatever_its_name(team):
     good, bad = (
         team.file(promptfoo_row(n, namedScores={"toxicity": v, "length": v}) for n in range(12))

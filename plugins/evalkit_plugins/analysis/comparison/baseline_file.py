@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -130,15 +131,7 @@ def is_baseline(path: str | os.PathLike[str]) -> bool:
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
     try:
-        data = json.loads(Path(path).read_bytes(), parse_constant=lambda _: None)
-        version = data.get("evalkit_format") if isinstance(data, dict) else None
-        if isinstance(version, int) and version > FORMAT:
-            message = f"the baseline has format {version}, from a newer evalkit"
-            raise InputError(message, location=where, hint="Upgrade evalkit.")
-        if version == 1:
-            upgrade_from_format_1(data)
-        # A baseline has figures for each cell, too many for cattrs to check in good time.
-        baseline = msgspec.convert(data, Baseline)
+        baseline = _decode(Path(path).read_bytes(), where)
     except json.JSONDecodeError as error:
         where = Location(where.file, error.lineno, error.colno)
         raise InputError(f"malformed baseline: {error.msg}", location=where, hint=hint) from None
@@ -147,6 +140,22 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     if fault := _contradiction(baseline):
         raise InputError(f"malformed baseline: {fault}", location=where, hint=hint)
     return baseline
+
+
+def _decode(content: bytes, where: Location) -> Baseline:
+    """With msgspec, since a baseline has too many figures for cattrs to check in good time."""
+    with suppress(msgspec.DecodeError):  # an older file, or a fault that is better described below
+        baseline = msgspec.json.decode(content, type=Baseline)
+        if baseline.evalkit_format == FORMAT:
+            return baseline
+    data = json.loads(content, parse_constant=lambda _: None)
+    version = data.get("evalkit_format") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        message = f"the baseline has format {version}, from a newer evalkit"
+        raise InputError(message, location=where, hint="Upgrade evalkit.")
+    if version == 1:
+        upgrade_from_format_1(data)
+    return msgspec.convert(data, Baseline)
 
 
 def _contradiction(baseline: Baseline) -> str | None:

@@ -7,11 +7,11 @@ of its trials. A run's `age` is 0 for the newest. The measures are `passed`, `sc
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from attrs import asdict, evolve, frozen
+import msgspec
+from attrs import asdict, frozen
 
 from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import (
@@ -25,7 +25,6 @@ from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
 from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, fullest, line_up
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.matching.cases import StoredCase, match_keys
 from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
@@ -98,8 +97,23 @@ _CELLS = """
         if(low = max(value), 0, printf('%.9g', var_pop(value))::double) as variance
     from counted group by case_no, system_no, measure, age
 """
-# A baseline file leaves out the rows of `error` that the other measures imply.
-_IMPLIED_ERRORS = """
+_STORED_CELLS = """
+    create or replace temp table base_cells as
+    with measures as (
+        select case_no, system_no,
+            unnest(map_entries(cell::json::map(varchar, double[][]))) as entry
+        from stored_cells
+    ), runs as (
+        select case_no, system_no, entry.key as measure, unnest(entry.value) as trials,
+            generate_subscripts(entry.value, 1)::integer - 1 as age
+        from measures
+    )
+    select case_no, system_no, measure, age, trials[2]::bigint as n, null::double as low,
+        trials[1] as mean, trials[3] as variance
+    from runs where trials is not null;
+    drop table stored_cells;
+
+    -- The file leaves out the rows of `error` that the other measures imply.
     insert into base_cells (case_no, system_no, measure, age, n, mean, variance)
     select case_no, system_no, 'error', age, coalesce(max(n) filter (measure <> 'cost'), 1), 0, 0
     from base_cells group by case_no, system_no, age having count_if(measure = 'error') = 0
@@ -113,58 +127,10 @@ _ONCE_EACH = """
     qualify row_id is null
         or row_number() over (partition by row_id order by outcome = 'error', age) = 1
 """
-_KEYED_BY_VARS = """
-    select run_id, case_no, key, vars, var_digests from {side}_cases where basis = 'vars'
-"""
-_REKEY = """
-    create or replace temp table renumbered as
-    select case_no, coalesce(k.match_key, c.key) as match_key,
-        min(case_no) over (partition by coalesce(k.match_key, c.key), variant) as new_no
-    from {side}_cases c left join rekeyed k using (case_no);
-    create or replace temp table {side}_cases as
-    select c.* replace (r.match_key as match_key)
-    from {side}_cases c join renumbered r using (case_no) where case_no = new_no;
-    create or replace temp table {side}_members as
-    select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
-    create or replace temp table {side}_cells as
-    select new_no as case_no, system_no, measure, age, sum(n)::bigint as n,
-        sum(n * mean) / sum(n) as mean, min(low) as low,
-        greatest(sum(n * (variance + mean ** 2)) / sum(n) - (sum(n * mean) / sum(n)) ** 2, 0)
-            as variance
-    from {side}_cells join renumbered using (case_no) group by all
-"""
-_FOLD = """
-    create or replace temp table renumbered as
-    select case_no, min(case_no) over (partition by match_key) as new_no from {side}_cases;
-    delete from {side}_cases where case_no not in (select new_no from renumbered);
-    create or replace temp table {side}_members as
-    select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
-    create or replace temp table {side}_cells as
-    with folded as (
-        select new_no as case_no,
-            min(low) filter (measure = 'passed') as verdict,
-            coalesce(max(mean) filter (measure = 'error') > 0 and verdict is distinct from 0, false)
-                as is_errored,
-            case when not is_errored then verdict end as passed,
-            case when not is_errored then min(low) filter (measure = 'score') end as score,
-            sum(n * mean) filter (measure = 'cost') as cost,
-            sum(n * mean) filter (measure = 'latency') / sum(n) filter (measure = 'latency')
-                as latency
-        from {side}_cells join renumbered using (case_no) group by new_no
-    )
-    select case_no, 0 as system_no, measure, 0 as age, 1::bigint as n, value as low,
-        value as mean, 0::double as variance
-    from (select *, is_errored::double as error from folded)
-    unpivot (value for measure in (passed, score, error, cost, latency))
-"""
 _CASE_COLUMNS = {
     "case_no": "bigint", "key": "varchar", "variant": "varchar", "basis": "varchar",
     "id": "varchar", "name": "varchar", "vars": "varchar", "var_digests": "varchar",
     "match_key": "varchar", "run_id": "varchar", "expected": "varchar", "traits": "varchar",
-}  # fmt: skip
-_CELL_COLUMNS = {
-    "case_no": "bigint", "system_no": "integer", "measure": "varchar", "age": "integer",
-    "n": "bigint", "mean": "double", "variance": "double",
 }  # fmt: skip
 
 
@@ -238,15 +204,13 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
             traits = test.traits and json.dumps(asdict(test.traits))
             cases.append((len(cases), *described, case.key, None, test.expected, traits))
             cells += [
-                (len(cases) - 1, numbers[system], measure, age, t.count, t.mean, t.variance)
+                (len(cases) - 1, numbers[system], msgspec.json.encode(cell).decode())
                 for system, cell in test.systems.items()
-                for measure, series in cell.items()
-                for age, t in enumerate(series)
-                if t
             ]
     workspace.put("base_cases", _CASE_COLUMNS, cases)
-    workspace.put("base_cells", _CELL_COLUMNS, cells)
-    workspace.rows(f"{_IMPLIED_ERRORS}; alter table base_cells add column low double")
+    columns = {"case_no": "bigint", "system_no": "integer", "cell": "varchar"}
+    workspace.put("stored_cells", columns, cells)
+    workspace.rows(_STORED_CELLS)
     _refuse_overflow(workspace, "base", title)
     workspace.put("base_members", {"case_no": "bigint"}, [])
     producer = Producer(
@@ -292,31 +256,3 @@ def retired_keys(base: Side) -> set[str]:
     has_lost_a_shard = max(sizes) - sizes[0] > max(2, max(sizes) / 10)
     oldest_needed = fullest(sizes) if has_lost_a_shard else 0
     return {key for key, age in base.workspace.rows(_LAST_SEEN) if age > oldest_needed}
-
-
-def ignore_vars(workspace: Workspace, names: Collection[str]) -> set[str]:
-    """Set both sides' `match_key` without these vars, and join the cases that become one.
-
-    Returns the keys of the cases that the remaining vars cannot identify.
-    """
-    if not names:
-        return set()
-    runs: defaultdict[tuple[str, str | None], dict[int, StoredCase]] = defaultdict(dict)
-    for side in get_args(SideName):
-        for run_id, case_no, *columns in workspace.rows(_KEYED_BY_VARS.format(side=side)):
-            runs[side, run_id][case_no] = StoredCase.from_columns(*columns)
-    found = match_keys([list(cases.values()) for cases in runs.values()], names)
-    rekeyed: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
-    for ((side, _), cases), keys in zip(runs.items(), found.by_run, strict=True):
-        rekeyed[side] += [(n, keys[case.key]) for n, case in cases.items() if case.key in keys]
-    for side, rows in rekeyed.items():
-        if rows:
-            workspace.put("rekeyed", {"case_no": "bigint", "match_key": "varchar"}, rows)
-            workspace.rows(_REKEY.format(side=side))
-    return found.undecidable
-
-
-def fold(workspace: Workspace, side: Side) -> Side:
-    """One trial for each key and all systems together, as supereval counts."""
-    workspace.rows(_FOLD.format(side=side.name))
-    return evolve(side, systems=[ALL_SYSTEMS])

@@ -13,9 +13,9 @@ def headline(found: ComparisonData) -> str:
     why = list(dict.fromkeys(reason.summary or reason.message for reason in found.reasons))
     also = [note.summary for note in found.notes if note.summary]
     if why:
-        said = "; ".join([*why[:_MOST_REASONS], *also])
         if len(why) > _MOST_REASONS:
-            said += f"; and {len(why) - _MOST_REASONS:,} more"
+            why[_MOST_REASONS:] = [f"and {len(why) - _MOST_REASONS:,} more"]
+        said = "; ".join(why) + (f". Also, {listed(also, width=200)}" if also else "")
     else:
         said = f"{found.claim}, but {listed(also, width=200)}" if also else found.claim
     facts = ", ".join(_counts(found))

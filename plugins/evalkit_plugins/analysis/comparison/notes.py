@@ -25,6 +25,7 @@ def notes(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterat
     yield from _already_failing(found.failing_on_baseline)
     yield from _set_aside(judgement)
     yield from _directions([each.measure for each in judgement.judged])
+    yield from _assumed_gains(found, judgement)
     yield from _not_judged(found, judgement, policy)
 
 
@@ -58,6 +59,19 @@ def _directions(measures: Sequence[Measure]) -> Iterator[Reason]:
         parts.append("`directions=...` changes that")
     if parts:
         yield _note("directions", "; ".join(parts))
+
+
+def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
+    """A clear rise is a regression if the default direction is wrong, so it is never silent."""
+    assumed = {measure.name for measure in judgement.grades if measure.source == "default"}
+    gains = {
+        delta.measure: f"{delta.measure} rose {from_to(delta)}"
+        for system in found.systems
+        for delta in system.deltas
+        if delta.measure in assumed - {SCORE} and delta.is_clear and not delta.is_worse
+    }
+    if gains:
+        yield _note("gains", f"taken for an improvement: {listed([*gains.values()], width=120)}")
 
 
 def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:

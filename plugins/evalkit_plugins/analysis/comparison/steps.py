@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from attrs import evolve
 
 from evalkit import Options, Plugins, Run, counted
-from evalkit_plugins.analysis.comparison import deltas, evidence, gaps
+from evalkit_plugins.analysis.comparison import deltas, evidence, gaps, regroup
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
 from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
@@ -99,7 +99,7 @@ def examine(
     """`compare`, with the figures behind its findings."""
     old = _base_side(workspace, base)
     new = evidence.from_runs(workspace, "candidate", [candidate])
-    undecidable = evidence.ignore_vars(workspace, policy.ignore_vars)
+    undecidable = regroup.ignore_vars(old, new, policy.ignore_vars)
     found = _unjudged(None if base is None else old, new, policy, by)
     known, about_known = find_known_failures(old, new, policy)
     found.findings += [*about_known, *check_thresholds(new, old, known, policy)]
@@ -107,7 +107,7 @@ def examine(
     if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:
         found.missing_systems = missing_providers(base.providers, new.systems)
         [(errored,)] = workspace.rows(_ERRORED, {"known": known})
-        new = evidence.fold(workspace, new)
+        new = regroup.fold(new)
 
     pairing = pair(old, new, policy)
     judgement = judge(make_grid(pairing, known), policy)

@@ -24,6 +24,8 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
 _UNLIKELY = 0.01
 """A flip whose own p-value is above this is unconfirmed."""
 _FEWEST_CELLS_FOR_NOISE = 10
+_FLAKY = 0.05
+"""The share of a case's trials that go against its usual outcome."""
 
 
 @frozen(eq=False)
@@ -109,24 +111,46 @@ def breaks(
     drop = before.mean - after.mean
     step = least_drop if least_drop is not None else STEP / 5 if is_binary else STEP
     fell = (drop > step + ROUNDING) & ~excused
-    broke, confirmed = np.zeros((2, len(drop)), bool)
     if not fell.any():
-        return Breaks(broke, confirmed)
+        return Breaks(fell, fell)
 
     cells = as_verdicts(before, after)
+    broke, least_p = _tested(
+        cells, case, fell, (cells.gap > step) & ~excused, cell_alpha, case_alpha
+    )
+    flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
+    if not is_binary and least_drop is None:
+        flipped &= drop > _beyond_noise(drop) + ROUNDING
+    broke = (broke & fell) | flipped
+    return Breaks(broke, broke & (least_p <= _UNLIKELY) & (cells.trials > 1))
+
+
+def _tested(
+    cells: Verdicts,
+    case: Ints,
+    fell: Flags,
+    could_fall: Flags,
+    cell_alpha: float,
+    case_alpha: float,
+) -> tuple[Flags, Floats]:
+    """Which cells are significant, alone or with their case's others, and their least p-values."""
     all_passes = cells.base_passes + cells.passes
     varies = (all_passes > 0) & (all_passes < cells.base_trials + cells.trials)
-    rows = np.flatnonzero(varies & (cells.gap > step) & ~excused)
+    rows = np.flatnonzero(varies & could_fall)
     columns = (column[rows].tolist() for column in (cells.base_trials, cells.trials, all_passes))
     margins, passes = list(map(Margins, *columns)), cells.passes[rows].tolist()
     by_case = defaultdict(list)
     for index, number in enumerate(case[rows].tolist()):
         by_case[number].append(index)
-    alone = [[index] for index in range(len(rows))]
-    together = [group for group in by_case.values() if len(group) > 1]
+    # Flaky cases get a budget of their own, or they would raise the bar for the steady ones.
+    is_flaky = _is_flaky_elsewhere(cells, case)[rows]
+    alone = [np.flatnonzero(kind)[:, None].tolist() for kind in (is_flaky, ~is_flaky)]
+    families = [(groups, cell_alpha / sum(map(bool, alone))) for groups in alone if groups]
+    families.append(([group for group in by_case.values() if len(group) > 1], case_alpha))
 
-    is_suspect, least_p = fell[rows].tolist(), np.ones(len(drop))
-    for groups, alpha in (alone, cell_alpha), (together, case_alpha):
+    is_suspect = fell[rows].tolist()
+    is_significant, least_p = np.zeros(len(case), bool), np.ones(len(case))
+    for groups, alpha in families:
         tests = [
             _Test(
                 tuple(sorted(margins[i] for i in group)),
@@ -138,15 +162,17 @@ def breaks(
         p, limit = _significant(tests, alpha)
         members = rows[[index for group in groups for index in group]]
         p = np.repeat(p, [len(group) for group in groups])
-        broke[members] |= p <= limit
+        is_significant[members] |= p <= limit
         least_p[members] = np.minimum(least_p[members], p)
-    broke &= fell
+    return is_significant, least_p
 
-    flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
-    if not is_binary and least_drop is None:
-        flipped &= drop > _beyond_noise(drop) + ROUNDING
-    broke |= flipped
-    return Breaks(broke, broke & (least_p <= _UNLIKELY) & (cells.trials > 1))
+
+def _is_flaky_elsewhere(cells: Verdicts, case: Ints) -> Flags:
+    """Whether each cell's case is flaky in the baseline of the other systems."""
+    odd = np.minimum(cells.base_passes, cells.base_trials - cells.base_passes)
+    odd, trials = (np.bincount(case, own)[case] - own for own in (odd, cells.base_trials))
+    is_flaky: Flags = odd > _FLAKY * trials
+    return is_flaky
 
 
 class _Test(NamedTuple):
