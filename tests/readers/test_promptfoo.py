@@ -131,7 +131,7 @@ def test_the_verdict_is_never_recomputed_and_scores_are_not_clamped():
         (True, 0),
         (True, 5),
         (True, 1),
-        (True, 1),
+        (True, None),
     ]
 
 

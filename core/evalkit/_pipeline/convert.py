@@ -133,8 +133,10 @@ def _with_outcomes(chunk: Chunk) -> Chunk:
             if errors[row] is False:
                 raise TypeError("a result without an error must have None")
             outcomes[row], passed[row], scores[row] = "error", None, None
-        elif score is None or not isfinite(score):
+        elif score is None:
             scores[row] = None if passed[row] is None else float(passed[row])
+        elif not isfinite(score):  # its grader broke, and the verdict would hide that
+            scores[row] = None
     judged = {"outcome": outcomes, "passed": passed, "score": scores}
     return evolve(chunk, columns=chunk.columns | judged)
 

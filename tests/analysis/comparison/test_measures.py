@@ -143,6 +143,8 @@ def test_a_metric_that_goes_missing(team, rest, is_lost):
 def test_scores_that_go_missing_under_verdicts(team):
     before = team.run(lambda *_: {"passed": True, "score": 0.8})
     assert codes(team.gate(before, team.failing())) == ["missing-metrics"]
+    after = team.run(lambda c, _: {"passed": True, "score": 0.8 if c else NAN})
+    assert codes(team.gate(before, after)) == ["missing-metrics"]
 
 
 def erring(is_error):

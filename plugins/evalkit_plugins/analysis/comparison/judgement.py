@@ -69,13 +69,9 @@ class Judgement:
     failing_since: Ints
     """If it began to fail during the baseline's runs, the place of the first such run, or -1."""
 
-    @property
-    def primary(self) -> list[Assessed]:
-        """The measures that give cells their status: verdicts, and failing those, scores."""
-        return [each for each in self.judged if is_primary(each.measure, self.grades)]
-
 
 def is_primary(measure: Measure, grades: list[Measure]) -> bool:
+    """Whether it gives cells their status. Any other measure can only break them."""
     return measure.key in (PASSED, SCORE) or measure == grades[0]
 
 
@@ -104,11 +100,11 @@ def judge(grid: Grid, policy: Policy) -> Judgement:
         if is_primary(each.measure, grades):
             _mark_changes(found, place)
         _mark_breaks(found, place)
-    is_intact = found.status != "broke"
+    is_open = found.status != "broke"
     for measure in grades:
-        if is_primary(measure, grades):
-            found.status[lost(grid, measure.key) & is_intact] = "missing"
-            is_intact &= ~grid.sides(measure.key)[0].count.any(axis=1)
+        if is_primary(measure, grades):  # the first that the baseline has for a cell is its grade
+            found.status[lost(grid, measure.key) & is_open] = "missing"
+            is_open &= ~grid.sides(measure.key)[0].count.any(axis=1)
     found.status[grid.errored()] = "errored"
     found.status[grid.is_known] = "known"
     return found

@@ -58,6 +58,8 @@ def _gather(
     is_lower_better = "score" in run.lower_is_better or (
         policy.lower_is_better and policy.metric in (None, "score")
     )
+    deltas = (delta for pair in comparison.systems for delta in pair.deltas)
+    is_lower_better |= any(d.kind == "score" and d.better == "lower" for d in deltas)
     return Report(
         summary=summary,
         comparison=comparison,

@@ -1,1 +1,1 @@
-"""The `compare`, `gate` and `baseline` commands."""
+"""The `compare`, `gate`, `baseline` and `accept` commands."""
