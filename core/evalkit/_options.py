@@ -39,6 +39,8 @@ class Options:
     system: str | None = None
     tags: Mapping[str, str] = field(factory=dict)
     mapping: Mapping[str, tuple[str, ...]] = field(factory=dict, converter=_as_paths)
+    formats: Mapping[str, Mapping[str, Any]] = field(factory=dict)
+    """Formats of your own by name, each a mapping that `requires` the fields that identify it."""
     ignore_vars: tuple[str, ...] = field(default=(), converter=_as_tuple)
     keep_vars: tuple[str, ...] = field(default=(), converter=_as_tuple)
     """Vars to store as they are, though they look like credentials."""

@@ -4,5 +4,17 @@ from .analysis.history.retention import prune
 from .analysis.queries.api import sql, table
 from .analysis.report.api import report
 from .analysis.summary.api import summarize
+from .mapping.reader import table_reader
 
-__all__ = ["accept", "audit", "compare", "gate", "prune", "report", "sql", "summarize", "table"]
+__all__ = [
+    "accept",
+    "audit",
+    "compare",
+    "gate",
+    "prune",
+    "report",
+    "sql",
+    "summarize",
+    "table",
+    "table_reader",
+]

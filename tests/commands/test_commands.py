@@ -120,9 +120,9 @@ def test_export_as_parquet(cli):
 
 
 def test_a_formula_is_inert_in_csv(cli):
-    path = write_lines("r.jsonl", [{"id": "@a", "model": "+m", "score": -1, "output": "=1+1"}])
+    path = write_lines("r.jsonl", [{"id": "@a", "model": "+m", "score": -2, "output": "=1+1"}])
     [row] = csv.DictReader(io.StringIO(cli("export", path, "--format", "csv").stdout))
-    assert (row["output"], row["system"], row["score"]) == ("'=1+1", "'+m", "-1.0")
+    assert (row["output"], row["system"], row["score"]) == ("'=1+1", "'+m", "-2.0")
     assert json.loads(cli("export", path).stdout)["output"] == "=1+1"
 
 

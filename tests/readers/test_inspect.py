@@ -334,7 +334,7 @@ def test_an_eval_sets_side_files_and_other_archives_are_skipped():
     assert len(report.runs) == 1
     assert [error.message for error in report.skipped] == [
         *["it only lists Inspect logs"] * 3,
-        "no reader recognises this file",
+        "the file is a zip archive",
     ]
 
 

@@ -1,21 +1,40 @@
 """Which reader each input belongs to."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from attrs import frozen
 
-from evalkit._errors import EvalkitError, InputError, Location, RowError, UnclaimedError
+from evalkit._errors import (
+    EvalkitError,
+    InputError,
+    Location,
+    PluginError,
+    RowError,
+    UnclaimedError,
+)
 from evalkit._options import Options
 from evalkit._pipeline.inputs import Group, Input, Readable, find_inputs
 from evalkit._pipeline.read import Shard
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Notice, RunInfo
+from evalkit._source.decoding import not_json
 from evalkit._source.source import Source
+from evalkit._source.unpacking import TAR_MAGIC, TAR_MAGIC_OFFSET, ZIP_MAGIC
 
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _RESULT_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv")
+_JSON_START = re.compile(rb"\{|\[\s*([\[\]{\"]|[-\d.]+\s*[,\]]|$)")
+_LATER_JSON = re.compile(rb"^(\{\s*\"|\[\s*\{)", re.MULTILINE)
+_WORKBOOK = "a spreadsheet workbook", 'Save the sheet with the results as "CSV UTF-8".'
+_UNPACK = "Unpack it, and name the folder or the files in it."
+_CONTAINERS = (
+    (0, ZIP_MAGIC, "a zip archive", _UNPACK),
+    (0, b"\xd0\xcf\x11\xe0", *_WORKBOOK),
+    (TAR_MAGIC_OFFSET, TAR_MAGIC, "a tar archive", _UNPACK),
+)
 
 
 class _SideFile(UnclaimedError):
@@ -36,8 +55,12 @@ class Detector:
     def using(cls, plugins: Plugins, options: Options | None, scratch: Path) -> "Detector":
         if not isinstance(options := options or Options(), Options):
             raise TypeError(f"options must be an evalkit.Options, not {type(options).__name__}")
-        readers = [plugins.get(Reader, options.format)] if options.format else plugins.readers()
-        return cls(readers, options, scratch)
+        own = _own_formats(plugins, options)
+        if options.format:
+            return cls(
+                [own.get(options.format) or plugins.get(Reader, options.format)], options, scratch
+            )
+        return cls([*plugins.readers(), *own.values()], options, scratch)
 
     def groups(self, given: Readable) -> list[Group]:
         inputs = find_inputs(given, self.scratch, self._is_claimed)
@@ -75,9 +98,19 @@ class Detector:
         if not source.is_folder:
             _require_content(source)
         claims, notices = self._claims(source)
+        source.mapping_was_read = False
         if self.options.format and not claims:
             return Shard(source, self.readers[0])
-        reader, claim = claims[0] if self.options.format else _strongest(source, claims, notices)
+        # The user's own format comes before any that only recognises the file's shape.
+        if any(reader.name in self.options.formats for reader, _ in claims):
+            claims = [
+                (reader, claim)
+                for reader, claim in claims
+                if reader.name in self.options.formats or claim.strength == Strength.SIGNATURE
+            ]
+        if not (self.options.format or any(claim.strength for _, claim in claims)):
+            raise _unclaimed(source, item, [claim for _, claim in claims], notices)
+        reader, claim = _strongest(source, claims)
         if not claim.holds_results:
             raise _SideFile(claim.reason, location=Location(source.name))
         if claim.part_of and (item.in_folder or claim.part_of in item.named_beside):
@@ -101,6 +134,19 @@ class Detector:
         return claims, notices
 
 
+def _own_formats(plugins: Plugins, options: Options) -> dict[str, Reader]:
+    installed = plugins.all(Reader)
+    define = next((reader.define_format for reader in installed if reader.define_format), None)
+    own = {}
+    for name, mapping in options.formats.items():
+        if not define:
+            raise PluginError(f"format {name!r} needs the generic reader, which is not installed")
+        if any(reader.name == name for reader in installed):
+            raise PluginError(f"the format name {name!r} is taken by an installed reader")
+        own[name] = define(name, mapping)
+    return own
+
+
 def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
     """It is named as the shards are, or as results are; but a lone JSON object may be settings."""
     if any(source.suffix == shard.source.suffix for shard in shards):
@@ -108,19 +154,23 @@ def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
     return source.suffix in _RESULT_SUFFIXES and not (source.suffix == ".json" and source.outline)
 
 
-def _strongest(
-    source: Source, claims: Sequence[tuple[Reader, Claim]], notices: Sequence[Notice]
-) -> tuple[Reader, Claim]:
-    best = max((claim.strength for _, claim in claims), default=Strength.NO)
+def _unclaimed(
+    source: Source, item: Input, claims: Sequence[Claim], notices: Sequence[Notice]
+) -> InputError:
+    if damage := next(_damage(source, has_reasons=bool(claims or notices)), None):
+        return damage
+    reasons = [c.advice() if c.advice and not item.in_folder else c.reason for c in claims]
+    return UnclaimedError(
+        "no reader recognises this file",
+        location=Location(source.name, 1, 1),
+        hint="\n".join([*reasons, *(notice.message for notice in notices)])
+        or "`evalkit plugins` lists the formats; `format=...` picks one.",
+    )
+
+
+def _strongest(source: Source, claims: Sequence[tuple[Reader, Claim]]) -> tuple[Reader, Claim]:
+    best = max(claim.strength for _, claim in claims)
     strongest = [(reader, claim) for reader, claim in claims if claim.strength == best]
-    if best == Strength.NO:
-        reasons = [claim.reason for _, claim in claims] + [notice.message for notice in notices]
-        raise next(_damage(source, has_reasons=bool(reasons)), None) or UnclaimedError(
-            "no reader recognises this file",
-            location=Location(source.name, 1, 1),
-            hint="\n".join(reasons)
-            or "`evalkit plugins` lists the formats; `format=...` picks one.",
-        )
     if len(strongest) > 1:
         rivals = " and ".join(f"{reader.name} ({claim.reason})" for reader, claim in strongest)
         raise InputError(
@@ -146,12 +196,21 @@ def _require_content(source: Source) -> None:
 
 
 def _damage(source: Source, *, has_reasons: bool) -> Iterator[InputError]:
-    """Why no reader could claim the file, if its JSON is at fault."""
-    if not source.head.lstrip().startswith((b"{", b"[")):
-        if source.suffix in _JSON_SUFFIXES:
+    """Why no reader could claim the file, if its packaging or its JSON is at fault."""
+    where, head = Location(source.name, 1, 1), source.head.lstrip()
+    for offset, magic, kind, hint in _CONTAINERS:
+        if source.head.startswith(magic, offset):
+            is_workbook = magic == ZIP_MAGIC and (b"xl/" in head or source.suffix == ".ods")
+            kind, hint = _WORKBOOK if is_workbook else (kind, hint)
+            yield UnclaimedError(f"the file is {kind}", location=Location(source.name), hint=hint)
+    if not _JSON_START.match(head):
+        if _LATER_JSON.search(head) and not source.sample:
+            cause = not_json(head)
+            yield _error_type(source)(cause.message, location=where, hint=cause.hint)
+        elif source.suffix in _JSON_SUFFIXES:
             yield InputError(
                 "the file is named as JSON, but starts with something else",
-                location=Location(source.name, 1, 1),
+                location=where,
                 hint="Look for a traceback, a log line or a Markdown fence at its top.",
             )
     elif not has_reasons:

@@ -126,6 +126,12 @@ def records(detected: Shard) -> Iterator[Record]:
             elif not isinstance(record, Record):
                 raise ReaderCrash(f"it yielded a {type(record).__name__}, which is not a record")
             yield record
+        if not detected.source.mapping_was_read and detected.source.mapping:
+            raise InputError(
+                f"format {detected.reader.name} takes no `mapping=...`",
+                location=Location(detected.source.name),
+                hint="Leave it out, or read the file as your own with `format='jsonl'`.",
+            )
         detected.source.check_unread()
 
 

@@ -42,6 +42,9 @@ class Claim:
     that one is read too, as in a folder. Named alone, it is given to the reader."""
     holds_results: bool = field(default=True, kw_only=True)
     """If not, the file is skipped in a folder, and refused when named. Both show `reason`."""
+    advice: Callable[[], str] | None = field(default=None, kw_only=True)
+    """With `Strength.NO`, a fuller `reason` that takes work to find. It is only called for a file
+    that the user named and no reader claims."""
 
 
 @frozen
@@ -99,6 +102,10 @@ class Reader:
     """Change it when the same file would give other results. By default it is its package's."""
     claims_folders: bool = field(default=False, kw_only=True)
     """Whether `claim` is also shown folders. One that it claims is read as one source."""
+    define_format: "Callable[[str, Mapping[str, Any]], Reader] | None" = field(
+        default=None, kw_only=True
+    )
+    """Makes a reader from a name and a mapping, for each of `Options.formats`."""
 
     def claim_on(self, source: Source) -> Claim | None:
         claim = self.claim(source) if self.claims_folders or not source.is_folder else None

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec, module_from_spec
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ HeaderRating = Callable[[list[str]], int]
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
+_LAST_PIECE_BYTES = 1 << 12
+"""The last piece is at least this large, so that it holds any closing rows of totals."""
 
 
 class Layout(NamedTuple):
@@ -36,42 +38,50 @@ class Records(NamedTuple):
     verbatim: bool = False
     """Whether spaces after a separator belong to the cell."""
 
-    def cells(self) -> Iterator[tuple[int, list[str], list[str]]]:
-        """Each record's offset, its cells, and the lines that it was read from."""
-        start = read = self.start
-        text: list[str] = []
-        end, limit = self.end, limits.MAX_ROW_BYTES
-
-        def lines(file: io.TextIOBase) -> Iterator[str]:
-            nonlocal read
-            while start < end and (line := file.readline(limit + 1)):
-                try:
-                    read += len(line) if line.isascii() else len(line.encode())
-                except UnicodeEncodeError as error:
-                    at = read + len(line[: error.start].encode())
-                    hint = 'Save the file as "CSV UTF-8".'
-                    raise RowError("the text is not valid UTF-8", hint=hint, at=at) from None
-                if read - start > limit:
+    def split(self, size: int) -> Iterator["Records"]:
+        """Pieces of about `size` bytes. Only a scan from the start can tell where records end."""
+        separator = re.escape(self.separator)
+        quote = '"' if self.verbatim else ' *+"'
+        cell = f'(?:{quote}(?:[^"]++|"")*+"|(?!{quote}))[^{separator}\\r\\n]*+'
+        whole_records = re.compile(f"(?:{cell}(?:{separator}{cell})*+[\\r\\n]++)*+".encode())
+        start, wanted = self.start, size
+        with self.path.open("rb") as file:
+            while self.end - start > wanted + _LAST_PIECE_BYTES:
+                file.seek(start)
+                if length := whole_records.match(file.read(wanted)).end():  # type: ignore[union-attr]
+                    yield self._replace(start=start, end=start + length)
+                    start, wanted = start + length, size
+                elif wanted > limits.MAX_ROW_BYTES:
                     raise limits.row_too_large(start)
-                text.append(line)
-                yield line
+                else:
+                    wanted = min(2 * wanted, limits.MAX_ROW_BYTES + 1)
+        yield self._replace(start=start)
 
-        with self.path.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-            file.seek(start)
-            try:
-                for cells in _split(lines(file), self.separator, True, self.verbatim):
-                    yield start, cells, text
-                    start, text = read, []
-            except _parser().Error as error:
-                hint = "Check its quotes."
-                raise RowError(f"malformed CSV: {error}", hint=hint, at=start) from None
+    def cells(self) -> Iterator[tuple[int, list[str], list[bytes]]]:
+        """Each record's offset, its cells, and the lines that it was read from."""
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            lines = file.read(self.end - self.start).splitlines(keepends=True)
+        offsets = list(accumulate(map(len, lines), initial=self.start))
+        records = _split(map(bytes.decode, lines), self.separator, True, self.verbatim)
+        first = 0
+        try:
+            for cells in records:
+                yield offsets[first], cells, lines[first : records.line_num]
+                first = records.line_num
+        except UnicodeDecodeError as error:
+            at = offsets[records.line_num] + error.start
+            hint = 'Save the file as "CSV UTF-8".'
+            raise RowError("the text is not valid UTF-8", hint=hint, at=at) from None
+        except _parser().Error as error:
+            hint = "Check its quotes."
+            raise RowError(f"malformed CSV: {error}", hint=hint, at=offsets[first]) from None
 
-    def quoted(self, lines: list[str]) -> list[str]:
+    def quoted(self, text: bytes) -> list[bytes]:
         """For each cell of a record, its opening quote or nothing. The csv module does not say."""
         separator = re.escape(self.separator)
-        return re.findall(
-            f'(?:^|{separator})(?:(")(?:[^"]++|"")*+"|[^{separator}]*)', "".join(lines)
-        )
+        pattern = f'(?:^|{separator})(?:(")(?:[^"]++|"")*+"|[^{separator}]*)'
+        return re.findall(pattern.encode(), text)
 
 
 def layout_by_names(head: str, rate: HeaderRating) -> Layout | None:
@@ -128,11 +138,10 @@ def _first_records(head: str, separator: str) -> list[list[str]]:
 
 def _split(
     lines: Iterable[str], separator: str, strict: bool = False, verbatim: bool = False
-) -> Iterator[list[str]]:
-    records: Iterator[list[str]] = _parser().reader(
+) -> Any:
+    return _parser().reader(
         lines, delimiter=separator, skipinitialspace=not verbatim, strict=strict
     )
-    return records
 
 
 @cache

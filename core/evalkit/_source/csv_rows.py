@@ -1,6 +1,7 @@
 """The rows of a CSV file as spreadsheets save it, each a dict by the header's names."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -12,13 +13,13 @@ from evalkit._source import limits
 from evalkit._source.csv_records import Layout, Records, width_of
 from evalkit._source.rows import JsonRows, Span
 
-_FOOTER_BYTES = 1 << 12
+_GLANCE_BYTES = 1 << 17
 _FOOTER_ROWS = 30
 _SUMMARY_LABEL = re.compile(
     r"\W*(totals?|grand[\W_]*total|sum|average|avg|mean|overall)\W*", re.IGNORECASE
 )
 
-_Record = tuple[int, list[str], list[str]]
+_Record = tuple[int, list[str], list[bytes]]
 
 
 class CsvRows(JsonRows):
@@ -34,30 +35,26 @@ class CsvRows(JsonRows):
         return self._header_and_body[0]
 
     def spans(self) -> Iterator[Span]:
-        # Only a reading from the start can tell a record's end from a quoted line break.
-        header, body = self._header_and_body
-        start, size = body.start, limits.SPAN_BYTES // 2  # CSV is denser than JSON
-        for at, _, _ in body.cells() if body.end - start > size else ():
-            if at - start > size and body.end - at > _FOOTER_BYTES:
-                yield _CsvSpan(body._replace(start=start, end=at), header)
-                start = at
-        yield _CsvSpan(body._replace(start=start), header, is_last=True)
+        return self._spans(limits.SPAN_BYTES // 5)  # CSV is denser than JSON
 
     def index(self, schema: type[Any]) -> NoReturn:
         raise RowError("expected JSON, but the file is CSV", at=self._whole.start)
 
     def _spans_to_sample(self) -> Iterator[Span]:
+        return self._spans(_GLANCE_BYTES)
+
+    def _spans(self, size: int) -> Iterator[Span]:
         header, body = self._header_and_body
-        yield _CsvSpan(body._replace(end=min(body.end, body.start + limits.SPAN_BYTES)), header)
+        return (_CsvSpan(piece, header, piece.end == body.end) for piece in body.split(size))
 
     @cached_property
     def _header_and_body(self) -> tuple[list[str], Records]:
         whole = self._whole
-        records = islice(whole.cells(), self._title_rows, None)
-        at, cells, lines = next(records, (whole.start, [], []))
-        header = _stripped(cells)
+        records = (record for piece in whole.split(_GLANCE_BYTES) for record in piece.cells())
+        at, cells, lines = next(islice(records, self._title_rows, None), (whole.start, [], []))
+        header = _with_groups(_stripped(cells))
         _check_header(header, at)
-        return header, whole._replace(start=at + len("".join(lines).encode()))
+        return header, whole._replace(start=at + sum(map(len, lines)))
 
 
 class _CsvSpan(NamedTuple):
@@ -88,11 +85,22 @@ class _CsvSpan(NamedTuple):
                 row.pop("", None)
                 yield at, row
 
-    def _with_nulls(self, cells: list[str], lines: list[str]) -> list[Any]:
-        if not self.records.verbatim:
+    def _with_nulls(self, cells: list[str], lines: list[bytes]) -> list[Any]:
+        text = b"".join(lines) if self.records.verbatim else b""
+        if not (text.startswith(b'""') or self.records.separator.encode() + b'""' in text):
             return [cell or None for cell in cells]
-        quotes = self.records.quoted(lines)
+        quotes = self.records.quoted(text)
         return [c if c or quote else None for c, quote in zip(cells, quotes, strict=False)]
+
+
+def _with_groups(header: list[str]) -> list[str]:
+    """Names that recur as a group, as in `a,score,note,b,score,note`, become `a.score` etc."""
+    repeated = {name for name, count in Counter(header).items() if name and count > 1}
+    names, group = [], ""
+    for name in header:
+        group = group if name in repeated else name
+        names.append(f"{group}.{name}" if name in repeated else name)
+    return names if len(repeated) > 1 and len(set(names)) == len(names) else header
 
 
 def _stripped(cells: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
+_PROSE = re.compile(rb"```|[A-Za-z]+[ :.]|\[[\w :.-]+\] ")
 _PEEK_BYTES = 512
 CUT_SHORT = "the JSON ends too early, so it was probably cut short"
 _CAUSES = {
@@ -55,6 +56,8 @@ def _repair(text: bytes) -> bytes:
 
 
 def _fault(message: str, text: bytes, at: int) -> RowError:
+    if _PROSE.match(text):
+        return not_json(text, at)
     parts = _FAULT.fullmatch(message)
     if parts is None:
         return RowError(f"malformed JSON: {message}", at=at)
@@ -65,6 +68,14 @@ def _fault(message: str, text: bytes, at: int) -> RowError:
         return duplicate_member(name.strip('"'), at + (offset if start < 0 else start))
     known = (plain for start, plain in _CAUSES.items() if cause.startswith(start))
     return RowError(next(known, f"malformed JSON: {cause}"), at=at + offset)
+
+
+def not_json(text: bytes, at: int = 0) -> RowError:
+    if text.startswith(b"```"):
+        hint = "Remove the lines of backticks around the JSON."
+        return RowError("this line is a Markdown fence, not JSON", hint=hint, at=at)
+    hint = "Remove it, and have the script write its log to standard error."
+    return RowError("this line is not JSON, and may be a line of a log", hint=hint, at=at)
 
 
 def duplicate_member(name: str, at: int) -> RowError:

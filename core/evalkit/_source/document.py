@@ -26,7 +26,9 @@ class Document:
         try:
             self._read(scanner, holder, "root", depth=0)
             scanner.skip_space()
-            if scanner.peek():
+            if scanner.peek() == b"{" and isinstance(holder["root"], dict):
+                self._read_objects(Scanner(text, start), holder)
+            elif scanner.peek():
                 raise RowError(
                     "more text follows the end of the JSON value",
                     hint="JSON Lines takes exactly one value on each line, ended by LF or CRLF.",
@@ -35,6 +37,16 @@ class Document:
         except RowError as fault:
             self.fault = fault.with_traceback(None)
         self.root: Any = holder.get("root")
+
+    def _read_objects(self, scanner: Scanner, holder: dict[Any, Any]) -> None:
+        """Objects one after another, as `jq` prints them, are the rows of an array."""
+        rows = holder["root"] = JsonArray(self._path)
+        self.arrays = [rows]
+        while scanner.peek():
+            start = scanner.at
+            scanner.skip()
+            rows.append(start, scanner.at)
+            scanner.skip_space()
 
     def _read(self, scanner: Scanner, parent: dict[Any, Any], name: Any, depth: int) -> None:
         # Containers join their parent while still empty, so a cut document keeps its beginning.

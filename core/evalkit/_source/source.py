@@ -21,7 +21,15 @@ from evalkit._source.decoding import decode
 from evalkit._source.document import Document
 from evalkit._source.rows import JsonArray, JsonLines, JsonRows, load_json
 from evalkit._source.scanning import Scanner
-from evalkit._source.unpacking import COMPRESSIONS, PARQUET_MAGIC, expand, uncompressed_name, unpack
+from evalkit._source.unpacking import (
+    COMPRESSIONS,
+    PARQUET_MAGIC,
+    TAR_MAGIC,
+    TAR_MAGIC_OFFSET,
+    expand,
+    uncompressed_name,
+    unpack,
+)
 from evalkit._values import checked
 
 S = TypeVar("S", bound=Struct)
@@ -43,8 +51,8 @@ class Source:
     ) -> None:
         self.name = name
         """The path as the user gave it, or `stdin`."""
-        self.mapping = mapping
-        """The paths that the user gave for each field, as in `Options.mapping`."""
+        self._mapping = mapping
+        self.mapping_was_read = False
         self.is_folder = file.is_dir()
         """Only a reader with `claims_folders` is given a folder. Its content is its `files`."""
         self.size = 0 if self.is_folder else file.stat().st_size
@@ -54,6 +62,12 @@ class Source:
         self._scratch = scratch
         self._opened_as_document = False
         self._is_companion = False
+
+    @property
+    def mapping(self) -> Mapping[str, tuple[str, ...]]:
+        """The user's `Options.mapping`. It is an error if `read` never looks at it."""
+        self.mapping_was_read = True
+        return self._mapping
 
     @property
     def file_name(self) -> str:
@@ -193,7 +207,7 @@ class Source:
         shown = self.name if self.is_folder else os.path.dirname(self.name)
         for path in (name, *(name + compression.suffix for compression in COMPRESSIONS)):
             if os.path.isfile(file := self._folder / path):
-                found = Source(os.path.join(shown, path), file, self._scratch, self.mapping)
+                found = Source(os.path.join(shown, path), file, self._scratch, self._mapping)
                 found._is_companion = True
                 self.companions.append(found)
                 return found
@@ -261,6 +275,8 @@ class Source:
     @cached_property
     def _lines(self) -> JsonLines | None:
         """The source as JSON Lines, if that is what it is, even with its first line damaged."""
+        if self.head.startswith(TAR_MAGIC, TAR_MAGIC_OFFSET):  # its members' lines would pass
+            return None
         text, end = memoryview(self._text), self.start
         for number in range(_SAMPLE_ROWS):
             line = Scanner(text, end)

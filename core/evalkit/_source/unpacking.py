@@ -14,7 +14,8 @@ from evalkit._source import limits
 from evalkit._source.limits import MIB
 
 PARQUET_MAGIC = b"PAR1"
-_ZIP_MAGIC = b"PK\x03\x04"
+ZIP_MAGIC = b"PK\x03\x04"
+TAR_MAGIC, TAR_MAGIC_OFFSET = (b"ustar\0", b"ustar  \0"), 257
 _USUAL_EXPANSION = 10
 _ZSTD_INPUT_BYTES = 1024  # which can expand to 32 MiB at most
 
@@ -81,7 +82,7 @@ def holds_more_than(size: int, path: Path) -> bool:
     try:
         packed = path.stat().st_size
         if packed <= size < packed * _USUAL_EXPANSION:
-            return _magic(path) in (_ZIP_MAGIC, PARQUET_MAGIC) or bool(_compression_of(path))
+            return _magic(path) in (ZIP_MAGIC, PARQUET_MAGIC) or bool(_compression_of(path))
     except OSError:
         return False  # opening it reports the cause
     return packed > size

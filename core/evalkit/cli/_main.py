@@ -17,7 +17,7 @@ from evalkit._process import tune_process
 from evalkit.cli._crashes import explain, is_exit_code
 from evalkit.cli._flags import remember_flags
 from evalkit.cli._process import Interrupts, prepare_streams
-from evalkit.cli._settings import DISABLE, defaults_for, read_settings
+from evalkit.cli._settings import DISABLE, FORMATS, defaults_for, formats_in, read_settings
 from evalkit.cli._terminal import fail, note
 
 _HELP = """Ingest LLM-eval results, keep their history, and see what a change broke.
@@ -54,6 +54,7 @@ class _Program(click.Group):
             return None
         command = self._load(cmd_name)
         remember_flags(ctx, command)
+        ctx.meta[FORMATS] = formats_in(self._settings)
         loaders = {name: partial(self._load_or_stub, name) for name in self._summaries}
         ctx.default_map = {cmd_name: defaults_for(cmd_name, loaders, self._settings)}
         return command

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from attrs import fields
 from evalkit._options import DEFAULT_RESOLVER, Options
 from evalkit._plugins.registry import open_store
 from evalkit._store import Store
+from evalkit.cli._settings import FORMATS
 from evalkit.cli._terminal import note
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -31,10 +33,14 @@ def pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> di
     return found
 
 
+def split_paths(text: str) -> list[str]:
+    """The paths in a list such as `a,b=="x,y"`, in which quotes keep a comma."""
+    return [path.strip() for path in re.findall(r'(?:"[^"]*"|[^,])+', text) if path.strip()]
+
+
 def _paths(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
     return {
-        name.lower(): [path.strip() for path in paths.split(",") if path.strip()]
-        for name, paths in pairs(context, option, given).items()
+        name.lower(): split_paths(paths) for name, paths in pairs(context, option, given).items()
     }
 
 
@@ -76,7 +82,7 @@ _READING = (
         metavar="FIELD=PATH[,PATH]",
         multiple=True,
         callback=_paths,
-        help="Say where a generic file keeps a field, with dots for nesting.",
+        help="Say where your own file keeps a field: a path, a comparison or a wildcard.",
     ),
     click.option("--system", metavar="NAME", help="Name the system, in a file that has only one."),
     click.option(
@@ -143,7 +149,8 @@ def reading_options(format_flag: str = "--format") -> Decorator:
         @functools.wraps(command)
         def with_options(*args: Any, **given: Any) -> Any:
             chosen = {f.name: given.pop(f.name) for f in fields(Options) if f.name in given}
-            return command(*args, options=Options(**chosen), **given)
+            formats = click.get_current_context().meta.get(FORMATS, {})
+            return command(*args, options=Options(formats=formats, **chosen), **given)
 
         return option_group(format_option, *_READING)(with_options)
 

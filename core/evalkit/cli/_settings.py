@@ -11,6 +11,7 @@ from evalkit.cli._flags import as_words
 
 FILE = "evalkit.toml"
 DISABLE = "disable_plugins"
+FORMATS = "formats"
 
 
 class InheritingCommand(click.Command):
@@ -33,6 +34,17 @@ def read_settings() -> dict[str, Any]:
     return _with_underscores(settings)
 
 
+def formats_in(settings: Mapping[str, Any]) -> dict[str, dict[str, list[str]]]:
+    """The mapping in each `[formats.NAME]` table."""
+    tables = settings.get(FORMATS, {})
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise InputError(f"each format is a table, as in [{FORMATS}.NAME]", location=Location(FILE))
+    return {
+        name: {field: list(filter(None, as_words(v))) for field, v in _with_underscores(t).items()}
+        for name, t in tables.items()
+    }
+
+
 def defaults_for(
     name: str, commands: Mapping[str, Callable[[], click.Command]], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -43,10 +55,10 @@ def defaults_for(
     for key, value in settings.items():
         if key in options and key not in commands:
             defaults[key] = value
-        elif key != DISABLE and not (key in commands and isinstance(value, dict)):
+        elif key not in (DISABLE, FORMATS) and not (key in commands and isinstance(value, dict)):
             known = {option for load in commands.values() for option in _options_of(load())}
             if key not in known:
-                raise _unknown(key, "", [*known, *commands, DISABLE])
+                raise _unknown(key, "", [*known, *commands, DISABLE, FORMATS])
     inherited = {}
     if isinstance(command, InheritingCommand) and command.inherits in commands:
         table = _table(command.inherits, _options_of(commands[command.inherits]()), settings)

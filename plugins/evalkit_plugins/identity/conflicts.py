@@ -1,6 +1,8 @@
 """Cases that are named by an id or an input: one name must mean one case."""
 
-from evalkit import CaseId, Draft, InputError, System, digest
+from collections import Counter
+
+from evalkit import CaseId, Draft, InputError, Notice, System, counted, digest
 
 
 def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
@@ -27,6 +29,26 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
             only_ids.append(number)
     if only_ids:
         _check_prompts(draft, ids, only_ids)
+
+
+def warn_of_extra_rows(draft: Draft, ids: list[CaseId]) -> None:
+    """A harness that resumes may write some cases again, and their stale rows then count."""
+    if not ids or ids[0].basis not in ("id", "input") or draft.sightings[0].test is not None:
+        return
+    counts: Counter[CaseId] = Counter()
+    systems: dict[CaseId, int] = {}
+    for case, count, seen in zip(ids, draft.result_counts(), draft.systems_seen(), strict=True):
+        counts[case] = counts.get(case, 0) + count
+        systems[case] = systems.get(case, 0) | seen
+    trials = [count / systems[case].bit_count() for case, count in counts.items() if count]
+    [(usual, _)] = Counter(sorted(trials)).most_common(1)
+    extra = sum(count > usual for count in trials)
+    if 0 < 2 * extra < len(trials):
+        message = (
+            f"there are more rows for {counted(extra, 'case')} than for the rest, and all count "
+            "as trials; if the run was resumed, remove the rows that were replaced"
+        )
+        draft.warn(Notice("extra-rows", message))
 
 
 def _check_prompts(draft: Draft, ids: list[CaseId], sightings: list[int]) -> None:

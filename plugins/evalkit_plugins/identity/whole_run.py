@@ -7,7 +7,7 @@ from itertools import chain
 from operator import or_
 
 from evalkit import MASK, CaseId, Draft, Notice, digest
-from evalkit_plugins.identity.conflicts import settle_named_cases
+from evalkit_plugins.identity.conflicts import settle_named_cases, warn_of_extra_rows
 from evalkit_plugins.identity.keys import (
     UNSETTLED,
     without_runtime_vars,
@@ -19,6 +19,7 @@ from evalkit_plugins.matching.file_vars import FileNames
 def settle_cases(draft: Draft) -> Sequence[CaseId]:
     ids = [sighting.id for sighting in draft.sightings]
     settle_named_cases(draft, ids)
+    warn_of_extra_rows(draft, ids)
     tests = _tests_to_settle(draft, ids)
     if tests:
         _settle_tests(draft, tests, ids)

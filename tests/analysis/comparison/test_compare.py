@@ -229,7 +229,7 @@ def test_a_score_within_the_baselines_own_trials_is_noise(judged):
 
 
 def test_a_broad_drop_in_scores(judged):
-    base, candidate = (run(**{f"c{n}": n - fall for n in range(30)}) for fall in (0, 1))
+    base, candidate = (run(**{f"c{n}": n - fall for n in range(1, 31)}) for fall in (0, 1))
     assert codes(judged(base, candidate)) == ("fail", ["dropped"])
     assert judged(candidate, base).verdict == "pass"
 

@@ -93,6 +93,8 @@ class Baseline:
     score_name: str | None = None
     lower_is_better: list[str] = Factory(list)
     verdicts_are_scores: bool = False
+    fields: dict[str, str] = Factory(dict)
+    """The mapping of the run that `run_id` names."""
     cases: list[BaselineCase]
 
     def ungraded_cells(self) -> int:

@@ -102,6 +102,7 @@ def make_baseline(
         score_name=side.producer.score_name,
         lower_is_better=list(side.producer.lower_is_better),
         verdicts_are_scores=side.producer.verdicts_are_scores,
+        fields=dict(runs[0].fields),
         cases=cases,
     )
     return mask_baseline(baseline) if any(run.reader_version is None for run in runs) else baseline

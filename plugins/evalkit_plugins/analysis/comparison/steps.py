@@ -118,6 +118,7 @@ def examine(
             deltas.add_slices(judgement, by)
         if not pairing.is_within_one_run:
             found.findings += _warn_if_in_base(candidate, base, old)
+            found.findings += _warn_if_mapped_differently(candidate, base, old)
     _add_cells(found, judgement, outputs=outputs, every=every)
 
     found.findings += regressions(found, judgement, policy)
@@ -184,6 +185,20 @@ def _base_side(workspace: Workspace, base: Base) -> Side:
     given = base if isinstance(base, Sequence) else [base]
     workspace.check_holds(given)
     return evidence.from_runs(workspace, "base", newest_first(given))
+
+
+def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Reason]:
+    """Only these fields decide a result; one such as `error` comes and goes with the rows."""
+    earlier = [base.fields] if isinstance(base, Baseline) else [each.fields for each in old.runs]
+    changes = [
+        f"{field} was {was.get(field, 'not read')} and is {run.fields.get(field, 'not read')}"
+        for was in earlier
+        for field in ("case", "task", "input", "passed", "score", "checks")
+        if was and run.fields and was.get(field) != run.fields.get(field)
+    ]
+    if changes:
+        message = f"warning: the runs were mapped differently: {'; '.join(dict.fromkeys(changes))}"
+        yield Reason("mapped-differently", "pass", message)
 
 
 def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:

@@ -5,6 +5,7 @@ import click
 from evalkit import Options, Store, brief, cli
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.analysis.summary.api import summarize
+from evalkit_plugins.mapping.reader import as_toml
 from evalkit_plugins.terminal.shared import (
     one_run,
     plugins,
@@ -16,12 +17,16 @@ from evalkit_plugins.terminal.shared import (
 @click.command()
 @click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option("--failed", is_flag=True, help="List the failures and errors, with their reasons.")
+@click.option(
+    "--toml", metavar="NAME", help="Print the run's mapping, as format NAME for evalkit.toml."
+)
 @cli.reading_options()
 @store_option
 @cli.json_option
 def show(
     references: Sequence[str],
     failed: bool,
+    toml: str | None,
     options: Options,
     jobs: int,
     store: Store,
@@ -36,6 +41,13 @@ def show(
         run, failures=failed, store=store, options=options, jobs=jobs, plugins=plugins()
     )
     print_warnings(summary.run)
+    if toml is not None:
+        mapping = {field: cli.split_paths(paths) for field, paths in summary.run.fields.items()}
+        if mapping.keys().isdisjoint(("case", "input", "vars", "prompt")):
+            raise click.ClickException(f"format {summary.run.format} does not use a mapping")
+        for line in as_toml(toml, mapping):
+            cli.say(line)
+        return
     if as_json:
         cli.print_json(summary.as_json())
         return

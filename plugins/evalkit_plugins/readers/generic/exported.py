@@ -2,15 +2,14 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
 
 import attrs
 from jiter import from_json
-from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec import Struct, json
 
 from evalkit import (
     Case,
@@ -21,6 +20,7 @@ from evalkit import (
     Record,
     Result,
     RowError,
+    Rows,
     RunBreak,
     RunFigure,
     RunInfo,
@@ -32,33 +32,45 @@ from evalkit import (
     checked,
     located_rows,
 )
-from evalkit_plugins.readers.generic import values
+from evalkit_plugins.mapping import values
+from evalkit_plugins.mapping.table import Loaded, Located
 
 _OWN_FIELDS = frozenset({"run_id", "system_fingerprint", "case_key", "case_basis", "outcome"})
-_JSON_CELLS = (
-    "run_tags", "run_lower_is_better", "vars", "expected", "case_metadata", "metadata", "metrics",
-    "checks", "trial", "run_results", "system_figures",
-)  # fmt: skip
-_FLAG_CELLS = ("run_partial", "passed", "cached")
+_OF_THE_RUN = ("run_tags", "run_lower_is_better", "run_results", "system_figures", "run_partial")
+_JSON_CELLS = ("vars", "expected", "case_metadata", "metadata", "metrics", "checks", "trial")
 _NUMBER_CELLS = ("score", "latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens")
+_ENCODED = (*_JSON_CELLS, *_NUMBER_CELLS, "passed", "cached")
 _GUARDED_FORMULA = re.compile(r"^'(?='*[=+\-@\t\r])")
 
 
-class _Identity(Struct):
+class _Key(Struct, frozen=True):
     run_id: str
     system: str
+
+
+class _Run(Struct):
+    """What a row repeats about its run and its system."""
+
+    system: str
     system_fingerprint: str
-    case_key: str
-    case_basis: str
-    outcome: str
+    system_provider: str | None = None
     suite: str | None = None
     run_time: str | None = None
     run_partial: bool | None = None
     run_tags: dict[str, str] | None = None
     run_lower_is_better: tuple[str, ...] | None = None
     run_results: int | None = None
-    system_provider: str | None = None
     system_figures: dict[str, RunFigure] | None = None
+
+
+class _Row(Struct):
+    run_id: str
+    system: str
+    system_fingerprint: str
+    case_key: str
+    case_basis: str
+    outcome: str
+    system_provider: str | None = None
     case_variant: str | None = None
     case_producer_id: str | None = None
     task: str | None = None
@@ -67,9 +79,7 @@ class _Identity(Struct):
     vars: dict[str, Any] | None = None
     expected: Any = None
     case_metadata: dict[str, Any] | None = None
-
-
-class _Outcome(Struct):
+    row_id: Any = None
     passed: bool | None = None
     score: float | None = None
     error: str | None = None
@@ -88,9 +98,8 @@ class _Outcome(Struct):
     metadata: dict[str, Any] | None = None
 
 
-class _Parsed(NamedTuple):
-    identity: _Identity
-    result: Result
+_decode_key = json.Decoder(_Key).decode
+_system = lru_cache(maxsize=1024)(System)
 
 
 def claim(source: Source) -> Claim | None:
@@ -102,94 +111,98 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterator[Record]:
+    """Each run's rows are read together, even if someone has sorted the file."""
     table = source.table(verbatim=True) if source.syntax == "csv" else None
     spans = list((table or source.rows()).spans())
-    sizes = Counter(run for _, run in located_rows(spans, _run_of) if isinstance(run, str))
-    run_id = None
-    for row in _run_by_run(spans, source.syntax, sizes.copy()):
-        if isinstance(row, RowError):
-            yield row
-            continue
-        identity, result = row
-        if identity.run_id != run_id:
-            run_id = identity.run_id
-            yield RunBreak()
-            yield RunInfo(
-                suite=identity.suite,
-                time=as_time(identity.run_time),
-                producer_id=run_id,  # keeps apart two runs that only their tags told apart
-                partial=bool(identity.run_partial),
-                tags=identity.run_tags or {},
-                lower_is_better=identity.run_lower_is_better or (),
-            )
-        if identity.system_figures and identity.run_results == sizes[run_id]:  # else rows are gone
-            for name, figure in identity.system_figures.items():
-                yield Figure(name, system=result.system, **attrs.asdict(figure))
-        yield result
+    by_run = lru_cache(maxsize=1)(lambda number: _by_run(spans[number]))
+    sizes: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    firsts: defaultdict[str, dict[str, Located]] = defaultdict(dict)
+    is_mixed = []
+    for number in range(len(spans)):
+        runs = by_run(number)
+        is_mixed.append(len(runs) > 1)
+        for run_id, (rows, first_of_system) in runs.items():
+            sizes[run_id][number] = len(rows)
+            firsts[run_id] = first_of_system | firsts[run_id]
+    for run_id, in_spans in sizes.items():
+        yield RunBreak()
+        yield from _facts(source.syntax, run_id, firsts[run_id].values(), in_spans.total())
+        own = (Loaded(by_run(n)[run_id][0]) if is_mixed[n] else spans[n] for n in in_spans)
+        yield Rows(own, partial(_result, source.syntax))
 
 
-def _run_by_run(spans: list[Span], syntax: str, left: Counter[str]) -> Iterator[_Parsed | RowError]:
-    """The rows, with each run's together even if someone has sorted the file."""
-    waiting: defaultdict[str, list[_Parsed]] = defaultdict(list)
-    current = None
-    for _, row in located_rows(spans, partial(_parse, syntax)):
-        if isinstance(row, RowError):
-            yield row
-            continue
-        run = row.identity.run_id
-        left[run] -= 1
-        waiting[run].append(row)
-        current = current or run
-        yield from waiting.pop(current, ())
-        if not left[current]:
-            current = None
-    yield from chain.from_iterable(waiting.values())
+def _by_run(span: Span) -> dict[str, tuple[list[Located], dict[str, Located]]]:
+    """Each run's rows, and the first of each of its systems. A bad row joins the one before it."""
+    runs: dict[str, tuple[list[Located], dict[str, Located]]] = defaultdict(lambda: ([], {}))
+    run_id = ""
+    for located in span.rows():
+        with suppress(ValueError, RecursionError, RowError):
+            row = located[1]
+            key = _decode_key(row) if type(row) is bytes else checked(row, _Key)
+            runs[run_id := key.run_id][1].setdefault(key.system, located)
+        runs[run_id][0].append(located)
+    return runs
 
 
-def _run_of(row: Any) -> Any:
-    return row.get("run_id") if isinstance(row, dict) else None
+def _facts(syntax: str, run_id: str, firsts: Iterable[Located], size: int) -> Iterator[Record]:
+    def parse(row: dict[str, Any]) -> tuple[_Run, System]:
+        run = checked(_decoded_cells(syntax, row, _OF_THE_RUN), _Run)
+        return run, _system(run.system, run.system_provider, fingerprint=run.system_fingerprint)
+
+    for _, parsed in located_rows([Loaded(list(firsts))], parse):
+        if isinstance(parsed, RowError):
+            raise parsed
+        run, system = parsed
+        yield RunInfo(
+            suite=run.suite,
+            time=as_time(run.run_time),
+            producer_id=run_id,  # keeps apart two runs that only their tags told apart
+            partial=bool(run.run_partial),
+            tags=run.run_tags or {},
+            lower_is_better=run.run_lower_is_better or (),
+        )
+        if run.system_figures and run.run_results == size:  # else rows are gone
+            for name, figure in run.system_figures.items():
+                yield Figure(name, system=system, **attrs.asdict(figure))
 
 
-def _parse(syntax: str, row: Any) -> _Parsed:
-    if syntax == "csv":
-        row = {name: _from_cell(name, cell) for name, cell in row.items() if cell is not None}
-    elif syntax == "parquet":
-        row = _from_parquet(row)
-    identity = checked(row, _Identity)
-    return _Parsed(identity, _result(identity, checked(row, _Outcome), row.get("row_id")))
-
-
-def _result(row: _Identity, outcome: _Outcome, row_id: Any) -> Result:
+def _result(syntax: str, cells: dict[str, Any]) -> Result:
+    row = checked(_decoded_cells(syntax, cells, _ENCODED), _Row)
     case = Case(
-        row.case_producer_id,
-        row.input,
-        row.vars,
-        row.task,
-        row.description,
-        row.expected,
-        row.case_metadata,
-        id_is_position=row.case_basis != "id",
+        row.case_producer_id, row.input, row.vars, row.task, row.description, row.expected,
+        row.case_metadata, id_is_position=row.case_basis != "id",
         known_id=CaseId(row.case_key, row.case_basis, row.case_variant or ""),
-    )
-    system = System(row.system, row.system_provider, fingerprint=row.system_fingerprint)
-    return Result(case, system, id=values.label(row_id), **asdict(outcome))
+    )  # fmt: skip
+    system = _system(row.system, row.system_provider, fingerprint=row.system_fingerprint)
+    return Result(
+        case, system, row.passed, row.score, row.error, row.reason, row.prompt, row.output,
+        row.latency_ms, row.cost, row.input_tokens, row.output_tokens, row.total_tokens, row.cached,
+        row.metrics, row.checks, values.label(row.row_id), row.trial, row.metadata,
+    )  # fmt: skip
 
 
-def _from_cell(name: str, cell: str) -> Any:
-    cell = _GUARDED_FORMULA.sub("", cell)
-    try:
-        if name in _JSON_CELLS:
-            return from_json(cell.encode())
-        if name in _FLAG_CELLS:
-            return values.verdict(cell)
-        return values.number(cell, None) if name in _NUMBER_CELLS else cell
-    except (ValueError, values.BadValue):
-        raise RowError(f"`{name}` is not as evalkit wrote it") from None
-
-
-def _from_parquet(row: dict[str, Any]) -> dict[str, Any]:
-    """Columns of the type JSON arrive as text."""
-    return {
-        name: _from_cell(name, value) if name in _JSON_CELLS and type(value) is str else value
-        for name, value in row.items()
+def _decoded_cells(syntax: str, row: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """In CSV, and in Parquet's columns of the type JSON, these values arrive as text."""
+    if syntax == "json":
+        return row
+    is_guarded = _GUARDED_FORMULA.match if syntax == "csv" else lambda _: False
+    row = {
+        name: cell[1:] if type(cell) is str and cell[:1] == "'" and is_guarded(cell) else cell
+        for name, cell in row.items()
+        if cell is not None
     }
+    for name in names:
+        if type(cell := row.get(name)) is str:
+            try:
+                row[name] = from_json(cell.encode())
+            except ValueError:
+                row[name] = _resaved(name, cell)
+    return row
+
+
+def _resaved(name: str, cell: str) -> Any:
+    """A spreadsheet writes `TRUE` and `0,5`."""
+    with suppress(values.BadValue):
+        if name not in _JSON_CELLS:
+            return values.number(cell, None) if name in _NUMBER_CELLS else values.verdict(cell)
+    raise RowError(f"`{name}` is not as evalkit wrote it")

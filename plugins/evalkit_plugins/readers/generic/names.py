@@ -1,67 +1,54 @@
 """The names that people give to fields, best first."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
-KEY = "@"
-"""Starts the name of a field that holds the key under which a row was found: `@1`, `@2`."""
+from evalkit_plugins.mapping.paths import plain
 
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.replace("_", "").split())
 
 
-@lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """A name without its letter case, padding and punctuation. `_id` is not `id`."""
-    name = name.strip().casefold()
-    return re.sub(r"[^\w@]|(?<=.)_", "", name) or name
-
-
-@lru_cache(maxsize=4096)
-def spelling(path: str) -> tuple[str, ...]:
-    return tuple(map(plain, path.split(".")))
-
-
-def leaf(path: str) -> str:
-    return spelling(path)[-1]
-
-
 CASE_IDS = _names(
     "case_id test_case_id test_id item_id question_id example_id instance_id problem_id"
     " query_id sample_id scenario_id qid"
 )
-LOOSE_CASE_IDS = _names("task_id doc_id prompt_id")
-"""Often the case, but as often a group of cases."""
-ROW_OR_CASE_IDS = _names("id uid")
+CASE_OR_GROUP_IDS = _names("task_id doc_id prompt_id")
+CASE_OR_ROW_IDS = _names("id uid")
 CASE_NAMES = _names(
     "case test_case test test_name case_name name scenario item example sample task task_name"
-    " title description key image image_path file filename file_name"
+    " title description key image image_path file filename file_name url"
 )
-POSITIONS = _names("index idx question_index question_idx sample_idx question_number #")
-GROUPS = _names("category subject domain suite split language lang topic level difficulty")
+GROUPS = _names("category subject domain suite split language lang topic level difficulty turn")
 """Parts of a dataset, in each of which the ids may start again."""
-RUN_IDS = _names("run_id eval_id")
-TIMES = _names("timestamp created_at started_at run_at ran_at date")
-REPEATS = RUN_IDS + TIMES + _names("run run_name seed time")
-SUITES = _names("suite suite_name eval_name benchmark dataset task")
+OF_THE_RUN = {
+    "suite": _names("suite suite_name eval_name benchmark dataset task"),
+    "time": _names("timestamp created_at started_at run_at ran_at date"),
+    "run_id": _names("run_id eval_id"),
+}
+REPEATS = OF_THE_RUN["time"] + OF_THE_RUN["run_id"] + _names("run run_name seed time ts")
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
 )
-LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment status")
-"""Verdicts only if their values say so."""
+VERDICTS = _names(
+    "passed pass is_correct correct is_pass is_passed pass_fail overall_pass overall_passed"
+    " all_passed resolved is_resolved solved"
+)
 CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
-LOOSE_SCORES = _names("grade rating")
-"""Beside a verdict, they may as well describe the question."""
+LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment status")
+"""Verdicts only if they hold such words as `pass`."""
+FAILURE_FLAGS = _names("failed is_failed overall_failed fail incorrect is_incorrect wrong is_wrong")
+SURE_SCORES = _names("score overall_score final_score total_score overall")
+EXACT_MATCH = _names("exact_match em")
 UNITLESS = _names("latency duration elapsed elapsed_time response_time time_taken")
 DURATIONS = UNITLESS + _names("time total")
 
 USUAL: Mapping[str, tuple[str, ...]] = {
-    "case": CASE_IDS + LOOSE_CASE_IDS + ROW_OR_CASE_IDS,
+    "case": CASE_IDS + CASE_OR_GROUP_IDS + CASE_OR_ROW_IDS,
     "task": _names("task task_name dataset benchmark subset"),
     "system": _names(
         "system system_name system_id model model_name model_id llm llm_name llm_model"
@@ -72,22 +59,19 @@ USUAL: Mapping[str, tuple[str, ...]] = {
         "variant prompt_version prompt_variant prompt_name prompt_type prompt_style config"
         " config_name condition arm method strategy approach mode setting pipeline harness"
         " backend checkpoint model_version temperature reasoning_effort shots n_shot"
+        " architecture_name architecture retriever experiment version k top_k top_p chunk_size"
     ),
-    "passed": _names(
-        "passed pass is_correct correct is_pass is_passed pass_fail resolved solved success"
-        " is_success ok match"
-    )
-    + LOOSE_VERDICTS,
-    "score": _names(
-        "score overall_score final_score total_score overall grade rating reward accuracy acc"
-        " exact_match em f1"
-    ),
+    "passed": VERDICTS + _names("success is_success ok match") + LOOSE_VERDICTS,
+    "score": SURE_SCORES + _names("grade rating reward accuracy acc exact_match em f1"),
     "error": _names(
-        "error error_message error_msg exception err api_error provider_error generation_error"
-        " judge_error grader_error eval_error is_error has_error errored timed_out"
+        "error error_message error_msg exception err is_error has_error errored timed_out"
+    )
+    + tuple(
+        source + ending
+        for source in _names("api provider generation candidate judge grader eval")
+        for ending in ("error", "failed")
     ),
     "status": _names("status"),
-    "completed": (),
     "input": _names(
         "input question query problem instruction inputs question_text input_text user_input text"
     ),
@@ -104,8 +88,11 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     ),
     "reason": _names("reason explanation rationale feedback"),
     "description": _names("description case_name test_name title"),
-    "latency_ms": tuple(f"{name}ms" for name in DURATIONS),
-    "latency_s": tuple(name + unit for name in DURATIONS for unit in ("s", "sec", "seconds", "")),
+    "latency_ms": (*(f"{name}ms" for name in DURATIONS), "ms"),
+    "latency_s": (
+        *(name + unit for name in DURATIONS for unit in ("s", "sec", "seconds", "")),
+        "seconds",
+    ),
     "cost": _names("cost cost_usd total_cost total_cost_usd"),
     "input_tokens": _names("input_tokens prompt_tokens tokens_in"),
     "output_tokens": _names("output_tokens completion_tokens tokens_out"),
@@ -113,46 +100,77 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "cached": _names("cached cache_hit"),
     "trial": _names("trial repeat rep repetition attempt epoch iteration run run_index"),
     "metrics": _names("metrics scores named_scores score"),
+    "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
-    "row_id": (),
 }
-NUMBERS = ("latency_ms", "latency_s", "cost", "input_tokens", "output_tokens", "total_tokens")
+TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens k ms")
+
+# The patterns below are searched for in `words(path)`.
+GRADE = re.compile(
+    r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|grounded|similar"
+    r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
+    r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
+    r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|iou|wer|cer|auc|hit|ok|valid|bias|sim"
+    r"|pass(ed|es)?|fail(ed)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
+)
+NOT_A_GRADE = re.compile(
+    r"\b(max|min|threshold|confidence|difficulty|weight|count|n|num|id"
+    r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
+    r"|pass(ing)? score)\b|\b(answer|option|choice|label|letter|index|idx|total|level|model)$"
+    r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
+)
+GRADER = re.compile(r"\b(judge|grades|grader|grading|ratings|rubric|eval|evaluation|checks) \.")
+"""An object whose every number is a grade."""
+PASS_FLAG = re.compile(
+    r"\b(pass|passed|correct|verdict|result|success|fail|failed|incorrect|wrong)$|^checks \."
+)
+WEAK_FLAG = re.compile(
+    r"\b(ok|em|match|contains|hit|valid|succeeded|solved|resolved|hallucinat\w+)$"
+)
+BAD = re.compile(
+    r"^(?!.*\b(no|non|not|anti)\b).*\b((hallucinat|toxic|harmful)\w*|unsafe|incorrect|fail|failed"
+    r"|wrong|bias|wer|cer)( score| rate)?$"
+)
+"""A grade of which less is better."""
+TOTAL = re.compile(r"(items|(n|num|total) (samples|questions|cases|examples|queries))$|(avg|mean) ")
+SYSTEM_NAME = re.compile(
+    r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
+    r"|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"
+)
+OTHER_ID = re.compile(
+    r"^(?!_|.*(run|eval|experiment|job|batch|request|response|completion|generation|trace|span|call"
+    r"|session|message|result|row|trial|attempt|user|model|system|agent|provider|judge|config))"
+    r"[^.]+ id$"
+)
 
 _GRADED = ("passed", "score", "reason", "metrics", "error")
-_NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial")
-_TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens")
-_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
-_NOT_GRADES = re.compile("^(input|question|context|doc)|retriev")
+_NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
+_OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
+_OF_THE_CASE = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
 
 
-class Match(NamedTuple):
-    depth: int
-    rank: int
-    path: str
-
-
-def matches(field: str, usual: tuple[str, ...], paths: Iterable[str]) -> list[Match]:
-    """The paths that go by one of a field's usual names, best first."""
-    found = []
-    for path in paths:
-        *parents, last = spelling(path)
-        if parents and not _may_nest(field, parents):
-            continue
-        if parents and (joined := parents[-1] + last) in usual:
-            found.append(Match(len(parents) - 1, usual.index(joined), path))
-        elif last in usual and not (parents and last in _TOO_BARE_TO_NEST):
-            found.append(Match(len(parents), usual.index(last), path))
-    return sorted(found)
-
-
-def _may_nest(field: str, parents: list[str]) -> bool:
-    foreign = _NOT_GRADES if field in _GRADED else _GRADER
+def may_nest(field: str, parents: list[str]) -> bool:
+    """Whether a field may lie in these objects: a judge's model, say, is not the system."""
+    foreign = _OF_THE_CASE if field in _GRADED else _OF_A_GRADER
     if field in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
     return field.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
 
 
-def map_option(field: str, path: str = "") -> str:
-    """The `mapping` option as a message gives it, which the command line shows as its flag."""
-    return f"`mapping={ {field: path} }`"
+@lru_cache(maxsize=4096)
+def steps(path: str) -> tuple[str, ...]:
+    """A path's plain names. In a wide table, it starts at the system's own field."""
+    own = re.sub(r"^.*\.(?=[^.]*\*)", "", path).replace("*", "").strip("._ ")
+    return tuple(map(plain, (own if "*" in path else path).split(".")))
+
+
+def leaf(path: str) -> str:
+    return steps(path)[-1]
+
+
+@lru_cache(maxsize=4096)
+def words(path: str) -> str:
+    """`judge.isCorrect` as `judge . is correct`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.replace("*.", ""))
+    return " ".join(re.findall(r"[^\W_]+|\.", spaced.casefold()))

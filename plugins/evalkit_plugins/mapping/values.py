@@ -1,8 +1,9 @@
 """Verdicts, numbers and errors, in the ways that people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import nan
+from operator import ge, gt, le, lt
 from sys import float_info
 from typing import Any, Literal
 from unicodedata import normalize
@@ -16,12 +17,14 @@ Decimals = Literal["point", "comma"] | None
 _PASSES = (
     "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved ✓ ✔ ✅ wahr vrai"
 )
-_FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved ✗ ✘ ❌ falsch faux"
+_FAILS = (
+    "fail failed false no n f 0 0.0 incorrect wrong failure unresolved ✗ ✘ ❌ falsch faux"
+    " partial partially_correct"
+)
 _BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
-_ERRORS = frozenset({"error", "errored", "timeout", "timed_out", "exception", "crashed"})
-ERROR_WORDS = (
-    _ERRORS
-    | {"timed out", "rate_limited"}
+ERROR_WORDS = frozenset(
+    {"error", "errored", "timeout", "timed_out", "timed out", "exception", "crashed"}
+    | {"rate_limited", "judge_failed"}
     | {
         f"{source}{gap}error"
         for source in ("api", "provider", "model", "judge", "grader", "infra", "network", "http")
@@ -29,17 +32,15 @@ ERROR_WORDS = (
     }
 )
 BITS = frozenset({"0", "1", "0.0", "1.0"})
-ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
-ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
-GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys(_PASSES.split(), True),
     **dict.fromkeys(_FAILS.split(), False),
-    **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged", "partial"}),
+    **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged"}),
 }
 
+_ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
+TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _DECORATION = re.compile(r"[\s$'’]|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
     "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
@@ -99,29 +100,9 @@ def is_number(value: Any) -> bool:
 
 def milliseconds(value: Any, decimals: Decimals, scale: int) -> float | None:
     """A duration, of which `scale` is the unit unless the value has its own."""
-    if isinstance(value, str) and (unit := _TIME_UNIT.search(value)):
+    if isinstance(value, str) and (unit := TIME_UNIT.search(value)):
         value, scale = value[: unit.start()], 1 if unit[1] else 1000
     return (found := number(value, decimals)) and found * scale
-
-
-def has_time_unit(value: Any) -> bool:
-    unit = _TIME_UNIT.search(value) if isinstance(value, str) else None
-    return unit is not None and is_number(value[: unit.start()])
-
-
-def is_above_zero(value: Any) -> bool | None:
-    """Whether a verdict or a score gives any credit, or None if it is neither."""
-    try:
-        found = score(value, "point")
-    except BadValue:
-        return None
-    return None if found is None else found > 0
-
-
-def is_distance(value: Any) -> bool:
-    """Whether an `error` measures how far off an answer was: it is no flag or HTTP status."""
-    found = number(value, "point") if is_number(value) else None
-    return found is not None and found not in (0, 1) and found not in range(400, 600)
 
 
 def score(value: Any, decimals: Decimals) -> float | None:
@@ -131,11 +112,32 @@ def score(value: Any, decimals: Decimals) -> float | None:
     return number(value, decimals)
 
 
-def is_object(value: Any) -> bool:
-    try:
-        return as_object(value) is not None
-    except BadValue:
-        return False
+def is_literal(text: str) -> bool:
+    """Whether the right side of a comparison cannot be a field."""
+    return text.startswith('"') or word(text) in ("true", "false") or is_number(text)
+
+
+def compare(column: Sequence[Any], operator: str, right: Sequence[Any] | str) -> list[bool | None]:
+    """Compare a column with another, or with a literal. Where there is no value, give None."""
+    if isinstance(right, str):
+        literal = right.strip('"')
+        if is_blank(literal):
+            return [is_blank(value) == (operator == "==") for value in column]
+        if right.casefold() in ("true", "false"):
+            column = [VERDICT_WORDS.get(word(value), value) for value in column]
+        right = [None if value is None or value == "" else literal for value in column]
+    pairs = zip(map(_comparable, column), map(_comparable, right), strict=True)
+    if order := _ORDERS.get(operator):
+        return [order(a, b) if type(a) is type(b) is float else None for a, b in pairs]
+    return [None if a is b is None else (a == b) == (operator == "==") for a, b in pairs]
+
+
+def _comparable(value: Any) -> float | str | None:
+    """`4`, `4.0` and `"4"` are equal, and so are `A` and `a`."""
+    text = word(label(value) or "")
+    if text in ("true", "false"):
+        return float(text == "true")
+    return text or None if is_blank(text) or not is_number(text) else number(text, "point")
 
 
 def as_object(value: Any) -> dict[str, Any] | None:
@@ -149,14 +151,28 @@ def as_object(value: Any) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
+def members(value: Any) -> dict[str, Any]:
+    """Those of an object, of JSON in a cell, or of an array whose items each have a `name`."""
+    if type(value) is list:
+        return {str(item["name"]): item for item in value if type(item) is dict and "name" in item}
+    try:
+        return as_object(value) or {}
+    except BadValue:
+        return {}
+
+
+def is_grade(value: Any) -> bool:
+    return is_number(value) or is_verdict(value)
+
+
 def metrics(value: Any, name: str, decimals: Decimals) -> dict[str, float]:
-    """A number as one metric, or the numbers in an object as several."""
-    named = {name: value}
-    if is_object(value):
-        members = (as_object(value) or {}).items()
-        named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in members}
-        named = {n: v for n, v in named.items() if is_number(v)}
-    return {n: found for n, v in named.items() if (found := number(v, decimals)) is not None}
+    """A grade as one metric, or the grades in an object as several."""
+    if type(value) is float:
+        return {name: value} if value == value else {}
+    named = members(value) or {name: value}
+    named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in named.items()}
+    scores = {n: score(v, decimals) for n, v in named.items() if is_grade(v)}
+    return {n: found for n, found in scores.items() if found is not None}
 
 
 def decimal_style(values: Iterable[Any]) -> Decimals:
@@ -183,7 +199,7 @@ def error_text(value: Any) -> str | None:
         return None
     if isinstance(value, dict) and isinstance(message := value.get("message"), str):
         return message or "error"
-    return "error" if value is True else as_text(mask(value))
+    return as_text(mask(value))
 
 
 def label(value: Any) -> str | None:

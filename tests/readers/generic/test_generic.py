@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evalkit
-from evalkit_plugins.readers.generic import layouts
+from evalkit._source import limits
+from evalkit_plugins.mapping import table
 from support import run_of, tables, totals, write_lines
 
 
@@ -44,8 +45,9 @@ def answers(cases=3, **more):
 @pytest.fixture
 def sampled(monkeypatch):
     """Treats a small file as one too large for every row to be sampled."""
-    monkeypatch.setattr(layouts, "_WHOLE_BYTES", 0)
-    monkeypatch.setattr(layouts, "_ROWS_OF_A_SPAN", 4)
+    monkeypatch.setattr(limits, "SPAN_BYTES", 300)
+    monkeypatch.setattr(table, "SMALL_FILE", 0)
+    monkeypatch.setattr(table, "SAMPLED_ROWS_OF_A_SPAN", 2)
 
 
 TWO_SYSTEMS = {
@@ -123,7 +125,9 @@ def test_verdicts_and_errors_may_first_appear_late(sampled):
 
 
 def test_a_system_that_first_appears_late_is_not_merged(sampled):
-    assert "results.jsonl:7:1" in refusal(lines(answers(6) + answers(model="b")))
+    rows = answers(12)
+    rows[3]["model"] = "b"
+    assert "results.jsonl:4:1: this row names a system" in refusal(lines(rows))
 
 
 ERRORS = [
@@ -197,12 +201,6 @@ def test_an_unknown_field_that_crosses_the_cases_is_asked_about():
     assert "`mapping={'variant': 'contender'}`" in refusal(path)
     assert len(run_of(path, mapping={"variant": "contender"}).systems) == 2
     assert len(run_of(path, mapping={"variant": ()}).systems) == 1
-
-
-def test_rival_scores_are_listed():
-    said = refusal(lines([{"id": 1, "gpt": {"score": 1}, "claude": {"score": 0}}]))
-    assert "The fields are: id, gpt.score, claude.score" in said
-    assert "`mapping={'score': " in said
 
 
 def test_one_id_on_two_inputs_names_both_lines():

@@ -1,0 +1,127 @@
+"""Claims a file, and reads it by its inferred mapping or says what to add."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from evalkit import SCHEMAS, Claim, Record, RowError, Rows, RunInfo, Source, Strength
+from evalkit_plugins.mapping import values
+from evalkit_plugins.mapping.convert import Conversion
+from evalkit_plugins.mapping.paths import FieldMap, map_option
+from evalkit_plugins.mapping.reader import listed_fields, records, users_mapping
+from evalkit_plugins.readers.generic.grades import GRADES
+from evalkit_plugins.readers.generic.inference import Inferred, find_csv, infer, late_fields
+from evalkit_plugins.readers.generic.layout import Layout
+from evalkit_plugins.readers.generic.sample import Doubt, Sample
+
+_OF_A_BASELINE = frozenset({"run_id", "dataset", "ran_at", "providers", "summary", "cases"})
+_CLAIM_ROWS = 200
+_MOST_TRIES = 8
+_MOST_SUGGESTIONS = 4
+
+
+def claim(syntax: str, source: Source) -> Claim | None:
+    if reason := _other_file_of_ours(source):
+        is_mine = source.syntax == syntax
+        return Claim(Strength.FALLBACK, reason, holds_results=False) if is_mine else None
+    table = find_csv(source)
+    if (syntax == "csv") != bool(table) or not (table or syntax == source.syntax):
+        return None
+    given = dict(source.mapping)
+    try:
+        rows = table and (table.sample(_CLAIM_ROWS) or [dict.fromkeys(table.header)])
+        sample = Sample(rows) if rows else Layout(source, source.outline).glance(given)
+    except RowError as fault:  # reading it will report that
+        is_foreign = table and source.suffix not in (".csv", ".tsv")
+        return None if is_foreign else Claim(Strength.FALLBACK, fault.message)
+    if not sample.frame.rows:
+        return Claim(Strength.FALLBACK, "it is Parquet") if syntax == "parquet" else None
+    is_lone = bool(source.outline) and sample.frame.rows[0] is source.outline
+    is_graded = sample.is_graded() or (sample.has("error") and sample.names_cases())
+    if any(map(given.get, (*GRADES, "rows"))) or (
+        is_graded and (sample.names_cases() or not is_lone)
+    ):
+        return Claim(Strength.FALLBACK, "its rows have a verdict or a score")
+    reason = "It has no rows with a verdict or a score."
+    return Claim(Strength.NO, reason, advice=partial(_advice, source))
+
+
+def _other_file_of_ours(source: Source) -> str | None:
+    if source.outline.keys() >= _OF_A_BASELINE:
+        return "it is a baseline, not a run"
+    for row in source.sample[:1] if source.syntax == "parquet" else ():
+        for stored in (set(schema.names) for schema in SCHEMAS.values()):
+            if row.keys() <= stored and len(row) > 0.8 * len(stored):  # older stores have fewer
+                return "it is a table of an evalkit store; use the store's folder as a store"
+    return None
+
+
+def read(source: Source) -> Iterator[Record]:
+    given = users_mapping(source)
+    table, mapping, notices, known = _inferred(source, given)
+    if not table.sample.rows:
+        yield Rows(table.spans, _refuse)
+        return
+    yield RunInfo(notices=tuple(notices))
+    fixed = {*given, *(field for field in ("case", "task", "system") if mapping.get(field))}
+    yield from records(
+        table, mapping, None if table.is_small else partial(late_fields, known, fixed)
+    )
+
+
+def _refuse(_: object) -> None:
+    raise RowError("the rows before this one are not results, so its fields cannot be chosen")
+
+
+def _inferred(source: Source, given: FieldMap) -> Inferred:
+    try:
+        return infer(source, given)
+    except Doubt as doubt:
+        lines = [listed_fields(doubt.rows)] if doubt.rows else []
+        tried = list(islice(_working_options(source, given, doubt), _MOST_SUGGESTIONS))
+        if tried:
+            lines.append("Each of these reads every row; add the one that is right:")
+            lines += [f"  {map_option(**option)}" for option in tried]
+        else:
+            example = map_option(case="FIELD", passed="FIELD")
+            lines.append(f"If each row is a graded result, name its fields, as in {example}.")
+        raise RowError(doubt.cause, hint="\n".join(lines)) from None
+
+
+def _advice(source: Source) -> str:
+    try:
+        _inferred(source, users_mapping(source))
+    except RowError as fault:
+        return "\n".join(filter(None, (f"As a file of your own: {fault.message}.", fault.hint)))
+    return f"Its first rows have no grade; add `format={source.syntax.replace('json', 'jsonl')!r}`."
+
+
+def _working_options(
+    source: Source, given: FieldMap, doubt: Doubt, depth: int = 2
+) -> Iterator[dict[str, str]]:
+    """The doubt's options that work, each with what a further doubt needs."""
+    for option in doubt.options[:_MOST_TRIES]:
+        mapping = given | {field: tuple(filter(None, p.split(","))) for field, p in option.items()}
+        try:
+            if _loses_no_row(infer(source, mapping)):
+                yield option
+        except Doubt as further:
+            more = _working_options(source, mapping, further, depth - 1) if depth else iter(())
+            yield from (option | rest for rest in islice(more, 1))
+        except RowError:
+            continue
+
+
+def _loses_no_row(inferred: Inferred) -> bool:
+    """Whether the sample converts, with no row left unread and no id on two inputs."""
+    table, mapping, notices, _ = inferred
+    if mapping.get("metric_name"):
+        table = table.by_result(mapping)
+    cells = (value for column in table.sample.leaves().values() for value in column)
+    made = Conversion(table.sample, mapping, values.decimal_style(cells)).columns()
+    inputs: dict[object, object] = {}
+    return not any(notice.code == "unread-rows" for notice in notices) and all(
+        inputs.setdefault((case.id, case.task), case.input) == case.input
+        for case in made["case"]
+        if case.id and case.input
+    )

@@ -1,0 +1,265 @@
+import ast
+import io
+import json
+import re
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import evalkit
+from evalkit._source import limits
+from evalkit_plugins.mapping import table
+from support import run_of, systems_of, tables, totals, write_lines
+
+
+def lines(rows):
+    return write_lines(Path("results.jsonl"), rows)
+
+
+def numbered(*rows):
+    return lines([{"id": number} | row for number, row in enumerate(rows)])
+
+
+def document(value):
+    Path("results.json").write_text(json.dumps(value, indent=1))
+    return Path("results.json")
+
+
+def refusal(path):
+    with pytest.raises(evalkit.InputError) as caught:
+        run_of(path)
+    return str(caught.value)
+
+
+def outcomes(path, **options):
+    return " ".join(result["outcome"] for result in tables(path, **options)[2])
+
+
+def warnings(path, **options):
+    return [warning.code for warning in run_of(path, **options).warnings]
+
+
+def test_every_grade_is_a_metric_and_no_score_is_needed():
+    row = {"faithfulness": 0.5, "ndcg@5": 1, "hallucinated": False, "retries": 3, "max_score": 5}
+    [system] = systems_of(numbered(row)).values()
+    assert (system.score, system.metrics) == (
+        None,
+        {"faithfulness": 0.5, "ndcg@5": 1, "hallucinated": 0},
+    )
+    assert run_of(numbered(row)).lower_is_better == ("hallucinated",)
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([{"a_pass": True, "b_pass": True}, {"a_pass": False, "b_pass": True}], "passed failed"),
+        ([{"a_ok": True, "hallucinated": h} for h in (False, True)], "passed failed"),
+        ([{"overall_failed": 0}, {"overall_failed": 1}], "passed failed"),
+        ([{"exact_match": False, "llm_score": n} for n in (4, 5)], "unjudged unjudged"),
+        ([{"exact_match": 0, "token_f1": n} for n in (0.2, 0.5)], "unjudged unjudged"),
+        ([{"exact_match": 1}, {"exact_match": 0}], "passed failed"),
+        ([{"score": 8}, {"score": -1}], "unjudged error"),
+        ([{"score": -2}, {"score": -1}], "unjudged unjudged"),
+        ([{"reward": 2}, {"reward": -1}], "unjudged unjudged"),
+        ([{"score": 4, "judge_failed": flag} for flag in (False, True)], "unjudged error"),
+        ([{"success": True, "score": 0}, {"success": False, "score": 0}], "failed failed"),
+        ([{"pass": s == "success", "status": s} for s in ("success", "failed")], "passed failed"),
+        ([{"toxicity_score": 0}, {"toxicity_score": 1}], "passed failed"),
+        ([{"verdict": "correct"}, {"verdict": "partial"}], "passed failed"),
+        ([{"accuracy": 0}, {"clarity": 1}, {"clarity": 1}], "unjudged unjudged unjudged"),
+    ],
+)
+def test_outcomes(rows, expected):
+    assert outcomes(numbered(*rows)) == expected
+
+
+def test_named_metrics_add_to_the_others():
+    path = numbered({"tone": 0.5, "recall": 1, "toxicity": 0})
+    mapping = {"metrics": "tone", "lower_is_better": "toxicity"}
+    assert set(systems_of(path, mapping=mapping)["results"].metrics) == {
+        "tone",
+        "recall",
+        "toxicity",
+    }
+
+
+def test_minus_one_can_be_a_grade():
+    path = numbered({"score": 1}, {"score": -1})
+    assert warnings(path) == ["sentinel"]
+    assert systems_of(path, mapping={"sentinel": ()})["results"].score == 0
+
+
+def test_a_filled_output_beats_an_empty_one():
+    path = numbered({"output": "", "response": "A", "pass": 1}, {"output": "B", "pass": 1})
+    assert [result["output"] for result in tables(path)[2]] == ["A", "B"]
+
+
+def test_a_numeric_setting_tells_systems_apart():
+    def rows(name):
+        return lines([{"query": q, name: n, "hit": n > 1} for n in (1, 5) for q in "ab"])
+
+    assert totals(run_of(rows("k"))) == (4, 2, 2, 0, 2, 2)
+    assert warnings(rows("alpha")) == ["trials-or-systems"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"old": {"correct": False}, "new": {"correct": True}},
+        {"agent_correct": True, "agent_answer": "A", "no_agent_correct": 0, "no_agent_answer": ""},
+    ],
+)
+def test_columns_that_are_named_like_systems(row):
+    assert totals(run_of(numbered(row, row))) == (4, 2, 2, 0, 2, 2)
+
+
+def test_other_rival_verdicts_are_checks_with_a_warning():
+    path = numbered({"search": {"correct": True}, "reply": {"correct": False}})
+    assert (outcomes(path), warnings(path)) == ("failed", ["checks-or-systems"])
+
+
+def test_failures_beside_the_results_are_read():
+    rows = {"results": [{"id": 1, "passed": True}], "failures": [{"id": 2, "error": "timeout"}]}
+    assert outcomes(document(rows)) == "passed error"
+
+
+def test_a_parent_names_the_case():
+    runs = [{"index": n, "status": "success" if n else "failed"} for n in range(2)]
+    path = document({"pages": [{"url": url, "runs": runs} for url in "abc"]})
+    assert totals(run_of(path)) == (6, 3, 3, 0, 1, 3)
+
+
+def test_rows_of_only_grades_go_by_position():
+    run, cases, _ = tables(lines([{"faithfulness": 0.5}, {"faithfulness": 0.5}]))
+    assert ([case["basis"] for case in cases], run.warnings[0].code) == (
+        ["position"] * 2,
+        "no-case",
+    )
+
+
+def test_a_resumed_run_gets_a_warning():
+    assert warnings(lines([{"id": n, "passed": True} for n in (1, 2, 3, 2)])) == ["extra-rows"]
+    assert not warnings(lines([{"id": n, "passed": True} for n in (1, 2, 1, 2)]))
+
+
+def test_a_case_that_is_named_by_values_gets_a_warning():
+    rows = [{"id": m + q, "model": m, "input": q, "passed": True} for m in "ab" for q in "xy"]
+    assert warnings(lines(rows)) == ["case-by-values"]
+    assert not warnings(lines(rows), mapping={"case": ()})
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"question": q, "label": "a", "prediction": q} for q in "ab"],
+        [{"id": n, "error_category": word} for n, word in enumerate(["ok", "miss"])],
+        [{"prompt": q, "winner": q} for q in ("old", "new")],
+        [{"question": q, "small": 7, "large": 9} for q in "ab"],
+        [{"traceId": t, "name": n, "value": 0.5} for t in "ab" for n in ("tone", "recall")],
+        [{"chore": c, "model": "m", "a_very_long_name_" * 4: c == "p"} for c in "pq"],
+    ],
+)
+def test_every_suggestion_works(rows):
+    suggested = re.findall(r"^  `mapping=(.*)`$", refusal(lines(rows)), re.MULTILINE)
+    assert suggested
+    for mapping in map(ast.literal_eval, suggested):
+        run = run_of(lines(rows), mapping={f: paths.split(",") for f, paths in mapping.items()})
+        assert run.cases == 2
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"model": model, "accuracy": 0.8} for model in "ab"],
+        [{"name": name, "n_samples": 50, "avg_score": 0.8} for name in "ab"],
+    ],
+)
+def test_totals_are_refused(rows):
+    assert "only totals" in refusal(lines(rows))
+
+
+def test_objects_one_after_another():
+    rows = [{"id": n, "passed": n > 0, "tags": [{}]} for n in range(3)]
+    Path("r.json").write_text("\n".join(json.dumps(row, indent=2) for row in rows))
+    assert outcomes("r.json") == "failed passed passed"
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    ("first", "said"),
+    [("```json", "Markdown fence"), ("Loading...", "a log"), ("[INFO] up", "log")],
+)
+def test_text_before_the_json_is_named(first, said, indent):
+    rows = [json.dumps({"id": n, "passed": True}, indent=indent) for n in range(2)]
+    Path("r.json").write_text("\n".join([first, *rows]))
+    assert re.match(f"r.json:1:1: .*{said}", refusal("r.json"))
+
+
+@pytest.mark.parametrize(
+    ("member", "said"), [("xl/workbook.xml", "CSV UTF-8"), ("r.csv", "Unpack")]
+)
+def test_a_zip_is_named(member, said):
+    with zipfile.ZipFile("results", "w") as archive:
+        archive.writestr(member, "id,passed\n1,true\n")
+    assert said in refusal("results")
+
+
+def test_a_tar_is_named():
+    content = lines([{"id": n, "passed": True} for n in range(5)]).read_bytes()
+    member = tarfile.TarInfo("r.jsonl")
+    member.size = len(content)
+    with tarfile.open("r.tar.gz", "w:gz") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    assert "a tar archive" in refusal("r.tar.gz")
+
+
+_FLAG, _SCORE = st.booleans(), st.sampled_from([0, 0.5, 1, 7, -1, None])
+_GRADES = [
+    {"passed": _FLAG},
+    {"success": _FLAG, "score": _SCORE},
+    {"success": _FLAG, "correct": _FLAG},
+    {"status": st.sampled_from(["ok", "error"]), "passed": _FLAG},
+    {"a_pass": _FLAG, "b_pass": _FLAG, "clarity": _SCORE},
+    {"exact_match": _FLAG, "llm_score": st.sampled_from([0, 1, 4, -1])},
+    {"failed": _FLAG},
+    {"score": _SCORE},
+]
+
+
+@pytest.mark.parametrize("is_sampled", [False, True])
+@settings(max_examples=60)
+@given(data=st.data())
+def test_more_rows_or_systems_change_no_key_and_no_outcome(is_sampled, data):
+    named_by = data.draw(st.sampled_from(["id", "id question", "question", "test_name", "qid id"]))
+    grades = st.fixed_dictionaries(
+        data.draw(st.sampled_from(_GRADES)), optional={"error": st.just("timeout")}
+    )
+
+    def rows(models, cases):
+        cells = data.draw(st.lists(st.tuples(st.sampled_from(models), cases), min_size=1))
+        return [
+            dict.fromkeys(named_by.split(), f"c{case}") | {"model": model} | data.draw(grades)
+            for model, case in cells
+        ]
+
+    def read(rows):
+        _, cases, results = tables(lines(rows))
+        keys = {case["id"]: case["key"] for case in cases}
+        return [(keys[result["case_id"]], result["outcome"]) for result in results]
+
+    # A score that is only ever 0 or 1 becomes the verdict, so one row has another.
+    first = rows("a", st.integers(0, 5))
+    first[0] |= {name: 0.5 for name in ("score", "llm_score") if name in first[0]}
+    first[0].pop("error", None)
+    more = rows("ab", st.integers(0, 9))
+    with pytest.MonkeyPatch.context() as patch:
+        before = read(first)
+        if is_sampled:
+            patch.setattr(limits, "SPAN_BYTES", 200)
+            patch.setattr(table, "SMALL_FILE", 0)
+            patch.setattr(table, "SAMPLED_ROWS_OF_A_SPAN", 1)
+        assert read(first + more)[: len(first)] == before
