@@ -19,7 +19,7 @@ class Budget(NamedTuple):
     system: float
 
 
-_MAIN = Budget(cell=0.009, case=0.002, system=0.002)
+_MAIN = Budget(cell=0.009, case=0.0012, system=0.002)
 _OTHERS = Budget(cell=0.001, case=0.0005, system=0.002)
 """Shared by all the other measures."""
 _SYSTEMS_ALONE = 4

@@ -209,4 +209,4 @@ def _beyond_noise(drop: Floats) -> float:
     needed = min(2 * float(-drop.min()), 2 * STEP)
     if len(drop) < _FEWEST_CELLS_FOR_NOISE:
         return needed
-    return max(needed, 4 * robust_deviation(drop - median(drop)))
+    return max(needed, 6 * robust_deviation(drop - median(drop)))
