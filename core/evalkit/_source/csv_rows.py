@@ -65,7 +65,7 @@ class _CsvSpan(NamedTuple):
     def rows(self) -> Iterator[tuple[int, dict[str, Any] | RowError]]:
         header, width = self.header, width_of(self.header)
         records: Iterable[_Record] = self.records.cells()
-        footer = self.records.end
+        footer, verbatim = self.records.end, self.records.verbatim
         if self.is_last:
             records = [record for record in records if "".join(record[1]).strip()]
             footer = _footer_start(records) or footer
@@ -80,17 +80,20 @@ class _CsvSpan(NamedTuple):
                 message = f"the row has {len(cells)} cells, but the header has {width}"
                 yield at, RowError(message, hint="Check its quotes and separators.")
             else:
-                values = self._with_nulls(cells, lines) if "" in cells else cells
+                values: list[Any] = cells
+                if "" in cells:
+                    values = [cell or None for cell in cells]
+                    if verbatim and b'""' in (text := b"".join(lines)):
+                        values = self._with_empty_texts(values, text)
                 row = dict(zip(header, values, strict=False))
                 row.pop("", None)
                 yield at, row
 
-    def _with_nulls(self, cells: list[str], lines: list[bytes]) -> list[Any]:
-        text = b"".join(lines) if self.records.verbatim else b""
-        if not (text.startswith(b'""') or self.records.separator.encode() + b'""' in text):
-            return [cell or None for cell in cells]
-        quotes = self.records.quoted(text)
-        return [c if c or quote else None for c, quote in zip(cells, quotes, strict=False)]
+    def _with_empty_texts(self, values: list[Any], record: bytes) -> list[Any]:
+        if not (record.startswith(b'""') or self.records.separator.encode() + b'""' in record):
+            return values
+        quotes = self.records.quoted(record)
+        return [v or ("" if quote else None) for v, quote in zip(values, quotes, strict=False)]
 
 
 def _with_groups(header: list[str]) -> list[str]:

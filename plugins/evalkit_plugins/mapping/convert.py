@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from evalkit import Case, Check, RowError, System
@@ -69,7 +70,10 @@ class Conversion:
         if not paths:
             return [None] * self._size
         try:
-            return _parse_all(self._frame.column(*paths), parse, ready)
+            column = self._frame.column(*paths)
+            if float in ready and self._decimals != "comma":
+                column = values.plain_numbers(column) or column
+            return _parse_all(column, parse, ready)
         except values.BadValue as fault:
             hint = f"Correct it, or name another field with {map_option(**{field: 'PATH'})}."
             if field == "passed":
@@ -79,7 +83,9 @@ class Conversion:
     def _named(self, field: str) -> Iterator[tuple[str, list[Any], bool]]:
         """Each column of a field that has several, its name, and whether a star found it."""
         frame = self._frame
-        left_out = (*self._paths("exclude"), *exact_paths(self._mapping, but=("passed", "checks")))
+        grades = ("passed", "checks", "score", "metrics")  # one column may be several of these
+        taken = exact_paths(self._mapping, but=grades if field in grades else ())
+        left_out = (*self._paths("exclude"), *taken)
         for path in self._paths(field):
             left, *test = frame.operands(path)
             matches = frame.matches(left)
@@ -91,7 +97,7 @@ class Conversion:
 
     def _words(self, field: str, among: Collection[str]) -> Iterator[tuple[int, str]]:
         """The rows in which a field holds one of some words, with that word."""
-        column = self._column(field)
+        column = self._column(field) if self._paths(field) else []
         texts = {v for v in column if type(v) is str} if str in set(map(type, column)) else ()
         if found := {text: word for text in texts if (word := values.word(text)) in among}:
             yield from (
@@ -129,14 +135,16 @@ class Conversion:
         """The first error that each row tells of. An empty one does not hide the next."""
         errors: list[str | None] = [None] * self._size
         for path in self._paths("error"):
-            for row, text in enumerate(self._parsed("error", values.error_text, path=path)):
-                if text and not errors[row]:
+            texts = self._parsed("error", values.error_text, path=path)
+            for row, text in compress(enumerate(texts), texts):
+                if not errors[row]:
                     errors[row] = path if text.lower() in ("true", "1") else text
         for field in ("status", "passed", "score", "completed"):
             for row, word in self._words(field, values.ERROR_WORDS):
                 errors[row] = errors[row] or word
-        for row, word in enumerate(self._parsed("completed", values.word)):
-            if word and values.VERDICT_WORDS.get(word) is False:
+        completed = self._parsed("completed", values.word)
+        for row, word in compress(enumerate(completed), completed):
+            if values.VERDICT_WORDS.get(word) is False:
                 errors[row] = errors[row] or "the call did not complete"
         return errors
 

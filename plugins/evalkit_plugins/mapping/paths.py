@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from evalkit import RowError
@@ -74,7 +75,7 @@ class Frame:
         if name not in self._members:
             if len(self.names) * len(self.rows) > _MOST_CELLS:
                 raise RowError(f"the rows have {len(self.names):,} fields, which is too many")
-            self._members[name] = [row.get(name) for row in self.rows]
+            self._members[name] = list(map(dict.get, self.rows, repeat(name)))
         return self._members[name]
 
     def matches(self, path: str) -> list[Match]:

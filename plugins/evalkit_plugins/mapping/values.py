@@ -40,6 +40,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
 
 _ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
 TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _DECORATION = re.compile(r"[\s$'’]|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
@@ -90,6 +91,19 @@ def number(value: Any, decimals: Decimals) -> float | None:
     raise BadValue("is not a number")
 
 
+def plain_numbers(cells: Sequence[Any]) -> list[float | None] | None:
+    """A whole column at once, if it is text that holds only numbers such as `-1.5`."""
+    try:
+        is_plain = all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells)))
+    except TypeError:
+        return None
+    return (
+        [float(cell) if cell else None for cell in cells]
+        if is_plain and any(cells) and 0 not in cells
+        else None
+    )
+
+
 def is_number(value: Any) -> bool:
     try:
         number(value, "point")
@@ -109,6 +123,8 @@ def score(value: Any, decimals: Decimals) -> float | None:
     """People also write verdicts where scores go."""
     if isinstance(value, str) and word(value) in VERDICT_WORDS:
         return None if (stated := verdict(value)) is None else float(stated)
+    if isinstance(value, str) and (out_of := _FRACTION.fullmatch(value.strip())):
+        return float(out_of[1]) / float(out_of[2])
     return number(value, decimals)
 
 

@@ -69,6 +69,7 @@ def test_every_grade_is_a_metric_and_no_score_is_needed():
         ([{"success": True, "score": 0}, {"success": False, "score": 0}], "failed failed"),
         ([{"pass": s == "success", "status": s} for s in ("success", "failed")], "passed failed"),
         ([{"toxicity_score": 0}, {"toxicity_score": 1}], "passed failed"),
+        ([{"score": "5/5"}, {"score": "0/5"}], "passed failed"),
         ([{"verdict": "correct"}, {"verdict": "partial"}], "passed failed"),
         ([{"accuracy": 0}, {"clarity": 1}, {"clarity": 1}], "unjudged unjudged unjudged"),
     ],
@@ -109,6 +110,8 @@ def test_a_numeric_setting_tells_systems_apart():
 @pytest.mark.parametrize(
     "row",
     [
+        {"GPT-4 Score": 1, "Claude Score": 0},
+        {"by": {"x": {"score": 1, "answer": "A"}, "y": {"score": 0, "answer": "B"}}},
         {"old": {"correct": False}, "new": {"correct": True}},
         {"agent_correct": True, "agent_answer": "A", "no_agent_correct": 0, "no_agent_answer": ""},
     ],
@@ -122,8 +125,9 @@ def test_other_rival_verdicts_are_checks_with_a_warning():
     assert (outcomes(path), warnings(path)) == ("failed", ["checks-or-systems"])
 
 
-def test_failures_beside_the_results_are_read():
-    rows = {"results": [{"id": 1, "passed": True}], "failures": [{"id": 2, "error": "timeout"}]}
+@pytest.mark.parametrize("cause", ["error", "message"])
+def test_failures_beside_the_results_are_read(cause):
+    rows = {"results": [{"id": 1, "passed": True}], "failures": [{"id": 2, cause: "timeout"}]}
     assert outcomes(document(rows)) == "passed error"
 
 
@@ -157,6 +161,7 @@ def test_a_case_that_is_named_by_values_gets_a_warning():
     [
         [{"question": q, "label": "a", "prediction": q} for q in "ab"],
         [{"id": n, "error_category": word} for n, word in enumerate(["ok", "miss"])],
+        [{"task": q, "tests_passed": 1, "tests_total": 3} for q in "ab"],
         [{"prompt": q, "winner": q} for q in ("old", "new")],
         [{"question": q, "small": 7, "large": 9} for q in "ab"],
         [{"traceId": t, "name": n, "value": 0.5} for t in "ab" for n in ("tone", "recall")],

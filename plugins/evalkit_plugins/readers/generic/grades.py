@@ -15,7 +15,7 @@ _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
 _SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
 _SYSTEMS = re.compile(r"^(models|systems|responses)\.")
-_OWN_OUTPUT = re.compile(r"(.+)[._](output|response|answer|prediction)")
+_OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
 
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
@@ -176,15 +176,16 @@ def find_wide(sample: Sample) -> str | None:
         return None
     patterns: defaultdict[str, list[str]] = defaultdict(list)
     for path in sample.grades:
-        name = _SYSTEMS.sub("", path)
+        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.columns else path
         holder = path.removesuffix(name)
-        for gap in re.finditer("[._]", name):
+        for gap in re.finditer("[._ ]", name):
             patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
             patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
     answering = {found[1] for path in sample.paths if (found := _OWN_OUTPUT.fullmatch(path))}
     for pattern, systems in patterns.items():
         if len(systems) > 1 and not any(names.GRADE.search(words(s)) for s in systems):
             is_named = any(names.SYSTEM_NAME.match(words(system)) for system in systems)
-            if is_named or _SYSTEMS.match(pattern) or answering.issuperset(systems):
+            has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
+            if is_named or has_outputs or _SYSTEMS.match(pattern):
                 return pattern
     return None

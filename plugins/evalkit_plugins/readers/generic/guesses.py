@@ -8,7 +8,7 @@ from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.names import leaf, words
 from evalkit_plugins.readers.generic.sample import Sample
 
-_LABELS = ("label", "truelabel", "goldlabel", "answer", "ytrue")
+_LABELS = ("label", "truelabel", "goldlabel", "answer", "correct", "ytrue")
 _PREDICTIONS = ("predictedlabel", "predlabel", "ypred", "parsedanswer", "extractedanswer")
 _MOST_CATEGORIES = 8
 
@@ -26,7 +26,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     numbers = []
     for path in free:
         said = sorted(sample.words(path))
-        if sample.is_flag(path) and (len(said) > 1 or said[0] in ("true", "false")):
+        if total := sample.total_of(path):
+            yield {"passed": f"{path}=={total}"}
+        elif sample.is_flag(path) and (len(said) > 1 or said[0] in ("true", "false")):
             yield {"passed": path}
         elif sample.is_mostly(values.is_number, path):
             if not (names.NOT_A_GRADE.search(words(path)) or leaf(path) in names.UNITLESS):

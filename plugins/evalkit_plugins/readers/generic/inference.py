@@ -65,7 +65,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     given = spelled_as_in(table, given)
     sample = Sample(table.sample, exact_paths(given, but=("case", "metrics")))
 
-    mapping = _plain_fields(sample) | given
+    mapping = _plain_fields(sample)
+    mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
     grades = choose_grades(sample, mapping)
     mapping = grades | mapping
     if named := given.get("metrics"):  # they add to the others

@@ -16,6 +16,7 @@ _DEPTH = 4
 _GLANCE = 20
 _OF_A_RUN = ("system", "variant", "task", "trial")
 _OF_A_CASE = ("case", "input", "vars", "prompt", "expected", "description")
+_FAILURES = ("errors", "failures", "failed")
 _EXCERPTS = ("fail", "wrong", "worst", "best", "error", "miss", "incorrect", "regress")
 """Words in the names of arrays that may repeat some of another's rows."""
 
@@ -52,6 +53,8 @@ class Layout:
         self.found = [holder for holder in self._holders if holder.has_results]
         self.inherited = frozenset[str]().union(*(h.inherited for h in self._holders))
         """The fields that rows take from their parents."""
+        self.errors: tuple[str, ...] = ()
+        """Paths that mark the rows of an array such as `errors`, which say no more themselves."""
         self._document = document
         self.notices: list[Notice] = []
 
@@ -97,8 +100,11 @@ class Layout:
         others = [holder for holder in self._holders if holder not in chosen]
         rest = [h for h in others if "*" not in pattern and _completes(first, h)]
         for holder in [h for h in others if h.has_results and h not in rest][:_DEPTH]:
-            advice = f"{map_option(rows=holder.dotted)} would read it"
+            rows = [holder.dotted] if holder.is_excerpt else [".".join(pattern), holder.dotted]
+            advice = f"{map_option(rows=','.join(rows))} would read it"
             self.notices.append(Notice("unread-rows", f"`{holder.dotted}` was not read; {advice}"))
+        ungraded = [h for h in rest if not (h.sample.is_graded() or h.sample.has("error"))]
+        self.errors = tuple(f'@1=="{holder.path[-1]}"' for holder in ungraded)
         return {
             "rows": (".".join(pattern), *(holder.dotted for holder in rest)),
             "exclude": (
@@ -113,7 +119,8 @@ class Layout:
     def _candidates(self, given: FieldMap) -> list[_Holder]:
         if self._document and self._is_a_result(given):
             return []
-        whole = [holder for holder in self.found if not holder.is_excerpt] or self.found
+        graded = [h for h in self.found if h.sample.is_graded() or h.sample.has("error")]
+        whole = [holder for holder in graded if not holder.is_excerpt] or graded
         usual = [holder for holder in whole if holder.is_usual]
         main = [holder for holder in usual if "results" in map(plain, holder.path)]
         arrays = [h for h in self._holders if h.path[-1] != "*"]
@@ -208,7 +215,9 @@ def _in_array(
             else:
                 inherited |= {PARENT}
             return _in_array(inner, (*path, member), inherited, None)._replace(has_results=True)
-    is_graded = outer.is_graded() or outer.has("error")
+    is_graded = (
+        outer.is_graded() or outer.has("error") or plain(path[-1] if path else "") in _FAILURES
+    )
     is_a_trial = len(path) > 1 and outer.has("passed", "score") and not outer.has("system")
     return _Holder(path, outer, inherited, is_graded and (outer.names_cases() or is_a_trial), rows)
 

@@ -110,6 +110,7 @@ GRADE = re.compile(
     r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|grounded|similar"
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
+    r"|empath|readab|creativ|engag|\btone"
     r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|iou|wer|cer|auc|hit|ok|valid|bias|sim"
     r"|pass(ed|es)?|fail(ed)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )

@@ -78,9 +78,21 @@ class Sample:
         named = [p for p in self.paths if p.rpartition(".")[0] in holders or self._is_grade(p)]
         return [p for p in named if self.values(p) and self.is_mostly(values.is_grade, p)]
 
+    def total_of(self, path: str) -> str | None:
+        """The field that a count such as `tests_passed` is out of."""
+        *things, last = words(path).split() or [""]
+        if last not in ("passed", "correct") or not all(map(str.isdecimal, self.words(path))):
+            return None
+        totals = {" ".join([*things, "total"]), " ".join(["total", *things])}
+        return next((other for other in self.columns if words(other) in totals), None)
+
     def _is_grade(self, path: str) -> bool:
         name = words(path)
-        if names.NOT_A_GRADE.search(name) or leaf(path) in names.USUAL["error"]:
+        if (
+            names.NOT_A_GRADE.search(name)
+            or leaf(path) in names.USUAL["error"]
+            or self.total_of(path)
+        ):
             return False
         if name.endswith(" result"):  # which may be an answer
             return self.is_flag(path) and not self.words(path) <= values.BITS | _ANSWERS
@@ -126,7 +138,7 @@ class Sample:
             unsure = values.BITS | (_ANSWERS if name == "result" else set())
             return not self.words(path) <= unsure and self.is_mostly(values.is_verdict, path)
         if field in ("passed", "cached"):  # `correct` may be the right answer, or a count
-            return self.is_mostly(values.is_verdict, path)
+            return self.is_mostly(values.is_verdict, path) and not self.total_of(path)
         if field == "system" and name == "system":  # it may be the system prompt
             return all(len(text.split()) <= 4 and text[-1] != "." for text in self.words(path))
         return True
