@@ -290,6 +290,20 @@ def test_the_trend_is_of_the_suites_earlier_runs(visit):
     assert rates(visit(page_of("3.json", store=store))) == ["75.0%", "25.0%"]
 
 
+def test_the_producers_headline_leads(visit):
+    store = evalkit.open_store("history.duckdb")
+    for value in (30, 20):
+        info = evalkit.RunInfo(suite="wmt", time=evalkit.as_time(100 - value))
+        result = evalkit.Result(evalkit.Case("a"), evalkit.System("bot"), output=str(value))
+        evalkit.ingest([info, evalkit.Figure("bleu", value, headline=True), result], store)
+    tab = visit(page_of("latest", "latest~1", store=store))
+    expect(tab.locator("#verdict h2")).to_contain_text("FAIL bleu fell from 30.0 to 20.0")
+    expect(tab.locator("#verdict dl div").first).to_have_text("bleu20.0")
+    assert tab.locator("#systems th").all_text_contents()[:2] == ["system", "bleu"]
+    assert tab.locator("#trend td:last-child").all_text_contents() == ["20.0", "30.0"]
+    expect(tab.locator("#trend .series > circle")).to_have_count(2)
+
+
 def test_markup_stays_text_wherever_it_is(visit):
     rows = [
         graded(n, c, bool(n), MARKUP, f"{MARKUP}{n}", f"<b>{n // 2}")

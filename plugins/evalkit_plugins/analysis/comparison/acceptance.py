@@ -16,8 +16,10 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineCase,
     BaselineCell,
     BaselineTest,
+    PooledFigure,
 )
 from evalkit_plugins.analysis.comparison.baselines import make_baseline, totals
+from evalkit_plugins.analysis.comparison.figure_changes import is_material
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -31,6 +33,7 @@ _CASES = """
     from candidate_cases c left join case_pairs p using (case_no)
     full join base_cases b on b.case_no = p.base_no order by 2, 3
 """
+_Figures = dict[str, dict[str, PooledFigure]]
 _TestKey = tuple[str, str]
 _Tests = dict[_TestKey, tuple[BaselineCase, BaselineTest]]
 
@@ -52,6 +55,8 @@ class Accepted:
     """The names of the cases that were taken in or removed."""
     errored_cells: int
     """How many of the wanted cells had only errors, and so were left as they were."""
+    figures: list[str]
+    """The names of the producer's headline figures that changed materially, and were taken in."""
 
 
 def accept_changes(
@@ -89,6 +94,10 @@ def accept_changes(
             tests[case.new] = described, evolve(test, systems=_without_empty(cells))
     updated = _grouped(tests, {case.new for case in chosen})
     edits = {old_names[name]: ages for name, ages in baseline.edits.items() if name in old_names}
+    figures = {old_names[n]: named for n, named in baseline.figures.items() if n in old_names}
+    moved: list[str] = []
+    if not wanted:  # a figure is of the whole run, so it cannot be taken in part
+        figures, moved = _updated_figures(figures, fresh.figures)
     changed = evolve(
         baseline,
         evalkit_format=FORMAT,
@@ -96,9 +105,24 @@ def accept_changes(
         summary=baseline.summary | totals(updated),
         systems=systems,
         edits=edits,
+        figures=figures,
         cases=updated,
     )
-    return Accepted(changed, [case.name for case in chosen], errored)
+    return Accepted(changed, [case.name for case in chosen], errored, moved)
+
+
+def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]:
+    """With the names of the headlines that moved or went. Any other figure keeps its history."""
+    updated = {system: dict(figures) for system, figures in new.items()}
+    moved = []
+    for system, figures in old.items():
+        for name, figure in figures.items():
+            current = new.get(system, {}).get(name)
+            if current and not is_material(figure.value, current.value):
+                updated[system][name] = figure
+            elif figure.headline and not figure.mean_of:
+                moved.append(name)
+    return updated, list(dict.fromkeys(moved))
 
 
 def _find(text: str, cases: Sequence[_Case]) -> _Case:

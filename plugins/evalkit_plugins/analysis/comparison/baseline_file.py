@@ -38,6 +38,22 @@ BaselineCell = dict[str, list[Trials | None]]
 
 
 @frozen
+class PooledFigure:
+    """One of the producer's figures. But for `values`, the fields are the newest run's."""
+
+    values: Annotated[list[float], msgspec.Meta(min_length=1)]
+    """In each run that has it since the system was last edited, newest first."""
+    lower_is_better: bool | None = False
+    headline: bool = False
+    mean_of: str | None = None
+    stderr: float | None = None
+
+    @property
+    def value(self) -> float:
+        return self.values[0]
+
+
+@frozen
 class CaseTraits:
     """What recognises a case once it is edited, and shows the edit. Format 1 has none."""
 
@@ -89,6 +105,8 @@ class Baseline:
     systems: list[SystemFacts] = Factory(list)
     edits: dict[str, list[int]] = Factory(dict)
     """For each system, the places in `runs` of the first runs after each of its edits."""
+    figures: dict[str, dict[str, PooledFigure]] = Factory(dict)
+    """For each system, the producer's figures by name."""
     format: str = ""
     score_name: str | None = None
     lower_is_better: list[str] = Factory(list)

@@ -17,6 +17,7 @@ def mask_baseline(baseline: Baseline) -> Baseline:
         providers=sorted(set(mask(baseline.providers))),
         systems=[evolve(s, name=name) for s, name in zip(systems, names.values(), strict=True)],
         edits={names[name]: ages for name, ages in baseline.edits.items()},
+        figures={names[name]: figures for name, figures in baseline.figures.items()},
         cases=[_mask_case(case, names) for case in baseline.cases],
     )
 

@@ -98,6 +98,7 @@ def make_baseline(
         systems=systems,
         commits=[run.tags.get("commit") for run in runs],
         edits={systems[number].name: list(ages) for number, ages in sorted(side.edits.items())},
+        figures={systems[number].name: named for number, named in sorted(side.figures.items())},
         format=side.producer.format,
         score_name=side.producer.score_name,
         lower_is_better=list(side.producer.lower_is_better),

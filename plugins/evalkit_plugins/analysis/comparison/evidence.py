@@ -19,10 +19,16 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineCase,
     BaselineCell,
     BaselineTest,
+    PooledFigure,
     Trials,
 )
 from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
-from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, fullest, line_up
+from evalkit_plugins.analysis.comparison.pool import (
+    RUNS_TO_FORGET,
+    fullest,
+    line_up,
+    pooled_figures,
+)
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.positions import GENERATED_NAME
@@ -149,6 +155,8 @@ class Side:
     """What to call each pooled run, newest first."""
     edits: Mapping[int, Sequence[int]]
     """For each system, the ages of the first runs after its prompt or config changed."""
+    figures: Mapping[int, dict[str, PooledFigure]]
+    """The producer's figures, for the systems that have any."""
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
 
@@ -184,7 +192,10 @@ def from_runs(
         "verdict" in newest.assumed,
     )
     names = [_run_name(run.id, run.tags.get("commit")) for run in runs]
-    return Side(workspace, side, title, facts, runs, producer, names, lineup.edits, lineup.systems)
+    edits, figures = lineup.edits, pooled_figures(runs, lineup)
+    return Side(
+        workspace, side, title, facts, runs, producer, names, edits, figures, lineup.systems
+    )
 
 
 def _run_name(run_id: str, commit: str | None) -> str:
@@ -219,7 +230,8 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
     commits = dict(enumerate(baseline.commits))
     names = [_run_name(run_id, commits.get(age)) for age, run_id in enumerate(baseline.runs)]
     edits = {number: baseline.edits.get(name, []) for name, number in numbers.items()}
-    return Side(workspace, "base", title, systems, (), producer, names, edits)
+    figures = {number: baseline.figures.get(name, {}) for name, number in numbers.items()}
+    return Side(workspace, "base", title, systems, (), producer, names, edits, figures)
 
 
 def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:

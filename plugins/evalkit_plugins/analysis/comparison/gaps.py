@@ -188,15 +188,16 @@ def missing_cases(
 def nothing_to_check(
     found: ComparisonData, judgement: Judgement, policy: Policy
 ) -> Iterator[Reason]:
+    is_compared = bool(judgement.judged or found.judged_figures)
     is_regression_checked = policy.fail_on != "thresholds" or policy.max_drop is not None
     if policy.max_drop is not None and found.base is None:
         yield gap(policy, "no-checks", "`max_drop=...` needs a baseline", "there is no baseline")
-    elif found.base is not None and not judgement.judged and found.reasons:
+    elif found.base is not None and not is_compared and found.reasons:
         return
-    elif not policy.has_thresholds and not (judgement.judged and is_regression_checked):
+    elif not policy.has_thresholds and not (is_compared and is_regression_checked):
         why = "no cell was compared" if is_regression_checked else "`fail_on='thresholds'`"
         why = "no baseline" if found.base is None else why
         summary = "there is nothing to check"
         yield gap(policy, "no-checks", f"{summary}: {why}, and no threshold", summary)
-    elif found.base is not None and not judgement.judged:
+    elif found.base is not None and not is_compared:
         yield gap(policy, "no-checks", "no cell is graded in both the baseline and the run")

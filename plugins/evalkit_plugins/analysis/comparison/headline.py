@@ -19,7 +19,7 @@ def headline(found: ComparisonData) -> str:
     else:
         said = f"{found.claim}, but {listed(also, width=200)}" if also else found.claim
     facts = ", ".join(_counts(found))
-    if level := _level(found):
+    if level := ", ".join(filter(None, (_figure(found), _level(found)))):
         facts = f"{level} ({facts})"
     return f"{VERDICT_WORDS[found.verdict]}: {said}. {facts[0].upper()}{facts[1:]}"
 
@@ -47,6 +47,16 @@ def could_have_missed(found: ComparisonData) -> list[str]:
 
 def _has_dropped(found: ComparisonData) -> bool:
     return any(reason.code == "dropped" for reason in found.findings)
+
+
+def _figure(found: ComparisonData) -> str:
+    """The producer's headline, where it is no mean of the cells and no reason has given it."""
+    is_told = any(reason.code == "figure-changed" and reason.summary for reason in found.findings)
+    if len(found.systems) != 1 or not found.judged_figures or is_told:
+        return ""
+    figure = found.judged_figures[0]
+    before, after = map(display.number, (figure.before, figure.after))
+    return f"figure {listed([figure.name])} {before} → {after}"
 
 
 def _level(found: ComparisonData) -> str:

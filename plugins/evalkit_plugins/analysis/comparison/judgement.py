@@ -1,5 +1,6 @@
 """Chooses the measures to judge, runs the statistics on them, and gives each cell its status."""
 
+from collections import ChainMap
 from collections.abc import Iterator
 
 import numpy as np
@@ -199,12 +200,18 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
         every.remove(PASS_RATE)
 
     if policy.metric:
-        if policy.metric not in (*metrics, SCORE):
-            known = ", ".join([*names, SCORE])
+        by_name = {SCORE: score} | metrics
+        figures = ChainMap(*grid.pairing.candidate.figures.values())
+        if policy.metric in by_name:
+            grades = [by_name[policy.metric]]
+        elif policy.metric in figures:  # if it is no mean of the cells, they are not judged
+            measures = {PASSED: PASS_RATE} | by_name
+            grades = [measures[n] for n in measures if n == figures[policy.metric].mean_of]
+        else:
+            known = ", ".join(dict.fromkeys([*names, SCORE, *figures]))
             raise EvalkitError(
                 f"there is no metric {policy.metric!r}", hint=f"The metrics are: {known}."
             )
-        grades = [metrics.get(policy.metric, score)]
     else:
         grades = [PASS_RATE] if has_verdicts else []
         is_ignored = any(matches(name, policy.ignore_metrics) for name in (SCORE, score.name))

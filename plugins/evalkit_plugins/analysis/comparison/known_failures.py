@@ -1,9 +1,10 @@
-"""Which cases the known failures name."""
+"""Which cases the known failures name, or their own metadata allows to fail."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+from evalkit import counted
 from evalkit_plugins.analysis.comparison.case_pairs import case_facts
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.policy import Policy
@@ -17,14 +18,20 @@ _NAMED = """
     select case_no, known from {side}_cases, (select unnest($names::varchar[]) as known)
     where known in (name, key, id)
 """
+_ALLOWED_TO_FAIL = """
+    select case_no from candidate_cases where (metadata ->> 'allow_failure') = 'true'
+"""
 
 
 def find_known_failures(
     base: Side, candidate: Side, policy: Policy
 ) -> tuple[list[int], list[Reason]]:
     """The numbers of the cases to mute, and notes. A name follows its case across an edit."""
-    muted: set[int] = set()
+    muted = {number for (number,) in candidate.workspace.rows(_ALLOWED_TO_FAIL)}
     notes = []
+    if muted:
+        message = f"not judged: {counted(len(muted), 'case')} marked `allow_failure` or flaky"
+        notes.append(Reason("known-failure", "pass", message))
     for cases, note in _resolve(base, candidate, policy) if policy.known_failures else ():
         muted |= cases
         if note:

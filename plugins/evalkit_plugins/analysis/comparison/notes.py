@@ -85,6 +85,7 @@ def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> 
         yield _note("counts", f"taken for counts, and not judged: {names}")
     metrics = [key.removeprefix(METRIC) for key in judgement.grid.figures if METRIC in key]
     metrics += [SCORE, *(each.measure.name for each in judgement.judged + judgement.reported)]
+    metrics += [name for named in judgement.grid.pairing.base.figures.values() for name in named]
     for name in [*policy.ignore_metrics, *policy.directions]:
         if not any(matches(metric, [name]) for metric in metrics):
             yield _note("unknown-metric", f"the setting for {name!r} matches no metric")

@@ -45,6 +45,7 @@ def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Secti
         yield Section(f"Edited ({len(found.edited):,})", ("case", "edit"), edits, is_prominent=True)
     if changes := list(_system_changes(found)):
         yield Section("Changed systems", ("system", "change"), changes, is_list=False)
+    yield from _figures(found, is_brief=is_brief)
     measures = [
         (pair, d.measure, d)
         for pair in found.systems
@@ -110,6 +111,18 @@ def _system_changes(found: ComparisonData) -> Iterator[tuple[str, str]]:
             yield pair.name, change
     yield from ((name, "added") for name in found.added_systems)
     yield from ((name, "missing") for name in found.missing_systems)
+
+
+def _figures(found: ComparisonData, *, is_brief: bool) -> Iterator[Section]:
+    rows = [
+        (pair.name, figure.name, display.number(figure.before), display.number(figure.after))
+        for pair in found.systems
+        for figure in pair.figures
+        if not is_brief or figure.is_headline or figure.is_judged
+    ]
+    if rows:
+        header, title = ("system", "figure", "before", "after"), "Figures from the producer"
+        yield Section(title, header, rows, (2, 3), is_prominent=True)
 
 
 def _is_informative(pair: SystemPair, delta: Delta) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from attrs import Factory, define
 
 from evalkit import EvalkitError, Run, RunSystem
+from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import facts_of, label_of, pool_key
 
@@ -77,6 +78,24 @@ def _check_pool(newest: Run, run: Run, *, shares_a_system: bool) -> None:
             f"{both} have different systems, so they cannot be pooled",
             hint="`evalkit compare` shows what changed.",
         )
+
+
+def pooled_figures(runs: Sequence[Run], lineup: Lineup) -> dict[int, dict[str, PooledFigure]]:
+    """Each system's latest figures, with their earlier values. `runs` is newest first."""
+    ages = {run.id: age for age, run in enumerate(runs)}
+    by_name = {(run.id, system.name): system for run in runs for system in run.systems}
+    pooled: dict[int, dict[str, PooledFigure]] = {}
+    for run_id, system, number in lineup.members:
+        if ages[run_id] <= min(lineup.edits.get(number, [len(runs)])):
+            figures = by_name[run_id, system].figures
+            if number not in pooled and figures:
+                pooled[number] = {
+                    name: PooledFigure([], f.lower_is_better, f.headline, f.mean_of, f.stderr)
+                    for name, f in figures.items()
+                }
+            for name in figures.keys() & pooled.get(number, {}).keys():
+                pooled[number][name].values.append(figures[name].value)
+    return pooled
 
 
 def fullest(sizes: Sequence[int]) -> int:

@@ -93,6 +93,19 @@ class Delta:
         return self.change > 0 if self.better == "lower" else self.change < 0
 
 
+@frozen
+class FigureChange:
+    """One of the producer's figures, in the baseline's newest run and in this one."""
+
+    name: str
+    before: float
+    after: float
+    better: Direction | None
+    is_headline: bool
+    is_judged: bool
+    """Whether it is judged as a figure. A mean of the results is judged by its cells."""
+
+
 @define
 class SystemPair:
     name: str
@@ -101,6 +114,7 @@ class SystemPair:
     """What differs in its provider, prompt or config."""
     templates: tuple[str, str] | None = None
     """The prompt before and after, if it changed and both are known."""
+    figures: list[FigureChange] = Factory(list)
     deltas: list[Delta] = Factory(list)
     slices: dict[str, Delta] = Factory(dict)
     p: float | None = None
@@ -154,6 +168,10 @@ class ComparisonData:
     @property
     def notes(self) -> list[Reason]:
         return [reason for reason in self.findings if reason.verdict == "pass"]
+
+    @property
+    def judged_figures(self) -> list[FigureChange]:
+        return [figure for system in self.systems for figure in system.figures if figure.is_judged]
 
     def having(self, status: Status) -> list[Cell]:
         return [cell for cell in self.cells if cell.status == status]

@@ -11,6 +11,7 @@ from evalkit_plugins.analysis.comparison import deltas, evidence, gaps, regroup
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
 from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.comparison.figure_changes import judge_figures
 from evalkit_plugins.analysis.comparison.grid import make_grid
 from evalkit_plugins.analysis.comparison.judgement import Judgement, judge
 from evalkit_plugins.analysis.comparison.known_failures import find_known_failures
@@ -96,7 +97,7 @@ def examine(
     outputs: bool = False,
     every: bool = False,
 ) -> tuple[Comparison, Judgement]:
-    """`compare`, with the figures behind its findings."""
+    """`compare`, with the statistics behind its findings."""
     old = _base_side(workspace, base)
     new = evidence.from_runs(workspace, "candidate", [candidate])
     undecidable = regroup.ignore_vars(old, new, policy.ignore_vars)
@@ -121,6 +122,7 @@ def examine(
             found.findings += _warn_if_mapped_differently(candidate, base, old)
     _add_cells(found, judgement, outputs=outputs, every=every)
 
+    found.findings += judge_figures(found, judgement.grid, policy)
     found.findings += regressions(found, judgement, policy)
     found.findings += gaps.unchecked_cells(judgement, policy)
     found.findings += gaps.errors(judgement.grid, policy, errored)
@@ -128,7 +130,7 @@ def examine(
     found.findings += gaps.missing_cases(found, judgement, undecidable, policy)
     found.findings += gaps.nothing_to_check(found, judgement, policy)
     found.findings += notes(found, judgement, policy)
-    if not judgement.judged:
+    if not (judgement.judged or found.judged_figures):
         found.claim = _CLAIMS["thresholds"] if policy.has_thresholds else "nothing was checked"
     return found, judgement
 

@@ -1,16 +1,17 @@
 """The limits that a run must meet, whatever its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from evalkit import counted
+from evalkit import RunSystem, counted
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.gaps import gap
 from evalkit_plugins.analysis.comparison.measures import LATENCY, METRIC, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.statistics import round_significant
-from evalkit_plugins.analysis.summary.summary import summarize
+from evalkit_plugins.analysis.summary.summary import SystemSummary, summarize
 from evalkit_plugins.engine.connection import of_runs
 
 _MEANS = """
@@ -29,8 +30,8 @@ _USUAL_SHARES = """
     from base_cells group by 1
 """
 _UNPRICED = """
-    select count(*) from results r
-    where {results} and cost is null and outcome <> 'error' and cached is not true
+    select system, count(*) from results r
+    where {results} and cost is null and outcome <> 'error' and cached is not true group by 1
 """
 _LEAST_SHARE = 0.5
 _LEAST_SHARE_FOR_A_METRIC = 0.2
@@ -83,12 +84,15 @@ def check_thresholds(
     usual_shares = dict(workspace.rows(_USUAL_SHARES))
 
     for number, system in enumerate(summary.systems):
-        for limit in limits:
+        for given in limits:
+            limit, figure = _on_figure(given, candidate.runs[0].systems[number], system)
             cell = number, limit.measure
-            if limit.measure == METRIC + SCORE and cell not in means:
-                cell = number, SCORE
+            if limit.measure in (METRIC + SCORE, METRIC + PASSED) and cell not in means:
+                cell = number, limit.measure.removeprefix(METRIC)
             value = system.latency_p95_ms if limit.measure == LATENCY else means.get(cell)
-            yield from _check(limit, f"{limit.what} of {system.name}", value)
+            yield from _check(
+                limit, f"{limit.what} of {system.name}", value if figure is None else figure
+            )
             if value is not None:
                 least = _LEAST_SHARE
                 if cell[1].startswith(METRIC):
@@ -99,10 +103,39 @@ def check_thresholds(
     if policy.max_cost_usd is not None:
         limit = _Limit("max-cost", "cost", "the run's cost", policy.max_cost_usd, "${:,.6g}")
         yield from _check(limit, limit.what, summary.cost)
-        [(unpriced,)] = workspace.rows(_UNPRICED.format(results=results))
-        if unpriced and summary.cost is not None:
-            message = f"the run's cost leaves out {counted(unpriced, 'result')} of unknown cost"
-            yield gap(policy, "missing-cells", message)
+        if summary.cost is not None:
+            unpriced = dict(workspace.rows(_UNPRICED.format(results=results)))
+            yield from _unknown_costs(summary.systems, unpriced, policy)
+
+
+def _on_figure(
+    limit: _Limit, stored: RunSystem, system: SystemSummary
+) -> tuple[_Limit, float | None]:
+    """A limit that names one of the producer's figures is on that, and not on a metric.
+
+    A figure that equals a mean is checked as that mean, which leaves out the known failures.
+    """
+    name = limit.measure.removeprefix(METRIC)
+    if not limit.measure.startswith(METRIC) or name not in stored.figures:
+        return limit, None
+    if mean_of := stored.figures[name].mean_of:
+        return limit._replace(measure=METRIC + mean_of), None
+    if name in system.metrics and name not in system.other_metrics():
+        return limit, None
+    return limit._replace(what=f"the figure {name}"), system.figures[name]
+
+
+def _unknown_costs(
+    systems: Sequence[SystemSummary], unpriced: Mapping[str, int], policy: Policy
+) -> Iterator[Reason]:
+    """A system that used tokens at an unknown price may have cost anything."""
+    free = [s.name for s in systems if s.name in unpriced and s.cost is None and not s.tokens]
+    if free:
+        message = f"taken to be free, for reporting neither costs nor tokens: {listed(free)}"
+        yield Reason("missing-cells", "pass", message)
+    if count := sum(count for name, count in unpriced.items() if name not in free):
+        message = f"the run's cost leaves out {counted(count, 'result')} of unknown cost"
+        yield gap(policy, "missing-cells", message)
 
 
 def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:

@@ -1,6 +1,7 @@
 """All that the page says of the run as a whole. Each list and each text has a bound."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from attrs import evolve
@@ -20,6 +21,7 @@ _MOST_LINES = 20
 _MOST_ROWS = 100
 _MOST_OPEN_ROWS = 12
 _MOST_METRICS = 12
+_MOST_FIGURE_TILES = 2
 _WIDTH = 200
 
 
@@ -41,6 +43,7 @@ def describe(report: ReportData) -> Data:
     run, found = report.summary.run, report.comparison
     sizes = (run.cases, "case"), (len(run.systems), "system"), (run.results, "result")
     time = f"{display.moment(run.time)} UTC"
+    figure = next(iter(report.summary.headlines), None)
     return {
         "suite": brief(report.trend.suite, _WIDTH),
         "byline": [
@@ -49,13 +52,18 @@ def describe(report: ReportData) -> Data:
             *_commit(run),
         ],
         "verdict": _verdict(report.summary, found),
-        "systems": [_system(system, found) for system in report.systems],
+        "figureName": figure and brief(figure, 60),
+        "systems": [_system(system, found, figure) for system in report.systems],
         "isLowerBetter": report.is_lower_better,
         "facets": [{"key": facet.key, "values": facet.values} for facet in report.facets],
-        "trend": [_moment(summary, report) for summary in report.trend.runs],
+        "trend": [_moment(summary, report, figure) for summary in report.trend.runs],
         "tables": [
+            *map(
+                _table,
+                _named_table("The producer's figures", report.systems, attrgetter("figures")),
+            ),
             *map(_table, outline.sections(evolve(found, cells=[]))),
-            *map(_table, _metric_tables(report.systems)),
+            *map(_table, _named_table("Metrics", report.systems, SystemSummary.other_metrics)),
             _table(_facts(run, found)),
         ],
     }
@@ -69,7 +77,9 @@ def _verdict(summary: Summary, found: Comparison) -> Data:
         outcomes = f"{counted(run.results, 'result')}, none with a verdict"
     word, _, why = headline(found).partition(": ")
     changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
+    figures = list(summary.headlines.items())[:_MOST_FIGURE_TILES]
     tiles = [
+        *((brief(name, 40), display.number(value)) for name, value in figures),
         ("Pass rate", display.percent(summary.pass_rate))
         if summary.pass_rate is not None
         else ("Score", display.number(summary.score)),
@@ -98,20 +108,22 @@ def _lines(lines: Sequence[str]) -> list[str]:
     return shown
 
 
-def _measures(system: SystemSummary) -> Data:
+def _measures(system: SystemSummary, figure: str | None) -> Data:
+    """`figure` names the producer's headline."""
+    measures = _MEASURES | {"figure": (lambda s: s.figures.get(figure or ""), display.number)}
     return {
         name: {"value": value, "text": shown(value)}
-        for name, (measure, shown) in _MEASURES.items()
+        for name, (measure, shown) in measures.items()
         if (value := measure(system)) is not None
     }
 
 
-def _system(system: SystemSummary, found: Comparison) -> Data:
+def _system(system: SystemSummary, found: Comparison, figure: str | None) -> Data:
     pair = next((pair for pair in found.systems if pair.name == system.name), None)
     deltas = pair.deltas if pair else []
     kind = "score" if system.pass_rate is None else "passed"
     delta = next((delta for delta in deltas if delta.kind == kind), None)
-    return _measures(system) | {
+    return _measures(system, figure) | {
         "name": brief(system.name, _WIDTH),
         "baseName": brief(pair.base_name if pair else system.name, _WIDTH),
         "interval": system.interval,
@@ -127,7 +139,7 @@ def _commit(run: Run) -> list[str]:
     ]
 
 
-def _moment(summary: Summary, report: ReportData) -> Data:
+def _moment(summary: Summary, report: ReportData, figure: str | None) -> Data:
     """One run of the trend, with the measures of each of the report's systems."""
     run, by_name = summary.run, {system.name: system for system in summary.systems}
     systems = [by_name.get(system.name) for system in report.systems]
@@ -136,15 +148,24 @@ def _moment(summary: Summary, report: ReportData) -> Data:
     return {
         "time": display.moment(run.time),
         "label": display.marked_if_partial(" ".join(_commit(run)) or run.id[:8], run),
-        "systems": [_measures(system) if system else {} for system in systems],
+        "systems": [_measures(system, figure) if system else {} for system in systems],
     }
 
 
-def _metric_tables(systems: Sequence[SystemSummary]) -> list[Section]:
-    names = sorted({name for system in systems for name in system.metrics})
+def _named_table(
+    title: str,
+    systems: Sequence[SystemSummary],
+    values_of: Callable[[SystemSummary], dict[str, float]],
+) -> list[Section]:
+    values = [values_of(system) for system in systems]
+    names = list(dict.fromkeys(name for named in values for name in named))
     shown = names[:_MOST_METRICS]
-    rows = [(s.name, *(display.number(s.metrics.get(name)) for name in shown)) for s in systems]
-    title = "Metrics" if names == shown else f"Metrics (the first {len(shown)} of {len(names):,})"
+    rows = [
+        (system.name, *(display.number(named.get(name)) for name in shown))
+        for system, named in zip(systems, values, strict=True)
+    ]
+    if names != shown:
+        title += f" (the first {len(shown)} of {len(names):,})"
     right = range(1, len(shown) + 1)
     return [Section(title, ("system", *shown), rows, right, is_list=False)] if names else []
 

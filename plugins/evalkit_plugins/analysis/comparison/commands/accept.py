@@ -53,10 +53,10 @@ def accept(
     if accepted.errored_cells:
         cli.warn(f"not accepted: {counted(accepted.errored_cells, 'cell')} that had only errors")
     if as_json:
-        cli.print_json({"file": file, "accepted": accepted.cases})
-    elif accepted.cases:
-        cli.say(
-            f"Accepted {counted(len(accepted.cases), 'case')} into {file}: {listed(accepted.cases)}"
-        )
-    else:
-        cli.say(f"No case changed clearly, so {file} keeps its figures")
+        cli.print_json({"file": file, "accepted": accepted.cases, "figures": accepted.figures})
+        return
+    for noun, names in ("case", accepted.cases), ("figure", accepted.figures):
+        if names:
+            cli.say(f"Accepted {counted(len(names), noun)} into {file}: {listed(names)}")
+    if not (accepted.cases or accepted.figures):
+        cli.say(f"No case changed clearly, so {file} keeps its cases")

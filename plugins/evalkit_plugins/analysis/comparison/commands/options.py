@@ -45,8 +45,8 @@ _OPTIONS = (
         "AMOUNT",
         "Maximum drop in each system's pass rate, or in the compared metric.",
     ),
-    _metric_limits("--min-metric", "Minimum mean of a metric, or of `score`, for each system."),
-    _metric_limits("--max-metric", "Maximum mean of a metric, or of `score`, for each system."),
+    _metric_limits("--min-metric", "Minimum for each system of a figure, a metric or `score`."),
+    _metric_limits("--max-metric", "Maximum for each system of a figure, a metric or `score`."),
     _limit("--max-cost-usd", "DOLLARS", "Maximum cost of the whole run."),
     _limit(
         "--max-p95-latency-ms", "MS", "Maximum p95 latency for each system, without cached results."

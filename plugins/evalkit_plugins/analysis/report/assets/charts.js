@@ -1,6 +1,7 @@
 // Quality against cost, and the suite's trend.
 
 const MEASURES = {
+  figure: { name: data.figureName, title: data.figureName, format: plain, bounds: [] },
   rate: { name: "Pass rate", title: "Pass rate", format: percent, bounds: [0, 1] },
   score: { name: "Score", title: "Mean score", format: plain, bounds: [] },
   cost: { name: "Cost", title: "Cost of 1,000 results", format: dollars, bounds: [0] },
@@ -134,14 +135,15 @@ function trendCard() {
 
   const isOneDay = new Set(runs.map((run) => run.time.slice(0, 10))).size === 1;
   const stamp = isOneDay ? [11] : [5, 10];
-  const measures = ["rate", "score", "cost", "p95"].filter((name) =>
+  const measures = ["figure", "rate", "score", "cost", "p95"].filter((name) =>
     seriesOf(name).some((points) => points.length > 1),
   );
+  const listed = data.figureName ? "figure" : quality;
   const listing = table(
     ["time (UTC)", "run", ...data.systems.map((_, index) => systemLabel(index))],
     runs
       .toReversed()
-      .map((run) => [run.time, run.label, ...run.systems.map((s) => s[quality]?.text ?? "-")]),
+      .map((run) => [run.time, run.label, ...run.systems.map((s) => s[listed]?.text ?? "-")]),
   );
   const figures = disclosure(`The ${runs.length} runs as a table`, false, listing);
   return measureCard("trend", "Trend", measures, describe, figures);

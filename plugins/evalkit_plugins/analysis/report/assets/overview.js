@@ -73,6 +73,7 @@ function systemsCard() {
   );
   const columns = [
     ["system", (_, index) => systemLabel(index)],
+    [data.figureName, ({ figure }) => figure && h("b", {}, figure.text)],
     ["pass rate", ({ rate }) => rate && h("b", {}, rate.text)],
     [ruler, (system, index) => system.rate && intervalBar(system, index, place)],
     ["95% CI", (system) => system.rate && system.intervalText],
@@ -81,9 +82,9 @@ function systemsCard() {
     ["errors", ({ errors }) => (errors ? count(errors) : null)],
     ["cost / 1k", ({ cost }) => cost?.text],
     ["p50", ({ p50 }) => p50?.text],
-  ].filter(([, figure]) => data.systems.some((system, index) => figure(system, index)));
+  ].filter(([, cell]) => data.systems.some((system, index) => cell(system, index)));
   const rows = data.systems.map((system, index) =>
-    columns.map(([, figure]) => figure(system, index) ?? "-"),
+    columns.map(([, cell]) => cell(system, index) ?? "-"),
   );
   const key = [
     "Bars are 95% intervals of the pass rate.",

@@ -1,0 +1,130 @@
+"""How the producer's figures moved, and whether a headline got worse.
+
+A figure that is merely a mean of the results is left to the tests on cells, which know its noise.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import hypot
+from statistics import median_low
+
+from evalkit import brief
+from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
+from evalkit_plugins.analysis.comparison.gaps import gap
+from evalkit_plugins.analysis.comparison.grid import Grid
+from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING
+from evalkit_plugins.analysis.comparison.measures import (
+    METRIC,
+    SCORE,
+    Producer,
+    matches,
+    measure_of,
+)
+from evalkit_plugins.analysis.comparison.phrases import listed
+from evalkit_plugins.analysis.comparison.policy import Direction, Policy
+from evalkit_plugins.analysis.comparison.records import (
+    ComparisonData,
+    FigureChange,
+    Reason,
+    SystemPair,
+)
+from evalkit_plugins.rendering import display
+
+_FEWEST_RUNS_FOR_NOISE = 4
+_USUAL_STEPS = 4
+"""For normal noise, this many median steps between runs is about 2.7 standard deviations."""
+_STANDARD_ERRORS = 2
+
+
+def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator[Reason]:
+    """Fill in the `figures` of the pairing's systems, and give the findings on them."""
+    pairing, missing = grid.pairing, list[str]()
+    for before, after in pairing.workspace.rows("from system_pairs order by system_no"):
+        pair, current = pairing.systems[after], pairing.candidate.figures.get(after, {})
+        for name, old in pairing.base.figures.get(before, {}).items():
+            new = current.get(name)
+            is_mean = bool(old.mean_of and (new is None or new.mean_of))
+            is_judged = not is_mean and _is_wanted(name, old, grid, policy)
+            if new is None:
+                missing += [name] if is_judged else []
+                continue
+            better = _direction(name, new, policy, is_judged=is_judged)
+            change = FigureChange(name, old.value, new.value, better, old.headline, is_judged)
+            pair.figures.append(change)
+            if is_judged:
+                yield from _findings(found, pair, change, old, new, policy)
+    if missing:
+        names = listed(list(dict.fromkeys(missing)))
+        message = f"the run lacks the producer's figure {names}, which the baseline has"
+        yield gap(policy, "missing-metrics", message, f"{names} went missing")
+
+
+def _is_wanted(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
+    if policy.metric:
+        return name == policy.metric and (figure.headline or METRIC + name not in grid.figures)
+    return figure.headline and not matches(name, policy.ignore_metrics)
+
+
+def _direction(
+    name: str, figure: PooledFigure, policy: Policy, *, is_judged: bool
+) -> Direction | None:
+    # A headline stands in for the score, so the settings for that apply to it.
+    names = [SCORE, name] if is_judged else [name]
+    producer = Producer(lower_is_better=[name] if figure.lower_is_better else [])
+    measure = measure_of(name, names, [producer], policy, is_share=False)
+    is_unknown = figure.lower_is_better is None and measure.source == "default"
+    return None if is_unknown and name != policy.metric else measure.better
+
+
+def is_material(before: float, after: float) -> bool:
+    is_share = 0 <= before <= 1 and 0 <= after <= 1
+    scale = 1 if is_share else max(abs(before), abs(after))
+    return abs(after - before) > (MATERIAL + ROUNDING) * scale
+
+
+def _findings(
+    found: ComparisonData,
+    pair: SystemPair,
+    change: FigureChange,
+    old: PooledFigure,
+    new: PooledFigure,
+    policy: Policy,
+) -> Iterator[Reason]:
+    size, has_fallen = abs(change.after - change.before), change.after < change.before
+    if change.better == ("lower" if has_fallen else "higher"):
+        return
+    summary = (
+        f"{brief(change.name, 60)} {'fell' if has_fallen else 'rose'} "
+        f"from {display.number(change.before)} to {display.number(change.after)}"
+    )
+    message = summary if len(found.systems) == 1 else f"{summary} on {pair.name}"
+    limit = policy.max_drop if change.better and pair.main_delta is None else None
+    if limit is not None and size > limit + ROUNDING:
+        yield Reason("max-drop", "fail", f"{message}, more than {limit:g}", summary)
+        return
+    if not is_material(change.before, change.after):
+        return
+
+    code = "figure-changed"
+    if policy.fail_on == "thresholds":
+        yield Reason(code, "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
+    elif size <= _usual_move(old):
+        yield Reason(code, "pass", f"{message}, as it does between the baseline's own runs")
+    elif change.better is None:
+        advice = "set `directions={'NAME': 'higher'}` or `lower`"
+        why = f"the producer does not say which way is better; {advice}"
+        yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
+    elif found.added or found.removed or found.edited:
+        yield gap(policy, "unpaired", f"{message}, but over other cases", summary, code)
+    elif size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
+        why = f"may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
+        yield Reason(code, "cannot-judge", f"{message}, which {why}", summary)
+    else:
+        yield Reason(code, "fail", message, summary)
+
+
+def _usual_move(figure: PooledFigure) -> float:
+    """The median, so that one real change among the baseline's runs is not taken for noise."""
+    if len(figure.values) < _FEWEST_RUNS_FOR_NOISE:
+        return 0
+    return _USUAL_STEPS * median_low(abs(a - b) for a, b in pairwise(figure.values))
