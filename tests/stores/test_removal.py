@@ -215,3 +215,12 @@ def test_the_prune_command_lists_and_asks(cli):
     assert run_prune(b"y\n") == (0, 2, True)
     assert cli.json("prune", "--keep", 1, "--yes") == {"deleted": [old.id]}
     assert ids() == [new.id]
+
+
+def test_a_copy_that_runs_out_of_memory_is_tried_again_with_more(monkeypatch):
+    monkeypatch.setattr("evalkit_plugins.stores.duckdb.rewrite._MEMORY_LIMITS", (1, 2, 160))
+    kept, gone = add("kept", rows=3000), add("gone")
+    store = open_store(STORE)
+    store.delete(gone.id)
+    assert sum(batch.num_rows for batch in store.scan("results")) == kept.results
+    assert holders("private-gone") == []

@@ -7,6 +7,7 @@ from math import isfinite
 from evalkit import Run
 
 UNKNOWN = "-"
+_HUGE = 1e15
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -22,15 +23,13 @@ def percent_range(bounds: tuple[float, float] | None) -> str:
 
 
 def number(value: float | None) -> str:
-    if value is None:
+    if value is None or not isfinite(value):  # a sum of huge values overflows
         return UNKNOWN
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 1000
-        else f"{value:.3f}"
-        if abs(value) < 10
-        else f"{value:.1f}"
-    )
+    if abs(value) >= _HUGE:
+        return f"{value:.3g}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
 
 
 def count(value: int | None) -> str:
@@ -38,14 +37,18 @@ def count(value: int | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    if amount is None:
+    if amount is None or not isfinite(amount):
         return UNKNOWN
+    if abs(amount) >= _HUGE:
+        return f"${number(amount)}"
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return UNKNOWN
+    if abs(milliseconds) >= _HUGE:
+        return f"{number(milliseconds / 1000)} s"
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
 
 

@@ -1,6 +1,7 @@
 """The program under conditions that only a real process has."""
 
 import os
+import re
 import signal
 import subprocess
 import time
@@ -158,6 +159,12 @@ def test_other_text_must_be_utf8(cli, option):
     assert "is not valid UTF-8" in cli.error("ingest", path, option, "caf\udce9")
 
 
+def test_a_parquet_store_whose_path_is_not_utf8_is_refused_before_it_is_written(cli):
+    path = write_lines("run.jsonl", [{"id": "a", "passed": True}])
+    assert "not valid UTF-8" in cli.error("ingest", path, "--store", "parquet:caf\udce9")
+    assert not os.path.exists("caf\udce9")
+
+
 def test_huge_values_are_stored_and_shown_but_never_judged(cli):
     def run(name, *scores):
         rows = [{"id": "a", "score": score, "cost": score} for score in scores]
@@ -166,6 +173,9 @@ def test_huge_values_are_stored_and_shown_but_never_judged(cli):
     huge, usual = run("huge.jsonl", 1.7e308, 1.7e308, -1.7e308), run("usual.jsonl", 0.5, 0.7)
     cli("ingest", huge, usual, "--suite", "one")
     assert len(cli("history").stdout.splitlines()) > 2
+    shown = cli("history").stdout + cli("show", huge, "--failed").stdout
+    shown += cli("show", run("one.jsonl", 1e308)).stdout
+    assert not re.search(r"inf|nan|(,\d{3}){6}", shown)
     assert "too large to judge" in cli.error("gate", huge, "--max-cost-usd", "1")
     assert "too large to judge" in cli.error("gate", usual, "--baseline", huge)
 

@@ -22,6 +22,7 @@ _TABLES = """
     where database_name = 'store' and not is_generated
     group by schema_name, table_name, table_oid order by table_oid
 """
+_MEMORY_LIMITS = (160, 320, 640, 1280, 2560)
 _STORAGE = "select tags['storage_version'] from duckdb_databases() where database_name = 'store'"
 
 
@@ -60,11 +61,16 @@ def _copy(connection: Connection, without: Collection[str]) -> None:
         insert = f"insert into draft.{target} ({columns}) select {columns} from store.{target}"
         if schema == "main" and table in SCHEMAS:
             insert += f" where not {of_runs(without, run_column(table))}"
-        try:
-            with spilling(connection):  # or DuckDB would cache the whole file
-                connection.execute(insert)
-        except duckdb.OutOfMemoryException:  # very long texts
-            connection.execute(insert)
+        _execute_in_little_memory(connection, insert)
+
+
+def _execute_in_little_memory(connection: Connection, statement: str) -> None:
+    """With no limit, DuckDB would cache the whole file. Very long texts need a higher one."""
+    for megabytes in _MEMORY_LIMITS:
+        with suppress(duckdb.OutOfMemoryException), spilling(connection, megabytes):
+            connection.execute(statement)
+            return
+    connection.execute(statement)
 
 
 def _swap(file: StoreFile) -> None:

@@ -16,6 +16,8 @@ class Folder(FileBackend):
         self.root = str(Path(path).expanduser().resolve())
         if os.path.isfile(self.root):
             raise self.error("a Parquet store must be a folder, not a file")
+        if self.root != self.root.encode(errors="replace").decode():
+            raise self.error("the path is not valid UTF-8, which DuckDB requires to query it")
 
     def names(self, folder: str) -> list[str]:
         found = []
