@@ -63,7 +63,16 @@ from evalkit._values import as_text, as_time, brief, checked, counted
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from evalkit._pipeline.api import Ingested, IngestReport, Readable, copy, ingest, load, read
+    from evalkit._pipeline.api import (
+        Ingested,
+        IngestReport,
+        Readable,
+        copy,
+        ingest,
+        load,
+        mask_run,
+        read,
+    )
 else:
     # Every start loads every plugin, and so this module. Most starts need no pipeline.
     def __getattr__(name):
@@ -147,6 +156,7 @@ __all__ = [
     "load_json",
     "located_rows",
     "mask",
+    "mask_run",
     "mask_urls",
     "numbered",
     "open_store",

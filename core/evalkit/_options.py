@@ -58,6 +58,11 @@ class Options:
         if wrong := type_error_in(self, Options):
             raise TypeError(wrong)
 
+    @property
+    def trusts_row_ids(self) -> bool:
+        """Whether rows' ids tell runs apart. A field that the user names may be a row number."""
+        return "row_id" not in self.mapping
+
     def choices(self) -> dict[str, Any]:
         """The options that shape a stored run, as its `options` column has them."""
         given = {

@@ -14,6 +14,7 @@ from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, T
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group, Readable, scratch_folder, size_of
 from evalkit._pipeline.loader import Loader, confirmed
+from evalkit._pipeline.old_runs import mask_run
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, given_or_installed, open_store
@@ -23,7 +24,7 @@ from evalkit._store import RunData, Store
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["IngestReport", "Ingested", "Readable", "copy", "ingest", "load", "read"]
+__all__ = ["IngestReport", "Ingested", "Readable", "copy", "ingest", "load", "mask_run", "read"]
 
 Progress = Callable[[int, int], None]
 """Is told the bytes read so far and the bytes in all."""
@@ -116,17 +117,18 @@ def copy(
     source: Store | str | os.PathLike[str],
     target: Store | str | os.PathLike[str],
     *,
+    restore: bool = False,
     plugins: Plugins | None = None,
 ) -> IngestReport:
     """Give `target` the runs of `source` that it lacks, and the facts that its own runs lack.
 
     Runs that the target holds with other options are left alone, and listed as errors.
-    Runs that were deleted from the target are not brought back.
+    Runs that were deleted from the target are not brought back, unless `restore`.
     """
     source, target = open_store(source, plugins), open_store(target, plugins)
     if str(source) == str(target):
         raise StoreError("the source and the target are one store", location=Location(str(source)))
-    deleted = set(target.deleted())
+    deleted = set(() if restore else target.deleted())
     with source.snapshot() as snapshot:
         if not (runs := sorted(snapshot.runs(), key=lambda run: run.ingested_at)):
             raise StoreError("there are no runs to copy", location=Location(str(source)))

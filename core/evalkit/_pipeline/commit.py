@@ -14,6 +14,7 @@ from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group
 from evalkit._records import Notice
 from evalkit._runs import Run
+from evalkit._secrets.text import MASK
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store
 
@@ -90,6 +91,7 @@ class Target:
                 and any((r.name, r.version) == (run.format, run.reader_version) for r in readers)
                 and all(run.tags.get(name) == tags.get(name) for name in same_run.CI_TAGS)
                 and run.options == options.choices()
+                and MASK not in str(run.options)  # or else a masked tag may differ
                 and not run.partial
             ):
                 return Ingested(run, "exists", source.name)

@@ -16,7 +16,7 @@ from evalkit._values import as_text
 Secrets = Mapping[int, Collection[str]]
 """For some rows, the texts that are known to be secret there."""
 
-_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
+case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
 _SHORTEST_HIDDEN = 3
 _SLOT = re.compile(r"\{\{([^{}]*)\}\}")
 _ANCHOR_WIDTH = 40
@@ -24,7 +24,7 @@ _ANCHOR_WIDTH = 40
 
 def mask_cases(cases: Sequence[Case], options: Options) -> tuple[list[Case], Secrets]:
     """The cases as they may be stored, and the secrets that their results may repeat."""
-    rows = set(suspect_rows(list(map(_content, cases))))
+    rows = set(suspect_rows(list(map(case_content, cases))))
     if hidden := set(options.hide_vars):
         rows.update(row for row, case in enumerate(cases) if not hidden.isdisjoint(case.vars or ()))
     shown, secrets = list(cases), {}

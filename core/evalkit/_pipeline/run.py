@@ -137,7 +137,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     }
     run = Run(
         id="",
-        suite=mask_text(suite or _common_stem({source.stem for source in sources})),
+        suite=suite or _common_stem({source.stem for source in sources}),
         format=draft.format,
         time=time or now,
         ingested_at=now,
@@ -149,13 +149,13 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         cases=len(representatives),
         cells=_count_cells(draft, case_ids, system_names),
         partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
-        producer_id=mask_name(_least(info.producer_id for info in infos)),
-        producer_version=mask(_least(info.producer_version for info in infos)),
-        tags=mask(_joined([options.auto_tags, *(info.tags for info in infos), options.tags])),
-        warnings=tuple(Notice(n.code, mask_text(n.message)) for n in dict.fromkeys(draft.notices)),
-        lower_is_better=tuple(map(mask_name, lower_is_better)),
-        fields={name: mask_text(path) for name, path in _joined(i.fields for i in infos).items()},
-        sources=tuple(SourceFile(mask_text(source.name), source.hash) for source in sources),
+        producer_id=_least(info.producer_id for info in infos),
+        producer_version=_least(info.producer_version for info in infos),
+        tags=_joined([options.auto_tags, *(info.tags for info in infos), options.tags]),
+        warnings=tuple(dict.fromkeys(draft.notices)),
+        lower_is_better=tuple(lower_is_better),
+        fields=_joined(info.fields for info in infos),
+        sources=tuple(SourceFile(source.name, source.hash) for source in sources),
         options=options.choices(),
         assumed=tuple(fact for fact, is_assumed in assumed.items() if is_assumed),
         origins=(),
@@ -163,7 +163,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         systems=tuple(systems),
     )
     return StagedRun(
-        evolve(run, id=_run_id(run, draft, options, infos)),
+        evolve(mask_header(run), id=_run_id(run, draft, options, infos)),
         draft.parts,
         list(draft.first_seen(representatives)),
         identities,
@@ -186,10 +186,27 @@ def passing_score(
     return 0 if any("score" in info.lower_is_better for info in infos) else 1
 
 
+def mask_header(run: Run) -> Run:
+    """Masks a run's own row. Its id is made before, so that no two runs become one."""
+    return evolve(
+        run,
+        suite=mask_text(run.suite),
+        producer_id=mask_name(run.producer_id),
+        producer_version=mask(run.producer_version),
+        tags=mask(run.tags),
+        warnings=tuple(
+            evolve(notice, message=mask_text(notice.message)) for notice in run.warnings
+        ),
+        lower_is_better=tuple(map(mask_name, run.lower_is_better)),
+        fields={name: mask_text(path) for name, path in run.fields.items()},
+        sources=tuple(evolve(source, name=mask_text(source.name)) for source in run.sources),
+    )
+
+
 def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:
     """The producer's own ids say which evaluation this is. Without them, everything else must."""
     evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in draft.parts))]
-    if all(all(part.id_digests) for part in draft.parts):
+    if options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts):
         return digest(evidence)
     evidence += [
         sorted((system.name, system.fingerprint) for system in run.systems),

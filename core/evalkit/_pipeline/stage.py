@@ -20,6 +20,7 @@ from evalkit._pipeline.convert import Chunk
 from evalkit._pipeline.draft import UNMASKED, Part
 from evalkit._pipeline.masks import (
     Secrets,
+    case_content,
     mask_cases,
     mask_metadata,
     mask_names,
@@ -39,7 +40,6 @@ _RESULTS = Schema(tables.columns_without("results", "run_id", "position", "case_
 _CASES = Schema(tables.columns_without("cases", "run_id", "id", "key", "variant", "basis"))
 _NAME_WIDTH = 80
 _pack = msgspec.msgpack.Encoder().encode
-_case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
 _system_content = attrgetter("name", "provider", "variant", "column")
 
 
@@ -55,15 +55,16 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         of_rows = _digests(ids, columns["outcome"], columns["score"])
         id_digests = [of_row if id_ else 0 for of_row, id_ in zip(of_rows, ids, strict=True)]
     content_digest = 0
-    if not all(ids):
-        of_case = _digests(list(map(_case_content, cases)))
+    own_ids = ids if options.trusts_row_ids else [None] * len(ids)
+    if not all(own_ids):
+        of_case = _digests(list(map(case_content, cases)))
         of_system = _digests(list(map(_system_content, systems)))
         rows = _digests(
             [of_case[ref] for ref in case_refs],
             [of_system[ref] for ref in system_refs],
             *(columns[name] for name in _RESULTS.names),
         )
-        content_digest = sum(compress(rows, map(not_, ids)))
+        content_digest = sum(compress(rows, map(not_, own_ids)))
 
     masked, of_cases = mask_cases(cases, options)  # first, since an ignored var may be a secret
     secrets = secrets_of_rows(columns, case_refs, of_cases)

@@ -7,15 +7,16 @@ from evalkit import cli, counted
 @click.command()
 @click.argument("source", metavar="FROM")
 @click.argument("target", metavar="TO")
+@click.option("--restore", is_flag=True, help="Bring back the runs that were deleted from TO.")
 @cli.json_option
-def copy(source: str, target: str, as_json: bool) -> None:
+def copy(source: str, target: str, restore: bool, as_json: bool) -> None:
     """Copy the runs of store FROM that store TO lacks.
 
     Each is named as for --store: a DuckDB file, parquet:FOLDER or s3://BUCKET/PREFIX.
     Nothing is removed or replaced, so a copy that was cut short can simply be run again.
-    Runs that were deleted from a Parquet store are not copied back into it.
+    Runs that were deleted from a Parquet store are skipped, and listed.
     """
-    report = evalkit.copy(cli.opened_store(source), cli.opened_store(target))
+    report = evalkit.copy(cli.opened_store(source), cli.opened_store(target), restore=restore)
     for conflict in report.errors:
         cli.warn(str(conflict).replace("\n", ". "))
     if as_json:
@@ -30,4 +31,4 @@ def copy(source: str, target: str, as_json: bool) -> None:
     for run in report.deleted:
         cli.say(f"Skipped run {run.id} of {run.suite}, which was deleted from {target}")
     if report.deleted:
-        cli.say("To bring a deleted run back, ingest its file into that store again.")
+        cli.say("Add --restore to bring deleted runs back.")

@@ -148,3 +148,18 @@ def test_copy_does_not_bring_back_a_deleted_run():
     evalkit.open_store("parquet:team").delete(gone.id)
     assert evalkit.copy("laptop.duckdb", "parquet:team").deleted == [gone]
     assert evalkit.open_store("parquet:team").runs() == [kept]
+
+
+def test_runs_whose_rows_are_numbered_alike_are_kept_apart(store):
+    def add(model):
+        rows = [row | {"n": n, "model": model} for n, row in enumerate(GOOD)]
+        return ingest(store, rows, mapping={"row_id": ["n"]}).status
+
+    assert [add("m"), add("other"), add("m")] == ["added", "added", "exists"]
+
+
+@pytest.mark.usefixtures("_any_size")
+def test_runs_that_differ_only_in_a_masked_tag_are_kept_apart(store):
+    values = ["9f86d081884c7d659a2f", "1f86d081884c7d659a2e", "9f86d081884c7d659a2f"]
+    found = [ingest(store, tags={"key": value}).status for value in values]
+    assert found == ["added", "added", "exists"]

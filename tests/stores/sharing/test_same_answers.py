@@ -143,6 +143,9 @@ def test_the_copy_command_names_the_deleted_runs_that_it_skips():
     assert json.loads(run(*copy, "--json")[1])["deleted"] == [gone.id]
     evalkit.ingest(FILES[2], "parquet:shared")
     assert run(*copy)[1] == "Copied 0 runs; 2 already there\n"
+    open_store("parquet:shared").delete(gone.id)
+    assert run(*copy, "--restore")[1] == "Copied 1 run; 1 already there\n"
+    assert open_store("parquet:shared").find([gone.id]) == [gone]
 
 
 @pytest.mark.parametrize("target", ["parquet:target", "target.duckdb"])

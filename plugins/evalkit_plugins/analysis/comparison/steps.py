@@ -205,8 +205,7 @@ def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Rea
 
 def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:
     ids = base.runs if isinstance(base, Baseline) else [each.id for each in old.runs]
-    origins = [origin for each in old.runs for origin in each.origins]
-    if is_among(run, ids, origins):
+    if is_among(run, ids, old.runs):
         why = "the baseline holds the very same results, so no regression can be found"
         if len(ids) > 1:
             why = f"it is one of the baseline's {len(ids)} runs, which can hide a regression"

@@ -32,7 +32,7 @@ def suite_trend(summary: Summary, base: Base, store: Store | None, stored: list[
     if not earlier:
         return Trend(run.suite)
     known = [run, *earlier] if run in stored else earlier
-    with open_workspace(known, store) as workspace:
+    with open_workspace(store=store, choose=lambda _: known) as workspace:
         summaries = summarize(workspace, earlier[::-1])
         unstable = flaky_cases(workspace, known[:RECENT_RUNS])
     only = run.systems[0].name if len(run.systems) == 1 else None

@@ -7,7 +7,8 @@ from typing import Any
 from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
-from evalkit import EvalkitError, Options, Plugins, Run
+import evalkit
+from evalkit import EvalkitError, Options, Plugins, Run, RunData, Store
 from evalkit_plugins.analysis.workspace.references import (
     Pool,
     Reference,
@@ -86,14 +87,26 @@ def open_workspace(
 
     `choose` narrows "every stored run", newest first, so that the others need not be read.
     Files are read with `options`. If all references are files, the store is not touched.
+    A named run is masked, even if it was stored in format 1. With no references, none is changed.
     """
     with ExitStack() as stack:
         given = load_references(stack, references, options, jobs=jobs, plugins=plugins)
         store = given.store(store, plugins)
         store = store and stack.enter_context(store.snapshot())
         named = given.runs(store, choose)
-        with open_tables(_distinct(named), given.loaded(), store) as connection:
+        loaded = given.loaded()
+        if store and references is not None:
+            views = _masked_views(store, [r for r in _distinct(named) if r.id not in loaded])
+            named = [[views[r.id].run if r.id in views else r for r in runs] for runs in named]
+            loaded |= views
+        with open_tables(_distinct(named), loaded, store) as connection:
             yield Workspace(connection, named)
+
+
+def _masked_views(store: Store, runs: Sequence[Run]) -> dict[str, RunData]:
+    """Of the runs that format 1 stored with a credential in them, by id."""
+    old = (store.data(run) for run in runs if run.reader_version is None)
+    return {data.run.id: view for data in old if (view := evalkit.mask_run(data)) is not data}
 
 
 def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:

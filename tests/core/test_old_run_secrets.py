@@ -1,0 +1,66 @@
+"""A store that 0.1.0 wrote from two files, with made-up passwords that it did not mask."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import evalkit
+import evalkit.cli
+from evalkit import SCHEMAS, open_store, rows_of
+from support import FIXTURES, tables
+
+STORE = "parquet:leaky"
+
+
+@pytest.fixture(autouse=True)
+def _old_store(_in_an_empty_folder):
+    shutil.unpack_archive(FIXTURES / "format-1" / "leaky-store.tar.xz", filter="data")
+
+
+def run(line):
+    name, *words = line.split()
+    plugins = evalkit.Plugins()
+    command = evalkit.cli.load_command(plugins.get(evalkit.Command, name))
+    return CliRunner().invoke(
+        command, [*words, "--store", STORE], obj=plugins, catch_exceptions=False
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "show latest --failed --json",
+        "history --case tue --json",
+        "export latest -o out.jsonl",
+        "baseline latest -o out.json",
+        "gate latest --baseline latest~1 --ignore-var day --markdown out.md --junit out.xml",
+    ],
+)
+def test_a_command_shows_none_of_an_old_runs_credentials(line):
+    line = line.replace("--case tue", f"--case {tables('after.jsonl')[1][0]['id']}")
+    shown = run(line).output + "".join(path.read_text() for path in Path().glob("out.*"))
+    assert "REDACTED" in shown
+    assert "canary" not in shown
+
+
+def test_an_old_run_is_masked_as_its_file_is_today_and_the_store_is_unchanged():
+    store = open_store(STORE)
+    view = evalkit.mask_run(store.data(store.runs()[0]))
+    _, *expected = tables("after.jsonl")
+    for table, rows in zip(list(SCHEMAS)[2:], expected, strict=True):
+        found = list(rows_of(view.batches(table)))
+        assert found == [row | {"run_id": view.run.id} for row in rows]
+    assert "canary" in repr(list(rows_of(store.scan("results"))))
+
+
+@pytest.mark.parametrize("candidate", ["latest", "after.jsonl"])
+def test_masked_old_cases_stay_apart_when_a_var_is_ignored(candidate):
+    done = run(f"gate {candidate} --baseline latest~1 --ignore-var day")
+    assert (done.exit_code, "3 cases paired" in done.output) == (3, True)
+
+
+def test_a_file_gated_against_its_own_old_run_gets_a_warning():
+    assert "compared with itself" in run("gate after.jsonl --baseline latest").output
+    assert "compared with itself" not in run("gate before.jsonl --baseline latest").output
