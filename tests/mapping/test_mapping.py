@@ -103,7 +103,7 @@ def test_a_row_for_each_metric_in_any_order():
 
 
 ACME = {
-    "requires": ["bot", "probe", "feedback.*"],
+    "requires": ["bot", "topic", "probe", "feedback.*"],
     "rows": "suites.probes",
     "case": "probe",
     "task": "topic",
@@ -154,6 +154,13 @@ def test_the_printed_mapping_reads_later_files_from_evalkit_toml(cli):
     Path("evalkit.toml").write_text(printed)
     after = cli.json("show", path)
     assert (after["format"], after["id"], after["passed"]) == ("chores", before["id"], 1)
+
+
+def test_the_printed_mapping_of_a_wide_table_claims_no_other_file(cli):
+    wide = saved("question,small,large\nQ,7,9\n")
+    Path("evalkit.toml").write_text(cli("show", wide, "--map", "score=*", "--toml", "wide").stdout)
+    other = lines([{"question": "Q", "recall": 1}])
+    assert [cli.json("show", path)["format"] for path in (wide, other)] == ["wide", "jsonl"]
 
 
 def test_a_mapping_that_the_reader_would_ignore_is_an_error():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from evalkit._errors import RowError
 from evalkit._source import limits
 from evalkit._source.csv_records import Layout, Records, width_of
+from evalkit._source.decoding import not_json
 from evalkit._source.rows import JsonRows, Span
 
 _GLANCE_BYTES = 1 << 17
@@ -76,6 +77,8 @@ class _CsvSpan(NamedTuple):
             if at >= footer:
                 hint = "Remove it, or skip it with `skip_invalid=True`."
                 yield at, RowError("the row looks like a total of the others", hint=hint)
+            elif len(cells) == 1 and first.startswith("```"):
+                yield at, not_json(first.encode(), at)
             elif len(cells) < width or (len(cells) > len(header) and width_of(cells) > width):
                 message = f"the row has {len(cells)} cells, but the header has {width}"
                 yield at, RowError(message, hint="Check its quotes and separators.")

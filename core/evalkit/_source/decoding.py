@@ -15,7 +15,7 @@ _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _FAULT = re.compile(r"(.*) at line (\d+) column (\d+)", re.DOTALL)
-_PROSE = re.compile(rb"```|[A-Za-z]+[ :.]|\[[\w :.-]+\] ")
+_PROSE = re.compile(rb"```|#|//|[A-Za-z]+[ :.]|\[[\w :.-]+\] ")
 _PEEK_BYTES = 512
 CUT_SHORT = "the JSON ends too early, so it was probably cut short"
 _CAUSES = {
@@ -72,10 +72,12 @@ def _fault(message: str, text: bytes, at: int) -> RowError:
 
 def not_json(text: bytes, at: int = 0) -> RowError:
     if text.startswith(b"```"):
-        hint = "Remove the lines of backticks around the JSON."
-        return RowError("this line is a Markdown fence, not JSON", hint=hint, at=at)
+        hint = "Remove the lines of backticks around the data."
+        return RowError("this line is a Markdown fence", hint=hint, at=at)
     hint = "Remove it, and have the script write its log to standard error."
-    return RowError("this line is not JSON, and may be a line of a log", hint=hint, at=at)
+    return RowError(
+        "this line is not JSON, and may be a comment or a line of a log", hint=hint, at=at
+    )
 
 
 def duplicate_member(name: str, at: int) -> RowError:

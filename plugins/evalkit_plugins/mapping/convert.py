@@ -162,16 +162,18 @@ class Conversion:
 
     def _metrics(self) -> list[dict[str, float] | None]:
         """A number is one metric, and an object or an array of named scores is several."""
-        columns = [(name, column) for name, column, _ in self._named("metrics")]
+        columns = list(self._named("metrics"))
         if self._paths("metric_name"):
-            columns.append((METRICS, self._frame.column(METRICS)))
+            columns.append((METRICS, self._frame.column(METRICS), False))
             self._frame.column(*self._paths("metric_name"), *self._paths("metric_value"))
         if not columns:
             return [None] * self._size
         metrics: list[Any] = [{} for _ in range(self._size)]
-        for name, column in columns:
+        for name, column, is_starred in columns:
             try:
-                parse = partial(values.metrics, name=name, decimals=self._decimals)
+                parse = partial(
+                    values.metrics, name=name, decimals=self._decimals, is_strict=not is_starred
+                )
                 for named, found in zip(metrics, _parse_all(column, parse), strict=True):
                     named.update(found or ())
             except values.BadValue as fault:

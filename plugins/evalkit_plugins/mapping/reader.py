@@ -73,10 +73,10 @@ def users_mapping(source: Source) -> FieldMap:
 def _claim(mapping: FieldMap, source: Source) -> Claim | None:
     required = mapping.get("requires", ())
     around = [source.outline] if source.outline else source.sample
-    frames = [Frame(around)]
-    for path in mapping.get("rows", ()):
-        frames.append(Frame(Table.glance(around, path)))
-    if required and all(any(frame.has(path) for frame in frames) for path in required):
+    paths = mapping.get("rows", ())
+    rows = [row for path in paths for row in Table.glance(around, path, named_by(mapping))]
+    frames = Frame(around), Frame(rows)
+    if required and (rows or not paths) and all(any(f.has(p) for f in frames) for p in required):
         return Claim(Strength.SHAPE, f"it has {', '.join(required)}")
     return None
 
@@ -170,13 +170,14 @@ def _no_comma(path: str) -> str:
     return path if '"' in path else path.replace(",", " ")
 
 
-def as_toml(name: str, mapping: Mapping[str, Sequence[str]]) -> list[str]:
+def as_toml(name: str, mapping: Mapping[str, Sequence[str]], systems: Sequence[str]) -> list[str]:
     """The lines of a table for `evalkit.toml`, with the fields that identify the format."""
     telling = ("case", "input", "system", "passed", "checks", "score", "metrics", "metric_value")
-    firsts = [
-        Frame([]).operands(path)[0] for field in telling for path in mapping.get(field, ())[:1]
-    ]
-    table = {"requires": list(dict.fromkeys(p for p in firsts if p[0] != "@")), **mapping}
+    firsts = [Frame([]).operands(p)[0] for field in telling for p in mapping.get(field, ())[:1]]
+    if "*" in firsts:  # which any file would match
+        firsts += systems[:1]
+    required = [path for path in dict.fromkeys(firsts) if path[:1] != "@" and path != "*"]
+    table = {"requires": required, **mapping}
     quote = partial(json.dumps, ensure_ascii=False)
     lines = [f"[formats.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else quote(name)}]"]
     lines += [f"{f} = {quote(p[0] if len(p) == 1 else list(p))}" for f, p in table.items()]

@@ -50,9 +50,10 @@ class Table:
         return cls(spans, wrapper, is_small)
 
     @staticmethod
-    def glance(around: list[Row], path: str) -> list[Row]:
+    def glance(around: list[Row], path: str, inherited: Collection[str]) -> list[Row]:
         """The first few rows that a `rows` path leads to from some objects."""
-        spans = _Finder(frozenset(), ()).spans(around, path.strip(".") or "*", {}, ())
+        finder = _Finder(frozenset(map(plain, inherited)), ())
+        spans = finder.spans(around, path.strip(".") or "*", {}, ())
         return [row for span in spans for row in objects(span, SAMPLED_ROWS_OF_A_SPAN)]
 
     @cached_property

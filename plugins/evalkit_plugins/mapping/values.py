@@ -41,6 +41,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
 _ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
+_LIKE_A_NUMBER = re.compile(r"[0-9]|^#")
 TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _DECORATION = re.compile(r"[\s$'’]|^\+")
 _STYLES: dict[Decimals, re.Pattern[str]] = {
@@ -178,17 +179,23 @@ def members(value: Any) -> dict[str, Any]:
 
 
 def is_grade(value: Any) -> bool:
-    return is_number(value) or is_verdict(value)
+    return is_number(value) or is_verdict(value) or bool(_FRACTION.fullmatch(word(value)))
 
 
-def metrics(value: Any, name: str, decimals: Decimals) -> dict[str, float]:
-    """A grade as one metric, or the grades in an object as several."""
+def metrics(value: Any, name: str, decimals: Decimals, *, is_strict: bool) -> dict[str, float]:
+    """A grade as one metric, or the grades in an object as several. Words are passed over.
+
+    With `is_strict`, a damaged number such as `about 4` or `#DIV/0!` is an error.
+    """
     if type(value) is float:
         return {name: value} if value == value else {}
-    named = members(value) or {name: value}
+    named = members(value)
+    if is_strict and not named and type(value) is str and _LIKE_A_NUMBER.search(value):
+        return {name: found} if (found := score(value, decimals)) is not None else {}
+    named = named or {name: value}
     named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in named.items()}
     scores = {n: score(v, decimals) for n, v in named.items() if is_grade(v)}
-    return {n: found for n, found in scores.items() if found is not None}
+    return {n: number for n, number in scores.items() if number is not None}
 
 
 def decimal_style(values: Iterable[Any]) -> Decimals:

@@ -78,6 +78,10 @@ def test_outcomes(rows, expected):
     assert outcomes(numbered(*rows)) == expected
 
 
+def test_a_field_may_have_no_name():
+    assert "names the case" in refusal(lines([{"": n, "passed": True} for n in "ab"]))
+
+
 def test_named_metrics_add_to_the_others():
     path = numbered({"tone": 0.5, "recall": 1, "toxicity": 0})
     mapping = {"metrics": "tone", "lower_is_better": "toxicity"}

@@ -45,7 +45,7 @@ def show(
         mapping = {field: cli.split_paths(paths) for field, paths in summary.run.fields.items()}
         if mapping.keys().isdisjoint(("case", "input", "vars", "prompt")):
             raise click.ClickException(f"format {summary.run.format} does not use a mapping")
-        for line in as_toml(toml, mapping):
+        for line in as_toml(toml, mapping, [system.name for system in summary.systems]):
             cli.say(line)
         return
     if as_json:

@@ -212,7 +212,7 @@ class Identity:
 
     def _could_be_an_id(self, path: str) -> bool:
         """Whether it has no role, and a value for about every row of a system."""
-        is_free = path[0] != "@" and all(path not in paths for paths in self.mapping.values())
+        is_free = path[:1] != "@" and all(path not in paths for paths in self.mapping.values())
         is_label = all(type(value) in (str, int) for value in self.sample.columns[path])
         cells = len(self.sample.words(path)) * self.seen.count(
             *self.systems, *self.settings, *self.repeats

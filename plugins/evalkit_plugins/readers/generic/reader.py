@@ -90,7 +90,8 @@ def _inferred(source: Source, given: FieldMap) -> Inferred:
 
 def _advice(source: Source) -> str:
     try:
-        _inferred(source, users_mapping(source))
+        if not _inferred(source, users_mapping(source)).table.sample.rows:
+            return "It has no rows."
     except RowError as fault:
         return "\n".join(filter(None, (f"As a file of your own: {fault.message}.", fault.hint)))
     return f"Its first rows have no grade; add `format={source.syntax.replace('json', 'jsonl')!r}`."
