@@ -7,7 +7,7 @@ import pytest
 from evalkit_plugins import gate
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.comparison.measures import direction_by_name
-from support import promptfoo_row
+from support import FIXTURES, promptfoo_row
 
 NAN, INFINITY = float("nan"), float("inf")
 
@@ -181,3 +181,8 @@ def test_a_case_that_now_always_crashes_is_not_a_usual_error(team):
 def test_a_limit_needs_enough_results(team, metrics, verdict):
     run = team.run(lambda c, _: {"passed": True, "metrics": metrics(c)})
     assert gate(run, max_metrics={"f": 1}).verdict == verdict
+
+
+def test_a_result_that_errored_may_still_have_some_metrics():
+    path = FIXTURES / "deepeval" / "test_run_model-a.json"
+    assert gate(path, path).verdict == "pass"

@@ -120,7 +120,9 @@ def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
     measured_runs = history.count.any(axis=0)
     old_trials, trials = (np.rint(side.count * (1 - side.mean)) for side in (old_errors, errors))
     old_trials, trials = old_trials[applies][:, measured_runs], trials * applies
-    usual = _share(old_trials - history.count[applies][:, measured_runs], old_trials)
+    # A trial that errored is not counted, though it may have some of its metrics.
+    lacking = (old_trials - history.count[applies][:, measured_runs]).clip(min=0)
+    usual = _share(lacking, old_trials)
     is_compared = (current.count > 0) & history.count.any(axis=1)
     return usual, float((trials - current.count)[is_compared & applies].sum()), trials
 
