@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evalkit import MASK, Case, CaseId, digest
-from evalkit_plugins.matching.cases import canonical_json, key_of
+from evalkit_plugins.matching.cases import canonical_json, key_in_task, key_of, normal_text
 from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
 UNSETTLED = "unsettled"
@@ -15,11 +15,13 @@ def identify_case(case: Case) -> CaseId:
     if case.known_id:
         return case.known_id
     given = case.input
-    if isinstance(given, str):  # saving a table on Windows changes the line breaks in its cells
-        given = given.strip().replace("\r\n", "\n")
+    if isinstance(given, str):
+        given = normal_text(given)
     if case.id is not None and not case.id_is_position:
         content = given or case.vars
-        return CaseId(_key_in_task(case, "id", case.id), "id", digest(content) if content else "")
+        return CaseId(
+            key_in_task(case.task, "id", case.id), "id", digest(content) if content else ""
+        )
     if case.vars or case.test is not None:
         kept, ignored = without_runtime_vars(case.vars or {})
         text = canonical_json(kept)
@@ -27,9 +29,9 @@ def identify_case(case: Case) -> CaseId:
         return CaseId(key_of(text), "vars" if is_settled else UNSETTLED, variant_of(case), ignored)
     if given is not None:
         variant = _variant(case, None) if case.id is None else digest(case.id)
-        return CaseId(_key_in_task(case, "input", given), "input", variant)
+        return CaseId(key_in_task(case.task, "input", given), "input", variant)
     if case.id is not None:
-        return CaseId(_key_in_task(case, "position", case.id), "position")
+        return CaseId(key_in_task(case.task, "position", case.id), "position")
     return CaseId(key_of(""), UNSETTLED, variant_of(case))
 
 
@@ -55,8 +57,3 @@ def _variant(case: Case, task: str | None) -> str:
     if case.description is None and not expects and task is None:
         return ""
     return digest((case.description, case.expected, task))
-
-
-def _key_in_task(case: Case, field: str, value: Any) -> str:
-    text = value if isinstance(value, str) else canonical_json(value)
-    return key_of(f"{field}\0{case.task or ''}\0{text}")

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 
-from evalkit_plugins.matching.cases import CaseFacts
+from evalkit import digest
+from evalkit_plugins.matching.cases import CaseFacts, key_in_task, normal_text
 from evalkit_plugins.matching.near_cases import near_pairs
 from evalkit_plugins.matching.positions import is_position
 
@@ -58,6 +59,7 @@ def pair_cases(
     ids_have_moved = _follow_inputs(pairing)
     if not ids_have_moved:
         pair_by_key()
+    _pair_ids_with_inputs(pairing)
 
     def has_no_id(case: CaseFacts) -> bool:
         return case.basis != "id" or ids_have_moved
@@ -77,6 +79,25 @@ def _follow_inputs(pairing: _Pairing) -> bool:
     old_keys, new_keys = ({case.key for case in side} for side in (pairing.old, pairing.new))
     pairing.add(moved)
     return any(old.key in new_keys or new.key in old_keys for old, new in moved)
+
+
+def _pair_ids_with_inputs(pairing: _Pairing) -> None:
+    """One run may name a case by id, and the other by input. A baseline has only digests."""
+
+    def as_variant(case: CaseFacts) -> Hashable:
+        variant = (
+            case.variant if case.basis == "id" else case.input and digest(normal_text(case.input))
+        )
+        return variant and (case.task, variant)
+
+    def as_key(case: CaseFacts) -> Hashable:
+        if case.basis == "id":
+            return case.input and key_in_task(case.task, "input", normal_text(case.input))
+        return case.key
+
+    if {"id", "input"} <= {case.basis for case in (*pairing.old, *pairing.new)}:
+        for mark in (as_variant, as_key):
+            pairing.add([(a, b) for a, b in pairing.alone_with(mark) if a.basis != b.basis])
 
 
 def _described_alike(

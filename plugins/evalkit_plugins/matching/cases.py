@@ -24,6 +24,16 @@ FACT_COLUMNS = """
 """SQL for the fields of `CaseFacts` that follow `key`, from the table `cases` as `c`."""
 
 
+def key_in_task(task: str | None, field: str, value: Any) -> str:
+    text = value if isinstance(value, str) else canonical_json(value)
+    return key_of(f"{field}\0{task or ''}\0{text}")
+
+
+def normal_text(text: str) -> str:
+    """Saving a table on Windows changes the line breaks in its cells."""
+    return text.strip().replace("\r\n", "\n")
+
+
 class CaseFacts(NamedTuple):
     """What pairs a case, and what tells how it was edited."""
 

@@ -43,6 +43,8 @@ def _without_folders(variables: dict[str, Any]) -> Any:
 def describe_edit(old: CaseFacts, new: CaseFacts, ignored: Collection[str] = ()) -> list[str]:
     """The changes between two cases that pair. Those of the assertions come first."""
     changes = list(_assertion_changes(old, new))
+    if {old.basis, new.basis} == {"id", "input"} and old.input in (None, new.input):
+        return changes  # only what names the case is different
     is_by_id = old.basis == new.basis == "id"
     if is_by_id and old.key != new.key:
         changes.append(f"id: {old.producer_id or old.name} → {new.producer_id}")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import evalkit
 from evalkit._source import limits
+from evalkit_plugins import compare
 from evalkit_plugins.mapping import table
 from support import run_of, systems_of, tables, totals, write_lines
 
@@ -152,6 +153,15 @@ def test_rows_of_only_grades_go_by_position():
 def test_a_resumed_run_gets_a_warning():
     assert warnings(lines([{"id": n, "passed": True} for n in (1, 2, 3, 2)])) == ["extra-rows"]
     assert not warnings(lines([{"id": n, "passed": True} for n in (1, 2, 1, 2)]))
+
+
+def test_cases_still_pair_when_a_second_system_shows_that_ids_count_rows(cli):
+    rows = [{"id": m + q, "model": m, "input": q, "passed": True} for m in "ab" for q in "xyz"]
+    one, two = write_lines("one.jsonl", rows[:3]), write_lines("two.jsonl", rows)
+    for base, run in ((one, two), (two, one)):
+        cli("baseline", base, "-o", "baseline.json")
+        for found in (compare(base, run), compare("baseline.json", run)):
+            assert (found.paired, found.edited) == (3, [])
 
 
 def test_a_case_that_is_named_by_values_gets_a_warning():

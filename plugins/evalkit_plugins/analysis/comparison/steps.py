@@ -193,7 +193,7 @@ def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Rea
     """Only these fields decide a result; one such as `error` comes and goes with the rows."""
     earlier = [base.fields] if isinstance(base, Baseline) else [each.fields for each in old.runs]
     changes = [
-        f"{field} was {was.get(field, 'not read')} and is {run.fields.get(field, 'not read')}"
+        f"{field} was {was.get(field, 'not set')} and is {run.fields.get(field, 'not set')}"
         for was in earlier
         for field in ("case", "task", "input", "passed", "score", "checks")
         if was and run.fields and was.get(field) != run.fields.get(field)
