@@ -111,7 +111,7 @@ def _findings(
     elif size <= _usual_move(old):
         yield Reason(code, "pass", f"{message}, as it does between the baseline's own runs")
     elif change.better is None:
-        advice = "set `directions={'NAME': 'higher'}` or `lower`"
+        advice = "say so as in `directions={'NAME': 'higher'}`"
         why = f"the producer does not say which way is better; {advice}"
         yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
     elif found.added or found.removed or found.edited:
