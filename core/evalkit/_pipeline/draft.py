@@ -3,7 +3,6 @@
 import heapq
 import os
 from array import array
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from pathlib import Path
@@ -24,8 +23,8 @@ from evalkit._source.source import Source
 from evalkit._tables import WHOLE, Batch, Table
 from evalkit._values import encode_json
 
-UNMASKED = "unmasked_"
-"""Begins the name of a column that has another's true values. It never reaches a store."""
+TRUE_PROMPT = "true_prompt"
+"""A column that a part has if any of its prompts was masked. It never reaches a store."""
 
 
 @define(eq=False, repr=False, kw_only=True)
@@ -67,11 +66,9 @@ class Part:
             return batch
         return batch.take(Array(list(rows), WHOLE))
 
-    def column(self, name: str) -> list[Any]:
-        """A column of its results, as it was before it was masked."""
+    def prompts(self) -> Any:
         batch = self.read("results", self.kept)
-        is_masked = UNMASKED + name in batch.column_names
-        return list(batch[UNMASKED + name if is_masked else name].to_pylist())
+        return batch[TRUE_PROMPT if TRUE_PROMPT in batch.column_names else "prompt"].to_pylist()
 
     def write_originals(
         self, places: Sequence[Place | None], cases: Sequence[Case], masked: Sequence[Case]
@@ -177,8 +174,10 @@ class RunDraft:
         return seen
 
     def result_counts(self) -> Sequence[int]:
-        counts = Counter(self.row_cases())
-        return [counts[sighting] for sighting in range(len(self.sightings))]
+        counts = [0] * len(self.sightings)
+        for sighting in self.row_cases():
+            counts[sighting] += 1
+        return counts
 
     def first_seen(self, sightings: Iterable[int]) -> Iterator[tuple[Part, list[int]]]:
         """The parts that first saw some sightings, each with those rows of its cases."""
@@ -204,7 +203,7 @@ class RunDraft:
         systems = [self.shards[n].system_of(system, labels[n]) for n, system in self.systems]
         for part in self.parts:
             if not wanted.isdisjoint(part.sightings):
-                rows = zip(part.row_cases, part.row_systems, part.column("prompt"), strict=True)
+                rows = zip(part.row_cases, part.row_systems, part.prompts(), strict=True)
                 for row, (sighting, system, prompt) in enumerate(rows, first_row):
                     if prompt and sighting in wanted:
                         yield PromptSeen(sighting, systems[system], prompt, row)
@@ -212,7 +211,8 @@ class RunDraft:
 
     def measured(self, shard: int) -> Iterator[Measured]:
         for part in (part for part in self.parts if part.shard == shard):
-            columns = map(part.column, ("passed", "score", "metrics"))
+            results = part.read("results", part.kept)
+            columns = (results[name].to_pylist() for name in ("passed", "score", "metrics"))
             rows = zip(part.row_systems, part.row_cases, *columns, strict=True)
             for number, case, passed, score, metrics in rows:
                 _, system = self.systems[number]

@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from attrs import define, field
-from attrs.validators import instance_of
+from attrs import define
 
 from evalkit._errors import EvalkitError
 from evalkit._process import tune_process
@@ -48,12 +47,16 @@ def in_order(
 class Workers:
     """Up to `jobs` processes, started when they are first needed."""
 
-    jobs: int = field(validator=instance_of(int))
+    jobs: int
     _scratch: Path | None = None
     """If their parent is killed, they remove this folder and exit."""
     _advance: Callable[[int], None] = lambda _: None
     """Is told of each span of a large file that is done, with about its size in bytes."""
     _pool: "ProcessPoolExecutor | None" = None
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.jobs, int):
+            raise TypeError(f"jobs must be an int, not {type(self.jobs).__name__}")
 
     def close(self) -> None:
         if self._pool:

@@ -17,7 +17,7 @@ from evalkit import _tables as tables
 from evalkit._digest import digest
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.draft import UNMASKED, Part
+from evalkit._pipeline.draft import TRUE_PROMPT, Part
 from evalkit._pipeline.masks import (
     Secrets,
     case_content,
@@ -156,9 +156,8 @@ def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
         "metadata": [tables.json_text(fields) if fields else None for fields in metadata],
     }
     batch = tables.batch(_RESULTS, columns | built)
-    for name in ("prompt", "row_id"):  # identity rests on their true values
-        if built[name] is not columns[name]:
-            batch = batch.append_column(UNMASKED + name, tables.column(columns[name], tables.TEXT))
+    if built["prompt"] is not columns["prompt"]:  # identity rests on the true text
+        return batch.append_column(TRUE_PROMPT, tables.column(columns["prompt"], tables.TEXT))
     return batch
 
 

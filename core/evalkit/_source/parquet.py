@@ -5,6 +5,7 @@ from collections.abc import Generator
 from pathlib import Path
 
 from evalkit._errors import RowError
+from evalkit._source.unpacking import PARQUET_MAGIC
 
 _BATCH_ROWS = 256
 
@@ -15,6 +16,9 @@ def json_lines(path: Path, batch_rows: int = _BATCH_ROWS) -> Generator[bytes, No
 
     try:
         with path.open("rb") as file:  # arro3 cannot open a path that is not UTF-8
+            file.seek(-len(PARQUET_MAGIC), io.SEEK_END)
+            if file.read() != PARQUET_MAGIC:  # arro3 would panic, which prints
+                raise ValueError("its end is missing")
             for batch in read_parquet(file, batch_size=batch_rows):
                 lines = io.BytesIO()
                 write_ndjson(batch, lines, explicit_nulls=True)

@@ -101,7 +101,7 @@ def test_a_wrong_argument_says_what_is_wanted(arguments, wanted):
 
 @pytest.mark.parametrize("keyword", ["jobs", "plugins"])
 def test_a_wrong_keyword_says_what_is_wanted(keyword):
-    with pytest.raises(TypeError, match=f"{keyword}'? must be .*(int|Plugins)"):
+    with pytest.raises(TypeError, match=f"^{keyword} must be an (int|evalkit.Plugins), not str$"):
         evalkit.ingest(BASIC, "runs.duckdb", **{keyword: "2"})
 
 

@@ -111,6 +111,14 @@ def test_the_generic_reader_reads_parquet_from_a_pipe():
     assert (totals(run)[:3], [row["cost"] for row in results]) == ((2, 1, 1), [1.5, None])
 
 
+def test_parquet_that_is_cut_short_is_refused_without_printing(capfd):
+    path = parquet(EXPECTED)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match="its end is missing"):
+        read(path)
+    assert capfd.readouterr().err == ""
+
+
 def test_damaged_parquet_gives_rows_or_a_clear_error():
     path = parquet(EXPECTED, compression="uncompressed")
     content, chance = path.read_bytes(), random.Random(1)
