@@ -14,8 +14,7 @@ FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 @pytest.mark.parametrize("package", PACKAGES)
 def test_every_exported_name_is_documented(package):
-    pages = [ROOT / "docs" / f"{name}.md" for name in ("library", "plugins", "writing-a-reader")]
-    text = "\n".join(page.read_text() for page in pages)
+    text = "\n".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
     code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL))
     assert set(import_module(package).__all__) - set(re.findall(r"\w+", code)) == set()
 
