@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from attrs import frozen
 
@@ -24,6 +24,8 @@ from evalkit._source.decoding import not_json
 from evalkit._source.source import Source
 from evalkit._source.unpacking import TAR_MAGIC, TAR_MAGIC_OFFSET, ZIP_MAGIC
 
+_UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*"
+"""What a writer adds to a name until the file is whole."""
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _RESULT_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv")
 _JSON_START = re.compile(rb"\{|\[\s*([\[\]{\"]|[-\d.]+\s*[,\]]|$)")
@@ -149,7 +151,8 @@ def _own_formats(plugins: Plugins, options: Options) -> dict[str, Reader]:
 
 def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
     """It is named as the shards are, or as results are; but a lone JSON object may be settings."""
-    if any(source.suffix == shard.source.suffix for shard in shards):
+    unfinished = re.sub(_UNFINISHED, "", source.file_name.lower())
+    if {source.suffix, PurePath(unfinished).suffix} & {shard.source.suffix for shard in shards}:
         return True
     return source.suffix in _RESULT_SUFFIXES and not (source.suffix == ".json" and source.outline)
 

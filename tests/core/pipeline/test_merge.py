@@ -35,6 +35,8 @@ def _one_sound_shard(_in_an_empty_folder):
         ("2.jsonl", "INFO starting\n" + ROW),
         ("2.jsonl", '{"detail": "out of memory"}\n'),
         ("2.JSONL", ""),
+        ("2.jsonl.tmp", ROW[:20]),
+        ("2.jsonl.part", ""),
         ("2.csv", "Killed\n"),
     ],
 )
