@@ -6,6 +6,7 @@ from math import atan, cos, erfc, log1p, pi, sin, sqrt
 Z = 1.959963984540054
 
 _MOST_EXACT_FREEDOM = 1000
+_FEWEST_IN_A_SURGE = 3
 
 
 def wilson(rate: float, count: int) -> tuple[float, float]:
@@ -62,3 +63,10 @@ def student_quantile(tail: float, freedom: int) -> float:
 def round_significant(value: float) -> float:
     """Round to 12 significant digits. The rest depend on the order in which rows were summed."""
     return float(f"{value:.12g}")
+
+
+def is_surge(count: float, total: float, usual_rate: float) -> bool:
+    """Whether `count` trials of `total` are both many more than usual, and more than by chance."""
+    expected = usual_rate * total
+    limit = total * min(max(2 * usual_rate, usual_rate + 0.1), usual_rate + 0.2)
+    return count >= _FEWEST_IN_A_SURGE and count > max(limit, expected + 2.5 * sqrt(expected))

@@ -49,6 +49,28 @@ def test_flaky(cli, ids):
     ]
 
 
+def flaky_among(cli, nights):
+    """Each case's nights are passes (1), failures (0) and errors (E). Twenty more always pass."""
+    length = len(next(iter(nights.values())))
+    nights = nights | {f"steady {n}": "1" * length for n in range(20)}
+    outcomes = {"1": {"passed": True}, "0": {"passed": False}, "E": {"error": "503"}}
+    for night in range(length):
+        rows = [{"id": case, "cost": night} | outcomes[o[night]] for case, o in nights.items()]
+        evalkit.ingest(write_lines(f"{night}.jsonl", rows), "evalkit.duckdb", Options(suite="s"))
+    return [case["case"] for case in cli.json("history", "--flaky")["flaky"]]
+
+
+@pytest.mark.parametrize("hit", ["110111", "111101", "11E111"])
+def test_one_bad_night_makes_nothing_flaky(cli, hit):
+    nights = {f"hit {n}": hit for n in range(12)} | {"flips": "101010"}
+    assert flaky_among(cli, nights | {"failed that night": hit.replace("E", "0")}) == ["flips"]
+
+
+def test_a_long_streak_of_failures_is_not_flakiness(cli):
+    nights = {"now broken": "10110000", "as before": "10001000", "errors between": "1E0E1111"}
+    assert flaky_among(cli, nights) == ["as before", "errors between"]
+
+
 def test_in_ci_a_run_is_tagged_but_is_still_the_same_run(cli):
     github = {"GITHUB_ACTIONS": "true", "GITHUB_HEAD_REF": "fix", "GITHUB_REF_NAME": "7/merge"}
     runs = [cli.json("ingest", BASIC, env=github | {"GITHUB_SHA": sha})["runs"][0] for sha in "ab"]

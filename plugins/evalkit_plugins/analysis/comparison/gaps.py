@@ -14,10 +14,10 @@ from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, S
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
+from evalkit_plugins.analysis.statistics import is_surge
 
 _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
-_FEWEST_IN_A_SURGE = 3
 
 
 def gap(policy: Policy, kind: Gap, message: str, summary: str = "", code: str = "") -> Reason:
@@ -31,13 +31,6 @@ def _by_chance(rate: float, trials: Floats) -> int:
     """How many cells might lose all their `trials`, if each is lost at the baseline's `rate`."""
     expected = float((min(rate, _MOST_USUAL) ** trials[trials > 0]).sum())
     return int(expected + 2.5 * sqrt(expected))
-
-
-def _is_surge(count: float, total: float, usual_rate: float) -> bool:
-    """Whether `count` trials of `total` are both many more than usual, and more than by chance."""
-    expected = usual_rate * total
-    limit = total * min(max(2 * usual_rate, usual_rate + 0.1), usual_rate + 0.2)
-    return count >= _FEWEST_IN_A_SURGE and count > max(limit, expected + 2.5 * sqrt(expected))
 
 
 def _share(part: Floats, whole: Floats) -> float:
@@ -73,7 +66,7 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
         rows = (grid.system == number) & is_checked
         usual = _usual_rate(history[rows & has_worked])
         failed, total = (current.count * current.mean)[rows & ~errored], current.count[rows]
-        if _is_surge(failed.sum(), total.sum(), usual):
+        if is_surge(failed.sum(), total.sum(), usual):
             share = _share((current.count * current.mean)[rows], total)
             message = f"{share:.0%} of the calls to {system.name} ended in an error"
             if before.count[rows].any():
@@ -99,7 +92,7 @@ def missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
         elif cells.any():
             where = counted(int(cells.sum()), "cell")
             yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
-        elif measure not in limited and _is_surge(lacking, trials.sum(), usual):
+        elif measure not in limited and is_surge(lacking, trials.sum(), usual):
             rare.append("the verdict" if measure.key == "passed" else measure.name)
     if _score_is_gone(judgement):
         gone[SCORE] = len(grid.case)

@@ -1,4 +1,4 @@
-"""Cases over time: when one broke, and which are unstable."""
+"""One case over time, and when it broke."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -8,10 +8,9 @@ from typing import NamedTuple
 from attrs import field, frozen
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.history.lineage import Lineages, Version
+from evalkit_plugins.analysis.history.lineage import Lineages, Version, lasting_names
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.matching.systems import current_names
 
 _MATCHING = """
     select suite, run_id, id, key, variant, name,
@@ -32,33 +31,6 @@ _OF_CASE = """
     join timeline on timeline.run_id = r.run_id
     where {results}
     group by all order by 1, 2, 3
-"""
-# Another branch, prompt, config or assertion explains a flip, so each has its own series.
-_FLAKY = """
-    with cells as (
-        select suite, t.name as system, fingerprint, key, variant, branch, step,
-            any_value(c.name) as name, any_value(c.id) as id,
-            count_if(passed) as passes, count(passed) as trials,
-            passes > 0 and passes < trials as is_mixed
-        from results r
-        join cases c on c.run_id = r.run_id and c.id = r.case_id
-        join timeline_systems t on t.run_id = r.run_id and t.system = r.system
-        join timeline on timeline.run_id = r.run_id
-        where {results} and {cases} and passed is not null
-        group by suite, t.name, fingerprint, key, variant, branch, step
-    ), flips as (
-        select *, abs(passes / trials - lag(passes / trials) over series) = 1 as has_flipped
-        from cells
-        window series as (
-            partition by suite, system, fingerprint, key, variant, branch order by step
-        )
-    )
-    select arg_max(name, step) as case_name, arg_max(id, step), suite, system, count(*) as runs,
-        sum(passes)::bigint as all_passes, sum(trials)::bigint as all_trials,
-        count(*) filter (has_flipped) as flipped, count_if(is_mixed) as mixed
-    from flips group by suite, system, fingerprint, key, variant
-    having flipped > 1 or mixed > 0
-    order by (flipped + mixed) / runs desc, abs(all_passes / all_trials - 0.5), case_name, system
 """
 
 
@@ -100,21 +72,6 @@ class CaseHistory:
     case: str
     key: str
     systems: list[CaseOnSystem]
-
-
-@frozen
-class Flaky:
-    case: str
-    case_id: str
-    suite: str
-    system: str
-    runs: int
-    passes: int
-    trials: int
-    flips: int
-    """How often it went from always passing to never, or back, between runs."""
-    mixed_runs: int
-    """In how many runs it both passed and failed."""
 
 
 def case_history(workspace: Workspace, runs: Sequence[Run], case: str) -> CaseHistory:
@@ -173,26 +130,15 @@ def _versions(
     return versions
 
 
-def flaky_cases(workspace: Workspace, runs: Sequence[Run]) -> list[Flaky]:
-    """Cells that flip to and fro, or that pass and fail within a run, most unstable first."""
-    return [Flaky(*row) for row in workspace.rows(_FLAKY.format(**_timeline(workspace, runs)))]
-
-
 def _timeline(workspace: Workspace, runs: Sequence[Run]) -> dict[str, str]:
-    steps = [(n, run.id, run.suite, run.tags.get("branch")) for n, run in enumerate(reversed(runs))]
-    texts = dict.fromkeys(("run_id", "suite", "branch"), "varchar")
-    workspace.put("timeline", {"step": "integer"} | texts, steps)
-    # A system that is named after its file has another name in each run.
+    steps = [(n, run.id, run.suite) for n, run in enumerate(reversed(runs))]
+    workspace.put("timeline", {"step": "integer", "run_id": "varchar", "suite": "varchar"}, steps)
     systems = [
-        (run.id, s.name, "system" if "system" in run.assumed else name, s.fingerprint)
+        (run.id, system.name, name)
         for run in runs
-        for s, name in zip(run.systems, current_names(run.systems), strict=True)
+        for system, name in zip(run.systems, lasting_names(run), strict=True)
     ]
-    columns = dict.fromkeys(("run_id", "system", "name", "fingerprint"), "varchar")
+    columns = dict.fromkeys(("run_id", "system", "name"), "varchar")
     workspace.put("timeline_systems", columns, systems)
     ids = [run.id for run in runs]
-    return {
-        "runs": of_runs(ids),
-        "results": of_runs(ids, "r.run_id"),
-        "cases": of_runs(ids, "c.run_id"),
-    }
+    return {"runs": of_runs(ids), "results": of_runs(ids, "r.run_id")}

@@ -1,19 +1,17 @@
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from evalkit import Run, Store, brief, cli
-from evalkit_plugins.analysis.history.cases import (
-    CaseHistory,
-    CaseOnSystem,
-    Flaky,
-    case_history,
-    flaky_cases,
-)
+from evalkit_plugins.analysis.history.cases import CaseHistory, CaseOnSystem, case_history
 from evalkit_plugins.analysis.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.shared import store_option
+
+if TYPE_CHECKING:
+    from evalkit_plugins.analysis.history.stability import Flaky
 
 _TREND_RUNS = 30
 _MOST_HEADLINES = 3
@@ -71,6 +69,8 @@ def history(
             followed = case_history(workspace, runs, case)
             return cli.print_json(followed) if as_json else _print_case(followed)
         if flaky:
+            from evalkit_plugins.analysis.history.stability import flaky_cases  # needs NumPy
+
             unstable = flaky_cases(workspace, runs)
             return cli.print_json({"flaky": unstable}) if as_json else _print_flaky(unstable)
         summaries = summarize(workspace, runs)
@@ -166,7 +166,7 @@ def _print_case(followed: CaseHistory) -> None:
         cli.print_table(header, rows, right=(2, 3, 4))
 
 
-def _print_flaky(unstable: Sequence[Flaky]) -> None:
+def _print_flaky(unstable: Sequence["Flaky"]) -> None:
     if not unstable:
         cli.say("No case is unstable in these runs.")
         return

@@ -10,10 +10,16 @@ from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.case_pairs import pair_cases
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.edits import describe_edit
+from evalkit_plugins.matching.systems import current_names
 
 _CASES = f"select c.id, c.key, {FACT_COLUMNS} from cases c where {{run}} order by c.id"
 _HOLDERS = "select run_id, id from cases where {runs} and key = $key and variant = $variant"
 _CONTENTS = "select run_id, sum(hash(key, variant)) from cases where {runs} group by run_id"
+
+
+def lasting_names(run: Run) -> list[str]:
+    """Its systems' names across runs. One that is named after its file has another in each."""
+    return ["system" if "system" in run.assumed else name for name in current_names(run.systems)]
 
 
 class Version(NamedTuple):

@@ -33,7 +33,7 @@ def _price(amount: float) -> str:
 _MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[Any], str]]] = {
     "rate": (lambda s: s.pass_rate, display.percent),
     "score": (lambda s: s.score, display.number),
-    "cost": (lambda s: s.cost and s.cost / s.results * 1000, _price),
+    "cost": (lambda s: s.cost_per_result and s.cost_per_result * 1000, _price),
     "p50": (lambda s: s.latency_p50_ms, display.duration),
     "p95": (lambda s: s.latency_p95_ms, display.duration),
 }

@@ -4,7 +4,7 @@ from attrs import Factory, frozen
 
 from evalkit import Run, Store
 from evalkit_plugins.analysis.comparison import Base, Baseline
-from evalkit_plugins.analysis.history.cases import flaky_cases
+from evalkit_plugins.analysis.history.stability import flaky_cases
 from evalkit_plugins.analysis.summary.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.matching.runs import stored_copy

@@ -38,9 +38,11 @@ _METRICS = """
 _TOTALS = """
     select run_id, system, count(*), count_if(outcome = 'passed'), count_if(outcome = 'failed'),
         count_if(outcome = 'error'), count_if(cached),
-        sum(cost), sum(coalesce(total_tokens, input_tokens + output_tokens)),
-        quantile_cont(case when not cached and outcome <> 'error' then latency_ms end, [0.5, 0.95])
-    from results where {runs} group by all
+        sum(cost), avg(cost) filter (cost <> 0 or is_fresh), count_if(cost is null and is_fresh),
+        sum(coalesce(total_tokens, input_tokens + output_tokens)),
+        quantile_cont(case when is_fresh then latency_ms end, [0.5, 0.95])
+    from (select *, not cached and outcome <> 'error' as is_fresh from results where {runs})
+    group by all
 """
 _FAILURES = """
     select c.name, c.id, r.system, r.outcome, coalesce(r.error, r.reason), r.score, r.output
@@ -70,6 +72,10 @@ class SystemSummary:
     score: float | None
     metrics: dict[str, float]
     cost: float | None
+    cost_per_result: float | None
+    """Of the results that have a cost. An error or a cached result that was free is left out."""
+    unpriced: int
+    """How many results have no cost, besides errors and cached results."""
     tokens: int | None
     latency_p50_ms: float | None
     """Cached results and errors are left out of both latencies."""
@@ -160,7 +166,8 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
     def of_system(run_id: str, system: RunSystem) -> SystemSummary:
         name = system.name
         judged_cases, pass_rate, score = means[run_id, name]
-        results, passed, failed, errors, cached, cost, tokens, latencies = totals[run_id, name]
+        results, passed, failed, errors, cached, *usage = totals[run_id, name]
+        cost, cost_per_result, unpriced, tokens, latencies = usage
         p50, p95 = latencies or (None, None)
         return SystemSummary(
             name=name,
@@ -177,6 +184,8 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             score=_rounded(score),
             metrics={n: round_significant(mean) for n, mean in metrics[run_id, name].items()},
             cost=_rounded(cost),
+            cost_per_result=_rounded(cost_per_result),
+            unpriced=unpriced or 0,
             tokens=tokens,
             latency_p50_ms=p50,
             latency_p95_ms=p95,

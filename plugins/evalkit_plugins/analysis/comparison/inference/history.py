@@ -65,7 +65,7 @@ def weigh(evidence: Evidence) -> Weighed:
     is_outlier, is_edit = np.zeros((2, cells, runs), bool)
     outliers = {}
     for system, rows in systems.items():
-        outliers[system] = _outliers(history[rows], current[rows])
+        outliers[system] = outlier_runs(history[rows], current[rows])
         is_outlier[rows] = np.isin(age, outliers[system])
         is_edit[rows] = np.isin(age, list(evidence.edits.get(system, ())))
     history = _unless_emptied(history, ~is_outlier)
@@ -121,7 +121,7 @@ class _Levels:
         return cls(columns, offsets, offsets.sum(axis=0) / cells, noise)
 
 
-def _outliers(history: Moments, current: Moments) -> list[int]:
+def outlier_runs(history: Moments, current: Moments) -> list[int]:
     """The runs that are unlike the rest as a whole.
 
     The newest runs may instead be how things now are. They are set aside only if they were worse,
