@@ -3,11 +3,10 @@
 import json
 import os
 import random
-import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import evalkit
 from evalkit_plugins.analysis.comparison import Policy
@@ -20,14 +19,6 @@ MARKUP = (
     '</script><script>window.ran = 1</script><!--<script><img src="x.png" onerror="window.ran = 1">'
     "&amp; $data \u2028"
 )
-QUIET = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 def page_of(run, base=None, *, store=None, policy=None, **limits):
@@ -74,38 +65,6 @@ def suite(path, *, changed):
 
 def noise(length, seed=0):
     return random.Random(seed).randbytes(length // 2).hex()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("there is no chromium on PATH to open the report in")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, args=QUIET, chromium_sandbox=not is_root
-        )
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report. Any error in it, or any request for something else, fails the test."""
-    tab, file, problems = browser.new_page(), Path("report.html").resolve(), []
-    tab.set_default_timeout(10_000)
-    tab.on("pageerror", problems.append)
-    tab.on("console", lambda message: problems.append(message.text))
-    tab.on("request", lambda r: r.url.startswith(file.as_uri()) or problems.append(r.url))
-
-    def visit(page):
-        file.write_bytes(page.html)
-        tab.goto(file.as_uri())
-        tab.wait_for_selector("#cases")
-        return tab
-
-    yield visit
-    tab.close()
-    assert problems == []
 
 
 @pytest.fixture(scope="module")
@@ -193,7 +152,7 @@ def test_the_grid_puts_regressions_first_and_filters(visit, changed):
     }.items():
         show_only(tab, kind)
         assert listed(tab) == names
-    tab.get_by_role("combobox", name="System").select_option("model-2")
+    tab.get_by_role("combobox", name="system").select_option("model-2")
     assert listed(tab) == ["hard"]
     show_only(tab, "All")
     tab.get_by_role("combobox", name="topic").select_option("money")
@@ -266,8 +225,15 @@ def test_the_map_leads_to_its_cases(visit, changed):
     tab.get_by_role("button", name="Always passed 2").click()
     assert listed(tab) == ["invoice", "greeting"]
     tab.get_by_role("button", name="Chosen on the map").click()
+    assert len(listed(tab)) == 5
     tab.locator("#audit .plot .spot", has_text="hard").click()
     assert listed(tab) == ["hard"]
+
+    expect(tab.locator("#audit")).to_contain_text("Pass rate over all systems, from hard to easy")
+    tab.locator("#audit .spot[tabindex='0']").focus()
+    for key in ["ArrowRight"] * 5 + ["Enter"]:
+        tab.keyboard.press(key)
+    assert listed(tab) == ["invoice", "greeting"]
 
 
 def test_the_trend_is_of_the_suites_earlier_runs(visit):
@@ -342,7 +308,7 @@ def test_marked_differences_keep_both_texts_whole(visit):
     marked = 0
     for first, second in texts:
         assert tab.locator(".output").all_text_contents() == [second, first]
-        if tab.locator("ins, del").count():
+        if tab.locator(".differs").count():
             left, right = tab.locator(".output").evaluate_all(unmarked)
             assert "".join(left.split()) == "".join(right.split())
             marked += 1
@@ -401,7 +367,7 @@ def test_huge_texts_and_endless_lists_are_cut_and_say_so(visit):
     tab = visit(page)
     expect(tab.locator("#more")).to_contain_text("Metrics (the first 12 of 100)")
     tab.locator(".name").click()
-    for words in ("160,000 more characters left out", "70 more assertions", "5 of 7 trials"):
+    for words in ("150,000 characters left out", "70 more assertions", "5 of 7 trials"):
         expect(tab.locator(".pane")).to_contain_text(words)
 
 

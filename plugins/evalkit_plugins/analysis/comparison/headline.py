@@ -10,18 +10,24 @@ _MOST_REASONS = 4
 
 
 def headline(found: ComparisonData) -> str:
+    return f"{VERDICT_WORDS[found.verdict]}: {explanation(found)}. {totals(found)}"
+
+
+def explanation(found: ComparisonData) -> str:
     why = list(dict.fromkeys(reason.summary or reason.message for reason in found.reasons))
     also = [note.summary for note in found.notes if note.summary]
     if why:
         if len(why) > _MOST_REASONS:
             why[_MOST_REASONS:] = [f"and {len(why) - _MOST_REASONS:,} more"]
-        said = "; ".join(why) + (f". Also, {listed(also, width=200)}" if also else "")
-    else:
-        said = f"{found.claim}, but {listed(also, width=200)}" if also else found.claim
+        return "; ".join(why) + (f". Also, {listed(also, width=200)}" if also else "")
+    return f"{found.claim}, but {listed(also, width=200)}" if also else found.claim
+
+
+def totals(found: ComparisonData) -> str:
     facts = ", ".join(_counts(found))
     if level := ", ".join(filter(None, (_figure(found), _level(found)))):
         facts = f"{level} ({facts})"
-    return f"{VERDICT_WORDS[found.verdict]}: {said}. {facts[0].upper()}{facts[1:]}"
+    return facts[0].upper() + facts[1:]
 
 
 def remarks(found: ComparisonData) -> list[str]:

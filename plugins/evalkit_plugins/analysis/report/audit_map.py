@@ -30,19 +30,26 @@ def map_of(audit: Audit | None) -> AuditMap:
     for case, difficulty in placed:
         across = (difficulty / 2 - low / 2) / (high / 2 - low / 2 or 1)  # halved against overflow
         up = (case.discrimination or 0) / 2
-        groups[case.kind, round(across * _STEPS), round(up * _STEPS)].append(case)
+        groups[_kind(case), round(across * _STEPS), round(up * _STEPS)].append(case)
     data = {
         "measure": brief(audit.measure, 60),
         "reliability": audit.reliability is not None and display.number(audit.reliability),
         "notes": [brief(notice.message, 300) for notice in (*audit.gaps, *audit.notes)],
+        "ungraded": len(audit.cases) - len(placed),
         "spots": list(map(_spot, groups.values())),
     }
     return AuditMap(data, {c.case_id: n for n, cases in enumerate(groups.values()) for c in cases})
 
 
+def _kind(case: AuditedCase) -> str:
+    if case.kind != "ordinary":
+        return case.kind
+    return "useful" if (case.discrimination or 0) > 0 else "neutral"
+
+
 def _spot(cases: list[AuditedCase]) -> dict[str, Any]:
     return {
-        "kind": cases[0].kind,
+        "kind": _kind(cases[0]),
         "x": sum((case.difficulty or 0) / len(cases) for case in cases),
         "y": fmean(case.discrimination or 0 for case in cases),
         "cases": len(cases),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from evalkit import EvalkitError, Options, Plugins, Run
+from evalkit import EvalkitError, Options, Plugins, Run, Store
 from evalkit_plugins.analysis.audit import Audit, audit
 from evalkit_plugins.analysis.comparison import (
     Base,
@@ -19,8 +19,8 @@ from evalkit_plugins.analysis.report.details import details_of
 from evalkit_plugins.analysis.report.facets import find_facets
 from evalkit_plugins.analysis.report.grid import grid_rows
 from evalkit_plugins.analysis.report.page import Report
-from evalkit_plugins.analysis.report.trend import Trend, suite_trend
-from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary, summarize
+from evalkit_plugins.analysis.report.trend import suite_trend
+from evalkit_plugins.analysis.summary.summary import SystemSummary, summarize
 from evalkit_plugins.analysis.workspace import Reference, Workspace
 from evalkit_plugins.analysis.workspace.references import StoreLike, as_store
 
@@ -40,19 +40,28 @@ def open_report(
     plugins: Plugins | None = None,
 ) -> Iterator[Report]:
     """A run judged as the gate would judge it, with its suite's trend if the store has one."""
+    policy = policy or Policy()
     store = as_store(store, plugins)
     opening = open_comparison(baseline, reference, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, run):
-        [summary] = summarize(workspace, [run])
-        trend = suite_trend(summary, base, store, store.runs() if store else [])
-        yield _gather(workspace, base, summary, trend, policy or Policy())
+        comparison = compare(workspace, base, run, policy, every_cell=base is not None)
+        yield report_of(workspace, base, run, comparison, policy, store)
 
 
-def _gather(
-    workspace: Workspace, base: Base, summary: Summary, trend: Trend, policy: Policy
+def report_of(
+    workspace: Workspace,
+    base: Base,
+    run: Run,
+    comparison: Comparison,
+    policy: Policy,
+    store: Store | None = None,
 ) -> Report:
-    run = summary.run
-    comparison = compare(workspace, base, run, policy, every_cell=base is not None)
+    """The report on a comparison of `run` with `base`, which must be the last made in `workspace`.
+
+    With `every_cell`, unchanged cells show their baseline's grade too.
+    """
+    [summary] = summarize(workspace, [run])
+    trend = suite_trend(workspace, summary, base, store)
     systems = _worst_systems(summary.systems, comparison)
     names = [system.name for system in systems]
     is_lower_better = "score" in run.lower_is_better or (
@@ -60,15 +69,17 @@ def _gather(
     )
     deltas = (delta for pair in comparison.systems for delta in pair.deltas)
     is_lower_better |= any(d.kind == "score" and d.better == "lower" for d in deltas)
+    rows = grid_rows(workspace, run, names, comparison, trend.cells, is_lower_better)
     return Report(
         summary=summary,
         comparison=comparison,
         systems=systems,
-        rows=grid_rows(workspace, run, names, comparison, trend.flaky, is_lower_better),
-        facets=find_facets(workspace, run),
+        rows=rows,
+        facets=find_facets(workspace, run, names),
         trend=trend,
         audit=_audit(workspace, run, policy),
         is_lower_better=is_lower_better,
+        has_baseline_file=isinstance(base, Baseline),
         details=partial(details_of, workspace, base, run, names),
     )
 

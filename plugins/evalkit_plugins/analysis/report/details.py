@@ -1,8 +1,8 @@
 """A case's input, outputs and reasons, cut to size in SQL so that no huge text is ever fetched."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import compress, islice
 
 from msgspec import Struct, convert
 
@@ -16,25 +16,33 @@ MOST_TRIALS = 5
 MOST_CHECKS = 30
 MOST_FIELDS = 40
 _CELLS_PER_QUERY = 4000
-# Characters: a text gets its share of the run's, within the bounds, and no more than of a case's.
-_SHORTEST, _LONGEST, _PER_RUN, _PER_CASE = 2000, 50_000, 4_000_000, 200_000
+_LIMITS = 50_000, 20_000, 10_000, 5000, 2000
+"""Texts are cut to the first of these lengths at which they fit `_PER_GROUP` characters in all."""
+_PER_GROUP, _PER_CASE = 12_000_000, 400_000
+_LONGEST_NOTE = 2000
 
 _MACROS = """
     create or replace temp macro clip(text, most) as if(length(text) <= most, text,
-        left(text, most) || format('… [{:,} more characters left out]', length(text) - most));
+        left(text, most // 2) || format(' … [{:,} characters left out] … ', length(text) - most)
+            || right(text, most - most // 2));
     create or replace temp macro clipped_fields(object, count, most) as list_transform(
         map_entries(try_cast(object::json as map(varchar, varchar))),
         lambda field, n: if(n <= count, [clip(field.key, 100), clip(field.value, most)],
             ['…', 'more fields were left out'])
     )[:count + 1]
 """
+_SIZES = """
+    select case_no in (select unnest($broken::bigint[])), [{sizes}]
+    from results r join candidate_members m on m.id = r.case_id where {results} group by 1
+"""
+_SIZE = "sum(least(coalesce(strlen(output), 0), {0}) + least(coalesce(strlen(prompt), 0), {0}))"
 _CASES = """
     select case_no, {{
-        id: id, input: clip(c.input, {text}), expected: clip(c.expected::json ->> '$', {text}),
-        vars: clipped_fields(c.vars, {fields}, {text}),
+        id: id, input: clip(c.input, most), expected: clip(c.expected::json ->> '$', most),
+        vars: clipped_fields(c.vars, {fields}, most),
         metadata: clipped_fields(c.metadata, {fields}, {note})
     }}
-    from (select case_no, id from candidate_cases semi join wanted_cases using (case_no))
+    from (select case_no, id, most from candidate_cases join wanted_cases using (case_no))
     join cases c using (id) where {cases}
 """
 _CANDIDATE_CELLS = """
@@ -69,7 +77,8 @@ _TRIALS = """
         outcome: outcome, score: score, latency_ms: latency_ms, cost: cost, cached: cached,
         tokens: coalesce(total_tokens, input_tokens + output_tokens),
         reason: clip(coalesce(error, reason), {note}),
-        prompt: clip(prompt, {text}), output: clip(output, {text}),
+        prompt: clip(prompt, most), output: clip(output, most),
+        digest: case when length(output) > most then left(md5(output), 12) end,
         metrics: list_transform(metrics[:{fields}], lambda m: (clip(m.name, 100), m.value)),
         fields: clipped_fields(r.metadata, {fields}, {note}),
         checks: list_transform(
@@ -82,7 +91,8 @@ _TRIALS = """
         ),
         more_checks: greatest(len(checks) - {checks}, 0)
     }}
-    from results r join kept using (run_id, position) where {results}
+    from results r join kept using (run_id, position) join wanted_cases using (case_no)
+    where {results}
     order by r.run_id, position
 """
 
@@ -111,6 +121,8 @@ class Trial(_Sparse):
     reason: str | None = None
     prompt: str | None = None
     output: str | None = None
+    digest: str | None = None
+    """Of the whole output, if it was cut."""
     metrics: list[tuple[str, float | None]] | None = None
     fields: Fields | None = None
     checks: list[Check] | None = None
@@ -130,11 +142,13 @@ class Detail(_Sparse):
 
 
 def details_of(
-    workspace: Workspace, base: Base, run: Run, systems: Sequence[str], rows: Iterable[GridRow]
+    workspace: Workspace, base: Base, run: Run, systems: Sequence[str], rows: Sequence[GridRow]
 ) -> Iterator[Detail]:
     """One for each row, in order. A baseline file has no outputs to give."""
     base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
-    limits = _limits(run, len(systems))
+    lengths = _text_lengths(workspace, run, len(systems), rows, sides=2 if base_runs else 1)
+    note = min(_LONGEST_NOTE, min(lengths.values(), default=0) // 2)
+    limits = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS, "note": note}
     workspace.rows(_MACROS)
     workspace.put("wanted_systems", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
 
@@ -148,7 +162,8 @@ def details_of(
 
     remaining = iter(rows)
     while numbers := [row.number for row in islice(remaining, _CELLS_PER_QUERY // len(systems))]:
-        workspace.put("wanted_cases", {"case_no": "bigint"}, zip(numbers))
+        wanted = [(number, lengths[number]) for number in numbers]
+        workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
         cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
         now, before = trials(_CANDIDATE_CELLS, [run]), trials(_BASE_CELLS, base_runs or ())
         for number in numbers:
@@ -157,8 +172,16 @@ def details_of(
             yield detail
 
 
-def _limits(run: Run, systems: int) -> dict[str, int]:
-    per_case = min(systems * MOST_TRIALS, -(-run.results // run.cases))
-    text = min(max(_PER_RUN // run.results, _SHORTEST), _LONGEST, _PER_CASE // per_case)
-    counts = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS}
-    return counts | {"text": text, "note": min(text // 2, _SHORTEST)}
+def _text_lengths(
+    workspace: Workspace, run: Run, systems: int, rows: Sequence[GridRow], sides: int
+) -> dict[int, int]:
+    """How long each row's texts may be. The cases that broke have a budget of their own."""
+    broken = {row.number for row in rows if "broke" in row.marks}
+    sizes = ", ".join(map(_SIZE.format, _LIMITS))
+    sql = _SIZES.format(sizes=sizes, results=of_runs([run.id], "r.run_id"))
+    per_case = sides * min(systems * MOST_TRIALS, -(-run.results // run.cases))
+    lengths = {}
+    for is_broken, totals in workspace.rows(sql, {"broken": list(broken)}):
+        fitting = compress(_LIMITS, (total * sides <= _PER_GROUP for total in totals))
+        lengths[is_broken] = min(next(fitting, _LIMITS[-1]), _PER_CASE // per_case)
+    return {row.number: lengths[row.number in broken] for row in rows}

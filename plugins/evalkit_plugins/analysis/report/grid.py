@@ -4,18 +4,20 @@ Cases are numbered as the comparison numbered them, so it must have been made in
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import define
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison import Cell, Comparison
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS
+from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
+_NO_HISTORY = CellHistory()
 
 _CASES = "select case_no, id, left(name, 1000) from candidate_cases"
 _CELLS = """
@@ -34,20 +36,35 @@ class GridCell:
     unjudged: int = 0
     score: float | None = None
     compared: Cell | None = None
-    was_flaky: bool = False
-    """Whether the suite's history finds it unstable."""
+    history: CellHistory = _NO_HISTORY
+
+    @property
+    def failing_since(self) -> str | None:
+        """By the stored runs, else by the baseline's."""
+        return self.history.failing_since or (self.compared and self.compared.since) or None
+
+    @property
+    def may_be_flakiness(self) -> bool:
+        """Whether it changed since the baseline, but as it often did before."""
+        change = self.compared
+        if not change or change.status not in ("broke", "fixed", "noisy"):
+            return False
+        is_flaky = self.history.was_flaky and self.history.is_flaky
+        return is_flaky and not change.is_confirmed and not change.measure
 
     @property
     def marks(self) -> list[str]:
-        """The comparison's status, and any of `failed`, `errored` and `flaky`."""
+        """The comparison's status, and any of `failed`, `errored`, `flaky` and `doubted`."""
         status = self.compared.status if self.compared else "same"
         marks = [] if status in ("same", "errored") else [str(status)]
         if self.failed:
             marks.append("failed")
         if self.errors:
             marks.append("errored")
-        if self.was_flaky or (self.passed and self.failed):
+        if self.history.is_flaky or (self.passed and self.failed):
             marks.append("flaky")
+        if self.may_be_flakiness:
+            marks.append("doubted")
         return marks
 
 
@@ -68,7 +85,7 @@ def grid_rows(
     run: Run,
     systems: Sequence[str],
     comparison: Comparison,
-    flaky: Collection[tuple[str, str]],
+    histories: Mapping[tuple[str, str], CellHistory],
     is_lower_better: bool,
 ) -> list[GridRow]:
     cases = {number: facts for number, *facts in workspace.rows(_CASES)}
@@ -77,6 +94,7 @@ def grid_rows(
     for number, system, *figures in workspace.rows(sql):
         counted.setdefault(number, {})[system] = GridCell(*figures)
     compared = {(cell.case_id, cell.system): cell for cell in comparison.cells}
+    compared |= {(cell.case_id, cell.system): cell for cell in comparison.failing_on_baseline}
 
     def row(number: int, found: dict[str, GridCell]) -> GridRow:
         id_, name = cases[number]
@@ -84,7 +102,7 @@ def grid_rows(
         whole = compared.get((id_, ALL_SYSTEMS.name))
         for system, cell in zip(systems, cells, strict=True):
             cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
-            cell.was_flaky = (id_, system) in flaky
+            cell.history = histories.get((id_, system), _NO_HISTORY)
         return GridRow(number, id_, name, cells)
 
     rows = [row(number, found) for number, found in counted.items()]
@@ -109,11 +127,13 @@ def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
 
 
 def _rank(row: GridRow, sign: int) -> tuple[float, ...]:
-    """By the most urgent mark, then by how many cells have it, then by a score without verdict."""
+    """By the most urgent mark, new ones first, then by how many cells have it, then by score."""
     marks = row.marks
     if "known" not in marks:
         for rank, mark in enumerate(URGENCY):
             if mark in marks:
-                return rank, -marks.count(mark)
+                cells = [cell for cell in row.cells if mark in cell.marks]
+                is_old = all(cell.may_be_flakiness or cell.failing_since for cell in cells)
+                return rank, is_old, -len(cells)
     scores = [sign * c.score for c in row.cells if c.unjudged and c.score is not None]
     return len(URGENCY), -len(marks), min(scores, default=float("inf"))

@@ -8,21 +8,22 @@ from attrs import evolve
 
 from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison import Comparison, outline
-from evalkit_plugins.analysis.comparison.headline import could_have_missed, headline
 from evalkit_plugins.analysis.comparison.phrases import signed
+from evalkit_plugins.analysis.history.stability import outages
 from evalkit_plugins.analysis.report.records import ReportData
-from evalkit_plugins.analysis.summary import Summary, SystemSummary
+from evalkit_plugins.analysis.report.system_names import short_names
+from evalkit_plugins.analysis.report.verdict import describe_verdict
+from evalkit_plugins.analysis.statistics import is_surge
+from evalkit_plugins.analysis.summary import SystemSummary
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
 
 Data = dict[str, Any]
 
-_MOST_LINES = 20
 _MOST_ROWS = 100
 _MOST_OPEN_ROWS = 12
 _MOST_METRICS = 12
-_MOST_FIGURE_TILES = 2
-_WIDTH = 200
+_WIDTH, _SHORT_WIDTH = 200, 30
 
 
 def _price(amount: float) -> str:
@@ -41,7 +42,7 @@ _MEASURES: dict[str, tuple[Callable[[SystemSummary], float | None], Callable[[An
 
 def describe(report: ReportData) -> Data:
     run, found = report.summary.run, report.comparison
-    sizes = (run.cases, "case"), (len(run.systems), "system"), (run.results, "result")
+    sizes = (len(report.rows), "case"), (len(run.systems), "system"), (run.results, "result")
     time = f"{display.moment(run.time)} UTC"
     figure = next(iter(report.summary.headlines), None)
     return {
@@ -51,12 +52,13 @@ def describe(report: ReportData) -> Data:
             *(counted(*size) for size in sizes),
             *_commit(run),
         ],
-        "verdict": _verdict(report.summary, found),
+        "verdict": describe_verdict(report),
         "figureName": figure and brief(figure, 60),
-        "systems": [_system(system, found, figure) for system in report.systems],
+        "systems": _systems(report, figure),
+        "hasBaselineFile": report.has_baseline_file,
         "isLowerBetter": report.is_lower_better,
         "facets": [{"key": facet.key, "values": facet.values} for facet in report.facets],
-        "trend": [_moment(summary, report, figure) for summary in report.trend.runs],
+        "trend": _trend(report, figure),
         "tables": [
             *map(
                 _table,
@@ -69,45 +71,6 @@ def describe(report: ReportData) -> Data:
     }
 
 
-def _verdict(summary: Summary, found: Comparison) -> Data:
-    run = summary.run
-    is_unchecked = found.base is None and all(r.code == "no-checks" for r in found.findings)
-    outcomes = f"{run.passed:,} of {counted(run.results, 'result')} passed"
-    if not run.passed + run.failed:
-        outcomes = f"{counted(run.results, 'result')}, none with a verdict"
-    word, _, why = headline(found).partition(": ")
-    changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
-    figures = list(summary.headlines.items())[:_MOST_FIGURE_TILES]
-    tiles = [
-        *((brief(name, 40), display.number(value)) for name, value in figures),
-        ("Pass rate", display.percent(summary.pass_rate))
-        if summary.pass_rate is not None
-        else ("Score", display.number(summary.score)),
-        ("Errors", display.count(run.errors)),
-        ("Cost", display.dollars(summary.cost)),
-        ("p95 latency", display.duration(summary.latency_p95_ms)),
-    ]
-    return {
-        "kind": found.verdict,
-        "isUnchecked": is_unchecked,
-        "word": word,
-        "headline": outcomes if found.base is None else why,
-        "against": found.base and f"{brief(found.candidate, 80)} against {brief(found.base, 80)}",
-        "reasons": _lines([reason.message for reason in found.reasons]),
-        "notes": _lines([note.message for note in found.notes] + could_have_missed(found))
-        + _lines(changes)
-        + _lines([f"Warning: {warning.message}" for warning in run.warnings]),
-        "tiles": [tile for tile in tiles if tile[1] != display.UNKNOWN],
-    }
-
-
-def _lines(lines: Sequence[str]) -> list[str]:
-    shown = [brief(line, 500) for line in lines[:_MOST_LINES]]
-    if len(lines) > _MOST_LINES:
-        shown.append(f"… and {len(lines) - _MOST_LINES:,} more")
-    return shown
-
-
 def _measures(system: SystemSummary, figure: str | None) -> Data:
     """`figure` names the producer's headline."""
     measures = _MEASURES | {"figure": (lambda s: s.figures.get(figure or ""), display.number)}
@@ -118,17 +81,28 @@ def _measures(system: SystemSummary, figure: str | None) -> Data:
     }
 
 
+def _systems(report: ReportData, figure: str | None) -> list[Data]:
+    names = [system.name for system in report.systems]
+    labels = zip(short_names(names, _WIDTH), short_names(names, _SHORT_WIDTH), strict=True)
+    return [
+        _system(system, report.comparison, figure) | {"name": name, "short": short}
+        for system, (name, short) in zip(report.systems, labels, strict=True)
+    ]
+
+
 def _system(system: SystemSummary, found: Comparison, figure: str | None) -> Data:
     pair = next((pair for pair in found.systems if pair.name == system.name), None)
     deltas = pair.deltas if pair else []
     kind = "score" if system.pass_rate is None else "passed"
     delta = next((delta for delta in deltas if delta.kind == kind), None)
     return _measures(system, figure) | {
-        "name": brief(system.name, _WIDTH),
-        "baseName": brief(pair.base_name if pair else system.name, _WIDTH),
+        "baseName": pair and pair.base_name != system.name and brief(pair.base_name, 60),
         "interval": system.interval,
         "intervalText": display.percent_range(system.interval),
         "errors": system.errors,
+        "hasManyErrors": is_surge(system.errors, system.results, 0),
+        "results": system.results,
+        "unpriced": system.unpriced,
         "change": delta and {"before": delta.before, "text": signed(delta, delta.change)},
     }
 
@@ -139,17 +113,39 @@ def _commit(run: Run) -> list[str]:
     ]
 
 
-def _moment(summary: Summary, report: ReportData, figure: str | None) -> Data:
-    """One run of the trend, with the measures of each of the report's systems."""
-    run, by_name = summary.run, {system.name: system for system in summary.systems}
-    systems = [by_name.get(system.name) for system in report.systems]
-    if len(summary.systems) == len(report.summary.systems) == 1:
-        systems = [*summary.systems]
-    return {
-        "time": display.moment(run.time),
-        "label": display.marked_if_partial(" ".join(_commit(run)) or run.id[:8], run),
-        "systems": [_measures(system, figure) if system else {} for system in systems],
+def _trend(report: ReportData, figure: str | None) -> list[Data]:
+    """Each run, with the measures of each of the report's systems."""
+    trend = report.trend
+    columns = [_system_trend(report, system.name, figure) for system in report.systems]
+    runs = [summary.run for summary in trend.runs]
+    return [
+        {
+            "name": display.marked_if_partial(trend.names[run.id], run),
+            "time": display.moment(run.time),
+            "label": " ".join(_commit(run)) or run.id[:8],
+            "systems": [column.get(run.id, {}) for column in columns],
+        }
+        for run in runs
+    ]
+
+
+def _system_trend(report: ReportData, name: str, figure: str | None) -> dict[str, Data]:
+    """By run id. A suite's only system is followed under any name."""
+    seen = {
+        summary.run.id: system
+        for summary in report.trend.runs
+        for system in summary.systems
+        if system.name == name or len(summary.systems) == len(report.summary.systems) == 1
     }
+    down = outages([s.errors for s in seen.values()], [s.results for s in seen.values()])
+    points = {}
+    for step, (run_id, system) in enumerate(seen.items()):
+        points[run_id] = _measures(system, figure)
+        if step in down:
+            points[run_id]["outage"] = {"errors": system.errors, "results": system.results}
+        elif (run_id, name) in report.trend.outliers:
+            points[run_id]["isOutlier"] = True
+    return points
 
 
 def _named_table(

@@ -18,11 +18,16 @@ _SPARE_BYTES = 10_000  # for the words on what was left out, which are known onl
 _STYLES = ("base.css", "overview.css", "grid.css", "case.css")
 _SCRIPTS = (
     "dom.js",
+    "address.js",
     "plot.js",
     "charts.js",
+    "trend.js",
     "audit.js",
-    "overview.js",
     "cells.js",
+    "search.js",
+    "filters.js",
+    "verdict.js",
+    "overview.js",
     "grid.js",
     "diff.js",
     "outputs.js",
@@ -52,7 +57,8 @@ class Report(ReportData):
         wanted = worth_opening(self.rows[: len(rows)])
         details, count = packed(self.details(wanted), room - len(inert_json(rows)))
         left_out = page_rows.left_out(self, len(rows), wanted[count:])
-        return data | {"rows": rows, "details": details, "leftOut": left_out}, left_out
+        data |= {"rows": rows, "unlisted": len(self.rows) - len(rows), "details": details}
+        return data | {"leftOut": left_out}, left_out
 
 
 def _read(*names: str) -> str:

@@ -26,7 +26,8 @@ def _cell(cell: GridCell) -> list[int | str]:
         before = "" if before == display.UNKNOWN else before
         after = "" if cell.compared.status == "same" else after
     counts = cell.passed, cell.failed, cell.errors, cell.unjudged
-    known: list[int | str] = [*counts, before, " ".join(cell.marks), after, score]
+    known: list[int | str] = [*counts, before, cell.history.outcomes, " ".join(cell.marks)]
+    known += after, score, cell.failing_since or ""
     while known and not known[-1]:
         known.pop()
     return known

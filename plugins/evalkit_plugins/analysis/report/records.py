@@ -1,6 +1,6 @@
 """Everything that a report shows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 from attrs import evolve, frozen
@@ -28,7 +28,9 @@ class ReportData:
     audit: Audit | None
     is_lower_better: bool
     """Of the score."""
-    details: Callable[[Iterable[GridRow]], Iterator[Detail]]
+    has_baseline_file: bool
+    """If so, the baseline has no outputs to show."""
+    details: Callable[[Sequence[GridRow]], Iterator[Detail]]
     """Reads the rows' inputs and outputs as they are asked for, while the report is open."""
 
     def reworded(self, reword: Callable[[str], str]) -> Self:

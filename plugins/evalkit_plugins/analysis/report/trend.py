@@ -1,16 +1,31 @@
 """What the store knows of a run's suite."""
 
-from attrs import Factory, frozen
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from evalkit import Run, Store
+import numpy as np
+from attrs import Factory, evolve, frozen
+
+from evalkit import Run, Store, brief
 from evalkit_plugins.analysis.comparison import Base, Baseline
-from evalkit_plugins.analysis.history.stability import flaky_cases
+from evalkit_plugins.analysis.history.lineage import lasting_names
+from evalkit_plugins.analysis.history.stability import Series, read_series
 from evalkit_plugins.analysis.summary.summary import Summary, summarize
-from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit_plugins.analysis.workspace import Workspace, open_workspace
 from evalkit_plugins.matching.runs import stored_copy
+from evalkit_plugins.rendering import display
 
 MOST_RUNS = 30
 RECENT_RUNS = 10
+
+
+class CellHistory(NamedTuple):
+    outcomes: str = ""
+    """A letter for each recent run: passed, failed, mixed, error, or `-` for none of those."""
+    is_flaky: bool = False
+    was_flaky: bool = False
+    """Whether the earlier runs alone show it to be flaky."""
+    failing_since: str | None = None
 
 
 @frozen
@@ -18,26 +33,83 @@ class Trend:
     suite: str
     runs: list[Summary] = Factory(list)
     """Oldest first, and ending with the run itself. Empty if none came before it."""
-    flaky: frozenset[tuple[str, str]] = frozenset()
-    """The case id and the system of each cell that is unstable in the recent stored runs."""
+    names: dict[str, str] = Factory(dict)
+    """What to call each run, by its id."""
+    cells: dict[tuple[str, str], CellHistory] = Factory(dict)
+    """By case id and system."""
+    outliers: frozenset[tuple[str, str]] = frozenset()
+    """The run id and the system of each recent run that was unlike the others as a whole."""
 
 
-def suite_trend(summary: Summary, base: Base, store: Store | None, stored: list[Run]) -> Trend:
-    """`stored` is the store's runs, newest first."""
+def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store | None) -> Trend:
+    """`workspace` holds the summary's run."""
+    stored = store.runs() if store else []
     # A file that was ingested has its suite and its time from then.
     run = stored_copy(summary.run, stored) or summary.run
-    suite = run.suite if run in stored else _suite_of_file(run, base)
-    before = stored[stored.index(run) + 1 :] if run in stored else stored
+    is_stored = run in stored
+    suite = run.suite if is_stored else _suite_of_file(run, base)
+    before = stored[stored.index(run) + 1 :] if is_stored else stored
     earlier = [r for r in before if r.suite == suite and r.time <= run.time][: MOST_RUNS - 1]
     if not earlier:
         return Trend(run.suite)
-    known = [run, *earlier] if run in stored else earlier
-    with open_workspace(store=store, choose=lambda _: known) as workspace:
-        summaries = summarize(workspace, earlier[::-1])
-        unstable = flaky_cases(workspace, known[:RECENT_RUNS])
-    only = run.systems[0].name if len(run.systems) == 1 else None
-    flaky = frozenset((cell.case_id, only or cell.system) for cell in unstable)
-    return Trend(suite, [*summaries, Summary(run, summary.systems)], flaky)
+    names = _run_names([run, *earlier])
+    newest = evolve(summary.run, suite=suite, tags=run.tags)
+    names[newest.id] = names[run.id]
+    recent = [newest, *earlier][:RECENT_RUNS]
+    if len(earlier) >= RECENT_RUNS:
+        first_failures = names | {recent[-1].id: f"{names[recent[-1].id]} or earlier"}
+    else:
+        first_failures = names
+    own_names = dict(zip(lasting_names(newest), (s.name for s in newest.systems), strict=True))
+    cells: dict[tuple[str, str], CellHistory] = {}
+    outliers = set()
+    with open_workspace(store=store, choose=lambda _: earlier) as past:
+        summaries = summarize(past, earlier[::-1])
+        for series in read_series(past, recent, newest_in=workspace):
+            if series.runs[-1] is newest:
+                system = own_names[series.system]
+                histories = _cell_histories(series, recent[::-1], first_failures)
+                cells |= {(case_id, system): history for case_id, history in histories}
+                odd = (step for step, kind in series.bad_runs.items() if kind == "outlier")
+                outliers |= {(series.runs[step].id, system) for step in odd}
+    runs = [*summaries, Summary(run, summary.systems)]
+    return Trend(suite, runs, names, cells, frozenset(outliers))
+
+
+def _cell_histories(
+    series: Series, runs: Sequence[Run], names: dict[str, str]
+) -> Iterator[tuple[str, CellHistory]]:
+    """`runs` is oldest first, and may hold some that lack the series' system."""
+    passed, failed = series.passes > 0, series.passes < series.trials
+    letters = np.full((len(series.cases), len(runs)), "-")
+    letters[:, [runs.index(run) for run in series.runs]] = np.select(
+        [passed & failed, passed, failed, series.errors > 0], list("mpfe"), "-"
+    )
+    now, before = series.stability(), series.stability(before_newest=True)
+    columns = letters, now.is_flaky, before.is_flaky, now.failing_since
+    for (case_id, _), outcomes, is_flaky, was_flaky, since in zip(
+        series.cases, *(column.tolist() for column in columns), strict=True
+    ):
+        first_failure = names[series.runs[since].id] if since >= 0 else None
+        yield case_id, CellHistory("".join(outcomes), is_flaky, was_flaky, first_failure)
+
+
+def _run_names(runs: Sequence[Run]) -> dict[str, str]:
+    """By whichever tells the most runs apart: a tag, the day, the commit, the file or the time."""
+    keys = sorted({key for run in runs for key in run.tags} - {"commit", "branch"})
+    ways = [
+        *([f"{key} {run.tags[key]}" if key in run.tags else "" for run in runs] for key in keys),
+        ["" if "time" in run.assumed else f"{run.time:%Y-%m-%d}" for run in runs],
+        [run.tags.get("commit", "")[:7] for run in runs],
+        [run.sources[0].name for run in runs],
+        [display.moment(run.time) for run in runs],
+        [run.id[:8] for run in runs],
+    ]
+    # The newest may be a file that has no tags yet, so it has no say. A rerun may share a name.
+    best = next(
+        way for way in ways if len(set(way[1:]) - {""}) >= 0.75 * len(way[1:]) and len(set(way)) > 1
+    )
+    return {run.id: brief(name, 40) or run.id[:8] for run, name in zip(runs, best, strict=True)}
 
 
 def _suite_of_file(run: Run, base: Base) -> str:

@@ -18,14 +18,17 @@ function readCell([
   errors = 0,
   unjudged = 0,
   before,
-  marks = "",
+  history = "",
+  markList = "",
   after,
   score,
+  since,
 ]) {
   const graded = passed && failed ? "mixed" : passed ? "passed" : failed ? "failed" : null;
   const state = graded ?? (errors && !unjudged ? "error" : "unjudged");
   const results = passed + failed + errors + unjudged;
-  return { passed, failed, errors, results, state, before, marks, after, score };
+  const marks = markList ? markList.split(" ") : [];
+  return { passed, failed, errors, results, state, before, history, marks, after, score, since };
 }
 
 const cases = data.rows.map(([id, name, cells, values, spot]) => ({
@@ -36,6 +39,13 @@ const cases = data.rows.map(([id, name, cells, values, spot]) => ({
   cells: cells.map(readCell),
 }));
 
+const casesById = new Map(cases.map((row) => [row.id, row]));
+
+const hasKind = (row, kind) => row.cells.some((cell) => cell.marks.includes(kind));
+const kindsFound = Object.keys(KINDS).filter((kind) => cases.some((row) => hasKind(row, kind)));
+
+let isUnpacked = false;
+
 /** Gives the cases their inputs and outputs, a little at a time so that the page stays usable. */
 async function unpackDetails() {
   const pause = () => new Promise((resume) => setTimeout(resume));
@@ -45,45 +55,28 @@ async function unpackDetails() {
   for (let n = 0; n < bytes.length; n++) bytes[n] = binary.charCodeAt(n);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate-raw"));
   const lines = (await new Response(stream).text()).split("\n").slice(0, -1);
-  const byId = new Map(cases.map((row) => [row.id, row]));
   for (const [n, line] of lines.entries()) {
     const detail = JSON.parse(line);
-    byId.get(detail.id).detail = detail;
+    casesById.get(detail.id).detail = detail;
     if (n % 1000 === 999) await pause();
   }
+  for (const row of cases) row.texts = null; // an early search may have gathered too little
+  isUnpacked = true;
 }
-
-const unpacked = unpackDetails();
 
 /** A number or a truth value says nothing without its key. */
 const facetLabel = (key, value) => (/^(-?\d+|true|false)$/.test(value) ? `${key} ${value}` : value);
 
-const facetValues = (row) =>
-  data.facets.flatMap(({ key, values }, n) => row.values[n].map((v) => facetLabel(key, values[v])));
+/** The indexes of a facet's values in one cell. With no column, those that all cells share. */
+const valuesAt = (row, facet, column) =>
+  row.values[facet]
+    .filter(([, ...columns]) => !columns.length || columns.includes(column))
+    .map(([value]) => value);
 
-const textsIn = (value) =>
-  typeof value === "string"
-    ? value
-    : Object.values(value ?? {})
-        .map(textsIn)
-        .join("\n");
-
-function searchText(row) {
-  const { input, expected, vars, metadata, trials = {} } = row.detail ?? {};
-  const said = Object.values(trials)
-    .flat()
-    .map((t) => [t.output, t.reason, t.fields, t.checks?.map((c) => c.reason)]);
-  return textsIn([
-    row.id,
-    row.name,
-    facetValues(row),
-    input,
-    expected,
-    vars,
-    metadata,
-    said,
-  ]).toLowerCase();
-}
+const facetValues = (row, column) =>
+  data.facets.flatMap(({ key, values }, n) =>
+    valuesAt(row, n, column).map((value) => facetLabel(key, values[value])),
+  );
 
 function cellText({ passed, failed, results, state, score }) {
   if (passed + failed > 1) return `${passed}/${passed + failed}`;
@@ -91,25 +84,26 @@ function cellText({ passed, failed, results, state, score }) {
   return { passed: "pass", failed: "fail", error: "error" }[state];
 }
 
+const tag = (kind, words, sign = kind) =>
+  h("span", { class: `tag ${kind}` }, sign in ICONS && icon(sign), h("span", {}, words));
+
+/** What most needs saying about a cell, besides its grade. */
+function cellTag({ marks, since }) {
+  const change = CHANGES.find((mark) => marks.includes(mark));
+  if (marks.includes("doubted"))
+    return tag("flaky", "flaky", change === "fixed" ? "fixed" : "broke");
+  if (since && (!change || change === "noisy")) return tag("since", `failing since ${since}`);
+  if (change) return tag(change, KINDS[change].toLowerCase());
+  return marks.includes("flaky") && tag("flaky", "flaky");
+}
+
 /** A cell in signs and words, which its colour only repeats. */
 function cellFace(cell) {
-  const change = CHANGES.find((mark) => cell.marks.includes(mark));
-  const tag = (kind, words) =>
-    h("span", { class: `tag ${kind}` }, kind in ICONS && icon(kind), h("span", {}, words));
+  const errors = cell.errors > 0 && cell.state !== "error" && counted(cell.errors, "error");
   return [
     h("span", { class: "grade" }, !cell.score && icon(cell.state), cellText(cell)),
-    change && [" ", tag(change, KINDS[change].toLowerCase())],
-    !change &&
-      cell.marks.includes("flaky") && [
-        " ",
-        tag("flaky", cell.state === "mixed" ? "flaky" : "was flaky"),
-      ],
-    cell.errors > 0 && cell.state !== "error" && [" ", tag("error", counted(cell.errors, "error"))],
+    present([cellTag(cell), errors && tag("error", errors)]).map((each) => [" ", each]),
   ];
 }
 
-/** The column that a case is opened at: the first that has its most urgent mark. */
-const tellingColumn = (row, kinds) =>
-  kinds
-    .map((kind) => row.cells.findIndex((cell) => cell.marks.includes(kind)))
-    .find((n) => n >= 0) ?? 0;
+const changeText = ({ before, after }) => (after ? `${before || "-"} → ${after}` : null);

@@ -50,16 +50,18 @@ function marked(tokens, kept, tag) {
     if (stretches.at(-1)?.isChanged === isChanged) stretches.at(-1).text += token;
     else stretches.push({ isChanged, text: token });
   });
-  return stretches.map(({ isChanged, text }) => (isChanged ? h(tag, {}, text) : text));
+  return stretches.map(({ isChanged, text }) =>
+    isChanged ? h(tag, { class: "differs" }, text) : text,
+  );
 }
 
-/** Both texts with their differences marked, or null where marks would cover nearly all. */
-function differences(before, after) {
+/** Both texts with their differences in `tags`, or null where those would cover nearly all. */
+function differences(before, after, tags) {
   const [a, b] = [before, after].map((text) => text.match(TOKEN) ?? []);
   const kept = commonIndexes(a, b);
   if (!kept) return null;
   const words = (tokens) => tokens.filter((token) => token.trim()).length;
   const [shared, fewest] = [words([...kept[0]].map((n) => a[n])), Math.min(words(a), words(b))];
   if (fewest > 10 && shared < fewest * LEAST_SHARED) return null;
-  return [marked(a, kept[0], "del"), marked(b, kept[1], "ins")];
+  return [marked(a, kept[0], tags[0]), marked(b, kept[1], tags[1])];
 }

@@ -30,6 +30,7 @@ const svg = (tag, attributes = {}, ...children) =>
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+const listOf = (texts) => new Intl.ListFormat("en").format(texts);
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 // A system keeps one letter throughout, so that its colour is never needed.
@@ -37,12 +38,13 @@ const letter = (index) =>
   (index < 26 ? "" : letter(Math.floor(index / 26) - 1)) + String.fromCharCode(65 + (index % 26));
 const hue = (index) => ({ "--hue": `var(--series-${index % 6})` });
 
-const systemLabel = (index) =>
+/** `length` is `short` or `name`. */
+const systemLabel = (index, length = "short") =>
   h(
     "span",
     { class: "system", title: data.systems[index].name },
     h("span", { class: "letter", "aria-hidden": true, ...hue(index) }, letter(index)),
-    h("bdi", {}, data.systems[index].name),
+    h("bdi", {}, data.systems[index][length]),
   );
 
 const ICONS = {
@@ -68,6 +70,8 @@ const icon = (name) =>
 const iconButton = (name, label, onclick) =>
   h("button", { class: "square", "aria-label": label, title: label, onclick }, icon(name));
 
+const note = (...children) => h("p", { class: "note" }, children);
+
 function card(id, title, tools, ...children) {
   const heading = h("h2", { id: `${id}-title` }, title);
   const attributes = { class: "card", id, "aria-labelledby": heading.id };
@@ -91,22 +95,34 @@ function dropdown(label, options, onchoose, chosen) {
   const items = options.map(([value, text]) =>
     h("option", { selected: value === chosen }, shorten(text, 70)),
   );
-  return h("select", { "aria-label": label, onchange }, items);
+  return h("select", { "aria-label": label, autocomplete: "off", onchange }, items);
 }
 
+/** Where a table is too wide for its place, each row becomes a list of labelled values. */
 function table(header, rows, right = []) {
+  const labels = header.map((title) => title.title ?? title);
   const line = (tag, cells) =>
     h(
       "tr",
       {},
-      cells.map((cell, n) => h(tag, { class: right.includes(n) && "number" }, cell)),
+      cells.map((cell, n) =>
+        h(tag, { class: right.includes(n) && "number", "data-label": labels[n] }, cell),
+      ),
     );
   const body = h(
     "tbody",
     {},
     rows.map((cells) => line("td", cells)),
   );
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, line("th", header)), body));
+  const whole = h("table", {}, h("thead", {}, line("th", header)), body);
+  const frame = h("div", { class: "scroll" }, whole);
+  new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      whole.classList.remove("stacked");
+      whole.classList.toggle("stacked", whole.offsetWidth > frame.clientWidth + 1);
+    }),
+  ).observe(frame);
+  return frame;
 }
 
 const disclosure = (title, isOpen, ...children) =>

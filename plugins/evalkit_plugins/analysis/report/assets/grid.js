@@ -1,114 +1,82 @@
-// The grid of cases by systems: its filters, its pages and its keys.
+// The grid of cases by systems: its pages and its keys.
 
 const PAGE_ROWS = 25;
 
 class Grid {
-  filter = { words: [], kind: null, system: null, values: new Map(), spots: null };
-  shown = cases;
-  /** The one cell that Tab stops at. Column -1 holds the case's name. */
+  /** The one cell that Tab stops at. Its column counts those on show, and -1 is the case's name. */
   cursor = { row: 0, column: -1 };
 
-  constructor(onopen) {
-    this.onopen = onopen;
-    this.search = h("input", {
-      type: "search",
-      placeholder: "Search cases, outputs and reasons  ( / )",
-      "aria-label": "Search",
-      oninput: async () => {
-        await unpacked;
-        this.refine({ words: this.search.value.toLowerCase().match(/\S+/g) ?? [] });
-      },
-    });
+  constructor(address) {
+    this.address = address;
+    this.controls = new FilterControls(address);
+    this.head = h("thead");
     this.body = h("tbody", { onkeydown: (event) => this.#onKey(event) });
-    this.status = h("p", { class: "note", role: "status" });
-    this.spot = h(
-      "button",
-      { class: "spot-filter", hidden: true, onclick: () => this.refine({ spots: null }) },
-      "Chosen on the map",
-      icon("failed"),
-    );
-    this.back = iconButton("previous", "Previous page", () => this.#turn(-1));
-    this.forward = iconButton("next", "Next page", () => this.#turn(1));
-    const columns = data.systems.map((_, index) => h("th", { scope: "col" }, systemLabel(index)));
-    const head = h("thead", {}, h("tr", {}, h("th", { scope: "col" }, "case"), columns));
-    const grid = h(
+    this.table = h(
       "table",
-      { role: "grid", "aria-label": "Cases by system", "--columns": columns.length },
-      head,
+      { role: "grid", "aria-label": "Cases by system" },
+      this.head,
       this.body,
     );
+    this.status = h("p", { class: "note", role: "status" });
+    this.back = iconButton("previous", "Previous page", () => this.#turn(this.back, -1));
+    this.forward = iconButton("next", "Next page", () => this.#turn(this.forward, 1));
     this.element = card(
       "cases",
       "Cases",
-      this.#kindSwitcher(),
-      h("div", { class: "filters" }, this.search, this.#dropdowns(), this.spot),
+      this.controls.kinds,
+      this.controls.element,
       data.leftOut.length > 0 &&
         h("p", { id: "left-out" }, "Regressions and failures come first. ", data.leftOut.join(" ")),
-      h("div", { class: "scroll" }, grid),
+      h("div", { class: "scroll" }, this.table),
       h("footer", {}, this.status, this.back, this.forward),
     );
-    this.refine({});
   }
 
-  #kindSwitcher() {
-    const found = Object.keys(KINDS).filter((kind) =>
-      cases.some((row) => this.#isOfKind(row, kind)),
-    );
-    this.tallies = new Map([null, ...found].map((kind) => [kind, h("span", { class: "tally" })]));
-    const choices = [...this.tallies].map(([kind, tally]) => [
-      kind,
-      [KINDS[kind] ?? "All", " ", tally],
-    ]);
-    return switcher("Show", choices, (kind) => this.refine({ kind }));
+  apply(filter) {
+    if (filter.key === this.filter?.key) return;
+    this.filter = filter;
+    this.cursor = { row: 0, column: -1 };
+    this.#select();
   }
 
-  #dropdowns() {
-    const systems = [[null, "Any system"], ...data.systems.map(({ name }, index) => [index, name])];
-    const facets = data.facets.map(({ key, values }, n) =>
-      dropdown(key, [[null, `Any ${key}`], ...values.entries()], (value) =>
-        this.refine({ values: this.filter.values.set(n, value) }),
-      ),
-    );
-    return [
-      systems.length > 2 && dropdown("System", systems, (system) => this.refine({ system })),
-      facets,
-    ];
+  /** Searches again, once there is more text to search. */
+  refresh() {
+    if (this.filter.search.any) this.#select();
   }
 
-  #isOfKind(row, kind) {
-    const cells = this.filter.system === null ? row.cells : [row.cells[this.filter.system]];
-    return cells.some((cell) => (kind ? cell.marks.includes(kind) : cell.results || cell.marks));
-  }
-
-  refine(change) {
-    const { words, kind, values, spots } = Object.assign(this.filter, change);
-    const wanted = [...values].filter(([, value]) => value !== null);
-    const matching = cases.filter(
-      (row) =>
-        (spots?.has(row.spot) ?? true) &&
-        wanted.every(([facet, value]) => row.values[facet].includes(value)) &&
-        words.every((word) => (row.text ??= searchText(row)).includes(word)),
-    );
-    for (const [each, tally] of this.tallies) {
-      const rows = matching.filter((row) => this.#isOfKind(row, each));
-      fill(tally, count(rows.length));
-      if (each === kind) this.shown = rows;
-    }
-    this.spot.hidden = !spots;
-    this.cursor.row = 0;
-    this.#draw();
-  }
-
-  /** Lists the cases at some of the map's spots. */
-  reveal(spots) {
-    this.refine({ spots });
+  reveal() {
     this.element.scrollIntoView();
     this.moveTo(0, -1);
   }
 
+  #select() {
+    const { filter } = this;
+    const found = cases.map((row) => filter.found(row));
+    const casesOf = (kind) => cases.filter((row, n) => ofKind(row, found[n], kind).length);
+    this.shown = casesOf(filter.kind);
+    this.skipped = filter.search.any && this.#skippedBySearch();
+    this.controls.show(filter, (kind) => casesOf(kind).length);
+    const titles = filter.columns.map((column) => h("th", { scope: "col" }, systemLabel(column)));
+    fill(this.head, h("tr", {}, h("th", { scope: "col" }, "case"), titles));
+    this.table.style.setProperty("--columns", titles.length);
+    this.table.classList.toggle("single", titles.length === 1);
+    this.#draw();
+  }
+
+  #skippedBySearch() {
+    if (!isUnpacked) return " The outputs are still loading.";
+    const [{ filter }, shown] = [this, new Set(this.shown)];
+    const isUnsure = (row) =>
+      ofKind(row, filter.inScope(row), filter.kind).some((n) => filter.search.isIncomplete(row, n));
+    const total = cases.filter((row) => !shown.has(row) && isUnsure(row)).length + data.unlisted;
+    return (
+      total > 0 && ` The search skipped text that was cut or left out of ${counted(total, "case")}.`
+    );
+  }
+
   /** Puts the cursor on a cell, turning the page if need be. */
   moveTo(row, column, { focus = true } = {}) {
-    const last = { row: this.shown.length - 1, column: data.systems.length - 1 };
+    const last = { row: this.shown.length - 1, column: this.filter.columns.length - 1 };
     this.cursor = {
       row: clamp(row, 0, Math.max(last.row, 0)),
       column: clamp(column, -1, last.column),
@@ -117,13 +85,8 @@ class Grid {
     if (focus) this.body.querySelector("[tabindex='0']")?.focus();
   }
 
-  columnFor(row) {
-    return (
-      this.filter.system ?? tellingColumn(row, present([this.filter.kind, Object.keys(KINDS)]))
-    );
-  }
-
-  #turn(pages) {
+  #turn(button, pages) {
+    if (button.ariaDisabled === "true") return;
     this.moveTo(this.cursor.row + pages * PAGE_ROWS, this.cursor.column, { focus: false });
   }
 
@@ -141,34 +104,46 @@ class Grid {
       length
         ? `${count(start + 1)}–${count(end)} of ${counted(length, "case")}`
         : "No case matches.",
+      this.skipped && [length > 0 && ".", h("b", {}, this.skipped)],
     );
-    this.back.disabled = start === 0;
-    this.forward.disabled = end === length;
+    // A disabled button would lose the focus.
+    this.back.ariaDisabled = start === 0;
+    this.forward.ariaDisabled = end === length;
     this.back.hidden = this.forward.hidden = length <= PAGE_ROWS;
   }
 
   #line(row, index) {
-    const button = (column, attributes, ...face) => {
-      const isCursor = index === this.cursor.row && column === this.cursor.column;
+    const { filter } = this;
+    const button = (place, column, attributes, ...face) => {
+      const isCursor = index === this.cursor.row && place === this.cursor.column;
       const onclick = () => {
-        this.cursor = { row: index, column };
-        this.onopen(index, column < 0 ? this.columnFor(row) : column);
+        this.cursor = { row: index, column: place };
+        this.address.openCase(row.id, column);
       };
       return h("button", { tabindex: isCursor ? 0 : -1, onclick, ...attributes }, face);
     };
-    const values = h("small", {}, facetValues(row).slice(0, 3).join(" · "));
-    const cells = row.cells.map((cell, column) => {
-      const title = cell.after ? `${cell.before || "-"} → ${cell.after}` : null;
-      return h("td", {}, button(column, { class: `cell ${cell.state}`, title }, cellFace(cell)));
+    const found = filter.found(row);
+    const cells = filter.columns.map((column, place) => {
+      const cell = row.cells[column];
+      const classes = `cell ${cell.state}${found.includes(column) ? "" : " unmatched"}`;
+      return h(
+        "td",
+        {},
+        button(place, column, { class: classes, title: changeText(cell) }, cellFace(cell)),
+      );
     });
+    const telling = filter.columnFor(row);
+    const excerpt = filter.search.excerpt(row, telling);
     const name = button(
       -1,
+      telling,
       { class: "name", title: row.name },
       h("bdi", {}, row.name),
       " ",
-      values,
+      h("small", {}, facetValues(row, filter.system).slice(0, 3).join(" · ")),
+      excerpt && h("span", { class: "excerpt", dir: "auto" }, excerpt),
     );
-    return h("tr", {}, h("th", { scope: "row" }, name), cells);
+    return h("tr", {}, h("th", { scope: "row" }, filter.search.mark(name)), cells);
   }
 
   #onKey(event) {

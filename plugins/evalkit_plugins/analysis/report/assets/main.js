@@ -1,40 +1,46 @@
-// Lays the page out.
+// Lays the page out, and shows what its address asks for.
 
-const grid = new Grid((index, column) => unpacked.then(() => dialog.show(index, column)));
-const dialog = new CaseDialog(grid);
+const address = new Address((parameters) => {
+  grid.apply(new Filter(parameters));
+  dialog.apply(parameters.get("case"), columnOf(parameters.get("system")));
+});
+const grid = new Grid(address);
+const dialog = new CaseDialog(address, grid);
+
+/** Lists some cases, whatever was filtered before. */
+function listCases(parameters) {
+  address.visit(parameters);
+  grid.reveal();
+}
 
 function sideBySide(name, ...cards) {
   return cards.some(Boolean) && h("div", { class: `pair ${name}` }, cards);
 }
 
-function openLinkedCase() {
-  const link = new URLSearchParams(location.hash.slice(1));
-  const index = grid.shown.findIndex((row) => row.id === link.get("case"));
-  const column = data.systems.findIndex((_, n) => letter(n) === link.get("system"));
-  if (index >= 0) dialog.show(index, column < 0 ? grid.columnFor(grid.shown[index]) : column);
-}
-
 fill(
   document.querySelector("main"),
-  masthead(),
-  verdictCard(),
+  masthead(() => grid.reveal()),
+  verdictCard(listCases, (id, column) => address.openCase(id, column)),
   sideBySide("uneven", systemsCard(), tradeOffCard()),
   grid.element,
   sideBySide(
     "even",
     trendCard(),
-    auditCard((spots) => grid.reveal(spots)),
+    auditCard((spots) => listCases({ spots: spots.join(".") })),
   ),
   tablesCard(),
   dialog.element,
 );
+address.load();
+if (location.hash.length > 1) grid.element.scrollIntoView();
 
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || dialog.element.open || event.target === grid.search) return;
+  const { search } = grid.controls;
+  if (event.key !== "/" || dialog.element.open || event.target === search) return;
   event.preventDefault();
-  grid.search.focus();
+  search.focus();
 });
 
-await unpacked;
-addEventListener("hashchange", openLinkedCase);
-openLinkedCase();
+await unpackDetails();
+grid.refresh();
+dialog.refresh();

@@ -22,6 +22,14 @@ const fieldList = (fields) =>
     fields.map(([name, text]) => [h("dt", {}, name), h("dd", {}, block(indented(text ?? "null")))]),
   );
 
+/** Scrolls each long text to its first search hit, else to its first difference. */
+function showFirstMarks(element) {
+  for (const text of element.querySelectorAll("pre")) {
+    const mark = text.querySelector("mark") ?? text.querySelector(".differs");
+    if (mark) text.scrollTop = mark.offsetTop - text.clientHeight / 2;
+  }
+}
+
 function checkItem({ name, passed, score, expected, reason }) {
   const outcome = passed === undefined ? "unjudged" : passed ? "passed" : "failed";
   return h(
@@ -32,9 +40,9 @@ function checkItem({ name, passed, score, expected, reason }) {
       "div",
       {},
       h("b", {}, name),
-      expected && [" ", h("code", {}, expected)],
+      expected && [" ", h("code", { dir: "auto" }, expected)],
       score !== undefined && score !== Number(passed) && h("small", {}, ` · score ${plain(score)}`),
-      reason && h("p", {}, reason),
+      reason && h("p", { dir: "auto" }, reason),
     ),
   );
 }
@@ -63,72 +71,91 @@ function trialView(trial, output) {
     ),
     output
       ? h("pre", { class: "output" }, output)
-      : h(
-          "p",
-          { class: "note" },
-          output === "" ? "The output is empty." : "No output was recorded.",
-        ),
-    isReasonNew && h("p", { class: "reason" }, reason),
+      : note(output === "" ? "The output is empty." : "No output was recorded."),
+    isReasonNew && h("p", { class: "reason", dir: "auto" }, reason),
     h("ul", { class: "checks" }, checks.map(checkItem)),
-    trial.more_checks &&
-      h("p", { class: "note" }, `${counted(trial.more_checks, "more assertion")} left out.`),
+    trial.more_checks && note(`${counted(trial.more_checks, "more assertion")} left out.`),
     prompt && disclosure("Prompt", false, block(indented(prompt))),
     measured.length + fields.length > 0 &&
       disclosure("Metrics and fields", false, fieldList([...measured, ...fields])),
   ];
 }
 
-/** Whose trials a pane can show: each system, now and in the baseline. */
-function sourcesOf({ trials = {}, base_trials = {} }) {
+const NOT_KEPT =
+  "The old output is not kept, because a baseline file holds only grades. " +
+  "Name a run as the baseline to see it here.";
+
+/** Whose trials a pane can show: each system, now and in the baseline. A baseline file has none. */
+function sourcesOf(row, column) {
+  const { trials = {}, base_trials = {} } = row.detail;
   const side = (byColumn, isBase) =>
-    Object.entries(byColumn).map(([column, trials]) => ({
-      label: isBase ? `Baseline: ${data.systems[column].baseName}` : data.systems[column].name,
-      column: Number(column),
-      isBase,
-      trials,
-    }));
-  return [...side(trials, false), ...side(base_trials, true)];
+    Object.entries(byColumn).map(([column, trials]) => {
+      const { short, baseName } = data.systems[column];
+      const label = isBase ? `Baseline: ${baseName || short}` : short;
+      return { label, column: Number(column), isBase, trials };
+    });
+  const isInFile = data.hasBaselineFile && row.cells[column].before;
+  return [...side(trials, false), ...side(isInFile ? { [column]: [] } : base_trials, true)];
 }
 
 /** A cell's most telling trial, after what best contrasts with it: its baseline, if there is one. */
-function openingViews(sources, column, cell) {
-  const view = (source, isWanted) => ({
+function openingViews(sources, column, cell, search) {
+  const view = (source, ...wishes) => ({
     source,
-    trial: source.trials.find(isWanted) ?? source.trials[0],
+    trial: present(wishes.map((wish) => source.trials.find(wish)))[0] ?? source.trials[0],
   });
   const own = sources.find((source) => source.column === column);
   if (!own) return [];
   const wanted = cell.marks.includes("fixed") ? "passed" : cell.failed ? "failed" : "error";
-  const shown = view(own, (trial) => trial.outcome === wanted);
+  const isHit = (trial) => search.any?.test(trialText(trial));
+  const isWanted = (trial) => trial.outcome === wanted;
+  const shown = view(own, (trial) => isHit(trial) && isWanted(trial), isHit, isWanted);
+  if (own.isBase) return [shown];
   const differs = (trial) => trial.outcome !== shown.trial.outcome && trial.outcome !== "error";
   const others = sources.filter((source) => source !== own);
   const partner =
-    others.find((source) => source.column === column) ??
+    others.find((source) => source.column === column && (source.trials.length || cell.after)) ??
     [own, ...others].find((source) => source.trials.some(differs)) ??
-    others[0];
+    others.find((source) => source.trials.length);
   return present([partner && view(partner, differs), shown]);
 }
 
-function outputsSection(row, column) {
-  const sources = sourcesOf(row.detail);
-  const views = openingViews(sources, column, row.cells[column]);
-  if (!views.length) return h("p", { class: "note" }, "This system has no result for this case.");
+/** Two views' texts with their differences marked, and perhaps a remark on them. */
+function compared([left, right], texts) {
+  if (texts[0] === texts[1]) {
+    const isSame = left.trial.digest === right.trial.digest;
+    return [
+      texts,
+      isSame ? "The texts are the same." : "The texts differ only in the part that was left out.",
+    ];
+  }
+  // Only what the same system used to say is struck out.
+  const isEdit =
+    left.source.isBase && !right.source.isBase && left.source.column === right.source.column;
+  const marks = differences(...texts, isEdit ? ["del", "ins"] : ["span", "span"]);
+  return marks ? [marks, null] : [texts, "The texts differ too much to mark."];
+}
+
+function outputsSection(row, column, search) {
+  const sources = sourcesOf(row, column);
+  const views = openingViews(sources, column, row.cells[column], search);
+  if (!views.length) return note("This system has no result for this case.");
   const bodies = views.map(() => h("div"));
   const remark = h("span", { class: "note" });
   const toggle = h("input", { type: "checkbox", checked: true, onchange: draw });
+  const toggleLabel = h("label", {}, toggle, " Mark differences");
 
   function draw() {
-    const texts = views.map(({ trial }) => trial.output && indented(trial.output));
-    const isCompared = toggle.checked && texts.length === 2 && texts.every(Boolean);
-    const marks = isCompared ? differences(...texts) : null;
-    fill(
-      remark,
-      isCompared &&
-        (texts[0] === texts[1]
-          ? "The texts are the same."
-          : !marks && "The texts differ too much to mark."),
-    );
-    views.forEach(({ trial }, n) => fill(bodies[n], trialView(trial, (marks ?? texts)[n])));
+    const texts = views.map(({ trial }) => trial?.output && indented(trial.output));
+    const canCompare = texts.length === 2 && texts.every(Boolean);
+    const [outputs, words] = canCompare && toggle.checked ? compared(views, texts) : [texts];
+    toggleLabel.hidden = !canCompare;
+    fill(remark, words);
+    views.forEach(({ trial }, n) => {
+      if (trial) search.mark(fill(bodies[n], trialView(trial, outputs[n])));
+      else fill(bodies[n], note(NOT_KEPT));
+      showFirstMarks(bodies[n]);
+    });
   }
 
   function pane(view, n) {
@@ -168,9 +195,8 @@ function outputsSection(row, column) {
   }
 
   draw();
-  const tools = views.length > 1 && [remark, h("label", {}, toggle, " Mark differences")];
   return [
-    h("header", {}, h("h3", {}, "Outputs"), tools),
+    h("header", {}, h("h3", {}, "Outputs"), remark, toggleLabel),
     h("div", { class: "panes" }, views.map(pane)),
   ];
 }

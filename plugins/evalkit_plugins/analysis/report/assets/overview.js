@@ -1,6 +1,6 @@
-// The masthead, the verdict, the systems and the closing tables.
+// The masthead, the systems and the closing tables.
 
-function masthead() {
+function masthead(onskip) {
   function switchTheme() {
     const { style } = document.documentElement;
     const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
@@ -9,44 +9,10 @@ function masthead() {
   return h(
     "header",
     { class: "masthead" },
-    h("a", { class: "skip", href: "#cases" }, "Skip to the cases"),
-    h("h1", {}, data.suite),
+    h("button", { class: "skip", onclick: onskip }, "Skip to the cases"),
+    h("h1", { dir: "auto" }, data.suite),
     h("p", {}, data.byline.join(" · ")),
     iconButton("theme", "Switch between light and dark", switchTheme),
-  );
-}
-
-function verdictCard() {
-  const { kind, isUnchecked, word, headline, against, reasons, notes, tiles } = data.verdict;
-  const [tone, sign] = isUnchecked
-    ? ["unjudged", "unjudged"]
-    : {
-        pass: ["passed", "passed"],
-        fail: ["failed", "failed"],
-        "cannot-judge": ["mixed", "error"],
-      }[kind];
-  const lines = (texts, attributes) =>
-    texts.length > 0 &&
-    h(
-      "ul",
-      attributes,
-      texts.map((text) => h("li", {}, text)),
-    );
-  return h(
-    "section",
-    { id: "verdict", class: `card ${tone}`, "aria-label": "Verdict" },
-    h(
-      "div",
-      {},
-      h("h2", {}, h("strong", {}, icon(sign), word), " ", h("span", {}, headline)),
-      lines(reasons, { class: "reasons" }),
-      lines(present([against, notes]), { class: "note" }),
-    ),
-    h(
-      "dl",
-      {},
-      tiles.map(([name, text]) => h("div", {}, h("dt", {}, name), h("dd", {}, text))),
-    ),
   );
 }
 
@@ -68,11 +34,11 @@ function systemsCard() {
   const place = scale({ ticks }, 0, 100);
   const ruler = h(
     "div",
-    { class: "ruler" },
+    { class: "ruler", title: "" },
     [ticks[0], ticks.at(-1)].map((tick) => h("span", {}, percent(tick))),
   );
   const columns = [
-    ["system", (_, index) => systemLabel(index)],
+    ["system", (_, index) => systemLabel(index, "name")],
     [data.figureName, ({ figure }) => figure && h("b", {}, figure.text)],
     ["pass rate", ({ rate }) => rate && h("b", {}, rate.text)],
     [ruler, (system, index) => system.rate && intervalBar(system, index, place)],
@@ -86,10 +52,15 @@ function systemsCard() {
   const rows = data.systems.map((system, index) =>
     columns.map(([, cell]) => cell(system, index) ?? "-"),
   );
+  const partlyPriced = data.systems
+    .filter(({ cost, unpriced }) => cost && unpriced)
+    .map(({ short, unpriced }) => `${count(unpriced)} of ${short}`);
   const key = [
-    "Bars are 95% intervals of the pass rate.",
+    rated.length > 0 && "Bars are 95% intervals of the pass rate.",
     rated.some((system) => system.change) &&
       " A ring marks the baseline; it and the change are over paired cases.",
+    partlyPriced.length > 0 &&
+      ` Costs leave out the results that have none: ${listOf(partlyPriced)}.`,
   ];
   return card(
     "systems",
@@ -100,7 +71,7 @@ function systemsCard() {
       rows,
       [...columns.keys()].slice(1),
     ),
-    rated.length > 0 && h("p", { class: "note" }, key),
+    key.some(Boolean) && note(key),
   );
 }
 
@@ -110,7 +81,7 @@ function tablesCard() {
       title,
       isOpen,
       table(header, rows, right),
-      more > 0 && h("p", { class: "note" }, `… and ${count(more)} more, which are left out.`),
+      more > 0 && note(`… and ${count(more)} more, which are left out.`),
     ),
   );
   return card("more", "In detail", null, tables);

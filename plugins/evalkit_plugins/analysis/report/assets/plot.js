@@ -18,13 +18,28 @@ function ticksFor(values, least = -Infinity, most = Infinity) {
   return Array.from({ length: last - first + 1 }, (_, n) => (first + n) * step);
 }
 
-function scale({ ticks, range = [ticks[0], ticks.at(-1)] }, from, to) {
-  return (value) => from + ((value - range[0]) / (range[1] - range[0])) * (to - from);
+/** Powers of ten that span `values`. A zero gets a tick of its own, to the left of them. */
+function logAxis(values, format) {
+  const powers = values.filter((value) => value > 0).map(Math.log10);
+  const [low, high] = [Math.floor(Math.min(...powers)), Math.ceil(Math.max(...powers))];
+  const step = Math.ceil((high - low) / 4);
+  const length = Math.ceil((high - low) / step) + 1;
+  const ticks = Array.from({ length }, (_, n) => 10 ** (low + n * step));
+  return {
+    format,
+    ticks: values.includes(0) ? [0, ...ticks] : ticks,
+    transform: (value) => (value > 0 ? Math.log10(value) : low - step),
+  };
+}
+
+function scale({ ticks, range = [ticks[0], ticks.at(-1)], transform = Number }, from, to) {
+  const [low, high] = range.map(transform);
+  return (value) => from + ((transform(value) - low) / (high - low)) * (to - from);
 }
 
 /**
- * `describe(width)` gives a `label`, the axes `x` and `y` (`ticks`, `format`, and perhaps `title`
- * and `range`), and `marks(x, y)`, which draws with the axes' scales.
+ * `describe(width)` gives a `label`, the axes `x` and `y` (`ticks`, `format`, and perhaps `title`,
+ * `range` and `transform`), and `marks(x, y)`, which draws with the axes' scales.
  */
 function plot(describe) {
   const element = h("div", { class: "plot" });
@@ -56,14 +71,34 @@ function plot(describe) {
 const polyline = (points, attributes) =>
   svg("polyline", { points: points.join(" "), ...attributes });
 
-const letterMark = (index, x, y, title) =>
+const letterMark = (index, x, y, title, isHollow) =>
   svg(
     "g",
-    { class: "mark", role: "img", transform: `translate(${x} ${y})`, ...hue(index) },
+    {
+      class: isHollow ? "mark hollow" : "mark",
+      role: "img",
+      transform: `translate(${x} ${y})`,
+      ...hue(index),
+    },
     svg("title", {}, title),
     svg("circle", { r: 10 }),
     svg("text", { y: 4 }, letter(index)),
   );
+
+/** Gives each point the nearest place at which its mark hides no earlier one. */
+function apart(points, gap) {
+  const placed = [];
+  for (const [x, y] of points) {
+    let place = [x, y];
+    const isHiding = ([u, v]) => Math.hypot(u - place[0], v - place[1]) < gap;
+    for (let turn = 1; placed.some(isHiding); turn++) {
+      const reach = gap * Math.ceil(turn / 6) * 1.01; // in rings of six
+      place = [x + reach * Math.cos(turn - 1), y + reach * Math.sin(turn - 1)];
+    }
+    placed.push(place);
+  }
+  return placed;
+}
 
 /** Moves heights apart until each has `gap` to itself, keeping their order and their middle. */
 function spread(heights, gap) {
