@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from math import isfinite
 
-from evalkit import Run
+from evalkit import Run, counted
 
 UNKNOWN = "-"
 _HUGE = 1e15
@@ -34,6 +34,11 @@ def number(value: float | None) -> str:
 
 def count(value: int | None) -> str:
     return UNKNOWN if value is None else f"{value:,}"
+
+
+def cases_and_cells(cases: int, cells: int) -> str:
+    """A cell is a case on a system, so cells are named only where the two counts differ."""
+    return counted(cases, "case") + (f" in {cells:,} cells" if cells != cases else "")
 
 
 def dollars(amount: float | None) -> str:

@@ -35,6 +35,8 @@ def to_markdown(found: HasOutline) -> str:
 def _lines(outline: Outline, sections: Sequence[Section], most: int) -> Iterator[str]:
     yield f"## {_ICONS[outline.verdict]} {_literal(outline.headline, 600)}"
     yield ""
+    for cause, example in outline.causes[:most]:
+        yield from (f"- {_literal(cause, 600)}", f"  - {_literal(example, 400)}")
     yield from (f"- {_literal(remark, 600)}" for remark in outline.remarks[:most])
     if len(outline.remarks) > most:
         yield f"- and {len(outline.remarks) - most:,} more"

@@ -30,3 +30,5 @@ class Outline:
     headline: str
     remarks: Sequence[str]
     sections: Sequence[Section]
+    causes: Sequence[tuple[str, str]] = ()
+    """What went wrong in several cases alike, each with an example."""

@@ -1,17 +1,28 @@
 """Prints titled tables, and cuts long lists short."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 
-from evalkit import cli
+from evalkit import cli, counted
 from evalkit_plugins.rendering.outline import Section
 
 MOST_ROWS = 20
+_MOST_CAUSES = 4
 
 all_option = click.option(
     "--all", "whole", is_flag=True, help=f"Do not cut lists at {MOST_ROWS} rows."
 )
+
+
+def print_causes(causes: Sequence[tuple[str, str]], *, whole: bool) -> None:
+    """Each is a group's summary and its example."""
+    shown = causes[: None if whole else _MOST_CAUSES]
+    for summary, example in shown:
+        cli.say(f"  * {summary}", bold=True)
+        cli.say(f"    {example}")
+    if more := len(causes) - len(shown):
+        cli.say(f"  … and {counted(more, 'smaller group')}; --all lists them")
 
 
 def print_sections(sections: Iterable[Section], *, whole: bool) -> None:

@@ -6,6 +6,7 @@ from attrs import Factory, asdict, define, frozen
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison.policy import Direction
+from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering.outline import Verdict
 
 Status = Literal["broke", "fixed", "noisy", "errored", "missing", "known", "same"]
@@ -133,6 +134,8 @@ class ComparisonData:
     runs: list[Run] = Factory(list)
     """The runs that were read: the candidate, then those of the base."""
     findings: list[Reason] = Factory(list)
+    groups: list[Group] = Factory(list)
+    """What the regressions share, largest first. Without a baseline, what the failures share."""
     paired: int = 0
     cells: list[Cell] = Factory(list)
     added: list[CaseName] = Factory(list)

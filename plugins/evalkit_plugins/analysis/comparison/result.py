@@ -34,7 +34,8 @@ class Comparison(ComparisonData):
         return evolve(self, findings=[evolve(r, message=reword(r.message)) for r in self.findings])
 
     def outline(self) -> Outline:
-        return Outline(self.verdict, headline(self), remarks(self), list(sections(self)))
+        causes = [(group.summary, group.example_line) for group in self.groups]
+        return Outline(self.verdict, headline(self), remarks(self), list(sections(self)), causes)
 
     def junit_suites(self) -> list[tuple[str, list[JUnitTest]]]:
         return junit_suites(self)

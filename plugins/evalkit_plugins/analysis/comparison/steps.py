@@ -9,6 +9,7 @@ from attrs import evolve
 from evalkit import Options, Plugins, Run, counted
 from evalkit_plugins.analysis.comparison import deltas, evidence, gaps, regroup
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
+from evalkit_plugins.analysis.comparison.causes import find_causes
 from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.figure_changes import judge_figures
@@ -132,6 +133,7 @@ def examine(
     found.findings += notes(found, judgement, policy)
     if not (judgement.judged or found.judged_figures):
         found.claim = _CLAIMS["thresholds"] if policy.has_thresholds else "nothing was checked"
+    found.groups = find_causes(found, new, judgement)
     return found, judgement
 
 

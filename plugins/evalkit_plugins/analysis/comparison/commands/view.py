@@ -12,7 +12,7 @@ from evalkit_plugins.analysis.comparison import Comparison, Policy, outline
 from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.analysis.comparison.policy import FailOn, Gap
 from evalkit_plugins.rendering.files import write_whole
-from evalkit_plugins.terminal.sections import MOST_ROWS, print_sections
+from evalkit_plugins.terminal.sections import MOST_ROWS, print_causes, print_sections
 from evalkit_plugins.terminal.shared import (
     usage_errors,
 )
@@ -98,6 +98,7 @@ def write_summaries(found: Comparison, markdown: str | None, junit: str | None) 
 
 def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool = False) -> None:
     cli.say(headline(found), bold=True, fg=COLOURS[found.verdict])
+    print_causes([(group.summary, group.example_line) for group in found.groups], whole=whole)
     for remark in remarks(found):
         cli.say(f"  - {remark}")
     print_sections(outline.sections(found, is_brief=not whole), whole=whole)

@@ -1,0 +1,31 @@
+"""Chooses the cells of a comparison whose common causes are worth telling."""
+
+from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.comparison.judgement import Judgement
+from evalkit_plugins.analysis.comparison.measures import SCORE
+from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
+from evalkit_plugins.analysis.triage import Group, Status, failure_groups, find_groups
+
+
+def find_causes(found: ComparisonData, candidate: Side, judgement: Judgement) -> list[Group]:
+    """The groups among the regressions, or among the failures if those are what is judged."""
+    workspace, [run] = candidate.workspace, candidate.runs
+    codes = {reason.code for reason in found.reasons}
+    if found.base is None or ("min-pass-rate" in codes and not found.having("broke")):
+        known = [cell.case_id for cell in found.having("known")]
+        return failure_groups(workspace, run, without=known)
+
+    cells: dict[Status, list[Cell]] = {"broke": found.having("broke")}
+    if any(reason.code in ("dropped", "max-drop") for reason in found.findings):
+        cells["worse"] = found.having("noisy")
+    if found.verdict != "pass":
+        cells["errored"] = found.having("errored")
+        cells["failed"] = [cell for cell in found.added_failing if cell.status != "errored"]
+    is_folded = candidate.systems == [ALL_SYSTEMS]
+    targets = [
+        (cell.case_id, None if is_folded else cell.system, status)
+        for status, listed in cells.items()
+        for cell in listed
+    ]
+    lower_is_better = any(m.key == SCORE and m.better == "lower" for m in judgement.grades)
+    return find_groups(workspace, run, targets, lower_is_better=lower_is_better)

@@ -1,0 +1,146 @@
+"""Slices: the results that have one value for a key, such as `topic=refunds`.
+
+A key is looked up in the case's metadata, the result's metadata, the vars and the task, and the
+first that has it counts. A list puts a result in one slice for each of its items.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import frozen
+
+from evalkit import EvalkitError, Run
+from evalkit_plugins.analysis.statistics import round_significant, wilson
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import literal, of_runs
+from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.outline import Section
+
+NO_VALUE = "(none)"
+"""What the results that lack the key are listed under."""
+
+_SLICES = """
+    with sources as (
+        select r.position,
+            [c.metadata::json, r.metadata::json, c.vars::json, json_object('task', c.task)] as found
+        from results r join cases c on c.id = r.case_id
+        where {results} and {cases} and {where}
+    ), entries as ({entries}), items as (
+        select position, key, unnest(
+            if(json_type(value) = 'ARRAY', list_distinct(value::json[]), [value])
+        ) as item
+        from entries
+    )
+    select distinct position, key, item ->> '$' as value from items
+    where json_type(item) not in ('OBJECT', 'ARRAY', 'NULL') and (item ->> '$') <> ''
+"""
+_ONE_KEY = """
+    select position, {key} as key, list_filter(
+        flatten(list_transform(found, lambda source: json_extract(source, [{paths}]))),
+        lambda value: json_type(value) <> 'NULL'
+    )[1] as value
+    from sources
+"""
+_EVERY_KEY = """
+    select position, entry.key, arg_min(entry.value, place) as value
+    from (
+        select position, place, unnest(map_entries(try_cast(source as map(varchar, json)))) as entry
+        from (
+            select position, unnest(found) as source, generate_subscripts(found, 1) as place
+            from sources
+        )
+    )
+    where json_type(entry.value) <> 'NULL' and strlen(entry.value) <= 500
+        and not starts_with(entry.key, '_')
+    group by all
+"""
+_KEYS = "select key from ({slices}) group by key order by count(distinct value), key limit 30"
+_SUMMARIES = """
+    select value, system, count(*), count(pass_rate), sum(passes)::bigint, sum(failures)::bigint,
+        sum(errors)::bigint, avg(pass_rate), avg(score)
+    from (
+        select value, system, avg(passed::int) as pass_rate, avg(score) as score,
+            count(*) filter (outcome = 'passed') as passes,
+            count(*) filter (outcome = 'failed') as failures,
+            count(*) filter (outcome = 'error') as errors
+        from results r left join ({slices}) using (position)
+        where {results} and case_id not in (select unnest($without::varchar[]))
+        group by value, system, case_id
+    )
+    group by all order by value nulls last, system
+"""
+
+
+@frozen
+class SliceSummary:
+    """How one system did on one slice. The means average the trials of each case first."""
+
+    value: str
+    system: str
+    cases: int
+    graded_cases: int
+    """The cases that have a verdict."""
+    passed: int
+    """A count of results, as are `failed` and `errors`."""
+    failed: int
+    errors: int
+    pass_rate: float | None
+    score: float | None
+
+
+def slices_sql(run: Run, key: str | None = None, where: str = "true") -> str:
+    """A query for `position`, `key` and `value`: a row for each result and each slice it is in.
+
+    Without `key`, it has every key with a short value. `where` is a condition on the result `r`.
+    """
+    entries = _EVERY_KEY
+    if key is not None:
+        name = "/" + key.replace("~", "~0").replace("/", "~1")
+        paths = dict.fromkeys([name, name.replace(".", "/")])  # a dot may lead into an object
+        entries = _ONE_KEY.format(key=literal(key), paths=", ".join(map(literal, paths)))
+    return _SLICES.format(
+        entries=entries,
+        where=where,
+        results=of_runs([run.id], "r.run_id"),
+        cases=of_runs([run.id], "c.run_id"),
+    )
+
+
+def slice_keys(workspace: Workspace, run: Run) -> list[str]:
+    """Some keys to suggest, those with the fewest values first."""
+    return [key for (key,) in workspace.rows(_KEYS.format(slices=slices_sql(run)))]
+
+
+def summarize_slices(
+    workspace: Workspace, run: Run, key: str, *, without: Sequence[str] = ()
+) -> list[SliceSummary]:
+    """Each system's figures for each value of `key`. `without` has the ids of cases to skip."""
+    sql = _SUMMARIES.format(slices=slices_sql(run, key), results=of_runs([run.id], "r.run_id"))
+    found = []
+    for value, *counts, pass_rate, score in workspace.rows(sql, {"without": without}):
+        means = [mean and round_significant(mean) for mean in (pass_rate, score)]
+        found.append(SliceSummary(NO_VALUE if value is None else value, *counts, *means))
+    return found
+
+
+def breakdown(workspace: Workspace, run: Run, key: str) -> list[SliceSummary]:
+    """`summarize_slices`, with the lowest pass rate first. A key that nothing has is an error."""
+    found = summarize_slices(workspace, run, key)
+    if all(each.value == NO_VALUE for each in found):
+        raise EvalkitError(
+            f"no case has {key!r} in its metadata or its vars",
+            hint=f"The keys are: {', '.join(slice_keys(workspace, run)) or 'none'}.",
+        )
+    return sorted(found, key=lambda each: (each.pass_rate is None, each.pass_rate or 0))
+
+
+def slice_sections(key: str, slices: Sequence[SliceSummary]) -> Iterator[Section]:
+    rows = []
+    for each in slices:
+        rate = each.pass_rate
+        interval = None if rate is None else wilson(rate, each.graded_cases)
+        counts = map(display.count, (each.cases, each.cases - each.graded_cases))
+        rates = display.percent(rate), display.percent_range(interval), display.number(each.score)
+        rows.append((each.value, each.system, *counts, *rates))
+    if rows:
+        header = key, "system", "cases", "no verdict", "pass rate", "95% CI", "score"
+        yield Section(f"By {key}", header, rows, range(2, 7), is_prominent=True)

@@ -1,0 +1,10 @@
+"""Groups failures and regressions by what they share.
+
+`traits` finds in SQL what each cell has: its slices, failed assertions, error and kind of output.
+`groups` keeps the traits that set the failing cells apart, and `records` puts them into words.
+"""
+
+from evalkit_plugins.analysis.triage.groups import failure_groups, find_groups
+from evalkit_plugins.analysis.triage.records import Example, Group, Member, Status, Trait
+
+__all__ = ["Example", "Group", "Member", "Status", "Trait", "failure_groups", "find_groups"]

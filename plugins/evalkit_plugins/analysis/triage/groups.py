@@ -1,0 +1,216 @@
+"""Keeps the traits that set failing cells apart from passing ones, and joins those that agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from math import exp, lgamma
+from typing import NamedTuple, get_args
+
+from evalkit import Run
+from evalkit_plugins.analysis.triage import traits
+from evalkit_plugins.analysis.triage.records import (
+    Example,
+    Group,
+    Kind,
+    Member,
+    Status,
+    Trait,
+    make_group,
+)
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
+
+MOST_GROUPS = 10
+
+_MOST_TRAITS = 60
+_LEAST_SHARE = 0.02
+"""Of the cells with its status, how many a group must hold."""
+_LEAST_RISK = 2
+"""How many times as often a case with the trait must go wrong as one without it."""
+_CHANCE = 0.05
+_SAME_CELLS = 0.8
+"""The overlap from which two traits are said in one line."""
+_MOST_SLICES_IN_A_LINE = 2
+
+_TOTALS = "select status, count(distinct case_id) from triaged group by status"
+_COUNTS = """
+    with counts as (
+        select status, kind, name, value, count(*) as cells, count(distinct case_id) as cases
+        from traits join triaged using (position) group by all
+    ), tried as (
+        select kind, count(*) as tried
+        from (select kind from counts group by kind, name, value having sum(cells) > 1)
+        group by kind
+    )
+    select c.status, kind, name, value, c.cells, c.cases, coalesce(p.cases, 0), tried
+    from counts c left join (from counts where status is null) p using (kind, name, value)
+    join tried using (kind)
+    where c.cells > 1 and (c.cases > 1 or kind = 'error')
+        and c.cells >= $least * (select count(*) from triaged t where t.status = c.status)
+        and c.status is not null
+    order by all
+"""
+_HOLDERS = """
+    select number, list(position), count(distinct text) = 1, arg_min(text, position)
+    from triage_chosen join traits using (kind, name, value) join triaged using (position, status)
+    group by number order by number
+"""
+_MEMBERS = """
+    select position, name, case_id, system from triaged join cases on id = case_id
+    where {run} and status is not null
+"""
+_EXAMPLES = """
+    select position,
+        left(coalesce(error, reason, list_filter(checks, lambda c: not c.passed)[1].reason), 2000),
+        left(output, 2000)
+    from results where {run} and position in (select unnest($positions::bigint[]))
+"""
+
+
+class _Count(NamedTuple):
+    """How common a trait is among the cells of one status."""
+
+    status: Status
+    kind: Kind
+    name: str
+    value: str
+    cells: int
+    cases: int
+    passing_cases: int
+    tried: int
+    """How many traits of its kind there are, any of which might stand out by chance."""
+
+
+class _Shared(NamedTuple):
+    counts: _Count
+    positions: frozenset[int]
+    is_exact: bool
+    text: str
+
+    @property
+    def topic(self) -> str:
+        """Traits of one topic say much the same about a cell."""
+        return "output" if self.counts.kind == "opening" else self.counts.kind
+
+
+def find_groups(
+    workspace: Workspace,
+    run: Run,
+    targets: Collection[traits.Target],
+    *,
+    lower_is_better: bool = False,
+) -> list[Group]:
+    """What some cells of a run share, largest group first. A cell may be in several or in none."""
+    if len(targets) < 2:
+        return []
+    traits.choose_cells(workspace, run, targets, lower_is_better=lower_is_better)
+    return _groups(workspace, run)
+
+
+def failure_groups(workspace: Workspace, run: Run, *, without: Sequence[str] = ()) -> list[Group]:
+    """`find_groups` for the cells with a failure or an error. `without` has ids of cases."""
+    workspace.check_holds([run])
+    if run.failed + run.errors < 2:
+        return []
+    traits.choose_failing_cells(workspace, run, without)
+    return _groups(workspace, run)
+
+
+def _groups(workspace: Workspace, run: Run) -> list[Group]:
+    traits.find_traits(workspace, run)
+    lines = list(_lines(_telling_traits(workspace)))
+    lines = sorted(lines, key=lambda line: -len(line[0].positions))[:MOST_GROUPS]
+    if not lines:
+        return []
+    of_run = of_runs([run.id])
+    members = {row[0]: Member(*row[1:]) for row in workspace.rows(_MEMBERS.format(run=of_run))}
+    typical = [min(frozenset.intersection(*(each.positions for each in line))) for line in lines]
+    rows = workspace.rows(_EXAMPLES.format(run=of_run), {"positions": typical})
+    texts = {position: rest for position, *rest in rows}
+    groups = []
+    for line, position in zip(lines, typical, strict=True):
+        lead, one = line[0], members[position]
+        example = Example(one.case, one.case_id, one.system, *texts[position])
+        found = [members[each] for each in sorted(lead.positions)]
+        shared = [_as_trait(each, lead.positions) for each in line]
+        shared.sort(key=lambda trait: (-trait.cells, get_args(Kind).index(trait.kind)))
+        groups.append(make_group(lead.counts.status, shared, example, found, len(run.systems)))
+    return groups
+
+
+def _as_trait(shared: _Shared, group: frozenset[int]) -> Trait:
+    cells = len(shared.positions & group)
+    return Trait(shared.counts.kind, shared.counts.name, shared.text, cells, shared.is_exact)
+
+
+def _telling_traits(workspace: Workspace) -> list[_Shared]:
+    """Those that explain the most come first: many failing cells have them, and few that pass."""
+    totals = dict(workspace.rows(_TOTALS))
+    counts = map(_Count._make, workspace.rows(_COUNTS, {"least": _LEAST_SHARE}))
+    telling = [c for c in counts if _is_telling(c, totals[c.status], totals.get(None, 0))]
+    telling.sort(key=lambda c: (-c.cells * c.cases / (c.cases + c.passing_cases), *_vagueness(c)))
+    del telling[_MOST_TRAITS:]
+    columns = {"number": "integer"} | dict.fromkeys(("status", "kind", "name", "value"), "varchar")
+    chosen = [(n, c.status, c.kind, c.name, c.value) for n, c in enumerate(telling)]
+    workspace.put("triage_chosen", columns, chosen)
+    return [
+        _Shared(telling[number], frozenset(positions), is_exact, text)
+        for number, positions, is_exact, text in workspace.rows(_HOLDERS)
+    ]
+
+
+def _vagueness(count: _Count) -> tuple[bool, bool]:
+    """A whole output says more than its opening, and an assertion more with what it expects."""
+    return count.kind == "opening", not count.value
+
+
+def _is_telling(count: _Count, failing: int, passing: int) -> bool:
+    """Cases are counted, and not cells, since a case tends to fail on every system at once."""
+    if not count.passing_cases:
+        is_exact_split = passing > 0 and count.cases == failing
+        if count.kind != "slice" or is_exact_split:
+            return True
+    having, total = count.cases + count.passing_cases, failing + passing
+    if having == total:
+        return False
+    risk_without = (failing - count.cases) / (total - having)
+    if count.cases / having < _LEAST_RISK * risk_without:
+        return False
+    return _chance_of_as_many(count.cases, having, failing, total) * count.tried <= _CHANCE
+
+
+def _chance_of_as_many(both: int, having: int, failing: int, total: int) -> float:
+    """Fisher's exact test, one-sided."""
+
+    def log_choose(n: int, k: int) -> float:
+        return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+    every_way = log_choose(total, failing)
+    return sum(
+        exp(log_choose(having, k) + log_choose(total - having, failing - k) - every_way)
+        for k in range(both, min(having, failing) + 1)
+    )
+
+
+def _lines(shared: Sequence[_Shared]) -> Iterator[list[_Shared]]:
+    """Each line has a trait that gives it its cells, and then those with nearly the same cells."""
+    explained: defaultdict[str, set[int]] = defaultdict(set)
+
+    def is_news(trait: _Shared) -> bool:
+        return 2 * len(trait.positions & explained[trait.topic]) < len(trait.positions)
+
+    for lead in filter(is_news, shared):
+        alike = [each for each in shared if _overlap(lead, each) >= _SAME_CELLS]
+        line, common, said = [], lead.positions, Counter[str]()
+        for each in [lead, *(other for other in alike if other is not lead)]:
+            room = _MOST_SLICES_IN_A_LINE if each.topic == "slice" else 1
+            if said[each.topic] < room and common & each.positions:
+                line.append(each)
+                common &= each.positions
+                said[each.topic] += 1
+            explained[each.topic] |= each.positions
+        yield line
+
+
+def _overlap(one: _Shared, other: _Shared) -> float:
+    both = len(one.positions & other.positions)
+    return both / (len(one.positions) + len(other.positions) - both)

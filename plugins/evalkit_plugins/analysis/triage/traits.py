@@ -1,0 +1,168 @@
+"""What each cell has, as two temporary tables.
+
+`triaged` has one trial for each cell to explain, and for a sample of the cells that pass, whose
+`status` is null. `traits` has a row for each trait of each of those trials.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from evalkit import Run
+from evalkit_plugins.analysis.slices import slices_sql
+from evalkit_plugins.analysis.triage.records import Status
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
+
+Target = tuple[str, str | None, Status]
+"""A case's id, a system (None for any on which the case did not pass), and what happened."""
+
+_MOST_PASSING = 5000
+_SAMPLED_TEXTS = 200
+_MOST_MODELS = 8
+_LEAST_SIMILARITY = 0.65
+_OPENING_WORDS = 6
+
+# A cell is shown by its worst trial. Passing cells come from the systems that have trouble, so
+# that what merely differs between systems is not taken for a cause.
+_TRIAGED = """
+    create or replace temp table triaged as
+    with cells as (
+        select case_id, system, bool_and(outcome in ('passed', 'unjudged')) as is_passing,
+            bool_or(outcome = 'failed') as has_failed,
+            arg_min(
+                position, (outcome <> 'failed', outcome <> 'error', {sign} * score, position)
+            ) as position
+        from results where {run} group by all
+    ), targets as ({targets}), passing as (
+        select position, case_id, system, null from cells anti join targets using (position)
+        where is_passing
+        qualify dense_rank() over (order by system not in (select system from targets)) = 1
+        order by hash(case_id, system) limit {most_passing}
+    )
+    from targets union all from passing
+"""
+_GIVEN = """
+    select position, case_id, c.system, status from cells c join triage_targets t using (case_id)
+    where coalesce(t.system = c.system, not is_passing)
+"""
+_FAILING = """
+    select position, case_id, system, if(has_failed, 'failed', 'errored') as status from cells
+    where not is_passing and case_id not in (select case_id from triage_targets)
+"""
+# Only the two ends of a long output are compared, which bounds the work for each result.
+_TEXTS = r"""
+    create or replace temp table triaged_texts as
+    with ends as (
+        select position, status, left(error, 300) as error, left(reason, 300) as reason,
+            list_transform(checks, lambda c: {{
+                name: coalesce(c.name || ' (' || nullif(c.metric, c.name) || ')', c.name),
+                expected: left(c.expected, 300), passed: c.passed
+            }}) as checks,
+            case when error is null then
+                if(strlen(output) > 300, output[:200] || ' ' || output[201:][-100:], output)
+            end as output
+        from results join triaged using (position) where {run}
+    )
+    select *, trim(regexp_replace(lower(output), '[\s[:punct:][:digit:]]+', ' ', 'g')) as words,
+        if(length(words) < 4, trim(lower(output), E' \n\t\r'), words) as wording
+    from ends
+"""
+# Pairs of words make their order count.
+_TERMS = """
+    select *, list_distinct(
+        list_transform(split, lambda word: hash(word))
+        || list_transform(split[2:], lambda word, place: hash(split[place] || ' ' || word))
+    ) as terms
+    from (select *, string_split(wording, ' ') as split from ({wordings}))
+"""
+_COMMON_WORDINGS = f"""
+    select wording, count(*) as cells from triaged_texts where status is not null and wording <> ''
+    group by wording order by cells desc, hash(wording) limit {_SAMPLED_TEXTS}
+"""
+_EVERY_WORDING = "select distinct wording from triaged_texts where exists (from triage_models)"
+_NEAREST_MODELS = f"""
+    select t.wording, arg_min(m.wording, m.place) as model
+    from ({_TERMS.format(wordings=_EVERY_WORDING)}) t,
+        ({_TERMS.format(wordings="from triage_models")}) m
+    where 2 * len(list_intersect(t.terms, m.terms))
+        >= {_LEAST_SIMILARITY} * (len(t.terms) + len(m.terms))
+    group by all
+"""
+_IDS_AND_NUMBERS = r"\b(req|id)[_:=-] ?[\w-]+|[\w-]*\d([\w.,:-]*\w)?|\b[0-9a-f]{6,}\b"
+# A passing cell counts as having an assertion if that is its only one: every failure there is
+# would fail it, so it explains nothing.
+_TRAITS = rf"""
+    with assertions as (
+        select position, status, unnest(checks, max_depth := 2), len(checks) = 1 as is_only,
+            len(list_distinct(list_transform(checks, lambda c: c.name))) = 1 as is_only_kind
+        from triaged_texts where error is null
+    )
+    select position, 'assertion' as kind, name, expected as value, expected as text from assertions
+        where expected <> '' and (not passed or (status is null and is_only))
+    union select position, 'assertion', name, '', '' from assertions
+        where not passed or (status is null and is_only_kind)
+    union all select position, 'reason', '', reason, reason from triaged_texts
+        where reason <> '' and error is null and coalesce(len(checks), 0) = 0
+    union all select position, 'error', '',
+            left(regexp_replace(lower(error), '{_IDS_AND_NUMBERS}', '#', 'g'), 200), error
+        from triaged_texts where error is not null
+    union all select position, 'output', '', coalesce(model, wording), output
+        from triaged_texts left join ({_NEAREST_MODELS}) using (wording) where output is not null
+    union all select position, 'opening', '', lower(opening), opening
+        from (
+            select position, regexp_extract(output, '^\s*(\S+\s+){{{_OPENING_WORDS}}}') as opening
+            from triaged_texts
+        )
+        where opening <> ''
+"""
+
+
+def choose_cells(
+    workspace: Workspace, run: Run, targets: Iterable[Target], *, lower_is_better: bool
+) -> None:
+    """Make `triaged`, with these cells to explain."""
+    columns = dict.fromkeys(("case_id", "system", "status"), "varchar")
+    workspace.put("triage_targets", columns, targets)
+    _make_triaged(workspace, run, _GIVEN, sign=-1 if lower_is_better else 1)
+
+
+def choose_failing_cells(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
+    """Make `triaged`, with every cell that has a failure or an error, but for some cases."""
+    workspace.put("triage_targets", {"case_id": "varchar"}, [(case_id,) for case_id in without])
+    _make_triaged(workspace, run, _FAILING, sign=1)
+
+
+def _make_triaged(workspace: Workspace, run: Run, targets: str, sign: int) -> None:
+    of_run = of_runs([run.id])
+    workspace.rows(
+        _TRIAGED.format(run=of_run, targets=targets, sign=sign, most_passing=_MOST_PASSING)
+    )
+
+
+def find_traits(workspace: Workspace, run: Run) -> None:
+    """Make `traits`. Cells share a trait if its `kind`, `name` and `value` are equal."""
+    workspace.rows(_TEXTS.format(run=of_runs([run.id])))
+    columns = {"place": "integer", "wording": "varchar"}
+    workspace.put("triage_models", columns, enumerate(_model_outputs(workspace)))
+    slices = slices_sql(run, where="r.position in (select position from triaged)")
+    workspace.rows(
+        f"create or replace temp table traits as from ({_TRAITS}) "
+        f"union all select position, 'slice', key, value, value from ({slices});"
+        "drop table triaged_texts"
+    )
+
+
+def _model_outputs(workspace: Workspace) -> list[str]:
+    """The outputs that others nearly repeat, found in a sample so that no step is quadratic."""
+    terms_of: dict[str, set[int]] = {}
+    near_copies: dict[str, int] = {}
+    sample = _TERMS.format(wordings=_COMMON_WORDINGS)
+    sql = f"select wording, cells, terms from ({sample}) order by cells desc, hash(wording)"
+    for wording, cells, listed in workspace.rows(sql):
+        terms = set(listed)
+        for model, known in terms_of.items():
+            if 2 * len(terms & known) >= _LEAST_SIMILARITY * (len(terms) + len(known)):
+                near_copies[model] = near_copies.get(model, 0) + cells
+                break
+        else:
+            terms_of[wording] = terms
+    return sorted(near_copies, key=lambda model: -near_copies[model])[:_MOST_MODELS]
