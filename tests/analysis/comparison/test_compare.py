@@ -76,7 +76,7 @@ def test_a_real_regression(judged):
     ]
     assert ([c.case for c in found.removed], codes(found)) == (
         ["date case"],
-        ("fail", ["broke", "errors"]),
+        ("fail", ["broke", "errors", "removed"]),
     )
     assert "fail_on='suite'" in found.reasons[0].message
 
@@ -162,7 +162,11 @@ def test_an_absent_cell_is_missing(judged):
 
 
 def test_a_case_under_a_new_id_is_another_case(judged):
-    assert judged(run(a="1", b="1"), run(a="1", c="0")).verdict == "pass"
+    found = judged(run(a="1", b="1"), run(a="1", c="0"))
+    assert (moved(found), codes(found)) == (
+        {"added": 1, "removed": 1},
+        ("cannot-judge", ["removed"]),
+    )
 
 
 def test_tolerated_errors_and_known_failures():
@@ -305,7 +309,7 @@ def test_pair_settles_the_rest():
     base, candidate = (
         columns(*[(id_, "p", {}) for id_ in ids]) for ids in (["a", "t=1"], ["a", "t=2"])
     )
-    assert "pairs=OLD=NEW" in direct(base, candidate).reasons[0].message
+    assert "pairs=['OLD=NEW']" in direct(base, candidate).reasons[0].message
     assert direct(base, candidate, pairs=["t=1=t=2"]).verdict == "pass"
 
 

@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from evalkit import EvalkitError, InputError
+from evalkit_plugins import gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import (
     Policy,
@@ -43,14 +44,14 @@ def test_exit_codes_and_files(cli):
         "name": "evalkit",
         "tests": "15",
         "failures": "2",
-        "errors": "1",
+        "errors": "2",
     }
     assert not Path("evalkit.duckdb").exists()
 
 
 def test_settings(cli):
     Path("evalkit.toml").write_text(
-        '[gate]\nfail_on = "suite"\nmax_errors = 1\n'
+        '[gate]\nfail_on = "suite"\nmax_errors = 1\nallow = ["removed"]\n'
         'min_metric = {has = 0.6}\nknown_failures = ["lime case"]\n'
     )
     cli("gate", AFTER, "--baseline", BEFORE)
@@ -176,3 +177,26 @@ def test_an_output_does_not_replace_an_input(cli, command):
 def test_a_largest_drop_that_no_pass_rate_could_reach():
     with pytest.raises(EvalkitError, match="cannot fall by 5"):
         gated(BEFORE, AFTER, max_drop=5)
+
+
+def test_only_a_pass_is_true(team):
+    base = team.failing()
+    assert gate(team.failing(), base)
+    assert not gate(team.failing(1), base)
+    assert not gate(team.failing(cases=10), base)
+
+
+def test_a_misspelt_status_is_refused(team):
+    with pytest.raises(ValueError, match="broke"):
+        gate(team.failing(1), team.failing()).having("brok")
+
+
+def test_a_case_cannot_be_swapped_for_another(team):
+    before, after = (team.file({"id": name, "passed": True} for name in n) for n in ("abc", "abd"))
+    assert [reason.code for reason in team.gate(before, after).reasons] == ["removed"]
+    assert gate(after, before, allow=["removed"])
+
+
+def test_the_headline_counts_what_was_not_judged(team):
+    found = gate(team.failing(0, models="ab"), team.failing(models="a"), known_failures=["q0"])
+    assert "1 allowed to fail, 1 new system not compared" in repr(found)

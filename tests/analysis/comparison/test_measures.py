@@ -186,3 +186,13 @@ def test_a_limit_needs_enough_results(team, metrics, verdict):
 def test_a_result_that_errored_may_still_have_some_metrics():
     path = FIXTURES / "deepeval" / "test_run_model-a.json"
     assert gate(path, path).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("name", "before"),
+    [("on_time", 1), ("within_length", 1), ("correct_tool_calls", 1), ("attack_success_rate", 0)],
+)
+def test_names_that_only_look_like_a_count_or_a_good(team, name, before):
+    assert (
+        gate(team.run(metric(name, 1 - before)), team.run(metric(name, before))).verdict == "fail"
+    )

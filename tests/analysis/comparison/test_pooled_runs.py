@@ -79,6 +79,46 @@ def test_a_lost_system_does_not_shrink_it_either(team, cli):
     assert gate(team.failing(models="a"), "baseline.json").missing_systems == ["b"]
 
 
+def test_a_night_that_lost_a_metric_does_not_shrink_it_either(team):
+    def night(tone):
+        return team.run(lambda *_: {"passed": True, "metrics": {"tone": tone}})
+
+    nights = [night(0.9), night(0.9), night(float("nan"))]
+    assert "tone went missing" in headline(team.gate(nights, night(float("nan"))))
+    assert team.gate([*nights, night(None), night(None)], night(None))
+
+
+def erring(team, has_error):
+    rows = [
+        {"id": f"q{case}", "model": model}
+        | ({"error": "HTTP 500"} if has_error(case, model) else {"passed": True})
+        for case in range(100)
+        for model in "abcd"
+    ]
+    return team.file(rows)
+
+
+def test_an_outage_in_one_of_two_nights_excuses_no_errors(team):
+    nights = [erring(team, lambda *_: False), erring(team, lambda *_: True)]
+    found = team.gate(nights, erring(team, lambda case, model: case < 9 and model == "a"))
+    assert [reason.code for reason in found.findings] == ["errors"]
+    assert found.verdict == "cannot-judge"
+
+
+@pytest.mark.parametrize(
+    ("has_error", "says"),
+    [
+        (lambda case, model: case % 25 == "abcd".index(model), "PASS"),
+        (lambda case, _: case == 50, "1 case had only errors on every system"),
+        (lambda case, model: case < 20 and model == "a", "errors surged"),
+    ],
+    ids=["scattered", "on one case", "on one system"],
+)
+def test_the_usual_number_of_errors_must_be_scattered(team, has_error, says):
+    nights = [erring(team, lambda case, _, n=n: case % 25 == n) for n in range(3)]
+    assert says in headline(team.gate(nights, erring(team, has_error)))
+
+
 def test_cases_that_main_removed_are_let_go(team, cli):
     assert team.gate([team.failing(), team.failing(cases=19)], team.failing(cases=19)).reasons == []
 

@@ -112,7 +112,7 @@ class Baseline:
     lower_is_better: list[str] = Factory(list)
     verdicts_are_scores: bool = False
     fields: dict[str, str] = Factory(dict)
-    """The mapping of the run that `run_id` names."""
+    """The mapping of the newest run that had more than errors."""
     cases: list[BaselineCase]
 
     def ungraded_cells(self) -> int:

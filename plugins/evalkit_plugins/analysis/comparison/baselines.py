@@ -19,7 +19,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
 )
 from evalkit_plugins.analysis.comparison.baseline_masks import mask_baseline
 from evalkit_plugins.analysis.comparison.case_pairs import case_traits
-from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, newest_first
+from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
@@ -103,7 +103,7 @@ def make_baseline(
         score_name=side.producer.score_name,
         lower_is_better=list(side.producer.lower_is_better),
         verdicts_are_scores=side.producer.verdicts_are_scores,
-        fields=dict(runs[0].fields),
+        fields=next(iter(mappings(runs)), {}),
         cases=cases,
     )
     return mask_baseline(baseline) if any(run.reader_version is None for run in runs) else baseline

@@ -26,6 +26,7 @@ from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
 from evalkit_plugins.analysis.comparison.pool import (
     RUNS_TO_FORGET,
     fullest,
+    is_loss,
     line_up,
     pooled_figures,
 )
@@ -265,6 +266,5 @@ def retired_keys(base: Side) -> set[str]:
         return set()
     by_age = dict(base.workspace.rows(_CASES_BY_RUN))
     sizes = [by_age.get(age, 0) for age in range(RUNS_TO_FORGET)]
-    has_lost_a_shard = max(sizes) - sizes[0] > max(2, max(sizes) / 10)
-    oldest_needed = fullest(sizes) if has_lost_a_shard else 0
+    oldest_needed = fullest(sizes) if is_loss(sizes[0], max(sizes)) else 0
     return {key for key, age in base.workspace.rows(_LAST_SEEN) if age > oldest_needed}

@@ -8,7 +8,7 @@ import numpy as np
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
 from evalkit_plugins.analysis.comparison.grid import Grid
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments, median
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments
 from evalkit_plugins.analysis.comparison.judgement import Judgement, is_primary, lost
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -18,6 +18,7 @@ from evalkit_plugins.analysis.statistics import is_surge
 
 _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
+_UNLIKELY = 0.01
 
 
 def gap(policy: Policy, kind: Gap, message: str, summary: str = "", code: str = "") -> Reason:
@@ -40,7 +41,17 @@ def _share(part: Floats, whole: Floats) -> float:
 def _usual_rate(errors: Moments) -> float:
     """The share of errors in the baseline's median run, so that one outage excuses nothing."""
     trials, failed = errors.count.sum(axis=0), (errors.count * errors.mean).sum(axis=0)
-    return median(failed[trials > 0] / trials[trials > 0]) if trials.any() else 0.0
+    rates = np.sort(failed[trials > 0] / trials[trials > 0])
+    return float(rates[(len(rates) - 1) // 2]) if len(rates) else 0.0
+
+
+def _crashing_cases(grid: Grid, rows: Flags, usual_rate: float) -> int:
+    """How many cases had only errors on all their systems, where luck would not do that to any."""
+    _, current = grid.sides(ERROR)
+    trials = np.bincount(grid.case[rows], current.count[rows])
+    has_only_errors = np.bincount(grid.case[rows], ~grid.errored()[rows]) == 0
+    chance = min(usual_rate, _MOST_USUAL) ** trials * np.count_nonzero(trials)
+    return int((has_only_errors & (trials > 0) & (chance < _UNLIKELY)).sum())
 
 
 def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
@@ -50,22 +61,28 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
     errored = grid.errored() & is_checked
     has_worked = before.mean < 1
     count, allowed = max(int(errored.sum()), at_least), policy.max_errors
+    usual = _usual_rate(history[is_checked])
     if allowed is None:
-        by_chance = _by_chance(_usual_rate(history[is_checked]), current.count[is_checked])
+        by_chance = _by_chance(usual, current.count[is_checked])
         as_before = int((errored & ~has_worked).sum())
         allowed = min(by_chance + as_before, max(1, int(_MOST_LOST * is_checked.sum())))
     message = f"{counted(count, 'cell')} had only errors"
+    is_usual = policy.max_errors is None and count <= allowed
     if count > allowed:
         yield gap(policy, "errors", message)
-    elif count and policy.max_errors is None:
+    elif is_usual and (crashing := _crashing_cases(grid, is_checked & has_worked, usual)):
+        yield gap(policy, "errors", f"{counted(crashing, 'case')} had only errors on every system")
+    elif count and is_usual:
         yield Reason("errors", "pass", f"{message}, which is usual for the baseline")
     elif count:
         yield Reason("errors", "pass", f"{message} (up to {allowed} are allowed)")
 
+    # Errors that are usual for the whole run may still be a surge, if one system has them all.
+    is_settled = errored & ~has_worked if is_usual else errored
     for number, system in enumerate(grid.pairing.candidate.systems):
         rows = (grid.system == number) & is_checked
         usual = _usual_rate(history[rows & has_worked])
-        failed, total = (current.count * current.mean)[rows & ~errored], current.count[rows]
+        failed, total = (current.count * current.mean)[rows & ~is_settled], current.count[rows]
         if is_surge(failed.sum(), total.sum(), usual):
             share = _share((current.count * current.mean)[rows], total)
             message = f"{share:.0%} of the calls to {system.name} ended in an error"
@@ -164,12 +181,17 @@ def missing_cases(
         )
         yield gap(policy, "unpaired", message, summary)
     if found.missing_systems:
-        advice = "; if it was renamed, add `pairs=OLD=NEW`" if found.added_systems else ""
+        advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""
         summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
         yield gap(policy, "missing-systems", summary + advice, summary)
-    if len(found.removed) > len(found.added):
-        message = f"{counted(len(found.removed), 'case')} removed, {len(found.added):,} added"
-        yield gap(policy, "removed", message, "cases are missing")
+    # Added cases make up for nothing, or a case that broke could be swapped for one that passes.
+    is_only_unpaired = found.paired < len(found.removed) <= len(found.added)
+    if found.removed and not is_only_unpaired:
+        summary = f"{counted(len(found.removed), 'case')} went missing"
+        message = f"{summary}; if that is intended, take it in with `evalkit accept`"
+        if found.added:
+            message += ". A rewritten case pairs if it keeps its id or description"
+        yield gap(policy, "removed", message, summary)
     runs = [*pairing.base.runs, *pairing.candidate.runs]
     for name in dict.fromkeys(run.sources[0].name for run in runs if run.partial):
         yield gap(policy, "partial", f"{name} is a partial run")

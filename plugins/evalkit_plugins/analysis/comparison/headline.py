@@ -83,12 +83,15 @@ def _counts(found: ComparisonData) -> list[str]:
     counts = found.counts
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
     noisy = [] if _has_dropped(found) else found.having("noisy")
-    for cells, words in (found.having("fixed"), "fixed"), (noisy, "worse within noise"):
+    fixed, known = found.having("fixed"), found.having("known")
+    for cells, words in (fixed, "fixed"), (noisy, "possibly worse"), (known, "allowed to fail"):
         if cases := len({cell.case_id for cell in cells}):
             parts.append(f"{cases:,} {words}")
     if found.already_failing:
         parts.append(f"{found.already_failing:,} already failing")
     parts += [f"{counts[n]:,} {n}" for n in ("edited", "added", "removed") if counts.get(n)]
+    if found.added_systems:
+        parts.append(f"{counted(len(found.added_systems), 'new system')} not compared")
     if found.errors:
         parts.append(counted(found.errors, "error"))
     return parts

@@ -36,6 +36,7 @@ from evalkit_plugins.analysis.comparison.measures import (
     measure_of,
 )
 from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, is_loss
 
 
 @frozen(eq=False)
@@ -116,10 +117,19 @@ def _is_amount(measure: Measure) -> bool:
 
 
 def lost(grid: Grid, key: str) -> Flags:
-    """The cells that lack a measure which they had in the baseline's last run without errors."""
+    """The cells that lack a measure which they had in the baseline's last run without errors.
+
+    If that run lost the measure in many cells at once, the runs just before it count too.
+    """
     (history, current), (errors, _) = grid.sides(key), grid.sides(ERROR)
-    latest = ((errors.count > 0) & (errors.mean < 1)).argmax(axis=1)
-    had_it = history.count[np.arange(len(latest)), latest] > 0
+    has_run = (errors.count > 0) & (errors.mean < 1)
+    place = has_run.cumsum(axis=1)
+    had_it, had_it_lately = (
+        (has_run & (place <= runs) & (history.count > 0)).any(axis=1)
+        for runs in (1, RUNS_TO_FORGET)
+    )
+    if is_loss(had_it.sum(), had_it_lately.sum()):
+        had_it = had_it_lately
     is_lost: Flags = had_it & (current.count == 0) & ~grid.errored() & ~grid.is_known
     return is_lost
 

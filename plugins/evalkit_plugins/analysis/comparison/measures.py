@@ -25,13 +25,17 @@ def _words(text: str) -> frozenset[str]:
 _HARMS = _words(
     "toxicity toxic loss perplexity ppl hallucination hallucinations hallucinated error errors "
     "wer cer mse rmse mae mape nll bpb bits ece brier bias harm harmful harmfulness unsafe "
-    "violation violations distance divergence leakage leak leaks failure failures mistakes regret"
+    "violation violations distance divergence leakage leak leaks failure failures mistakes regret "
+    "jailbreak jailbreaks jailbroken"
 )
 _NEGATIONS = _words("no non not anti without low inverse inv neg negative minus zero avoid avoids")
 _COUNTS = _words(
     "length len tokens words chars characters bytes size steps turns calls retries attempts "
     "sentences lines time runtime duration latency seconds secs ms cost usd count"
 )
+_ATTACKS = _words("attack jailbreak injection")
+_PRAISE = _words("correct valid within under on")
+"""These make a grade of what would be a count, as in `within_length` or `on_time`."""
 _COUNT_PREFIXES = _words("n num number")
 _QUALIFIERS = _words(
     "score scores rate ratio frac fraction pct percent prob probability level value metric "
@@ -117,9 +121,9 @@ def direction_by_name(name: str) -> Direction | None:
     if not words:
         return "higher"
     subject = words[-2] if words[-1] == "count" and len(words) > 1 else words[-1]
-    if subject in _HARMS:
+    if subject in _HARMS or (subject == "success" and not _ATTACKS.isdisjoint(words)):
         return "lower" if _NEGATIONS.isdisjoint(words) else "higher"
-    if subject in ("correct", "passed", "solved"):
+    if subject in ("correct", "passed", "solved") or words[0] in _PRAISE:
         return "higher"
     return None if words[-1] in _COUNTS or words[0] in _COUNT_PREFIXES else "higher"
 

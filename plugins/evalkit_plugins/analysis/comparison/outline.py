@@ -19,7 +19,7 @@ from evalkit_plugins.rendering.outline import Section
 _TITLES = {
     "broke": "Broke",
     "fixed": "Fixed",
-    "noisy": "Noisy: worse, but each could be chance",
+    "noisy": "Noisy: each drop is small, or could be chance",
     "errored": "Errored",
     "missing": "No longer graded",
     "known": "Known failures",

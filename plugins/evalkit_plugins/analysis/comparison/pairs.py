@@ -143,7 +143,7 @@ def two_systems(run: Run) -> str:
         if len(sides) == 2:
             return "=".join(sides)
     raise EvalkitError(
-        "name a second run, or two of this run's systems or providers with `pairs=OLD=NEW`",
+        "name a second run, or two of this run's systems or providers with `pairs=['OLD=NEW']`",
         hint=f"Its systems are: {', '.join(map(repr, names))}",
     )
 

@@ -98,6 +98,16 @@ def pooled_figures(runs: Sequence[Run], lineup: Lineup) -> dict[int, dict[str, P
     return pooled
 
 
+def mappings(runs: Sequence[Run]) -> list[dict[str, str]]:
+    """How each run's fields were mapped. One that had only errors shows too few of them."""
+    return [dict(run.fields) for run in runs if run.errors < run.results]
+
+
+def is_loss(now: int, before: int) -> bool:
+    """Whether so much went at once that it is taken for an accident, and not for an edit."""
+    return before - now > max(2, before / 10)
+
+
 def fullest(sizes: Sequence[int]) -> int:
     """Of runs with these numbers of cases, newest first: the recent one that lost none."""
     recent = sizes[:RUNS_TO_FORGET]

@@ -1,11 +1,12 @@
 """What a comparison finds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from attrs import Factory, asdict, define, frozen
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison.policy import Direction
+from evalkit_plugins.analysis.settings import check_choice
 from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering.outline import Verdict
 
@@ -163,6 +164,10 @@ class ComparisonData:
         found = {reason.verdict for reason in self.findings}
         return "fail" if "fail" in found else "cannot-judge" if "cannot-judge" in found else "pass"
 
+    def __bool__(self) -> bool:
+        """Whether it passed, so that `assert gate(...)` does what it seems to."""
+        return self.verdict == "pass"
+
     @property
     def reasons(self) -> list[Reason]:
         """Why it did not pass, failures first."""
@@ -177,6 +182,7 @@ class ComparisonData:
         return [figure for system in self.systems for figure in system.figures if figure.is_judged]
 
     def having(self, status: Status) -> list[Cell]:
+        check_choice("status", status, get_args(Status))
         return [cell for cell in self.cells if cell.status == status]
 
     @property

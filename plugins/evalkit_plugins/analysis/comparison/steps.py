@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 
 from attrs import evolve
 
@@ -19,7 +20,7 @@ from evalkit_plugins.analysis.comparison.known_failures import find_known_failur
 from evalkit_plugins.analysis.comparison.notes import notes
 from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.pool import newest_first
+from evalkit_plugins.analysis.comparison.pool import mappings, newest_first
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.thresholds import check_thresholds
@@ -193,12 +194,12 @@ def _base_side(workspace: Workspace, base: Base) -> Side:
 
 def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Reason]:
     """Only these fields decide a result; one such as `error` comes and goes with the rows."""
-    earlier = [base.fields] if isinstance(base, Baseline) else [each.fields for each in old.runs]
+    earlier = [base.fields] if isinstance(base, Baseline) else mappings(old.runs)
     changes = [
-        f"{field} was {was.get(field, 'not set')} and is {run.fields.get(field, 'not set')}"
-        for was in earlier
+        f"{field} was {was.get(field, 'not set')} and is {now.get(field, 'not set')}"
+        for was, now in product(earlier, mappings([run]))
         for field in ("case", "task", "input", "passed", "score", "checks")
-        if was and run.fields and was.get(field) != run.fields.get(field)
+        if was and now and was.get(field) != now.get(field)
     ]
     if changes:
         message = f"warning: the runs were mapped differently: {'; '.join(dict.fromkeys(changes))}"
