@@ -38,6 +38,17 @@ class CsvRows(JsonRows):
     def spans(self) -> Iterator[Span]:
         return self._spans(limits.SPAN_BYTES // 5)  # CSV is denser than JSON
 
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
+        """The place and the cells of the header, and then of each row that is not empty.
+
+        This is for a table whose columns go by position, since their names may repeat.
+        """
+        records = islice(self._records(), self._title_rows, None)
+        return ((at, cells) for at, cells, _ in records if width_of(cells))
+
+    def _records(self) -> Iterator[_Record]:
+        return (record for piece in self._whole.split(_GLANCE_BYTES) for record in piece.cells())
+
     def index(self, schema: type[Any]) -> NoReturn:
         raise RowError("expected JSON, but the file is CSV", at=self._whole.start)
 
@@ -50,8 +61,7 @@ class CsvRows(JsonRows):
 
     @cached_property
     def _header_and_body(self) -> tuple[list[str], Records]:
-        whole = self._whole
-        records = (record for piece in whole.split(_GLANCE_BYTES) for record in piece.cells())
+        whole, records = self._whole, self._records()
         at, cells, lines = next(islice(records, self._title_rows, None), (whole.start, [], []))
         header = _with_groups(_stripped(cells))
         _check_header(header, at)

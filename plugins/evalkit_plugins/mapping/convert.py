@@ -42,7 +42,7 @@ class Conversion:
     def columns(self) -> _Columns:
         """A list for each field of `Result`."""
         number = partial(values.number, decimals=self._decimals)
-        output = self._column("output")
+        output = self._value("output")
         return {
             **self._grades(),  # early, since it looks at which fields have been used
             **{name: self._parsed(name, number, ready=(int, float)) for name in COUNTS},
@@ -109,7 +109,8 @@ class Conversion:
         scores = self._parsed("score", parse_score, ready=(int, float))
         checks, metrics, errors = self._checks(), self._metrics(), self._errors()
         passed = self._parsed("passed", values.verdict, ready=(bool,))
-        if not self._paths("passed") and any(checks):
+        is_stated = bool(self._paths("passed")) or not any(checks)
+        if not is_stated:
             passed = [all(check.passed for check in own) if own else None for own in checks]
         for row, word in self._words("score", values.VERDICT_WORDS.keys() - values.BITS):
             if passed[row] is None:
@@ -124,7 +125,9 @@ class Conversion:
             if not error:
                 if verdict is None and scores[row] is None and not metrics[row]:
                     _require_a_result(self._frame.rows[row], telling)
-            elif verdict or (verdict is False and error.startswith("AssertionError")):
+            elif (verdict and is_stated) or (
+                verdict is False and error.startswith("AssertionError")
+            ):
                 reasons[row], errors[row] = reasons[row] or error, None  # graded after all
             else:
                 metrics[row], checks[row] = None, ()
@@ -209,6 +212,17 @@ class Conversion:
             for row in range(self._size)
         ]
 
+    def _value(self, field: str) -> list[Any]:
+        """A field's value. Columns that a star finds make an object, unless just one is filled."""
+        if not any(
+            match.stars for path in self._paths(field) for match in self._frame.matches(path)
+        ):
+            return self._column(field)
+        return [
+            next(iter(parts.values())) if parts and len(parts) == 1 else parts
+            for parts in self._object(field)
+        ]
+
     def _cases(self) -> list[Case]:
         id_paths = self._paths("case")
         is_position = any(plain(path) in POSITIONS for path in id_paths)
@@ -219,7 +233,7 @@ class Conversion:
             self._object("vars"),
             self._joined("task"),
             self._parsed("description", values.label),
-            self._column("expected"),
+            self._value("expected"),
             self._object("metadata"),
             strict=True,
         )

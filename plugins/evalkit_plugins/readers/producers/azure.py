@@ -1,0 +1,101 @@
+"""Azure AI Evaluation: what `evaluate(output_path=...)` writes."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from evalkit import (
+    Case,
+    Check,
+    Figure,
+    Record,
+    Result,
+    RowError,
+    RunInfo,
+    Source,
+    as_text,
+    checked,
+    located_rows,
+)
+from evalkit_plugins.readers.producers.common import all_passed, array, first_objection, numbers
+
+_NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)|.*\.gpt_\w+")
+_HARM = re.compile(r".*(defect_rate|\.(violence|sexual|self_harm|hate_unfairness)_score)")
+_DEFECT = re.compile(
+    r".*\.(protected_material|xpia|code_vulnerability|ungrounded_attributes)_label"
+)
+_OF_THE_ANSWER = ("response", "answer", "context", "tool_calls", "line_number")
+_VERDICTS = {"pass": True, "fail": False}
+
+
+class _Summary(Struct):
+    metrics: dict[str, Any] = {}
+
+
+def read(source: Source) -> Iterator[Record]:
+    metrics: set[str] = set()
+    for _, result in located_rows(array(source.document(), "rows").spans(), _result):
+        if not isinstance(result, RowError):
+            metrics.update(result.metrics)
+        yield result
+    yield RunInfo(lower_is_better=tuple(sorted(filter(_HARM.fullmatch, metrics))))
+    for name, value in _scores(source.document_as(_Summary).metrics).items():
+        mean_of = name if name in metrics else None
+        yield Figure(name, value, lower_is_better=bool(_HARM.fullmatch(name)), mean_of=mean_of)
+
+
+def _result(given: Any) -> Result:
+    row = checked(given, dict[str, Any])
+    inputs, outputs = _under("inputs.", row), _under("outputs.", row)
+    graded = {name: value for name, value in outputs.items() if "." in name}
+    checks = list(_checks(graded))
+    answers = (outputs.get("response"), inputs.get("response"), inputs.get("answer"))
+    return Result(
+        _case(inputs),
+        passed=all_passed(checks),
+        error=None if graded else "no evaluator gave a result",
+        reason=first_objection(checks),
+        output=next((answer for answer in answers if answer is not None), None),
+        metrics=_scores(graded),
+        checks=checks,
+    )
+
+
+def _under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
+    """Where an evaluator broke, all its columns hold NaN, or in early releases `(Failed)`."""
+    filled = {n: v for n, v in row.items() if v == v and v not in (None, "(Failed)")}
+    return {n.removeprefix(prefix): v for n, v in filled.items() if n.startswith(prefix)}
+
+
+def _scores(values: dict[str, Any]) -> dict[str, float]:
+    """Without `NAME_score` and `gpt_NAME`, which repeat `NAME`."""
+    found = numbers(values)
+    repeats = {f"{name}_score" for name in found}
+    kept = (n for n in found if n not in repeats and not _NOT_A_SCORE.fullmatch(n))
+    early = (n for n in found if ".gpt_" in n and n.replace(".gpt_", ".") not in found)
+    return {name: found[name] for name in (*kept, *early)}
+
+
+def _checks(graded: dict[str, Any]) -> Iterator[Check]:
+    for name, value in graded.items():
+        stem = name.rpartition("_")[0]
+        reason = as_text(graded.get(f"{stem}_reason"))
+        if name.endswith("_result") and str(value) in _VERDICTS:
+            yield Check(stem, _VERDICTS[value], reason=reason)
+        elif isinstance(value, bool) and _DEFECT.fullmatch(name):
+            yield Check(stem, not value, reason=reason)
+
+
+def _case(inputs: dict[str, Any]) -> Case:
+    """The data may hold the system's answer too, which must stay out of the case."""
+    case = Case(as_text(inputs.get("id")), inputs.get("query", inputs.get("question")))
+    case.expected = inputs.get("ground_truth")
+    if case.id is None and case.input is None:
+        match inputs.get("conversation"):
+            case {"messages": list(messages)}:
+                case.input = [m for m in messages if type(m) is dict and m.get("role") == "user"]
+            case _:
+                case.vars = {n: v for n, v in inputs.items() if n not in _OF_THE_ANSWER} or inputs
+    return case

@@ -1,0 +1,91 @@
+"""Evalite: what `evalite run --outputPath` writes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from evalkit import (
+    Case,
+    Figure,
+    Record,
+    Result,
+    RowError,
+    RunInfo,
+    Source,
+    System,
+    as_time,
+    checked,
+    located_rows,
+)
+from evalkit_plugins.readers.producers.common import array, error_message
+
+
+class _Score(Struct):
+    name: str
+    score: float | None = None
+
+
+class _Row(Struct, rename="camel"):
+    status: str
+    scores: list[_Score]
+    average_score: float | None = None
+    input: Any = None
+    output: Any = None
+    expected: Any = None
+    duration: float | None = None
+
+
+class _Eval(Struct, rename="camel"):
+    name: str
+    results: list[_Row]
+    average_score: float | None = None
+    variant_name: str | None = None
+    variant_group: str | None = None
+
+
+class _Run(Struct, rename="camel"):
+    created_at: str | None = None
+
+
+class _Export(Struct):
+    run: _Run
+
+
+def read(source: Source) -> Iterator[Record]:
+    evals, averages = array(source.document(), "evals"), []
+    for _, found in located_rows(evals.spans(), partial(checked, schema=_Eval)):
+        if isinstance(found, RowError):
+            yield found
+            continue
+        # The column lets a figure name the system of the evals that have no variant.
+        system = System(found.variant_name) if found.variant_name else System(column=0)
+        task = found.variant_group or found.name
+        yield from (_result(row, task, system) for row in found.results)
+        if found.average_score is not None and any(row.scores for row in found.results):
+            averages.append((system, task, found.average_score))
+    evals_of = Counter(system for system, _, _ in averages)
+    for system, task, value in averages:
+        if evals_of[system] == 1:
+            yield Figure("averageScore", value, system=system, headline=True, mean_of="score")
+        else:
+            yield Figure(f"{task}/averageScore", value, system=system)
+    yield RunInfo(time=as_time(source.document_as(_Export).run.created_at))
+
+
+def _result(row: _Row, task: str, system: System) -> Result:
+    """`success` only means that it ran. A crash has its error as the output, and scores 0."""
+    case = Case(input=row.input, task=task, expected=row.expected)
+    if row.status != "success":
+        error = error_message(row.output) if row.status == "fail" else "it did not finish"
+        return Result(case, system, error=error)
+    return Result(
+        case,
+        system,
+        score=row.average_score if row.scores else None,
+        output=row.output,
+        metrics={score.name: score.score for score in row.scores},
+        latency_ms=row.duration,
+    )

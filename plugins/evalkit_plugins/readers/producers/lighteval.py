@@ -1,0 +1,132 @@
+"""LightEval: an output folder with a run for each model and time, or one task's details."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from evalkit import (
+    Case,
+    Figure,
+    Record,
+    Result,
+    Rows,
+    RunBreak,
+    RunInfo,
+    Source,
+    System,
+    as_time,
+    checked,
+)
+from evalkit_plugins.readers.producers.claims import LIGHTEVAL_DETAILS
+from evalkit_plugins.readers.producers.common import numbers
+
+_FILE = re.compile(r"details_(.+)_(\d{4}-\d\d-\d\dT)(\d\d-\d\d-[\d.]+)")
+_MODEL = re.compile(r".*/details/(.+)/\d{4}-[^/]+/[^/]+")
+
+
+class _Doc(Struct):
+    query: str
+    id: str | None = None
+    task_name: str | None = None
+    choices: list[Any] | None = None
+    gold_index: int | list[int] | None = None
+
+
+class _Response(Struct):
+    input: Any = None
+    text: list[Any] | None = None
+
+
+class _Row(Struct):
+    doc: _Doc
+    metric: dict[str, Any]
+    model_response: _Response
+
+
+class _Metric(Struct):
+    metric_name: str | list[str]
+    higher_is_better: bool | dict[str, bool] | None = None
+    corpus_level_fn: Any = None
+
+
+class _Task(Struct):
+    metrics: list[_Metric] = []
+
+
+class _Totals(Struct):
+    results: dict[str, dict[str, Any]]
+    config_tasks: dict[str, _Task] = {}
+
+
+def read(source: Source) -> Iterator[Record]:
+    runs: defaultdict[Path, list[Source]] = defaultdict(list)
+    for file in source.files(LIGHTEVAL_DETAILS) if source.is_folder else [source]:
+        runs[Path(file.name).parent].append(file)
+    for folder, files in runs.items():
+        names = [_FILE.fullmatch(file.stem) for file in files]
+        tasks = [name[1] if name else file.stem for name, file in zip(names, files, strict=True)]
+        in_path = _MODEL.fullmatch(Path(files[0].name).absolute().as_posix())
+        model = in_path[1] if in_path else None
+        time = names[0] and as_time(names[0][2] + names[0][3].replace("-", ":"))
+        yield RunBreak()
+        yield RunInfo(suite="+".join(tasks), system=System(model), time=time)
+        for task, file in zip(tasks, files, strict=True):
+            yield Rows(file.rows().spans(), partial(_result, task), file)
+        if source.is_folder:
+            for totals in source.files(escape(f"results/{model}/results_{folder.name}.json")):
+                yield from _figures(totals.document_as(_Totals))
+
+
+def _result(task: str, given: dict[str, Any]) -> Result:
+    if "doc" not in given:  # the flat layout of early releases
+        doc = {"query": given["example"]}
+        response = {"input": given["full_prompt"], "text": given.get("predictions")}
+        given = {"doc": doc, "metric": given["metrics"], "model_response": response}
+    row = checked(given, _Row)
+    golds = row.doc.gold_index if isinstance(row.doc.gold_index, list) else [row.doc.gold_index]
+    expected = [choice for n, choice in enumerate(row.doc.choices or ()) if n in golds]
+    case = Case(row.doc.id, row.doc.query, task=row.doc.task_name or task, id_is_position=True)
+    case.expected = _one_or_all(expected)
+    metrics = numbers({n: float(v) if type(v) is bool else v for n, v in row.metric.items()})
+    return Result(
+        case,
+        score=next(iter(metrics.values()), None) if len(row.metric) == 1 else None,
+        prompt=row.model_response.input,
+        output=_one_or_all(row.model_response.text or []),
+        metrics=metrics,
+    )
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items or None
+
+
+def _figures(totals: _Totals) -> Iterator[Record]:
+    """`all` is the mean of the tasks' figures, and so of the rows only if there is one task."""
+    higher: dict[str, bool | None] = {}
+    means: set[str] = set()
+    for metric in (metric for task in totals.config_tasks.values() for metric in task.metrics):
+        names = [metric.metric_name] if isinstance(metric.metric_name, str) else metric.metric_name
+        better = metric.higher_is_better
+        higher |= {n: better.get(n) if isinstance(better, dict) else better for n in names}
+        means.update(names if metric.corpus_level_fn == "mean" else ())
+    lower = [name for name, better in higher.items() if better is False]
+    yield RunInfo(lower_is_better=(*lower, "score") if lower and lower == [*higher] else (*lower,))
+    is_one_task = len(totals.results.keys() - {"all"}) == 1
+    for task, given in totals.results.items():
+        values = numbers(given) if task == "all" or not is_one_task else {}
+        for number, name in enumerate(n for n in values if not n.endswith("_stderr")):
+            yield Figure(
+                name if task == "all" else f"{task}/{name}",
+                values[name],
+                lower_is_better=None if higher.get(name) is None else name in lower,
+                headline=number == 0 and (is_one_task or task != "all"),
+                mean_of=name if is_one_task and name in means else None,
+                stderr=values.get(f"{name}_stderr"),
+            )

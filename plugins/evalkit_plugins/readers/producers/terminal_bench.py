@@ -1,0 +1,91 @@
+"""Terminal-Bench before Harbor: a run's `results.json`, with the `run_metadata.json` beside it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from evalkit import (
+    Case,
+    Check,
+    Figure,
+    Record,
+    Result,
+    RowError,
+    Rows,
+    RunInfo,
+    Source,
+    as_time,
+    checked,
+)
+from evalkit_plugins.readers.producers.common import agent_system, array, elapsed_ms
+
+
+class _Outcome(Struct):
+    is_resolved: bool | None
+
+
+class _Trial(_Outcome):
+    task_id: str
+    id: str | None = None
+    instruction: str | None = None
+    failure_mode: str | None = None
+    parser_results: dict[str, str] | None = None
+    total_input_tokens: int | None = None
+    total_output_tokens: int | None = None
+    agent_started_at: str | None = None
+    agent_ended_at: str | None = None
+
+
+class _Totals(Struct):
+    accuracy: float | None = None
+    pass_at_k: dict[str, float | None] = {}
+
+
+class _Metadata(Struct):
+    agent_name: str | None = None
+    model_name: str | None = None
+    dataset_name: str | None = None
+    start_time: str | None = None
+    end_time: str | None = None
+
+
+def read(source: Source) -> Iterator[Record]:
+    file = source.companion("results.json") if source.is_folder else source
+    if not file:
+        raise RowError("the folder has no results.json")
+    yield RunInfo(suite="terminal-bench")
+    if beside := file.file_name.startswith("results.") and source.companion("run_metadata.json"):
+        run = beside.document_as(_Metadata)
+        yield RunInfo(
+            suite=run.dataset_name,
+            system=agent_system(run.agent_name, run.model_name),
+            time=as_time(run.start_time),
+            partial=bool(run.start_time and not run.end_time),
+        )
+    trials, totals = array(file.document(), "results"), file.document_as(_Totals)
+    yield Rows(trials.spans(), _result, file)
+    if totals.accuracy is not None:  # it counts a trial that was never tested as a failure
+        all_tested = all(row and row.is_resolved is not None for _, row in trials.index(_Outcome))
+        mean_of = "passed" if all_tested else None
+        yield Figure("accuracy", totals.accuracy, headline=True, mean_of=mean_of)
+    for k, value in totals.pass_at_k.items():
+        if value is not None:
+            yield Figure(f"pass@{k}", value)
+
+
+def _result(given: dict[str, Any]) -> Result:
+    trial = checked(given, _Trial)
+    failure = None if trial.failure_mode in ("unset", "none") else trial.failure_mode
+    tests = trial.parser_results or {}
+    return Result(
+        Case(trial.task_id, trial.instruction),
+        passed=trial.is_resolved,
+        error=(failure or "the tests gave no result") if trial.is_resolved is None else None,
+        reason=failure,
+        checks=[Check(name, status == "passed") for name, status in tests.items()],
+        latency_ms=elapsed_ms(trial.agent_started_at, trial.agent_ended_at),
+        input_tokens=trial.total_input_tokens,
+        output_tokens=trial.total_output_tokens,
+        id=trial.id,
+    )

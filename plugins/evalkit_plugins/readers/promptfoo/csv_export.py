@@ -1,0 +1,104 @@
+"""Promptfoo's CSV: a row for each test, with its vars and then some columns for each system."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit import (
+    Case,
+    Claim,
+    Record,
+    Result,
+    RowError,
+    Source,
+    Strength,
+    System,
+    checked,
+    decode_json,
+)
+from evalkit_plugins.matching.positions import GENERATED_NAME
+
+_OF_A_SYSTEM = ("Status", "Score", "Named Scores", "Grader Reason", "Comment")
+_LABEL = re.compile(r"\[(.+?)\] (.*)", re.DOTALL)
+_STATUSES = ("PASS", "FAIL", "ERROR")
+# Before the Status column, one cell had it all: `[PASS] (0.50, tone: 1.00) OUTPUT Pass Reason: …`.
+_EARLY_CELL = re.compile(
+    r"\[(PASS|FAIL|ERROR)\](?: \(([-\d.]+)((?:, [^\n]*?: [-\d.]+)*)\))?\s*(.*)", re.DOTALL
+)
+_EARLY_REASON = re.compile(r"(?:^|\n\n)(?:Pass|Fail) Reason: ")
+
+
+def claim(source: Source) -> Claim | None:
+    table = source.table(_count_labels)
+    try:
+        records = table.cells() if table else iter(())
+        (_, header), (_, first) = next(records), next(records)
+    except (StopIteration, RowError):
+        return None
+    outputs = (cell for name, cell in zip(header, first, strict=False) if _LABEL.fullmatch(name))
+    if "Grader Reason" in header or any(map(_EARLY_CELL.match, outputs)):
+        return Claim(Strength.SHAPE, "it has Promptfoo's columns for each provider and prompt")
+    return None
+
+
+def read(source: Source) -> Iterator[Record]:
+    table = source.table(_count_labels)
+    if not table:
+        raise RowError("expected a column for each system, headed `[PROVIDER] PROMPT`")
+    records = table.cells()
+    _, header = next(records)
+    systems = {n: label for n, name in enumerate(header) if (label := _LABEL.fullmatch(name))}
+    for test, (place, cells) in enumerate(records):
+        if cells == header:
+            continue
+        try:
+            if len(cells) != len(header):
+                raise RowError(f"the row has {len(cells)} cells, but the header has {len(header)}")
+            case = _case(dict(zip(header[: min(systems)], cells, strict=False)), test)
+            for column, (start, label) in enumerate(systems.items()):
+                own = {"Output": cells[start]}
+                for name, cell in zip(header[start + 1 :], cells[start + 1 :], strict=True):
+                    if name not in _OF_A_SYSTEM:
+                        break
+                    own[name] = cell
+                if any(own.values()):  # or else the test was not run on this system
+                    yield _result(case, System(label[1], None, label[2], column), own)
+        except RowError as fault:
+            yield RowError(fault.message, at=place)
+
+
+def _count_labels(cells: list[str]) -> int:
+    labels = sum(bool(_LABEL.fullmatch(cell)) for cell in cells if not _EARLY_CELL.match(cell))
+    return labels and labels + sum(cell in _OF_A_SYSTEM for cell in cells)
+
+
+def _case(variables: dict[str, str], test: int) -> Case:
+    description = variables.pop("Description", "")
+    if re.fullmatch(GENERATED_NAME, description):
+        description = ""
+    given = {name: value for name, value in variables.items() if value}
+    return Case(vars=given, description=description or None, test=test)
+
+
+def _result(case: Case, system: System, cells: dict[str, str]) -> Result:
+    output, reason = cells["Output"], cells.get("Grader Reason")
+    status, score = cells.get("Status", "").upper(), cells.get("Score")
+    named: Any = decode_json((cells.get("Named Scores") or "{}").encode())
+    if "Status" not in cells and (early := _EARLY_CELL.fullmatch(output)):
+        status, score = early[1], early[2]
+        named = dict(re.findall(r", (.*?): ([-\d.]+)", early[3] or ""))
+        output, *reasons = _EARLY_REASON.split(early[4], maxsplit=1)
+        reason = reason or next(iter(reasons), None)
+    if status not in _STATUSES:
+        raise RowError("expected a status of PASS, FAIL or ERROR")
+    if status == "ERROR":
+        return Result(case, system, error=output or reason or "error")
+    return Result(
+        case,
+        system,
+        passed=status == "PASS",
+        score=checked(score.replace(",", "."), float, parse_text=True) if score else None,
+        reason=reason or None,
+        output=output,
+        metrics=checked(named, dict[str, float], parse_text=True),
+    )
