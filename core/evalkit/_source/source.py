@@ -264,7 +264,11 @@ class Source:
 
     @cached_property
     def _parquet_as_json(self) -> Path:
-        return expand(parquet.json_lines(self.path), "Parquet", lambda: self.size, self._scratch)
+        lines = parquet.json_lines(self.path)
+        try:
+            return expand(lines, "Parquet", lambda: self.size, self._scratch)
+        except RowError as fault:
+            raise self.error(fault) if self._is_companion else fault from None
 
     def _table_sample(self) -> list[dict[str, Any]]:
         if self.syntax == "csv":

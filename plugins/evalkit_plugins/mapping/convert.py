@@ -10,7 +10,7 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain, star_match
 from evalkit_plugins.mapping.table import METRICS, SYSTEM
 
-COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens", "trial")
+COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens")
 NOT_PATHS = ("requires", "rows", "exclude", "sentinel", "lower_is_better")
 """The entries of a mapping that name no value of a result."""
 POSITIONS = (
@@ -46,6 +46,7 @@ class Conversion:
         return {
             **self._grades(),  # early, since it looks at which fields have been used
             **{name: self._parsed(name, number, ready=(int, float)) for name in COUNTS},
+            "trial": self._parsed("trial", lambda v: _whole(number(v)), ready=(int,)),
             "output": output,
             "latency_ms": self._latencies(),
             "case": self._cases(),
@@ -118,6 +119,12 @@ class Conversion:
         for sentinel in map(float, self._paths("sentinel")):
             for row in _drop_sentinel(sentinel, scores, metrics):
                 errors[row] = errors[row] or f"the grade is {sentinel:g}"
+        for name, column, _ in self._named("grader_error"):
+            for row, text in enumerate(map(values.error_text, column)):
+                if text and passed[row] is None and scores[row] is None and not metrics[row]:
+                    errors[row] = errors[row] or text
+                elif text:
+                    checks[row] += (Check(name, reason=text),)
 
         telling = set(self._frame.used)
         reasons = list(self._column("reason"))
@@ -313,6 +320,10 @@ def _require_a_result(row: dict[str, Any], telling: Collection[str]) -> None:
 
 def _missing(field: str, paths: Sequence[str]) -> RowError:
     return RowError(f"the row has no `{paths[0]}`, which names the {field} in the other rows")
+
+
+def _whole(number: float | None) -> int | None:
+    return int(number) if number is not None and number.is_integer() else None
 
 
 def _fit_in_floats(numbers: Sequence[Any]) -> bool:

@@ -29,12 +29,13 @@ from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option
 from evalkit_plugins.mapping.table import IDENTITY, PARENT, ROW_NUMBER, Table
 
 _OF_A_PARENT = (*IDENTITY, "prompt", "expected", "description")
-_NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNTS)
+_NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNTS, "trial")
 _OF_THE_RUN = ("suite", "time", "run_id")
 FIELDS = tuple(
     dict.fromkeys((
         *_OF_A_PARENT, "passed", "checks", *_NUMERIC, "metric_name", "error", "status",
-        "completed", "output", "reason", "cached", "metadata", "row_id", *_OF_THE_RUN, *NOT_PATHS,
+        "completed", "grader_error", "output", "reason", "cached", "metadata", "row_id",
+        *_OF_THE_RUN, *NOT_PATHS,
     ))
 )  # fmt: skip
 _LISTED_FIELDS = 60

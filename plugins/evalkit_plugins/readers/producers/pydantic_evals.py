@@ -89,7 +89,7 @@ def _result(given: dict[str, Any]) -> Result:
     scores = numbers({n: grade.value for n, grade in row.scores.items()})
     broken = [Check(fault.name, reason=fault.error_message) for fault in row.evaluator_failures]
     error = row.error_message
-    if broken and not (checks or scores or row.labels):
+    if broken and not (checks or scores):
         error = broken[0].reason
     counters = dict(row.metrics)
     return Result(

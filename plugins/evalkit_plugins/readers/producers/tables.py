@@ -29,6 +29,7 @@ _PHOENIX: _Paths = {
     "checks": ["annotations.*.label", "annotation_*_label"],
     "metrics": ["annotations.*.score", "annotation_*_score"],
     "error": "error",
+    "grader_error": ["annotations.*.error", "annotation_*_error"],
     "trial": "repetition_number",
     "latency_ms": "latency_ms",
     "input_tokens": "prompt_token_count",
@@ -41,6 +42,7 @@ _MLFLOW: _Paths = {
     "checks": "*/value",
     "metrics": "*/value",
     "status": "state",
+    "grader_error": "*/error_message",
     "latency_ms": "execution_duration",
 }
 _RAGAS: _Paths = {

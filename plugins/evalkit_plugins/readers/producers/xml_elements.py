@@ -8,7 +8,7 @@ from attrs import Factory, define
 
 from evalkit import MAX_ROW_BYTES, RowError, Source
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 18
 _MAX_DEPTH = 200
 
 
@@ -65,7 +65,8 @@ def elements(source: Source, tags: Container[str], ignored: Container[str]) -> I
     with source.path.open("rb") as file:
         unyielded, is_last = 0, False
         while not is_last:
-            block = file.read(_BLOCK_BYTES)
+            unparsed = file.tell() - parser.CurrentByteIndex  # a long tag is scanned anew each time
+            block = file.read(min(max(_BLOCK_BYTES, unparsed), MAX_ROW_BYTES // 8))
             is_last = not block
             try:
                 parser.Parse(block, is_last)
