@@ -134,8 +134,8 @@ def test_it_reads_on_a_phone_and_from_right_to_left(visit, page):
     tab.set_viewport_size({"width": 360, "height": 700})
     menu = tab.get_by_role("combobox", name="system")
     assert menu.locator("option").all_text_contents()[1:3] == [
-        "gateway:a…a-long-prompt-v1",
-        "gateway:a…a-long-prompt-v2",
+        "A: gateway:a…a-long-prompt-v1",
+        "B: gateway:a…a-long-prompt-v2",
     ]
     menu.select_option(index=6)
     expect(tab.locator("#cases thead")).to_contain_text("prompt-v6")

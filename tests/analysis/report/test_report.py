@@ -152,7 +152,7 @@ def test_the_grid_puts_regressions_first_and_filters(visit, changed):
     }.items():
         show_only(tab, kind)
         assert listed(tab) == names
-    tab.get_by_role("combobox", name="system").select_option("model-2")
+    tab.get_by_role("combobox", name="system").select_option("C: model-2")
     assert listed(tab) == ["hard"]
     show_only(tab, "All")
     tab.get_by_role("combobox", name="topic").select_option("money")

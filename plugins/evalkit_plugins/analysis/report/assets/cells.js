@@ -44,12 +44,11 @@ const casesById = new Map(cases.map((row) => [row.id, row]));
 const hasKind = (row, kind) => row.cells.some((cell) => cell.marks.includes(kind));
 const kindsFound = Object.keys(KINDS).filter((kind) => cases.some((row) => hasKind(row, kind)));
 
+const pause = () => new Promise((resume) => setTimeout(resume));
 let isUnpacked = false;
 
 /** Gives the cases their inputs and outputs, a little at a time so that the page stays usable. */
 async function unpackDetails() {
-  const pause = () => new Promise((resume) => setTimeout(resume));
-  await new Promise(requestAnimationFrame).then(pause); // the page is painted first
   const binary = atob(data.details);
   const bytes = new Uint8Array(binary.length);
   for (let n = 0; n < bytes.length; n++) bytes[n] = binary.charCodeAt(n);

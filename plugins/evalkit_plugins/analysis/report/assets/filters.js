@@ -69,7 +69,7 @@ class FilterControls {
     this.system = menu(
       "system",
       "only",
-      data.systems.map(({ short }, n) => [letter(n), short]),
+      data.systems.map(({ short }, n) => [letter(n), `${letter(n)}: ${short}`]),
     );
     this.system.hidden = data.systems.length === 1;
     this.facets = data.facets.map(({ key, values }) =>

@@ -32,7 +32,6 @@ fill(
   dialog.element,
 );
 address.load();
-if (location.hash.length > 1) grid.element.scrollIntoView();
 
 addEventListener("keydown", (event) => {
   const { search } = grid.controls;
@@ -41,6 +40,11 @@ addEventListener("keydown", (event) => {
   search.focus();
 });
 
+// The page is painted first, and its tables take their shape in the frame after that.
+await new Promise(requestAnimationFrame);
+await new Promise(requestAnimationFrame);
+await pause();
+if (location.hash.length > 1 && !scrollY) grid.element.scrollIntoView();
 await unpackDetails();
 grid.refresh();
 dialog.refresh();
