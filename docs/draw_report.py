@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -11,7 +12,6 @@ from playwright.sync_api import sync_playwright
 
 import evalkit
 from evalkit import Case, Check, Result, RunInfo, System
-from evalkit_plugins import report
 
 NIGHTS, OUTAGE = 10, 4
 SYSTEMS = {  # the share of the cases that each can answer, its price and its latency
@@ -49,8 +49,8 @@ def night(number: int) -> Iterator[RunInfo | Result]:
             if number == OUTAGE and luck.random() < 0.6:
                 yield Result(case, System(name), error="503 Service Unavailable")
                 continue
-            passed = random.Random(place).random() + random.Random(name + str(place)).gauss(0, 0.05)
-            passed = passed < skill
+            quirk = random.Random(f"{name} {place}").gauss(0, 0.05)
+            passed = random.Random(place).random() + quirk < skill
             if (name, place) == ("borealis-70b", 13):
                 passed = number % 2 == 1
             if (name, place) == ("atlas-large", 20):
@@ -73,14 +73,15 @@ def write_page(folder: Path) -> Path:
     store = evalkit.open_store(folder / "history.duckdb")
     for number in range(1, NIGHTS + 1):
         evalkit.ingest(night(number), store)
-    report("latest", "latest~1", store=store).write(folder / "report.html")
+    command = "evalkit report latest --baseline latest~1 --store history.duckdb"
+    subprocess.run(command.split(), cwd=folder, check=True)
     return folder / "report.html"
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(viewport={"width": 1280, "height": 1180}, device_scale_factor=1.5)
+        tab = browser.new_page(viewport={"width": 1280, "height": 1180})
         tab.goto(write_page(Path(folder)).as_uri())
         tab.wait_for_selector("#trade-off .mark")
         tab.screenshot(path=Path(__file__).with_name("report.png"))

@@ -86,12 +86,24 @@ def test_links_lead_somewhere(visit, page):
     expect(tab.get_by_role("status")).to_have_text("1–6 of 6 cases")
 
     tab.get_by_role("searchbox").fill("zebra")
-    tab.get_by_role("link", name="2 cases broke").click()
+    tab.get_by_role("navigation").get_by_role("link", name="2 cases broke").click()
     expect_listed(tab, "q1", "q2")
     tab.go_back()
     expect_listed(tab, "q4")
-    tab.get_by_role("link", name="q2").click()
+
+
+def test_a_shared_cause_leads_to_its_cases(visit, page):
+    tab = visit(page, "#q=zebra")
+    whole, example = tab.locator(".causes li").first.get_by_role("link").all()
+    example.click()
     expect(tab.locator("ins")).to_have_text("no")
+    tab.keyboard.press("Escape")
+    expect(example).to_be_focused()
+    whole.click()
+    expect_listed(tab, "q1", "q2")
+    expect(tab.locator("#cases .cell:not(.unmatched)")).to_have_text(["fail broke"] * 2)
+    tab.locator(".filters .chip:visible").click()
+    expect(tab.get_by_role("status")).to_have_text("1–6 of 6 cases")
 
 
 def test_one_cell_must_meet_every_filter(visit, page):

@@ -165,7 +165,7 @@ def test_the_grid_puts_regressions_first_and_filters(visit, changed):
 
 def test_a_case_shows_its_input_differences_and_reasons(visit, changed):
     tab = visit(changed)
-    tab.get_by_role("button", name="fail broke").click()
+    tab.locator("#verdict").get_by_role("link", name="refund").click()
     expect(tab.get_by_role("dialog")).to_contain_text("What about refund?")
     before, after = tab.locator(".pane").all()
     expect(before.locator("option:checked")).to_have_text("Baseline: model-1")

@@ -15,7 +15,7 @@ from evalkit_plugins.rendering.report import Layout
 _GRID_SHARE = 0.45
 _SPARE_BYTES = 10_000  # for the words on what was left out, which are known only at the end
 
-_STYLES = ("base.css", "overview.css", "grid.css", "case.css")
+_STYLES = ("base.css", "verdict.css", "overview.css", "grid.css", "case.css")
 _SCRIPTS = (
     "dom.js",
     "address.js",

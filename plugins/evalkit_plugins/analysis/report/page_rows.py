@@ -1,6 +1,6 @@
 """The grid's rows as the script reads them, and the words for those that did not fit."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from evalkit import brief, counted
@@ -11,12 +11,20 @@ from evalkit_plugins.rendering import display
 
 
 def rows(report: ReportData, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
+    groups_of = defaultdict(list)
+    for number, group in enumerate(report.comparison.groups, 1):
+        for member in group.members:
+            groups_of[member.case_id, member.system].append(f"group-{number}")
     for row in report.rows:
+        cells = [
+            _cell(cell, groups_of.get((row.id, system.name), ()))
+            for system, cell in zip(report.systems, row.cells, strict=True)
+        ]
         values = [facet.of_case.get(row.number, ()) for facet in report.facets]
-        yield row.id, brief(row.name, 160), list(map(_cell, row.cells)), values, spots.get(row.id)
+        yield row.id, brief(row.name, 160), cells, values, spots.get(row.id)
 
 
-def _cell(cell: GridCell) -> list[int | str]:
+def _cell(cell: GridCell, groups: Sequence[str]) -> list[int | str]:
     """In the order that `readCell` takes, up to the last thing that is known."""
     before = after = score = ""
     if cell.unjudged and cell.score is not None:
@@ -26,8 +34,8 @@ def _cell(cell: GridCell) -> list[int | str]:
         before = "" if before == display.UNKNOWN else before
         after = "" if cell.compared.status == "same" else after
     counts = cell.passed, cell.failed, cell.errors, cell.unjudged
-    known: list[int | str] = [*counts, before, cell.history.outcomes, " ".join(cell.marks)]
-    known += after, score, cell.failing_since or ""
+    known: list[int | str] = [*counts, before, cell.history.outcomes]
+    known += " ".join([*cell.marks, *groups]), after, score, cell.failing_since or ""
     while known and not known[-1]:
         known.pop()
     return known

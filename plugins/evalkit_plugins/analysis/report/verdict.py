@@ -8,6 +8,7 @@ from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison.headline import could_have_missed, explanation, totals
 from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.analysis.summary import Summary
+from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS
 
@@ -34,11 +35,24 @@ def describe_verdict(report: ReportData) -> dict[str, Any]:
         "headline": brief(why, 1000),
         "totals": facts or None,
         "against": found.base not in (None, found.candidate) and against,
+        "groups": [_group(group, report) for group in found.groups],
         "reasons": _lines(reasons) + _flaky_breaks(report),
         "warnings": _lines(changes) + _lines(warnings),
         "notes": _lines(notes + could_have_missed(found)),
         "counts": Counter(mark for row in report.rows for mark in set(row.marks)),
         "tiles": _tiles(report.summary, facts),
+    }
+
+
+def _group(group: Group, report: ReportData) -> dict[str, Any]:
+    names = [system.name for system in report.systems]
+    what, _, shared = group.summary.partition(": ")
+    return {
+        "what": what,
+        "shared": shared,
+        "example": group.example_line,
+        "caseId": group.example.case_id,
+        "column": names.index(group.example.system) if group.example.system in names else 0,
     }
 
 

@@ -12,9 +12,19 @@ class Filter {
     this.query = parameters.get("q") ?? "";
     this.search = new Search(this.query);
     this.spots = parameters.has("spots") && new Set(parameters.get("spots").split("."));
+    const group = Number(parameters.get("group"));
+    /** Its number among the verdict's groups, from 1. */
+    this.group = data.verdict.groups[group - 1] ? group : null;
     /** For each facet, the index of the wanted value, or -1. */
     this.values = data.facets.map(({ key, values }) => values.indexOf(parameters.get(FACET + key)));
-    this.key = String([this.kind, this.system, parameters.get("spots"), this.values, this.query]);
+    this.key = String([
+      this.kind,
+      this.system,
+      this.group,
+      parameters.get("spots"),
+      this.values,
+      this.query,
+    ]);
   }
 
   /** The columns of a case that meet all conditions but the search and the kind. */
@@ -23,6 +33,7 @@ class Filter {
     return this.columns.filter(
       (column) =>
         (row.cells[column].results || row.cells[column].marks.length) &&
+        (!this.group || row.cells[column].marks.includes(`group-${this.group}`)) &&
         this.values.every((value, n) => value < 0 || valuesAt(row, n, column).includes(value)),
     );
   }
@@ -86,6 +97,8 @@ class FilterControls {
         label,
         icon("failed"),
       );
+    this.groupLabel = h("span");
+    this.group = chip("group", this.groupLabel);
     this.spots = chip("spots", "Chosen on the map");
     this.element = h(
       "div",
@@ -94,6 +107,7 @@ class FilterControls {
       this.system,
       this.facets,
       this.spots,
+      this.group,
     );
   }
 
@@ -109,5 +123,7 @@ class FilterControls {
     this.system.selectedIndex = (filter.system ?? -1) + 1;
     this.facets.forEach((menu, n) => (menu.selectedIndex = filter.values[n] + 1));
     this.spots.hidden = !filter.spots;
+    this.group.hidden = !filter.group;
+    fill(this.groupLabel, data.verdict.groups[filter.group - 1]?.shared);
   }
 }

@@ -1,13 +1,14 @@
 // The verdict, and the way from it to the cases behind it.
 
 const MOST_NAMED_CASES = 3;
+const MOST_OPEN_GROUPS = 3;
 const MOST_OPEN_NOTES = 3;
 const TONES = { pass: "passed", fail: "failed", "cannot-judge": "mixed" };
 const KIND_LINKS = {
   broke: "broke",
   missing: "no longer graded",
   errored: "errored",
-  noisy: "worse within noise",
+  noisy: "got worse, each within noise",
   failed: "failed",
   fixed: "fixed",
 };
@@ -29,13 +30,33 @@ function kindLinks(onlist) {
   return links.some(Boolean) && h("nav", { "aria-label": "Cases behind the verdict" }, links);
 }
 
+const caseLink = (id, column, onopen, face) =>
+  link({ case: id, system: letter(column) }, () => onopen(id, column), {}, face);
+
+/** What the failures share, largest group first. */
+function causes(onlist, onopen) {
+  const items = data.verdict.groups.map(({ what, shared, example, caseId, column }, n) =>
+    h(
+      "li",
+      {},
+      h("p", {}, link({ group: n + 1 }, onlist, {}, h("b", {}, what)), ": ", shared),
+      note(caseLink(caseId, column, onopen, example)),
+    ),
+  );
+  const rest = items.splice(MOST_OPEN_GROUPS);
+  const list = (members) => h("ul", { class: "causes" }, members);
+  return [
+    items.length > 0 && list(items),
+    rest.length > 0 && disclosure(counted(rest.length, "smaller group"), false, list(rest)),
+  ];
+}
+
 function brokenCases(onopen) {
   const broken = cases.filter((row) => hasKind(row, "broke")).slice(0, MOST_NAMED_CASES);
   const links = broken.map((row, n) => {
     const column = row.cells.findIndex((cell) => cell.marks.includes("broke"));
-    const target = { case: row.id, system: letter(column) };
     const name = h("bdi", {}, shorten(row.name, 50));
-    return [n > 0 && ", ", link(target, () => onopen(row.id, column), {}, name)];
+    return [n > 0 && ", ", caseLink(row.id, column, onopen, name)];
   });
   const more = data.verdict.counts.broke - broken.length;
   return links.length > 0 && h("p", {}, "Broke: ", links, more > 0 && ` and ${count(more)} more`);
@@ -56,8 +77,9 @@ function verdictCard(onlist, onopen) {
       {},
       h("h2", {}, badge, " ", h("span", {}, headline)),
       totals && h("p", {}, totals, against && h("small", {}, ` · ${against}`)),
+      causes(onlist, onopen),
       lines(reasons, { class: "reasons" }),
-      brokenCases(onopen),
+      !data.verdict.groups.length && brokenCases(onopen),
       kindLinks(onlist),
       lines(warnings, { class: "note" }),
       notes.length > MOST_OPEN_NOTES
