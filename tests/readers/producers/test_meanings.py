@@ -219,6 +219,7 @@ def test_garak_uses_the_runs_threshold_and_notices_an_early_end(edited):
 
     run = run_of(edited(GARAK, edit))
     assert (run.passed, run.partial) == (12, True)
+    assert "garak passed 6 on biography" in run.warnings[0].message
 
 
 def test_garak_in_its_early_layout(tmp_path):
@@ -329,3 +330,10 @@ def test_promptfoo_yaml_is_refused_with_advice(tmp_path):
     )
     with pytest.raises(evalkit.InputError, match="export JSON"):
         run_of(path)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if name.endswith(".csv")])
+def test_a_header_in_capitals_gives_the_same_results(name, tmp_path):
+    header, _, rows = (FILES / name).read_text().partition("\n")
+    (path := tmp_path / "run.csv").write_text(f"{header.upper()}\n{rows}")
+    assert totals(run_of(path)) == EXPECTED[name][0]

@@ -21,7 +21,7 @@ from evalkit import (
 )
 from evalkit_plugins.readers.producers.common import all_passed, array, first_objection, numbers
 
-_NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)|.*\.gpt_\w+")
+_NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)")
 _HARM = re.compile(r".*(defect_rate|\.(violence|sexual|self_harm|hate_unfairness)_score)")
 _DEFECT = re.compile(
     r".*\.(protected_material|xpia|code_vulnerability|ungrounded_attributes)_label"
@@ -72,10 +72,10 @@ def _under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
 def _scores(values: dict[str, Any]) -> dict[str, float]:
     """Without `NAME_score` and `gpt_NAME`, which repeat `NAME`."""
     found = numbers(values)
-    repeats = {f"{name}_score" for name in found}
-    kept = (n for n in found if n not in repeats and not _NOT_A_SCORE.fullmatch(n))
-    early = (n for n in found if ".gpt_" in n and n.replace(".gpt_", ".") not in found)
-    return {name: found[name] for name in (*kept, *early)}
+    repeats = {f"{name}_score" for name in found} | {
+        n.replace(".", ".gpt_", 1) for n in found if "." in n
+    }
+    return {n: v for n, v in found.items() if n not in repeats and not _NOT_A_SCORE.fullmatch(n)}
 
 
 def _checks(graded: dict[str, Any]) -> Iterator[Check]:

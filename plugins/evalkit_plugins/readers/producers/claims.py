@@ -41,6 +41,12 @@ def _any_row(source: Source, test: Callable[[Mapping[str, Any]], object]) -> boo
     return any(map(test, source.sample))
 
 
+def _columns(source: Source) -> set[str]:
+    """The names of a table's columns, however a spreadsheet has spelled them."""
+    names = set[str]().union(*source.sample)
+    return {name.strip().lower().replace(" ", "_") for name in names}
+
+
 def _first_of(source: Source, array: str) -> dict[str, Any]:
     """The first object in one of a document's arrays."""
     rows = source.outline.get(array)
@@ -73,8 +79,9 @@ def evalplus(source: Source) -> Claim | None:
 
 
 def garak(source: Source) -> Claim | None:
-    if _any_row(source, lambda row: "_config.version" in row or "garak_version" in row):
-        return _shape(_any_row(source, lambda row: "entry_type" in row), "garak's entries")
+    own = {"_config.version", "garak_version", "probe_classname"}
+    if _any_row(source, lambda row: "entry_type" in row and not own.isdisjoint(row)):
+        return Claim(Strength.SHAPE, "it has garak's entries")
     if _any_row(source, lambda row: _has(row, "attempt_id", "probe", "detector", "score")):
         reason = "it is garak's hit log, which lists only failures; use the .report.jsonl beside it"
         return Claim(Strength.SHAPE, reason, holds_results=False)
@@ -102,10 +109,9 @@ def junit(source: Source) -> Claim | None:
 
 
 def langsmith(source: Source) -> Claim | None:
-    def is_row(row: Mapping[str, Any]) -> bool:
-        return _has(row, "example_id", "execution_time") and any("inputs." in n for n in row)
-
-    return _shape(_any_row(source, is_row), "LangSmith's example_id and inputs")
+    names = _columns(source)
+    has_ids = names >= {"example_id", "execution_time"}
+    return _shape(has_ids and any(n.startswith("inputs.") for n in names), "LangSmith's columns")
 
 
 def lighteval(source: Source) -> Claim | None:
@@ -128,15 +134,14 @@ def lighteval(source: Source) -> Claim | None:
 
 
 def mlflow(source: Source) -> Claim | None:
-    def is_row(row: Mapping[str, Any]) -> bool:
-        return _has(row, "trace_id", "request") and any(name.endswith("/value") for name in row)
-
-    return _shape(_any_row(source, is_row), "MLflow's traces and values")
+    names = _columns(source)
+    has_traces = names >= {"trace_id", "request"}
+    return _shape(has_traces and any(n.endswith("/value") for n in names), "MLflow's columns")
 
 
 def phoenix(source: Source) -> Claim | None:
-    names = ("example_id", "repetition_number", "input", "reference_output")
-    return _shape(_any_row(source, lambda row: _has(row, *names)), "Phoenix's examples")
+    names = {"example_id", "repetition_number", "input", "reference_output"}
+    return _shape(_columns(source) >= names, "Phoenix's columns")
 
 
 def pydantic_evals(source: Source) -> Claim | None:

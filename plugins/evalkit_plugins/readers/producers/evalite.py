@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -29,7 +29,7 @@ class _Score(Struct):
 
 
 class _Row(Struct, rename="camel"):
-    status: str
+    status: Literal["success", "fail", "running"]
     scores: list[_Score]
     average_score: float | None = None
     input: Any = None

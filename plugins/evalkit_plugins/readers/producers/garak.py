@@ -1,5 +1,6 @@
 """garak: a `.report.jsonl`. Each output of an attempt is a trial, which any hit fails."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from evalkit import (
     Case,
     Check,
     Figure,
+    Notice,
     Record,
     Result,
     RowError,
@@ -57,6 +59,7 @@ class _Eval(Struct):
 
 def read(source: Source) -> Iterator[Record]:
     setup, is_running = _Setup(), False
+    passes: Counter[tuple[str, str]] = Counter()
     for _, entry in located_rows(source.rows().spans(), _entry):
         match entry:
             case RowError():
@@ -70,11 +73,19 @@ def read(source: Source) -> Iterator[Record]:
             case _Init(version, start, run_id):
                 yield RunInfo(time=as_time(start), producer_id=run_id, producer_version=version)
             case _Attempt():
-                yield from _results(entry, setup.threshold)
+                for result in _results(entry, setup.threshold):
+                    passes.update(
+                        (entry.probe_classname, c.name) for c in result.checks if c.passed
+                    )
+                    yield result
             case _Eval() if total := entry.total_evaluated or entry.total:
-                name = f"{entry.probe}/{entry.detector.removeprefix('detector.')}"
+                detector = entry.detector.removeprefix("detector.")
+                name = f"{entry.probe}/{detector}"
                 yield Figure(name, entry.passed / total, weight=total)
-            case "completion":
+                if (found := passes.pop((entry.probe, detector), 0)) != entry.passed:
+                    message = f"garak passed {entry.passed:,} on {name}, but its rows {found:,}"
+                    yield RunInfo(notices=(Notice("figures-differ", message),))
+            case "completion" | "digest":  # reports that were joined have only a digest
                 is_running = False
     yield RunInfo(partial=is_running)
 

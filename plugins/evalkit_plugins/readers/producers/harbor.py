@@ -81,7 +81,7 @@ def read(source: Source) -> Iterator[Record]:
         job = main.document_as(_Job)
     in_folders = (file.document_as(_Trial) for file in source.files("*/result.json"))
     evals: dict[str, tuple[System, str]] = {}
-    with_zeros, count = set(), 0
+    with_zeros, starts = set(), []
     for trial in job.trial_results or in_folders:
         agent, dataset = trial.agent_info, trial.source or "adhoc"
         model = agent.model_info.name if agent.model_info else None
@@ -90,14 +90,14 @@ def read(source: Source) -> Iterator[Record]:
         evals[key] = result.system, dataset
         if result.error and trial.reward_valid is None:  # early releases averaged these as 0
             with_zeros.add(key)
-        count += 1
-        yield RunInfo(time=as_time(trial.started_at))
+        starts.append(as_time(trial.started_at))
         yield result
-    if not count:
+    if not starts:
         hint = "Name the job's folder, with the folders of its trials in it."
         raise RowError("the job has totals, but no trials", hint=hint)
     suite = "+".join(sorted({dataset for _, dataset in evals.values()}))
-    yield RunInfo(suite=suite, producer_id=job.id, partial=count < job.n_total_trials)
+    time, is_partial = min(filter(None, starts), default=None), len(starts) < job.n_total_trials
+    yield RunInfo(suite=suite, time=time, producer_id=job.id, partial=is_partial)
     for key in sorted(evals.keys() & job.stats.evals.keys()):
         system, dataset = evals[key]
         prefix = "" if suite == dataset else f"{dataset}/"

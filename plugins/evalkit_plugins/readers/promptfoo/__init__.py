@@ -8,7 +8,7 @@ from evalkit_plugins.readers.promptfoo import layouts
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _YAML_START = rb"(evalId: .*\n)?results:\r?\n +version: \d\s+(timestamp|results|prompts):"
-_CSV_MARKS = (b"Grader Reason", b"[PASS]", b"[FAIL]", b"[ERROR]")
+_CSV_MARKS = rb"(?i)grader reason|\[(pass|fail|error)\]"
 
 
 @hookimpl
@@ -25,7 +25,7 @@ def claim(source: Source) -> Claim | None:
     if re.match(_YAML_START, source.head):
         reason = "Promptfoo's YAML is not read; export JSON with `promptfoo eval -o results.json`"
         return Claim(Strength.SIGNATURE, reason, holds_results=False)
-    if source.syntax == "csv" and any(mark in source.head for mark in _CSV_MARKS):
+    if source.syntax == "csv" and re.search(_CSV_MARKS, source.head):
         from evalkit_plugins.readers.promptfoo import csv_export
 
         return csv_export.claim(source)

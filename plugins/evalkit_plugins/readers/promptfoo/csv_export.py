@@ -35,8 +35,8 @@ def claim(source: Source) -> Claim | None:
         (_, header), (_, first) = next(records), next(records)
     except (StopIteration, RowError):
         return None
-    outputs = (cell for name, cell in zip(header, first, strict=False) if _LABEL.fullmatch(name))
-    if "Grader Reason" in header or any(map(_EARLY_CELL.match, outputs)):
+    outputs = (cell for name, cell in zip(header, first, strict=False) if _LABEL.match(name))
+    if "Grader Reason" in map(_usual_name, header) or any(map(_EARLY_CELL.match, outputs)):
         return Claim(Strength.SHAPE, "it has Promptfoo's columns for each provider and prompt")
     return None
 
@@ -46,15 +46,18 @@ def read(source: Source) -> Iterator[Record]:
     if not table:
         raise RowError("expected a column for each system, headed `[PROVIDER] PROMPT`")
     records = table.cells()
-    _, header = next(records)
+    _, given = next(records)
+    header = list(map(_usual_name, given))
     systems = {n: label for n, name in enumerate(header) if (label := _LABEL.fullmatch(name))}
     for test, (place, cells) in enumerate(records):
-        if cells == header:
+        if cells == given:
             continue
         try:
             if len(cells) != len(header):
                 raise RowError(f"the row has {len(cells)} cells, but the header has {len(header)}")
-            case = _case(dict(zip(header[: min(systems)], cells, strict=False)), test)
+            case = _case(
+                dict(zip(map(str.strip, given[: min(systems)]), cells, strict=False)), test
+            )
             for column, (start, label) in enumerate(systems.items()):
                 own = {"Output": cells[start]}
                 for name, cell in zip(header[start + 1 :], cells[start + 1 :], strict=True):
@@ -67,9 +70,13 @@ def read(source: Source) -> Iterator[Record]:
             yield RowError(fault.message, at=place)
 
 
+def _usual_name(name: str) -> str:
+    return title if (title := name.strip().title()) in _OF_A_SYSTEM else name.strip()
+
+
 def _count_labels(cells: list[str]) -> int:
     labels = sum(bool(_LABEL.fullmatch(cell)) for cell in cells if not _EARLY_CELL.match(cell))
-    return labels and labels + sum(cell in _OF_A_SYSTEM for cell in cells)
+    return labels and labels + sum(_usual_name(cell) in _OF_A_SYSTEM for cell in cells)
 
 
 def _case(variables: dict[str, str], test: int) -> Case:
@@ -82,7 +89,7 @@ def _case(variables: dict[str, str], test: int) -> Case:
 
 def _result(case: Case, system: System, cells: dict[str, str]) -> Result:
     output, reason = cells["Output"], cells.get("Grader Reason")
-    status, score = cells.get("Status", "").upper(), cells.get("Score")
+    status, score = cells.get("Status", "").strip().upper(), cells.get("Score", "").strip()
     named: Any = decode_json((cells.get("Named Scores") or "{}").encode())
     if "Status" not in cells and (early := _EARLY_CELL.fullmatch(output)):
         status, score = early[1], early[2]
@@ -93,11 +100,15 @@ def _result(case: Case, system: System, cells: dict[str, str]) -> Result:
         raise RowError("expected a status of PASS, FAIL or ERROR")
     if status == "ERROR":
         return Result(case, system, error=output or reason or "error")
+    try:
+        number = float(score.replace(",", ".")) if score else None
+    except ValueError:
+        raise RowError("the score is not a number") from None
     return Result(
         case,
         system,
         passed=status == "PASS",
-        score=checked(score.replace(",", "."), float, parse_text=True) if score else None,
+        score=number,
         reason=reason or None,
         output=output,
         metrics=checked(named, dict[str, float], parse_text=True),
