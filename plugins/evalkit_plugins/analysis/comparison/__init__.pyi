@@ -1,5 +1,7 @@
 from .baseline_file import Baseline, read_baseline, write_baseline
 from .baselines import make_baseline
+from .confirmation.harness import RerunCase, Reruns
+from .confirmation.shell import ShellCommand
 from .pairs import two_systems
 from .policy import FailOn, Gap, Policy
 from .pool import recent_runs
@@ -18,6 +20,9 @@ __all__ = [
     "Gap",
     "Policy",
     "Reason",
+    "RerunCase",
+    "Reruns",
+    "ShellCommand",
     "SystemPair",
     "compare",
     "make_baseline",

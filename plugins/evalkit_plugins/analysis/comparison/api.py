@@ -1,7 +1,7 @@
 """A comparison, the gate, or accepting a change, in one call."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Unpack
 
 from attrs import evolve
@@ -15,6 +15,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     read_baseline,
     write_baseline,
 )
+from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, reruns_of
 from evalkit_plugins.analysis.comparison.pairs import two_systems
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.comparison.result import Comparison
@@ -58,6 +59,10 @@ def gate(
     run: Reference,
     baseline: Reference | Baseline | None = None,
     *,
+    rerun: Harness | None = None,
+    rerun_base: Harness | None = None,
+    max_rerun_calls: int | None = None,
+    progress: Callable[[str], object] | None = None,
     every_cell: bool = True,
     policy: Policy | None = None,
     store: StoreLike | None = None,
@@ -70,11 +75,22 @@ def gate(
 
     `settings` are the fields of a `Policy`, and override those of `policy`. `every_cell=False`
     saves time on large runs by leaving the unchanged cells out of `.cells` and `.to_junit()`.
+
+    `rerun(cases, trials)` gives fresh results for what looks worse, and `rerun_base` does so on
+    the base. `progress` is given a line before each such call.
     """
     policy, options = combine_settings(policy, settings, options)
+    reruns = reruns_of(
+        rerun,
+        rerun_base,
+        max_rerun_calls=max_rerun_calls,
+        progress=progress,
+        options=options,
+        plugins=plugins,
+    )
     opening = steps.open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
-        return steps.compare(workspace, before, after, policy, every_cell=every_cell)
+        return steps.compare(workspace, before, after, policy, every_cell=every_cell, reruns=reruns)
 
 
 def accept(

@@ -10,6 +10,7 @@ from evalkit_plugins.analysis.comparison.records import (
     Cell,
     ComparisonData,
     Delta,
+    FreshResult,
     SystemPair,
 )
 from evalkit_plugins.matching.edits import changed_text
@@ -35,6 +36,7 @@ def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Secti
         cells = [cell for cell in found.cells if cell.status == status]
         if not (is_brief and status == "noisy" and found.verdict == "pass" and len(cells) > _FEW):
             yield from _cells(title, cells, is_prominent=status in ("broke", "errored"))
+    yield from _suspects(found)
     yield from _cells("Added, and failing", found.added_failing, is_prominent=True)
     if not is_brief:
         yield from _cells("Already failing in the baseline", found.failing_on_baseline)
@@ -92,6 +94,33 @@ def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> 
         header = ("case", "system", "before", "after", "reason")[:width]
         rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300))[:width] for c in cells]
         yield Section(f"{title} ({len(cells):,})", header, rows, (2, 3), is_prominent=is_prominent)
+
+
+def _suspects(found: ComparisonData) -> Iterator[Section]:
+    rows = [
+        (
+            s.case or "(every case)",
+            s.system,
+            s.measure,
+            _fresh(s.base),
+            _fresh(s.candidate),
+            s.outcome,
+        )
+        for s in (found.reruns.suspects if found.reruns else ())
+    ]
+    if rows:
+        header = ("case", "system", "measure", "base", "this change", "outcome")
+        yield Section(
+            f"Re-run ({len(rows):,})", header, rows, (3, 4), is_prominent=found.verdict != "pass"
+        )
+
+
+def _fresh(result: FreshResult | None) -> str:
+    if result is None:
+        return display.UNKNOWN
+    if result.passes is None:
+        return f"{display.number(result.mean)} (n={result.trials})"
+    return f"{result.passes}/{result.trials}"
 
 
 def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:

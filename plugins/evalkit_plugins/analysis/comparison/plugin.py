@@ -20,6 +20,6 @@ def evalkit_commands() -> Iterator[Command]:
     )
     yield Command(
         "gate",
-        f"{__package__}.commands.gate:gate",
+        "evalkit_plugins.analysis.gate.command:gate",
         "Check a run against a baseline and thresholds, for CI.",
     )

@@ -128,6 +128,37 @@ class SystemPair:
         return next((delta for delta in self.deltas if delta.is_judged), None)
 
 
+@frozen
+class FreshResult:
+    """One side's fresh trials of a suspect."""
+
+    trials: int
+    mean: float
+    passes: int | None
+    """None unless the measure is the verdict."""
+
+
+@frozen
+class Suspect:
+    """A cell that looked worse, or with no case a whole system, and what re-running it showed."""
+
+    outcome: Literal["confirmed", "flaky", "unsettled"]
+    case: str | None
+    case_id: str | None
+    system: str
+    measure: str
+    base: FreshResult | None
+    candidate: FreshResult | None
+
+
+@frozen
+class RerunReport:
+    calls: int
+    cost_usd: float | None
+    max_calls: int
+    suspects: list[Suspect]
+
+
 @define(kw_only=True)
 class ComparisonData:
     base: str | None
@@ -158,6 +189,7 @@ class ComparisonData:
     failing_on_baseline: list[Cell] = Factory(list)
     """Those of their cells that began to fail during the baseline's runs."""
     added_failing: list[Cell] = Factory(list)
+    reruns: RerunReport | None = None
 
     @property
     def verdict(self) -> Verdict:

@@ -12,6 +12,8 @@ from evalkit_plugins.analysis.comparison import deltas, evidence, gaps, regroup
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
 from evalkit_plugins.analysis.comparison.causes import find_causes
 from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
+from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
+from evalkit_plugins.analysis.comparison.confirmation.verdict import confirm
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.figure_changes import judge_figures
 from evalkit_plugins.analysis.comparison.grid import make_grid
@@ -78,15 +80,19 @@ def compare(
     by: str | None = None,
     outputs: bool = False,
     every_cell: bool = False,
+    reruns: Reruns | None = None,
 ) -> Comparison:
     """Judge a run against a baseline, against some runs pooled, or by thresholds alone.
 
     To compare two systems of one run, give it twice and name them in the policy's `pairs`.
     `by` breaks the change down by a metadata key, `outputs` fetches the changed cells' outputs,
-    and `every_cell` lists the unchanged cells too.
+    and `every_cell` lists the unchanged cells too. With `reruns`, fresh trials settle the suspects.
     """
     policy = policy or Policy()
-    return examine(workspace, base, candidate, policy, by=by, outputs=outputs, every=every_cell)[0]
+    found, _ = examine(
+        workspace, base, candidate, policy, by=by, outputs=outputs, every=every_cell, reruns=reruns
+    )
+    return found
 
 
 def examine(
@@ -98,6 +104,7 @@ def examine(
     by: str | None = None,
     outputs: bool = False,
     every: bool = False,
+    reruns: Reruns | None = None,
 ) -> tuple[Comparison, Judgement]:
     """`compare`, with the statistics behind its findings."""
     old = _base_side(workspace, base)
@@ -117,6 +124,8 @@ def examine(
     if base is not None:
         _add_pairs(found, pairing)
         deltas.add_deltas(judgement)
+        if reruns:
+            confirm(found, judgement, policy, reruns)
         if by:
             deltas.add_slices(judgement, by)
         if not pairing.is_within_one_run:

@@ -13,7 +13,7 @@ from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta, Reason, SystemPair
 
 _UNCONFIRMED = (
-    "there are too few trials to rule out noise. Repeat the run and pool the baseline, "
+    "there are too few trials to rule out noise. Confirm with `rerun=...`, "
     "or set `fail_on='suite'` to fail only on an overall drop"
 )
 _MOST_SYSTEMS = 3
@@ -62,7 +62,9 @@ def _broken_cases(found: ComparisonData, policy: Policy, *, has_dropped: bool) -
         doubtful &= {cell.case_id for cell in broke if cell.trials and not cell.measure}
     if doubtful:
         summary += " (unconfirmed)" if doubtful == cases else f" ({len(doubtful):,} unconfirmed)"
-    message = f"{summary}: {_UNCONFIRMED}" if doubtful and not has_dropped else summary
+    message = (
+        f"{summary}: {_UNCONFIRMED}" if doubtful and not (has_dropped or found.reruns) else summary
+    )
     yield Reason("broke", "fail", message, summary)
 
 

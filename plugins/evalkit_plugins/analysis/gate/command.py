@@ -1,0 +1,121 @@
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from evalkit import Options, Store, cli
+from evalkit_plugins.analysis.comparison import Policy, api
+from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
+from evalkit_plugins.analysis.comparison.commands.view import (
+    policy_options,
+    print_comparison,
+    write_summaries,
+)
+from evalkit_plugins.analysis.comparison.confirmation.harness import reruns_of
+from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
+from evalkit_plugins.rendering.files import refuse_to_overwrite
+from evalkit_plugins.terminal.sections import all_option
+from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, usage_errors
+from evalkit_plugins.terminal.verdicts import EXIT_CODES
+
+
+@click.command()
+@click.argument("references", metavar="RUN...", nargs=-1, required=True)
+@gate_options
+@click.option(
+    "--rerun",
+    metavar="CMD",
+    help="A shell command that makes fresh trials of the cases that look worse.",
+)
+@click.option("--rerun-base", metavar="CMD", help="The same, on the base branch.")
+@click.option(
+    "--max-rerun-calls",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help="The most fresh trials to make. Suspects that are then unsettled fail.  "
+    "[default: 8 times the run's results, and at least 400]",
+)
+@click.option(
+    "--rerun-timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_TIMEOUT,
+    help=f"How long each re-run may take.  [default: {DEFAULT_TIMEOUT:g}]",
+)
+@click.option("--html", metavar="FILE", help="Write the report's page, with this very verdict.")
+@click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
+@click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@all_option
+@cli.reading_options()
+@policy_options
+@store_option
+@cli.json_option
+def gate(
+    references: Sequence[str],
+    baseline: str | None,
+    rerun: str | None,
+    rerun_base: str | None,
+    max_rerun_calls: int | None,
+    rerun_timeout: float,
+    html: str | None,
+    markdown: str | None,
+    junit: str | None,
+    whole: bool,
+    policy: Policy,
+    options: Options,
+    jobs: int,
+    store: Store,
+    as_json: bool,
+) -> None:
+    """Check a run against a baseline and thresholds.
+
+    With --rerun, fresh trials decide whether what looks worse is flaky or broken.
+    With --merge, several paths are the shards of one run.
+    Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
+    """
+    if "-" in (markdown, junit, html):
+        raise click.UsageError(
+            "--markdown, --junit and --html take a file, since the report is on stdout"
+        )
+    refuse_to_overwrite([markdown, junit, html], [*references, baseline, str(store)])
+    command, base_command = (
+        ShellCommand(text, os.environ, rerun_timeout, sys.stderr) if text else None
+        for text in (rerun, rerun_base)
+    )
+    asked: dict[str, Any] = {
+        "rerun": command,
+        "rerun_base": base_command,
+        "max_rerun_calls": max_rerun_calls,
+        "progress": cli.note,
+    }
+    with usage_errors():
+        reruns = reruns_of(**asked, options=options, plugins=plugins())
+    run, base = run_and_baseline(references, baseline, options)
+    given: dict[str, Any] = {
+        "policy": policy,
+        "store": store,
+        "options": options,
+        "jobs": jobs,
+        "plugins": plugins(),
+    }
+    if html:
+        from evalkit_plugins.analysis.gate.page import gate_page
+
+        page = gate_page(run, base, reruns, reword=cli.with_flags, **given)
+        page.write(html)
+        for omission in page.left_out:
+            cli.note(omission)
+        found = page.comparison
+    else:
+        found = api.gate(run, base, every_cell=bool(junit), **asked, **given).reworded(
+            cli.with_flags
+        )
+    write_summaries(found, markdown, junit)
+    print_warnings(*found.runs)
+    if as_json:
+        cli.print_json(found.as_json())
+    else:
+        print_comparison(found, whole=whole)
+    sys.exit(EXIT_CODES[found.verdict])
