@@ -337,3 +337,30 @@ def test_a_header_in_capitals_gives_the_same_results(name, tmp_path):
     header, _, rows = (FILES / name).read_text().partition("\n")
     (path := tmp_path / "run.csv").write_text(f"{header.upper()}\n{rows}")
     assert totals(run_of(path)) == EXPECTED[name][0]
+
+
+def test_lighteval_with_several_tasks_and_a_run_without_details(tmp_path):
+    folder = shutil.copytree(FILES / "lighteval", tmp_path / "out")
+    [file] = folder.glob("results/*/*")
+    shutil.copy(file, file.with_name("results_later.json"))
+    totals = json.loads(file.read_text())
+    totals["results"] |= {"other|0": {"em": 0.25}, "all": {"em": 0.5}}
+    file.write_text(json.dumps(totals))
+    run = run_of(folder)
+    found = {name: (f.value, f.headline) for name, f in run.systems[0].figures.items()}
+    assert found == {"trivia|0/em": (0.75, True), "other|0/em": (0.25, True), "em": (0.5, False)}
+    assert [warning.code for warning in run.warnings] == ["no-details"]
+
+
+def test_harbor_job_with_two_agents(job):
+    for trial in job.glob("peru*/result.json"):
+        trial.write_text(trial.read_text().replace("mock-agent", "other"))
+    summary = json.loads((job / "result.json").read_text())
+    summary["stats"]["evals"] = {
+        "mock-agent__mock/model-b__trivia": {"metrics": [{"mean": 0.5}]},
+        "other__mock/model-b__trivia": {"metrics": [{"mean": 1}]},
+    }
+    (job / "result.json").write_text(json.dumps(summary))
+    run = run_of(job)
+    assert sorted(system.figures["mean"].value for system in run.systems) == [0.5, 1]
+    assert not run.warnings

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from glob import escape
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from msgspec import Struct
 from evalkit import (
     Case,
     Figure,
+    Notice,
     Record,
     Result,
     Rows,
@@ -68,6 +68,8 @@ def read(source: Source) -> Iterator[Record]:
     runs: defaultdict[Path, list[Source]] = defaultdict(list)
     for file in source.files(LIGHTEVAL_DETAILS) if source.is_folder else [source]:
         runs[Path(file.name).parent].append(file)
+    results = source.files("results/**/results_*.json") if source.is_folder else ()
+    totals = {Path(file.name).relative_to(source.name).as_posix(): file for file in results}
     for folder, files in runs.items():
         names = [_FILE.fullmatch(file.stem) for file in files]
         tasks = [name[1] if name else file.stem for name, file in zip(names, files, strict=True)]
@@ -78,9 +80,11 @@ def read(source: Source) -> Iterator[Record]:
         yield RunInfo(suite="+".join(tasks), system=System(model), time=time)
         for task, file in zip(tasks, files, strict=True):
             yield Rows(file.rows().spans(), partial(_result, task), file)
-        if source.is_folder:
-            for totals in source.files(escape(f"results/{model}/results_{folder.name}.json")):
-                yield from _figures(totals.document_as(_Totals))
+        if own := totals.pop(f"results/{model}/results_{folder.name}.json", None):
+            yield from _figures(own.document_as(_Totals))
+    if totals:
+        message = f"runs that were saved without details are left out, such as {max(totals)}"
+        yield RunInfo(notices=(Notice("no-details", message),))
 
 
 def _result(task: str, given: dict[str, Any]) -> Result:
