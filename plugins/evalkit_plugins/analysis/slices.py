@@ -66,7 +66,8 @@ _SUMMARIES = """
         where {results} and case_id not in (select unnest($without::varchar[]))
         group by value, system, case_id
     )
-    group by all order by value nulls last, system
+    group by value, system
+    order by min(round(avg(pass_rate), 9)) over (partition by value), value, system
 """
 
 
@@ -110,37 +111,33 @@ def slice_keys(workspace: Workspace, run: Run) -> list[str]:
     return [key for (key,) in workspace.rows(_KEYS.format(slices=slices_sql(run)))]
 
 
-def summarize_slices(
+def breakdown(
     workspace: Workspace, run: Run, key: str, *, without: Sequence[str] = ()
 ) -> list[SliceSummary]:
-    """Each system's figures for each value of `key`. `without` has the ids of cases to skip."""
+    """Each system on each slice of `key`, lowest pass rate first. `without` has ids of cases."""
     sql = _SUMMARIES.format(slices=slices_sql(run, key), results=of_runs([run.id], "r.run_id"))
-    found = []
-    for value, *counts, pass_rate, score in workspace.rows(sql, {"without": without}):
-        means = [mean and round_significant(mean) for mean in (pass_rate, score)]
-        found.append(SliceSummary(NO_VALUE if value is None else value, *counts, *means))
-    return found
-
-
-def breakdown(workspace: Workspace, run: Run, key: str) -> list[SliceSummary]:
-    """`summarize_slices`, with the lowest pass rate first. A key that nothing has is an error."""
-    found = summarize_slices(workspace, run, key)
-    if all(each.value == NO_VALUE for each in found):
+    rows = workspace.rows(sql, {"without": without})
+    if not any(value for value, *_ in rows):
         raise EvalkitError(
             f"no case has {key!r} in its metadata or its vars",
             hint=f"The keys are: {', '.join(slice_keys(workspace, run)) or 'none'}.",
         )
-    return sorted(found, key=lambda each: (each.pass_rate is None, each.pass_rate or 0))
+    found = []
+    for value, *counts, pass_rate, score in rows:
+        means = [mean and round_significant(mean) for mean in (pass_rate, score)]
+        found.append(SliceSummary(value or NO_VALUE, *counts, *means))
+    return found
 
 
 def slice_sections(key: str, slices: Sequence[SliceSummary]) -> Iterator[Section]:
-    rows = []
+    rows: list[Sequence[str]] = []
     for each in slices:
         rate = each.pass_rate
         interval = None if rate is None else wilson(rate, each.graded_cases)
-        counts = map(display.count, (each.cases, each.cases - each.graded_cases))
+        counts = map(display.count, (each.cases, each.cases - each.graded_cases or None))
         rates = display.percent(rate), display.percent_range(interval), display.number(each.score)
         rows.append((each.value, each.system, *counts, *rates))
     if rows:
-        header = key, "system", "cases", "no verdict", "pass rate", "95% CI", "score"
-        yield Section(f"By {key}", header, rows, range(2, 7), is_prominent=True)
+        header: Sequence[str] = key, "system", "cases", "no verdict", "pass rate", "95% CI", "score"
+        header, rows = display.known_columns(header, rows)
+        yield Section(f"By {key}", header, rows, range(2, len(header)), is_prominent=True)

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison import Policy
+from evalkit_plugins.analysis.comparison.pass_rates import as_list
 from evalkit_plugins.datasets.folders import BASELINE
 from evalkit_plugins.datasets.records import Dataset
 
@@ -46,6 +47,8 @@ class Evaluation:
     def policy(self, **overrides: Any) -> Policy:
         """The dataset's thresholds, with some fields changed."""
         own = self.dataset.manifest.thresholds.policy() if self.dataset else Policy()
+        if given := as_list(overrides.get("min_pass_rate")):  # a slice's leaves the run's in force
+            overrides["min_pass_rate"] = [*as_list(own.min_pass_rate), *given]
         return evolve(own, **overrides)
 
     @property

@@ -1,4 +1,4 @@
-"""How a case was edited, in a few words."""
+"""How a case or a system was edited, in a few words."""
 
 import json
 from collections import Counter
@@ -10,6 +10,7 @@ from unicodedata import normalize
 from evalkit import as_text, brief, counted, mask
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.file_vars import FileNames
+from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import Wording
 
 _CONTEXT, _WIDTH = 16, 70
@@ -143,3 +144,23 @@ def _answer_change(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
             yield f"the expected answer is now {brief(now or '', _WIDTH)!r}"
         else:
             yield f"expected answer: {changed_text(was, now or '')}"
+
+
+def system_changes(old: SystemFacts, new: SystemFacts) -> list[str]:
+    """Only what both sides know can have changed."""
+    changes = []
+    if old.provider and new.provider and old.provider != new.provider:
+        changes.append(f"provider: {old.provider} → {new.provider}")
+    if (
+        old.template != new.template
+        if old.template and new.template
+        else old.variant != new.variant
+    ):
+        changes.append("prompt changed")
+    if old.config is not None and new.config is not None:
+        for name in sorted(old.config.keys() | new.config.keys()):
+            before, after = (side.get(name, "unset") for side in (old.config, new.config))
+            if before != after:
+                is_hidden = "digest:" in f"{before}{after}"
+                changes.append(f"{name} changed" if is_hidden else f"{name}: {before} → {after}")
+    return changes

@@ -75,3 +75,11 @@ def sparkline(values: Sequence[float | None]) -> str:
 
 def marked_if_partial(text: str, run: Run) -> str:
     return f"{text} (partial)" if run.partial else text
+
+
+def known_columns(
+    header: Sequence[str], rows: Sequence[Sequence[str]]
+) -> tuple[Sequence[str], list[Sequence[str]]]:
+    """A table without the columns in which nothing is known."""
+    kept = [n for n in range(len(header)) if any(row[n] not in ("", UNKNOWN) for row in rows)]
+    return [header[n] for n in kept], [[row[n] for n in kept] for row in rows]

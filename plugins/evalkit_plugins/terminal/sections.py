@@ -6,12 +6,21 @@ import click
 
 from evalkit import cli, counted
 from evalkit_plugins.rendering.outline import Section
+from evalkit_plugins.rendering.text_diff import diff
 
 MOST_ROWS = 20
 _MOST_CAUSES = 4
+_DIFF_COLOURS = {"-": "red", "+": "green"}
 
 all_option = click.option(
     "--all", "whole", is_flag=True, help=f"Do not cut lists at {MOST_ROWS} rows."
+)
+
+
+by_option = click.option(
+    "--by",
+    metavar="KEY",
+    help="Break the results down by a key of the metadata or vars, or `task`.",
 )
 
 
@@ -33,3 +42,8 @@ def print_sections(sections: Iterable[Section], *, whole: bool) -> None:
         cli.print_table(section.header, rows, right=section.right)
         if more := len(section.rows) - len(rows):
             cli.say(f"… and {more:,} more; --all lists them")
+
+
+def print_diff(before: str | None, after: str | None) -> None:
+    for line in diff(before, after):
+        cli.say(f"  {line[0]} {line[1:].expandtabs(4)}", fg=_DIFF_COLOURS.get(line[0]))

@@ -150,3 +150,15 @@ def test_text_stays_text(cli):
     assert "topic=refunds" in shown.splitlines()[1]
     assert "\x1b" not in shown
     assert "&lt;b&gt;\\*\\*no\\*\\*" in gate(after, run()).to_markdown()
+
+
+def test_show_leads_with_the_groups_and_cuts_the_list(cli):
+    refused, odd = failing(range(60), output=REFUSAL), failing([99], output="Something else")
+    path = run(lambda n: refused(n) | odd(n), cases=200)
+    lines = cli("show", path, "--failed").stdout.splitlines()
+    assert lines[1] == f"  * 60 cases failed: all answering '{REFUSAL}'"
+    assert len(lines) < 35
+    assert any("Something else" in line for line in lines)
+    assert cli("show", path, "--failed", "--all").stdout.count(REFUSAL) > 60
+    found = cli.json("show", path, "--failed")
+    assert (len(found["failures"]), len(found["groups"][0]["members"])) == (61, 60)

@@ -26,12 +26,14 @@ from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.matching.case_search import closeness_sql, closest
 
 _CASES = """
-    select c.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id), c.producer_id,
+    select {closeness}, c.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id),
         if(b.key is null, null, (b.key, b.variant)), if(c.key is null, null, (c.key, c.variant))
     from candidate_cases c left join case_pairs p using (case_no)
-    full join base_cases b on b.case_no = p.base_no order by 2, 3
+    left join cases own on own.run_id = c.run_id and own.id = c.id
+    full join base_cases b on b.case_no = p.base_no order by 3, 4
 """
 _Figures = dict[str, dict[str, PooledFigure]]
 _TestKey = tuple[str, str]
@@ -43,7 +45,6 @@ class _Case(NamedTuple):
     """None if the run lacks it."""
     name: str
     id: str
-    producer_id: str | None
     old: _TestKey | None
     new: _TestKey | None
 
@@ -69,11 +70,11 @@ def accept_changes(
             hint="Write it again with `evalkit baseline`.",
         )
     found, judgement = steps.examine(workspace, baseline, run, policy)
-    cases = list(map(_Case._make, workspace.rows(_CASES)))
+    cases = [_Case(*row) for _, *row in workspace.rows(_CASES.format(closeness="null"))]
     pairs = workspace.rows("select base_no, system_no from system_pairs")
-    fresh = make_baseline(workspace, [run])
+    chosen = list(dict.fromkeys(_find(workspace, text) for text in wanted))
+    fresh = make_baseline(workspace, [run])  # replaces the tables of the base
 
-    chosen = list(dict.fromkeys(_find(text, cases) for text in wanted))
     taken, errored = _cells_to_take(found, judgement, [c.number for c in chosen], bool(wanted))
     if wanted:
         systems, old_names = baseline.systems, {s.name: s.name for s in baseline.systems}
@@ -125,11 +126,11 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
     return updated, list(dict.fromkeys(moved))
 
 
-def _find(text: str, cases: Sequence[_Case]) -> _Case:
-    """By its name or its id, or else by a part of its name or the start of its id."""
-    lowered = text.lower()
-    exact = [c for c in cases if lowered in (c.name.lower(), (c.producer_id or "").lower(), c.id)]
-    matches = exact or [c for c in cases if lowered in c.name.lower() or c.id.startswith(text)]
+def _find(workspace: Workspace, text: str) -> _Case:
+    either = {name: f"coalesce(c.{name}, b.{name})" for name in ("name", "key", "id", "vars")}
+    closeness = closeness_sql(**either, producer_id="c.producer_id", input="own.input")
+    rows = workspace.rows(_CASES.format(closeness=closeness), {"text": text})
+    matches = closest([(row[0], _Case(*row[1:])) for row in rows], lambda case: case)
     if not matches:
         raise EvalkitError(f"no case of the run or the baseline matches {text!r}")
     if len(matches) > 1:

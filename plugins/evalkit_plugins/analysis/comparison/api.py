@@ -63,6 +63,7 @@ def gate(
     rerun_base: Harness | None = None,
     max_rerun_calls: int | None = None,
     progress: Callable[[str], object] | None = None,
+    by: str | None = None,
     every_cell: bool = True,
     policy: Policy | None = None,
     store: StoreLike | None = None,
@@ -90,7 +91,9 @@ def gate(
     )
     opening = steps.open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
-        return steps.compare(workspace, before, after, policy, every_cell=every_cell, reruns=reruns)
+        return steps.compare(
+            workspace, before, after, policy, by=by, every_cell=every_cell, reruns=reruns
+        )
 
 
 def accept(
@@ -107,7 +110,7 @@ def accept(
 ) -> Accepted:
     """Rewrite a baseline file with these `cases` of `run`, or with all that clearly changed.
 
-    A case is given by its name, a part of its name, or its id. The rest is as for `gate`.
+    A case is given by its name, a part of it, its id or its vars. The rest is as for `gate`.
     """
     check_texts("cases", cases)
     policy, options = combine_settings(policy, settings, options)

@@ -1,31 +1,25 @@
 """How much each measure moved, over the cases that have it on both sides."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from attrs import evolve
 
-from evalkit import EvalkitError
 from evalkit_plugins.analysis.comparison.inference.moments import Ints
 from evalkit_plugins.analysis.comparison.inference.system import Fall
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.records import Delta
+from evalkit_plugins.analysis.slices import NO_VALUE, slices_sql
 from evalkit_plugins.analysis.statistics import bonett_price, mean_interval, round_significant
 from evalkit_plugins.engine.connection import of_runs
 
 _SLICES = """
-    select case_no, coalesce(
-        c.metadata ->> $path, r.value, c.vars::json ->> $path, case when $key = 'task' then task end
-    )
-    from candidate_cases c left join (
-        select case_no, min(r.metadata ->> $path) as value
-        from results r join candidate_members m on m.run_id = r.run_id and m.id = r.case_id
-        where {results} group by all
-    ) r using (case_no)
+    select cell_no, list(distinct value) from ({slices}) join results r using (position)
+    join candidate_members m on m.id = r.case_id join candidate_systems s on s.name = r.system
+    join grid g on g.case_no = m.case_no and g.system_no = {system}
+    where {results} group by cell_no
 """
-_KEYS = "select distinct unnest(json_keys(metadata)) from candidate_cases order by 1 limit 30"
 _ORDER = (PASSED, SCORE, "metric", COST, LATENCY)
 _NOTABLE_SHARE = 0.2
 """How far something that is no grade must move, of its own size, to be worth a mention."""
@@ -68,23 +62,22 @@ def _is_notable(delta: Delta) -> bool:
 
 
 def add_slices(judgement: Judgement, key: str) -> None:
-    """The change in the main measure for each value that `key` has in the metadata or the vars."""
+    """The change in the main measure for each value of `key`."""
     pairing = judgement.grid.pairing
-    path = "/" + key.replace("~", "~0").replace("/", "~1")
-    sql = _SLICES.format(results=of_runs([run.id for run in pairing.candidate.runs], "r.run_id"))
-    values: Mapping[int, str | None] = dict(pairing.workspace.rows(sql, {"path": path, "key": key}))
-    if all(value is None for value in values.values()):
-        keys = ", ".join(name for (name,) in pairing.workspace.rows(_KEYS)) or "none"
-        raise EvalkitError(f"no case has {key!r} in its metadata", hint=f"The keys are: {keys}.")
+    [run] = pairing.candidate.runs
+    sql = _SLICES.format(
+        slices=slices_sql(run, key),
+        system="0" if len(pairing.candidate.systems) == 1 else "s.system_no",  # it may be folded
+        results=of_runs([run.id], "r.run_id"),
+    )
+    values_of = dict(pairing.workspace.rows(sql))
     for main in judgement.judged[:1]:
-        evidence, slices = main.assessment.evidence, defaultdict(list)
-        for row, case in enumerate(evidence.case.tolist()):
-            value = values[case]
-            slices[value is None, value, int(evidence.system[row])].append(row)
+        systems, slices = main.assessment.evidence.system.tolist(), defaultdict(list)
+        for row, cell in enumerate(main.rows.tolist()):
+            for value in values_of.get(cell, [NO_VALUE]):
+                slices[value == NO_VALUE, value, systems[row]].append(row)
         for (_, value, system), rows in sorted(slices.items()):
-            pairing.systems[system].slices["(none)" if value is None else value] = _delta(
-                main, rows
-            )
+            pairing.systems[system].slices[value] = _delta(main, rows)
 
 
 def _delta(each: Assessed, rows: Ints | list[int]) -> Delta:

@@ -39,6 +39,11 @@ def find_known_failures(
     return sorted(muted), notes
 
 
+def case_ids(candidate: Side, numbers: list[int]) -> list[str]:
+    sql = "select id from candidate_members where case_no in (select unnest($numbers::bigint[]))"
+    return [case_id for (case_id,) in candidate.workspace.rows(sql, {"numbers": numbers})]
+
+
 def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[int], str | None]]:
     """For each known failure, the run's cases that it mutes, and what to say about it."""
     old, new = case_facts(base), case_facts(candidate)

@@ -1,7 +1,6 @@
 """A comparison as sections, which the terminal and Markdown both lay out."""
 
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
 
 from evalkit import brief, counted
 from evalkit_plugins.analysis.comparison.phrases import shown, signed
@@ -13,6 +12,7 @@ from evalkit_plugins.analysis.comparison.records import (
     FreshResult,
     SystemPair,
 )
+from evalkit_plugins.analysis.slices import slice_sections
 from evalkit_plugins.matching.edits import changed_text
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
@@ -27,7 +27,6 @@ _TITLES = {
 }
 _FEW = 3
 _MOST_STEADY_ROWS = 6
-_DIFF_LINES = 40
 
 
 def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Section]:
@@ -44,7 +43,12 @@ def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Secti
     yield from _cases("Added", [case for case in found.added if case.key not in failing])
     yield from _cases("Removed", found.removed)
     if edits := [(edit.case, change) for edit in found.edited for change in edit.changes]:
-        yield Section(f"Edited ({len(found.edited):,})", ("case", "edit"), edits, is_prominent=True)
+        yield Section(
+            f"Edited ({counted(len(found.edited), 'case')})",
+            ("case", "edit"),
+            edits,
+            is_prominent=True,
+        )
     if changes := list(_system_changes(found)):
         yield Section("Changed systems", ("system", "change"), changes, is_list=False)
     yield from _figures(found, is_brief=is_brief)
@@ -63,7 +67,12 @@ def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Secti
         ]
     yield from _deltas("Paired change", "measure", measures, is_prominent=True)
     slices = [(pair, *item) for pair in found.systems for item in pair.slices.items()]
-    yield from _deltas(f"By {found.sliced_by}", found.sliced_by or "", slices)
+    if slices:
+        yield from _deltas(
+            f"By {found.sliced_by}", found.sliced_by or "", slices, is_prominent=True
+        )
+    else:
+        yield from slice_sections(found.sliced_by or "", found.slices)
 
 
 def grades(cell: Cell) -> tuple[str, str]:
@@ -79,21 +88,13 @@ def grades(cell: Cell) -> tuple[str, str]:
     return display.number(cell.base_score), display.number(cell.score)
 
 
-def diff(before: str | None, after: str | None) -> list[str]:
-    """Changed lines after `-` and `+`, with a little context."""
-    old, new = ((text or "").split("\n") if text is not None else [] for text in (before, after))
-    lines = list(unified_diff(old, new, n=2, lineterm=""))[3:] or [f" {line}" for line in new]
-    if len(lines) > _DIFF_LINES:
-        lines[_DIFF_LINES:] = [f" … {counted(len(lines) - _DIFF_LINES, 'more line')}"]
-    return [line[:2000] for line in lines]
-
-
 def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> Iterator[Section]:
     if cells:
         width = 5 if any(cell.reason for cell in cells) else 4
         header = ("case", "system", "before", "after", "reason")[:width]
         rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300))[:width] for c in cells]
-        yield Section(f"{title} ({len(cells):,})", header, rows, (2, 3), is_prominent=is_prominent)
+        size = display.cases_and_cells(len({cell.case_id for cell in cells}), len(cells))
+        yield Section(f"{title} ({size})", header, rows, (2, 3), is_prominent=is_prominent)
 
 
 def _suspects(found: ComparisonData) -> Iterator[Section]:
@@ -126,7 +127,9 @@ def _fresh(result: FreshResult | None) -> str:
 def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
     if cases:
         yield Section(
-            f"{title} ({len(cases):,})", ("case", "key"), [(c.case, c.key) for c in cases]
+            f"{title} ({counted(len(cases), 'case')})",
+            ("case", "key"),
+            [(c.case, c.key) for c in cases],
         )
 
 

@@ -10,6 +10,7 @@ from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason, SystemPair
 from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.matching.edits import system_changes
 from evalkit_plugins.matching.system_pairs import pair_across, pair_systems
 from evalkit_plugins.matching.systems import SystemFacts, label_of
 
@@ -154,23 +155,3 @@ def missing_providers(providers: Sequence[str], candidate: Sequence[SystemFacts]
         return []
     present = {name for system in candidate for name in (system.label, system.provider)}
     return sorted(set(providers) - present)
-
-
-def system_changes(old: SystemFacts, new: SystemFacts) -> list[str]:
-    """Only what both sides know can have changed."""
-    changes = []
-    if old.provider and new.provider and old.provider != new.provider:
-        changes.append(f"provider: {old.provider} → {new.provider}")
-    if (
-        old.template != new.template
-        if old.template and new.template
-        else old.variant != new.variant
-    ):
-        changes.append("prompt changed")
-    if old.config is not None and new.config is not None:
-        for name in sorted(old.config.keys() | new.config.keys()):
-            before, after = (side.get(name, "unset") for side in (old.config, new.config))
-            if before != after:
-                is_hidden = "digest:" in f"{before}{after}"
-                changes.append(f"{name} changed" if is_hidden else f"{name}: {before} → {after}")
-    return changes

@@ -7,6 +7,7 @@ from typing import Literal, TypedDict, get_args
 from attrs import evolve, field, fields_dict, frozen
 
 from evalkit import Options
+from evalkit_plugins.analysis.comparison.pass_rates import MinPassRate, minimum_pass_rates
 from evalkit_plugins.analysis.settings import (
     check_choice,
     check_number,
@@ -48,7 +49,8 @@ class Policy:
     ignore_vars: Collection[str] = ()
     known_failures: Collection[str] = ()
     fail_on: FailOn = "case"
-    min_pass_rate: float | None = None
+    min_pass_rate: MinPassRate = None
+    """A share for each system, `KEY=VALUE:SHARE` for a slice, or a list of those."""
     max_drop: float | None = None
     min_metrics: Mapping[str, float] = field(factory=dict)
     max_metrics: Mapping[str, float] = field(factory=dict)
@@ -70,8 +72,7 @@ class Policy:
         check_choice("fail_on", self.fail_on, get_args(FailOn))
         for gap in self.allow:
             check_choice("allow", gap, get_args(Gap))
-        if self.min_pass_rate is not None:
-            check_number("min_pass_rate", self.min_pass_rate, most=1)
+        minimum_pass_rates(self.min_pass_rate)
         check_type("directions", self.directions, Mapping, "a dict of directions by metric")
         for direction in self.directions.values():
             check_choice("directions", direction, get_args(Direction))
@@ -89,8 +90,9 @@ class Policy:
 
     @property
     def has_thresholds(self) -> bool:
-        limits = (getattr(self, name) for name in ("min_pass_rate", *_EXPENSE_LIMITS))
-        return bool(self.min_metrics or self.max_metrics) or any(x is not None for x in limits)
+        if minimum_pass_rates(self.min_pass_rate) or self.min_metrics or self.max_metrics:
+            return True
+        return any(getattr(self, name) is not None for name in _EXPENSE_LIMITS)
 
 
 class PolicySettings(TypedDict, total=False):
@@ -106,7 +108,7 @@ class PolicySettings(TypedDict, total=False):
     ignore_vars: Collection[str]
     known_failures: Collection[str]
     fail_on: FailOn
-    min_pass_rate: float | None
+    min_pass_rate: MinPassRate
     max_drop: float | None
     min_metrics: Mapping[str, float]
     max_metrics: Mapping[str, float]

@@ -7,6 +7,7 @@ from attrs import Factory, asdict, define, frozen
 from evalkit import Run
 from evalkit_plugins.analysis.comparison.policy import Direction
 from evalkit_plugins.analysis.settings import check_choice
+from evalkit_plugins.analysis.slices import SliceSummary
 from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering.outline import Verdict
 
@@ -178,6 +179,8 @@ class ComparisonData:
     added_systems: list[str] = Factory(list)
     missing_systems: list[str] = Factory(list)
     sliced_by: str | None = None
+    slices: list[SliceSummary] = Factory(list)
+    """How the run did on each slice, paired or not. Each of `systems` has the changes."""
     claim: str = "nothing got clearly worse"
     """What a pass means, under the policy."""
     pass_rate: float | None = None

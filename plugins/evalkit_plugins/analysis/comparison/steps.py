@@ -18,7 +18,7 @@ from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.figure_changes import judge_figures
 from evalkit_plugins.analysis.comparison.grid import make_grid
 from evalkit_plugins.analysis.comparison.judgement import Judgement, judge
-from evalkit_plugins.analysis.comparison.known_failures import find_known_failures
+from evalkit_plugins.analysis.comparison.known_failures import case_ids, find_known_failures
 from evalkit_plugins.analysis.comparison.notes import notes
 from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair
 from evalkit_plugins.analysis.comparison.policy import Policy
@@ -27,6 +27,7 @@ from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.thresholds import check_thresholds
 from evalkit_plugins.analysis.comparison.verdict import regressions
+from evalkit_plugins.analysis.slices import breakdown
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike
 from evalkit_plugins.matching.runs import is_among
@@ -112,6 +113,8 @@ def examine(
     undecidable = regroup.ignore_vars(old, new, policy.ignore_vars)
     found = _unjudged(None if base is None else old, new, policy, by)
     known, about_known = find_known_failures(old, new, policy)
+    if by:
+        found.slices = breakdown(workspace, candidate, by, without=case_ids(new, known))
     found.findings += [*about_known, *check_thresholds(new, old, known, policy)]
     errored = 0
     if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:

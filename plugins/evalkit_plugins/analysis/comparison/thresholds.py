@@ -7,9 +7,11 @@ from evalkit import RunSystem, counted
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.gaps import gap
 from evalkit_plugins.analysis.comparison.measures import LATENCY, METRIC, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.pass_rates import minimum_pass_rates
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.analysis.comparison.slice_minimums import check_slice
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.summary.summary import SystemSummary, summarize
 from evalkit_plugins.engine.connection import of_runs
@@ -59,8 +61,8 @@ class _Limit(NamedTuple):
 
 def _limits(policy: Policy) -> Iterator[_Limit]:
     """Those that each system must meet."""
-    if policy.min_pass_rate is not None:
-        yield _Limit("min-pass-rate", PASSED, "the pass rate", policy.min_pass_rate, "{:.2%}")
+    if (minimum := minimum_pass_rates(policy.min_pass_rate).get(None)) is not None:
+        yield _Limit("min-pass-rate", PASSED, "the pass rate", minimum, "{:.2%}")
     for code, limits in ("min-metric", policy.min_metrics), ("max-metric", policy.max_metrics):
         for name, limit in limits.items():
             yield _Limit(code, METRIC + name, f"the mean {name}", limit, "{:.6g}")
@@ -72,6 +74,9 @@ def check_thresholds(
     candidate: Side, base: Side, known_failures: list[int], policy: Policy
 ) -> Iterator[Reason]:
     """A limit on something that was hardly measured is missing evidence, not a pass."""
+    for where, minimum in minimum_pass_rates(policy.min_pass_rate).items():
+        if where:
+            yield from check_slice(candidate, known_failures, where, minimum, policy)
     limits, workspace = list(_limits(policy)), candidate.workspace
     if not limits and policy.max_cost_usd is None:
         return

@@ -16,7 +16,7 @@ from evalkit_plugins.analysis.comparison.commands.view import (
 from evalkit_plugins.analysis.comparison.confirmation.harness import reruns_of
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
 from evalkit_plugins.rendering.files import refuse_to_overwrite
-from evalkit_plugins.terminal.sections import all_option
+from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, usage_errors
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
@@ -47,6 +47,7 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
 @click.option("--html", metavar="FILE", help="Write the report's page, with this very verdict.")
 @click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@by_option
 @all_option
 @cli.reading_options()
 @policy_options
@@ -62,6 +63,7 @@ def gate(
     html: str | None,
     markdown: str | None,
     junit: str | None,
+    by: str | None,
     whole: bool,
     policy: Policy,
     options: Options,

@@ -7,23 +7,30 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.history.lineage import Lineages, Version, lasting_names
+from evalkit import EvalkitError, Run, RunSystem
+from evalkit_plugins.analysis.history.lineage import Lineages, Version, lasting_systems
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
+from evalkit_plugins.matching.case_search import closeness_sql, closest
+from evalkit_plugins.matching.edits import changed_text, system_changes
+from evalkit_plugins.matching.systems import facts_of
+
+_LEAST_FALL = 0.1
+"""How far a case that never broke must fall, of its highest level, for that to be shown."""
 
 _MATCHING = """
-    select suite, run_id, id, key, variant, name,
-        coalesce(lower($text) in (lower(name), lower(producer_id), key, id), false)
+    select {closeness} as closeness, suite, run_id, id, key, variant, name
     from cases join timeline using (run_id)
-    where {runs} and (contains(lower(name), lower($text)) or starts_with(id, $text)
-        or lower(producer_id) = lower($text))
+    where {runs} and closeness is not null
     qualify step = max(step) over (partition by suite, key, variant)
     order by step desc, name, id
 """
 _NAME = "select name from cases where {runs} and id = $id"
 _OF_CASE = """
-    select suite, t.name, step, count_if(passed), count(passed), count_if(outcome = 'error'),
+    select suite, t.name, step, min(r.system), arg_min(prompt, position),
+        arg_min(output, (outcome <> 'passed', -score, position)),
+        arg_min(output, (outcome <> 'failed', score, position)),
+        count(*) filter (passed), count(passed), count_if(outcome = 'error'),
         avg(score), min(coalesce(error, reason)) filter (outcome in ('failed', 'error'))
     from results r
     semi join followed f on f.run_id = r.run_id and f.case_id = r.case_id
@@ -38,7 +45,6 @@ class _Match(NamedTuple):
     suite: str
     version: Version
     name: str
-    is_whole_name: bool
 
 
 @frozen
@@ -53,6 +59,30 @@ class CaseInRun:
     reason: str | None
     edit: list[str] = field(kw_only=True)
     """How the case was edited since the run before."""
+    output: str | None = field(kw_only=True)
+    """Of its worst trial."""
+    system_changes: list[str] = field(kw_only=True)
+    """What differs in the system's provider, prompt or config since the run before."""
+
+
+@frozen
+class Setback:
+    """A run in which the case did worse than in the last one that graded it."""
+
+    run: str
+    run_before: str
+    output_before: str | None
+    """Of that run's best trial."""
+    output: str | None
+    system_changes: list[str]
+
+
+class _Point(NamedTuple):
+    seen: CaseInRun
+    run: Run
+    system: RunSystem
+    prompt: str | None
+    best_output: str | None
 
 
 @frozen
@@ -65,6 +95,8 @@ class CaseOnSystem:
     """The first run in which it never passed, after one in which it did."""
     broken_since: str | None
     """The run since which it has not passed, if it once did."""
+    setbacks: list[Setback]
+    """Where it first and last broke or, if it never did, where it fell furthest."""
 
 
 @frozen
@@ -77,38 +109,86 @@ class CaseHistory:
 def case_history(workspace: Workspace, runs: Sequence[Run], case: str) -> CaseHistory:
     """One case in `runs`, which is newest first, across its edits.
 
-    `case` is a name that it has had, a part of one, or an id.
+    `case` is a name that it has had, a part of one, an id, or the value of a var.
     """
     conditions = _timeline(workspace, runs)
     versions = {version.run_id: version for version in _versions(workspace, runs, case, conditions)}
     followed = [(version.run_id, version.case_id) for version in versions.values()]
     workspace.put("followed", {"run_id": "varchar", "case_id": "varchar"}, followed)
-    rows = workspace.rows(_OF_CASE.format(**conditions))
     systems = []
-    for (suite, system), group in groupby(rows, lambda row: row[:2]):
-        seen = [
-            CaseInRun(run.id, run.time, run.tags, *figures, edit=list(versions[run.id].edit))
-            for _, _, step, *figures in group
-            if (run := runs[-1 - step])
-        ]
-        judged = [point for point in seen if point.trials]
-        breaks = [now.run for before, now in pairwise(judged) if before.passes and not now.passes]
-        since = breaks[-1] if breaks and not judged[-1].passes else None
-        systems.append(CaseOnSystem(suite, system, seen, next(iter(breaks), None), since))
+    for (suite, name), rows in groupby(
+        workspace.rows(_OF_CASE.format(**conditions)), lambda row: row[:2]
+    ):
+        points: list[_Point] = []
+        for _, _, step, own_name, prompt, best, worst, *figures in rows:
+            run = runs[-1 - step]
+            system = next(each for each in run.systems if each.name == own_name)
+            edit = list(versions[run.id].edit)
+            seen = CaseInRun(
+                run.id, run.time, run.tags, *figures, edit=edit, output=worst, system_changes=[]
+            )
+            point = _Point(seen, run, system, prompt, best)
+            if points:
+                seen.system_changes.extend(_system_changes(points[-1], point))
+            points.append(point)
+        systems.append(_on_system(suite, name, points))
     newest = next(versions[run.id] for run in runs if run.id in versions)
     [(name,)] = workspace.rows(_NAME.format(runs=of_runs([newest.run_id])), {"id": newest.case_id})
     return CaseHistory(name, newest.key, systems)
+
+
+def _on_system(suite: str, system: str, points: Sequence[_Point]) -> CaseOnSystem:
+    judged = [point for point in points if point.seen.trials]
+    breaks = [
+        (old, new) for old, new in pairwise(judged) if old.seen.passes and not new.seen.passes
+    ]
+    told = breaks[:1] + breaks[1:][-1:] or _furthest_fall(points)
+    setbacks = [
+        Setback(new.run.id, old.run.id, old.best_output, new.seen.output, _system_changes(old, new))
+        for old, new in told
+    ]
+    first_broke = setbacks[0].run if breaks else None
+    since = setbacks[-1].run if breaks and not judged[-1].seen.passes else None
+    return CaseOnSystem(suite, system, [p.seen for p in points], first_broke, since, setbacks)
+
+
+def _furthest_fall(points: Sequence[_Point]) -> list[tuple[_Point, _Point]]:
+    """In the share of trials that passed, or else in the score."""
+    run = points[-1].run
+    sign = -1 if {"score", run.fields.get("score")} & set(run.lower_is_better) else 1
+    rates = [(p.seen.passes / p.seen.trials, p) for p in points if p.seen.trials]
+    scores = [(sign * p.seen.score, p) for p in points if p.seen.score is not None]
+    for levels in rates, scores:
+        falls = [(was - now, old, new) for (was, old), (now, new) in pairwise(levels)]
+        least = _LEAST_FALL * max((abs(level) for level, _ in levels), default=0)
+        if falls := [fall for fall in falls if fall[0] > least]:
+            return [max(falls, key=lambda fall: fall[0])[1:]]
+    return []
+
+
+def _system_changes(old: _Point, new: _Point) -> list[str]:
+    changes = system_changes(facts_of(old.system), facts_of(new.system))
+    is_renamed = old.system.name != new.system.name and "system" not in new.run.assumed
+    if is_renamed and not changes:
+        changes = [f"name: {old.system.name} → {new.system.name}"]
+    # Where no template was kept, what was sent shows the change, unless the case itself changed.
+    before, after = old.system.template, new.system.template
+    if not (before and after) and not new.seen.edit:
+        before, after = old.prompt, new.prompt
+    if before and after and before != after:
+        changes = [change for change in changes if change != "prompt changed"]
+        changes.append(f"prompt: {changed_text(before, after)}")
+    return changes
 
 
 def _versions(
     workspace: Workspace, runs: Sequence[Run], text: str, conditions: dict[str, str]
 ) -> list[Version]:
     """The versions of the one case that `text` names, in each suite that has it."""
-    rows = workspace.rows(_MATCHING.format(**conditions), {"text": text})
-    matches = [_Match(row[0], Version(*row[1:5]), *row[5:]) for row in rows]
-    matches = [match for match in matches if match.is_whole_name] or matches
-    if not matches:
-        raise EvalkitError(f"no case in these runs has {text!r} in its name, or as its id")
+    rows = workspace.rows(_MATCHING.format(closeness=closeness_sql(), **conditions), {"text": text})
+    ranked = [(row[0], _Match(row[1], Version(*row[2:6]), row[6])) for row in rows]
+    if not (matches := closest(ranked, lambda match: match.version.case_id)):
+        raise EvalkitError(f"no case in these runs has {text!r} in its name, id, vars or input")
     by_suite: dict[str, list[Version]] = {}
     keys = {matches[0].version.key}
     for suite, version, *_ in matches:
@@ -133,11 +213,7 @@ def _versions(
 def _timeline(workspace: Workspace, runs: Sequence[Run]) -> dict[str, str]:
     steps = [(n, run.id, run.suite) for n, run in enumerate(reversed(runs))]
     workspace.put("timeline", {"step": "integer", "run_id": "varchar", "suite": "varchar"}, steps)
-    systems = [
-        (run.id, system.name, name)
-        for run in runs
-        for system, name in zip(run.systems, lasting_names(run), strict=True)
-    ]
+    systems = [(*system, name) for system, name in lasting_systems(runs).items()]
     columns = dict.fromkeys(("run_id", "system", "name"), "varchar")
     workspace.put("timeline_systems", columns, systems)
     ids = [run.id for run in runs]

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 import click
 
 from evalkit import Run, Store, brief, cli
-from evalkit_plugins.analysis.history.cases import CaseHistory, CaseOnSystem, case_history
+from evalkit_plugins.analysis.history.cases import case_history
+from evalkit_plugins.analysis.history.view import print_case, short_tags
 from evalkit_plugins.analysis.summary import Summary, summarize
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.rendering import display
@@ -36,7 +37,7 @@ _TRENDS: dict[str, _Trend] = {
 )
 @click.option("--limit", metavar="N", type=click.IntRange(min=1), help="Only the newest N runs.")
 @click.option(
-    "--case", metavar="CASE", help="Follow one case, by its name, a part of it, or its id."
+    "--case", metavar="CASE", help="Follow one case, by its name, a part of it, its id or its vars."
 )
 @click.option("--flaky", is_flag=True, help="Rank the cases that are unstable.")
 @store_option
@@ -67,7 +68,7 @@ def history(
             )
         if case:
             followed = case_history(workspace, runs, case)
-            return cli.print_json(followed) if as_json else _print_case(followed)
+            return cli.print_json(followed) if as_json else print_case(followed)
         if flaky:
             from evalkit_plugins.analysis.history.stability import flaky_cases  # needs NumPy
 
@@ -80,10 +81,6 @@ def history(
     return _print_trends(summaries)
 
 
-def _tags(tags: dict[str, str]) -> str:
-    return " ".join(f"{n}={value[:7] if n == 'commit' else value}" for n, value in tags.items())
-
-
 def _print_runs(summaries: Sequence[Summary]) -> None:
     known = {n: t for n, t in _TRENDS.items() if any(t[0](s) is not None for s in summaries)}
     headline = ["headline"] if any(summary.headlines for summary in summaries) else []
@@ -92,14 +89,15 @@ def _print_runs(summaries: Sequence[Summary]) -> None:
             s.run.id,
             display.moment(s.run.time),
             display.marked_if_partial(s.run.suite, s.run),
-            *map(display.count, (len(s.run.systems), s.run.cases, s.run.errors)),
+            *map(display.count, (len(s.run.systems), s.run.cases, s.run.results, s.run.errors)),
             *([_headline(s)] if headline else []),
             *(shown(measure(s)) for measure, shown in known.values()),
-            _tags(s.run.tags),
+            short_tags(s.run.tags),
         ]
         for s in summaries
     ]
-    header = ["run", "time (UTC)", "suite", "systems", "cases", "errors", *headline, *known, "tags"]
+    counts = ["systems", "cases", "results", "errors"]
+    header = ["run", "time (UTC)", "suite", *counts, *headline, *known, "tags"]
     cli.print_table(header, rows, right=range(3, len(header) - 1))
 
 
@@ -127,43 +125,6 @@ def _print_trends(summaries: Sequence[Summary]) -> None:
     if rows:
         cli.say()
         cli.print_table(["suite", "trend", "oldest", "", "newest"], rows, right=(2, 4))
-
-
-def _story(system: CaseOnSystem) -> str:
-    if not any(seen.trials for seen in system.runs):
-        return "has no verdicts"
-    if not system.first_broke:
-        return "never broke" if any(seen.passes for seen in system.runs) else "never passed"
-    if system.broken_since == system.first_broke:
-        return f"first broke in run {system.first_broke}, and has not passed since"
-    since = f", and has failed since run {system.broken_since}" if system.broken_since else ""
-    return f"first broke in run {system.first_broke}{since}"
-
-
-def _print_case(followed: CaseHistory) -> None:
-    cli.say(f"{followed.case} ({followed.key})", bold=True)
-    runs = sorted((seen for s in followed.systems for seen in s.runs), key=lambda seen: seen.time)
-    for run, edit in {seen.run: seen.edit for seen in runs if seen.edit}.items():
-        cli.say(f"edited in run {run}: {'; '.join(edit)}")
-    has_many_suites = len({system.suite for system in followed.systems}) > 1
-    for system in followed.systems:
-        where = f" in {system.suite}" if has_many_suites else ""
-        cli.say()
-        cli.say(f"{system.system}{where}: {_story(system)}", bold=True)
-        rows = [
-            [
-                seen.run,
-                display.moment(seen.time),
-                f"{seen.passes}/{seen.trials}" if seen.trials else display.UNKNOWN,
-                seen.errors,
-                display.number(seen.score),
-                _tags(seen.tags),
-                brief(seen.reason or "", 200),
-            ]
-            for seen in reversed(system.runs)
-        ]
-        header = ["run", "time (UTC)", "passed", "errors", "score", "tags", "reason"]
-        cli.print_table(header, rows, right=(2, 3, 4))
 
 
 def _print_flaky(unstable: Sequence["Flaky"]) -> None:

@@ -10,7 +10,8 @@ from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.case_pairs import pair_cases
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.edits import describe_edit
-from evalkit_plugins.matching.systems import current_names
+from evalkit_plugins.matching.system_pairs import pair_systems
+from evalkit_plugins.matching.systems import current_names, facts_of
 
 _CASES = f"select c.id, c.key, {FACT_COLUMNS} from cases c where {{run}} order by c.id"
 _HOLDERS = "select run_id, id from cases where {runs} and key = $key and variant = $variant"
@@ -20,6 +21,28 @@ _CONTENTS = "select run_id, sum(hash(key, variant)) from cases where {runs} grou
 def lasting_names(run: Run) -> list[str]:
     """Its systems' names across runs. One that is named after its file has another in each."""
     return ["system" if "system" in run.assumed else name for name in current_names(run.systems)]
+
+
+def lasting_systems(runs: Sequence[Run]) -> dict[tuple[str, str], str]:
+    """For each run's id and system, the newest name of that system. `runs` is newest first.
+
+    A system whose name is seen no more is followed to the new one that the gate would pair it with.
+    """
+    found: dict[tuple[str, str], str] = {}
+    for suite in {run.suite for run in runs}:
+        series = [(run, lasting_names(run)) for run in runs if run.suite == suite]
+        oldest = {name: age for age, (_, names) in enumerate(series) for name in names}
+        newest_names: dict[str, str] = {}
+        for age, (run, names) in enumerate(series):
+            if age and not newest_names.keys() >= set(names):
+                later, later_names = series[age - 1]
+                facts = (list(map(facts_of, each.systems)) for each in (run, later))
+                for old, new in pair_systems(next(facts), next(facts), []):
+                    if oldest[later_names[new]] == age - 1:
+                        newest_names.setdefault(names[old], newest_names[later_names[new]])
+            for system, name in zip(run.systems, names, strict=True):
+                found[run.id, system.name] = newest_names.setdefault(name, name)
+    return found
 
 
 class Version(NamedTuple):

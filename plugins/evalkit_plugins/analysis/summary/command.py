@@ -2,10 +2,12 @@ from collections.abc import Sequence
 
 import click
 
-from evalkit import Options, Store, brief, cli
+from evalkit import Options, Store, cli
+from evalkit_plugins.analysis.slices import slice_sections
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.analysis.summary.api import summarize
 from evalkit_plugins.mapping.reader import as_toml
+from evalkit_plugins.terminal.sections import all_option, by_option, print_sections
 from evalkit_plugins.terminal.shared import (
     one_run,
     plugins,
@@ -16,7 +18,11 @@ from evalkit_plugins.terminal.shared import (
 
 @click.command()
 @click.argument("references", metavar="[RUN]...", nargs=-1)
-@click.option("--failed", is_flag=True, help="List the failures and errors, with their reasons.")
+@click.option(
+    "--failed", is_flag=True, help="Show what the failures and errors share, and list them."
+)
+@by_option
+@all_option
 @click.option(
     "--toml", metavar="NAME", help="Print the run's mapping, as format NAME for evalkit.toml."
 )
@@ -26,6 +32,8 @@ from evalkit_plugins.terminal.shared import (
 def show(
     references: Sequence[str],
     failed: bool,
+    by: str | None,
+    whole: bool,
     toml: str | None,
     options: Options,
     jobs: int,
@@ -38,7 +46,7 @@ def show(
     """
     run = one_run(references or ["latest"], options)
     summary = summarize(
-        run, failures=failed, store=store, options=options, jobs=jobs, plugins=plugins()
+        run, failures=failed, by=by, store=store, options=options, jobs=jobs, plugins=plugins()
     )
     print_warnings(summary.run)
     if toml is not None:
@@ -51,11 +59,8 @@ def show(
     if as_json:
         cli.print_json(summary.as_json())
         return
-    run_view.print_run(summary)
-    if listed := summary.failures:
-        cli.say()
-        rows = [(f.outcome, f.case, f.system, brief(f.reason or "", 300)) for f in listed]
-        cli.print_table(["outcome", "case", "system", "reason"], rows)
-    elif failed:
-        cli.say()
-        cli.say("Nothing failed.")
+    if failed:
+        run_view.print_failures(summary, whole=whole)
+    else:
+        run_view.print_run(summary)
+    print_sections(slice_sections(by or "", summary.slices or ()), whole=whole)

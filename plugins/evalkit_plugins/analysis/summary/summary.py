@@ -9,7 +9,9 @@ from typing import Any
 from attrs import asdict, frozen
 
 from evalkit import Run, RunSystem
+from evalkit_plugins.analysis.slices import SliceSummary
 from evalkit_plugins.analysis.statistics import round_significant, wilson
+from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs, spilling
 
@@ -45,7 +47,9 @@ _TOTALS = """
     group by all
 """
 _FAILURES = """
-    select c.name, c.id, r.system, r.outcome, coalesce(r.error, r.reason), r.score, r.output
+    select c.name, c.id, r.system, r.outcome,
+        coalesce(r.error, r.reason, list_filter(r.checks, lambda each: not each.passed)[1].reason),
+        r.score, r.output
     from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
     where r.run_id = $1 and c.run_id = $1 and r.outcome in ('failed', 'error')
     order by r.outcome desc, c.name, c.id, r.system, r.position
@@ -106,7 +110,10 @@ class Summary:
     run: Run
     systems: list[SystemSummary]
     failures: list[Failure] | None = None
-    """None unless they were asked for."""
+    """None unless they were asked for, as are `groups` and `slices`."""
+    groups: list[Group] | None = None
+    """What the failures and errors share, largest first."""
+    slices: list[SliceSummary] | None = None
 
     @property
     def headlines(self) -> dict[str, float]:
@@ -141,8 +148,9 @@ class Summary:
         systems = zip(run["systems"], self.systems, strict=True)
         overall = {n: getattr(self, n) for n in ("pass_rate", "score", "cost", "latency_p95_ms")}
         found = run | overall | {"systems": [facts | asdict(summary) for facts, summary in systems]}
-        if self.failures is not None:
-            found["failures"] = [asdict(failure) for failure in self.failures]
+        for name in ("groups", "failures", "slices"):
+            if (records := getattr(self, name)) is not None:
+                found[name] = [asdict(record) for record in records]
         return found
 
 

@@ -1,10 +1,12 @@
 """Prints a run's summary."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from evalkit import Run, cli, counted
-from evalkit_plugins.analysis.summary.summary import Summary, SystemSummary
+from evalkit import Run, brief, cli, counted
+from evalkit_plugins.analysis.summary.summary import Failure, Summary, SystemSummary
 from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.outline import Section
+from evalkit_plugins.terminal.sections import print_causes, print_sections
 
 _Column = tuple[str, Callable[[SystemSummary], str]]
 
@@ -42,7 +44,7 @@ def print_outcomes(summary: Summary) -> None:
 
 def print_run(summary: Summary) -> None:
     run = summary.run
-    cli.say(f"Run {run.id} of {run.suite}: {totals(run)}", bold=True)
+    _print_title(run)
     sources = ", ".join(source.name for source in run.sources[:3])
     if len(run.sources) > 3:
         sources += ", ..."
@@ -58,6 +60,40 @@ def print_run(summary: Summary) -> None:
     caption = "Means of the results' metrics" if has_figures else None
     _print_tables(summary, list(map(_metric, names)), caption)
     _print_table(summary, _USAGE)
+
+
+def print_failures(summary: Summary, *, whole: bool) -> None:
+    """What the failures share, how each system did, and then the failures themselves."""
+    run, groups = summary.run, summary.groups or []
+    _print_title(run)
+    print_causes([(group.summary, group.example_line) for group in groups], whole=whole)
+    _print_table(summary, _OUTCOMES)
+    print_sections(_failure_sections(summary), whole=whole)
+    if not summary.failures:
+        cli.say()
+        cli.say("Nothing failed." if run.passed else "No result has a verdict.")
+
+
+def _failure_sections(summary: Summary) -> Iterator[Section]:
+    """Each group's first member and those in no group lead, so that a cut list is varied."""
+    told = {(m.case_id, m.system) for group in summary.groups or () for m in group.members[1:]}
+    for outcome, title in ("failed", "Failed"), ("error", "Errored"):
+        if failures := [f for f in summary.failures or () if f.outcome == outcome]:
+            failures.sort(key=lambda failure: (failure.case_id, failure.system) in told)
+            cases = counted(len({failure.case_id for failure in failures}), "case")
+            header, rows = display.known_columns(
+                ("case", "system", "output", "reason"), list(map(_failure_row, failures))
+            )
+            yield Section(f"{title} ({counted(len(failures), 'result')} of {cases})", header, rows)
+
+
+def _failure_row(failure: Failure) -> Sequence[str]:
+    texts = brief(failure.output or "", 100), brief(failure.reason or "", 200)
+    return failure.case, failure.system, *texts
+
+
+def _print_title(run: Run) -> None:
+    cli.say(f"Run {run.id} of {run.suite}: {totals(run)}", bold=True)
 
 
 def _print_fields(run: Run) -> None:

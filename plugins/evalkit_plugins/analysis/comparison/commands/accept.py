@@ -17,7 +17,7 @@ from evalkit_plugins.terminal.shared import one_run, plugins, store_option
     "cases",
     metavar="CASE",
     multiple=True,
-    help="A case's name, a part of it, or its id.  [default: all that clearly changed]",
+    help="A case's name, a part of it, its id or its vars.  [default: all that clearly changed]",
 )
 @gate_options
 @cli.reading_options()

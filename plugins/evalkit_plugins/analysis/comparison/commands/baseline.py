@@ -71,8 +71,9 @@ def baseline(
         cli.warn(warning)
     if last and len(made.runs) < last:
         cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
+    cases = sum(len(case.tests) for case in made.cases)  # cases with one key share an entry
     if as_json:
-        cli.print_json({"file": output, "runs": made.runs, "summary": made.summary})
+        cli.print_json({"file": output, "runs": made.runs, "cases": cases, "summary": made.summary})
     else:
-        sizes = (len(made.cases), "case"), (len(made.systems), "system"), (len(made.runs), "run")
+        sizes = (cases, "case"), (len(made.systems), "system"), (len(made.runs), "run")
         cli.say(f"Wrote {output}: {', '.join(counted(*size) for size in sizes)}")

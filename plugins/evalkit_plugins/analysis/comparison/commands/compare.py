@@ -7,7 +7,7 @@ from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, api
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.view import policy_options, print_comparison
-from evalkit_plugins.terminal.sections import all_option
+from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import (
     one_run,
     plugins,
@@ -21,7 +21,7 @@ from evalkit_plugins.terminal.shared import (
 @click.argument("base")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option("--diff", is_flag=True, help="Show the outputs before and after.")
-@click.option("--by", metavar="KEY", help="Break the change down by a key of the tests' metadata.")
+@by_option
 @all_option
 @cli.reading_options()
 @policy_options

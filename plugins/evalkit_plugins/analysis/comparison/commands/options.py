@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from evalkit import Options, cli
+from evalkit_plugins.analysis.comparison.pass_rates import parse_number
 from evalkit_plugins.analysis.workspace import Reference
 from evalkit_plugins.terminal.shared import (
     one_run,
@@ -16,7 +18,7 @@ from evalkit_plugins.terminal.shared import (
 def _number(text: str) -> float:
     """Only parses. `Policy` decides which numbers make sense."""
     try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        return parse_number(text)
     except ValueError:
         raise click.BadParameter(f"{text!r} is not a number, such as 0.9 or 90%") from None
 
@@ -37,9 +39,23 @@ def _metric_limits(flag: str, help: str) -> cli.Decorator:
     return click.option(flag, name, metavar="NAME=VALUE", multiple=True, callback=parse, help=help)
 
 
+def _pass_rates(context: click.Context, _: click.Parameter, given: Sequence[str]) -> Any:
+    """A minimum that is typed replaces only the setting for the same slice, and leaves the rest."""
+    if context.get_parameter_source("min_pass_rate") is ParameterSource.COMMANDLINE:
+        given = [*(context.default_map or {}).get("min_pass_rate", ()), *given]
+    return [text if "=" in text else _number(text) for text in given] or None
+
+
 _OPTIONS = (
     click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
-    _limit("--min-pass-rate", "SHARE", "Minimum pass rate for each system, as 0.9 or 90%."),
+    click.option(
+        "--min-pass-rate",
+        metavar="[KEY=VALUE:]SHARE",
+        multiple=True,
+        callback=_pass_rates,
+        help="Minimum pass rate for each system, as 0.9 or 90%, or for one slice of the cases, "
+        "as topic=safety:100%. May be repeated.",
+    ),
     _limit(
         "--max-drop",
         "AMOUNT",

@@ -12,13 +12,11 @@ from evalkit_plugins.analysis.comparison import Comparison, Policy, outline
 from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.analysis.comparison.policy import FailOn, Gap
 from evalkit_plugins.rendering.files import write_whole
-from evalkit_plugins.terminal.sections import MOST_ROWS, print_causes, print_sections
+from evalkit_plugins.terminal.sections import MOST_ROWS, print_causes, print_diff, print_sections
 from evalkit_plugins.terminal.shared import (
     usage_errors,
 )
 from evalkit_plugins.terminal.verdicts import COLOURS
-
-_DIFF_COLOURS = {"-": "red", "+": "green"}
 
 _OPTIONS = (
     click.option(
@@ -106,5 +104,4 @@ def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool
         for cell in found.having(status)[: None if whole else MOST_ROWS]:
             cli.say()
             cli.say(f"{status}: {cell.case} on {cell.system}", bold=True)
-            for line in outline.diff(cell.base_output, cell.output):
-                cli.say(f"  {line[0]} {line[1:].expandtabs(4)}", fg=_DIFF_COLOURS.get(line[0]))
+            print_diff(cell.base_output, cell.output)
