@@ -96,6 +96,7 @@ def gate(
         reruns = reruns_of(**asked, options=options, plugins=plugins())
     run, base = run_and_baseline(references, baseline, options)
     given: dict[str, Any] = {
+        "by": by,
         "policy": policy,
         "store": store,
         "options": options,

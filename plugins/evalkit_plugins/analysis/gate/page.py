@@ -15,6 +15,7 @@ def gate_page(
     baseline: Reference | None,
     reruns: Reruns | None,
     *,
+    by: str | None,
     reword: Callable[[str], str],
     policy: Policy,
     store: Store,
@@ -25,7 +26,7 @@ def gate_page(
     """The runs are read and judged once, since a second re-run might give another verdict."""
     opening = open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
-        found = compare(workspace, before, after, policy, every_cell=True, reruns=reruns)
+        found = compare(workspace, before, after, policy, by=by, every_cell=True, reruns=reruns)
         report = report_of(workspace, before, after, found, policy, store).reworded(reword)
         page = to_page(report, MOST_BYTES)
     return ReportPage(page.html, page.left_out, report.comparison)
