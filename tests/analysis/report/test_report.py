@@ -187,6 +187,28 @@ def test_a_baseline_output_bears_the_name_of_the_system_that_gave_it(visit):
     expect(tab.locator(".pane option:checked")).to_have_text(["Baseline: model-0", "model-1"])
 
 
+def test_each_count_in_the_verdict_leads_to_as_many_cases(visit):
+    def run(path, questions):
+        rows = [
+            promptfoo_row(n, column, passed=passed, vars={"q": text}, case={"description": name})
+            for n, (name, (text, passed)) in enumerate(questions.items())
+            for column in (0, 1)
+        ]
+        return write_lines(path, rows)
+
+    before = {"old": ("Why?", False), "mended": ("How?", False), "reworded": ("Who is it?", True)}
+    after = before | {"mended": ("How?", True), "reworded": ("Who was it?", False)}
+    tab = visit(page_of(run("b.jsonl", after | {"new": ("When?", True)}), run("a.jsonl", before)))
+    verdict = tab.locator("#verdict")
+    expect(verdict).to_contain_text("1 fixed, 1 already failing, 1 edited, 1 added")
+    kinds = {"fixed": "mended", "already failing": "old", "added": "new", "edited": "reworded"}
+    for kind, name in kinds.items():
+        verdict.get_by_role("link", name=f"1 case {kind}").click()
+        assert listed(tab) == [name]
+    open_first(tab)
+    expect(tab.get_by_role("dialog")).to_contain_text("Who is it?")
+
+
 def test_it_works_by_keyboard(visit, changed):
     tab = visit(changed)
 

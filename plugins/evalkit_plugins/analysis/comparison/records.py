@@ -48,6 +48,8 @@ class Cell:
     """What it broke on, if that is not the main measure. The scores are then this measure's."""
     is_confirmed: bool | None = None
     """For a cell that broke, whether there were trials enough to rule out noise."""
+    is_already_failing: bool = False
+    """Whether it fails in the baseline too."""
     since: str | None = None
     """For a cell that began to fail during the baseline's runs, the first such run."""
 

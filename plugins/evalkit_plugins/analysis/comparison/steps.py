@@ -184,6 +184,7 @@ def _add_cells(found: Comparison, judgement: Judgement, *, outputs: bool, every:
     found.cells = [cell for cell in cells.values() if every or cell.status != "same"]
     found.already_failing = len(set(grid.case[judgement.already_failing].tolist()))
     for row, cell in cells.items():
+        cell.is_already_failing = bool(judgement.already_failing[row])
         if is_added_failure[row]:
             found.added_failing.append(cell)
         elif since[row] >= 0:

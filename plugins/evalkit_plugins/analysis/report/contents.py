@@ -93,6 +93,7 @@ def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
             [run],
             metric=policy.metric,
             lower_is_better=policy.lower_is_better,
+            ignore_vars=policy.ignore_vars,
             find_duplicates=False,
         )
     except EvalkitError:  # it is too large, or only the baseline has the metric

@@ -6,7 +6,7 @@ from itertools import compress, islice
 
 from msgspec import Struct, convert
 
-from evalkit import Run
+from evalkit import Run, brief
 from evalkit_plugins.analysis.comparison import Base, Baseline
 from evalkit_plugins.analysis.report.grid import GridRow
 from evalkit_plugins.analysis.workspace import Workspace
@@ -136,6 +136,7 @@ class Detail(_Sparse):
     expected: str | None = None
     vars: Fields | None = None
     metadata: Fields | None = None
+    edit: list[str] = []
     trials: dict[int, list[Trial]] = {}
     """By the grid's column, as is `base_trials`."""
     base_trials: dict[int, list[Trial]] = {}
@@ -161,14 +162,15 @@ def details_of(
         return found
 
     remaining = iter(rows)
-    while numbers := [row.number for row in islice(remaining, _CELLS_PER_QUERY // len(systems))]:
-        wanted = [(number, lengths[number]) for number in numbers]
+    while batch := list(islice(remaining, _CELLS_PER_QUERY // len(systems))):
+        wanted = [(row.number, lengths[row.number]) for row in batch]
         workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
         cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
         now, before = trials(_CANDIDATE_CELLS, [run]), trials(_BASE_CELLS, base_runs or ())
-        for number in numbers:
-            detail = convert(cases[number], Detail)
-            detail.trials, detail.base_trials = now[number], before[number]
+        for row in batch:
+            detail = convert(cases[row.number], Detail)
+            detail.trials, detail.base_trials = now[row.number], before[row.number]
+            detail.edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
             yield detail
 
 

@@ -5,6 +5,7 @@ Cases are numbered as the comparison numbered them, so it must have been made in
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from attrs import define
 
@@ -17,9 +18,13 @@ from evalkit_plugins.engine.connection import of_runs
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
+_LONGEST_NAME = 1000
 _NO_HISTORY = CellHistory()
 
-_CASES = "select case_no, id, left(name, 1000) from candidate_cases"
+_CASES = """
+    select case_no, id, key, left(name, {longest}), case_no in (select case_no from case_pairs)
+    from candidate_cases
+"""
 _CELLS = """
     select case_no, system, count_if(outcome = 'passed'), count_if(outcome = 'failed'),
         count_if(outcome = 'error'), count_if(outcome = 'unjudged'), avg(score)
@@ -37,6 +42,7 @@ class GridCell:
     score: float | None = None
     compared: Cell | None = None
     history: CellHistory = _NO_HISTORY
+    case_change: Literal["added", "edited"] | None = None
 
     @property
     def failing_since(self) -> str | None:
@@ -54,7 +60,7 @@ class GridCell:
 
     @property
     def marks(self) -> list[str]:
-        """The comparison's status, and any of `failed`, `errored`, `flaky` and `doubted`."""
+        """The comparison's status, and the other kinds of cell that it is."""
         status = self.compared.status if self.compared else "same"
         marks = [] if status in ("same", "errored") else [str(status)]
         if self.failed:
@@ -65,6 +71,10 @@ class GridCell:
             marks.append("flaky")
         if self.may_be_flakiness:
             marks.append("doubted")
+        if self.compared and self.compared.is_already_failing:
+            marks.append("already")
+        if self.case_change:
+            marks.append(self.case_change)
         return marks
 
 
@@ -74,6 +84,8 @@ class GridRow:
     id: str
     name: str
     cells: list[GridCell]
+    edit: Sequence[str] = ()
+    """How the case was edited since the baseline."""
 
     @property
     def marks(self) -> list[str]:
@@ -88,7 +100,10 @@ def grid_rows(
     histories: Mapping[tuple[str, str], CellHistory],
     is_lower_better: bool,
 ) -> list[GridRow]:
-    cases = {number: facts for number, *facts in workspace.rows(_CASES)}
+    cases = {
+        number: facts for number, *facts in workspace.rows(_CASES.format(longest=_LONGEST_NAME))
+    }
+    edits = {(edit.key, edit.case[:_LONGEST_NAME]): edit.changes for edit in comparison.edited}
     counted: dict[int, dict[str, GridCell]] = {}
     sql = _CELLS.format(results=of_runs([run.id], "r.run_id"))
     for number, system, *figures in workspace.rows(sql):
@@ -97,13 +112,16 @@ def grid_rows(
     compared |= {(cell.case_id, cell.system): cell for cell in comparison.failing_on_baseline}
 
     def row(number: int, found: dict[str, GridCell]) -> GridRow:
-        id_, name = cases[number]
+        id_, key, name, is_paired = cases[number]
+        edit = edits.get((key, name)) if is_paired else None
+        is_added = comparison.base is not None and not is_paired
         cells = [found.get(system) or GridCell() for system in systems]
         whole = compared.get((id_, ALL_SYSTEMS.name))
         for system, cell in zip(systems, cells, strict=True):
             cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
+            cell.case_change = "added" if is_added else None if edit is None else "edited"
             cell.history = histories.get((id_, system), _NO_HISTORY)
-        return GridRow(number, id_, name, cells)
+        return GridRow(number, id_, name, cells, edit or ())
 
     rows = [row(number, found) for number, found in counted.items()]
     return sorted(rows, key=lambda row: _rank(row, -1 if is_lower_better else 1))
@@ -133,7 +151,9 @@ def _rank(row: GridRow, sign: int) -> tuple[float, ...]:
         for rank, mark in enumerate(URGENCY):
             if mark in marks:
                 cells = [cell for cell in row.cells if mark in cell.marks]
-                is_old = all(cell.may_be_flakiness or cell.failing_since for cell in cells)
+                is_old = all(
+                    c.may_be_flakiness or c.failing_since or "already" in c.marks for c in cells
+                )
                 return rank, is_old, -len(cells)
     scores = [sign * c.score for c in row.cells if c.unjudged and c.score is not None]
     return len(URGENCY), -len(marks), min(scores, default=float("inf"))

@@ -1,6 +1,6 @@
 // One case, opened over the page.
 
-function inputSection({ input, vars, expected, metadata, trials = {} }) {
+function inputSection({ input, vars, expected, metadata, edit, trials = {} }) {
   const all = Object.values(trials).flat();
   const fields = [...(input ? [["input", input]] : []), ...(vars ?? [])];
   const prompt = all.find((trial) => trial.prompt)?.prompt;
@@ -11,6 +11,7 @@ function inputSection({ input, vars, expected, metadata, trials = {} }) {
   const notes = (metadata ?? []).filter(([name]) => !name.startsWith("_"));
   return [
     fields.length > 0 && [h("h3", {}, "Input"), fieldList(fields)],
+    edit && [h("h3", {}, "Edited since the baseline"), lines(edit)],
     notes.length > 0 && disclosure("Metadata", false, fieldList(notes)),
   ];
 }
@@ -40,7 +41,7 @@ function historySection({ history, since, marks }, column) {
   });
   const story = since ? `Failing since ${since}` : marks.includes("flaky") && "Flaky";
   return (
-    runs.length > 0 && [
+    /[^-]/.test(history) && [
       h("h3", {}, "History ", story && h("small", {}, story)),
       h("ol", { class: "history" }, runs),
     ]

@@ -6,9 +6,12 @@ const KINDS = {
   missing: "Ungraded",
   failed: "Failed",
   errored: "Errored",
+  already: "Already failing",
   fixed: "Fixed",
   flaky: "Flaky",
   known: "Known",
+  edited: "Edited",
+  added: "Added",
 };
 const CHANGES = ["broke", "fixed", "noisy", "missing", "known"];
 

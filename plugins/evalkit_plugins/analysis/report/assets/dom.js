@@ -72,6 +72,14 @@ const iconButton = (name, label, onclick) =>
 
 const note = (...children) => h("p", { class: "note" }, children);
 
+const lines = (texts, attributes = {}) =>
+  texts.length > 0 &&
+  h(
+    "ul",
+    attributes,
+    texts.map((text) => h("li", {}, text)),
+  );
+
 function card(id, title, tools, ...children) {
   const heading = h("h2", { id: `${id}-title` }, title);
   const attributes = { class: "card", id, "aria-labelledby": heading.id };

@@ -133,6 +133,8 @@ class Grid {
       );
     });
     const telling = filter.columnFor(row);
+    const changes = ["added", "edited"].filter((kind) => hasKind(row, kind));
+    const labels = [...changes, ...facetValues(row, filter.system).slice(0, 3)];
     const excerpt = filter.search.excerpt(row, telling);
     const name = button(
       -1,
@@ -140,7 +142,7 @@ class Grid {
       { class: "name", title: row.name },
       h("bdi", {}, row.name),
       " ",
-      h("small", {}, facetValues(row, filter.system).slice(0, 3).join(" · ")),
+      h("small", {}, labels.join(" · ")),
       excerpt && h("span", { class: "excerpt", dir: "auto" }, excerpt),
     );
     return h("tr", {}, h("th", { scope: "row" }, filter.search.mark(name)), cells);

@@ -10,16 +10,11 @@ const KIND_LINKS = {
   errored: "errored",
   noisy: "got worse, each within noise",
   failed: "failed",
+  already: "already failing",
   fixed: "fixed",
+  edited: "edited",
+  added: "added",
 };
-
-const lines = (texts, attributes) =>
-  texts.length > 0 &&
-  h(
-    "ul",
-    attributes,
-    texts.map((text) => h("li", {}, text)),
-  );
 
 function kindLinks(onlist) {
   const links = Object.entries(KIND_LINKS).map(([kind, words]) => {
