@@ -162,3 +162,8 @@ def test_show_leads_with_the_groups_and_cuts_the_list(cli):
     assert cli("show", path, "--failed", "--all").stdout.count(REFUSAL) > 60
     found = cli.json("show", path, "--failed")
     assert (len(found["failures"]), len(found["groups"][0]["members"])) == (61, 60)
+
+
+def test_most_of_the_slices_can_break_at_once():
+    after = run(lambda n: {"passed": n % 4 == 0, "metadata": {"topic": "abcd"[n % 4]}}, cases=80)
+    assert summaries(after) == [f"20 cases failed: all topic={topic}" for topic in "bcd"]

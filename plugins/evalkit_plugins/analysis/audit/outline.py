@@ -50,9 +50,9 @@ def findings(found: Audit) -> Iterator[tuple[str, str, str]]:
         ("near-duplicates", [case for group in found.duplicates for case in group[1:]]),
     ]:
         if cases:
-            yield title, f"{len(cases):,}", _spent(found, cases)
+            yield title, counted(len(cases), "case"), _spent(found, cases)
     if len(kept := found.reduced.cases) < len(found.cases):
-        yield "enough for this ranking", f"{len(kept):,}", _spent(found, kept)
+        yield "enough for this ranking", counted(len(kept), "case"), _spent(found, kept)
 
 
 def _spent(found: Audit, cases: list[AuditedCase]) -> str:
@@ -79,12 +79,16 @@ def sections(found: Audit, *, whole: bool) -> Iterator[Section]:
                 for c in cases
             ]
             header = "case", found.measure, "correlation", "p"
-            yield Section(f"{title} ({len(cases):,})", header, rows, (1, 2, 3))
+            yield Section(f"{title} ({counted(len(cases), 'case')})", header, rows, (1, 2, 3))
     if copies := [(c.name, first.name) for first, *others in found.duplicates for c in others]:
-        yield Section(f"Near-duplicates ({len(copies):,})", ("case", "is like"), copies)
+        yield Section(
+            f"Near-duplicates ({counted(len(copies), 'case')})", ("case", "is like"), copies
+        )
     for kind in ("always passed", "always failed") if whole else ():
         if idle := [(case.name, case.key) for case in found.having(kind)]:
-            yield Section(f"{kind.capitalize()} ({len(idle):,})", ("case", "key"), idle)
+            yield Section(
+                f"{kind.capitalize()} ({counted(len(idle), 'case')})", ("case", "key"), idle
+            )
 
 
 def _ranking(found: Audit, shown: Callable[[float | None], str]) -> Section:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from evalkit import Run, brief, cli, counted
 from evalkit_plugins.analysis.summary.summary import Failure, Summary, SystemSummary
+from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
 from evalkit_plugins.terminal.sections import print_causes, print_sections
@@ -75,16 +76,26 @@ def print_failures(summary: Summary, *, whole: bool) -> None:
 
 
 def _failure_sections(summary: Summary) -> Iterator[Section]:
-    """Each group's first member and those in no group lead, so that a cut list is varied."""
-    told = {(m.case_id, m.system) for group in summary.groups or () for m in group.members[1:]}
     for outcome, title in ("failed", "Failed"), ("error", "Errored"):
         if failures := [f for f in summary.failures or () if f.outcome == outcome]:
-            failures.sort(key=lambda failure: (failure.case_id, failure.system) in told)
+            failures = _varied_first(failures, summary.groups or ())
             cases = counted(len({failure.case_id for failure in failures}), "case")
             header, rows = display.known_columns(
                 ("case", "system", "output", "reason"), list(map(_failure_row, failures))
             )
             yield Section(f"{title} ({counted(len(failures), 'result')} of {cases})", header, rows)
+
+
+def _varied_first(failures: Sequence[Failure], groups: Sequence[Group]) -> list[Failure]:
+    """A group's other members and a cell's other trials go last, since the list may be cut."""
+    told = {(m.case_id, m.system) for group in groups for m in group.members[1:]}
+    seen = set()
+    ranked = []
+    for failure in failures:
+        cell = failure.case_id, failure.system
+        ranked.append(((cell in seen, cell in told), failure))
+        seen.add(cell)
+    return [failure for _, failure in sorted(ranked, key=lambda item: item[0])]
 
 
 def _failure_row(failure: Failure) -> Sequence[str]:

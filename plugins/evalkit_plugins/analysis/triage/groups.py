@@ -24,8 +24,8 @@ MOST_GROUPS = 10
 _MOST_TRAITS = 60
 _LEAST_SHARE = 0.02
 """Of the cells with its status, how many a group must hold."""
-_LEAST_RISK = 2
-"""How many times as often a case with the trait must go wrong as one without it."""
+_LEAST_ODDS_RATIO = 3
+"""How far a trait must multiply a case's odds of going wrong."""
 _CHANCE = 0.05
 _SAME_CELLS = 0.8
 """The overlap from which two traits are said in one line."""
@@ -165,15 +165,15 @@ def _vagueness(count: _Count) -> tuple[bool, bool]:
 
 def _is_telling(count: _Count, failing: int, passing: int) -> bool:
     """Cases are counted, and not cells, since a case tends to fail on every system at once."""
-    if not count.passing_cases:
-        is_exact_split = passing > 0 and count.cases == failing
-        if count.kind != "slice" or is_exact_split:
-            return True
+    is_exact_split = passing > 0 and count.cases == failing
+    if not count.passing_cases and (count.kind != "slice" or is_exact_split):
+        return True
     having, total = count.cases + count.passing_cases, failing + passing
     if having == total:
         return False
-    risk_without = (failing - count.cases) / (total - having)
-    if count.cases / having < _LEAST_RISK * risk_without:
+    agreeing = count.cases * (passing - count.passing_cases)
+    disagreeing = count.passing_cases * (failing - count.cases)
+    if agreeing < _LEAST_ODDS_RATIO * disagreeing:
         return False
     return _chance_of_as_many(count.cases, having, failing, total) * count.tried <= _CHANCE
 
