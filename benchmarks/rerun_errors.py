@@ -33,6 +33,8 @@ DRIFT = 0.3
 
 @frozen(eq=False)
 class Suite:
+    """One measure of its cells."""
+
     system: Ints
     stable: Ints
     """The cells that are nearly always good."""
@@ -67,10 +69,14 @@ def scores(rng: Generator, systems: int, cases: int = 100) -> Suite:
     return Suite(np.arange(len(levels)) % systems, np.arange(len(levels)), trials)
 
 
-def ratings(rng: Generator, systems: int) -> Suite:
-    """Those scores as a judge's 1 to 5."""
-    fine = scores(rng, systems)
-    return Suite(fine.system, fine.stable, lambda *run: np.rint(1 + 4 * fine.trials(*run)), worst=1)
+def ratings(rng: Generator, systems: int, cases: int = 100) -> Suite:
+    """A judge's 1 to 3: a level between 1.5 and 3, with noise of 0.4, rounded."""
+    levels = rng.uniform(1.5, 3, (cases * systems, 1))
+
+    def trials(drift: float, count: int) -> Floats:
+        return np.rint(levels + drift / 10 + rng.normal(0, 0.4, (len(levels), count))).clip(1, 3)
+
+    return Suite(np.arange(len(levels)) % systems, np.flatnonzero(levels > 2.5), trials, worst=1)
 
 
 def real(recorded: Sequence[Floats], rng: Generator, systems: int) -> Suite:
@@ -90,30 +96,33 @@ def moments(trials: Floats) -> Moments:
 
 
 def gate(
-    rng: Generator, suite: Suite, nights: int, change: str, has_base: bool
+    rng: Generator, measures: Sequence[Suite], nights: int, change: str, has_base: bool
 ) -> tuple[bool, float]:
     """Whether one pull request fails, and its extra calls as a share of one run."""
-    cells, broken = np.arange(len(suite.system)), rng.choice(suite.stable)
+    main = measures[0]
+    cells, broken = np.arange(len(main.system)), rng.choice(main.stable)
 
-    def changed(trials: Floats) -> Floats:
+    def run(count: int, drift: float, change: str = "none") -> Floats:
+        trials = np.stack([each.trials(drift, count) for each in measures])
         if change == "cell":
-            trials[broken] = suite.worst
+            trials[0, broken] = main.worst
         elif change == "broad":
-            trials[rng.random(trials.shape) < 0.1] = suite.worst
+            trials[0, rng.random(trials[0].shape) < 0.1] = main.worst
         return trials
 
     def draw(wanted: Flags, count: int) -> Round:
         drift = rng.normal(0, DRIFT)  # the sides are re-run at the same hour
-        current = moments(changed(suite.trials(drift, count))[None])
-        base = moments(suite.trials(drift, count)[None]) if has_base else None
-        return Round(current, base, int(wanted.sum()) * count * (2 if has_base else 1))
+        base = moments(run(count, drift)) if has_base else None
+        calls = int(wanted.sum()) * count * (2 if has_base else 1)
+        return Round(moments(run(count, drift, change)), base, calls)
 
-    now, *earlier = (suite.trials(rng.normal(0, DRIFT), 1) for _ in range(nights + 1))
-    history = moments(np.stack(earlier, axis=1))
-    [found] = assess_all([Evidence(cells, suite.system, history, moments(changed(now)))])
-    fresh = Confirmation(
-        [found], [cells], np.ones(len(cells), bool), has_base=has_base, cap=default_cap(len(cells))
+    history = moments(np.stack([run(1, rng.normal(0, DRIFT)) for _ in range(nights)], axis=2))
+    now = moments(run(1, rng.normal(0, DRIFT), change))
+    found = assess_all(
+        [Evidence(cells, main.system, history[n], now[n]) for n in range(len(measures))]
     )
+    every, cap = np.ones(len(cells), bool), default_cap(len(cells))
+    fresh = Confirmation(found, [cells] * len(found), every, has_base=has_base, cap=cap)
     fresh.settle(draw)
     has_failed = (fresh.suspects & ~fresh.cleared).any() or any(
         suspect.outcome != "flaky" for suspect in fresh.systems
@@ -122,24 +131,38 @@ def gate(
 
 
 def measure(
-    make: Maker, systems: int, nights: int, change: str, rounds: int, has_base: bool = True
+    makers: Sequence[Maker],
+    systems: int,
+    nights: int,
+    change: str,
+    rounds: int,
+    has_base: bool = True,
 ) -> Floats:
     """The share of pull requests that fail, and their mean extra calls."""
     rng = np.random.default_rng(0)
-    outcomes = [gate(rng, make(rng, systems), nights, change, has_base) for _ in range(rounds)]
+    outcomes = [
+        gate(rng, [make(rng, systems) for make in makers], nights, change, has_base)
+        for _ in range(rounds)
+    ]
     means: Floats = np.mean(outcomes, axis=0)
     return means
 
 
 def table(rounds: int, repeats: str | None, has_base: bool) -> Iterator[list[str]]:
-    makers: dict[str, Maker] = {"Verdicts": verdicts, "Scores": scores, "Ratings": ratings}
+    suites: dict[str, list[Maker]] = {
+        "Verdicts": [verdicts],
+        "Scores": [scores],
+        "Ratings": [ratings],
+        "Verdicts and 2 scores": [verdicts, scores, scores],
+    }
     if repeats:
-        makers = {"Real runs": partial(real, read_repeats(repeats))}
+        suites = {"Real runs": [partial(real, read_repeats(repeats))]}
     yield ["Suite", "Systems", "Trials", "False alarms", "Extra calls", "Broken case", "10% worse"]
-    for (name, make), systems, nights in product(makers.items(), (1, 4), (1, 10)):
+    for (name, makers), systems, nights in product(suites.items(), (1, 4), (1, 10)):
         sizes = {"none": rounds, "cell": rounds // 2, "broad": rounds // 10}
         (alarms, calls), (cell, _), (broad, _) = (
-            measure(make, systems, nights, change, size, has_base) for change, size in sizes.items()
+            measure(makers, systems, nights, change, size, has_base)
+            for change, size in sizes.items()
         )
         shares = f"{alarms:.1%}", f"{calls:.0%}", f"{cell:.1%}", f"{broad:.0%}"
         yield [name, str(systems), f"1 against {nights}", *shares]

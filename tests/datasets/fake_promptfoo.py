@@ -10,10 +10,15 @@ from pathlib import Path
 
 
 def rows(config, tests, repeat, plan):
-    for number, test in enumerate(test for test in tests for _ in range(repeat)):
+    numbered = [test | {"evalkitTest": number} for number, test in enumerate(tests)]
+    if selection := os.environ.get("EVALKIT_TESTS"):
+        wanted = json.loads(Path(selection).read_text())
+        numbered = [test for test in numbered if str(test["evalkitTest"]) in wanted]
+    failing = [*plan.get("fail", ()), *([] if selection else plan.get("flake", ()))]
+    for number, test in enumerate(test for test in numbered for _ in range(repeat)):
         for column, provider in enumerate(config["providers"]):
-            passed = number // repeat not in plan.get("fail", ())
-            errored = number // repeat in plan.get("error", ())
+            passed = test["evalkitTest"] not in failing
+            errored = test["evalkitTest"] in plan.get("error", ())
             yield {
                 "testIdx": number,
                 "promptIdx": column,
@@ -40,6 +45,9 @@ def main():
     parser.add_argument("--filter-first-n", type=int)
     given, _ = parser.parse_known_args()
     config = json.loads(given.config.read_text())
+    plan |= config.get("plan", {})
+    if "--no-cache" in sys.argv:
+        plan |= plan.get("rerun", {})
     tests = json.loads(given.tests.read_text()) if given.tests else config["tests"]
     call = {"arguments": sys.argv[1:], "config": config, "pid": os.getpid()}
     Path("call.json").write_text(json.dumps(call))

@@ -128,3 +128,73 @@ def test_an_unfinished_eval_is_no_baseline_though_promptfoo_exits_as_usual(cli):
     assert "stopped before it finished" in cli.error(*run, env={"PAUSE_AT": "second"})
     assert "HTTP 401" in cli.error(*run, env={"REFUSE_AT": "second"})
     assert not Path("evals/baseline.json").exists()
+
+
+FLAKY_PROVIDER = """
+const fs = require('node:fs');
+module.exports = class {
+  constructor(options) { this.label = options.config.name; }
+  id() { return 'local:' + this.label; }
+  async callApi(prompt) {
+    const call = `${this.label} ${prompt}\\n`;
+    const isFirst = !fs.readFileSync(process.env.CALLS, 'utf8').includes(call);
+    fs.appendFileSync(process.env.CALLS, call);
+    const read = (file) => fs.readFileSync(__dirname + file, 'utf8');
+    const fails = (file) => this.label === 'b' && prompt === read(file);
+    const isWrong = fails('/broken.txt') || (isFirst && fails('/flaky.txt'));
+    return { output: isWrong ? 'wrong' : 'right', cost: 0.01 };
+  }
+};
+"""
+FLAKY_CONFIG = """
+prompts: [file://ask.txt, 'again {{q}}']
+providers:
+  - { id: file://flaky.js, label: a, config: { name: a } }
+  - { id: file://flaky.js, label: b, config: { name: b } }
+defaultTest:
+  assert: [{ type: javascript, value: file://check.js }]
+"""
+TESTS = {
+    "csv": "tests: file://tests.csv",
+    "yaml": """
+tests:
+  - vars: { q: [one, two] }
+    options: { repeat: 1 }
+  - vars: { q: three }
+scenarios:
+  - config: [{ vars: { q: four } }, { vars: { q: five } }]
+    tests: [{ options: { repeat: 1 } }]
+""",
+}
+
+
+@pytest.mark.parametrize("source", TESTS)
+def test_against_a_revision_reruns_only_the_suspects(cli, git, source, tmp_path_factory):
+    for name, text in {
+        "promptfooconfig.yaml": FLAKY_CONFIG + TESTS[source],
+        "tests.csv": "q\none\ntwo\nthree\nfour\nfive\n",
+        "ask.txt": "ask {{q}}",
+        "flaky.js": FLAKY_PROVIDER,
+        "check.js": "module.exports = (output) => output === 'right';",
+        "broken.txt": "",
+        "flaky.txt": "",
+    }.items():
+        Path("evals", name).write_text(text)
+    git("add", ".")
+    git("commit", "-m", "Add evals")
+    Path("evals/ask.txt").write_text("tell {{q}}")
+    Path("evals/broken.txt").write_text("again five")
+    Path("evals/flaky.txt").write_text("tell two")
+    calls, status = tmp_path_factory.mktemp("calls") / "calls.txt", git("status", "--short")
+    calls.touch()
+
+    run = "run", "--config", "evals/promptfooconfig.yaml", "--against", "main", "--json"
+    report = json.loads(cli(*run, env={"CALLS": str(calls)}, code=3).stdout)
+    assert (report["counts"]["paired"], report["counts"]["edited"]) == (5, 0)
+    suspects = report["reruns"]["suspects"]
+    assert [(s["case"], s["outcome"]) for s in suspects] == [
+        ("five", "confirmed"),
+        ("two", "flaky"),
+    ]
+    assert report["reruns"]["calls"] == len(calls.read_text().splitlines()) - 2 * 20 == 16
+    assert git("status", "--short") == status

@@ -3,7 +3,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -20,13 +19,7 @@ CASES = Path("datasets/capitals/cases.jsonl")
 RUN = ("run", "capitals", "--model", "a")
 
 
-@pytest.fixture(autouse=True)
-def _fake_promptfoo(tmp_path_factory, monkeypatch):
-    program = tmp_path_factory.mktemp("bin") / "promptfoo"
-    script = Path(__file__).with_name("fake_promptfoo.py")
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{script}" "$@"\n')
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", str(program.parent))
+pytestmark = pytest.mark.usefixtures("fake_promptfoo")
 
 
 def plan(**behaviour):

@@ -2,6 +2,7 @@
 
 `folders` reads a dataset into `records`, and `export` turns it into Promptfoo's tests.
 `evaluation` says what to run, `promptfoo` runs it, and `judging` stores and gates the results.
+`reruns` runs the suspects again, and `worktree` checks out a revision to be the base.
 """
 
 from collections.abc import Iterator

@@ -14,6 +14,8 @@ from evalkit_plugins.datasets.folders import BASELINE
 from evalkit_plugins.datasets.records import Dataset
 
 _USUAL_CONFIG = "promptfooconfig"
+_FLAG = re.compile(r"--[^=]+|-\w")
+"""Without the value that may be joined to it, as in `--repeat=3` and `-n5`."""
 _OTHER_EVAL = ("-c", "--config", "-w", "--watch", "--resume", "--retry-errors")
 _OTHER_TESTS = ("-t", "--tests", "-v", "--vars", "-a", "--assertions")
 
@@ -50,6 +52,16 @@ class Evaluation:
         if given := as_list(overrides.get("min_pass_rate")):  # a slice's leaves the run's in force
             overrides["min_pass_rate"] = [*as_list(own.min_pass_rate), *given]
         return evolve(own, **overrides)
+
+    def without(self, *flags: str) -> "Evaluation":
+        """Without these of Promptfoo's flags, and their values."""
+        kept, is_dropped = [], False
+        for argument in self.arguments:
+            if flag := _FLAG.match(argument):
+                is_dropped = flag[0] in flags
+            if not is_dropped:
+                kept.append(argument)
+        return evolve(self, arguments=kept)
 
     @property
     def suite(self) -> str:
@@ -93,5 +105,4 @@ class Evaluation:
         return description.strip() if isinstance(description, str) else None
 
     def _flags(self) -> list[str]:
-        """Without the values that may be joined to them, as in `--repeat=3` and `-n5`."""
-        return [flag[0] for given in self.arguments if (flag := re.match(r"--[^=]+|-\w", given))]
+        return [flag[0] for given in self.arguments if (flag := _FLAG.match(given))]

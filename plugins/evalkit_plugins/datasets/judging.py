@@ -1,7 +1,8 @@
 """All of `evalkit run`: evaluate, store, gate, and perhaps write the baseline."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,19 +12,26 @@ import evalkit
 from evalkit import EvalkitError, Options, Plugins, Run, counted
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.comparison import (
+    Base,
     Comparison,
     Policy,
     Reason,
+    Reruns,
     compare,
     make_baseline,
     read_baseline,
     write_baseline,
 )
+from evalkit_plugins.analysis.comparison.confirmation.harness import check_cap
+from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT
 from evalkit_plugins.analysis.comparison.policy import combine_settings
+from evalkit_plugins.analysis.settings import SettingError
 from evalkit_plugins.analysis.workspace import StoreLike
 from evalkit_plugins.datasets.evaluation import Evaluation
-from evalkit_plugins.datasets.promptfoo import promptfoo_results
+from evalkit_plugins.datasets.promptfoo import Promptfoo
 from evalkit_plugins.datasets.records import AnyCase, Dataset
+from evalkit_plugins.datasets.reruns import NUMBER_TESTS, UNRECORDED, PromptfooHarness
+from evalkit_plugins.datasets.worktree import Worktree, open_worktree
 
 
 @frozen
@@ -31,55 +39,103 @@ class Outcome:
     summary: Summary
     comparison: Comparison
     """With the baseline as it was before the run."""
-    baseline: Path
+    baseline: Path | None
+    """None if the base was a git revision."""
     is_baseline_updated: bool
 
     def as_json(self) -> dict[str, Any]:
         return self.comparison.as_json() | {
             "run": self.summary.as_json(),
-            "baseline_file": str(self.baseline),
+            "baseline_file": self.baseline and str(self.baseline),
             "baseline_updated": self.is_baseline_updated,
         }
 
 
 def run_and_gate(
     evaluation: Evaluation,
-    store: StoreLike,
+    store: StoreLike | None,
     policy: Policy | None = None,
     options: Options | None = None,
     *,
     env: Mapping[str, str],
     baseline: Path | None = None,
     update_baseline: bool = False,
+    against: str | None = None,
+    confirm: bool = True,
+    max_rerun_calls: int | None = None,
+    rerun_timeout: float = DEFAULT_TIMEOUT,
     every_cell: bool = False,
     log: IO[Any] | None = None,
+    progress: Callable[[str], object] | None = None,
     plugins: Plugins | None = None,
 ) -> Outcome:
     """Start `promptfoo eval` with the environment `env`, store the run and judge it.
 
     `policy` and `baseline` are by default the evaluation's own. With `update_baseline`, a whole,
     graded run becomes the baseline whatever the verdict, since that is how a change is accepted.
+    `against` is a git revision to run as the base instead. With `confirm`, the tests that look
+    worse are run again, and those fresh trials are never stored.
     """
-    dataset, file = evaluation.dataset, baseline or evaluation.baseline
+    if against is not None and (baseline or update_baseline):
+        raise SettingError("`against=...` takes the place of a baseline file")
+    check_cap(max_rerun_calls)
+    file = baseline or evaluation.baseline
     policy, options = combine_settings(policy or evaluation.policy(), {}, options)
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
     options = evolve(options, partial=options.partial or bool(evaluation.filter))
-    is_first = not file.exists() and (update_baseline or not baseline)
-    before = None if is_first else read_baseline(file)  # before any money is spent
+    is_first = against is None and not file.exists() and (update_baseline or not baseline)
+    before: Base = None
     if is_first:
         allow = [*policy.allow, "no-checks"] if update_baseline else policy.allow
         policy = evolve(policy, max_drop=None, allow=allow)
+    elif against is None:
+        before = read_baseline(file)  # before any money is spent
+    confirm = confirm and not is_first
+    arguments = NUMBER_TESTS if confirm else ()
 
-    with (
-        promptfoo_results(evaluation, env, log) as results,
-        open_workspace([results], options=options, plugins=plugins) as workspace,
-    ):
-        run = workspace.run()
-        if dataset and not evaluation.filter:
-            _check_complete(run, dataset, len(set(evaluation.models)))
-        evalkit.ingest(results, store, options, plugins=plugins)
-        [summary] = summarize(workspace)
-        found = compare(workspace, before, run, policy, every_cell=every_cell)
+    with ExitStack() as stack:
+        sides = [Promptfoo(evaluation, env, log)]
+        base_results = []
+        if against is not None:
+            worktree = stack.enter_context(open_worktree(against, env))
+            sides.append(Promptfoo(worktree.evaluation(evaluation), env, log, worktree.folder))
+            if progress:
+                progress(f"Running {worktree.title}, and then the working tree")
+            base_results.append(_run_base(stack, sides[1], worktree, arguments))
+        results = stack.enter_context(sides[0].results(arguments, is_kept=against is None))
+        files = [results, *base_results]
+        workspace = stack.enter_context(open_workspace(files, options=options, plugins=plugins))
+        runs = [workspace.run(index) for index in range(len(files))]
+        for side, run in zip(sides, runs, strict=True):
+            if side.evaluation.dataset and not evaluation.filter:
+                _check_complete(run, side.evaluation.dataset, len(set(evaluation.models)))
+        if store is not None:
+            evalkit.ingest(results, store, options, plugins=plugins)
+        [summary] = summarize(workspace, runs[:1])
+
+        rerun, *rerun_base = (
+            PromptfooHarness(side, path, workspace, run, rerun_timeout)
+            for side, path, run in zip(sides, files, runs, strict=True)
+        )
+        reruns = Reruns(
+            rerun=rerun,
+            rerun_base=next(iter(rerun_base), None),
+            max_rerun_calls=max_rerun_calls,
+            progress=progress,
+            options=options,
+            plugins=plugins,
+        )
+        found = compare(
+            workspace,
+            before or runs[1:] or None,
+            runs[0],
+            policy,
+            every_cell=every_cell,
+            reruns=reruns if confirm else None,
+        )
+        if against is not None:
+            return Outcome(summary, evolve(found, base=worktree.title), None, False)
+
         has_errors = any(reason.code in ("errors", "error-surge") for reason in found.reasons)
         is_updated = update_baseline and not (evaluation.filter or has_errors)
         if is_updated:
@@ -88,6 +144,20 @@ def run_and_gate(
             advice = f"there is no {file} yet; `update_baseline=True` writes it"
             found.findings.append(Reason("no-baseline", "pass", advice))
     return Outcome(summary, found, file, is_updated)
+
+
+def _run_base(
+    stack: ExitStack, base: Promptfoo, worktree: Worktree, arguments: Sequence[str]
+) -> Path:
+    try:
+        return stack.enter_context(base.results([*arguments, *UNRECORDED], is_kept=False))
+    except EvalkitError as error:
+        raise EvalkitError(
+            f"on {worktree.title}, {error.message}",
+            hint=error.hint
+            or "The base is run from what is committed. It may need a file that only the "
+            "working tree has; `git status --ignored` lists those.",
+        ) from None
 
 
 def _check_complete(run: Run, dataset: Dataset, models: int) -> None:

@@ -1,76 +1,98 @@
 """Runs the installed `promptfoo eval`, and checks what it wrote."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import tempfile
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+from attrs import frozen
+
 from evalkit import EvalkitError, InputError, Location
+from evalkit_plugins.analysis.comparison.confirmation.shell import call, ending
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.export import default_prompt, promptfoo_tests
 from evalkit_plugins.datasets.folders import CASES
 
 _TESTS_FAILED = 100
-_SECONDS_TO_STOP = 3
 _FATAL_HTTP_STATUSES = (401, 403, 404, 501)
 _SIGNS_HOLD_FROM = (0, 122)
 """In older versions, the rows of a finished eval may look like drafts."""
 _KEEP_TRANSFORM = f"file://{Path(__file__).with_name('keep_transform.cjs')}:hook"
 
 
-@contextmanager
-def promptfoo_results(
-    evaluation: Evaluation, env: Mapping[str, str], log: IO[Any] | None = None
-) -> Iterator[Path]:
-    """Run Promptfoo in the working folder, with all that it prints going to `log`.
+@frozen
+class Promptfoo:
+    evaluation: Evaluation
+    env: Mapping[str, str]
+    log: IO[Any] | None = None
+    """Gets all that it prints."""
+    folder: Path = Path()
+    """Where it is run."""
 
-    Gives its JSONL file, which is removed only if the block ends well. Otherwise results that
-    may have cost money stay on disk, and the error's hint, or an interrupt's note, says where.
-    """
-    if evaluation.dataset and not evaluation.dataset.cases:
-        where = Location(str(evaluation.dataset.folder / CASES))
-        raise InputError("the dataset has no cases", location=where)
-    program = _find_program(env)
-    env = {**env, "PROMPTFOO_FAILED_TEST_EXIT_CODE": str(_TESTS_FAILED)}
-    folder = Path(Path(tempfile.mkdtemp(prefix="evalkit-run-", dir=".")).name)
-    results, is_needed = folder / "results.jsonl", True
-    try:
-        (folder / ".gitignore").write_text("*\n")  # Promptfoo's rows can hold a provider's keys
-        with _input_arguments(evaluation, folder) as inputs:
+    @contextmanager
+    def results(
+        self, arguments: Sequence[str] = (), *, is_kept: bool = True, timeout: float | None = None
+    ) -> Iterator[Path]:
+        """Run it with these `arguments` after the evaluation's own, and give its JSONL file.
+
+        With `is_kept`, that is removed only if the block ends well. Otherwise results that may
+        have cost money stay on disk, and the error's hint, or an interrupt's note, says where.
+        """
+        dataset = self.evaluation.dataset
+        if dataset and not dataset.cases:
+            raise InputError(
+                "the dataset has no cases", location=Location(str(dataset.folder / CASES))
+            )
+        program = _find_program(self.env)
+        scratch = Path(tempfile.mkdtemp(prefix="evalkit-run-", dir="." if is_kept else None))
+        results, is_needed = (Path(scratch.name) if is_kept else scratch) / "results.jsonl", is_kept
+        try:
+            (scratch / ".gitignore").write_text(
+                "*\n"
+            )  # Promptfoo's rows can hold a provider's keys
+            self._evaluate(program, results.absolute(), arguments, timeout)
+            yield results
+            is_needed = False
+        except BaseException as error:
+            failure = error
+            if isinstance(error, OSError):
+                where = Location(str(error.filename or results))
+                failure = EvalkitError(str(error.strerror or error).lower(), location=where)
+            if is_kept:
+                _say_where(failure, results)
+            if failure is error:
+                raise
+            raise failure from None
+        finally:
+            if not (is_needed and _has_content(results)):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _evaluate(
+        self, program: str, results: Path, arguments: Sequence[str], timeout: float | None
+    ) -> None:
+        env = {**self.env, "PROMPTFOO_FAILED_TEST_EXIT_CODE": str(_TESTS_FAILED)}
+        with _input_arguments(self.evaluation, results.parent, self.folder) as inputs:
             # Printing its table alters Promptfoo's rows. The flag also ends the list of outputs.
-            output = ["--output", str(results.absolute()), "--no-table"]
-            status = _call([program, "eval", *inputs, *output, *evaluation.arguments], env, log)
+            output = ["--output", str(results), "--no-table"]
+            command = [program, "eval", *inputs, *output, *self.evaluation.arguments, *arguments]
+            status = call(command, env, self.log, folder=self.folder, timeout=timeout)
         if status not in (0, _TESTS_FAILED):
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
-            raise EvalkitError(f"promptfoo {how}")
+            raise EvalkitError(f"promptfoo {ending(status)}")
         if not _has_content(results):
             raise EvalkitError("promptfoo wrote no results")
         if (sign := _sign_of_stopping(results)) and _version(program, env) >= _SIGNS_HOLD_FROM:
             raise EvalkitError(f"promptfoo {sign}")
-        yield results
-        is_needed = False
-    except OSError as error:
-        where = Location(str(error.filename or results))
-        failure = EvalkitError(str(error.strerror or error).lower(), location=where)
-        _say_where(failure, results)
-        raise failure from None
-    except BaseException as error:
-        _say_where(error, results)
-        raise
-    finally:
-        if not (is_needed and _has_content(results)):
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _find_program(env: Mapping[str, str]) -> str:
     if program := shutil.which("promptfoo", path=env.get("PATH")):
-        return program
+        return os.path.abspath(program)
     raise EvalkitError(
         "promptfoo is not on PATH",
         hint="Install it with `npm install --global promptfoo`, or add node_modules/.bin to PATH.",
@@ -78,51 +100,27 @@ def _find_program(env: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def _input_arguments(evaluation: Evaluation, folder: Path) -> Iterator[list[str]]:
+def _input_arguments(evaluation: Evaluation, scratch: Path, folder: Path) -> Iterator[list[str]]:
     """The user's config is never copied or rewritten, so its relative paths keep working."""
     dataset, config = evaluation.dataset, evaluation.config
     if not dataset:
         yield ["--config", str(config)]
         return
-    tests, tests_file = promptfoo_tests(dataset), folder.absolute() / "tests.json"
+    tests, tests_file = promptfoo_tests(dataset), scratch / "tests.json"
     tests_file.write_text(json.dumps(tests))
     arguments = ["--tests", str(tests_file)]
     with ExitStack() as stack:
         if not config:
             # In the working folder, where a model such as file://provider.js is meant to be found.
-            config = Path(f".{folder.name}.json")
-            stack.callback(config.unlink, missing_ok=True)
+            config = Path(f".{scratch.name}.json")
+            stack.callback((folder / config).unlink, missing_ok=True)
             prompt = evaluation.prompt or default_prompt(dataset)
-            config.write_text(json.dumps({"prompts": [prompt], "providers": evaluation.models}))
+            (folder / config).write_text(
+                json.dumps({"prompts": [prompt], "providers": evaluation.models})
+            )
         elif any("options" in test for test in tests):
             arguments += ["--extension", _KEEP_TRANSFORM]
         yield ["--config", str(config), *arguments]
-
-
-def _call(command: list[str], env: Mapping[str, str], log: IO[Any] | None) -> int:
-    # Given a pipe whose reader has gone, Promptfoo would die. So we write its output to `log`.
-    is_relayed = log is not None and hasattr(log, "buffer") and not (log.isatty() or log.seekable())
-    output = subprocess.PIPE if is_relayed else log or subprocess.DEVNULL
-    child = subprocess.Popen(command, env=env, stdout=output, stderr=subprocess.STDOUT)
-    relay = threading.Thread(target=_relay, args=(child.stdout, log), daemon=True)
-    try:
-        relay.start()
-        return child.wait()
-    finally:
-        # An interrupt may have reached this process alone, and Promptfoo must not go on spending.
-        child.terminate()
-        with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-            child.wait(_SECONDS_TO_STOP)
-        child.kill()
-        child.wait()
-        relay.join(1)  # a process that Promptfoo left behind may keep the pipe open
-
-
-def _relay(output: IO[bytes] | None, log: Any) -> None:
-    for line in output or ():
-        with suppress(OSError):
-            log.buffer.write(line)
-            log.flush()
 
 
 def _sign_of_stopping(results: Path) -> str | None:

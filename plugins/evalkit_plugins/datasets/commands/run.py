@@ -31,7 +31,7 @@ from evalkit_plugins.terminal.shared import (
 )
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
-_FROM_GATE = {*fields_dict(Policy), "markdown", "junit"}
+_FROM_GATE = {*fields_dict(Policy), "markdown", "junit", "max_rerun_calls", "rerun_timeout"}
 
 
 class _RunCommand(cli.InheritingCommand):
@@ -73,6 +73,16 @@ class _RunCommand(cli.InheritingCommand):
     "--update-baseline", is_flag=True, help="Make this run the baseline, if it is complete."
 )
 @click.option(
+    "--against",
+    metavar="GIT_REF",
+    help="Run this revision as the base, in a temporary worktree. No baseline file is needed.",
+)
+@click.option(
+    "--confirm/--no-confirm",
+    default=True,
+    help="Re-run the tests that look worse, to tell flaky from broken.  [default: confirm]",
+)
+@click.option(
     "--suite",
     metavar="NAME",
     help="Its suite.  [default: NAME, or the config's description]",
@@ -92,6 +102,10 @@ def run(
     arguments: Sequence[str],
     baseline: Path | None,
     update_baseline: bool,
+    against: str | None,
+    confirm: bool,
+    max_rerun_calls: int | None,
+    rerun_timeout: float,
     suite: str | None,
     tags: dict[str, str],
     root: str,
@@ -121,7 +135,15 @@ def run(
             dataset=dataset, config=config, models=models, prompt=prompt, arguments=arguments
         )
         chosen = evaluation.policy(**given)
-    if baseline and source("baseline") is ParameterSource.DEFAULT_MAP:
+    is_baseline_typed = update_baseline or source("baseline") is ParameterSource.COMMANDLINE
+    if against is not None and is_baseline_typed:
+        if source("against") is ParameterSource.COMMANDLINE:
+            raise click.UsageError("--against takes the place of --baseline and --update-baseline")
+        against = None
+    is_stored = against is None or source("store") is not ParameterSource.DEFAULT
+    if against is not None:
+        baseline = None
+    elif baseline and source("baseline") is ParameterSource.DEFAULT_MAP:
         baseline = _unless_of_another_suite(baseline, evaluation, suite or evaluation.suite)
     if update_baseline and evaluation.filter:
         raise click.UsageError(f"{evaluation.filter} runs only a part, which cannot be a baseline")
@@ -129,12 +151,17 @@ def run(
     try:
         outcome = run_and_gate(
             evaluation,
-            store,
+            store if is_stored else None,
             chosen,
             Options(suite=suite, tags=tags, ignore_vars=policy["ignore_vars"], auto_tags=ci_tags()),
             env=os.environ,
             baseline=baseline,
             update_baseline=update_baseline,
+            against=against,
+            confirm=confirm,
+            max_rerun_calls=max_rerun_calls,
+            rerun_timeout=rerun_timeout,
+            progress=cli.note,
             every_cell=bool(junit),
             log=sys.stderr,
             plugins=plugins(),
@@ -151,7 +178,7 @@ def run(
     if as_json:
         cli.print_json(outcome.as_json())
     else:
-        _print_outcome(outcome, whole)
+        _print_outcome(outcome, whole=whole, is_stored=is_stored)
     sys.exit(EXIT_CODES[outcome.comparison.verdict])
 
 
@@ -164,9 +191,10 @@ def _unless_of_another_suite(baseline: Path, evaluation: Evaluation, suite: str)
     return None if baseline.exists() or evaluation.baseline.exists() else baseline
 
 
-def _print_outcome(outcome: Outcome, whole: bool) -> None:
-    stored = outcome.summary.run
-    cli.say(f"Stored run {stored.id} of {stored.suite}: {run_view.totals(stored)}", bold=True)
+def _print_outcome(outcome: Outcome, *, whole: bool, is_stored: bool) -> None:
+    made = outcome.summary.run
+    title = f"Stored run {made.id} of {made.suite}" if is_stored else f"Ran {made.suite}"
+    cli.say(f"{title}: {run_view.totals(made)}", bold=True)
     run_view.print_outcomes(outcome.summary)
     cli.say()
     print_comparison(outcome.comparison, whole=whole)

@@ -29,6 +29,7 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
     lambda case: case.basis != "position" and (case.key, case.variant),
     lambda case: case.basis != "position" and case.key,
     lambda case: case.producer_id and (case.task, case.producer_id),
+    lambda case: case.input and MASK not in case.input and (case.task, case.input),
     # A `file://` var's key depends on the other files of the run.
     lambda case: case.basis == "vars" and MASK not in (case.vars or MASK) and case.vars,
 )
@@ -103,12 +104,13 @@ class SideCells:
         found: dict[int, int] = {}
         for trait in _TRAITS:
             counts = Counter(map(trait, self._cases.values()))
-            known = {trait(case): number for number, case in self._cases.items()}
+            known = {trait(case): case for case in self._cases.values()}
             taken = set(found.values())
             for case in fresh:
                 value = trait(case)
-                if value and counts[value] == 1 and known[value] not in taken:
-                    found.setdefault(case.number, known[value])
+                own = known[value] if value and counts[value] == 1 else None
+                if own and own.number not in taken and not _asks_otherwise(own, case):
+                    found.setdefault(case.number, own.number)
         return found
 
     def _find_systems(self, fresh: Run) -> dict[str, int]:
@@ -122,6 +124,12 @@ class SideCells:
             for old, new in pair_systems(self._systems, systems, [])
             if _is_same(self._systems[old], systems[new])
         }
+
+
+def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:
+    """An id may merely count rows, and then it names another case in a shorter run."""
+    pairs = (one.input, other.input), (one.variables(()), other.variables(()))
+    return one.key != other.key and any(a and b and a != b for a, b in pairs)
 
 
 def _is_same(old: SystemFacts, new: SystemFacts) -> bool:

@@ -27,6 +27,8 @@ Outcome = Literal["confirmed", "flaky", "unsettled"]
 
 _CELL_ROUNDS, _SYSTEM_ROUNDS = (2, 4, 6, 8), (1, 2)
 """How many trials each round asks for."""
+_CAUTIOUS_ROUNDS, _NOISY_SUITE = (1, 2, 3, 6, 8), 0.1
+"""For when more than this share of the cells need only one trial, as with a judge's 1 to 3."""
 _CELL_ALPHA, _JOINT_ALPHA, _SYSTEM_ALPHA = 0.01, 0.002, 0.02
 _LOOKS_LOWER = 0.05
 """The p-value at which a system is re-run whole."""
@@ -35,7 +37,7 @@ _NO_SIGN, _SAME_AGAIN = 0.3, 0.1
 _BASELINE_DEVIATIONS = 1.25
 _MOST_TRIALS_TO_DOUBT = 6
 """A finding on more trials of each cell stands, since a few fresh ones could not outweigh it."""
-_MANY_SUSPECTS = 20
+_FEW_SUSPECTS, _MANY_SUSPECTS = 4, 20
 _NEARLY_ALL = 0.9
 _RUNS_OF_CALLS, _FEWEST_CALLS = 8, 400
 
@@ -116,7 +118,10 @@ class Confirmation:
         is_suspect, margin, needed = map(self._spread, screened)
         self.suspects = (is_suspect > 0) & self._eligible
         tally, p = self.cell_trials, np.ones(margin.shape)
-        for trials in _CELL_ROUNDS:
+        slight = self.suspects.any(axis=0) & ((needed * self.suspects).max(axis=0) == 1)
+        is_noisy = slight.sum() > max(_NOISY_SUITE * len(slight), _FEW_SUSPECTS)
+        rounds = _CAUTIOUS_ROUNDS if is_noisy else _CELL_ROUNDS
+        for trials in rounds:
             is_open = self.unsettled
             if not self._add_round(draw, tally, np.asarray(is_open.any(axis=0)), trials):
                 return
@@ -130,7 +135,7 @@ class Confirmation:
                     p[at], is_flipped[at] = _test_cells(tally.base[at], tally.current[at])
             self.confirmed |= is_behind & (p <= _largest_significant(p[self.suspects]))
 
-            is_last = tally.asked == sum(_CELL_ROUNDS)
+            is_last = tally.asked == sum(rounds)
             if self.has_base and (is_last or is_behind.any(axis=0).sum() > _MANY_SUSPECTS):
                 self.confirmed |= is_behind & self._fell_together()
             if is_last and not self.has_base:
@@ -253,9 +258,10 @@ def _screen(assessment: Assessment) -> tuple[Flags, Floats, Floats]:
     step = STEP if least_drop is None else least_drop
     is_far = drop > step + ROUNDING
     is_unusual = drop >= _BASELINE_DEVIATIONS * np.sqrt(before.variance)
-    is_suspect = assessment.breaks().broke | (is_far & is_unusual & ~assessment.baseline.already)
+    broke = assessment.breaks().broke
+    is_suspect = broke | (is_far & is_unusual & ~assessment.baseline.already)
     is_suspect &= after.count <= _MOST_TRIALS_TO_DOUBT
-    return is_suspect, np.where(is_far, step, drop / 2), np.maximum(after.count, _CELL_ROUNDS[0])
+    return is_suspect, np.where(is_far, step, drop / 2), np.maximum(after.count, 1 + broke)
 
 
 def _test_cells(before: Moments, after: Moments) -> tuple[list[float], Flags]:

@@ -1,0 +1,134 @@
+"""Another revision of the user's repository, in a temporary git worktree."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from evalkit import EvalkitError
+from evalkit_plugins.datasets.evaluation import Evaluation
+from evalkit_plugins.datasets.folders import read_dataset
+
+_BORROWED = ("node_modules", ".env")
+"""What Promptfoo needs of the working tree, though git does not track it."""
+_FILE_REFERENCE = re.compile(r"file://([^\s\"',:\]}]+)")
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//\s).*")
+
+
+@frozen
+class Worktree:
+    revision: str
+    commit: str
+    root: Path
+    users_root: Path
+
+    @property
+    def title(self) -> str:
+        return f"{self.revision} ({self.commit[:7]})"
+
+    @property
+    def folder(self) -> Path:
+        """The counterpart of the working folder."""
+        return self._counterpart(Path())
+
+    def evaluation(self, own: Evaluation) -> Evaluation:
+        """`own`, with the config and the dataset as this revision has them."""
+        config, dataset = own.config and self._require(own.config), own.dataset
+        if dataset:
+            folder = self._require(dataset.folder)
+            dataset = read_dataset(folder.name, folder.parent)
+        named = [(Path(), text) for text in (*own.models, own.prompt or "", *own.arguments)]
+        if own.config and config:
+            named.append((own.config.parent, _COMMENT.sub("", config.read_text(errors="replace"))))
+        for parent, text in named:
+            for name in _FILE_REFERENCE.findall(text):
+                if not os.path.isabs(name) and os.path.exists(parent / name):
+                    self._require(parent / name)
+        for parent in {Path(), (own.config or Path()).parent}:
+            self._borrow(parent.resolve())
+        # As the user wrote it, since Promptfoo puts the config's path into some names.
+        config = own.config if own.config and not own.config.is_absolute() else config
+        return evolve(own, config=config, dataset=dataset)
+
+    def _counterpart(self, path: Path) -> Path:
+        if not (whole := path.resolve()).is_relative_to(self.users_root):
+            raise EvalkitError(f"{path} is outside the repository, so {self.revision} lacks it")
+        return self.root / whole.relative_to(self.users_root)
+
+    def _require(self, path: Path) -> Path:
+        if not (found := self._counterpart(path)).exists() and "node_modules" not in path.parts:
+            raise EvalkitError(
+                f"{path} is in the working tree, but not in {self.revision}",
+                hint="The base is run from what is committed, so it lacks files that are new, "
+                "ignored or in a submodule. Commit the file there first, "
+                "or leave out `against=...` and gate on a baseline file or on thresholds.",
+            )
+        return found
+
+    def _borrow(self, folder: Path) -> None:
+        for parent in (folder, *folder.parents):
+            if parent.is_relative_to(self.users_root):
+                self._counterpart(parent).mkdir(parents=True, exist_ok=True)
+                for name in _BORROWED:
+                    link = self._counterpart(parent) / name
+                    if (parent / name).exists() and not os.path.lexists(link):
+                        link.symlink_to(parent / name)
+
+
+@contextmanager
+def open_worktree(revision: str, env: Mapping[str, str]) -> Iterator[Worktree]:
+    """Check `revision` out in a temporary folder. The user's files and index are not touched."""
+    # Inside a git hook this names the user's index, which the checkout would overwrite.
+    env = {name: value for name, value in env.items() if name != "GIT_INDEX_FILE"}
+    top = _git(env, "rev-parse", "--show-toplevel")
+    if top.returncode:
+        raise EvalkitError(f"`against=...` needs a git repository: {top.stderr.strip()}")
+    commit = _commit_of(revision, env)
+    scratch = Path(tempfile.mkdtemp(prefix="evalkit-base-")).resolve()
+    users_root = Path(top.stdout.removesuffix("\n")).resolve()
+    root = scratch / (users_root.name or "base")
+    try:
+        no_hooks = f"core.hooksPath={os.devnull}"
+        added = _git(env, "-c", no_hooks, "worktree", "add", "--detach", str(root), commit)
+        if added.returncode:
+            raise EvalkitError(f"git could not check out {revision}: {added.stderr.strip()}")
+        yield Worktree(revision, commit, root, users_root)
+    finally:
+        # Twice, since an interrupted checkout leaves the worktree locked.
+        _git(env, "worktree", "remove", "--force", "--force", str(root))
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _commit_of(revision: str, env: Mapping[str, str]) -> str:
+    found = _git(env, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    if not found.returncode:
+        return found.stdout.strip()
+    if _git(env, "rev-parse", "--is-shallow-repository").stdout.strip() == "true":
+        raise EvalkitError(
+            f"this is a shallow clone, and it lacks {revision!r}",
+            hint="Fetch it, as with `git fetch --depth=1 origin main:refs/remotes/origin/main`. "
+            "On GitHub Actions, give actions/checkout `fetch-depth: 0`.",
+        )
+    raise EvalkitError(
+        f"git knows no revision {revision!r}", hint="Check the spelling, or run `git fetch`."
+    )
+
+
+def _git(env: Mapping[str, str], *arguments: str) -> "subprocess.CompletedProcess[str]":
+    try:
+        return subprocess.run(
+            ["git", *arguments],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="surrogateescape",
+        )
+    except FileNotFoundError:
+        raise EvalkitError("`against=...` needs git, which is not on PATH") from None

@@ -1,0 +1,275 @@
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+import evalkit
+from evalkit_plugins import gate
+from evalkit_plugins.analysis.comparison import ShellCommand
+
+HARNESS = """
+import json, os
+rows = [{"id": json.loads(line)["producer_id"], "model": "m", "passed": True}
+        for line in open(os.environ["EVALKIT_CASES"])]
+for trial in range(int(os.environ["EVALKIT_TRIALS"])):
+    with open(f"{os.environ['EVALKIT_OUTPUT']}/{trial}.jsonl", "w") as file:
+        file.writelines(json.dumps(row) + "\\n" for row in rows)
+"""
+PASSES = shlex.join([sys.executable, "-S", "-c", HARNESS])
+
+
+class Harness:
+    """Gives each trial the fields `grade(case, trial)`, or leaves it out if that is None."""
+
+    def __init__(self, grade=lambda *_: {"passed": True}):
+        self.grade, self.calls = grade, []
+
+    def __call__(self, cases, trials):
+        self.calls.append((cases, trials))
+        return [
+            {"id": case["producer_id"], "model": system} | fields
+            for case in cases
+            for system in case["systems"]
+            for trial in range(trials)
+            if (fields := self.grade(int(case["producer_id"][1:]), trial)) is not None
+        ]
+
+
+def failing(*failed):
+    return Harness(lambda case, _: {"passed": case not in failed})
+
+
+def outcomes(found):
+    return {suspect.case: suspect.outcome for suspect in found.reruns.suspects}
+
+
+def codes(found):
+    return [reason.code for reason in found.reasons]
+
+
+def test_nothing_is_rerun_when_nothing_fell(team):
+    harness = Harness()
+    found = gate(team.failing(1), team.failing(1, 2), rerun=harness, rerun_base=harness)
+    assert (found.verdict, harness.calls, found.reruns.calls) == ("pass", [], 0)
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+def test_a_broken_case_is_confirmed_and_a_flaky_one_cleared(team, has_base):
+    harness = Harness(lambda case, _: {"passed": case != 3, "cost": 0.25})
+    found = team.gate(
+        team.failing(),
+        team.failing(3, 4),
+        rerun=harness,
+        rerun_base=Harness() if has_base else None,
+    )
+    assert outcomes(found) == {"q3": "confirmed", "q4": "flaky"}
+    assert [(cell.case, cell.is_confirmed) for cell in found.having("broke")] == [("q3", True)]
+    assert (found.pass_rate, found.systems[0].main_delta.after) == (0.9, 0.9)
+    assert (found.reruns.calls, found.reruns.cost_usd) == ((16, 2) if has_base else (22, 5.5))
+    assert "| 2/2 | flaky |" in found.to_markdown()
+
+
+def test_a_case_that_now_fails_on_the_base_too_is_not_this_changes_fault(team):
+    found = gate(team.failing(3), team.failing(), rerun=failing(3), rerun_base=failing(3))
+    assert found.verdict == "pass"
+    assert "worse-on-base" in [note.code for note in found.notes]
+
+
+def test_a_drop_that_passed_as_noise_is_confirmed(team):
+    nights = [team.failing(3) if night == 4 else team.failing() for night in range(10)]
+    runs, run = team.store(nights), team.failing(3)
+    assert gate(run, runs, store="evalkit.duckdb").verdict == "pass"
+    assert codes(gate(run, runs, store="evalkit.duckdb", rerun=failing(3))) == ["broke"]
+
+
+def test_only_the_suspects_systems_are_asked_for(team):
+    rows = [
+        {"id": f"q{n}", "model": m, "passed": (n, m) != (3, "b")} for n in range(9) for m in "ab"
+    ]
+    harness = Harness()
+    assert gate(rows, team.failing(cases=9, models="ab"), rerun=harness).verdict == "pass"
+    [([case], trials)] = harness.calls
+    assert (case["producer_id"], case["systems"], trials) == ("q3", ["b"], 2)
+
+
+@pytest.mark.parametrize(
+    ("fresh", "verdict"),
+    [
+        ({"score": 0.9, "metrics": {"toxicity": 0.0}}, "pass"),
+        ({"score": 0.9, "metrics": {"toxicity": 0.9}}, "fail"),
+        ({"score": 0.1, "metrics": {"toxicity": 0.0}}, "fail"),
+        ({"score": 0.9}, "fail"),
+        ({"metrics": {"toxicity": 0.0}}, "fail"),
+    ],
+)
+def test_every_measure_that_fell_must_recover(team, fresh, verdict):
+    good = {"passed": True, "score": 0.9, "metrics": {"toxicity": 0.0}}
+    bad = {"passed": False, "score": 0.1, "metrics": {"toxicity": 0.9}}
+    found = gate(
+        team.run(lambda case, _: bad if case == 3 else good),
+        team.run(lambda *_: good),
+        rerun=Harness(lambda *_: {"passed": True} | fresh),
+        rerun_base=Harness(lambda *_: good),
+    )
+    assert found.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "grade",
+    [
+        lambda *_: None,
+        lambda _, trial: None if trial else {"passed": True},
+        lambda *_: {"passed": True, "cached": True},
+        lambda *_: {"passed": True, "id": "q4"},
+        lambda *_: {"passed": True, "model": "other"},
+        lambda *_: {"passed": None, "error": "rate limit"},
+    ],
+    ids=["nothing", "too few", "cached", "other case", "other system", "errors"],
+)
+@pytest.mark.parametrize("side", ["rerun", "rerun_base"])
+def test_only_fresh_trials_of_the_suspect_clear_it(team, grade, side):
+    harnesses = {"rerun": Harness(), "rerun_base": Harness(), side: Harness(grade)}
+    found = gate(team.failing(3), team.failing(), **harnesses)
+    assert (codes(found), outcomes(found)) == (["broke", "rerun-failed"], {"q3": "unsettled"})
+
+
+def test_an_odd_error_costs_only_another_round(team):
+    harness = Harness(lambda _, trial: {"passed": True} if trial else {"error": "rate limit"})
+    assert gate(team.failing(3), team.failing(), rerun=harness).verdict == "pass"
+    assert len(harness.calls) == 2
+
+
+def test_extra_cases_are_paid_for_but_not_judged(team):
+    found = gate(team.failing(3), team.failing(), rerun=lambda _, n: team.failing(5, trials=n))
+    assert (found.verdict, found.reruns.calls) == ("pass", 40)
+
+
+def test_limits_and_missing_evidence_keep_their_verdicts(team):
+    run = team.failing(3, cases=19)
+    found = gate(run, team.failing(), rerun=Harness(), min_pass_rate=1, max_drop=0.01)
+    assert outcomes(found) == {"q3": "flaky"}
+    assert codes(found) == codes(
+        gate(run, team.failing(), min_pass_rate=1, max_drop=0.01, fail_on="suite")
+    )
+    assert len(codes(found)) == 3
+
+
+def test_a_break_on_many_trials_is_not_outweighed_by_a_few(team):
+    run = team.run(lambda case, trial: {"passed": case != 3 or trial < 20}, trials=40)
+    assert codes(gate(run, team.failing(trials=40), rerun=Harness())) == ["broke", "dropped"]
+
+
+@pytest.mark.parametrize(("level", "verdict"), [(0.7, "fail"), (0.8, "pass")])
+def test_a_system_that_looks_lower_is_rerun_whole(team, level, verdict):
+    found = gate(
+        team.run(lambda *_: {"score": 0.7}),
+        team.run(lambda *_: {"score": 0.8}),
+        rerun=Harness(lambda *_: {"score": level}),
+        rerun_base=Harness(lambda *_: {"score": 0.8}),
+    )
+    assert (found.verdict, list(outcomes(found)), found.reruns.calls) == (verdict, [None], 40)
+
+
+@pytest.mark.parametrize("cap", [0, 3, 7])
+def test_suspects_fail_at_the_cap(team, cap):
+    found = gate(
+        team.failing(3), team.failing(), rerun=failing(3), rerun_base=Harness(), max_rerun_calls=cap
+    )
+    assert "rerun-cap" in codes(found)
+    assert found.reruns.calls <= cap
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_each_side_is_asked_for_its_own_form_of_a_case_without_secrets(team, is_file):
+    secret = "sk-live-9f8e7d6c5b4a39281706f5e4"
+
+    def rows(word, passed=True):
+        variables = {"q": f"what is the {word} for the flat this month", "api_key": secret}
+        return [{"vars": variables, "model": "m", "passed": passed}]
+
+    asked = {}
+
+    def harness(word):
+        def run(cases, trials):
+            asked[word] = cases
+            return rows(word) * trials
+
+        return run
+
+    base = team.file(rows("rnet"))
+    team.baseline([base])
+    found = gate(
+        rows("rent", False),
+        "baseline.json" if is_file else base,
+        rerun=harness("rent"),
+        rerun_base=harness("rnet"),
+    )
+    assert (found.verdict, len(found.edited)) == ("pass", 1)
+    for word, [case] in asked.items():
+        assert case["vars"] == {"q": rows(word)[0]["vars"]["q"], "api_key": evalkit.MASK}
+
+
+def test_a_command_confirms_and_the_page_has_its_verdict(team, cli):
+    arguments = "gate", team.failing(3), "--baseline", team.failing(), "--rerun", PASSES
+    result = cli(*arguments, "--rerun-base", PASSES, "--html", "page.html", "--junit", "gate.xml")
+    assert "4 extra calls on 1 suspect: 1 flaky" in result.stdout
+    assert "Re-run 1: 1 case on the base" in result.stderr
+    assert "PASS" in Path("page.html").read_text().partition("</title>")[0]
+    assert "<failure" not in Path("gate.xml").read_text()
+    assert "needs --rerun" in cli(*arguments[:4], "--rerun-base", PASSES, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        (f"{PASSES}; exit 7", "exited with 7"),
+        ("true", "left nothing"),
+        ('echo "{" > "$EVALKIT_OUTPUT/results.jsonl"', "re-run of this change failed"),
+    ],
+    ids=["fails", "silent", "unreadable"],
+)
+def test_a_command_that_fails_is_no_pass(team, cli, command, said):
+    arguments = "gate", team.failing(3), "--baseline", team.failing(), "--rerun", command
+    assert said in cli(*arguments, code=3).stdout
+
+
+def has_ended(pid):
+    try:
+        process = psutil.Process(pid)
+        return process.status() == psutil.STATUS_ZOMBIE or not psutil.wait_procs([process], 5)[1]
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_command_that_hangs_is_killed_with_its_children(team):
+    command = ShellCommand("sleep 600 & echo $! > pid; wait", os.environ, timeout=0.5)
+    found = gate(team.failing(3), team.failing(), rerun=command)
+    assert "timed out" in found.reasons[-1].message
+    assert has_ended(int(Path("pid").read_text()))
+
+
+def test_an_interrupt_stops_the_command(team):
+    command = ShellCommand(
+        "sleep 600 & echo $! > pid; sleep 0.2; kill -INT $PPID; wait", os.environ
+    )
+    with pytest.raises(KeyboardInterrupt):
+        gate(team.failing(3), team.failing(), rerun=command)
+    assert has_ended(int(Path("pid").read_text()))
+
+
+def test_compare_and_report_ignore_the_gates_command(team, cli):
+    base, run = team.failing(), team.failing(3)
+    Path("evalkit.toml").write_text('[gate]\nrerun = "touch ran"\nmax_rerun_calls = 50\n')
+    cli("compare", base, run)
+    cli("report", run, "--baseline", base)
+    assert not Path("ran").exists()
+    cli("gate", run, "--baseline", base, code=3)
+    assert Path("ran").exists()
+
+
+def test_the_library_starts_no_process_for_a_string(team):
+    with pytest.raises(TypeError, match="callable"):
+        gate(team.failing(3), team.failing(), rerun="make evals")

@@ -1,0 +1,122 @@
+"""Re-running suspects and `--against`, with a real git and a stand-in for Promptfoo."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from evalkit_plugins.datasets.evaluation import Evaluation
+
+pytestmark = pytest.mark.usefixtures("fake_promptfoo")
+
+CONFIG = Path("evals/promptfooconfig.json")
+RUN = "run", "--config", str(CONFIG)
+AGAINST = *RUN, "--against", "main"
+
+
+def configure(prompt="{{n}}", **plan):
+    tests = [{"vars": {"n": n}} for n in range(6)]
+    CONFIG.parent.mkdir(exist_ok=True)
+    CONFIG.write_text(
+        json.dumps({"prompts": [prompt], "providers": ["a"], "tests": tests, "plan": plan})
+    )
+
+
+def outcomes(result):
+    return [suspect["outcome"] for suspect in json.loads(result.stdout)["reruns"]["suspects"]]
+
+
+@pytest.fixture
+def commit(git, tmp_path_factory, monkeypatch):
+    """Commits everything, and afterwards checks that no worktree or other file was left."""
+    scratch = tmp_path_factory.mktemp("scratch")
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    Path(".gitignore").write_text("call.json\nlocal.txt\n")
+    yield lambda: (git("add", "."), git("commit", "-m", "Change"))
+    assert len(git("worktree", "list").splitlines()) == 1
+    assert not list(scratch.iterdir())
+    assert "??" not in git("status", "--short")
+
+
+def test_run_confirms_by_default_and_stores_no_fresh_trial(cli):
+    configure()
+    cli(*RUN, "--update-baseline")
+    configure(flake=[2])
+    assert outcomes(cli(*RUN, "--json", "--", "-o", "mine.json", "-j", "1")) == ["flaky"]
+    arguments = json.loads(Path("call.json").read_text())["arguments"]
+    assert {"--no-cache", "--no-write", "-j"} <= set(arguments)
+    assert "mine.json" not in arguments
+    assert cli.json("sql", "select results, passed from runs order by passed") == [
+        {"results": 6, "passed": 5},
+        {"results": 6, "passed": 6},
+    ]
+    assert "unconfirmed" in cli(*RUN, "--no-confirm", code=3).stdout
+
+
+def test_a_rerun_that_fails_is_no_pass(cli):
+    configure()
+    cli(*RUN, "--update-baseline")
+    configure(flake=[2], rerun={"exit": 1})
+    assert "promptfoo exited with 1" in cli(*RUN, code=3).stdout
+    assert not list(Path().glob("evalkit-run-*"))
+
+
+def test_against_needs_no_baseline_and_leaves_uncommitted_work_alone(cli, git, commit):
+    configure(fail=[0])
+    commit()
+    configure(fail=[0, 1], flake=[2])
+    git("add", ".")
+    before = git("diff", "--cached")
+    result = cli(
+        *AGAINST, "--json", code=3, env={"GIT_INDEX_FILE": str(Path(".git/index").resolve())}
+    )
+    assert outcomes(result) == ["confirmed", "flaky"]
+    assert json.loads(result.stdout)["base"].startswith("main (")
+    assert git("diff", "--cached") == before != ""
+
+
+def test_against_runs_the_revisions_own_dataset(cli, commit):
+    commit()
+    cases = Path("datasets/capitals/cases.jsonl")
+    added = {"input": {"query": "Mars?"}, "expected": {"ground_truth": "None"}}
+    cases.write_text(cases.read_text() + json.dumps(added) + "\n")
+    assert cli.json("run", "capitals", "--model", "a", "--against", "HEAD")["counts"]["added"] == 1
+
+
+@pytest.mark.parametrize("plan", [{"interrupt": "SIGINT"}, {"rerun": {"interrupt": "SIGINT"}}])
+def test_against_cleans_up_after_an_interrupt(cli, commit, plan):
+    configure(**plan)
+    commit()
+    configure(fail=[1])
+    assert "interrupted" in cli(*AGAINST, code=130).stderr
+
+
+def test_against_explains_what_the_revision_lacks(cli, git, commit):
+    commit()
+    configure("file://local.txt")
+    assert "promptfooconfig.json is in the working tree, but not in main" in cli.error(*AGAINST)
+    Path("evals/local.txt").write_text("{{n}}")
+    commit()
+    assert "local.txt is in the working tree, but not in main" in cli.error(*AGAINST)
+    assert "no revision '--all'" in cli.error(*RUN, "--against=--all")
+    configure(exit=1)
+    commit()
+    assert "on main (" in cli.error(*AGAINST)
+    assert "takes the place" in cli(*AGAINST, "--update-baseline", code=2).stderr
+
+
+def test_against_explains_a_shallow_clone(cli, git, commit, tmp_path_factory, monkeypatch):
+    commit()
+    configure()
+    commit()
+    clone = tmp_path_factory.mktemp("clone")
+    git("clone", "--depth=1", Path.cwd().as_uri(), str(clone))
+    with monkeypatch.context() as patch:
+        patch.chdir(clone)
+        assert "shallow clone" in cli.error(*RUN, "--against", "HEAD~1")
+
+
+def test_flags_are_dropped_with_their_values():
+    arguments = ["-o", "a.json", "b.html", "-j", "2", "--output=c.json", "--no-cache"]
+    evaluation = Evaluation(config=CONFIG, arguments=arguments).without("-o", "--output")
+    assert evaluation.arguments == ["-j", "2", "--no-cache"]
