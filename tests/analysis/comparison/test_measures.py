@@ -196,3 +196,13 @@ def test_names_that_only_look_like_a_count_or_a_good(team, name, before):
     assert (
         gate(team.run(metric(name, 1 - before)), team.run(metric(name, before))).verdict == "fail"
     )
+
+
+def test_with_repeats_a_score_that_rose_does_not_hide_one_that_fell(team):
+    rng = random.Random(0)
+
+    def scores(levels):
+        return team.run(lambda c, _: {"score": rng.gauss(levels.get(c, 0.9), 0.02)}, trials=3)
+
+    found = team.gate(scores({1: 0.2}), scores({0: 0.45}))
+    assert [cell.case for cell in found.having("broke")] == ["q0"]

@@ -160,3 +160,28 @@ def test_a_change_of_nothing_is_short_and_says_what_it_could_miss(team, cli):
     lines = cli("gate", after, "--baseline", before).stdout.splitlines()
     assert len(lines) < 20
     assert any("could have missed an overall drop of up to" in line for line in lines)
+
+
+@pytest.mark.parametrize(("broken", "fixed"), [(9, 1), (2, 1), (2, 2)])
+def test_in_a_steady_suite_one_trial_shows_a_fix(team, broken, fixed):
+    nights = [team.failing(0)] * broken + [team.failing()] * fixed
+    assert broke(team.gate(nights, team.failing(0))) == ["q0"]
+
+
+def test_in_a_flaky_suite_one_good_night_may_be_luck(team):
+    nights = [team.failing(0, *[1] * (night != 3)) for night in range(9)] + [team.failing(1)]
+    assert team.gate(nights, team.failing(0, 1))
+
+
+@pytest.mark.parametrize(
+    ("bad_night", "failing", "expected"), [(4, 1, ["q0"]), (9, 1, ["q0"]), (9, 6, [])]
+)
+def test_flaky_cases_do_not_hide_a_bad_night(team, bad_night, failing, expected):
+    rng = random.Random(0)
+
+    def night(broken):
+        flaky = [case for case in range(30, 50) if rng.random() < 0.5]
+        return team.failing(*range(broken), *flaky, cases=50)
+
+    nights = [night(6 * (n == bad_night)) for n in range(10)]
+    assert broke(team.gate(nights, night(failing))) == expected

@@ -120,7 +120,7 @@ def breaks(
     )
     flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
     if not is_binary and least_drop is None:
-        flipped &= drop > _beyond_noise(drop) + ROUNDING
+        flipped &= drop > min(_beyond_noise(drop), _beyond_repeats(before, after)) + ROUNDING
     broke = (broke & fell) | flipped
     return Breaks(broke, broke & (least_p <= _UNLIKELY) & (cells.trials > 1))
 
@@ -210,3 +210,14 @@ def _beyond_noise(drop: Floats) -> float:
     if len(drop) < _FEWEST_CELLS_FOR_NOISE:
         return needed
     return max(needed, 6 * robust_deviation(drop - median(drop)))
+
+
+def _beyond_repeats(before: Moments, after: Moments) -> float:
+    """Twice the widest swing between one cell's own trials, if enough cells were repeated.
+
+    Repeats show the noise itself, so a cell that truly rose need not hide one that fell.
+    """
+    if (before.count > 1).sum() < _FEWEST_CELLS_FOR_NOISE:
+        return np.inf
+    widest_swing = 2 * float(np.sqrt(max(before.variance.max(), after.variance.max())))
+    return 2 * widest_swing

@@ -1,6 +1,6 @@
 """What the baseline does now, from its runs. Values are in shares of the measure's scale."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from math import log
 
 import numpy as np
@@ -23,6 +23,7 @@ _FEWEST_CELLS = 3
 """What moves fewer is a change in those cells, and not in the run as a whole."""
 _BEYOND_SAMPLING, _BEYOND_DRIFT = 3.0, 5.0
 """In standard deviations."""
+_BAD_RUN_ALPHA = 0.02
 _CHANGE_PENALTY, _EDIT_DISCOUNT = 3.5, 1.0
 """In log likelihood."""
 _MOST_PENALTY = 2.75
@@ -79,6 +80,7 @@ def weigh(evidence: Evidence) -> Weighed:
     # One run cannot show a change by itself, but here the current run is a second witness.
     is_witnessed = already & (since < 0) & (fall > 2.5 * np.sqrt(earlier.variance))
     since = np.where(is_witnessed, newest, since)
+    since = np.where(since < 0, _fresh_fixes(history), since)
     recent = _unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
 
     is_level, drift = np.ones((cells, runs), bool), {}
@@ -91,6 +93,25 @@ def weigh(evidence: Evidence) -> Weighed:
     drift = {n: evolve(each, variance=max(each.variance, shared)) for n, each in drift.items()}
     levels = _unless_emptied(recent, is_level).pooled()
     return Weighed(recent.pooled(), levels, already, since, outliers, drift)
+
+
+def _fresh_fixes(history: Moments) -> Ints:
+    """The column of the first run after a cell rose from a steady low, or -1.
+
+    One good run is usually luck, but not in a baseline where nothing that rose ever fell back.
+    """
+    has_run = history.count > 0
+    means = np.where(has_run, history.mean, np.nan)
+    lowest_since = np.fmin.accumulate(means, axis=1)
+    lowest_until = np.fmin.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    fell_back = (means > lowest_since + STEP) & (means > lowest_until + STEP)
+    if fell_back.any() or (history.variance > STEP**2).any():
+        return np.full(len(means), -1)
+    highest_until = np.fmax.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    runs_until = has_run[:, ::-1].cumsum(axis=1)[:, ::-1]
+    rose = has_run[:, :-1] & (lowest_since[:, :-1] > highest_until[:, 1:] + STEP)
+    rose &= runs_until[:, 1:] > 1
+    return np.where(rose.any(axis=1), rose.argmax(axis=1), -1)
 
 
 def _unless_emptied(history: Moments, kept: Flags) -> Moments:
@@ -137,7 +158,34 @@ def outlier_runs(history: Moments, current: Moments) -> list[int]:
     now = float((current.mean - history.pooled().mean).mean()) - usual
     if distances[0] > 0 or now < distances[0] / 2:
         is_odd &= ~newest
-    return list(levels.columns[is_odd].tolist())
+    return sorted({*levels.columns[is_odd].tolist(), *_bad_runs(history, current)})
+
+
+def _bad_runs(history: Moments, current: Moments) -> Iterator[int]:
+    """The runs that had more than their share of the failures of otherwise steady cells.
+
+    Flaky cells can hide such a run in the mean.
+    """
+    means = np.where(history.count > 0, history.mean, np.inf)
+    lowest, next_lowest = np.sort(means, axis=1)[:, :2].T
+    is_lone = np.isfinite(next_lowest) & (next_lowest > lowest + 2 * STEP)
+    worst, columns = means.argmin(axis=1), np.flatnonzero(history.count.any(axis=0))
+    total, runs = int(is_lone.sum()), len(columns)
+    for column in columns.tolist():
+        failed = is_lone & (worst == column)
+        count = int(failed.sum())
+        is_repeated = (current.mean < lowest + STEP)[failed].sum() >= count / 2
+        if count < _FEWEST_CELLS or (column == columns[0] and is_repeated):
+            continue
+        if runs * _binomial_tail(count, total, 1 / runs) < _BAD_RUN_ALPHA:
+            yield column
+
+
+def _binomial_tail(count: int, total: int, chance: float) -> float:
+    """The chance of `count` or more hits in `total` tries."""
+    hits = np.arange(1, total + 1)
+    ratios = np.log((total - hits + 1) / hits * chance / (1 - chance))
+    return float(np.exp(total * log(1 - chance) + ratios.cumsum())[count - 1 :].sum())
 
 
 def _shifts(history: Moments, edits: Collection[int]) -> list[int]:
