@@ -16,7 +16,7 @@ from evalkit import Case, EvalkitError, Result, System
 from evalkit_plugins import analysis, audit, compare, gate, report, sql, summarize, table
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings
-from support import BASIC, write_lines
+from support import BASIC, PROMPTFOO, write_lines
 
 
 def rows(broken=None, system="bot"):
@@ -187,3 +187,27 @@ def test_the_library_names_no_flag(files):
 def test_nothing_heavy_is_imported_until_it_is_used():
     code = "import evalkit_plugins, sys; print({'duckdb', 'click', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def graded(*failed):
+    metrics = {"tone": 0.5, "score": 0.25}
+    return [
+        {"id": f"q{n}", "model": "bot", "passed": n not in failed, "metrics": metrics}
+        for n in range(9)
+    ]
+
+
+@pytest.mark.parametrize(
+    "convert", [lambda flat: flat, lambda flat: flat.to_pandas()], ids=["arrow", "pandas"]
+)
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (graded(), graded(1, 2, 3)),
+        [PROMPTFOO / f"regression-{side}-0.126.0.json" for side in "ab"],
+    ],
+)
+def test_a_table_is_judged_as_its_run_is(before, after, convert):
+    expected, found = gate(after, before), gate(convert(table(after)), before)
+    assert (found.counts, found.reasons) == (expected.counts, expected.reasons)
+    assert [s.deltas for s in found.systems] == [s.deltas for s in expected.systems]

@@ -9,6 +9,8 @@ from click.testing import CliRunner
 import evalkit
 import evalkit.cli
 from evalkit import SCHEMAS, open_store, rows_of
+from evalkit_plugins.analysis import open_workspace
+from evalkit_plugins.analysis.comparison import make_baseline
 from support import FIXTURES, tables
 
 STORE = "parquet:leaky"
@@ -64,3 +66,11 @@ def test_masked_old_cases_stay_apart_when_a_var_is_ignored(candidate):
 def test_a_file_gated_against_its_own_old_run_gets_a_warning():
     assert "compared with itself" in run("gate after.jsonl --baseline latest").output
     assert "compared with itself" not in run("gate before.jsonl --baseline latest").output
+
+
+def test_a_baseline_is_masked_even_if_its_runs_were_not_named():
+    with open_workspace(store=STORE) as workspace:
+        made = make_baseline(workspace, workspace.runs[:1])
+    with open_workspace(["after.jsonl"]) as workspace:
+        assert made.cases == make_baseline(workspace).cases
+    assert "canary" not in repr(made)

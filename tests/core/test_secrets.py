@@ -2,7 +2,6 @@ import json
 from urllib.parse import quote
 
 import pytest
-from attrs import evolve
 
 import evalkit
 from evalkit import (
@@ -18,8 +17,6 @@ from evalkit import (
     SystemId,
     cli,
 )
-from evalkit_plugins.analysis.comparison import make_baseline
-from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.matching.cases import key_of
 from support import PROMPTFOO, plugins_with, promptfoo_row, run_of, tables, write_lines
 
@@ -291,16 +288,3 @@ def test_vars_can_be_kept_or_hidden():
     assert result["output"] == f"{MASK}: open sesame"
     assert run.options == {"keep-var": ["secret"], "hide-var": ["who"]}
     assert case["key"] == tables(results)[1][0]["key"]
-
-
-def test_a_baseline_from_a_run_of_format_1_is_masked():
-    rows = [
-        {"vars": {"GROQ_KEY": key[3:]}, "model": "m", "passed": True} for key in (KEY, OTHER_KEY)
-    ]
-    path = write_lines("r.jsonl", rows)
-    with open_workspace([path]) as workspace:
-        expected = make_baseline(workspace)
-    with open_workspace([path], options=evalkit.Options(keep_vars=["GROQ_KEY"])) as workspace:
-        assert KEY[3:] in repr(make_baseline(workspace))
-        old = evolve(workspace.runs[0], reader_version=None)
-        assert make_baseline(workspace, [old]).cases == expected.cases

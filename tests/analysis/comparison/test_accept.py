@@ -63,3 +63,13 @@ def test_a_baseline_of_format_1_named_in_the_settings(cli):
     cli("gate", run, code=3)
     cli("accept", run)
     cli("gate", run)
+
+
+def test_an_edited_case_answers_to_its_old_name_too(team):
+    def asked(text, passed):
+        return team.file([{"vars": {"q": text}, "passed": passed}])
+
+    team.baseline([asked("what is the rnet", True)])
+    run = asked("what is the rent", False)
+    assert accept(run, "baseline.json", cases=["rnet"]).cases == ["what is the rent"]
+    assert gate(run, "baseline.json")

@@ -115,3 +115,13 @@ def test_the_audit_joins_files_and_stored_runs_alike(kind):
 
 def test_cases_that_differ_only_in_a_masked_var_are_not_duplicates():
     assert audit(day("mon", "masked")).duplicates == []
+
+
+def test_the_advice_never_names_the_var_that_tells_cases_apart():
+    def asked(name, *questions):
+        rows = [{"vars": {"q": q, "lang": "en", "day": name}, "passed": True} for q in questions]
+        return write_lines(f"{name}.jsonl", rows)
+
+    found = gate(asked("tue", "rent", "tax"), asked("mon", "lease", "fee"), ignore_vars=["day"])
+    assert "ignore_vars=['q']" not in found.reasons[0].message
+    assert [reason.code for reason in found.reasons] == ["unpaired"]

@@ -185,3 +185,24 @@ def test_flaky_cases_do_not_hide_a_bad_night(team, bad_night, failing, expected)
 
     nights = [night(6 * (n == bad_night)) for n in range(10)]
     assert broke(team.gate(nights, night(failing))) == expected
+
+
+def asked(team, first, passed):
+    texts = [first, "Cancel my subscription", "Tell me a joke about penguins"]
+    return team.file({"question": text, "passed": passed or text != first} for text in texts)
+
+
+WORDINGS = "whats the rnet of my flat", "whats the rent of my flat", "What's the rent of my flat?"
+
+
+def test_an_edited_case_keeps_what_is_known_of_its_flakiness(team):
+    nights = [asked(team, WORDINGS[night // 4], night % 2 == 0) for night in range(9)]
+    found = team.gate(nights, asked(team, WORDINGS[2], False))
+    [cell] = found.having("noisy")
+    assert (found.verdict, cell.base_passes, cell.base_trials) == ("pass", 5, 9)
+    assert found.notes == []
+
+
+def test_an_edit_that_changed_the_outcome_starts_a_new_history(team):
+    nights = [asked(team, WORDINGS[0], False), asked(team, WORDINGS[1], True)]
+    assert broke(team.gate(nights, asked(team, WORDINGS[1], False))) == [WORDINGS[1]]

@@ -127,9 +127,11 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
 
 
 def _find(workspace: Workspace, text: str) -> _Case:
-    either = {name: f"coalesce(c.{name}, b.{name})" for name in ("name", "key", "id", "vars")}
-    closeness = closeness_sql(**either, producer_id="c.producer_id", input="own.input")
-    rows = workspace.rows(_CASES.format(closeness=closeness), {"text": text})
+    """As the run has it, or as the baseline had it before an edit."""
+    new, old = ({name: f"{side}.{name}" for name in ("name", "key", "id", "vars")} for side in "cb")
+    now = closeness_sql(**new, producer_id="c.producer_id", input="own.input")
+    before = closeness_sql(**old, producer_id="(b.traits ->> 'id')", input="null::varchar")
+    rows = workspace.rows(_CASES.format(closeness=f"least({now}, {before})"), {"text": text})
     matches = closest([(row[0], _Case(*row[1:])) for row in rows], lambda case: case)
     if not matches:
         raise EvalkitError(f"no case of the run or the baseline matches {text!r}")

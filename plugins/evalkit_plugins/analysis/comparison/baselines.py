@@ -17,11 +17,10 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineTest,
     Trials,
 )
-from evalkit_plugins.analysis.comparison.baseline_masks import mask_baseline
 from evalkit_plugins.analysis.comparison.case_pairs import case_traits
 from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.statistics import round_significant
-from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.analysis.workspace import Workspace, open_workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.systems import SystemFacts, facts_without_text
 
@@ -75,6 +74,9 @@ def make_baseline(
     runs = workspace.runs if runs is None else runs
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
+    if workspace.unmasked_store:  # a baseline gets committed, and runs are masked once named
+        with open_workspace(runs, workspace.unmasked_store) as masked:
+            return make_baseline(masked, newest_cases=newest_cases)
     runs = newest_first(runs)
     for run in runs:
         if run.partial:
@@ -87,7 +89,7 @@ def make_baseline(
     if len(runs) > 1 and "system" in runs[0].assumed:
         systems = [evolve(systems[0], name="system", label="system")]
     cases = _cases(side, systems, len(runs))
-    baseline = Baseline(
+    return Baseline(
         evalkit_format=FORMAT,
         run_id=runs[0].id,
         dataset=runs[0].suite,
@@ -106,7 +108,6 @@ def make_baseline(
         fields=next(iter(mappings(runs)), {}),
         cases=cases,
     )
-    return mask_baseline(baseline) if any(run.reader_version is None for run in runs) else baseline
 
 
 def totals(cases: Sequence[BaselineCase]) -> dict[str, float]:

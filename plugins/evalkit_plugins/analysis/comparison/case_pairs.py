@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from evalkit import counted, digest
 from evalkit_plugins.analysis.comparison.baseline_file import CaseTraits
@@ -138,22 +138,28 @@ def _unpaired(side: Side, columns: str) -> list[tuple[str, ...]]:
 
 
 def why_few_pair(base: Side, candidate: Side, ignored: Collection[str]) -> str:
-    sides = [_unpaired(side, "basis, vars") for side in (base, candidate)]
-    if any(basis == "position" for side in sides for basis, _ in side):
+    sides = [_unpaired(side, "basis, key, vars") for side in (base, candidate)]
+    if any(basis == "position" for side in sides for basis, _, _ in side):
         return (
             "some are known only by their position; "
             "add `pair_by_position=True` if both runs have the same tests in the same order"
         )
-    old, new = ([json.loads(v) for _, v in side[:_CASES_TO_EXAMINE] if v] for side in sides)
-    old, new = ([{n: v[n] for n in v if n not in ignored} for v in side] for side in (old, new))
+    old, new = (
+        {key: json.loads(text) for _, key, text in side[:_CASES_TO_EXAMINE] if text}.values()
+        for side in sides
+    )
     rescued = Counter[str]()
-    for name in sorted({name for variables in old + new for name in variables})[:50]:
-        before, after = (
-            {digest(kept) for v in side if (kept := {n: x for n, x in v.items() if n != name})}
-            for side in (old, new)
-        )
+    for name in sorted({name for case in [*old, *new] for name in case}.difference(ignored))[:50]:
+        before, after = (_told_apart(side, {name, *ignored}) for side in (old, new))
         rescued[name] = len(before & after)
     for name, count in rescued.most_common(1):
         if count:
             return f"the var {name!r} differs between the runs; add `ignore_vars={[name]!r}`"
     return "the runs may be of different suites, or their inputs may have changed"
+
+
+def _told_apart(cases: Iterable[dict[str, Any]], ignored: Collection[str]) -> set[str]:
+    """Digests of the cases that the other vars still identify."""
+    remaining = ({name: case[name] for name in case if name not in ignored} for case in cases)
+    uses = Counter(map(digest, filter(None, remaining)))
+    return {kept for kept, count in uses.items() if count == 1}

@@ -30,6 +30,7 @@ from evalkit_plugins.analysis.comparison.pool import (
     line_up,
     pooled_figures,
 )
+from evalkit_plugins.analysis.comparison.pooled_edits import fill_edits, forget_what_edits_changed
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.positions import GENERATED_NAME
@@ -39,19 +40,26 @@ SideName = Literal["base", "candidate"]
 _LARGEST = 1e100
 ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
 
-# Where a key's tests were edited between the pooled runs, the newest run's version stands.
+# An edited case counts as its newest version. Of a key's other tests, the newest run's stand.
 _MEMBERS = """
     create or replace temp table {side}_members as
     with versions as (
         select c.run_id, c.id, c.key, age, {variant} as variant
         from cases c join {side}_runs using (run_id) where {cases}
+    ), followed as (
+        select run_id, id, age, coalesce(is_edited, false) as is_before_edit,
+            coalesce(new_key, v.key) as key, coalesce(new_variant, v.variant) as variant
+        from versions v left join {side}_edits e using (key, variant)
+        qualify new_key is null or count(*) over (
+            partition by run_id, coalesce(new_key, v.key), coalesce(new_variant, v.variant)
+        ) = 1
     )
     select dense_rank() over (order by key, variant) as case_no, *
     from (
-        select c.run_id, c.id, c.key, c.variant, age,
+        select c.run_id, c.id, c.key, c.variant, age, is_before_edit,
             min(age) over (partition by c.key, c.variant) as variant_age,
             min(age) over (partition by c.key) as key_age
-        from versions c
+        from followed c
     )
     where variant_age = key_age and key_age <= {oldest}
 """
@@ -171,6 +179,7 @@ def from_runs(
     workspace.put(f"{side}_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
     columns = {"run_id": "varchar", "name": "varchar", "system_no": "integer"}
     workspace.put(f"{side}_systems", columns, lineup.members)
+    has_edits = fill_edits(workspace, side, runs)
     for sql in (_MEMBERS, _CASES, _CELLS):
         workspace.rows(
             sql.format(
@@ -183,6 +192,8 @@ def from_runs(
                 once_each=_ONCE_EACH if len(runs) > 1 else "",
             )
         )
+    if has_edits:
+        forget_what_edits_changed(workspace, side)
     title = newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}"
     _refuse_overflow(workspace, side, title)
     facts = list(map(facts_of, lineup.systems))

@@ -25,6 +25,10 @@ _FOR_NOTEBOOKS = """
     r.run_id, runs.suite, runs.time as run_time, r.system, r.case_id, c.name as case_name, c.task,
     r.trial, r.outcome, r.passed, r.score, r.error, r.reason,
     r.latency_ms, r.cost, r.input_tokens, r.output_tokens, r.total_tokens, r.cached,
+    runs.partial as run_partial, to_json(runs.lower_is_better) as run_lower_is_better,
+    s.fingerprint as system_fingerprint, s.provider as system_provider,
+    c.key as case_key, c.variant as case_variant, c.basis as case_basis,
+    c.producer_id as case_producer_id, c.description,
     c.input, c.vars, c.expected, r.prompt, r.output, c.metadata as case_metadata, r.metadata
 """
 _FLAT = """

@@ -33,6 +33,8 @@ class Workspace:
     connection: Connection
     named: Sequence[Sequence[Run]]
     """The runs behind each reference. A folder or a database may hold several."""
+    unmasked_store: Store | None = None
+    """The store, if all its runs were opened as they are. Those of format 1 may hold secrets."""
 
     @property
     def runs(self) -> list[Run]:
@@ -100,7 +102,7 @@ def open_workspace(
             named = [[views[r.id].run if r.id in views else r for r in runs] for runs in named]
             loaded |= views
         with open_tables(_distinct(named), loaded, store) as connection:
-            yield Workspace(connection, named)
+            yield Workspace(connection, named, store if references is None else None)
 
 
 def _masked_views(store: Store, runs: Sequence[Run]) -> dict[str, RunData]:

@@ -1,4 +1,4 @@
-"""evalkit's own exports, which keep the identities that were resolved before."""
+"""evalkit's own exports and tables, which keep the identities that were resolved before."""
 
 import re
 from collections import Counter, defaultdict
@@ -98,6 +98,7 @@ class _Row(Struct):
     metadata: dict[str, Any] | None = None
 
 
+_NO_METRICS = {*_Run.__struct_fields__, *_Row.__struct_fields__, "case_id", "case_name"}
 _decode_key = json.Decoder(_Key).decode
 _system = lru_cache(maxsize=1024)(System)
 
@@ -168,6 +169,8 @@ def _facts(syntax: str, run_id: str, firsts: Iterable[Located], size: int) -> It
 
 def _result(syntax: str, cells: dict[str, Any]) -> Result:
     row = checked(_decoded_cells(syntax, cells, _ENCODED), _Row)
+    if _is_flat(cells):
+        row.metrics = dict(_metric_columns(cells))
     case = Case(
         row.case_producer_id, row.input, row.vars, row.task, row.description, row.expected,
         row.case_metadata, id_is_position=row.case_basis != "id",
@@ -181,9 +184,22 @@ def _result(syntax: str, cells: dict[str, Any]) -> Result:
     )  # fmt: skip
 
 
+def _is_flat(row: dict[str, Any]) -> bool:
+    """Whether it is from `table()`, which has JSON as text, and a column for each metric."""
+    return "run_tags" not in row and "metrics" not in row
+
+
+def _metric_columns(row: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    for column, cell in row.items():
+        if column and column not in _NO_METRICS and type(cell) in (int, float, str):
+            unprefixed = column.removeprefix("metric_")
+            with suppress(ValueError):  # a column of text that someone added
+                yield unprefixed if unprefixed in _NO_METRICS else column, float(cell)
+
+
 def _decoded_cells(syntax: str, row: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     """In CSV, and in Parquet's columns of the type JSON, these values arrive as text."""
-    if syntax == "json":
+    if syntax == "json" and not _is_flat(row):
         return row
     is_guarded = _GUARDED_FORMULA.match if syntax == "csv" else lambda _: False
     row = {
