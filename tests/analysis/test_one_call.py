@@ -210,4 +210,4 @@ def graded(*failed):
 def test_a_table_is_judged_as_its_run_is(before, after, convert):
     expected, found = gate(after, before), gate(convert(table(after)), before)
     assert (found.counts, found.reasons) == (expected.counts, expected.reasons)
-    assert [s.deltas for s in found.systems] == [s.deltas for s in expected.systems]
+    assert {s.name: s.deltas for s in found.systems} == {s.name: s.deltas for s in expected.systems}

@@ -206,3 +206,8 @@ def test_with_repeats_a_score_that_rose_does_not_hide_one_that_fell(team):
 
     found = team.gate(scores({1: 0.2}), scores({0: 0.45}))
     assert [cell.case for cell in found.having("broke")] == ["q0"]
+
+
+def test_a_score_on_another_scale_is_no_improvement(team):
+    shares, percentages = (team.run(lambda *_, s=s: {"score": s}) for s in (0.9, 40))
+    assert headline(team.gate(shares, percentages)).startswith("CANNOT JUDGE: score changed scale")

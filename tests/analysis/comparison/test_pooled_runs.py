@@ -206,3 +206,32 @@ def test_an_edited_case_keeps_what_is_known_of_its_flakiness(team):
 def test_an_edit_that_changed_the_outcome_starts_a_new_history(team):
     nights = [asked(team, WORDINGS[0], False), asked(team, WORDINGS[1], True)]
     assert broke(team.gate(nights, asked(team, WORDINGS[1], False))) == [WORDINGS[1]]
+
+
+def test_a_repair_of_what_main_broke_is_protected(team):
+    nights = [team.failing()] * 6 + [team.failing(0)] * 3 + [team.failing()]
+    assert broke(team.gate(nights, team.failing(0))) == ["q0"]
+
+
+def test_a_case_that_passed_last_night_is_not_called_already_failing(team):
+    failing = [()] * 20 + [(0,)] * 5 + [()]
+    nights = [team.failing(*failed, *[1] * (n == 2 or n == 4)) for n, failed in enumerate(failing)]
+    assert gate(team.failing(0), team.store(nights), store="evalkit.duckdb").already_failing == 0
+
+
+def test_a_change_that_mends_most_of_what_main_broke_is_not_blamed_for_the_rest(team):
+    nights = [team.failing(trials=3)] * 7 + [team.failing(*range(12), trials=3)] * 2
+    found = team.gate(nights, team.failing(0, 1, 2, trials=3))
+    assert (found.verdict, found.counts["fixed"], found.already_failing) == ("pass", 9, 3)
+
+
+def test_a_steady_climb_is_not_taken_for_drift(team):
+    rng = random.Random(0)
+
+    def night(level):
+        return team.run(lambda *_: {"score": rng.gauss(level, 0.01)})
+
+    found = team.gate([night(0.6 + 0.03 * n) for n in range(10)], night(0.7))
+    assert found.verdict == "fail"
+    assert found.systems[0].main_delta.before == pytest.approx(0.87, abs=0.01)
+    assert gate(night(0.87), "baseline.json")

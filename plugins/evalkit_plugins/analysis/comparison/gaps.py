@@ -8,8 +8,8 @@ import numpy as np
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
 from evalkit_plugins.analysis.comparison.grid import Grid
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments
-from evalkit_plugins.analysis.comparison.judgement import Judgement, is_primary, lost
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments, median
+from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement, is_primary, lost
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
@@ -117,6 +117,10 @@ def missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
         places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
         message = f"what the baseline measured is now absent, NaN or infinite: {places}"
         yield gap(policy, "missing-metrics", message, f"{listed(list(gone))} went missing")
+    if rescaled := [each.measure.name for each in judgement.judged if _is_rescaled(each)]:
+        summary = f"{listed(rescaled)} changed scale"
+        message = f"{summary}: the baseline's values are from 0 to 1, and most are now over 2"
+        yield gap(policy, "missing-metrics", message, summary)
     if rare:
         message = f"many more results than in the baseline lack {listed(rare)}"
         yield gap(policy, "missing-metrics", message)
@@ -135,6 +139,16 @@ def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
     usual = _share(lacking, old_trials)
     is_compared = (current.count > 0) & history.count.any(axis=1)
     return usual, float((trials - current.count)[is_compared & applies].sum()), trials
+
+
+def _is_rescaled(measure: Assessed) -> bool:
+    """Shares that became percentages, or marks out of ten, would look like a rise."""
+    evidence = measure.assessment.evidence
+    before, after = (
+        measure.in_own_units(side.mean) for side in (evidence.history, evidence.current)
+    )
+    were_shares = before.min() >= 0 and 0 < before.max() <= 1
+    return measure.measure.better == "higher" and were_shares and median(after) > 2
 
 
 def _score_is_gone(judgement: Judgement) -> bool:

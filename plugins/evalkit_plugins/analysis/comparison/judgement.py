@@ -147,6 +147,7 @@ def _mark_changes(found: Judgement, place: int) -> None:
     found.status[rows[is_free & assessment.fixes().broke]] = "fixed"
 
     got_worse = (baseline.since >= 0) & (evidence.history.pooled().mean > before + ROUNDING)
+    got_worse &= baseline.latest < before + STEP
     began = is_free & (baseline.already | (got_worse & (after < before + STEP)))
     if is_verdict:
         began &= after == 0

@@ -1,13 +1,14 @@
 """What the baseline does now, from its runs. Values are in shares of the measure's scale."""
 
 from collections.abc import Collection, Iterator
-from math import log
+from math import log, sqrt
 
 import numpy as np
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison.inference.moments import (
     MATERIAL,
+    ROUNDING,
     STEP,
     Evidence,
     Flags,
@@ -18,12 +19,14 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
     ratio,
     robust_deviation,
 )
+from evalkit_plugins.analysis.statistics import student_tail
 
 _FEWEST_CELLS = 3
 """What moves fewer is a change in those cells, and not in the run as a whole."""
 _BEYOND_SAMPLING, _BEYOND_DRIFT = 3.0, 5.0
 """In standard deviations."""
-_BAD_RUN_ALPHA = 0.02
+_BAD_RUN_ALPHA, _TREND_ALPHA = 0.02, 0.0001
+_FEWEST_RUNS_FOR_A_TREND = 5
 _CHANGE_PENALTY, _EDIT_DISCOUNT = 3.5, 1.0
 """In log likelihood."""
 _MOST_PENALTY = 2.75
@@ -46,6 +49,8 @@ class Weighed:
     """Each cell's trials since it last changed."""
     levels: Moments
     """Those of them that also came after its system last changed as a whole."""
+    latest: Floats
+    """Each cell's mean in its newest run."""
     already: Flags
     """Where the newest run is well below the earlier ones, and the current run is as low."""
     since: Ints
@@ -60,7 +65,7 @@ def weigh(evidence: Evidence) -> Weighed:
     cells, runs = history.count.shape
     if runs == 1:
         only, drift = history[:, 0], dict.fromkeys(systems, Drift())
-        return Weighed(only, only, np.zeros(cells, bool), np.full(cells, -1), {}, drift)
+        return Weighed(only, only, only.mean, np.zeros(cells, bool), np.full(cells, -1), {}, drift)
 
     age = np.arange(runs)
     is_outlier, is_edit = np.zeros((2, cells, runs), bool)
@@ -80,7 +85,8 @@ def weigh(evidence: Evidence) -> Weighed:
     # One run cannot show a change by itself, but here the current run is a second witness.
     is_witnessed = already & (since < 0) & (fall > 2.5 * np.sqrt(earlier.variance))
     since = np.where(is_witnessed, newest, since)
-    since = np.where(since < 0, _fresh_fixes(history), since)
+    fixed = _fresh_fixes(history)
+    since = np.where((fixed >= 0) & ((since < 0) | (fixed < since)), fixed, since)
     recent = _unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
 
     is_level, drift = np.ones((cells, runs), bool), {}
@@ -88,30 +94,29 @@ def weigh(evidence: Evidence) -> Weighed:
         shifts = _shifts(history[rows], evidence.edits.get(system, ()))
         is_level[rows] = age <= min(shifts, default=runs)
         drift[system] = _drift(history[rows[since[rows] < 0]], shifts)
+        if trend := _trend(history[rows].only(is_level[rows])):
+            is_level[rows], drift[system] = age == newest[rows, None], trend
     # One system's few runs may look steadier than it is, so it drifts at least as the others do.
     shared = sum(each.variance for each in drift.values()) / len(drift)
     drift = {n: evolve(each, variance=max(each.variance, shared)) for n, each in drift.items()}
     levels = _unless_emptied(recent, is_level).pooled()
-    return Weighed(recent.pooled(), levels, already, since, outliers, drift)
+    return Weighed(recent.pooled(), levels, latest, already, since, outliers, drift)
 
 
 def _fresh_fixes(history: Moments) -> Ints:
-    """The column of the first run after a cell rose from a steady low, or -1.
+    """The column of the first run after a cell rose from two low runs in a row, or -1.
 
     One good run is usually luck, but not in a baseline where nothing that rose ever fell back.
     """
-    has_run = history.count > 0
-    means = np.where(has_run, history.mean, np.nan)
+    columns = np.argsort(history.count == 0, axis=1, kind="stable")  # each cell's own runs first
+    means = np.take_along_axis(np.where(history.count > 0, history.mean, np.nan), columns, axis=1)
     lowest_since = np.fmin.accumulate(means, axis=1)
     lowest_until = np.fmin.accumulate(means[:, ::-1], axis=1)[:, ::-1]
     fell_back = (means > lowest_since + STEP) & (means > lowest_until + STEP)
-    if fell_back.any() or (history.variance > STEP**2).any():
+    rose = lowest_since[:, :-2] > np.maximum(means[:, 1:-1], means[:, 2:]) + STEP
+    if not rose.any() or fell_back.any() or (history.variance > STEP**2).any():
         return np.full(len(means), -1)
-    highest_until = np.fmax.accumulate(means[:, ::-1], axis=1)[:, ::-1]
-    runs_until = has_run[:, ::-1].cumsum(axis=1)[:, ::-1]
-    rose = has_run[:, :-1] & (lowest_since[:, :-1] > highest_until[:, 1:] + STEP)
-    rose &= runs_until[:, 1:] > 1
-    return np.where(rose.any(axis=1), rose.argmax(axis=1), -1)
+    return np.where(rose.any(axis=1), columns[np.arange(len(means)), rose.argmax(axis=1)], -1)
 
 
 def _unless_emptied(history: Moments, kept: Flags) -> Moments:
@@ -145,8 +150,8 @@ class _Levels:
 def outlier_runs(history: Moments, current: Moments) -> list[int]:
     """The runs that are unlike the rest as a whole.
 
-    The newest runs may instead be how things now are. They are set aside only if they were worse,
-    and the current run does not repeat them.
+    The newest may instead be how things now are. It is set aside only if it was worse, and neither
+    the run before it nor the current one was like it.
     """
     levels = _Levels.of(history)
     if len(levels.columns) < 3:
@@ -156,7 +161,7 @@ def outlier_runs(history: Moments, current: Moments) -> list[int]:
     is_odd = _stand_out(distances, levels.offsets, levels.noise)
     newest = np.logical_and.accumulate(is_odd & (distances * distances[0] > 0))
     now = float((current.mean - history.pooled().mean).mean()) - usual
-    if distances[0] > 0 or now < distances[0] / 2:
+    if distances[0] > 0 or now < distances[0] / 2 or newest.sum() > 1:
         is_odd &= ~newest
     return sorted({*levels.columns[is_odd].tolist(), *_bad_runs(history, current)})
 
@@ -222,6 +227,23 @@ def _drift(history: Moments, shifts: list[int]) -> Drift:
         return Drift()
     observed = sum(float(span.var()) * len(span) for span in spans if len(span)) / freedom
     return Drift(max(0.0, observed - float(levels.noise.mean())), freedom, max(1, len(spans[0])))
+
+
+def _trend(history: Moments) -> Drift | None:
+    """If the system has been climbing or sliding run by run, its drift around that line.
+
+    Then only its newest run says where it is now.
+    """
+    levels = _Levels.of(history)
+    if (runs := len(levels.columns)) < _FEWEST_RUNS_FOR_A_TREND:
+        return None
+    steps, means = levels.columns - levels.columns.mean(), levels.means - levels.means.mean()
+    slope = float(steps @ means / (steps @ steps))
+    scatter, luck = float(((means - slope * steps) ** 2).sum()) / (runs - 2), levels.noise.mean()
+    t = abs(slope) * sqrt(steps @ steps / max(scatter, ROUNDING))
+    if abs(slope) * np.ptp(steps) < 2 * MATERIAL or student_tail(t, runs - 2) > _TREND_ALPHA:
+        return None
+    return Drift(max(0.0, scatter - float(luck)), runs - 2)
 
 
 def _last_changes(history: Moments, is_edit: Flags) -> Ints:
