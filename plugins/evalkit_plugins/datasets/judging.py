@@ -93,6 +93,9 @@ def run_and_gate(
     confirm = confirm and not is_first
     arguments = NUMBER_TESTS if confirm else ()
 
+    if against is not None:  # or a Python provider would leave __pycache__ in the user's tree
+        env = {**env, "PYTHONDONTWRITEBYTECODE": "1"}
+
     with ExitStack() as stack:
         sides = [Promptfoo(evaluation, env, log)]
         base_results = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from evalkit import Run
+from evalkit import MASK, Run
 from evalkit_plugins.analysis import Workspace
 from evalkit_plugins.analysis.comparison import RerunCase
 from evalkit_plugins.datasets.promptfoo import Promptfoo
@@ -86,7 +86,7 @@ def _columns_are_independent(rows: Sequence[dict[str, Any]]) -> bool:
     for row in rows:
         test = row["testCase"]
         own = {n: v for n, v in (test.get("vars") or {}).items() if not n.startswith("_")}
-        if not own or first_vars.setdefault(row["testIdx"], own) != own:
+        if not own or MASK in own.values() or first_vars.setdefault(row["testIdx"], own) != own:
             return False
         if any(assertion.get("type") in _COMPARE_COLUMNS for assertion in test.get("assert", ())):
             return False

@@ -18,6 +18,7 @@ for trial in range(int(os.environ["EVALKIT_TRIALS"])):
     with open(f"{os.environ['EVALKIT_OUTPUT']}/{trial}.jsonl", "w") as file:
         file.writelines(json.dumps(row) + "\\n" for row in rows)
 """
+SECRET = "sk-live-9f8e7d6c5b4a39281706f5e4"
 PASSES = shlex.join([sys.executable, "-S", "-c", HARNESS])
 
 
@@ -184,10 +185,8 @@ def test_suspects_fail_at_the_cap(team, cap):
 
 @pytest.mark.parametrize("is_file", [False, True])
 def test_each_side_is_asked_for_its_own_form_of_a_case_without_secrets(team, is_file):
-    secret = "sk-live-9f8e7d6c5b4a39281706f5e4"
-
     def rows(word, passed=True):
-        variables = {"q": f"what is the {word} for the flat this month", "api_key": secret}
+        variables = {"q": f"what is the {word} for the flat this month", "api_key": SECRET}
         return [{"vars": variables, "model": "m", "passed": passed}]
 
     asked = {}
@@ -273,3 +272,22 @@ def test_compare_and_report_ignore_the_gates_command(team, cli):
 def test_the_library_starts_no_process_for_a_string(team):
     with pytest.raises(TypeError, match="callable"):
         gate(team.failing(3), team.failing(), rerun="make evals")
+
+
+@pytest.mark.parametrize(("sent", "verdict"), [(SECRET, "pass"), (evalkit.MASK, "fail")])
+def test_a_case_is_found_again_by_its_true_vars_though_its_key_changed(sent, verdict):
+    def row(folder, passed=True, secret=SECRET):
+        variables = {"doc": f"file://{folder}/notes.txt", "api_key": secret}
+        return {"vars": variables, "model": "m", "passed": passed}
+
+    run, base = [row("a"), row("b", passed=False)], [row("a"), row("b")]
+    assert gate(run, base, rerun=lambda _, n: [row("b", secret=sent)] * n).verdict == verdict
+
+
+def test_a_noisy_suites_first_round_is_of_one_trial(team):
+    def rated(*pattern):
+        return team.run(lambda case, _: {"score": pattern[case % 2]})
+
+    harness = Harness(lambda *_: {"score": 3})
+    found = gate(rated(2, 3), rated(3, 2), rerun=harness, rerun_base=harness)
+    assert (found.verdict, found.reruns.calls) == ("pass", 20)

@@ -11,7 +11,7 @@ from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.grid import Grid
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
+from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
@@ -30,8 +30,9 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
     lambda case: case.basis != "position" and case.key,
     lambda case: case.producer_id and (case.task, case.producer_id),
     lambda case: case.input and MASK not in case.input and (case.task, case.input),
-    # A `file://` var's key depends on the other files of the run.
-    lambda case: case.basis == "vars" and MASK not in (case.vars or MASK) and case.vars,
+    # The key of a `file://` var depends on the other files of the run.
+    lambda case: case.basis == "vars" and (case.vars, case.expected, case.description),
+    lambda case: case.basis == "vars" and case.vars,
 )
 
 
@@ -42,15 +43,19 @@ class Place(NamedTuple):
     system: int
 
 
+class _Labels(NamedTuple):
+    key: str
+    name: str
+    var_digests: str | None
+
+
 class SideCells:
     def __init__(self, grid: Grid, side: Side) -> None:
         self._side = side
         rows = side.workspace.rows
         self._places = {cell: Place(*numbers) for cell, *numbers in rows(_NUMBERS[side.name])}
-        labels = rows(f"select case_no, key, name from {side.name}_cases")
-        self._labels: dict[int, tuple[str, str]] = {
-            number: (key, name) for number, key, name in labels
-        }
+        labels = rows(f"select case_no, key, name, var_digests from {side.name}_cases")
+        self._labels = {number: _Labels(*rest) for number, *rest in labels}
         self._cases = {case.number: case for case in case_facts(side)}
         self._systems = side.systems
         if side.systems == [ALL_SYSTEMS]:
@@ -70,7 +75,7 @@ class SideCells:
             self._cases[place.case] = old
 
     def name_of(self, cell: int) -> str:
-        return self._labels[self._places[cell].case][1]
+        return self._labels[self._places[cell].case].name
 
     def request(self, cells: Iterable[int]) -> list[RerunCase]:
         systems = defaultdict(list)
@@ -78,9 +83,9 @@ class SideCells:
             systems[case].append(self._systems[system].name)
         return [
             RerunCase(
-                key=self._labels[number][0],
+                key=self._labels[number].key,
                 producer_id=self._cases[number].producer_id,
-                name=self._labels[number][1],
+                name=self._labels[number].name,
                 input=self._cases[number].input,
                 vars=json.loads(self._cases[number].vars or "{}"),
                 systems=names,
@@ -93,8 +98,10 @@ class SideCells:
         by_place = defaultdict(list)
         for cell in cells:
             by_place[self._places[cell]].append(cell)
-        rows = fresh.rows(f"select id, key, {FACT_COLUMNS} from cases c")
-        found = self._find_cases([CaseFacts(n, *row[1:]) for n, row in enumerate(rows)])
+        rows = fresh.rows(f"select id, var_digests::varchar, key, {FACT_COLUMNS} from cases c")
+        found = self._find_cases(
+            [_with_digests(CaseFacts(n, *row[2:]), row[1]) for n, row in enumerate(rows)]
+        )
         cases = {rows[number][0]: own for number, own in found.items()}
         systems = self._find_systems(fresh.run())
         return lambda case, system: by_place[Place(cases.get(case, -1), systems.get(system, -1))]
@@ -102,9 +109,10 @@ class SideCells:
     def _find_cases(self, fresh: Sequence[CaseFacts]) -> dict[int, int]:
         """For each fresh case that is surely one of this side's, that one's number."""
         found: dict[int, int] = {}
+        cases = [_with_digests(c, self._labels[n].var_digests) for n, c in self._cases.items()]
         for trait in _TRAITS:
-            counts = Counter(map(trait, self._cases.values()))
-            known = {trait(case): case for case in self._cases.values()}
+            counts = Counter(map(trait, cases))
+            known = {trait(case): case for case in cases}
             taken = set(found.values())
             for case in fresh:
                 value = trait(case)
@@ -124,6 +132,11 @@ class SideCells:
             for old, new in pair_systems(self._systems, systems, [])
             if _is_same(self._systems[old], systems[new])
         }
+
+
+def _with_digests(case: CaseFacts, var_digests: str | None) -> CaseFacts:
+    """A masked var counts by its true value, so a trial with the mask in its place is no trial."""
+    return case._replace(vars=canonical_json(case.variables(()) | json.loads(var_digests or "{}")))
 
 
 def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:

@@ -14,7 +14,7 @@ from evalkit_plugins.analysis.comparison.confirmation.rule import (
     default_cap,
 )
 from evalkit_plugins.analysis.comparison.confirmation.trials import FreshTrials
-from evalkit_plugins.analysis.comparison.inference.moments import STEP, Ints, Moments
+from evalkit_plugins.analysis.comparison.inference.moments import Ints, Moments
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import PASSED
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -29,6 +29,7 @@ from evalkit_plugins.analysis.comparison.records import (
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.rendering import display
 
+_MOST_OF_THE_SCALE = 0.75
 _ORDER: tuple[Outcome, ...] = ("confirmed", "unsettled", "flaky")
 
 
@@ -51,7 +52,8 @@ def confirm(found: ComparisonData, judgement: Judgement, policy: Policy, reruns:
     )
     fresh = FreshTrials(judgement, reruns)
     confirmation.settle(fresh, cells_fail=policy.fail_on == "case")
-    _update_cells(judgement, confirmation)
+    if confirmation.suspects.any():
+        _update_cells(judgement, confirmation)
     _update_systems(judgement, confirmation)
     suspects = sorted(_suspects(judgement, confirmation), key=lambda s: _ORDER.index(s.outcome))
     cost = fresh.cost and round_significant(fresh.cost)
@@ -123,11 +125,11 @@ def _result(each: Assessed, cells: Moments) -> FreshResult | None:
 
 
 def _worse_on_base(judgement: Judgement, confirmation: Confirmation) -> int:
-    """How many cases were cleared with the base as far below its baseline as they had been."""
+    """How many cases were cleared only because the base has fallen too."""
     cases = set()
     for place, each in enumerate(judgement.judged if confirmation.has_base else ()):
         fresh = confirmation.cell_trials.base[place, each.rows]
-        has_fallen = each.assessment.baseline.cells.mean - fresh.mean > 3 * STEP
+        has_fallen = each.assessment.baseline.cells.mean - fresh.mean > _MOST_OF_THE_SCALE
         cases.update(
             judgement.grid.case[each.rows[has_fallen & confirmation.cleared[place, each.rows]]]
         )
@@ -157,5 +159,5 @@ def _notes(report: RerunReport, worse_on_base: int) -> Iterator[Reason]:
         spent += f" ({display.dollars(report.cost_usd)})"
     yield Reason("rerun", "pass", f"{spent} on {counted(len(outcomes), 'suspect')}: {counts}")
     if worse_on_base:
-        summary = f"{counted(worse_on_base, 'case')} failed when the base was re-run too"
-        yield Reason("worse-on-base", "pass", f"{summary}, so this change is not the cause")
+        summary = f"{counted(worse_on_base, 'case')} failed on the base too when re-run"
+        yield Reason("worse-on-base", "pass", summary, summary)
