@@ -73,3 +73,14 @@ def test_an_edited_case_answers_to_its_old_name_too(team):
     run = asked("what is the rent", False)
     assert accept(run, "baseline.json", cases=["rnet"]).cases == ["what is the rent"]
     assert gate(run, "baseline.json")
+
+
+def test_a_metric_that_was_added_is_protected_once_accepted(team):
+    def toned(level):
+        return team.run(lambda *_: {"passed": True, "metrics": {"tone": level}})
+
+    team.baseline([team.failing(*[0] * (night % 2)) for night in range(6)])
+    accept(toned(0.9), "baseline.json")
+    assert gate(toned(0.9), "baseline.json")
+    found = gate(toned(0.8), "baseline.json")
+    assert (found.verdict, found.cells[0].base_trials) == ("fail", 6)

@@ -1,9 +1,17 @@
 """Baselines, comparisons and the gate.
 
-`api` has the one-call functions, and `steps` the order of the work: each side becomes `evidence`,
-its systems and cases are put in `pairs`, and their figures in a `grid`. The `judgement` runs the
-statistics of `inference` on each of the `measures`. What got worse gives the `verdict`, what went
-missing the `gaps`. `headline`, `outline` and `junit_suites` put the `result` into words.
+Start with `api`, which has the one-call functions, and `steps`, which does these in order:
+
+    Settings      policy, pass_rates, known_failures
+    Each side     evidence; pool and pooled_edits for several runs; regroup
+    Pairing       pairs, case_pairs, and then grid, which has both sides as arrays
+    Statistics    judgement runs those of inference/ on each of the measures
+    Findings      records, filled in by deltas, changed_cells and causes
+    Why it fails  verdict, figure_changes, thresholds, slice_minimums; confirmation/ re-runs
+    What is gone  gaps
+    Words         result, from headline, outline, notes and phrases
+
+`baselines` makes a baseline, `baseline_file` reads and writes it, and `acceptance` updates it.
 """
 
 import lazy_loader

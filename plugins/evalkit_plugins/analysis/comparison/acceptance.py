@@ -22,6 +22,7 @@ from evalkit_plugins.analysis.comparison.baselines import make_baseline, totals
 from evalkit_plugins.analysis.comparison.figure_changes import is_material
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
+from evalkit_plugins.analysis.comparison.measures import METRIC
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
@@ -93,6 +94,10 @@ def accept_changes(
             for number in sorted(taken.get(case.number, set()) & new_names.keys()):
                 cells[new_names[number]] = test.systems.get(fresh.systems[number].name, {})
             tests[case.new] = described, evolve(test, systems=_without_empty(cells))
+    if not wanted:
+        for key in tests.keys() & fresh_tests.keys():
+            described, test = tests[key]
+            tests[key] = described, _with_new_metrics(test, fresh_tests[key][1])
     updated = _grouped(tests, {case.new for case in chosen})
     edits = {old_names[name]: ages for name, ages in baseline.edits.items() if name in old_names}
     figures = {old_names[n]: named for n, named in baseline.figures.items() if n in old_names}
@@ -180,6 +185,15 @@ def _moved_as_a_whole(found: Comparison, judgement: Judgement, changed: Flags) -
             if crossed_a_limit or (is_clear and remains):
                 moved[each.rows[rows]] |= abs(change[rows]) > ROUNDING
     return moved
+
+
+def _with_new_metrics(test: BaselineTest, fresh: BaselineTest) -> BaselineTest:
+    """A metric that was added is protected from now on, and the others keep their history."""
+    cells = {}
+    for system, cell in test.systems.items():
+        now = fresh.systems.get(system, {})
+        cells[system] = cell | {m: now[m] for m in now if m.startswith(METRIC) and m not in cell}
+    return evolve(test, systems=cells)
 
 
 def _without_empty(cells: Mapping[str, BaselineCell]) -> dict[str, BaselineCell]:
