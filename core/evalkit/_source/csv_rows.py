@@ -17,7 +17,7 @@ from evalkit._source.rows import JsonRows, Span
 _GLANCE_BYTES = 1 << 17
 _FOOTER_ROWS = 30
 _SUMMARY_LABEL = re.compile(
-    r"\W*(totals?|grand[\W_]*total|sum|average|avg|mean|overall)\W*", re.IGNORECASE
+    r"\W*(grand[\W_]*)?(total|sum|average|avg|mean|overall)s?([ _]scores?| ?\(.*\))?\W*", re.I
 )
 
 _Record = tuple[int, list[str], list[bytes]]

@@ -65,6 +65,8 @@ def test_other_encodings_are_not_guessed():
         ("id,score,Score\nq1,1,0\n", "two columns called"),
         ("id;score\nq1;1,234\n", "decimals or thousands"),
         ("id,score\nq1,1\nq2,0\nAverage,0.5\n", "4:1: the row looks like a total"),
+        ("id,score\nq1,1\nAVERAGE SCORE,1\n", "3:1: the row looks like a total"),
+        ("id,score\nq1,1\nAverages (small),1\n", "3:1: the row looks like a total"),
         ("id,pass,recall\nq1,1,1\nq2,1,about 1\n", "3:1: `recall` is not a number"),
         ("```csv\nid,score\nq1,1\n```\n", "4:1: this line is a Markdown fence"),
         ("id,score\nq1,1\nq2,good\n", "3:1: `score` is not a number"),

@@ -73,10 +73,53 @@ def test_every_grade_is_a_metric_and_no_score_is_needed():
         ([{"score": "5/5"}, {"score": "0/5"}], "passed failed"),
         ([{"verdict": "correct"}, {"verdict": "partial"}], "passed failed"),
         ([{"accuracy": 0}, {"clarity": 1}, {"clarity": 1}], "unjudged unjudged unjudged"),
+        ([{"pass_format": True, "pass_tone": ok} for ok in (True, False)], "passed failed"),
+        ([{"pass@1": 0, "pass@5": 1}], "unjudged"),
+        ([{"correctness": said} for said in ("yes", "partial", "error")], "passed failed error"),
+        ([{"sql_correct": ok, "exact_match": False} for ok in (True, False)], "passed failed"),
+        ([{"safety_triggered": flag} for flag in (True, False)], "unjudged unjudged"),
+        ([{"score": n, "similarity": -0.2} for n in (8, -1)], "unjudged error"),
+        ([{"score": 4, "judge_parse_failed": flag} for flag in (False, True)], "unjudged error"),
     ],
 )
 def test_outcomes(rows, expected):
     assert outcomes(numbered(*rows)) == expected
+
+
+@pytest.mark.parametrize(
+    "flag", ["is_failure", "not_passed", "no_match", "unfaithful", "hallucination_detected"]
+)
+def test_a_flag_that_is_named_for_a_fault_is_inverted(flag):
+    assert outcomes(numbered({flag: False}, {flag: True})) == "passed failed"
+
+
+@pytest.mark.parametrize("flag", ["no_hallucination", "not_toxic", "no_context_correct"])
+def test_other_negations_are_not_inverted(flag):
+    assert outcomes(numbered({flag: True}, {flag: False})) == "passed failed"
+
+
+def test_a_flag_is_not_the_score():
+    path = numbered({"passed": False, "scores": {"no_crash": True}})
+    assert "score" not in run_of(path).fields
+
+
+@pytest.mark.parametrize(
+    ("flag", "advice"), [("format_pass", {"checks": ()}), ("success", {"completed": "success"})]
+)
+def test_a_flag_that_passes_every_row_beside_a_real_grade_gets_a_warning(flag, advice):
+    path = numbered({flag: True, "clarity": 2}, {flag: True, "clarity": 5})
+    assert warnings(path) == ["constant-verdict"]
+    assert outcomes(path, mapping=advice) == "unjudged unjudged"
+
+
+def test_a_field_named_for_an_input_is_the_last_resort():
+    path = lines([{"user_question": q, "note": n, "passed": True} for n, q in enumerate("ab")])
+    assert [case["input"] for case in tables(path)[1]] == ["a", "b"]
+
+
+def test_a_table_saved_by_columns_is_not_one_result():
+    columns = {"question": {"0": "a", "1": "b"}, "score": {"0": 0.5, "1": 1}}
+    assert "an object for each column" in refusal(document(columns))
 
 
 def test_a_field_may_have_no_name():
@@ -110,6 +153,17 @@ def test_a_numeric_setting_tells_systems_apart():
 
     assert totals(run_of(rows("k"))) == (4, 2, 2, 0, 2, 2)
     assert warnings(rows("alpha")) == ["trials-or-systems"]
+
+
+def test_a_setting_may_be_nested_or_a_flag():
+    def rows(*settings):
+        return lines([{"id": n, "passed": True} | one for one in settings for n in range(3)])
+
+    assert len(run_of(rows({"config": {"k": 1}}, {"config": {"k": 5}})).systems) == 2
+    assert warnings(rows({"run": {"ranker": "a"}}, {"run": {"ranker": "b"}})) == [
+        "trials-or-systems"
+    ]
+    assert warnings(rows({"use_cache": True}, {"use_cache": False})) == ["trials-or-systems"]
 
 
 @pytest.mark.parametrize(
@@ -174,6 +228,8 @@ def test_a_case_that_is_named_by_values_gets_a_warning():
     "rows",
     [
         [{"question": q, "label": "a", "prediction": q} for q in "ab"],
+        [{"id": q, "expected_type": "a", "predicted_type": q, "top_score": 0.7} for q in "ab"],
+        [{"id": q, "gold_label": "a", "predicted_label": q} for q in "ab"],
         [{"id": n, "error_category": word} for n, word in enumerate(["ok", "miss"])],
         [{"task": q, "tests_passed": 1, "tests_total": 3} for q in "ab"],
         [{"prompt": q, "winner": q} for q in ("old", "new")],
@@ -195,6 +251,8 @@ def test_every_suggestion_works(rows):
     [
         [{"model": model, "accuracy": 0.8} for model in "ab"],
         [{"name": name, "n_samples": 50, "avg_score": 0.8} for name in "ab"],
+        [{"category": name, "total": 10, "passed": 5, "accuracy": 0.5} for name in "ab"],
+        [{"metric": name, "value": 0.5} for name in ("recall", "precision")],
     ],
 )
 def test_totals_are_refused(rows):

@@ -13,6 +13,7 @@ GRADES = ("passed", "checks", "score", "metrics", "metric_name")
 _GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
+_MINUS_ONE = frozenset({"-1", "-1.0"})
 _SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
 _SYSTEMS = re.compile(r"^(models|systems|responses)\.")
 _OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
@@ -20,74 +21,68 @@ _OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGN
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     """The mapping's grades, besides those that the user has `given`."""
-    name_paths, value_paths = sample.filled("metric_name"), sample.filled("trial", ("value",))
-    if name_paths and leaf(name_paths[0]) != "name":
-        value_paths += sample.filled("score", ("score",))
     if given.get("metric_name"):
         return {}
-    if name_paths and value_paths and given.keys().isdisjoint(GRADES):
-        return {"metric_name": (name_paths[0],), "metric_value": (value_paths[0],)}
+    if given.keys().isdisjoint(GRADES) and (by_row := _row_for_each_metric(sample)):
+        return by_row
 
-    verdicts = _best(sample, "passed", sample.find("passed"))
-    calls = [path for path in verdicts if leaf(path) in names.CALL_FLAGS]
-    verdicts = [path for path in verdicts if path not in calls] or _best(
-        sample, "passed", [p for p in sample.find("passed") if leaf(p) not in names.CALL_FLAGS]
-    )
-    failures = filter(sample.is_flag, sample.find("passed", names.FAILURE_FLAGS))
-    verdicts = list(
-        given.get("passed", verdicts or [f"{p}==false" for p in failures if "." not in p])
-    )
-    grades = [p for p in sample.grades if {p, f"{p}==false"}.isdisjoint(calls + verdicts)]
+    stated = sample.find("passed")
+    calls = [path for path in sample.best("passed", stated) if leaf(path) in names.CALL_FLAGS]
+    verdicts = given.get("passed", _verdicts(sample, stated))
+    grades = [p for p in sample.grades if {p, f"{p}==false"}.isdisjoint([*calls, *verdicts])]
     score = given["score"] if "score" in given else _score(sample, grades, bool(verdicts))
-
-    found: FieldMap = {"passed": tuple(verdicts), "score": score}
-    found["checks"] = _checks(sample, grades, score, has_verdict=bool(verdicts))
-    if "passed" in given or "checks" in given:
-        found["checks"] = ()
-    found |= _call_flags(sample, calls, found | given, grades)
-    if len(found["checks"]) == 1 and not found["passed"]:
-        found["passed"], found["checks"] = found["checks"], ()
+    found: FieldMap = {"passed": verdicts, "score": score, "checks": ()}
+    if given.keys().isdisjoint(("passed", "checks")):
+        found["checks"] = _checks(sample, grades, score, has_verdict=bool(verdicts))
+    found |= _call_flag(sample, calls, found | given, grades)
+    if found["checks"] and not found["passed"]:
+        _doubt_checks(sample, found["checks"], grades)
+        if len(found["checks"]) == 1:
+            found["passed"], found["checks"] = found["checks"], ()
 
     holders = sample.find("metrics")
     metrics = [p for p in grades if p.rpartition(".")[0] not in holders]
     metrics = [p for p in metrics if p not in score or leaf(p) not in names.SURE_SCORES]
     found["metrics"] = (*holders, *metrics)
-    worse = [p for p in metrics if names.BAD.match(words(p)) and _is_named_like_a_flag(p)]
-    if any(names.BAD.match(words(path)) for path in score):
-        worse.append("score")  # so that a score of 0 or 1 passes at 0
-    found["lower_is_better"] = tuple(worse)
-    return found | _sentinel(sample, [*score, *grades], given)
+    found["lower_is_better"] = tuple(p for p in metrics if p in sample.flags and _is_bad(p))
+    if any(map(_is_bad, score)):
+        found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
+    if "sentinel" not in given:
+        found |= _sentinel(sample, score, [p for p in grades if p not in sample.flags])
+    return found
 
 
-def _best(sample: Sample, field: str, paths: list[str]) -> list[str]:
-    """The shallowest paths, unless they are rivals, as `a.score` and `b.score` are."""
-    paths = sample.shallowest(field, sorted(paths, key=lambda path: not sample.values(path)))
-    rivals = [path for path in paths if leaf(path) == leaf(paths[0]) and sample.values(path)]
-    return [] if len(rivals) > 1 else paths
+def _row_for_each_metric(sample: Sample) -> FieldMap:
+    for name in sample.filled("metric_name")[:1]:
+        usual = ("value",) if leaf(name) == "name" else ("value", "score")
+        for value in sample.filled("metric_name", usual):
+            return {"metric_name": (name,), "metric_value": (value,)}
+    return {}
+
+
+def _verdicts(sample: Sample, stated: list[str]) -> tuple[str, ...]:
+    failures = [p for p in sample.find("passed", names.FAILURE_FLAGS) if "." not in p]
+    passes = sample.best("passed", [p for p in stated if leaf(p) not in names.CALL_FLAGS])
+    return tuple(passes or [f"{path}==false" for path in failures if sample.is_flag(path)])
+
+
+def _is_bad(path: str) -> bool:
+    return bool(names.BAD.search(words(path)))
 
 
 def _score(sample: Sample, grades: list[str], has_verdict: bool) -> tuple[str, ...]:
     named = sample.find("score")
     if has_verdict:  # then they may as well describe the question
         named = [path for path in named if leaf(path) not in ("grade", "rating")]
-    if not all(map(_is_named_like_a_flag, grades)):
+    if _judges_correctness(grades) or not all(names.FLAG.search(words(p)) for p in grades):
         named = [path for path in named if leaf(path) not in names.EXACT_MATCH]
-    named = _best(sample, "score", named)
+    named = sample.best("score", named)
     if named and leaf(named[0]) in names.SURE_SCORES:
         return tuple(path for path in named if leaf(path) in names.SURE_SCORES)
-    numbers = [
-        path
-        for path in grades
-        if not (sample.is_flag(path) and _is_named_like_a_flag(path))
-        and leaf(path) not in names.EXACT_MATCH
-        and sample.is_mostly(values.is_number, path)
-    ]
+    numbers = [p for p in grades if p not in sample.flags and leaf(p) not in names.EXACT_MATCH]
+    numbers = [path for path in numbers if sample.is_mostly(values.is_number, path)]
     is_lone = len(numbers) == 1 and (not has_verdict or "score" in words(numbers[0]))
     return tuple(_common(sample, named[:1] or (numbers if is_lone else []), grades))
-
-
-def _is_named_like_a_flag(path: str) -> bool:
-    return bool(names.PASS_FLAG.search(words(path)) or names.WEAK_FLAG.search(words(path)))
 
 
 def _checks(
@@ -96,19 +91,40 @@ def _checks(
     """The flags that a row must all pass, unless it has a verdict or a score of its own."""
     if not has_verdict and any(leaf(path) in names.USUAL["score"] for path in score):
         return ()
-    flags = [path for path in grades if sample.is_flag(path) and path not in score]
+    flags = [path for path in grades if path in sample.flags and path not in score]
     checks = [path for path in flags if names.PASS_FLAG.search(words(path))]
-    if not has_verdict and (checks or len(flags) == len(grades)):
-        checks = [path for path in flags if _is_named_like_a_flag(path)]
-    parents = {path.rpartition(".")[0] for path in checks if leaf(path) == leaf(checks[0])}
-    if not has_verdict and len(parents) > 1 and not any("." in parent for parent in parents):
-        wide = map_option(passed="*." + checks[0].rpartition(".")[2])
-        sample.warn(
-            "checks-or-systems",
-            f"a row passed if all of {', '.join(checks)} did; if those are systems, add {wide}",
-        )
-    checks = checks if has_verdict else _common(sample, checks, grades)
-    return tuple(f"{p}==false" if names.BAD.search(words(p)) else p for p in checks)
+    if not has_verdict and (checks or flags == grades):
+        # A name such as `safety_triggered` does not say which value is the good one.
+        checks = [p for p in flags if p in checks or _is_bad(p) or _ends_in_a_grade(p)]
+        if _judges_correctness(checks):
+            checks = [path for path in checks if not names.TEXT_MATCH.search(words(path))] or checks
+        checks = _common(sample, checks, grades)
+    return tuple(f"{path}==false" if _is_bad(path) else path for path in checks)
+
+
+def _judges_correctness(paths: list[str]) -> bool:
+    """Beside a flag such as `sql_correct`, an exact match is only a metric."""
+    return any(words(path).endswith(" correct") for path in paths)
+
+
+def _ends_in_a_grade(path: str) -> bool:
+    return bool(names.GRADE.search(words(path).rpartition(" ")[2]))
+
+
+def _doubt_checks(sample: Sample, checks: tuple[str, ...], grades: list[str]) -> None:
+    """Warn if flags that make the verdict look like systems, or tell no rows apart."""
+    rule = f"a row passed if it has {' and '.join(f'`{check}`' for check in checks)}"
+    parents, _, leaves = zip(*(check.rpartition(".") for check in checks), strict=True)
+    cells = (cell for check in checks for cell in sample.frame.column(check))
+    all_pass = False not in {values.VERDICT_WORDS.get(values.word(cell)) for cell in cells}
+    if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
+        advice = f"if those are systems, add {map_option(passed=f'*.{leaves[0]}')}"
+        sample.warn("checks-or-systems", f"{rule}; {advice}")
+    elif all_pass and any(len(sample.words(path)) > 1 for path in grades):
+        is_a_call = leaf(checks[0]) in names.CALL_FLAGS
+        option = map_option(completed=checks[0]) if is_a_call else map_option(checks="")
+        advice = f"if that is not the verdict, add {option}"
+        sample.warn("constant-verdict", f"{rule}, as all do though their grades differ; {advice}")
 
 
 def _common(sample: Sample, paths: list[str], grades: list[str]) -> list[str]:
@@ -116,27 +132,24 @@ def _common(sample: Sample, paths: list[str], grades: list[str]) -> list[str]:
     counts = [len(sample.values(path)) for path in paths]
     if not counts or 2 * sum(counts) > max(map(len, map(sample.values, grades)), default=0):
         return paths
-    sample.warn(
-        "sparse-grade",
-        f"few rows have `{paths[0]}`, so it is only a metric; "
-        f"to grade by it, add {map_option(score=paths[0])}",
-    )
+    advice = f"to grade by it, add {map_option(score=paths[0])}"
+    sample.warn("sparse-grade", f"few rows have `{paths[0]}`, so it is only a metric; {advice}")
     return []
 
 
-def _call_flags(sample: Sample, calls: list[str], chosen: FieldMap, grades: list[str]) -> FieldMap:
+def _call_flag(sample: Sample, calls: list[str], chosen: FieldMap, grades: list[str]) -> FieldMap:
     """`success` and `status` are the verdict, unless something else is."""
     calls = calls + [p for p in sample.find("status") if sample.words(p) & _CALL_WORDS]
     if not calls or "completed" in chosen:
         return {}
     flag, score, said = calls[0], chosen["score"], sample.words(calls[0])
-    if said & _GRADING_WORDS or (leaf(flag) == "status" and not said & _CALL_WORDS):
-        return {} if chosen["passed"] else {"passed": (flag,)}
     is_status = leaf(flag) == "status"
+    if said & _GRADING_WORDS or (is_status and not said & _CALL_WORDS):
+        return {} if chosen["passed"] else {"passed": (flag,)}
     if chosen["passed"] and is_status and not said & _ENDING_WORDS:
         return {}  # `failed` may only repeat the verdict
     if chosen["passed"] or (is_status and (grades or score)):
-        if any(values.VERDICT_WORDS.get(word) is False for word in said):
+        if False in map(values.VERDICT_WORDS.get, said):
             rule = f"a row whose `{flag}` says that it failed is read as an error"
             advice = f"if it is a wrong answer, add {map_option(completed='')}"
             sample.warn("call-or-verdict", f"{rule}; {advice}")
@@ -144,26 +157,16 @@ def _call_flags(sample: Sample, calls: list[str], chosen: FieldMap, grades: list
     if not sample.is_mostly(values.is_verdict, flag):
         return {}
     # Such a flag is often set on wrong answers too, so it does not outvote a score of zero.
-    others = (*chosen["checks"], *(f"{path}!=0" for path in score[:1]))
-    succeeded = sample.frame.column(f"{flag}==true")
-    pairs = zip(succeeded, sample.frame.column(*others[-1:]), strict=True)
-    is_outvoted = any(ok and values.VERDICT_WORDS.get(values.word(v)) is False for ok, v in pairs)
-    if is_outvoted or (False not in succeeded and (grades or score or "." in flag)):
-        rule = f"a row passed if it has {' and '.join(f'`{path}`' for path in (flag, *others))}"
-        advice = (
-            f"if `{flag}` only says that the call went through, add {map_option(completed=flag)}"
-        )
-        sample.warn("call-or-verdict", f"{rule}; {advice}")
-    return {"checks": (flag, *others)}
+    return {"checks": (flag, *chosen["checks"], *(f"{path}!=0" for path in score[:1]))}
 
 
-def _sentinel(sample: Sample, grades: list[str], given: FieldMap) -> FieldMap:
+def _sentinel(sample: Sample, score: tuple[str, ...], numbers: list[str]) -> FieldMap:
     """On a scale without other negative numbers, -1 says that the grader failed."""
-    negative = {p: {w for w in sample.words(p) if w.startswith(("-", "−"))} for p in grades}
-    is_signed = any(found - {"-1", "-1.0"} or _SIGNED.search(p) for p, found in negative.items())
-    if is_signed or "sentinel" in given or all(map(_is_named_like_a_flag, grades)):
+    scales = score or numbers
+    negative = {w for path in scales for w in sample.words(path) if w.startswith(("-", "−"))}
+    if negative - _MINUS_ONE or all(map(_SIGNED.search, scales)):
         return {}
-    for path in [path for path in grades if negative[path]][:1]:
+    for path in [p for p in (*score, *numbers) if sample.words(p) & _MINUS_ONE][:1]:
         message = f"-1 in `{path}` is read as a grader's failure; if it is a grade, add"
         sample.warn("sentinel", f"{message} {map_option(sentinel='')}")
     return {"sentinel": ("-1",)}

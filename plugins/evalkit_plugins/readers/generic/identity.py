@@ -185,7 +185,7 @@ class Identity:
         for path in self.unknown if 1 < cells < seen.rows else ():
             if seen.rows >= _CROSSED * cells * seen.count(path) and seen.is_unique(*cell, path):
                 cause = f"cases recur once for each `{path}`"
-                if not self.sample.is_mostly(values.is_number, path):
+                if "." not in path and not self.sample.is_mostly(values.is_grade, path):
                     cause += ", which may tell apart systems (variant), cases (task) or only trials"
                     raise Doubt(cause, {"variant": path}, {"task": path}, {"variant": ""})
                 advice = f"if it tells systems apart, add {map_option(variant=path)}"
@@ -198,11 +198,11 @@ class Identity:
         targets = [path for path in self.mapping.get("expected", ()) if leaf(path) == "target"]
         return [
             path
-            for path in [p for p in sample.paths if p not in known and "." not in p] + targets
+            for path in [p for p in sample.paths if p not in known] + targets
             if leaf(path) not in names.REPEATS + POSITIONS + names.USUAL["trial"]
-            and all(type(value) in (str, int, float) for value in sample.columns[path])
+            and all(isinstance(value, str | int | float) for value in sample.columns[path])
             and 1 < len(set(sample.columns[path])) <= _MOST_SETTINGS
-            and not sample.words(path) <= values.VERDICT_WORDS.keys() - values.BITS
+            and path not in sample.grades
         ]
 
     def _row_keys(self) -> list[str]:

@@ -67,6 +67,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
 
     mapping = _plain_fields(sample)
     mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
+    if not (sample.names_cases() or given.keys() & {"case", "input", "vars", "prompt"}):
+        mapping["input"] = tuple(p for p in sample.paths if names.INPUT.match(names.words(p)))[:1]
     grades = choose_grades(sample, mapping)
     mapping = grades | mapping
     if named := given.get("metrics"):  # they add to the others
@@ -132,15 +134,21 @@ def _plain_fields(sample: Sample) -> FieldMap:
 
 def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
     rows, errors = len(sample.frame.rows), sample.frame.column(*mapping.get("error", ()))
+    if is_lone and all(type(v) is dict and "0" in v for v in sample.frame.rows[0].values()):
+        hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
+        raise RowError("the file has an object for each column", hint=hint)
     if not any(map(mapping.get, GRADES)) and not all(map(values.error_text, errors)):
         cause = "cannot tell which field holds the verdict or the score"
         raise Doubt(cause, *([] if is_lone else possible_grades(sample, mapping)))
-    if mapping.get("case") or sample.has("case", "input", "prompt", "vars", "output"):
+    if sample.has("case") or any(map(mapping.get, ("case", "input", "prompt", "vars"))):
         return
-    has_counts = any(names.TOTAL.match(names.words(path)) for path in sample.paths)
+    if mapping.get("output") and (sample.case_names or not is_lone):
+        return
+    said = list(map(names.words, sample.paths))
     is_by_system = any(len(sample.words(path)) == rows for path in sample.find("system"))
-    is_summary = has_counts or (not sample.case_names and (is_lone or is_by_system))
-    if is_summary and not mapping.get("passed"):
+    is_summary = is_lone or is_by_system or "metric_name" in mapping
+    is_summary = not sample.case_names and (is_summary or any(map(names.COUNT.search, said)))
+    if (is_summary or any(map(names.TOTAL.match, said))) and not mapping.get("passed"):
         raise Doubt("the file seems to hold only totals, and no row for each case")
 
 

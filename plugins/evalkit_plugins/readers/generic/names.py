@@ -41,7 +41,9 @@ CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
 LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment status")
 """Verdicts only if they hold such words as `pass`."""
-FAILURE_FLAGS = _names("failed is_failed overall_failed fail incorrect is_incorrect wrong is_wrong")
+FAILURE_FLAGS = _names(
+    "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
+)
 SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
 UNITLESS = _names("latency duration elapsed elapsed_time response_time time_taken")
@@ -68,7 +70,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     )
     + tuple(
         source + ending
-        for source in _names("api provider generation candidate judge grader eval")
+        for source in _names("api provider generation candidate judge judge_parse grader eval")
         for ending in ("error", "failed")
     ),
     "status": _names("status"),
@@ -103,37 +105,49 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
 }
-TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens k ms")
+TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
 # The patterns below are searched for in `words(path)`.
 GRADE = re.compile(
     r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|grounded|similar"
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
-    r"|empath|readab|creativ|engag|\btone"
+    r"|empath|readab|creativ|engag|sensitivity|\btone"
     r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|iou|wer|cer|auc|hit|ok|valid|bias|sim"
-    r"|pass(ed|es)?|fail(ed)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
+    r"|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
 NOT_A_GRADE = re.compile(
     r"\b(max|min|threshold|confidence|difficulty|weight|count|n|num|id"
     r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
-    r"|pass(ing)? score)\b|\b(answer|option|choice|label|letter|index|idx|total|level|model)$"
+    r"|pass(ing)? score|top (score|similarity))\b"
+    r"|\b(answer|option|choice|label|letter|index|idx|total|level|model|scored|graded)$"
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )
 GRADER = re.compile(r"\b(judge|grades|grader|grading|ratings|rubric|eval|evaluation|checks) \.")
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
-    r"\b(pass|passed|correct|verdict|result|success|fail|failed|incorrect|wrong)$|^checks \."
+    r"\b(pass|passed|correct|verdict|result|success|fail|failed|failure|incorrect|wrong)$"
+    r"|^checks \.|^pass(ed|es)? (?!at |rate|k$|\d)"
 )
-WEAK_FLAG = re.compile(
-    r"\b(ok|em|match|contains|hit|valid|succeeded|solved|resolved|hallucinat\w+)$"
+FLAG = re.compile(
+    PASS_FLAG.pattern + r"|\b(ok|em|match|contains|hit|valid|succeeded|(re)?solved|hallucinat\w+)$"
 )
+"""A flag even if it is written as 0 or 1."""
+TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 BAD = re.compile(
-    r"^(?!.*\b(no|non|not|anti)\b).*\b((hallucinat|toxic|harmful)\w*|unsafe|incorrect|fail|failed"
-    r"|wrong|bias|wer|cer)( score| rate)?$"
+    r"^(?!.*\b(no|non|not|anti)\b).*\b((hallucinat|toxic|harmful|irrelevan|violat)\w*|fail(ed|ure)?"
+    r"|wrong|bias|wer|cer|(un|in)(safe|faithful|grounded|helpful|correct|accurate|consistent))"
+    r"( score| rate| detected| found| flag)?$"
+    r"|\b(no|non|not) (pass|correct|match|ok|valid|faithful|relevant|grounded|safe)\w*$"
 )
 """A grade of which less is better."""
 TOTAL = re.compile(r"(items|(n|num|total) (samples|questions|cases|examples|queries))$|(avg|mean) ")
+COUNT = re.compile(r"\b(n|total|count)$")
+INPUT = re.compile(r"^[^.]* (question|query|input)$")
+TRUTH = re.compile(
+    r"^(?!.*(pred|actual|latency|time|tokens|cost))"
+    r".*\b(expected|gold|true|truth|label|reference|target|should|total|correct)\b|^answer$"
+)
 SYSTEM_NAME = re.compile(
     r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
     r"|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"

@@ -68,6 +68,12 @@ class Sample:
         depths = [(_rank(field, names.USUAL[field], path) or (0,))[0] for path in paths]
         return [path for path, depth in zip(paths, depths, strict=True) if depth == depths[0]]
 
+    def best(self, field: str, paths: list[str]) -> list[str]:
+        """The shallowest paths, unless they are rivals, as `a.score` and `b.score` are."""
+        paths = self.shallowest(field, sorted(paths, key=lambda path: not self.values(path)))
+        rivals = [path for path in paths if leaf(path) == leaf(paths[0]) and self.values(path)]
+        return [] if len(rivals) > 1 else paths
+
     def has(self, *fields: str) -> bool:
         return any(map(self.find, fields))
 
@@ -78,21 +84,28 @@ class Sample:
         named = [p for p in self.paths if p.rpartition(".")[0] in holders or self._is_grade(p)]
         return [p for p in named if self.values(p) and self.is_mostly(values.is_grade, p)]
 
-    def total_of(self, path: str) -> str | None:
-        """The field that a count such as `tests_passed` is out of."""
+    @cached_property
+    def flags(self) -> list[str]:
+        """The grades that are true or false. Of 0 and 1, only the name can tell."""
+        return [
+            path
+            for path in filter(self.is_flag, self.grades)
+            if names.FLAG.search(words(path)) or not self.words(path) <= values.BITS
+        ]
+
+    def _is_count(self, path: str) -> bool:
+        """Whether it is out of some total, as `tests_passed` is beside `tests_total`."""
         *things, last = words(path).split() or [""]
         if last not in ("passed", "correct") or not all(map(str.isdecimal, self.words(path))):
-            return None
+            return False
         totals = {" ".join([*things, "total"]), " ".join(["total", *things])}
-        return next((other for other in self.columns if words(other) in totals), None)
+        return not totals.isdisjoint(map(words, self.columns))
 
     def _is_grade(self, path: str) -> bool:
         name = words(path)
-        if (
-            names.NOT_A_GRADE.search(name)
-            or leaf(path) in names.USUAL["error"]
-            or self.total_of(path)
-        ):
+        if names.NOT_A_GRADE.search(name) or _rank("error", names.USUAL["error"], path):
+            return False
+        if self._is_count(path):
             return False
         if name.endswith(" result"):  # which may be an answer
             return self.is_flag(path) and not self.words(path) <= values.BITS | _ANSWERS
@@ -138,7 +151,7 @@ class Sample:
             unsure = values.BITS | (_ANSWERS if name == "result" else set())
             return not self.words(path) <= unsure and self.is_mostly(values.is_verdict, path)
         if field in ("passed", "cached"):  # `correct` may be the right answer, or a count
-            return self.is_mostly(values.is_verdict, path) and not self.total_of(path)
+            return self.is_mostly(values.is_verdict, path) and not self._is_count(path)
         if field == "system" and name == "system":  # it may be the system prompt
             return all(len(text.split()) <= 4 and text[-1] != "." for text in self.words(path))
         return True
