@@ -71,16 +71,6 @@ def test_a_system_of_a_wide_table_has_its_own_output_and_errors(pattern):
     assert {(r["system"], r["output"]) for r in results} == {("x", "X"), ("y", None)}
 
 
-def test_groups_of_columns_with_the_same_names():
-    path = saved("word,[a] Say,Status,Score,[b] Say,Status,Score\npear,P,PASS,1,p,FAIL,0.5\n")
-    mapping = {"vars": "*", "passed": "*.Status", "score": "*.Score", "output": "*"}
-    run, _, results = tables(
-        path, formats={"x": mapping | {"vars": [], "input": "word"}}, format="x"
-    )
-    assert totals(run) == (2, 1, 1, 0, 2, 1)
-    assert sorted((r["output"], r["score"]) for r in results) == [("P", 1), ("p", 0.5)]
-
-
 @pytest.mark.parametrize(
     ("pattern", "row"),
     [

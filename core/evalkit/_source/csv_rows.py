@@ -1,7 +1,6 @@
 """The rows of a CSV file as spreadsheets save it, each a dict by the header's names."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -63,7 +62,7 @@ class CsvRows(JsonRows):
     def _header_and_body(self) -> tuple[list[str], Records]:
         whole, records = self._whole, self._records()
         at, cells, lines = next(islice(records, self._title_rows, None), (whole.start, [], []))
-        header = _with_groups(_stripped(cells))
+        header = _stripped(cells)
         _check_header(header, at)
         return header, whole._replace(start=at + sum(map(len, lines)))
 
@@ -107,16 +106,6 @@ class _CsvSpan(NamedTuple):
             return values
         quotes = self.records.quoted(record)
         return [v or ("" if quote else None) for v, quote in zip(values, quotes, strict=False)]
-
-
-def _with_groups(header: list[str]) -> list[str]:
-    """Names that recur as a group, as in `a,score,note,b,score,note`, become `a.score` etc."""
-    repeated = {name for name, count in Counter(header).items() if name and count > 1}
-    names, group = [], ""
-    for name in header:
-        group = group if name in repeated else name
-        names.append(f"{group}.{name}" if name in repeated else name)
-    return names if len(repeated) > 1 and len(set(names)) == len(names) else header
 
 
 def _stripped(cells: list[str]) -> list[str]:

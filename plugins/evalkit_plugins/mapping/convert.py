@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
+from sys import float_info
 from typing import Any
 
 from evalkit import Case, Check, RowError, System
@@ -71,10 +72,8 @@ class Conversion:
         if not paths:
             return [None] * self._size
         try:
-            column = self._frame.column(*paths)
-            if float in ready and self._decimals != "comma":
-                column = values.plain_numbers(column) or column
-            return _parse_all(column, parse, ready)
+            ready = () if self._decimals == "comma" else ready
+            return _parse_all(self._frame.column(*paths), parse, ready)
         except values.BadValue as fault:
             hint = f"Correct it, or name another field with {map_option(**{field: 'PATH'})}."
             if field == "passed":
@@ -96,15 +95,6 @@ class Conversion:
                 if match.stars and all(star_match(p, match.path) is None for p in left_out):
                     yield match.stars, frame.column(match.path + "".join(test)), True
 
-    def _words(self, field: str, among: Collection[str]) -> Iterator[tuple[int, str]]:
-        """The rows in which a field holds one of some words, with that word."""
-        column = self._column(field) if self._paths(field) else []
-        texts = {v for v in column if type(v) is str} if str in set(map(type, column)) else ()
-        if found := {text: word for text in texts if (word := values.word(text)) in among}:
-            yield from (
-                (n, found[v]) for n, v in enumerate(column) if type(v) is str and v in found
-            )
-
     def _grades(self) -> _Columns:
         parse_score = partial(values.score, decimals=self._decimals)
         scores = self._parsed("score", parse_score, ready=(int, float))
@@ -113,9 +103,6 @@ class Conversion:
         is_stated = bool(self._paths("passed")) or not any(checks)
         if not is_stated:
             passed = [all(check.passed for check in own) if own else None for own in checks]
-        for row, word in self._words("score", values.VERDICT_WORDS.keys() - values.BITS):
-            if passed[row] is None:
-                passed[row] = values.VERDICT_WORDS[word]
         for sentinel in map(float, self._paths("sentinel")):
             for row in _drop_sentinel(sentinel, scores, metrics):
                 errors[row] = errors[row] or f"the grade is {sentinel:g}"
@@ -149,13 +136,13 @@ class Conversion:
             for row, text in compress(enumerate(texts), texts):
                 if not errors[row]:
                     errors[row] = path if text.lower() in ("true", "1") else text
-        for field in ("status", "passed", "score", "completed"):
-            for row, word in self._words(field, values.ERROR_WORDS):
-                errors[row] = errors[row] or word
-        completed = self._parsed("completed", values.word)
-        for row, word in compress(enumerate(completed), completed):
-            if values.VERDICT_WORDS.get(word) is False:
-                errors[row] = errors[row] or "the call did not complete"
+        for field in filter(self._paths, ("status", "passed", "score", "completed")):
+            if field == "completed" or str in set(map(type, self._column(field))):
+                for row, word in enumerate(self._parsed(field, values.word)):
+                    if word in values.ERROR_WORDS:
+                        errors[row] = errors[row] or word
+                    elif field == "completed" and values.VERDICT_WORDS.get(word) is False:
+                        errors[row] = errors[row] or "the call did not complete"
         return errors
 
     def _checks(self) -> list[tuple[Check, ...]]:
@@ -292,8 +279,13 @@ def _parse_all(
     column: list[Any], parse: Callable[[Any], Any], ready: Collection[type] = ()
 ) -> list[Any]:
     types = set(map(type, column)) - {_NULL}
-    if types.issubset(ready) and (int not in types or _fit_in_floats(column)):
+    filled = filter(None, column)
+    if types.issubset(ready) and (
+        int not in types or max(map(abs, filled), default=0) < float_info.max
+    ):
         return list(column)
+    if float in ready and types == {str} and all(map(values.PLAIN_NUMBER.fullmatch, filled)):
+        return [float(cell) if cell else None for cell in column]
     if types in ({str}, {int}, {bool}):  # few values recur all the time
         parsed = {value: parse(value) for value in set(column) if value is not None}
         return list(map(parsed.get, column))
@@ -324,14 +316,6 @@ def _missing(field: str, paths: Sequence[str]) -> RowError:
 
 def _whole(number: float | None) -> int | None:
     return int(number) if number is not None and number.is_integer() else None
-
-
-def _fit_in_floats(numbers: Sequence[Any]) -> bool:
-    try:
-        sum(filter(None, numbers), 0.0)
-    except OverflowError:
-        return False
-    return True
 
 
 def _is_plain(value: Any) -> bool:

@@ -1,8 +1,8 @@
 """The paths of a mapping, and the columns that they name in some rows."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache, reduce
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -113,7 +113,7 @@ class Frame:
                 columns.append(values.compare(self.column(left), operator, others or right))
             else:
                 columns += [match.column for match in found]
-        return first_filled(columns) if columns else [None] * len(self.rows)
+        return reduce(_first_filled, columns) if columns else [None] * len(self.rows)
 
     def leaves(self, depth: int = _DEPTH) -> dict[str, list[Any]]:
         """Every column by its path, objects and their members alike."""
@@ -133,13 +133,8 @@ class Frame:
         return self._inner[name, by_index]
 
 
-def first_filled(columns: Iterable[list[Any]]) -> list[Any]:
-    first, *others = columns
-    for other in others:
-        first = [
-            b if a is None or (a == "" and b) else a for a, b in zip(first, other, strict=True)
-        ]
-    return first
+def _first_filled(first: list[Any], other: list[Any]) -> list[Any]:
+    return [b if a is None or (a == "" and b) else a for a, b in zip(first, other, strict=True)]
 
 
 def _by_index(value: Any) -> dict[str, Any]:

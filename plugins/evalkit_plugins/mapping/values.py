@@ -39,7 +39,7 @@ VERDICT_WORDS: dict[str, bool | None] = {
 }
 
 _ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
-_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
 _LIKE_A_NUMBER = re.compile(r"[0-9]|^#")
 TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
@@ -76,7 +76,7 @@ def is_verdict(value: Any) -> bool:
 def number(value: Any, decimals: Decimals) -> float | None:
     if type(value) in (int, float, bool):
         return float(value) if abs(value) <= float_info.max else nan
-    if type(value) is str and decimals != "comma" and _PLAIN_NUMBER.fullmatch(value):
+    if type(value) is str and decimals != "comma" and PLAIN_NUMBER.fullmatch(value):
         return float(value)
     if is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity"):
         return None
@@ -90,19 +90,6 @@ def number(value: Any, decimals: Decimals) -> float | None:
             text = text.replace(".", "").replace(",", ".") if style == "comma" else text
             return float(text.replace(",", "")) / (100 if value.rstrip().endswith("%") else 1)
     raise BadValue("is not a number")
-
-
-def plain_numbers(cells: Sequence[Any]) -> list[float | None] | None:
-    """A whole column at once, if it is text that holds only numbers such as `-1.5`."""
-    try:
-        is_plain = all(map(_PLAIN_NUMBER.fullmatch, filter(None, cells)))
-    except TypeError:
-        return None
-    return (
-        [float(cell) if cell else None for cell in cells]
-        if is_plain and any(cells) and 0 not in cells
-        else None
-    )
 
 
 def is_number(value: Any) -> bool:

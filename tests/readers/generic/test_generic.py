@@ -91,6 +91,7 @@ TWO_SYSTEMS = {
     ),
     "score in an object": lambda s, c, ok: {"id": c, "model": s, "score": {"value": int(ok)}},
     "error is a distance": lambda s, c, ok: {"id": c, "model": s, "error": 7, "pass": ok},
+    "run has a name": lambda s, c, ok: {"id": c, "model": s, "run": "nightly", "pass": ok},
     "odd minor fields": lambda s, c, ok: (
         {"id": c, "model": s, "pass": ok, "cached": 128, "cost": "low", "meta": "{'a': 1}"}
     ),

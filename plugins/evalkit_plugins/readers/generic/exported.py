@@ -201,12 +201,10 @@ def _decoded_cells(syntax: str, row: dict[str, Any], names: Iterable[str]) -> di
     """In CSV, and in Parquet's columns of the type JSON, these values arrive as text."""
     if syntax == "json" and not _is_flat(row):
         return row
-    is_guarded = _GUARDED_FORMULA.match if syntax == "csv" else lambda _: False
-    row = {
-        name: cell[1:] if type(cell) is str and cell[:1] == "'" and is_guarded(cell) else cell
-        for name, cell in row.items()
-        if cell is not None
-    }
+    row = {name: cell for name, cell in row.items() if cell is not None}
+    for name, cell in row.items() if syntax == "csv" else ():
+        if cell[:1] == "'":
+            row[name] = _GUARDED_FORMULA.sub("", cell)
     for name in names:
         if type(cell := row.get(name)) is str:
             try:

@@ -71,8 +71,9 @@ class Identity:
         self.inputs = mapping.get("input") or mapping.get("vars") or ()
         self.content = self.inputs or mapping.get("prompt", ())
         self.ids = self._open("case", sample.shallowest("case", sample.filled("case")))
-        if not self.ids and mapping.get("rows", ("",))[0].endswith(("*", ".")):
-            self.ids = self._open("case", self._row_keys())
+        is_keyed = mapping.get("rows", ("",))[0].endswith(("*", "."))
+        if is_keyed and _Combinations([sample.frame], self.keys).is_unique(*self.keys):
+            self.ids = self.ids or self._open("case", self.keys)  # each key leads to one row
         stand_ins = [p for p in sample.case_names if self._is_full(p) and p not in self.repeats]
         self.stand_ins = self._open("case", stand_ins)
         answers = [p for p in sample.filled("expected", ("answer",)) if p not in used]
@@ -91,10 +92,8 @@ class Identity:
         mapping, seen = self.mapping, self.seen
         ids = mapping["case"] = mapping["case"] if "case" in mapping else self._case()
         if not (ids or self.content):
-            unique = [p for p in self.sample.paths if self._could_be_an_id(p)]
-            unique.sort(key=lambda path: -len(self.sample.words(path)))
-            options = [{"case": path} for path in unique or [ROW_NUMBER]]
-            raise Doubt("cannot tell which field names the case", *options)
+            options = [{"case": path} for path in self._possible_ids() or [ROW_NUMBER]]
+            raise Doubt(self.sample, "cannot tell which field names the case", *options)
         if mapping.get("task") == ids:
             mapping["task"] = ()
         case = [*(ids or self.content), *mapping.get("task", ())]
@@ -133,7 +132,8 @@ class Identity:
         ids = self._narrowed(self.ids) if len(self.ids) > 1 else self.ids
         if len(ids) > 1:
             options = [{"case": path} for path in (*reversed(ids), ",".join(ids))]
-            raise Doubt(f"cannot tell whether `{ids[0]}` or `{ids[1]}` names the case", *options)
+            cause = f"cannot tell whether `{ids[0]}` or `{ids[1]}` names the case"
+            raise Doubt(self.sample, cause, *options)
         if ids and not self._counts_rows(ids[0]):
             return (ids[0],)
         found = next(((path,) for path in self.stand_ins if self._stands_in(path)), ())
@@ -187,7 +187,9 @@ class Identity:
                 cause = f"cases recur once for each `{path}`"
                 if "." not in path and not self.sample.is_mostly(values.is_grade, path):
                     cause += ", which may tell apart systems (variant), cases (task) or only trials"
-                    raise Doubt(cause, {"variant": path}, {"task": path}, {"variant": ""})
+                    raise Doubt(
+                        self.sample, cause, {"variant": path}, {"task": path}, {"variant": ""}
+                    )
                 advice = f"if it tells systems apart, add {map_option(variant=path)}"
                 self.sample.warn("trials-or-systems", f"{cause}, and are read as trials; {advice}")
                 return
@@ -205,19 +207,14 @@ class Identity:
             and path not in sample.grades
         ]
 
-    def _row_keys(self) -> list[str]:
-        """The keys of an object with one row under each, any of which may name the case."""
-        is_one_each = _Combinations([self.sample.frame], self.keys).is_unique(*self.keys)
-        return self.keys if is_one_each else []
-
-    def _could_be_an_id(self, path: str) -> bool:
-        """Whether it has no role, and a value for about every row of a system."""
-        is_free = path[:1] != "@" and all(path not in paths for paths in self.mapping.values())
-        is_label = all(type(value) in (str, int) for value in self.sample.columns[path])
-        cells = len(self.sample.words(path)) * self.seen.count(
-            *self.systems, *self.settings, *self.repeats
-        )
-        return is_free and is_label and 4 * cells > self.seen.rows
+    def _possible_ids(self) -> list[str]:
+        """Fields with no role, and a value for about every row of a system."""
+        sample, used = self.sample, set[str]().union(*self.mapping.values())
+        cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
+        free = [p for p in sample.paths if p[:1] != "@" and p not in used]
+        labels = [p for p in free if set(map(type, sample.columns[p])) <= {str, int}]
+        labels.sort(key=lambda path: -len(sample.words(path)))
+        return [path for path in labels if 4 * len(sample.words(path)) > cases]
 
     def _is_full(self, path: str) -> bool:
         return None not in self.sample.frame.column(path)

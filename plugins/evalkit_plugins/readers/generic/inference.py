@@ -74,17 +74,13 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if named := given.get("metrics"):  # they add to the others
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
-    try:
-        _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
-        if _is_only_grades(sample, mapping):
-            message = "no field names the cases, so their position does, and they will not pair"
-            sample.warn("no-case", f"{message} across runs; add a column with an id or the input")
-            mapping["case"], table = (ROW_NUMBER,), table.numbered()
-        else:
-            mapping = Identity(sample, mapping, given).choose(table)
-    except Doubt as doubt:
-        doubt.rows = table.sample
-        raise
+    _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
+    if _is_only_grades(sample, mapping):
+        message = "no field names the cases, so their position does, and they will not pair"
+        sample.warn("no-case", f"{message} across runs; add a column with an id or the input")
+        mapping["case"], table = (ROW_NUMBER,), table.numbered()
+    else:
+        mapping = Identity(sample, mapping, given).choose(table)
     for field, paths in _wrapper_facts(table.wrapper).items():
         mapping[field] = mapping.get(field, ()) if field in given else mapping.get(field) or paths
     if not (mapping.get("latency_ms") or mapping.get("latency_s")):
@@ -139,7 +135,7 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
         raise RowError("the file has an object for each column", hint=hint)
     if not any(map(mapping.get, GRADES)) and not all(map(values.error_text, errors)):
         cause = "cannot tell which field holds the verdict or the score"
-        raise Doubt(cause, *([] if is_lone else possible_grades(sample, mapping)))
+        raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
     if sample.has("case") or any(map(mapping.get, ("case", "input", "prompt", "vars"))):
         return
     if mapping.get("output") and (sample.case_names or not is_lone):
@@ -149,7 +145,7 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     is_summary = is_lone or is_by_system or "metric_name" in mapping
     is_summary = not sample.case_names and (is_summary or any(map(names.COUNT.search, said)))
     if (is_summary or any(map(names.TOTAL.match, said))) and not mapping.get("passed"):
-        raise Doubt("the file seems to hold only totals, and no row for each case")
+        raise Doubt(sample, "the file seems to hold only totals, and no row for each case")
 
 
 def _is_only_grades(sample: Sample, mapping: FieldMap) -> bool:
@@ -165,10 +161,8 @@ def _wrapper_facts(wrapper: dict[str, object]) -> FieldMap:
     facts: FieldMap = {}
     for field, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
         found = sample.filled("system" if field == "system" else "input", usual)
-        depth_and_name = [(path.count("."), names.leaf(path)) for path in found]
-        rivals = [
-            p for p, key in zip(found, depth_and_name, strict=True) if key == depth_and_name[0]
-        ]
+        kinds = {path: (path.count("."), names.leaf(path)) for path in found}
+        rivals = [path for path in found if kinds[path] == kinds[found[0]]]
         if len({sample.columns[path][0] for path in rivals}) == 1:
             facts[field] = (found[0],)
     return facts

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from evalkit import JsonRows, Notice, Source
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain
+from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain, star_match
 from evalkit_plugins.mapping.table import PARENT
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.grades import GRADES
@@ -86,31 +86,27 @@ class Layout:
             return {}
         first = chosen[0]
         if rival := next((h for h in chosen if not _are_alike(first, h)), None):
-            raise Doubt(
-                f"cannot tell whether `{first.dotted}` or `{rival.dotted}` holds the results",
-                *({"rows": holder.dotted} for holder in chosen),
-            )
+            cause = f"cannot tell whether `{first.dotted}` or `{rival.dotted}` holds the results"
+            raise Doubt(first.sample, cause, *({"rows": holder.dotted} for holder in chosen))
         chosen += [
             h
             for h in self.found
             if h not in chosen and _are_alike(first, h) and (h.is_usual or not first.is_usual)
         ]
         steps = zip(*(holder.path for holder in chosen), strict=True)
-        pattern = tuple(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
+        pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
         others = [holder for holder in self._holders if holder not in chosen]
         rest = [h for h in others if "*" not in pattern and _completes(first, h)]
         for holder in [h for h in others if h.has_results and h not in rest][:_DEPTH]:
-            rows = [holder.dotted] if holder.is_excerpt else [".".join(pattern), holder.dotted]
+            rows = [holder.dotted] if holder.is_excerpt else [pattern, holder.dotted]
             advice = f"{map_option(rows=','.join(rows))} would read it"
             self.notices.append(Notice("unread-rows", f"`{holder.dotted}` was not read; {advice}"))
         ungraded = [h for h in rest if not (h.sample.is_graded() or h.sample.has("error"))]
         self.errors = tuple(f'@1=="{holder.path[-1]}"' for holder in ungraded)
+        beside = [h.dotted for h in others if len(h.path) == len(first.path)]
         return {
-            "rows": (".".join(pattern), *(holder.dotted for holder in rest)),
-            "exclude": (
-                *given.get("exclude", ()),
-                *(h.dotted for h in others if _matches(pattern, h.path)),
-            ),
+            "rows": (pattern, *(holder.dotted for holder in rest)),
+            "exclude": (*given.get("exclude", ()), *(p for p in beside if star_match(pattern, p))),
         }
 
     def paths(self) -> list[str]:
@@ -138,12 +134,6 @@ class Layout:
         if grades:
             return any(map(own.frame.has, grades)) and not any(h.is_usual for h in self._holders)
         return own.is_graded() and own.has("case", "input")
-
-
-def _matches(pattern: Sequence[str], path: Sequence[str]) -> bool:
-    return len(pattern) == len(path) and all(
-        a in ("*", b) for a, b in zip(pattern, path, strict=True)
-    )
 
 
 def _are_alike(first: _Holder, other: _Holder) -> bool:

@@ -77,7 +77,7 @@ def _inferred(source: Source, given: FieldMap) -> Inferred:
     try:
         return infer(source, given)
     except Doubt as doubt:
-        lines = [listed_fields(doubt.rows)] if doubt.rows else []
+        lines = [listed_fields(doubt.rows)]
         tried = list(islice(_working_options(source, given, doubt), _MOST_SUGGESTIONS))
         if tried:
             lines.append("Each of these reads every row; add the one that is right:")

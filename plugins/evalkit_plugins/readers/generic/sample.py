@@ -18,10 +18,9 @@ _TYPED_VALUES = 200
 class Doubt(Exception):
     """The mapping cannot be inferred. Each of `options` might settle it."""
 
-    def __init__(self, cause: str, *options: dict[str, str]) -> None:
+    def __init__(self, sample: "Sample", cause: str, *options: dict[str, str]) -> None:
         super().__init__(cause)
-        self.cause, self.options = cause, options
-        self.rows: Frame | None = None
+        self.rows, self.cause, self.options = sample.frame, cause, options
 
 
 class Sample:
@@ -141,7 +140,7 @@ class Sample:
             return self.is_mostly(
                 lambda v: values.is_number(values.TIME_UNIT.sub("", str(v))), path
             )
-        if field in COUNTS or (field, name) == ("score", "grade"):
+        if field in (*COUNTS, "trial") or (field, name) == ("score", "grade"):
             return all(map(values.is_number, found))
         if found and self.is_mostly(
             lambda v: isinstance(v, dict | list) or values.members(v), path
