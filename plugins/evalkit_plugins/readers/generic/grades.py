@@ -44,7 +44,8 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     metrics = [p for p in grades if p.rpartition(".")[0] not in holders]
     metrics = [p for p in metrics if p not in score or leaf(p) not in names.SURE_SCORES]
     found["metrics"] = (*holders, *metrics)
-    found["lower_is_better"] = tuple(p for p in metrics if p in sample.flags and _is_bad(p))
+    flags = [path for path in metrics if path in sample.flags or names.FLAG.search(words(path))]
+    found["lower_is_better"] = tuple(filter(_is_bad, flags))
     if any(map(_is_bad, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     if "sentinel" not in given:

@@ -105,7 +105,9 @@ class Identity:
                 cell.append(path)
                 if field == "task":
                     case.append(path)
-                    self._warn(f"cases start again in each `{path}`", task=",".join(mapping[field]))
+                    cause = f"cases start again in each `{path}`"
+                    cause += f" (if they do not, add {map_option(task='')})"
+                    self._warn(cause, task=",".join(mapping[field]))
         if self.answers and seen.determines(case, self.answers[:1]):
             mapping["expected"] = (self.answers[0],)
         self._doubt_hidden_systems([*cell, *self.repeats])
