@@ -4,6 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from evalkit_plugins import report
+from evalkit_plugins.analysis.comparison import Policy, Reruns, compare, open_comparison
+from evalkit_plugins.analysis.report import report_of
+from evalkit_plugins.rendering.report import to_page
 from support import write_lines
 
 PREFIX = "gateway:acme/a-very-long-model-name-with-a-long-prompt-"
@@ -95,6 +98,7 @@ def test_links_lead_somewhere(visit, page):
 def test_a_shared_cause_leads_to_its_cases(visit, page):
     tab = visit(page, "#q=zebra")
     whole, example = tab.locator(".causes li").first.get_by_role("link").all()
+    expect(tab.locator(".causes bdi", has_text=ARABIC).first).to_have_css("direction", "rtl")
     example.click()
     expect(tab.locator("ins")).to_have_text("no")
     tab.keyboard.press("Escape")
@@ -168,6 +172,23 @@ def test_only_a_systems_own_old_output_is_struck_out(visit, files, cli):
     old.get_by_role("combobox").select_option(index=0)
     expect(tab.locator(".differs")).to_have_text(["yes", "no"])
     assert tab.locator("del, ins").count() == 0
+
+
+def test_suspects_read_as_their_reruns_settled_them(visit):
+    def harness(cases, trials):
+        rows = [{"id": c["producer_id"], "passed": c["producer_id"] != "q0"} for c in cases]
+        return [row | {"model": "m"} for row in rows] * trials
+
+    base, run = (
+        write_lines(
+            f"{f}.jsonl", [{"id": f"q{n}", "model": "m", "passed": n >= f} for n in range(20)]
+        )
+        for f in (0, 2)
+    )
+    with open_comparison(base, run) as (workspace, before, after):
+        found = compare(workspace, before, after, reruns=Reruns(rerun=harness))
+        tab = visit(to_page(report_of(workspace, before, after, found, Policy())))
+    assert tab.locator("#cases .tag").all_text_contents() == ["confirmed", "flaky"]
 
 
 def test_cut_outputs_keep_their_ends_and_never_pass_for_the_same(visit):

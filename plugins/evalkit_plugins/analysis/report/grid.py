@@ -42,6 +42,8 @@ class GridCell:
     score: float | None = None
     compared: Cell | None = None
     history: CellHistory = _NO_HISTORY
+    rerun: str | None = None
+    """What fresh trials showed, if it was a suspect."""
     case_change: Literal["added", "edited"] | None = None
 
     @property
@@ -51,10 +53,12 @@ class GridCell:
 
     @property
     def may_be_flakiness(self) -> bool:
-        """Whether it changed since the baseline, but as it often did before."""
+        """Whether it changed since the baseline, but as it did before or in fresh trials."""
         change = self.compared
         if not change or change.status not in ("broke", "fixed", "noisy"):
             return False
+        if self.rerun == "flaky":
+            return True
         is_flaky = self.history.was_flaky and self.history.is_flaky
         return is_flaky and not change.is_confirmed and not change.measure
 
@@ -67,10 +71,12 @@ class GridCell:
             marks.append("failed")
         if self.errors:
             marks.append("errored")
-        if self.history.is_flaky or (self.passed and self.failed):
+        if self.history.is_flaky or self.rerun == "flaky" or (self.passed and self.failed):
             marks.append("flaky")
         if self.may_be_flakiness:
             marks.append("doubted")
+        if self.rerun == "confirmed":
+            marks.append("confirmed")
         if self.compared and self.compared.is_already_failing:
             marks.append("already")
         if self.case_change:
@@ -110,6 +116,8 @@ def grid_rows(
         counted.setdefault(number, {})[system] = GridCell(*figures)
     compared = {(cell.case_id, cell.system): cell for cell in comparison.cells}
     compared |= {(cell.case_id, cell.system): cell for cell in comparison.failing_on_baseline}
+    suspects = comparison.reruns.suspects if comparison.reruns else ()
+    reruns = {(suspect.case_id, suspect.system): suspect.outcome for suspect in suspects}
 
     def row(number: int, found: dict[str, GridCell]) -> GridRow:
         id_, key, name, is_paired = cases[number]
@@ -120,6 +128,7 @@ def grid_rows(
         for system, cell in zip(systems, cells, strict=True):
             cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
             cell.case_change = "added" if is_added else None if edit is None else "edited"
+            cell.rerun = reruns.get((id_, system))
             cell.history = histories.get((id_, system), _NO_HISTORY)
         return GridRow(number, id_, name, cells, edit or ())
 

@@ -94,6 +94,7 @@ function cellTag({ marks, since }) {
   const change = CHANGES.find((mark) => marks.includes(mark));
   if (marks.includes("doubted"))
     return tag("flaky", "flaky", change === "fixed" ? "fixed" : "broke");
+  if (marks.includes("confirmed")) return tag("broke", "confirmed");
   if (since && (!change || change === "noisy")) return tag("since", `failing since ${since}`);
   if (change) return tag(change, KINDS[change].toLowerCase());
   return marks.includes("flaky") && tag("flaky", "flaky");

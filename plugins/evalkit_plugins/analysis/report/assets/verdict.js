@@ -28,14 +28,20 @@ function kindLinks(onlist) {
 const caseLink = (id, column, onopen, face) =>
   link({ case: id, system: letter(column) }, () => onopen(id, column), {}, face);
 
+/** A sentence in which each quoted or bracketed text keeps its own direction. */
+const isolated = (sentence) =>
+  sentence
+    .split(/(?<= ['(])(.+?)(?='(?:, | \(|$)|\)$)/)
+    .map((part, n) => (n % 2 ? h("bdi", {}, part) : part));
+
 /** What the failures share, largest group first. */
 function causes(onlist, onopen) {
   const items = data.verdict.groups.map(({ what, shared, example, caseId, column }, n) =>
     h(
       "li",
       {},
-      h("p", {}, link({ group: n + 1 }, onlist, {}, h("b", {}, what)), ": ", shared),
-      note(caseLink(caseId, column, onopen, example)),
+      h("p", {}, link({ group: n + 1 }, onlist, {}, h("b", {}, what)), ": ", isolated(shared)),
+      note(caseLink(caseId, column, onopen, isolated(example))),
     ),
   );
   const rest = items.splice(MOST_OPEN_GROUPS);
