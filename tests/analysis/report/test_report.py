@@ -112,6 +112,11 @@ def test_its_own_settings_beat_the_gates(cli):
     assert "· PASS: " in cli("report", BASIC, "-o", "-").stdout
 
 
+def test_its_advice_is_for_the_command_line(cli):
+    page = cli("report", AFTER, "--baseline", BEFORE, "-o", "-").stdout
+    assert "Confirm with evalkit gate --rerun, or set --fail-on suite" in page
+
+
 def test_bad_input_leaves_the_last_report_alone(cli):
     Path("report.html").write_text("the last one")
     Path("cut.jsonl").write_bytes(BASIC.read_bytes()[:-99])

@@ -43,7 +43,7 @@ def report(
     refuse_to_overwrite([output], [*references, baseline, str(store)])
     page = api.report(
         *run_and_baseline(references or ["latest"], baseline, options),
-        reword=cli.with_flags,
+        reword=_with_flags,
         policy=policy,
         store=store,
         options=options,
@@ -57,3 +57,8 @@ def report(
         cli.note(f"Wrote {output}. {headline(page.comparison)}")
     for omission in page.left_out:
         cli.note(omission)
+
+
+def _with_flags(message: str) -> str:
+    """The gate's advice may name the one option that only `gate` has."""
+    return cli.with_flags(message).replace("`rerun=...`", "evalkit gate --rerun")
