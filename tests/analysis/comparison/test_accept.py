@@ -84,3 +84,9 @@ def test_a_metric_that_was_added_is_protected_once_accepted(team):
     assert gate(toned(0.9), "baseline.json")
     found = gate(toned(0.8), "baseline.json")
     assert (found.verdict, found.cells[0].base_trials) == ("fail", 6)
+
+
+def test_a_cell_that_had_only_errors_is_protected_once_accepted(team):
+    team.baseline([team.run(lambda c, _: {"passed": True} if c else {"error": "down"})])
+    assert accept(team.failing(), "baseline.json").cases == ["q0"]
+    assert broke(team.failing(0)) == ["q0"]

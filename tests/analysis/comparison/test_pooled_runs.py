@@ -168,6 +168,12 @@ def test_in_a_steady_suite_one_trial_shows_a_fix(team, broken, fixed):
     assert broke(team.gate(nights, team.failing(0))) == ["q0"]
 
 
+def test_repeats_that_disagree_show_that_a_suite_is_flaky(team):
+    run = team.run(lambda case, trial: {"passed": case > 1 or trial < case}, trials=3)
+    found = team.gate([team.failing(0)] * 6 + [team.failing()], run)
+    assert broke(found) == []
+
+
 def test_in_a_flaky_suite_one_good_night_may_be_luck(team):
     nights = [team.failing(0, *[1] * (night != 3)) for night in range(9)] + [team.failing(1)]
     assert team.gate(nights, team.failing(0, 1))

@@ -22,7 +22,7 @@ from evalkit_plugins.analysis.comparison.baselines import make_baseline, totals
 from evalkit_plugins.analysis.comparison.figure_changes import is_material
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
-from evalkit_plugins.analysis.comparison.measures import METRIC
+from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
@@ -155,6 +155,7 @@ def _cells_to_take(
     """
     grid = judgement.grid
     changed = np.isin(judgement.status, ["broke", "fixed", "missing"]) | grid.is_added
+    changed |= grid.sides(ERROR)[0].pooled().mean == 1  # it had only errors until now
     for measure in judgement.grades:
         changed |= lost(grid, measure.key)
     is_wanted = np.ones(len(changed), bool)

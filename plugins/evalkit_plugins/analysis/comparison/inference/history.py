@@ -85,7 +85,7 @@ def weigh(evidence: Evidence) -> Weighed:
     # One run cannot show a change by itself, but here the current run is a second witness.
     is_witnessed = already & (since < 0) & (fall > 2.5 * np.sqrt(earlier.variance))
     since = np.where(is_witnessed, newest, since)
-    fixed = _fresh_fixes(history)
+    fixed = _fresh_fixes(history, current)
     since = np.where((fixed >= 0) & ((since < 0) | (fixed < since)), fixed, since)
     recent = _unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
 
@@ -103,7 +103,7 @@ def weigh(evidence: Evidence) -> Weighed:
     return Weighed(recent.pooled(), levels, latest, already, since, outliers, drift)
 
 
-def _fresh_fixes(history: Moments) -> Ints:
+def _fresh_fixes(history: Moments, current: Moments) -> Ints:
     """The column of the first run after a cell rose from two low runs in a row, or -1.
 
     One good run is usually luck, but not in a baseline where nothing that rose ever fell back.
@@ -114,7 +114,8 @@ def _fresh_fixes(history: Moments) -> Ints:
     lowest_until = np.fmin.accumulate(means[:, ::-1], axis=1)[:, ::-1]
     fell_back = (means > lowest_since + STEP) & (means > lowest_until + STEP)
     rose = lowest_since[:, :-2] > np.maximum(means[:, 1:-1], means[:, 2:]) + STEP
-    if not rose.any() or fell_back.any() or (history.variance > STEP**2).any():
+    has_mixed_trials = max(history.variance.max(), current.variance.max()) > STEP**2
+    if not rose.any() or fell_back.any() or has_mixed_trials:
         return np.full(len(means), -1)
     return np.where(rose.any(axis=1), columns[np.arange(len(means)), rose.argmax(axis=1)], -1)
 
