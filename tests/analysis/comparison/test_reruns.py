@@ -291,3 +291,26 @@ def test_a_noisy_suites_first_round_is_of_one_trial(team):
     harness = Harness(lambda *_: {"score": 3})
     found = gate(rated(2, 3), rated(3, 2), rerun=harness, rerun_base=harness)
     assert (found.verdict, found.reruns.calls) == ("pass", 20)
+
+
+@pytest.mark.parametrize("base", [Harness(), None])
+def test_one_round_confirms_that_everything_broke(team, base):
+    harness = failing(*range(30))
+    found = gate(
+        team.failing(*range(30), cases=30), team.failing(cases=30), rerun=harness, rerun_base=base
+    )
+    assert (codes(found), len(harness.calls)) == (["broke", "dropped"], 1)
+
+
+def test_a_baseline_files_case_is_asked_for_by_its_input(team):
+    rows = [{"question": question, "passed": True} for question in ("Why?", "How?")]
+    team.baseline([team.file(rows)])
+    asked = []
+
+    def harness(cases, trials):
+        asked.extend((case["name"], case["input"]) for case in cases)
+        return rows[1:] * trials
+
+    run = [rows[0], rows[1] | {"passed": False}]
+    assert gate(run, "baseline.json", rerun=harness, rerun_base=harness).verdict == "pass"
+    assert asked == [("How?", "How?")] * 2

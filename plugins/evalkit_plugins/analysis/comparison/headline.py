@@ -83,8 +83,15 @@ def _counts(found: ComparisonData) -> list[str]:
     counts = found.counts
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
     noisy = [] if _has_dropped(found) else found.having("noisy")
-    fixed, known = found.having("fixed"), found.having("known")
-    for cells, words in (fixed, "fixed"), (noisy, "possibly worse"), (known, "allowed to fail"):
+    suspects = found.reruns.suspects if found.reruns else []
+    cleared = {(s.case_id, s.system) for s in suspects if s.outcome == "flaky"}
+    kinds = {
+        "fixed": found.having("fixed"),
+        "flaky": [cell for cell in noisy if (cell.case_id, cell.system) in cleared],
+        "possibly worse": [cell for cell in noisy if (cell.case_id, cell.system) not in cleared],
+        "allowed to fail": found.having("known"),
+    }
+    for words, cells in kinds.items():
         if cases := len({cell.case_id for cell in cells}):
             parts.append(f"{cases:,} {words}")
     if found.already_failing:

@@ -64,12 +64,16 @@ class SideCells:
             self._fill_in(grid)
 
     def _fill_in(self, grid: Grid) -> None:
-        """A baseline file keeps no input and few ids, but the run has those of unedited cases."""
+        """A baseline file lacks inputs, and some ids and names. Unedited cases take the run's."""
         current = {case.number: case for case in case_facts(grid.pairing.candidate)}
+        names = dict(self._side.workspace.rows("select case_no, name from candidate_cases"))
         for cell, place in self._places.items():
             old, new = self._cases[place.case], current[grid.case[cell]]
             if old.key == new.key:
                 old = old._replace(producer_id=new.producer_id, input=new.input)
+                self._labels[old.number] = self._labels[old.number]._replace(
+                    name=old.name or names[new.number]
+                )
             elif old.basis == "id":
                 old = old._replace(producer_id=old.producer_id or old.name)
             self._cases[place.case] = old

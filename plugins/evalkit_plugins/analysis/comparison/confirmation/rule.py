@@ -27,11 +27,11 @@ Outcome = Literal["confirmed", "flaky", "unsettled"]
 
 _CELL_ROUNDS, _SYSTEM_ROUNDS = (2, 4, 6, 8), (1, 2)
 """How many trials each round asks for."""
-_CAUTIOUS_ROUNDS, _NOISY_SUITE = (1, 2, 3, 6, 8), 0.1
+_CAUTIOUS_ROUNDS, _NOISY_SUITE = (1, 1, 4, 6, 8), 0.05
 """For when more than this share of the cells need only one trial, as with a judge's 1 to 3."""
 _CELL_ALPHA, _JOINT_ALPHA, _SYSTEM_ALPHA = 0.01, 0.002, 0.02
 _LOOKS_LOWER = 0.05
-"""The p-value at which a system is re-run whole."""
+"""The p-value of a fall in the main measure at which a system is re-run whole."""
 _NO_SIGN, _SAME_AGAIN = 0.3, 0.1
 """The fresh p-values that clear a system, and that bear out a fall which was already clear."""
 _BASELINE_DEVIATIONS = 1.25
@@ -118,37 +118,38 @@ class Confirmation:
         is_suspect, margin, needed = map(self._spread, screened)
         self.suspects = (is_suspect > 0) & self._eligible
         tally, p = self.cell_trials, np.ones(margin.shape)
-        slight = self.suspects.any(axis=0) & ((needed * self.suspects).max(axis=0) == 1)
-        is_noisy = slight.sum() > max(_NOISY_SUITE * len(slight), _FEW_SUSPECTS)
+        is_slight = (needed * self.suspects).max(axis=0) == 1
+        is_noisy = is_slight.sum() > max(_NOISY_SUITE * len(is_slight), _FEW_SUSPECTS)
         rounds = _CAUTIOUS_ROUNDS if is_noisy else _CELL_ROUNDS
         for trials in rounds:
-            is_open = self.unsettled
-            if not self._add_round(draw, tally, np.asarray(is_open.any(axis=0)), trials):
+            if not self._add_round(draw, tally, np.asarray(self.unsettled.any(axis=0)), trials):
                 return
-            is_open &= self._is_measured(tally, needed)
+            is_open = self.unsettled & self._is_measured(tally, needed)
             is_behind = is_open & (tally.base.mean - tally.current.mean > margin + ROUNDING)
-            self.cleared |= is_open & ~is_behind
-            is_flipped = np.zeros(margin.shape, bool)
-            for measure, cells in enumerate(is_behind):
-                if cells.any():
-                    at = measure, cells
-                    p[at], is_flipped[at] = _test_cells(tally.base[at], tally.current[at])
-            self.confirmed |= is_behind & (p <= _largest_significant(p[self.suspects]))
-
             is_last = tally.asked == sum(rounds)
-            if self.has_base and (is_last or is_behind.any(axis=0).sum() > _MANY_SUSPECTS):
-                self.confirmed |= is_behind & self._fell_together()
-            if is_last and not self.has_base:
-                # A baseline of few trials can prove nothing, so a lasting flip must be enough.
-                self.confirmed |= is_behind & is_flipped
-            if is_last:
-                self.cleared |= is_behind & ~self.confirmed
+            self.confirmed |= is_behind & self._are_worse(is_behind, p, is_last=is_last)
+            self.cleared |= is_open & ~self.confirmed & (~is_behind | is_last)
 
-    def _fell_together(self) -> Flags:
-        """For each measure, whether the suspects that are not yet confirmed fell as a group."""
+    def _are_worse(self, is_behind: Flags, p: Floats, *, is_last: bool) -> Flags:
+        """Tests the suspects that are still behind. `p` keeps each one's latest p-value."""
+        tally, is_flipped = self.cell_trials, np.zeros(is_behind.shape, bool)
+        for measure, cells in enumerate(is_behind):
+            if cells.any():
+                at = measure, cells
+                p[at], is_flipped[at] = _test_cells(tally.base[at], tally.current[at])
+        is_worse = p <= _largest_significant(p[self.suspects])
+        if self.has_base:
+            if is_last or is_behind.any(axis=0).sum() > _MANY_SUSPECTS:
+                return is_worse | self._fell_together(self.suspects & ~self.confirmed & ~is_worse)
+        elif is_last or is_flipped.sum() > max(_MANY_SUSPECTS, _NEARLY_ALL * self.suspects.sum()):
+            # A baseline of few trials can prove nothing, so a lasting flip must be enough.
+            return is_worse | is_flipped
+        return is_worse
+
+    def _fell_together(self, group: Flags) -> Flags:
+        """For each measure, whether some suspects fell as a group."""
         tally, fell = self.cell_trials, np.zeros((len(self.suspects), 1), bool)
-        group = self.suspects & ~self.confirmed & (tally.base.count * tally.current.count > 0)
-        for measure, cells in enumerate(group):
+        for measure, cells in enumerate(group & (tally.base.count * tally.current.count > 0)):
             if cells.any():
                 found = fall(tally.base[measure, cells], tally.current[measure, cells], Drift())
                 fell[measure] = found.p <= _JOINT_ALPHA * self._share(measure)
@@ -171,7 +172,7 @@ class Confirmation:
             rows = assessment.evidence.systems()
             for system, found in assessment.falls().items():
                 was_clear = assessment.is_clear(found)
-                looks_lower = found.is_material and found.p <= _LOOKS_LOWER * self._share(measure)
+                looks_lower = not measure and found.is_material and found.p <= _LOOKS_LOWER
                 cells = self._cells[measure][rows[system]]
                 cells = cells[self._eligible[cells]]
                 can_tell = self._trials_of(measure, system) <= sum(_SYSTEM_ROUNDS)
@@ -265,13 +266,13 @@ def _screen(assessment: Assessment) -> tuple[Flags, Floats, Floats]:
 
 
 def _test_cells(before: Moments, after: Moments) -> tuple[list[float], Flags]:
-    """Each cell's p-value, and whether it went from nearly always good to nearly always bad."""
+    """Each cell's p-value, and whether it went from nearly always good to always bad."""
     cells = as_verdicts(before, after)
     columns = cells.base_trials, cells.trials, cells.base_passes + cells.passes
     margins = map(Margins, *(column.tolist() for column in columns))
     p = [float(p_values([m])[passes]) for m, passes in zip(margins, cells.passes, strict=True)]
     was_good = cells.base_passes >= _NEARLY_ALL * cells.base_trials
-    return p, was_good & (cells.trials - cells.passes >= _NEARLY_ALL * cells.trials)
+    return p, was_good & (cells.passes == 0)
 
 
 def _largest_significant(p: Floats) -> float:
