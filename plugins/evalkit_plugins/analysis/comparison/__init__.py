@@ -12,7 +12,6 @@ Start with `api`, which has the one-call functions, and `steps`, which does thes
     Words         result, from headline, outline, notes and phrases
 
 `baselines` makes a baseline, `baseline_file` reads and writes it, and `acceptance` updates it.
-On request, `confirmation` re-runs the suspects before the verdict.
 """
 
 import lazy_loader
