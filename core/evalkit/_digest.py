@@ -1,4 +1,4 @@
-"""Short, stable stand-ins for values."""
+"""Short, stable hashes of JSON values."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Everything that evalkit raises on purpose."""
+"""evalkit's exceptions, and the location in a file that they point to."""
 
 from collections.abc import Sequence
 

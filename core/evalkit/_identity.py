@@ -1,4 +1,4 @@
-"""What an identity resolver sees and what it answers."""
+"""The input and output of a resolver, which decides the case and system of each result."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol

@@ -1,4 +1,4 @@
-"""What a store must do."""
+"""`Store`, the base class of every store."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence

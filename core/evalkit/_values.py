@@ -1,4 +1,4 @@
-"""Foreign values: checked against a type, made plain, or written as text."""
+"""Checks a producer's values against a type, and converts them to plain data or text."""
 
 import os
 import re

@@ -194,7 +194,7 @@ def test_ids_that_count_rows_follow_their_inputs(base):
     new = questions(*texts, id=[1, 2, 3, 4], failing=[texts[2]])
     found = gate(new, base(old), known_failures=["2"])
     assert (counts(found), found.counts["broke"], found.counts["known"]) == ((3, 0, 1), 0, 0)
-    assert "mutes neither" in found.notes[0].message
+    assert "neither is excused" in found.notes[0].message
 
 
 def test_a_loosened_assertion_is_shown(base):

@@ -1,4 +1,4 @@
-"""`read`, `load`, `ingest` and `copy`. Each of the first three goes further through the steps."""
+"""The public calls `read`, `load`, `ingest` and `copy`."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence

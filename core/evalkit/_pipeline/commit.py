@@ -1,4 +1,4 @@
-"""Decides what a store does with a run that it may have seen before."""
+"""Adds a run to a store, unless it is there already or conflicts with a stored one."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence

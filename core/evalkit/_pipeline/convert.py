@@ -1,4 +1,4 @@
-"""From a span of rows to a chunk of results, with the rows that are at fault set aside."""
+"""Converts a span of rows to a chunk of results, and collects the errors of bad rows."""
 
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Which reader each input belongs to."""
+"""Chooses the reader for each input."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from evalkit._errors import (
 )
 from evalkit._options import Options
 from evalkit._pipeline.inputs import Group, Input, Readable, find_inputs
-from evalkit._pipeline.read import Shard
+from evalkit._pipeline.read import MEMORY_READER, Shard
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Notice, RunInfo
@@ -96,7 +96,7 @@ class Detector:
 
     def _detect(self, source: Source, item: Input) -> Shard:
         if (records := item.records) is not None:
-            return Shard(source, Reader("memory", lambda _: None, lambda _: records))
+            return Shard(source, Reader(MEMORY_READER, lambda _: None, lambda _: records))
         if not source.is_folder:
             _require_content(source)
         claims, notices = self._claims(source)

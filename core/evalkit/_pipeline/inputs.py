@@ -1,4 +1,4 @@
-"""From the user's arguments to the files behind them."""
+"""Turns paths, folders, streams and results in memory into a list of inputs."""
 
 import io
 import os

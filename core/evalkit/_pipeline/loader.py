@@ -1,4 +1,4 @@
-"""Takes inputs through the steps up to a staged run: large files by spans, small ones in groups."""
+"""Reads inputs into staged runs. Large files are split up, and small ones are batched."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Our own means of a shard's results, to hold the producer's figures against."""
+"""Computes a shard's means, to check the producer's figures against."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping

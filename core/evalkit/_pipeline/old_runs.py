@@ -1,4 +1,4 @@
-"""Shows a run of store format 1 as today's rules would have masked it. The store is not changed."""
+"""Masks the secrets in a run of store format 1 as it is read. The store is not changed."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence

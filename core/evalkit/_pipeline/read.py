@@ -25,6 +25,7 @@ from evalkit._values import plain
 
 T = TypeVar("T")
 
+MEMORY_READER = "memory"
 _MOST_RESULTS_IN_CHUNK = 4096
 
 
@@ -172,6 +173,8 @@ def _reader_errors(source: Source, reader: Reader) -> Iterator[None]:
 def _located(fault: RowError, source: Source, reader: Reader) -> EvalkitError:
     error = source.error(fault)
     if isinstance(fault, ReaderCrash):
+        if reader.name == MEMORY_READER:  # the caller made these results, so no plugin is at fault
+            return InputError(f"a result is not valid: {fault.message}", location=error.location)
         message = f"reader {reader.name} failed: {fault.message}"
         return PluginError(message, location=error.location, hint=fault.hint)
     return error

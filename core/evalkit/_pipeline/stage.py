@@ -1,4 +1,4 @@
-"""Turns a chunk of results into a part: masked, identified and on disk."""
+"""Masks a chunk of results, identifies its cases, and writes it to disk."""
 
 import os
 from array import array

@@ -1,4 +1,4 @@
-"""Results one by one, with the outcomes and systems that a staged run would give them."""
+"""Yields results one by one for `read`, with the same outcomes as `load` gives."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence

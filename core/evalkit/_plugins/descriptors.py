@@ -1,4 +1,4 @@
-"""The small, frozen things that hooks yield."""
+"""What hooks yield: the descriptions of readers, resolvers, stores and commands."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum

@@ -1,4 +1,4 @@
-"""One input, as readers see it."""
+"""`Source`: one input file or folder, as a reader sees it."""
 
 import hashlib
 import mmap

@@ -1,4 +1,4 @@
-"""From what the user named to a plain, seekable file."""
+"""Decompresses and decodes an input to a plain, seekable UTF-8 file."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The library's messages name options as Python arguments. Here they become flags."""
+"""Rewrites the Python arguments in the library's messages as command-line flags."""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""The shell: loads the plugins, finds the command, and turns errors into exit codes."""
+"""The entry point: loads the plugins, finds the command, and turns errors into exit codes."""
 
 import gc
 import os

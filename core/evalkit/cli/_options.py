@@ -82,7 +82,7 @@ _READING = (
         metavar="FIELD=PATH[,PATH]",
         multiple=True,
         callback=_paths,
-        help="Say where your own file keeps a field: a path, a comparison or a wildcard.",
+        help="Say where your own file keeps a field, as in passed=eval.ok or 'passed=n>=4'.",
     ),
     click.option("--system", metavar="NAME", help="Name the system, in a file that has only one."),
     click.option(
@@ -90,21 +90,21 @@ _READING = (
         "ignore_vars",
         metavar="NAME",
         multiple=True,
-        help="Ignore this var when matching cases.",
+        help="Ignore this test variable when pairing cases.",
     ),
     click.option(
         "--hide-var",
         "hide_vars",
         metavar="NAME",
         multiple=True,
-        help="Mask this var, whatever it holds.",
+        help="Mask this test variable as a secret.",
     ),
     click.option(
         "--keep-var",
         "keep_vars",
         metavar="NAME",
         multiple=True,
-        help="Do not mask this var, though it looks like a credential.",
+        help="Do not mask this test variable, though it looks like a secret.",
     ),
     click.option(
         "--resolver",
@@ -120,7 +120,7 @@ _READING = (
         metavar="N",
         type=click.IntRange(min=1),
         default=_default_jobs,
-        help=f"Processes that read large inputs.  [default: the cores, up to {_MAX_DEFAULT_JOBS}]",
+        help=f"Processes for large inputs.  [default: one per core, up to {_MAX_DEFAULT_JOBS}]",
     ),
 )
 

@@ -121,7 +121,9 @@ def _leaves_others(sample: _Sample, others: Sequence[Path]) -> None:
     for source in map(sample.open, others):
         if own := strength_of(source, sample.reader):
             is_outbid = any(strength_of(source, rival) > own for rival in sample.rivals())
-            require(is_outbid, f"it also claims {source.name}, and no other reader outbids it")
+            require(
+                is_outbid, f"it also claims {source.name}, and no other reader has a stronger claim"
+            )
 
 
 def _survives_look_alikes(sample: _Sample) -> None:

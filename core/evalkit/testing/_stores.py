@@ -128,7 +128,7 @@ class _Altered(RunData):
             return
         yield from self.original.batches(table)
         if self.fails and table == "results":
-            raise RuntimeError("the contract made this run fail")
+            raise RuntimeError("this run fails on purpose, as a test")
 
 
 def _starts_empty(trial: _Trial) -> None:

@@ -20,7 +20,7 @@ _BYTES_WORTH_A_BAR = 8 << 20
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("--suite", metavar="NAME", help="The name of the runs that belong together.")
+@click.option("--suite", metavar="NAME", help="The suite: a name for runs that belong together.")
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
 )

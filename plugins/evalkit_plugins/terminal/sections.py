@@ -13,7 +13,7 @@ _MOST_CAUSES = 4
 _DIFF_COLOURS = {"-": "red", "+": "green"}
 
 all_option = click.option(
-    "--all", "whole", is_flag=True, help=f"Do not cut lists at {MOST_ROWS} rows."
+    "--all", "whole", is_flag=True, help=f"Show whole lists, not only the first {MOST_ROWS} rows."
 )
 
 

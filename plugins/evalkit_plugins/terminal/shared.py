@@ -75,3 +75,8 @@ def file_or_stdout(path: str | None) -> Iterator[Path]:
                     cli.say(line.decode().rstrip("\n").expandtabs(2))
             else:
                 shutil.copyfileobj(written, sys.stdout.buffer)
+
+
+def with_gate_flags(message: str) -> str:
+    """`cli.with_flags`, for a command that prints the gate's advice but has no --rerun."""
+    return cli.with_flags(message).replace("`rerun=...`", "evalkit gate --rerun")

@@ -75,9 +75,9 @@ def test_directions_by_name(direction, names):
 @pytest.mark.parametrize(
     ("name", "policy", "says"),
     [
-        ("toxicity", {}, "lower is better for toxicity (by its name)"),
-        ("refusals", {"directions": {"refusals": "lower"}}, "refusals (as set)"),
-        ("refusals", {"max_metrics": {"refusals": 1}}, "lower is better for refusals (as set)"),
+        ("toxicity", {}, "lower is better for 'toxicity' (by its name)"),
+        ("refusals", {"directions": {"refusals": "lower"}}, "'refusals' (as set)"),
+        ("refusals", {"max_metrics": {"refusals": 1}}, "lower is better for 'refusals' (as set)"),
     ],
 )
 def test_a_rise_fails_where_lower_is_better(team, name, policy, says):
@@ -90,7 +90,16 @@ def test_a_rise_fails_where_lower_is_better(team, name, policy, says):
 
 def test_a_rise_that_is_only_assumed_to_be_good_is_told(team):
     found = team.gate(team.run(metric("refusals", 0.1)), team.run(metric("refusals", 0.3)))
-    assert "taken for an improvement: refusals rose from 0.104 to 0.312" in found.to_markdown()
+    assert "assumed to be an improvement: refusals rose from 0.104 to 0.312" in found.to_markdown()
+
+
+def test_a_known_direction_is_told_only_when_the_metric_fell(team):
+    good, bad = (
+        team.file(promptfoo_row(n, namedScores={"has": value}) for n in range(12))
+        for value in (1, 0)
+    )
+    assert "higher is better for 'has'" in team.gate(good, bad).to_markdown()
+    assert "is better" not in team.gate(bad, good).to_markdown()
 
 
 def test_a_promptfoo_metric_is_a_grade_whatever_its_name(team):
@@ -113,7 +122,7 @@ def test_a_score_of_zero_or_one_that_is_named_for_a_harm(team):
 def test_a_count_is_told_but_not_judged(team):
     found = team.gate(team.run(metric("length", 900)), team.run(metric("length", 300)))
     assert found.verdict == "pass"
-    assert "not judged: length (which went from 936.0 to 312.0)" in found.to_markdown()
+    assert "suggest counts: length (which went from 936.0 to 312.0)" in found.to_markdown()
 
 
 @pytest.mark.parametrize("field", ["cost", "latency_ms"])

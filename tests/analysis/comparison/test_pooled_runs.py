@@ -37,7 +37,7 @@ def test_one_bad_night_is_set_aside(team, bad_night):
     nights = [team.failing(*range(12 * (n == bad_night))) for n in range(6)]
     found = team.gate(nights, team.failing(0))
     assert broke(found) == ["q0"]
-    assert f"other runs: commit c{bad_night}" in found.to_markdown()
+    assert f"ignored as outliers: commit c{bad_night}" in found.to_markdown()
 
 
 @pytest.mark.parametrize("trials", [1, 3])

@@ -115,6 +115,7 @@ def test_its_own_settings_beat_the_gates(cli):
 def test_its_advice_is_for_the_command_line(cli):
     page = cli("report", AFTER, "--baseline", BEFORE, "-o", "-").stdout
     assert "Confirm with evalkit gate --rerun, or set --fail-on suite" in page
+    assert "Confirm with evalkit gate --rerun," in cli("compare", BEFORE, AFTER).stdout
 
 
 def test_bad_input_leaves_the_last_report_alone(cli):

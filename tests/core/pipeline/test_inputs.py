@@ -169,3 +169,9 @@ def test_the_contract_tries_a_claim_on_other_types():
     write_lines("r.jsonl", [{"task": f"acme/{n}", "solved": True} for n in range(3)])
     reader = Reader("acme", claim, lambda source: [Rows(source.rows().spans(), to_result)])
     assert_only(broken_by(check_reader, reader, "r.jsonl"), "look-alikes", "AttributeError")
+
+
+def test_a_bad_result_in_memory_is_not_blamed_on_a_plugin():
+    result = evalkit.Result(evalkit.Case("a"), score="high")
+    with pytest.raises(evalkit.InputError, match=r"a result is not valid: `Result\.score` must be"):
+        evalkit.ingest([result], "evalkit.duckdb")

@@ -25,7 +25,7 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
 @click.option("--metric", metavar="NAME", help="Audit this metric instead of the verdict.")
 @click.option("--lower-is-better", is_flag=True, help="A lower score or metric is better.")
 @click.option(
-    "--pair-by-position", is_flag=True, help="Pair cases that are known only by position."
+    "--pair-by-position", is_flag=True, help="Pair cases with no id or input by their position."
 )
 @click.option(
     "--fail-under",

@@ -71,7 +71,7 @@ def sections(found: Audit, *, whole: bool) -> Iterator[Section]:
     yield _ranking(found, shown)
     for title, cases in [
         ("Inverted: weaker systems do better; check the expected answer", found.having("inverted")),
-        ("Leaning that way, but within chance", found.having("leaning")),
+        ("Possibly inverted, but it could be chance", found.having("leaning")),
     ]:
         if cases:
             rows = [

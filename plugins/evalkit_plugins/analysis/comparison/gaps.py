@@ -202,7 +202,7 @@ def missing_cases(
     is_only_unpaired = found.paired < len(found.removed) <= len(found.added)
     if found.removed and not is_only_unpaired:
         summary = f"{counted(len(found.removed), 'case')} went missing"
-        message = f"{summary}; if that is intended, take it in with `evalkit accept`"
+        message = f"{summary}; if that is intended, run `evalkit accept`"
         if found.added:
             message += ". A rewritten case pairs if it keeps its id or description"
         yield gap(policy, "removed", message, summary)

@@ -59,7 +59,7 @@ def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[
         if not direct:
             followed |= _edited_from(name, pairs)
         if followed and direct and followed.isdisjoint(direct):
-            yield set(), f"{name!r} names another case than in the baseline, so it mutes neither"
+            yield set(), f"{name!r} is a different case in the baseline, so neither is excused"
         elif renamed := followed - direct:
             sql = "select name, key from candidate_cases where case_no = $number"
             [(now, key)] = candidate.workspace.rows(sql, {"number": min(renamed)})

@@ -11,7 +11,7 @@ from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Re
 
 _SOURCES = {
     "settings": "as set",
-    "producer": "as the producer says",
+    "producer": "according to the results file",
     "name": "by its name",
     "default": "by default",
 }
@@ -24,7 +24,7 @@ def _note(code: str, message: str) -> Reason:
 def notes(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     yield from _already_failing(found.failing_on_baseline)
     yield from _set_aside(judgement)
-    yield from _directions([each.measure for each in judgement.judged])
+    yield from _directions(found, [each.measure for each in judgement.judged])
     yield from _assumed_gains(found, judgement)
     yield from _not_judged(found, judgement, policy)
 
@@ -42,15 +42,19 @@ def _set_aside(judgement: Judgement) -> Iterator[Reason]:
     by_system = (each.assessment.baseline.outliers.values() for each in judgement.judged)
     if places := sorted({place for each in by_system for runs in each for place in runs}):
         names = listed([judgement.grid.pairing.base.run_names[place] for place in places])
-        yield _note("outliers", f"set aside as unlike the baseline's other runs: {names}")
+        yield _note("outliers", f"baseline runs ignored as outliers: {names}")
 
 
-def _directions(measures: Sequence[Measure]) -> Iterator[Reason]:
-    """That a plain score should be high goes without saying."""
+def _directions(found: ComparisonData, measures: Sequence[Measure]) -> Iterator[Reason]:
+    """That higher is better needs saying only of a metric that fell, or where it is a guess."""
+    fell = {cell.measure for cell in found.having("broke")}
+    fell |= {d.measure for each in found.systems for d in each.deltas if d.is_clear and d.is_worse}
     groups: dict[tuple[str | None, str], list[str]] = {}
     for measure in measures:
-        if measure.key != PASSED and (measure.name, measure.better) != (SCORE, "higher"):
-            groups.setdefault((measure.better, measure.source), []).append(measure.name)
+        is_expected = measure.source in ("settings", "producer") and measure.name not in fell
+        is_obvious = measure.better == "higher" and (measure.name == SCORE or is_expected)
+        if measure.key != PASSED and not is_obvious:
+            groups.setdefault((measure.better, measure.source), []).append(repr(measure.name))
     parts = [
         f"{better} is better for {listed(names)} ({_SOURCES[source]})"
         for (better, source), names in sorted(groups.items(), reverse=True)
@@ -71,7 +75,9 @@ def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reas
         if delta.measure in assumed - {SCORE} and delta.is_clear and not delta.is_worse
     }
     if gains:
-        yield _note("gains", f"taken for an improvement: {listed([*gains.values()], width=120)}")
+        yield _note(
+            "gains", f"assumed to be an improvement: {listed([*gains.values()], width=120)}"
+        )
 
 
 def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
@@ -82,7 +88,7 @@ def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> 
                 counts[delta.measure] = f" (which went {from_to(delta)})"
     if counts and not policy.metric:
         names = listed([name + change for name, change in counts.items()], width=120)
-        yield _note("counts", f"taken for counts, and not judged: {names}")
+        yield _note("counts", f"not judged, because their names suggest counts: {names}")
     metrics = [key.removeprefix(METRIC) for key in judgement.grid.figures if METRIC in key]
     metrics += [SCORE, *(each.measure.name for each in judgement.judged + judgement.reported)]
     metrics += [name for named in judgement.grid.pairing.base.figures.values() for name in named]

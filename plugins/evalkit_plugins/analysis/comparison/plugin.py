@@ -11,12 +11,14 @@ def evalkit_commands() -> Iterator[Command]:
         "Show what broke and what was fixed between two runs.",
     )
     yield Command(
-        "baseline", f"{__package__}.commands.baseline:baseline", "Write a baseline to commit."
+        "baseline",
+        f"{__package__}.commands.baseline:baseline",
+        "Write a baseline file for the gate.",
     )
     yield Command(
         "accept",
         f"{__package__}.commands.accept:accept",
-        "Take an intended change into a baseline.",
+        "Update a baseline with an intended change.",
     )
     yield Command(
         "gate",

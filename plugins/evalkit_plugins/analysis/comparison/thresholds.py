@@ -136,7 +136,7 @@ def _unknown_costs(
     """A system that used tokens at an unknown price may have cost anything."""
     free = [s.name for s in systems if s.name in unpriced and s.cost is None and not s.tokens]
     if free:
-        message = f"taken to be free, for reporting neither costs nor tokens: {listed(free)}"
+        message = f"assumed to be free, with no costs or tokens reported: {listed(free)}"
         yield Reason("missing-cells", "pass", message)
     if count := sum(count for name, count in unpriced.items() if name not in free):
         message = f"the run's cost leaves out {counted(count, 'result')} of unknown cost"

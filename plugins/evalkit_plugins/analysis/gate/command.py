@@ -29,12 +29,12 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
     metavar="CMD",
     help="A shell command that makes fresh trials of the cases that look worse.",
 )
-@click.option("--rerun-base", metavar="CMD", help="The same, on the base branch.")
+@click.option("--rerun-base", metavar="CMD", help="Like --rerun, for the base branch.")
 @click.option(
     "--max-rerun-calls",
     metavar="N",
     type=click.IntRange(min=0),
-    help="The most fresh trials to make. Suspects that are then unsettled fail.  "
+    help="Maximum number of fresh trials. Cases still in doubt then fail.  "
     "[default: 8 times the run's results, and at least 400]",
 )
 @click.option(
@@ -44,7 +44,9 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
     default=DEFAULT_TIMEOUT,
     help=f"How long each re-run may take.  [default: {DEFAULT_TIMEOUT:g}]",
 )
-@click.option("--html", metavar="FILE", help="Write the report's page, with this very verdict.")
+@click.option(
+    "--html", metavar="FILE", help="Write the HTML report, with the outcome of any re-runs."
+)
 @click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
 @by_option

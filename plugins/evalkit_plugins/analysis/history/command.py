@@ -39,7 +39,7 @@ _TRENDS: dict[str, _Trend] = {
 @click.option(
     "--case", metavar="CASE", help="Follow one case, by its name, a part of it, its id or its vars."
 )
-@click.option("--flaky", is_flag=True, help="Rank the cases that are unstable.")
+@click.option("--flaky", is_flag=True, help="List the flaky cases, worst first.")
 @store_option
 @cli.json_option
 def history(
@@ -129,7 +129,7 @@ def _print_trends(summaries: Sequence[Summary]) -> None:
 
 def _print_flaky(unstable: Sequence["Flaky"]) -> None:
     if not unstable:
-        cli.say("No case is unstable in these runs.")
+        cli.say("No case is flaky in these runs.")
         return
     rows = [
         [f.case, f.suite, f.system, f"{f.passes}/{f.trials}", f.runs, f.flips, f.mixed_runs]

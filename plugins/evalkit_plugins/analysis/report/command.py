@@ -9,7 +9,13 @@ from evalkit_plugins.analysis.comparison.commands.view import policy_options
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.report import api
 from evalkit_plugins.rendering.files import refuse_to_overwrite
-from evalkit_plugins.terminal.shared import file_or_stdout, plugins, print_warnings, store_option
+from evalkit_plugins.terminal.shared import (
+    file_or_stdout,
+    plugins,
+    print_warnings,
+    store_option,
+    with_gate_flags,
+)
 
 
 @click.command(cls=cli.InheritingCommand, inherits="gate")
@@ -35,7 +41,7 @@ def report(
     jobs: int,
     store: Store,
 ) -> None:
-    """Write a run as one HTML page that works offline. RUN is by default the latest.
+    """Write a run as one HTML page that works offline. RUN defaults to `latest`.
 
     The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
     With --merge, several paths are the shards of one run.
@@ -43,7 +49,7 @@ def report(
     refuse_to_overwrite([output], [*references, baseline, str(store)])
     page = api.report(
         *run_and_baseline(references or ["latest"], baseline, options),
-        reword=_with_flags,
+        reword=with_gate_flags,
         policy=policy,
         store=store,
         options=options,
@@ -57,8 +63,3 @@ def report(
         cli.note(f"Wrote {output}. {headline(page.comparison)}")
     for omission in page.left_out:
         cli.note(omission)
-
-
-def _with_flags(message: str) -> str:
-    """The gate's advice may name the one option that only `gate` has."""
-    return cli.with_flags(message).replace("`rerun=...`", "evalkit gate --rerun")

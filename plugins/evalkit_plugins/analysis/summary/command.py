@@ -40,7 +40,7 @@ def show(
     store: Store,
     as_json: bool,
 ) -> None:
-    """Show how each system of a run did. RUN is by default the latest.
+    """Show how each system of a run did. RUN defaults to `latest`.
 
     With --merge, several paths are the shards of one run.
     """

@@ -28,6 +28,7 @@ from evalkit_plugins.terminal.shared import (
     print_warnings,
     store_option,
     usage_errors,
+    with_gate_flags,
 )
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
@@ -62,7 +63,9 @@ class _RunCommand(cli.InheritingCommand):
 @click.option(
     "--model", "models", metavar="ID", multiple=True, help="A Promptfoo provider; may be repeated."
 )
-@click.option("--prompt", metavar="TEMPLATE", help="For --model.  [default: by the dataset's type]")
+@click.option(
+    "--prompt", metavar="TEMPLATE", help="The prompt for --model.  [default: by the dataset's type]"
+)
 @click.option(
     "--baseline",
     metavar="FILE",
@@ -85,7 +88,7 @@ class _RunCommand(cli.InheritingCommand):
 @click.option(
     "--suite",
     metavar="NAME",
-    help="Its suite.  [default: NAME, or the config's description]",
+    help="The run's suite.  [default: NAME, or the config's description]",
 )
 @click.option(
     "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
@@ -170,7 +173,7 @@ def run(
         kept = "\n".join(getattr(interrupt, "__notes__", ()))
         raise EvalkitError("the run was interrupted", hint=kept) from None
 
-    outcome = evolve(outcome, comparison=outcome.comparison.reworded(cli.with_flags))
+    outcome = evolve(outcome, comparison=outcome.comparison.reworded(with_gate_flags))
     write_summaries(outcome.comparison, markdown, junit)
     print_warnings(outcome.summary.run)
     if update_baseline and not outcome.is_baseline_updated:

@@ -58,7 +58,7 @@ def elements(source: Source, tags: Container[str], ignored: Container[str]) -> I
 
     def doctype(name: str, system_id: str | None, public_id: str | None, declares: int) -> None:
         if declares:
-            raise fault("the XML has declarations of its own", "Remove its DOCTYPE.")
+            raise fault("declarations in a DOCTYPE are not allowed", "Remove the DOCTYPE.")
 
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = text, doctype

@@ -44,7 +44,7 @@ def _cause_and_hint(error: duckdb.Error) -> tuple[str, str | None]:
     cause = str(error).partition("\n")[0]
     if re.search("No space left|quota|File too large", cause):
         hint = (
-            "No stored run was harmed. Make room and try again. "
+            "The stored runs are intact. Make room and try again. "
             "Removing or replacing a run needs room for a copy of the other runs."
         )
         return "the disk is full", hint

@@ -34,9 +34,9 @@ def accept(
     store: Store,
     as_json: bool,
 ) -> None:
-    """Take an intended change into a baseline file, by default baseline.json.
+    """Update a baseline file, by default baseline.json, with an intended change.
 
-    What changed is decided as the gate decides it, with the settings in [gate].
+    It finds changes as the gate does, with the settings under [gate] in evalkit.toml.
     The other cases keep their history.
     """
     file = baseline or "baseline.json"

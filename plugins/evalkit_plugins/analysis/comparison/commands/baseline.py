@@ -48,9 +48,9 @@ def baseline(
     store: Store,
     as_json: bool,
 ) -> None:
-    """Write a baseline to commit. Several runs are pooled as the history of the same cases.
+    """Write a baseline file for the gate. Several runs are pooled, to show what is flaky.
 
-    Name files that hold no time of their own oldest first.
+    If the files have no timestamps, list them oldest first.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     With --last, RUN is the stored run from which to count back.

@@ -13,6 +13,7 @@ from evalkit_plugins.terminal.shared import (
     plugins,
     print_warnings,
     store_option,
+    with_gate_flags,
     with_stdin,
 )
 
@@ -61,7 +62,7 @@ def compare(
         options=options,
         jobs=jobs,
         plugins=plugins(),
-    ).reworded(cli.with_flags)
+    ).reworded(with_gate_flags)
     print_warnings(*found.runs)
     if as_json:
         cli.print_json(found.as_json())

@@ -61,8 +61,14 @@ _OPTIONS = (
         "AMOUNT",
         "Maximum drop in each system's pass rate, or in the compared metric.",
     ),
-    _metric_limits("--min-metric", "Minimum for each system of a figure, a metric or `score`."),
-    _metric_limits("--max-metric", "Maximum for each system of a figure, a metric or `score`."),
+    _metric_limits(
+        "--min-metric",
+        "Each system's minimum for a metric, `score` or a figure from your eval tool.",
+    ),
+    _metric_limits(
+        "--max-metric",
+        "Each system's maximum for a metric, `score` or a figure from your eval tool.",
+    ),
     _limit("--max-cost-usd", "DOLLARS", "Maximum cost of the whole run."),
     _limit(
         "--max-p95-latency-ms", "MS", "Maximum p95 latency for each system, without cached results."
@@ -74,7 +80,7 @@ _OPTIONS = (
         metavar="N",
         type=int,
         help="How many cells (a case on a system) may have only errors.  "
-        "[default: as many as the baseline's errors explain]",
+        "[default: the baseline's usual number]",
     ),
     click.option(
         "--known-failure",

@@ -20,7 +20,9 @@ from evalkit_plugins.terminal.verdicts import COLOURS
 
 _OPTIONS = (
     click.option(
-        "--metric", metavar="NAME", help="Compare this metric alone, instead of every measure."
+        "--metric",
+        metavar="NAME",
+        help="Compare only this metric, and not the verdict, score or others.",
     ),
     click.option("--lower-is-better", is_flag=True, help="A lower score, or --metric, is better."),
     click.option(
@@ -29,7 +31,7 @@ _OPTIONS = (
         metavar="NAME=lower|higher",
         multiple=True,
         callback=cli.pairs,
-        help="Which way is better for a metric.  [default: as the producer or its name says]",
+        help="Which way is better for a metric.  [default: from the file or the name]",
     ),
     click.option(
         "--ignore-metric",
@@ -42,7 +44,7 @@ _OPTIONS = (
         "--score-drop",
         metavar="AMOUNT",
         type=float,
-        help="How far a case's score must drop to be broken.  [default: a quarter of the scale]",
+        help="The drop in score that breaks a case.  [default: a quarter of the scale]",
     ),
     click.option(
         "--pair",
@@ -52,7 +54,7 @@ _OPTIONS = (
         help="Compare system OLD with NEW, or provider OLD with NEW on each prompt.",
     ),
     click.option(
-        "--pair-by-position", is_flag=True, help="Pair cases that are known only by position."
+        "--pair-by-position", is_flag=True, help="Pair cases with no id or input by their position."
     ),
     click.option(
         "--fail-on",

@@ -27,7 +27,7 @@ _FORMATS = ("jsonl", "csv", "parquet", "json")
     "--format",
     "shape",
     type=click.Choice(_FORMATS),
-    help="What to write.  [default: by the file's ending, else jsonl]",
+    help="What to write.  [default: from the file's extension, else jsonl]",
 )
 @cli.reading_options(format_flag="--input-format")
 @store_option
