@@ -1,11 +1,11 @@
-"""Follows each page that has Python in it, in a folder that holds only `examples/`.
+"""Follows each page that has a `python` or `console` block, in a folder that holds only `examples/`.
 
 - A block with a `title` is a file. One under `examples/` must be as the repository has it. Any
   other is written, and a `pyproject.toml` installs the plugins that it declares.
 - A `python` block without a title is run. A page's blocks share their names.
 - A `text` block right after one is what it must print.
-- In a `console` block, each `evalkit` or `pytest` command is run, and must print what follows it,
-  if anything does. It must succeed unless that starts with `error:`.
+- In a `console` block, each `evalkit`, `pytest` or `python` command is run, and must print what
+  follows it, if anything does. It must succeed, unless that shows an error or a gate that fails.
 
 In expected output, `...` stands for anything.
 """
@@ -33,7 +33,7 @@ BLOCK = re.compile(
 PAGES = [
     page
     for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-    if "```python" in page.read_text()
+    if re.search(r"^```(python|console)", page.read_text(), re.M)
 ]
 
 
@@ -42,6 +42,7 @@ class Follower:
         self.monkeypatch = monkeypatch
         self.module = ModuleType("page")
         monkeypatch.setitem(sys.modules, "page", self.module)
+        monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         shutil.copytree(ROOT / "examples", "examples")
 
     def follow(self, page):
@@ -54,8 +55,8 @@ class Follower:
                 lines_above = "\n" * text.count("\n", 0, block.start(3))
                 self.python(compile(lines_above + code, page, "exec"), printed)
             elif language == "console":
-                for session in re.split(r"^\$ ", code, flags=re.M)[1:]:
-                    self.command(*session.split("\n", 1))
+                for command in re.split(r"^\$ ", code, flags=re.M)[1:]:
+                    self.command(*command.split("\n", 1))
 
     def file(self, path, content):
         if path.parts[0] == "examples":
@@ -75,10 +76,15 @@ class Follower:
 
     def command(self, line, expected):
         words = shlex.split(line, comments=True)
-        if words[0] in ("evalkit", "pytest"):
-            done = subprocess.run([sys.executable, "-m", *words], capture_output=True, text=True)
-            assert bool(done.returncode) == expected.startswith("error:"), done.stdout + done.stderr
-            assert_like(expected, done.stderr + done.stdout)
+        if words[0] in ("evalkit", "pytest", "python"):
+            arguments = words[1:] if words[0] == "python" else ["-m", *words]
+            done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+            printed = done.stderr + done.stdout
+            if words[:2] == ["evalkit", "gate"] and re.search(r"^FAIL:", expected, re.M):
+                assert done.returncode == 3, printed
+            else:
+                assert bool(done.returncode) == expected.startswith("error:"), printed
+            assert_like(expected, printed)
 
 
 def assert_like(expected, printed):
@@ -98,6 +104,7 @@ def test_the_examples_work(page, monkeypatch):
         "```python\nassert 1 == 2\n```\n",
         "```python\nprint(1)\n```\n\n```text\n2\n```\n",
         "```console\n$ evalkit show absent.json\n```\n",
+        "```console\n$ python absent.py\n```\n",
         "```console\n$ evalkit --version\nevalkit, version 0\n```\n",
         '```python title="examples/evalkit-acme/evalkit_acme.py"\npass\n```\n',
     ],
