@@ -1,4 +1,4 @@
-"""Follows each page that has a `python` or `console` block, in a folder that holds only `examples/`.
+"""Follows each page with a `python` or `console` block, in a folder that holds only `examples/`.
 
 - A block with a `title` is a file. One under `examples/` must be as the repository has it. Any
   other is written, and a `pyproject.toml` installs the plugins that it declares.
