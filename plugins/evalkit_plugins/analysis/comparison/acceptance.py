@@ -67,7 +67,7 @@ def accept_changes(
     """Make the `wanted` cases of `run` the baseline's, or with none, all that clearly changed."""
     if not baseline.evalkit_format:
         raise EvalkitError(
-            "supereval's baseline has no figures for each system, so it cannot be changed in part",
+            "supereval's baseline has no results for each system, so it cannot be changed in part",
             hint="Write it again with `evalkit baseline`.",
         )
     found, judgement = steps.examine(workspace, baseline, run, policy)

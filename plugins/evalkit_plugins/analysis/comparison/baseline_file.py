@@ -194,7 +194,7 @@ def _contradiction(baseline: Baseline) -> str | None:
             if name not in names:
                 return f"cases[{index}] has an unknown system"
             if any(len(series) > len(baseline.runs) for series in cell.values()):
-                return f"cases[{index}] has figures for more runs than the baseline lists"
+                return f"cases[{index}] has results for more runs than the baseline lists"
             for series in cell.get("passed", ()), cell.get("error", ()):
                 if any(trials and not 0 <= trials.mean <= 1 for trials in series):
                     return f"cases[{index}] has more passes than trials, or more errors"

@@ -42,7 +42,7 @@ _ERRORED = """
 _CLAIMS = {
     "case": "nothing got clearly worse",
     "suite": "nothing got clearly worse overall",
-    "thresholds": "the limits are met",
+    "thresholds": "the thresholds are met",
 }
 
 

@@ -61,7 +61,7 @@ _OPTIONS = (
         type=click.Choice(get_args(FailOn)),
         default="case",
         help="case: any regression fails; suite: only an overall drop; thresholds: only the "
-        "limits. The limits always apply.  [default: case]",
+        "thresholds, which always apply.  [default: case]",
     ),
     click.option(
         "--allow",
