@@ -97,7 +97,10 @@ class Run:
 
 
 def _filled(system: RunSystem, later: RunSystem) -> RunSystem:
-    return evolve(max(system, later, key=_facts_known), figures=system.figures or later.figures)
+    # A new mean would be of metrics that the stored results do not have.
+    gained = {n: f for n, f in later.figures.items() if n not in system.figures and not f.mean_of}
+    figures = system.figures | gained if system.figures else later.figures
+    return evolve(max(system, later, key=_facts_known), figures=figures)
 
 
 def _facts_known(system: RunSystem) -> int:

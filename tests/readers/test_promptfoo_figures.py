@@ -1,14 +1,46 @@
 """Promptfoo's named and derived metrics, and its costs."""
 
+import json
+
 import pytest
 
 import evalkit
+from evalkit_plugins import gate
 from support import PROMPTFOO, promptfoo_row, run_of, systems_of, write_lines
 
 
 def test_a_named_metric_is_weighted_by_assertion():
     [system] = systems_of(PROMPTFOO / "uneven-assertions-0.126.0.json").values()
     assert (system.figures["acc"], system.metrics["acc"]) == pytest.approx((1 / 3, 2 / 3))
+
+
+@pytest.mark.parametrize("name", ["uneven-assertions-0.126.0.json", "metrics-0.118.0.json"])
+def test_rows_alone_give_the_named_metrics_of_the_totals(name):
+    rows = json.loads((PROMPTFOO / name).read_text())["results"]["results"]
+    of_rows = systems_of(write_lines("run.jsonl", rows)).values()
+    for ours, theirs in zip(of_rows, systems_of(PROMPTFOO / name).values(), strict=True):
+        assert ours.figures == pytest.approx({n: theirs.figures[n] for n in ours.metrics})
+
+
+def test_a_limit_on_jsonl_is_on_promptfoos_number():
+    rows = [
+        promptfoo_row(n, namedScores={"acc": n}, gradingResult={"namedScoreWeights": {"acc": w}})
+        for n, w in enumerate((3, 1))
+    ]
+    path = write_lines("run.jsonl", rows)
+    assert gate(path, min_metrics={"acc": 0.3}).verdict == "fail"
+    assert gate(path, min_metrics={"acc": 0.25}).verdict == "pass"
+
+
+def test_json_adds_its_derived_metrics_to_its_jsonl():
+    whole = PROMPTFOO / "derived-0.126.0.json"
+    lines = write_lines("run.jsonl", json.loads(whole.read_text())["results"]["results"])
+    evalkit.ingest([lines], store="apart.duckdb")
+    evalkit.ingest([whole], store="apart.duckdb")
+    evalkit.ingest([lines, whole], store="merged.duckdb", options=evalkit.Options(merge=True))
+    for name in ("apart.duckdb", "merged.duckdb"):
+        [run] = evalkit.open_store(name).runs()
+        assert run.systems[0].figures["f1"].value == pytest.approx(4 / 7)
 
 
 def test_derived_metrics_are_figures():

@@ -116,7 +116,7 @@ def _merged(shares: Sequence[Share], results: int, draft: RunDraft) -> dict[str,
         shares = [share for share in shares if all(share is not other for other in retried)]
         results = sum(share.results for share in shares)
     if complete := [share for share in shares if share.results >= results and share.figures]:
-        return _stored(complete[0].figures)
+        return _stored(max((share.figures for share in complete), key=len))
 
     by_suite: defaultdict[str | None, list[Share]] = defaultdict(list)
     for share in shares:

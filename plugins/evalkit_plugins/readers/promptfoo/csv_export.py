@@ -61,7 +61,7 @@ def read(source: Source) -> Iterator[Record]:
             for column, (start, label) in enumerate(systems.items()):
                 own = {"Output": cells[start]}
                 for name, cell in zip(header[start + 1 :], cells[start + 1 :], strict=True):
-                    if name not in _OF_A_SYSTEM:
+                    if name not in _OF_A_SYSTEM and not name.lower().startswith("metric: "):
                         break
                     own[name] = cell
                 if any(own.values()):  # or else the test was not run on this system
