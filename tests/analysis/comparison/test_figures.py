@@ -62,6 +62,15 @@ def test_the_reason_names_the_figure():
     assert "bleu 30.0 → 31.0" in repr(gate(run(31), baseline=run(30)))
 
 
+def test_a_headline_that_another_metric_displaced_is_still_reported():
+    base, later = ([*run(bleu), Figure("chrf", 50)] for bleu in (30, 20))
+    found = gate(later, baseline=base, metric="chrf")
+    assert found.verdict == "pass"
+    assert "bleu fell from 30.0 to 20.0, but only chrf is judged" in [
+        note.message for note in found.notes
+    ]
+
+
 def test_a_fall_over_other_cases_cannot_be_judged():
     assert gate(run(20, cases=5), baseline=run(30)).verdict == "cannot-judge"
 

@@ -51,7 +51,7 @@ def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator
             better = _direction(name, new, policy, is_judged=is_judged)
             change = FigureChange(name, old.value, new.value, better, old.headline, is_judged)
             pair.figures.append(change)
-            if is_judged:
+            if is_judged or (old.headline and not is_mean and policy.metric):
                 yield from _findings(found, pair, change, old, new, policy)
     if missing:
         names = listed(list(dict.fromkeys(missing)))
@@ -98,7 +98,7 @@ def _findings(
         f"from {display.number(change.before)} to {display.number(change.after)}"
     )
     message = summary if len(found.systems) == 1 else f"{summary} on {pair.name}"
-    limit = policy.max_drop if change.better and pair.main_delta is None else None
+    limit = policy.max_drop if change.is_judged and change.better and not pair.main_delta else None
     if limit is not None and size > limit + ROUNDING:
         yield Reason("max-drop", "fail", f"{message}, more than {limit:g}", summary)
         return
@@ -106,7 +106,9 @@ def _findings(
         return
 
     code = "figure-changed"
-    if policy.fail_on == "thresholds":
+    if not change.is_judged:
+        yield Reason(code, "pass", f"{message}, but only {policy.metric} is judged", summary)
+    elif policy.fail_on == "thresholds":
         yield Reason(code, "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
     elif size <= _usual_move(old):
         yield Reason(code, "pass", f"{message}, as it does between the baseline's own runs")
