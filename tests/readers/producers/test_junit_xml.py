@@ -76,6 +76,26 @@ def test_surefire_reruns_keep_the_last_verdict(report):
     assert (first.latency_ms, first.metadata, first.metrics) == (1200500, {"reruns": 1}, {})
 
 
+def test_a_surefire_class_that_broke_or_was_disabled_has_no_name(report):
+    path = report("""<testsuite name="A"><testcase name="" classname="A"><error/></testcase>
+      <testcase name="" classname="B"><skipped/></testcase></testsuite>""")
+    assert cases(path) == [("A", "A", "error")]
+
+
+def test_an_interrupted_pytest_run_is_partial(report):
+    run = run_of(
+        report("""<testsuite name="pytest">
+          <testcase classname="t" name="a"/><testcase time="0.000"/></testsuite>""")
+    )
+    assert (run.results, run.partial) == (1, True)
+
+
+def test_go_has_the_reason_in_the_text(report):
+    path = report("""<testsuite><testcase classname="p" name="TestA">
+      <failure message="Failed"><![CDATA[a_test.go:9: got 4]]></failure></testcase></testsuite>""")
+    assert [result.reason for result in evalkit.read(path)] == ["a_test.go:9: got 4"]
+
+
 def test_suites_stand_in_for_a_class_that_says_nothing(report):
     path = report("""<testsuites>
       <testsuite name="bot"><testsuite name="en"><testcase classname="test" name="hi"/></testsuite>

@@ -200,6 +200,21 @@ def test_braintrust_from_typescript_where_an_error_is_an_empty_object(tmp_path):
     assert totals(run_of(path)) == (2, 1, 0, 1, 1, 2)
 
 
+@pytest.mark.parametrize("comparison", ["success", "skipped"])
+def test_braintrust_as_its_own_as_json_writes_it(comparison, edited):
+    def edit(export):
+        summary = export["summary"]
+        del summary["scores"], summary["comparison"]["scores"]["quality"]
+        for row in export["results"]:
+            row["scores"].pop("quality", None)
+        if comparison == "skipped":
+            summary["comparison"] = {"status": "skipped", "reason": "the server is down"}
+
+    path = edited("braintrust/model-a.json", edit)
+    assert totals(run_of(path)) == (8, 6, 1, 1, 1, 8)
+    assert list(run_of(path).systems[0].figures) == (["exact"] if comparison == "success" else [])
+
+
 def test_azure_harms_are_better_lower(edited):
     def edit(output):
         for row in output["rows"]:
@@ -312,6 +327,8 @@ def test_promptfoo_csv_pairs_with_its_json():
     [
         "score,[p] Say,Status,Score,Named Scores,Grader Reason,Comment\n"
         '1,Hi,FAIL,0.50,"{""tone"":1}",Rude,\n2,,ERROR,0.00,,Down,\n',
+        "score,[p] Say,Status,Score,Named Scores,Metric: tone,Grader Reason,Comment\n"
+        '1,Hi,FAIL,0.50,"{""tone"":1}",1.00,Rude,\n2,Down,ERROR,0.00,,,,\n',
         'score,[p] Say\n1,"[FAIL] (0.50, tone: 1.00)\n\nHi\n\nFail Reason: Rude"\n'
         '2,"[ERROR] (0.00)\n\nDown"\n',
     ],

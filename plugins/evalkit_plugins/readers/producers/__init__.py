@@ -21,7 +21,7 @@ _FORMATS = (
     ("junit", "junit", claims.junit, "JUnit XML from pytest or another test runner"),
     ("langsmith", "tables:langsmith", claims.langsmith, "LangSmith's table of results"),
     ("lighteval", "lighteval", claims.lighteval, "LightEval's output folder or details"),
-    ("mlflow", "tables:mlflow", claims.mlflow, "MLflow's table of GenAI results"),
+    ("mlflow", "mlflow", claims.mlflow, "MLflow's table of GenAI results"),
     ("phoenix", "tables:phoenix", claims.phoenix, "An Arize Phoenix experiment"),
     ("pydantic-evals", "pydantic_evals", claims.pydantic_evals, "A pydantic-evals report"),
     ("ragas", "tables:ragas", claims.ragas, "Ragas's table of scores"),

@@ -64,8 +64,8 @@ def _result(given: Any) -> Result:
 
 
 def _under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
-    """Where an evaluator broke, all its columns hold NaN, or in early releases `(Failed)`."""
-    filled = {n: v for n, v in row.items() if v == v and v not in (None, "(Failed)")}
+    """Where an evaluator broke, all its columns hold NaN."""
+    filled = {n: v for n, v in row.items() if v == v and v is not None}
     return {n.removeprefix(prefix): v for n, v in filled.items() if n.startswith(prefix)}
 
 

@@ -15,21 +15,28 @@ class _Mean(Struct):
     score: float | None = None
 
 
-class _Summary(Struct):
+class _Comparison(Struct):
+    scores: dict[str, _Mean] | None = None
+
+
+class _Summary(_Comparison):
+    comparison: _Comparison | None = None
     project_name: str | None = None
     experiment_name: str | None = None
     project_name_in_js: str | None = field(default=None, name="projectName")
     experiment_name_in_js: str | None = field(default=None, name="experimentName")
-    scores: dict[str, _Mean] | None = None
 
 
 class _Export(Struct):
     summary: _Summary
 
 
-class _Row(Struct):
-    input: Any
+class _Scored(Struct):
     scores: dict[str, bool | float | None]
+
+
+class _Row(_Scored):
+    input: Any
     output: Any = None
     expected: Any = None
     metadata: dict[str, Any] | None = None
@@ -43,9 +50,10 @@ def read(source: Source) -> Iterator[Record]:
         experiment = named[1]
     project = summary.project_name or summary.project_name_in_js
     yield RunInfo(suite=project, system=System(experiment))
-    means = summary.scores or {}
-    only_scorer = next(iter(means)) if len(means) == 1 else None
-    yield Rows(array(source.document(), "results").spans(), partial(_result, only_scorer))
+    rows, means = array(source.document(), "results"), (summary.comparison or summary).scores or {}
+    # The summary has no means if the server could not give them.
+    scorers = set(means) or {name for _, row in rows.index(_Scored) if row for name in row.scores}
+    yield Rows(rows.spans(), partial(_result, scorers.pop() if len(scorers) == 1 else None))
     for name, mean in means.items():
         if mean.score is not None:
             yield Figure(name, mean.score, mean_of=name)

@@ -23,8 +23,8 @@ _RAGAS_METRIC = (
     r"|tool_call_|agent_goal_accuracy|topic_adherence|summary_score"
 )
 _NOT_A_METRIC = (
-    r"(?i)(^|[ _])(id|idx|index|model|system|trial|run|seed|latency|time|cost|tokens|pass(ed)?)"
-    r"($|[ _])"
+    r"(?i)(^|[ _])(id(?!_based)|idx|index|model|system|trial|run|seed|latency|time|cost|tokens"
+    r"|pass(ed)?)($|[ _])"
 )
 _JUNIT_ROOT = rb"(?s)(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^[>]*(?:\[.*?\]\s*)?>)*+<testsuites?\b"
 

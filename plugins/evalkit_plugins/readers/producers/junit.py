@@ -22,6 +22,8 @@ from evalkit_plugins.readers.producers.xml_elements import Element, elements
 _REPEAT = re.compile(r"(.*?)(?:\[|(\[.*)-)(\d{1,9})-(\d{1,9})\]", re.DOTALL)
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _NOT_RUN = ("notrun", "disabled", "skipped")
+_GO_MESSAGES = ("Failed", "Build error", "Runtime error")
+"""go-junit-report has the cause only in the element's text."""
 _AMOUNTS = ("score", "cost", "latency_ms", "input_tokens", "output_tokens", "total_tokens")
 _NOT_A_METRIC = re.compile(
     r"(?i)(^|[\W_])(id|index|line|seed|version|threshold|temperature|tokens|latency|duration|time"
@@ -39,10 +41,12 @@ def read(source: Source) -> Iterator[Record]:
     for test in _tests(source):
         tags = [child.tag for child in test.children]
         has_failed = "failure" in tags or "error" in tags
-        if not test.attributes.get("name"):
-            yield RowError("the test has no `name`", at=test.start)
-        elif not has_failed and ("skipped" in tags or test.attributes.get("status") in _NOT_RUN):
+        if not has_failed and ("skipped" in tags or test.attributes.get("status") in _NOT_RUN):
             skipped += 1
+        elif not _name(test) and _pytest_key(test):  # the one that was running
+            yield RunInfo(partial=True, notices=(Notice("interrupted", "pytest was interrupted"),))
+        elif not _name(test):
+            yield RowError("the test has no `name`", at=test.start)
         elif attempts := survey.attempts_ending_in(test):
             reruns = attempts - 1 + sum(tag in _RERUNS for tag in tags)
             flaky += bool(reruns and not has_failed)
@@ -77,7 +81,7 @@ class _Survey:
         self._deciding: dict[tuple[object, ...], int] = {}
         names: defaultdict[tuple[str | None, str], set[str]] = defaultdict(set)
         for test in _tests(source):
-            name = test.attributes.get("name", "")
+            name = _name(test)
             names[_group(test), name.partition("[")[0]].add(name)
             self.models.update(filter(None, [_model(test)]))
             self.times.update(suite.attributes.get("timestamp") for suite in _suites(test))
@@ -95,7 +99,7 @@ class _Survey:
 
     def identify(self, test: Element) -> Result:
         """A repeat's number and the model leave the test's parameters, so that cases pair."""
-        group, name, trial = _group(test), test.attributes["name"], None
+        group, name, trial = _group(test), _name(test), None
         is_repeated = (group, name.partition("[")[0]) in self._repeated
         if is_repeated and (repeat := _REPEAT.fullmatch(name)):
             name, trial = repeat[1] + (f"{repeat[2]}]" if repeat[2] else ""), int(repeat[3])
@@ -125,7 +129,9 @@ def _result(test: Element, survey: _Survey, reruns: int) -> Result:
     result.passed = True
     for tag in ("error", "failure"):  # a failure stands, though the clean-up broke as well
         if problem := next((child for child in test.children if child.tag == tag), None):
-            message = problem.attributes.get("message") or "".join(problem.text).strip() or tag
+            message, text = problem.attributes.get("message"), "".join(problem.text).strip()
+            if not message or message in _GO_MESSAGES:
+                message = text or message or tag
             result.passed = False
             result.error, result.reason = (message, None) if tag == "error" else (None, message)
     seconds = _number(test.attributes.get("time", "").replace(",", ""))
@@ -157,6 +163,11 @@ def _suites(test: Element) -> list[Element]:
         test = test.parent
         found.append(test)
     return found
+
+
+def _name(test: Element) -> str:
+    """Surefire gives only the class if that failed as a whole."""
+    return test.attributes.get("name") or test.attributes.get("classname", "")
 
 
 def _group(test: Element) -> str | None:

@@ -1,0 +1,95 @@
+"""MLflow: the table of `mlflow.genai.evaluate`, with what only the traces in it tell."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from statistics import fmean
+from typing import Any
+
+from msgspec import Struct
+
+from evalkit import Figure, Record, RowError, Source, checked, located_rows
+from evalkit_plugins.mapping.values import members
+from evalkit_plugins.readers.producers.tables import read_table
+
+_MAPPING = {
+    "input": "request",
+    "expected": "expected_response/value",
+    "output": "response",
+    "checks": ["*/value", "*/all_passed"],
+    "metrics": "*/value",
+    "status": "state",
+    "grader_error": "*/error_message",
+    "latency_ms": "execution_duration",
+}
+_RATINGS = {"yes": True, "no": False}
+
+
+class _Feedback(Struct):
+    value: Any = None
+
+
+class _Assessment(Struct):
+    assessment_name: str
+    feedback: _Feedback | None = None
+    metadata: dict[str, Any] = {}
+    create_time: str = ""
+
+    @property
+    def run_id(self) -> Any:
+        return self.metadata.get("mlflow.assessment.sourceRunId")
+
+
+def read(source: Source) -> Iterator[Record]:
+    # An expectation has a column like a scorer's.
+    columns = {name.strip() for row in source.sample for name in row}
+    expectations = {name for name in columns if name.lower().startswith("expected_")}
+    scorers: set[str] = set()
+    repeated: set[str] = set()
+    grades: defaultdict[str, list[float]] = defaultdict(list)
+    for _, row in located_rows(source.rows().spans()):
+        if isinstance(row, dict):
+            for assessment in _assessments(row):
+                names = scorers if assessment.feedback else expectations
+                names.add(f"{assessment.assessment_name}/value")
+            for name, own in _grades(row).items():
+                grades[name] += own
+                if len(own) > 1:
+                    repeated.add(name)
+    mapping = {**_MAPPING, "exclude": sorted(expectations - scorers)}
+    yield from read_table(mapping, source, _with_every_grade)
+    for name in sorted(repeated):  # MLflow's mean counts each grade, and ours each row
+        yield Figure(name, fmean(grades[name]), weight=len(grades[name]))
+
+
+def _with_every_grade(row: dict[str, Any]) -> dict[str, Any]:
+    """A scorer may grade each retrieved document, and its cell then holds only the last grade."""
+    cells: dict[str, Any] = {}
+    for name, grades in _grades(row).items():
+        if len(grades) > 1:
+            cells[f"{name}/value"] = fmean(grades)
+            if all(isinstance(grade, bool) for grade in grades):
+                cells[f"{name}/all_passed"] = all(grades)
+    return row | cells
+
+
+def _grades(row: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Those of each scorer in the table. A trace also keeps the grades of earlier evaluations."""
+    assessments = _assessments(row)
+    graded = [a for a in assessments if a.feedback and a.run_id]
+    latest_run = max(graded, key=lambda a: a.create_time).run_id if graded else None
+    grades = defaultdict(list)
+    for assessment in assessments:
+        name, feedback = assessment.assessment_name, assessment.feedback
+        if feedback and assessment.run_id == latest_run and f"{name}/value" in row:
+            grade = _RATINGS.get(str(feedback.value).lower(), feedback.value)
+            if isinstance(grade, int | float) and abs(grade) < 1e300:
+                grades[name].append(grade)
+    return grades
+
+
+def _assessments(row: Mapping[str, Any]) -> list[_Assessment]:
+    listed = members(members(row.get("trace")).get("info")).get("assessments")
+    try:
+        return checked(listed, list[_Assessment])
+    except RowError:  # the traces were left out, or a spreadsheet cut them short
+        return []

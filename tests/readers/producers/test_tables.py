@@ -1,0 +1,108 @@
+"""The producers that write a table, as pandas and their other settings save it."""
+
+import csv
+import json
+
+import pytest
+
+import evalkit
+from evalkit_plugins import gate
+from support import FIXTURES, read_lines, run_of, systems_of, totals, write_lines
+
+FILES = FIXTURES / "producers"
+
+
+def write_csv(name, rows):
+    """As pandas does it, with objects as Python's text."""
+    with open(name, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return name
+
+
+def mlflow_row(question, *grades):
+    """`grades` has each feedback's name, value and run. The last of a name is in the cell."""
+    assessments = [
+        {
+            "assessment_name": name,
+            "feedback": {"value": value},
+            "create_time": f"2026-01-0{run}T00:00:00Z",
+            "metadata": {"mlflow.assessment.sourceRunId": f"run-{run}"},
+        }
+        for name, value, run in grades
+    ]
+    cells = {f"{name}/value": value for name, value, _ in grades}
+    trace = json.dumps({"info": {"assessments": assessments}})
+    return {"trace_id": question, **cells, "trace": trace, "request": {"question": question}}
+
+
+@pytest.mark.parametrize("write", [write_csv, write_lines])
+def test_mlflow_counts_every_grade_of_a_scorer(write):
+    rows = [
+        mlflow_row("a", *(("relevant", rating, 2) for rating in ("no", "no", "no", "yes"))),
+        mlflow_row("b", ("relevant", "no", 1), ("relevant", "yes", 2)),
+    ]
+    path = write("run.csv" if write is write_csv else "run.jsonl", rows)
+    assert [(r.passed, r.metrics) for r in evalkit.read(path)] == [
+        (False, {"relevant": 0.25}),
+        (True, {"relevant": 1}),
+    ]
+    assert systems_of(path)["run"].figures == {"relevant": 0.4}
+
+
+def test_an_mlflow_scorer_may_be_named_like_an_expectation():
+    path = write_lines("run.jsonl", [mlflow_row("a", ("expected_tool_called", False, 1))])
+    assert [result.passed for result in evalkit.read(path)] == [False]
+
+
+CHAT = [{"role": "user", "content": "It's\nlate", "name": None}]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        read_lines(FILES / "mlflow/model-a.jsonl"),
+        [{"inputs.chat": CHAT, "feedback.ok": True, "execution_time": 1, "example_id": "e"}],
+        [{"user_input": CHAT, "agent_goal_accuracy": 0.5}],
+    ],
+    ids=["mlflow", "langsmith", "ragas"],
+)
+def test_csv_and_jsonl_have_the_same_cases(rows):
+    counts = gate(write_csv("run.csv", rows), write_lines("run.jsonl", rows)).counts
+    assert (counts["added"], counts["removed"], counts["edited"]) == (0, 0, 0)
+
+
+def test_a_phoenix_header_in_words_keeps_its_grades():
+    path = FILES / "phoenix/model-b-repeat2.csv"
+    header, _, rows = path.read_text().partition("\n")
+    with open("run.csv", "w") as file:
+        file.write(f"{header.replace('_', ' ').title()}\n{rows}")
+    assert totals(run_of("run.csv")) == totals(run_of(path))
+
+
+def phoenix_row(case, name, score):
+    annotations = [{"name": name, "score": score}]
+    row = {"example_id": case, "repetition_number": 1, "input": {"q": case}}
+    return row | {"reference_output": {}, "output": "Hi", "annotations": annotations}
+
+
+def ragas_row(case, name, score):
+    return {"user_input": case, "retrieved_contexts": [], name: score}
+
+
+@pytest.mark.parametrize(
+    ("row", "name"),
+    [(phoenix_row, "pii_detection"), (phoenix_row, "user_friction"), (ragas_row, "maliciousness")],
+)
+def test_a_built_in_grader_of_harm_is_better_lower(row, name):
+    clean, harmful = (
+        write_lines(f"{score}.jsonl", [row(f"case {n}", name, score) for n in range(20)])
+        for score in (0.0, 1.0)
+    )
+    assert (gate(harmful, clean).verdict, gate(clean, harmful).verdict) == ("fail", "pass")
+
+
+def test_a_ragas_metric_may_start_with_id():
+    path = write_lines("run.jsonl", [ragas_row("Q", "id_based_context_recall", 0.5)])
+    assert run_of(path).format == "ragas"
