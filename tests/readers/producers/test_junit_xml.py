@@ -82,6 +82,17 @@ def test_a_surefire_class_that_broke_or_was_disabled_has_no_name(report):
     assert cases(path) == [("A", "A", "error")]
 
 
+def test_a_suite_with_an_error_of_its_own_is_no_pass(report):
+    path = report("""<testsuite name="A" errors="1">
+      <testcase classname="A" name="a"/><error message="the VM exited"/></testsuite>""")
+    assert cases(path) == [("A", "a", "passed"), (None, "A", "error")]
+
+
+def test_a_report_that_is_only_named_like_ours_is_a_run(report):
+    tests = '<testsuite><testcase name="a"/></testsuite>'
+    assert run_of(report(f'<testsuites name="evalkit-demo">{tests}</testsuites>')).passed == 1
+
+
 def test_an_interrupted_pytest_run_is_partial(report):
     run = run_of(
         report("""<testsuite name="pytest">

@@ -103,6 +103,13 @@ def test_a_built_in_grader_of_harm_is_better_lower(row, name):
     assert (gate(harmful, clean).verdict, gate(clean, harmful).verdict) == ("fail", "pass")
 
 
-def test_a_ragas_metric_may_start_with_id():
-    path = write_lines("run.jsonl", [ragas_row("Q", "id_based_context_recall", 0.5)])
+@pytest.mark.parametrize("name", ["id_based_context_recall", "string_present", "chrf_score"])
+def test_ragas_is_known_by_its_metrics(name):
+    path = write_lines("run.jsonl", [{"user_input": "Q", "response": "A", name: 0.5}])
     assert run_of(path).format == "ragas"
+
+
+def test_a_table_of_ones_own_with_dotted_columns_is_not_azures():
+    row = {"inputs.question": "Q", "outputs.answer": "A", "id": "one", "passed": True}
+    run = run_of(write_lines("run.json", [{"rows": [row]}]))
+    assert (run.passed, run.errors) == (1, 0)

@@ -20,7 +20,9 @@ RAGAS_SAMPLE = (
 _RAGAS_METRIC = (
     r"faithful|answer_(relevancy|correctness|similarity)|context_(precision|recall|entity)|nv_"
     r"|noise_sensitivity|factual_correctness|semantic_similarity|non_llm_|(bleu|rouge)_score"
-    r"|tool_call_|agent_goal_accuracy|topic_adherence|summary_score"
+    r"|tool_call_|agent_goal_accuracy|topic_adherence|summary_score|string_present|chrf_score"
+    r"|context_(relevance|utilization)|response_groundedness|_rubrics|rubrics_score|quoted_spans"
+    r"|data_compare_score|sql_(semantic_)?equivalence"
 )
 _NOT_A_METRIC = (
     r"(?i)(^|[ _])(id(?!_based)|idx|index|model|system|trial|run|seed|latency|time|cost|tokens"
@@ -54,7 +56,9 @@ def _first_of(source: Source, array: str) -> dict[str, Any]:
 
 
 def azure(source: Source) -> Claim | None:
-    prefixes = {name.partition(".")[0] for name in _first_of(source, "rows") if "." in name}
+    names = _first_of(source, "rows").keys() - {"line_number"}
+    is_summed_up = "metrics" in source.outline  # or else other columns make the table someone's own
+    prefixes = {name.partition(".")[0] for name in names if "." in name or not is_summed_up}
     return _shape("inputs" in prefixes and prefixes <= {"inputs", "outputs"}, "Azure's rows")
 
 
@@ -103,7 +107,7 @@ def harbor(source: Source) -> Claim | None:
 def junit(source: Source) -> Claim | None:
     if not (source.head.lstrip().startswith(b"<") and re.match(_JUNIT_ROOT, source.head)):
         return None
-    if re.search(rb'<testsuites [^>]*name="evalkit', source.head):
+    if re.search(rb'<testsuites [^>]*name="evalkit"', source.head):
         return Claim(Strength.SIGNATURE, "it is a report that evalkit wrote", holds_results=False)
     return Claim(Strength.SIGNATURE, "it is JUnit XML")
 

@@ -60,16 +60,17 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _tests(source: Source) -> Iterator[Element]:
-    """The test cases, and each suite that broke before it could list any."""
+    """The test cases, and each suite that has an error of its own or broke before its tests."""
     last_start = -1
     for element in elements(source, ("testcase", "testsuite"), ("system-out", "system-err")):
         if element.tag == "testsuite":
             counts = (_number(element.attributes.get(name)) for name in ("errors", "failures"))
-            if last_start > element.start or not any(counts):
+            if last_start < element.start and any(counts):
+                cause = {"message": "the suite failed before it ran a test"}
+                element.children.append(Element("error", cause, element, element.start))
+            if not any(child.tag == "error" for child in element.children):
                 continue
-            cause = {"message": "the suite failed before it ran a test"}
-            element.children.append(Element("error", cause, element, element.start))
-        last_start = element.start
+        last_start = max(last_start, element.start)
         yield element
 
 
