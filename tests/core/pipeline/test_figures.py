@@ -52,8 +52,8 @@ def test_a_figure_that_fits_several_systems_goes_to_none():
     assert (values(run), codes(run)) == ([{}, {}], ["figures-ambiguous"])
 
 
-def test_a_figure_of_the_wrong_type_is_the_readers_fault():
-    with pytest.raises(evalkit.PluginError, match=r"`Figure\.value` must be float"):
+def test_a_figure_of_the_wrong_type_is_refused():
+    with pytest.raises(evalkit.InputError, match=r"`Figure\.value` must be float"):
         run_of([Figure("bleu", "30"), *scored(1)])
 
 
