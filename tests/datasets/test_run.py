@@ -233,8 +233,8 @@ def test_what_can_be_foreseen_is_refused_before_promptfoo_starts(cli):
         ({"config": Path("c.yaml")}, "either `config=...` or `models=...`"),
         ({"dataset": None}, "needs a dataset"),
         ({"config": Path("c.yaml"), "models": (), "prompt": "p"}, "its own prompts"),
-        ({"arguments": ["--tests=other.csv"]}, "--tests would run"),
-        ({"arguments": ["--resume"]}, "--resume would run"),
+        ({"arguments": ["--tests=other.csv"]}, "--tests would change what is run"),
+        ({"arguments": ["--resume"]}, "--resume would change what is run"),
     ],
 )
 def test_combinations_that_cannot_be_run(given, said):

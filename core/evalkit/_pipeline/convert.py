@@ -131,7 +131,7 @@ def _with_outcomes(chunk: Chunk) -> Chunk:
     for row, score in enumerate(scores):
         if errors[row] is not None:
             if errors[row] is False:
-                raise TypeError("a result without an error must have None")
+                raise TypeError("`Result.error` must be text or None, not False")
             outcomes[row], passed[row], scores[row] = "error", None, None
         elif score is None:
             scores[row] = None if passed[row] is None else float(passed[row])
@@ -153,7 +153,9 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
         try:
             made = convert(rows[start:end])
             if made.keys() - _DEFAULTS or {len(c) for c in made.values()} != {end - start}:
-                raise ReaderCrash("it must give one value a row, for fields of evalkit.Result")
+                raise ReaderCrash(
+                    "`convert` must return Result fields, each with one value per row"
+                )
         except (Exception, SystemExit) as error:
             if end - start > 1:
                 pending += [((start + end) // 2, end), (start, (start + end) // 2)]

@@ -269,7 +269,7 @@ def _why_totals_differ(theirs: Totals, ours: Totals) -> str:
     elif theirs.passed == ours.passed and theirs.errors < ours.errors:
         why = f"it counts {counted(ours.errors - theirs.errors, 'ungraded result')} as failed"
     else:
-        why = "its summary does not agree with its own rows, which are what evalkit counts"
+        why = "its summary does not agree with its rows, and evalkit counts the rows"
     return (
         f"the producer reports {theirs.passed:,} passed, {theirs.failed:,} failed "
         f"and {counted(theirs.errors, 'error')}: {why}"

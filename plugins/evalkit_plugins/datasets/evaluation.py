@@ -44,7 +44,9 @@ class Evaluation:
             raise ValueError("`prompt=...` goes with `models=...`; a config has its own prompts")
         for flag in self._flags():
             if flag in _OTHER_EVAL or (self.dataset and flag in _OTHER_TESTS):
-                raise ValueError(f"Promptfoo's {flag} would run something other than what is named")
+                raise ValueError(
+                    f"Promptfoo's {flag} would change what is run, so it is not allowed"
+                )
 
     def policy(self, **overrides: Any) -> Policy:
         """The dataset's thresholds, with some fields changed."""

@@ -192,7 +192,7 @@ def _quoted(path: str, sample: Frame, doubts: list[Notice]) -> str:
         return path
     operator, literal = test
     if not any(sample.column(f'{left}=="{literal}"')):
-        message = f"in `{path}`, no row has a field or the value {literal!r}, so none is equal"
+        message = f"in `{path}`, {literal!r} is neither a field nor any row's value"
         doubts.append(Notice("unknown-value", message))
     return f'{left}{operator}"{literal}"'
 

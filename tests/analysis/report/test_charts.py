@@ -38,7 +38,7 @@ def test_prices_leave_out_errors_and_hide_no_system(visit):
     expect(tab.locator("#trade-off .note")).to_have_text(
         [
             "Best for the price: a and local.",
-            "Not ranked, for many errors: down (30 of 40).",
+            "Not ranked, because of too many errors: down (30 of 40).",
             "Not shown, with no cost: unpriced.",
         ]
     )

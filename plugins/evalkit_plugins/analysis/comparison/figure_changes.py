@@ -111,13 +111,13 @@ def _findings(
     elif policy.fail_on == "thresholds":
         yield Reason(code, "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
     elif size <= _usual_move(old):
-        yield Reason(code, "pass", f"{message}, as it does between the baseline's own runs")
+        yield Reason(code, "pass", f"{message}, which is usual between the baseline's runs")
     elif change.better is None:
-        advice = "say so as in `directions={'NAME': 'higher'}`"
+        advice = "set it, as in `directions={'NAME': 'higher'}`"
         why = f"the producer does not say which way is better; {advice}"
         yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
     elif found.added or found.removed or found.edited:
-        yield gap(policy, "unpaired", f"{message}, but over other cases", summary, code)
+        yield gap(policy, "unpaired", f"{message}, but the cases changed too", summary, code)
     elif size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
         why = f"may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
         yield Reason(code, "cannot-judge", f"{message}, which {why}", summary)

@@ -172,7 +172,7 @@ def _add_pairs(found: Comparison, pairing: Pairing) -> None:
     found.findings += pairing.notes
     found.missing_systems += pairing.missing_systems
     if count := len(pairing.removed) - len(found.removed):
-        message = f"this run lacks {counted(count, 'case')} that the baseline's newest lacks too"
+        message = f"this run and the baseline's newest run both lack {counted(count, 'older case')}"
         found.findings.append(Reason("retired", "pass", message))
 
 

@@ -149,7 +149,9 @@ def run(
     elif baseline and source("baseline") is ParameterSource.DEFAULT_MAP:
         baseline = _unless_of_another_suite(baseline, evaluation, suite or evaluation.suite)
     if update_baseline and evaluation.filter:
-        raise click.UsageError(f"{evaluation.filter} runs only a part, which cannot be a baseline")
+        raise click.UsageError(
+            f"{evaluation.filter} runs only some tests, so it cannot make a baseline"
+        )
 
     try:
         outcome = run_and_gate(

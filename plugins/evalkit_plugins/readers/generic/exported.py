@@ -219,4 +219,4 @@ def _resaved(name: str, cell: str) -> Any:
     with suppress(values.BadValue):
         if name not in _JSON_CELLS:
             return values.number(cell, None) if name in _NUMBER_CELLS else values.verdict(cell)
-    raise RowError(f"`{name}` is not as evalkit wrote it")
+    raise RowError(f"`{name}` does not have the form that `evalkit export` writes")

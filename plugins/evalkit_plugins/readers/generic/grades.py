@@ -125,7 +125,9 @@ def _doubt_checks(sample: Sample, checks: tuple[str, ...], grades: list[str]) ->
         is_a_call = leaf(checks[0]) in names.CALL_FLAGS
         option = map_option(completed=checks[0]) if is_a_call else map_option(checks="")
         advice = f"if that is not the verdict, add {option}"
-        sample.warn("constant-verdict", f"{rule}, as all do though their grades differ; {advice}")
+        sample.warn(
+            "constant-verdict", f"{rule}, but every row does, though their grades differ; {advice}"
+        )
 
 
 def _common(sample: Sample, paths: list[str], grades: list[str]) -> list[str]:

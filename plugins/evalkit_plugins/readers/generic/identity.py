@@ -105,7 +105,7 @@ class Identity:
                 cell.append(path)
                 if field == "task":
                     case.append(path)
-                    cause = f"cases start again in each `{path}`"
+                    cause = f"case ids start again in each `{path}`"
                     cause += f" (if they do not, add {map_option(task='')})"
                     self._warn(cause, task=",".join(mapping[field]))
         if self.answers and seen.determines(case, self.answers[:1]):

@@ -57,7 +57,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if given.get("rows") and not table.spans:
         hint = f"Rows are under: {', '.join(layout.paths()) or 'nothing'}."
         rows = map_option(rows=",".join(given["rows"]))
-        raise RowError(f"{rows} does not name rows in this file", hint=hint)
+        raise RowError(f"{rows} matches no rows in this file", hint=hint)
     if not table.sample.rows:
         return Inferred(table, given, [], frozenset())
     given |= _wide(table, given)

@@ -40,7 +40,7 @@ def confirm(found: ComparisonData, judgement: Judgement, policy: Policy, reruns:
     if not judgement.judged or policy.fail_on == "thresholds":
         return
     if len(candidate.systems) < len(run.systems):
-        message = "nothing is re-run against this baseline, which does not keep its systems apart"
+        message = "nothing was re-run, because this baseline has no results for each system"
         found.findings.append(Reason("rerun", "pass", message))
         return
     confirmation = Confirmation(

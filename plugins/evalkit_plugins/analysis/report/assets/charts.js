@@ -104,7 +104,7 @@ function tradeOffNotes(measure) {
   return [
     data.systems.length > 1 && about("Best for the price", (_, index) => best.includes(index)),
     about(
-      "Not ranked, for many errors",
+      "Not ranked, because of too many errors",
       (system) => isShown(system) && system.hasManyErrors,
       ({ short, errors, results }) => `${short} (${count(errors)} of ${count(results)})`,
     ),
