@@ -393,7 +393,7 @@ def test_huge_texts_and_endless_lists_are_cut_and_say_so(visit):
     page = page_of(write_lines("run.jsonl", [row | {"testIdx": n} for n in range(7)]))
     assert len(page.html) < 500_000
     tab = visit(page)
-    expect(tab.locator("#more")).to_contain_text("Metrics (the first 12 of 100)")
+    expect(tab.locator("#more")).to_contain_text("figures (the first 12 of 100)")
     tab.locator(".name").click()
     for words in ("150,000 characters left out", "70 more assertions", "5 of 7 trials"):
         expect(tab.locator(".pane")).to_contain_text(words)
