@@ -79,6 +79,31 @@ def test_a_case_that_now_fails_on_the_base_too_is_not_this_changes_fault(team):
     assert "worse-on-base" in [note.code for note in found.notes]
 
 
+@pytest.mark.parametrize("fail_on", ["case", "suite"])
+def test_an_outage_on_both_sides_is_no_pass(team, fail_on):
+    down = failing(*range(20))
+    run = team.failing(*range(20))
+    found = gate(run, team.failing(), rerun=down, rerun_base=down, fail_on=fail_on)
+    assert (found.verdict, codes(found)) == ("cannot-judge", ["rerun-failed"])
+
+
+def test_an_export_of_the_other_sides_eval_is_no_fresh_trial():
+    def rows(passed, trials=1):
+        test = {"testCase": {"vars": {"q": "Why?"}}, "provider": {"id": "m"}, "promptIdx": 0}
+        test |= {"prompt": {"raw": "Why?", "label": "{{q}}"}, "success": passed}
+        test |= {"score": int(passed), "failureReason": int(not passed)}
+        return [test | {"id": os.urandom(8).hex(), "testIdx": n} for n in range(trials)]
+
+    base, latest = rows(True, trials=2), rows(False, trials=2)
+    for harnesses in (
+        {"rerun": lambda *_: base},
+        {"rerun": lambda *_: latest, "rerun_base": lambda *_: latest},
+    ):
+        found = gate(rows(False), base, **harnesses)
+        assert found.verdict == "fail"
+        assert "a copy of earlier results" in found.reasons[-1].message
+
+
 def test_a_drop_that_passed_as_noise_is_confirmed(team):
     nights = [team.failing(3) if night == 4 else team.failing() for night in range(10)]
     runs, run = team.store(nights), team.failing(3)

@@ -45,6 +45,8 @@ class FreshTrials:
         self._grid, self._reruns = judgement.grid, reruns
         self._measures = [each.measure for each in judgement.judged]
         self._rounds = 0
+        pairing = self._grid.pairing
+        self._seen = {run.id for run in (*pairing.candidate.runs, *pairing.base.runs)}
         self.calls = 0
         self.cost: float | None = None
         self.failure: str | None = None
@@ -74,14 +76,14 @@ class FreshTrials:
                 )
             try:
                 with ExitStack() as stack:
-                    runs = self._load(stack, harness(cases, trials), side)
+                    runs = self._load(stack, harness(cases, trials))
                     sides.append(self._measure(runs, side, known, cells, trials))
             except EvalkitError as error:
                 self.failure = f"the re-run of {title} failed: {_in_one_line(error)}"
                 return None
         return Round(sides[0], sides[1] if len(sides) > 1 else None, self.calls - calls_before)
 
-    def _load(self, stack: ExitStack, results: Any, side: Side) -> list[RunData]:
+    def _load(self, stack: ExitStack, results: Any) -> list[RunData]:
         if isinstance(results, AbstractContextManager):
             results = stack.enter_context(results)
         if results is None or (isinstance(results, list) and not results):
@@ -91,7 +93,10 @@ class FreshTrials:
             # Merging would take two files with equal trials for copies of one shard.
             options = evolve(as_options(self._reruns.options), merge=False)
             runs = stack.enter_context(evalkit.load(results, options, plugins=self._reruns.plugins))
-        return list(_without_copies(runs, side))
+        fresh = list(_without_copies(runs, self._seen))
+        if runs and not fresh:
+            raise EvalkitError("it gave a copy of earlier results, which are not fresh trials")
+        return fresh
 
     def _measure(
         self, runs: list[RunData], side: Side, known: SideCells, cells: list[int], trials: int
@@ -117,9 +122,8 @@ class FreshTrials:
         return Moments(*values).pooled()
 
 
-def _without_copies(runs: list[RunData], side: Side) -> Iterator[RunData]:
-    """Where rows have ids, an export of an eval that was already seen is no new trial."""
-    seen = {run.id for run in side.runs}
+def _without_copies(runs: list[RunData], seen: set[str]) -> Iterator[RunData]:
+    """Where rows have ids, an eval already `seen`, on any side or in any round, is no new trial."""
     for data in runs:
         has_ids = any(
             batch["row_id"].null_count < batch.num_rows for batch in data.batches("results")

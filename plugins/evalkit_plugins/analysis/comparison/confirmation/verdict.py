@@ -60,7 +60,7 @@ def confirm(found: ComparisonData, judgement: Judgement, policy: Policy, reruns:
     found.reruns = RerunReport(fresh.calls, cost, confirmation.cap, suspects)
     if suspects:
         found.findings += _unsettled(found.reruns, fresh.failure, is_capped=confirmation.is_capped)
-        found.findings += _notes(found.reruns, _worse_on_base(judgement, confirmation))
+        found.findings += [_spent(found.reruns), *_worse_on_base(judgement, confirmation)]
 
 
 def _update_cells(judgement: Judgement, confirmation: Confirmation) -> None:
@@ -124,16 +124,33 @@ def _result(each: Assessed, cells: Moments) -> FreshResult | None:
     return FreshResult(trials, mean, round(mean * trials) if each.measure.key == PASSED else None)
 
 
-def _worse_on_base(judgement: Judgement, confirmation: Confirmation) -> int:
-    """How many cases were cleared only because the base has fallen too."""
-    cases = set()
+def _worse_on_base(judgement: Judgement, confirmation: Confirmation) -> Iterator[Reason]:
+    """Some cases may be cleared only because the base has fallen too. Most of them may not."""
+    cleared_whole = np.zeros(confirmation.cleared.shape, bool)
+    for system in confirmation.systems:
+        cleared_whole[system.measure, system.cells] = system.outcome == "flaky"
+    stages = (
+        (confirmation.cell_trials, confirmation.cleared),
+        (confirmation.system_trials, cleared_whole),
+    )
+    cases, has_fallen = judgement.grid.case, np.zeros(len(judgement.grid.case), bool)
+    could_fall = has_fallen.copy()
     for place, each in enumerate(judgement.judged if confirmation.has_base else ()):
-        fresh = confirmation.cell_trials.base[place, each.rows]
-        has_fallen = each.assessment.baseline.cells.mean - fresh.mean > _MOST_OF_THE_SCALE
-        cases.update(
-            judgement.grid.case[each.rows[has_fallen & confirmation.cleared[place, each.rows]]]
-        )
-    return len(cases)
+        before = each.assessment.baseline.cells.mean
+        for tally, cleared in stages:
+            fresh = tally.base[place, each.rows]
+            is_far = (fresh.count > 0) & (before - fresh.mean > _MOST_OF_THE_SCALE)
+            has_fallen[each.rows] |= is_far & cleared[place, each.rows]
+        could_fall[each.rows] |= each.measure.key != PASSED or before > _MOST_OF_THE_SCALE
+    if not (count := len(set(cases[has_fallen].tolist()))):
+        return
+    summary = f"{counted(count, 'case')} failed on the base too when re-run"
+    if count > 1 and has_fallen.sum() > could_fall.sum() / 2:
+        why = "with most of the suite failing on both sides, the re-runs show nothing"
+        message = f"{summary}: {why}. Check the provider, and how the base is run"
+        yield Reason("rerun-failed", "cannot-judge", message, summary)
+    else:
+        yield Reason("worse-on-base", "pass", summary, summary)
 
 
 def _unsettled(report: RerunReport, failure: str | None, *, is_capped: bool) -> Iterator[Reason]:
@@ -151,13 +168,10 @@ def _unsettled(report: RerunReport, failure: str | None, *, is_capped: bool) -> 
         yield Reason("rerun-failed", "cannot-judge", message, f"{how_many} unsettled")
 
 
-def _notes(report: RerunReport, worse_on_base: int) -> Iterator[Reason]:
+def _spent(report: RerunReport) -> Reason:
     outcomes = [suspect.outcome for suspect in report.suspects]
     counts = ", ".join(f"{outcomes.count(each):,} {each}" for each in _ORDER if each in outcomes)
     spent = counted(report.calls, "extra call")
     if report.cost_usd:
         spent += f" ({display.dollars(report.cost_usd)})"
-    yield Reason("rerun", "pass", f"{spent} on {counted(len(outcomes), 'suspect')}: {counts}")
-    if worse_on_base:
-        summary = f"{counted(worse_on_base, 'case')} failed on the base too when re-run"
-        yield Reason("worse-on-base", "pass", summary, summary)
+    return Reason("rerun", "pass", f"{spent} on {counted(len(outcomes), 'suspect')}: {counts}")
