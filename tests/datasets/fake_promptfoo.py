@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -48,6 +49,8 @@ def main():
     plan |= config.get("plan", {})
     if "--no-cache" in sys.argv:
         plan |= plan.get("rerun", {})
+    if "app" in plan:  # the code under test, which says what fails
+        plan |= json.loads(subprocess.check_output(plan["app"], shell=True))
     tests = json.loads(given.tests.read_text()) if given.tests else config["tests"]
     call = {"arguments": sys.argv[1:], "config": config, "pid": os.getpid()}
     Path("call.json").write_text(json.dumps(call))

@@ -1,6 +1,7 @@
 """Re-running suspects and `--against`, with a real git and a stand-in for Promptfoo."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,45 @@ def test_against_needs_no_baseline_and_leaves_uncommitted_work_alone(cli, git, c
     assert outcomes(result) == ["confirmed", "flaky"]
     assert json.loads(result.stdout)["base"].startswith("main (")
     assert git("diff", "--cached") == before != ""
+
+
+@pytest.mark.parametrize("link", ["npm workspace", "PYTHONPATH", "editable install"])
+def test_against_runs_the_revisions_own_code_though_the_working_trees_is_installed(
+    cli, commit, tmp_path_factory, link
+):
+    code, site = Path("packages/app/bot.py").resolve(), tmp_path_factory.mktemp("site")
+    code.parent.mkdir(parents=True)
+    code.write_text("print('{}')")
+    env = {"PROMPTFOO_PYTHON": sys.executable, "PYTHONPATH": str(site)}
+    app = f"'{sys.executable}' -c 'import bot'"
+    if link == "npm workspace":
+        Path(".git/info/exclude").write_text("node_modules")
+        Path("node_modules/@team").mkdir(parents=True)
+        Path("node_modules/@team/app").symlink_to("../../packages/app")
+        app = f"'{sys.executable}' node_modules/@team/app/bot.py"
+    elif link == "PYTHONPATH":
+        env["PYTHONPATH"] = str(code.parent)
+    else:
+        (site / "sitecustomize.py").write_text(f"import sys; sys.path.append({str(code.parent)!r})")
+    configure(app=app)
+    commit()
+    code.write_text("""print('{"fail": [1]}')""")
+    assert outcomes(cli(*AGAINST, "--json", code=3, env=env)) == ["confirmed"]
+
+
+def test_against_refuses_a_file_that_both_sides_would_share(cli, commit):
+    Path("prompt.txt").write_text("{{n}}")
+    configure(f"file://{Path('prompt.txt').resolve()}")
+    commit()
+    assert "prompt.txt is an absolute path" in cli.error(*AGAINST)
+
+
+@pytest.mark.parametrize(("env", "code"), [({}, 3), ({"PROMPTFOO_CACHE_ENABLED": "true"}, 0)])
+def test_promptfoos_cache_hides_no_break_unless_it_is_asked_for(cli, env, code):
+    configure()
+    cli(*RUN, "--update-baseline")
+    configure(app="""[ "$PROMPTFOO_CACHE_ENABLED" = false ] && echo '{"fail": [1]}' || echo '{}'""")
+    cli(*RUN, "--no-confirm", code=code, env=env)
 
 
 def test_against_runs_the_revisions_own_dataset(cli, commit):

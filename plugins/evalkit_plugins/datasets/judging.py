@@ -93,6 +93,8 @@ def run_and_gate(
     confirm = confirm and not is_first
     arguments = NUMBER_TESTS if confirm else ()
 
+    # Promptfoo's cache does not notice a change in what a provider's script imports or calls.
+    env = {"PROMPTFOO_CACHE_ENABLED": "false", **env}
     if against is not None:  # or a Python provider would leave __pycache__ in the user's tree
         env = {**env, "PYTHONDONTWRITEBYTECODE": "1"}
 
@@ -101,7 +103,8 @@ def run_and_gate(
         base_results = []
         if against is not None:
             worktree = stack.enter_context(open_worktree(against, env))
-            sides.append(Promptfoo(worktree.evaluation(evaluation), env, log, worktree.folder))
+            base = worktree.evaluation(evaluation)
+            sides.append(Promptfoo(base, worktree.environment(env), log, worktree.folder))
             if progress:
                 progress(f"Running {worktree.title}, and then the working tree")
             base_results.append(_run_base(stack, sides[1], worktree, arguments))

@@ -1,12 +1,13 @@
 """Another revision of the user's repository, in a temporary git worktree."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from attrs import evolve, frozen
@@ -15,8 +16,14 @@ from evalkit import EvalkitError
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 
-_BORROWED = ("node_modules", ".env")
-"""What Promptfoo needs of the working tree, though git does not track it."""
+_PACKAGES = "node_modules"
+_LIST_IMPORT_FOLDERS = """
+import json, os, sys
+finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
+packages = [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
+print(json.dumps([*sys.path, *map(os.path.dirname, packages)]))
+"""
+"""An editable install is a folder in `sys.path`, or with setuptools, a finder's `MAPPING`."""
 _FILE_REFERENCE = re.compile(r"file://([^\s\"',:\]}]+)")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//\s).*")
 
@@ -50,11 +57,36 @@ class Worktree:
             for name in _FILE_REFERENCE.findall(text):
                 if not os.path.isabs(name) and os.path.exists(parent / name):
                     self._require(parent / name)
+                elif self._committed(name):
+                    raise EvalkitError(
+                        f"file://{name} is an absolute path, so {self.revision} would be run "
+                        "with the working tree's file, and a change in it would go unseen",
+                        hint=f"Name it by a relative path, here and in {self.revision}.",
+                    )
         for parent in {Path(), (own.config or Path()).parent}:
             self._borrow(parent.resolve())
         # As the user wrote it, since Promptfoo puts the config's path into some names.
         config = own.config if own.config and not own.config.is_absolute() else config
         return evolve(own, config=config, dataset=dataset)
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        """`env`, with this revision's code found before the working tree's."""
+        changed = dict(env)
+        for name in ("PATH", "NODE_PATH", "PYTHONPATH"):
+            given = env[name].split(os.pathsep) if env.get(name) else []
+            searched = _python_folders(env) if name == "PYTHONPATH" else given
+            if own := [str(found) for found in map(self._committed, searched) if found]:
+                changed[name] = os.pathsep.join([*own, *given])
+        return changed
+
+    def _committed(self, path: str | Path) -> Path | None:
+        """This revision's version of what an absolute path names in the working tree."""
+        whole = Path(os.path.realpath(path))
+        if not (os.path.isabs(path) and whole.is_relative_to(self.users_root)):
+            return None
+        inside = whole.relative_to(self.users_root)
+        is_committed = _PACKAGES not in inside.parts and os.path.exists(self.root / inside)
+        return self.root / inside if is_committed else None
 
     def _counterpart(self, path: Path) -> Path:
         if not (whole := path.resolve()).is_relative_to(self.users_root):
@@ -62,7 +94,7 @@ class Worktree:
         return self.root / whole.relative_to(self.users_root)
 
     def _require(self, path: Path) -> Path:
-        if not (found := self._counterpart(path)).exists() and "node_modules" not in path.parts:
+        if not (found := self._counterpart(path)).exists() and _PACKAGES not in path.parts:
             raise EvalkitError(
                 f"{path} is in the working tree, but not in {self.revision}",
                 hint="The base is run from what is committed, so it lacks files that are new, "
@@ -72,13 +104,42 @@ class Worktree:
         return found
 
     def _borrow(self, folder: Path) -> None:
+        """Link to what Promptfoo needs of the working tree, though git does not track it."""
         for parent in (folder, *folder.parents):
             if parent.is_relative_to(self.users_root):
                 self._counterpart(parent).mkdir(parents=True, exist_ok=True)
-                for name in _BORROWED:
-                    link = self._counterpart(parent) / name
-                    if (parent / name).exists() and not os.path.lexists(link):
-                        link.symlink_to(parent / name)
+                secrets, packages = (self._counterpart(parent) / n for n in (".env", _PACKAGES))
+                if (parent / ".env").exists() and not os.path.lexists(secrets):
+                    secrets.symlink_to(parent / ".env")
+                if (parent / _PACKAGES).is_dir() and not os.path.lexists(packages):
+                    self._link_packages(parent / _PACKAGES, packages)
+
+    def _link_packages(self, installed: Path, links: Path) -> None:
+        """One by one, since a workspace's own packages must lead to this revision's code."""
+        links.mkdir()
+        for package in installed.iterdir():
+            if package.name.startswith("@") and package.is_dir():
+                self._link_packages(package, links / package.name)
+            elif own := self._committed(package):
+                (links / package.name).symlink_to(own)
+                if own.is_dir():
+                    self._borrow(package.resolve())
+            else:
+                (links / package.name).symlink_to(package)
+
+
+def _python_folders(env: Mapping[str, str]) -> list[str]:
+    """Where the Python that Promptfoo would start looks for imports."""
+    for name in filter(None, (env.get("PROMPTFOO_PYTHON"), "python", "python3")):
+        with suppress(OSError, ValueError, IndexError):
+            asked = subprocess.run(
+                [name, "-c", _LIST_IMPORT_FOLDERS],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+            return list(json.loads(asked.stdout.splitlines()[-1]))
+    return []
 
 
 @contextmanager
