@@ -117,6 +117,20 @@ def test_a_drop_in_a_score_or_a_metric(measure):
     assert summaries(graded(0.1), graded(0.9)) == ["8 cases broke: all topic=refunds"]
 
 
+@pytest.mark.parametrize(("metric", "good", "bad"), [("tone", 1, 0), ("toxicity", 0, 1)])
+def test_a_cell_is_shown_by_its_worst_trial_on_the_metric_that_broke(metric, good, bad):
+    def rows(broken):
+        return [
+            {"id": n, "passed": True, "output": prose(n), "metrics": {metric: good}}
+            | ({"output": REFUSAL, "metrics": {metric: bad}} if n < broken and trial else {})
+            for n in range(20)
+            for trial in range(10)
+        ]
+
+    [group] = gate(rows(5), rows(0)).groups
+    assert (group.cases, group.example.output) == (5, REFUSAL)
+
+
 def test_an_assertion_tells_only_if_there_are_others():
     def checked(*kinds):
         def grade(n):

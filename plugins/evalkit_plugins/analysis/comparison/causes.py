@@ -2,9 +2,9 @@
 
 from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import SCORE
+from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
-from evalkit_plugins.analysis.triage import Group, Status, failure_groups, find_groups
+from evalkit_plugins.analysis.triage import Group, Status, Target, failure_groups, find_groups
 
 
 def find_causes(found: ComparisonData, candidate: Side, judgement: Judgement) -> list[Group]:
@@ -22,8 +22,14 @@ def find_causes(found: ComparisonData, candidate: Side, judgement: Judgement) ->
         cells["errored"] = found.having("errored")
         cells["failed"] = [cell for cell in found.added_failing if cell.status != "errored"]
     is_folded = candidate.systems == [ALL_SYSTEMS]
+    metrics = {m.name: (m.name, m.sign) for m in judgement.grades if m.key.startswith(METRIC)}
     targets = [
-        (cell.case_id, None if is_folded else cell.system, status)
+        Target(
+            cell.case_id,
+            None if is_folded else cell.system,
+            status,
+            *metrics.get(cell.measure or "", (None, 1)),
+        )
         for status, listed in cells.items()
         for cell in listed
     ]

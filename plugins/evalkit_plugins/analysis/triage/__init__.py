@@ -6,5 +6,15 @@
 
 from evalkit_plugins.analysis.triage.groups import failure_groups, find_groups
 from evalkit_plugins.analysis.triage.records import Example, Group, Member, Status, Trait
+from evalkit_plugins.analysis.triage.traits import Target
 
-__all__ = ["Example", "Group", "Member", "Status", "Trait", "failure_groups", "find_groups"]
+__all__ = [
+    "Example",
+    "Group",
+    "Member",
+    "Status",
+    "Target",
+    "Trait",
+    "failure_groups",
+    "find_groups",
+]

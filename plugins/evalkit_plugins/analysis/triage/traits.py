@@ -5,6 +5,7 @@
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from evalkit import Run
 from evalkit_plugins.analysis.slices import slices_sql
@@ -12,8 +13,19 @@ from evalkit_plugins.analysis.triage.records import Status
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 
-Target = tuple[str, str | None, Status]
-"""A case's id, a system (None for any on which the case did not pass), and what happened."""
+
+class Target(NamedTuple):
+    """A cell to explain."""
+
+    case_id: str
+    system: str | None
+    """None for any on which the case did not pass."""
+    status: Status
+    metric: str | None = None
+    """What it broke on, if that is a metric."""
+    sign: int = 1
+    """-1 if a lower value of that metric is better."""
+
 
 _MOST_PASSING = 5000
 _SAMPLED_TEXTS = 200
@@ -33,7 +45,8 @@ _TRIAGED = """
             ) as position
         from results where {run} group by all
     ), targets as ({targets}), passing as (
-        select position, case_id, system, null from cells anti join targets using (position)
+        select position, case_id, system, null from cells
+        anti join targets using (case_id, system)
         where is_passing
         qualify dense_rank() over (order by system not in (select system from targets)) = 1
         order by hash(case_id, system) limit {most_passing}
@@ -41,7 +54,14 @@ _TRIAGED = """
     from targets union all from passing
 """
 _GIVEN = """
-    select position, case_id, c.system, status from cells c join triage_targets t using (case_id)
+    select coalesce(worst.position, c.position) as position, c.case_id, c.system, status
+    from cells c join triage_targets t using (case_id)
+    left join (
+        select case_id, system, arg_min(position, (sign * each.value, position)) as position
+        from (select case_id, system, position, unnest(metrics) as each from results where {run})
+        join triage_targets using (case_id, system)
+        where each.name = metric group by all
+    ) worst on worst.case_id = c.case_id and worst.system = c.system
     where coalesce(t.system = c.system, not is_passing)
 """
 _FAILING = """
@@ -120,9 +140,10 @@ def choose_cells(
     workspace: Workspace, run: Run, targets: Iterable[Target], *, lower_is_better: bool
 ) -> None:
     """Make `triaged`, with these cells to explain."""
-    columns = dict.fromkeys(("case_id", "system", "status"), "varchar")
-    workspace.put("triage_targets", columns, targets)
-    _make_triaged(workspace, run, _GIVEN, sign=-1 if lower_is_better else 1)
+    columns = dict.fromkeys(("case_id", "system", "status", "metric"), "varchar")
+    workspace.put("triage_targets", columns | {"sign": "integer"}, targets)
+    given = _GIVEN.format(run=of_runs([run.id]))
+    _make_triaged(workspace, run, given, sign=-1 if lower_is_better else 1)
 
 
 def choose_failing_cells(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
