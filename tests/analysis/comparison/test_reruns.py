@@ -162,6 +162,21 @@ def test_only_fresh_trials_of_the_suspect_clear_it(team, grade, side):
     assert (codes(found), outcomes(found)) == (["broke", "rerun-failed"], {"q3": "unsettled"})
 
 
+@pytest.mark.parametrize(
+    ("fresh", "outcome"),
+    [
+        ({"accuracy": 0.9}, "flaky"),
+        ({"score": 0.9}, "flaky"),
+        ({"accuracy": 10}, "unsettled"),
+        ({"rating": 0.9}, "unsettled"),
+    ],
+)
+def test_another_field_or_scale_clears_no_score(team, fresh, outcome):
+    run = team.run(lambda case, _: {"accuracy": 0.1 if case == 3 else 0.9})
+    found = gate(run, team.run(lambda *_: {"accuracy": 0.9}), rerun=Harness(lambda *_: fresh))
+    assert outcomes(found) == {"q3": outcome}
+
+
 def test_an_odd_error_costs_only_another_round(team):
     harness = Harness(lambda _, trial: {"passed": True} if trial else {"error": "rate limit"})
     assert gate(team.failing(3), team.failing(), rerun=harness).verdict == "pass"

@@ -15,7 +15,7 @@ from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, Re
 from evalkit_plugins.analysis.comparison.confirmation.rule import Round
 from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
-from evalkit_plugins.analysis.comparison.judgement import Judgement
+from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.workspace import open_workspace
@@ -44,6 +44,7 @@ class FreshTrials:
     def __init__(self, judgement: Judgement, reruns: Reruns) -> None:
         self._grid, self._reruns = judgement.grid, reruns
         self._measures = [each.measure for each in judgement.judged]
+        self._limits = [_largest_value(each) for each in judgement.judged]
         self._rounds = 0
         pairing = self._grid.pairing
         self._seen = {run.id for run in (*pairing.candidate.runs, *pairing.base.runs)}
@@ -113,7 +114,8 @@ class FreshTrials:
                     self.calls += uncached or 0
                     self.cost = self.cost if cost is None else (self.cost or 0) + cost
                 for case, system, key, count, mean, variance in workspace.rows(_VALUES):
-                    if key in rows and (key != SCORE or _has_real_scores(data, side)):
+                    is_comparable = key in rows and mean <= self._limits[rows[key]]
+                    if is_comparable and (key != SCORE or _has_the_same_score(data, side)):
                         mean *= self._measures[rows[key]].sign
                         for cell in cells_of(case, system):
                             values[:, rows[key], number, cell] = count, mean, variance
@@ -133,9 +135,21 @@ def _without_copies(runs: list[RunData], seen: set[str]) -> Iterator[RunData]:
         seen.add(data.run.id)
 
 
-def _has_real_scores(fresh: RunData, side: Side) -> bool:
-    """A missing score falls back to the verdict, which says nothing of a score that fell."""
-    return not (fresh.run.fields and side.producer.score_name) or SCORE in fresh.run.fields
+def _has_the_same_score(fresh: RunData, side: Side) -> bool:
+    """A missing score falls back to the verdict or to another field, which is not what fell."""
+    if not (fresh.run.fields and side.producer.score_name):
+        return True
+    first = {run.fields[SCORE] for run in side.runs if SCORE in run.fields}
+    field = fresh.run.fields.get(SCORE)
+    return field is not None and (not first or field in {SCORE, *first})
+
+
+def _largest_value(measure: Assessed) -> float:
+    """Shares that come back as percentages, or as marks out of ten, would clear any suspect."""
+    evidence = measure.assessment.evidence
+    sides = (measure.in_own_units(side.mean) for side in (evidence.history, evidence.current))
+    are_shares = all(side.min() >= 0 and side.max() <= 1 for side in sides)
+    return 2 if are_shares and measure.measure.better == "higher" else np.inf
 
 
 def _too_few(known: SideCells, cells: list[int], trials: int, *, is_cached: bool) -> EvalkitError:
