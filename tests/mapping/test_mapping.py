@@ -165,3 +165,12 @@ def test_compare_warns_of_another_mapping():
     said = {path: [f.message for f in compare(base, path).findings] for path in (alike, other)}
     assert "mapped differently" not in str(said[alike])
     assert "passed was passed and is correct" in str(said[other])
+
+
+def test_an_empty_score_is_missing_and_not_the_verdict():
+    def rows(scored):
+        return [{"id": n, "passed": True, "score": 0.6 if n < scored else None} for n in range(20)]
+
+    [system] = systems_of(lines(rows(10), "pr.jsonl")).values()
+    assert system.score == 0.6
+    assert compare(lines(rows(20), "main.jsonl"), "pr.jsonl").verdict == "cannot-judge"

@@ -1,5 +1,6 @@
 """From rows to results by a mapping, a column at a time."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
@@ -125,6 +126,8 @@ class Conversion:
                 reasons[row], errors[row] = reasons[row] or error, None  # graded after all
             else:
                 metrics[row], checks[row] = None, ()
+        if self._paths("score") and None in scores:  # or else the verdict would stand in for it
+            scores = [math.nan if score is None else score for score in scores]
         grades = {"passed": passed, "score": scores, "metrics": metrics, "checks": checks}
         return {**grades, "error": errors, "reason": reasons}
 

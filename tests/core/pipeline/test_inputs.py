@@ -31,7 +31,9 @@ def pandas_frame(index=None, **how):
     [
         lambda: ROWS,
         lambda: iter(ROWS),
-        lambda: (Result(Case(r["id"]), System("m"), r["passed"], r["score"]) for r in ROWS),
+        lambda: (
+            Result(Case(r["id"]), System("m"), r["passed"], r["score"] or np.nan) for r in ROWS
+        ),
         lambda: polars.DataFrame(ROWS),
         pandas_frame,
         lambda: pandas_frame("id"),

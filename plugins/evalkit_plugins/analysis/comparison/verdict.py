@@ -13,7 +13,7 @@ from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta, Reason, SystemPair
 
 _UNCONFIRMED = (
-    "there are too few trials to rule out noise. Give the gate `rerun=...` to find out, "
+    "there are too few trials to rule out noise. Confirm with `rerun=...`, "
     "or set `fail_on='suite'` to fail only on an overall drop"
 )
 _MOST_SYSTEMS = 3
