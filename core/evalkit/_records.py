@@ -116,6 +116,9 @@ class Result:
     """The producer's id for this very row, unique across runs. Never a case's id."""
     trial: int | None = None
     metadata: Mapping[str, Any] | None = None
+    figure_terms: Sequence[tuple[str, float, float]] = ()
+    """For each figure that the producer averages over rows: its name, and what this row adds to
+    its total and to its weight."""
 
     @property
     def outcome(self) -> Outcome:

@@ -21,6 +21,9 @@ def _type_errors(value: Any, declared: Any, path: str) -> Iterator[str]:
     if fitting is None:
         wanted = " or ".join(option.__name__ for option in options)
         yield f"`{path}` must be {wanted}, not {type(value).__name__}".replace("NoneType", "None")
+    elif get_origin(fitting) is tuple and ... not in get_args(fitting):
+        for item, member in zip(value, get_args(fitting), strict=False):
+            yield from _type_errors(item, member, f"{path}[...]")
     elif members := get_args(fitting):
         is_mapping = isinstance(value, Mapping)
         for item in value.values() if is_mapping else value:

@@ -1,6 +1,7 @@
 """Converts a span of rows to a chunk of results, and collects the errors of bad rows."""
 
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import inf, isfinite
 from typing import Any, NamedTuple, TypeVar
@@ -9,7 +10,7 @@ from attrs import Factory, define, evolve, fields
 
 from evalkit._errors import Place, PluginError, RowError
 from evalkit._plugins.descriptors import ColumnConverter, Columns, RowConverter, Rows
-from evalkit._records import OUTCOME_OF_VERDICT, Result
+from evalkit._records import OUTCOME_OF_VERDICT, Result, System
 from evalkit._source.rows import Span, decoded
 from evalkit._tables import transpose
 from evalkit._type_errors import type_error_in
@@ -86,8 +87,20 @@ class Chunk:
         return map(Result, *(self.columns[name] for name in _DEFAULTS))
 
 
-Processed = tuple[T | None, Tally, list[RowError]]
-"""What was made of a chunk's results, if it has any; their outcomes; and its faults."""
+FigureTerm = tuple[System, str, float, float]
+"""A system, a figure's name, and what some rows add to the figure's total and to its weight."""
+Processed = tuple[T | None, Tally, Sequence[FigureTerm], list[RowError]]
+"""What was made of a chunk's results, if it has any; their outcomes and terms; and its faults."""
+
+
+def add_up(terms: Iterable[FigureTerm]) -> list[FigureTerm]:
+    """One term for each system and figure."""
+    sums: defaultdict[tuple[System, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
+    for system, name, total, weight in terms:
+        running = sums[system, name]
+        running[0] += total
+        running[1] += weight
+    return [(system, name, total, weight) for (system, name), (total, weight) in sums.items()]
 
 
 def process_span(
@@ -105,7 +118,9 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
     def attempt(given: Chunk) -> Processed[T]:
         judged = _with_outcomes(given)
         tally = Tally.of(judged.columns["outcome"], judged.columns["score"])
-        return process(judged) if tally.results else None, tally, chunk.faults
+        of_rows = zip(judged.columns["system"], judged.columns["figure_terms"], strict=True)
+        terms = add_up((system, *term) for system, own in of_rows for term in own)
+        return process(judged) if tally.results else None, tally, terms, chunk.faults
 
     try:
         return attempt(chunk)
@@ -114,14 +129,14 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
     for result, place in zip(results, chunk.places, strict=True):
         if wrong := type_error_in(result, Result):
             hint = "If the row is at fault, the reader should raise a RowError for it."
-            return None, Tally(), [ReaderCrash(wrong, hint=hint, at=place)]
+            return None, Tally(), (), [ReaderCrash(wrong, hint=hint, at=place)]
     try:
         return attempt(Chunk.of(results, plain(chunk.places)))
     except PluginError:  # the resolver's, since its cases were sound
         raise
     except _SIGNS_OF_A_WRONG_TYPE as error:
         hint = "A field of a record holds a value that cannot be stored."
-        return None, Tally(), [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
+        return None, Tally(), (), [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
 
 
 def _with_outcomes(chunk: Chunk) -> Chunk:

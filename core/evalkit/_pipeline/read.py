@@ -58,6 +58,16 @@ class Shard:
         if figure.lower_is_better and mean_of not in (None, "passed"):
             self.infos.append(RunInfo(lower_is_better=(mean_of,)))
 
+    def add_averages(self, terms: Iterable[convert.FigureTerm]) -> None:
+        # The rows of one system may or may not give its config.
+        alike = (
+            (evolve(system, config=None), name, total, weight)
+            for system, name, total, weight in terms
+        )
+        for system, name, total, weight in convert.add_up(alike):
+            if weight:
+                self.add_figure(Figure(name, total / weight, system=system, weight=weight))
+
     def system_of(self, given: System, name: str | None) -> System:
         """A row's system; or where the row names none, `name`, the source's, or the file's name."""
         if given.label:
@@ -81,6 +91,7 @@ def read_shards(
     """
 
     def chunks(shard: Shard, stream: Iterable[Record]) -> Iterator[tuple[T, Source]]:
+        figure_terms: list[convert.FigureTerm] = []
         for record in _with_results_in_chunks(stream):
             source = shard.source
             answers: Iterable[convert.Processed[T]] = ()
@@ -89,14 +100,15 @@ def read_shards(
             elif isinstance(record, Figure):
                 shard.add_figure(record)
             elif isinstance(record, RowError):
-                answers = [(None, Tally(), [record])]
+                answers = [(None, Tally(), (), [record])]
             elif isinstance(record, Chunk):
                 answers = [convert.processed(process, record)]
             elif workers:
                 source, rows = record.source or source, evolve(record, spans=(), source=None)
                 task = partial(convert.process_span, rows, process, options.skip_invalid)
                 answers = workers.map_spans(task, _spans(record, source, shard.reader), source)
-            for made, tally, faults in answers:
+            for made, tally, terms, faults in answers:
+                figure_terms += terms
                 shard.tally = Tally.total([shard.tally, tally])
                 if made is not None:
                     yield made, source
@@ -105,6 +117,7 @@ def read_shards(
                         raise _located(fault, source, shard.reader)
                     shard.skipped_rows += 1
                     shard.first_skipped = shard.first_skipped or source.error(fault)
+        shard.add_averages(figure_terms)
 
     shards = []
     for is_break, stream in groupby(records(detected), lambda record: type(record) is RunBreak):

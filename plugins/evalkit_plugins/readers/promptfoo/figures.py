@@ -1,31 +1,13 @@
 """Promptfoo's own figures, from the totals that it keeps for each column, or else from rows."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
-
-from evalkit import Figure, JsonRows, RowError, RowRef, System
+from evalkit import Check, Figure, System
 from evalkit_plugins.readers.promptfoo.columns import listed
+from evalkit_plugins.readers.promptfoo.schema import Row
 
 _HUGE = 1e300
-
-
-class _Provider(Struct, gc=False):
-    id: str | None = None
-    label: str | int | float | None = None
-
-
-class _Weights(Struct, rename="camel", gc=False):
-    named_score_weights: dict[str, float] | None = None
-
-
-class _Scored(Struct, rename="camel", gc=False):
-    prompt_idx: int
-    provider: _Provider | str
-    named_scores: dict[str, Any] | None = None
-    grading_result: _Weights | None = None
 
 
 def figures(heads: Sequence[Any], config: dict[str, Any]) -> Iterator[Figure]:
@@ -44,43 +26,19 @@ def figures(heads: Sequence[Any], config: dict[str, Any]) -> Iterator[Figure]:
                 yield Figure(name, total / weight, system=system, weight=weight)
 
 
-def figures_of_rows(rows: JsonRows) -> Iterator[Figure]:
-    """The named metrics, added up as Promptfoo does. Only its totals have the derived ones."""
-    totals: defaultdict[tuple[int, str, str], float] = defaultdict(float)
-    weights = totals.copy()
-    for reference, row in rows.index(_Scored):
-        if not (row and row.named_scores):
+def figure_terms(row: Row, checks: Sequence[Check]) -> list[tuple[str, float, float]]:
+    """What a row adds to each named metric, as Promptfoo counts it."""
+    given = row.grading_result and row.grading_result.named_score_weights
+    weights: Any = given if type(given) is dict else {}
+    terms = []
+    for name, score in (row.named_scores or {}).items():
+        if score is None or not abs(score) < _HUGE:
             continue
-        given = (row.grading_result and row.grading_result.named_score_weights) or {}
-        provider = row.provider
-        label = provider if isinstance(provider, str) else str(provider.label or provider.id or "")
-        for name, score in row.named_scores.items():
-            if not (isinstance(score, int | float) and abs(score) < _HUGE):
-                continue
-            key = row.prompt_idx, label, name
-            if name in given:
-                totals[key] += score * given[name]
-                weights[key] += given[name]
-            else:  # versions that write no weights write the sum
-                totals[key] += score
-                weights[key] += _assertions_of(name, reference) or 1
-    for (column, label, name), weight in weights.items():
-        if weight:
-            system = System(label or None, column=column)
-            yield Figure(name, totals[column, label, name] / weight, system=system, weight=weight)
-
-
-def _assertions_of(metric: str, row: RowRef) -> int:
-    try:
-        grade = row.load(dict).get("gradingResult") or {}
-    except RowError:  # which is reported where the row is read as a result
-        return 0
-    count = 0
-    for part in listed(grade.get("componentResults")):
-        match part:
-            case {"assertion": {"metric": name}} if name == metric:
-                count += 1
-    return count
+        if type(weight := weights.get(name)) in (int, float):
+            terms.append((name, score * weight, weight))
+        else:  # versions that write no weights write the sum
+            terms.append((name, score, [check.metric for check in checks].count(name) or 1))
+    return terms
 
 
 def _numbers(metrics: Any, field: str) -> dict[str, float]:

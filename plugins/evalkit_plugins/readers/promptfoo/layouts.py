@@ -18,7 +18,7 @@ from evalkit import (
     brief,
 )
 from evalkit_plugins.readers.promptfoo.columns import listed, read_columns
-from evalkit_plugins.readers.promptfoo.figures import figures, figures_of_rows
+from evalkit_plugins.readers.promptfoo.figures import figures
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
 from evalkit_plugins.readers.promptfoo.summaries import early_result, is_early_row, table_results
 
@@ -51,7 +51,6 @@ def _is_row(row: Mapping[str, Any]) -> bool:
 def read(source: Source) -> Iterator[Record]:
     if "results" not in source.outline:
         yield _rows(source.rows(), RowMapper())
-        yield from figures_of_rows(source.rows())
     else:
         yield from read_envelope(source.document())
 
@@ -73,7 +72,7 @@ def read_envelope(envelope: dict[str, Any]) -> Iterator[Record]:
     heads = listed(summary.get("prompts") or _object(table.get("head")).get("prompts"))
     mapper = RowMapper(read_columns(heads, config))
     yield _run_info(envelope, summary, config)
-    yield from figures(heads, config) if heads else figures_of_rows(rows)
+    yield from figures(heads, config)
     body = table.get("body")
     if isinstance(body, JsonRows) and any("test" in line for line in body.sample(1)):
         yield from table_results(body, heads, rows, mapper)

@@ -18,6 +18,7 @@ from evalkit import (
 )
 from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.readers.promptfoo.columns import Column
+from evalkit_plugins.readers.promptfoo.figures import figure_terms
 from evalkit_plugins.readers.promptfoo.loose import tidied
 from evalkit_plugins.readers.promptfoo.named_scores import named_scores
 from evalkit_plugins.readers.promptfoo.schema import Grade, IndexedRow, Prompt, Response, Row
@@ -75,6 +76,8 @@ class RowMapper:
             checks=checks,
             id=row.id,
             trial=row.repeat_index,
+            # A file that describes its columns has their totals too.
+            figure_terms=() if self._columns else figure_terms(row, checks),
         )
 
     def _case(self, row: Row, prompt: Prompt, response: Response) -> Case:
