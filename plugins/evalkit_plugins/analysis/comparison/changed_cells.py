@@ -110,10 +110,10 @@ def _add_grades(judgement: Judgement, cells: dict[int, Cell]) -> None:
     if main:
         _add_verdicts(main, _sides(judgement, main.key), cells)
 
+    broke = [row for row, cell in cells.items() if cell.status == "broke"]
     for place, each in enumerate(judgement.judged):
-        broke = [row for row, c in cells.items() if c.status == "broke"]
-        broke = [row for row in broke if judgement.shown[row] == place]
-        for row, before, after in _means(_sides(judgement, each.measure.key), broke):
+        shown = [row for row in broke if judgement.shown[row] == place]
+        for row, before, after in _means(_sides(judgement, each.measure.key), shown):
             cell = cells[row]
             cell.is_confirmed = bool(judgement.confirmed[row])
             if each.measure != main:
