@@ -144,7 +144,7 @@ def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> It
 def _search(
     folder: Path, is_claimed: Callable[[Input], bool], visited: set[Path]
 ) -> Iterator[Input]:
-    visited.add(folder.resolve())
+    visited.add(real := folder.resolve())
     whole = Input(_printable(folder), folder.absolute())
     if not os.access(folder, os.R_OK) or is_claimed(whole):  # opening it reports any fault
         yield whole
@@ -156,9 +156,8 @@ def _search(
         if not is_wanted or path.name == "node_modules":
             continue
         if path.is_dir():
-            if path.resolve() not in visited and not folder.resolve().is_relative_to(
-                path.resolve()
-            ):
+            target = path.resolve()
+            if target not in visited and not real.is_relative_to(target):
                 yield from _search(path, is_claimed, visited)
         elif path.is_file() or not path.exists():  # a broken link may be a lost shard
             yield Input(_printable(path), path.absolute(), in_folder=True)
