@@ -1,1 +1,1 @@
-"""The `compare`, `gate`, `baseline` and `accept` commands."""
+"""The `compare`, `baseline` and `accept` commands, and the options that `gate` shares."""
