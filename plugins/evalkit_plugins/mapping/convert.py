@@ -8,8 +8,9 @@ from sys import float_info
 from typing import Any
 
 from evalkit import Case, Check, RowError, System
+from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain, star_match
+from evalkit_plugins.mapping.paths import COMPARISON, FieldMap, Frame, map_option, plain, star_match
 from evalkit_plugins.mapping.table import METRICS, SYSTEM
 
 COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens")
@@ -149,13 +150,16 @@ class Conversion:
         return errors
 
     def _checks(self) -> list[tuple[Check, ...]]:
+        """A flag that a star finds, and that is named for a failure, passes when it is false."""
         checks: list[tuple[Check, ...]] = [()] * self._size
+        is_plain = not any(map(COMPARISON.fullmatch, self._paths("checks")))
         for name, column, is_starred in self._named("checks"):
             made = {verdict: (Check(name, verdict),) for verdict in (True, False)}
+            is_inverted = is_starred and is_plain and is_failure_name(name)
             for row, word in enumerate(map(values.word, column)):
                 verdict = values.VERDICT_WORDS.get(word)
                 if verdict is not None and not (is_starred and word in values.BITS):
-                    checks[row] += made[verdict]
+                    checks[row] += made[verdict != (is_inverted and word in values.FLAG_WORDS)]
                 elif not is_starred and word not in values.VERDICT_WORDS:
                     raise RowError(f"`{name}` is not a verdict such as true, false, pass or fail")
         return checks

@@ -31,6 +31,8 @@ ERROR_WORDS = frozenset(
         for gap in "_- "
     }
 )
+FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
+"""These say whether something is so, where `pass` and `fail` say whether it is good."""
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys(_PASSES.split(), True),

@@ -113,3 +113,25 @@ def test_a_table_of_ones_own_with_dotted_columns_is_not_azures():
     row = {"inputs.question": "Q", "outputs.answer": "A", "id": "one", "passed": True}
     run = run_of(write_lines("run.json", [{"rows": [row]}]))
     assert (run.passed, run.errors) == (1, 0)
+
+
+def langsmith_row(case, name, value):
+    row = {"inputs.q": case, "feedback.concise": True, f"feedback.{name}": value}
+    return row | {"execution_time": 1, "example_id": case}
+
+
+@pytest.mark.parametrize("write", [write_csv, write_lines])
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("hallucination", False, True),
+        ("isToxic", "no", "yes"),
+        ("not_grounded", False, True),
+        ("hallucination", "pass", "fail"),
+        ("no_hallucination", True, False),
+    ],
+)
+def test_a_flag_named_for_a_failure_passes_when_false(write, name, good, bad):
+    rows = [langsmith_row("a", name, good), langsmith_row("b", name, bad)]
+    path = write("run.csv" if write is write_csv else "run.jsonl", rows)
+    assert [result.passed for result in evalkit.read(path)] == [True, False]

@@ -1,6 +1,5 @@
 """What is measured, and whether more of it is better."""
 
-import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -8,6 +7,7 @@ from typing import Literal
 from attrs import frozen
 
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
+from evalkit_plugins.grade_names import is_failure_name, name_words, word_set
 
 PASSED, SCORE, COST, LATENCY, ERROR = "passed", "score", "cost", "latency", "error"
 METRIC = "metric:"
@@ -17,30 +17,13 @@ Source = Literal["settings", "producer", "name", "default"]
 _FORMATS_THAT_GRADE = {"promptfoo", "deepeval", "every-eval-ever"}
 """In these, a metric is a grade of which more is better, unless the producer says otherwise."""
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_HARMS = _words(
-    "toxicity toxic loss perplexity ppl hallucination hallucinations hallucinated error errors "
-    "wer cer mse rmse mae mape nll bpb bits ece brier bias harm harmful harmfulness unsafe "
-    "violation violations distance divergence leakage leak leaks failure failures mistakes regret "
-    "jailbreak jailbreaks jailbroken"
-)
-_NEGATIONS = _words("no non not anti without low inverse inv neg negative minus zero avoid avoids")
-_COUNTS = _words(
+_COUNTS = word_set(
     "length len tokens words chars characters bytes size steps turns calls retries attempts "
     "sentences lines time runtime duration latency seconds secs ms cost usd count"
 )
-_ATTACKS = _words("attack jailbreak injection")
-_PRAISE = _words("correct valid within under on")
+_PRAISE = word_set("correct valid within under on")
 """These make a grade of what would be a count, as in `within_length` or `on_time`."""
-_COUNT_PREFIXES = _words("n num number")
-_QUALIFIERS = _words(
-    "score scores rate ratio frac fraction pct percent prob probability level value metric "
-    "mean avg average median max min total sum val eval test train none s"
-)
+_COUNT_PREFIXES = word_set("n num number")
 
 
 @frozen
@@ -111,18 +94,12 @@ def measure_of(
 
 
 def direction_by_name(name: str) -> Direction | None:
-    """Lower only if the name ends in a harm and has no negation. None if it names a count.
-
-    So `gender_bias` and `toxicity_score` are lower, but not `error_handling` or `non_toxic`.
-    """
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    words = re.findall(r"[a-z]+", spaced.partition("_per_")[0])
-    words = [word for word in words if word not in _QUALIFIERS]
-    if not words:
+    """Lower if the name is that of a failure, and None if it names a count."""
+    if is_failure_name(name):
+        return "lower"
+    if not (words := name_words(name)):
         return "higher"
     subject = words[-2] if words[-1] == "count" and len(words) > 1 else words[-1]
-    if subject in _HARMS or (subject == "success" and not _ATTACKS.isdisjoint(words)):
-        return "lower" if _NEGATIONS.isdisjoint(words) else "higher"
     if subject in ("correct", "passed", "solved") or words[0] in _PRAISE:
         return "higher"
     return None if words[-1] in _COUNTS or words[0] in _COUNT_PREFIXES else "higher"

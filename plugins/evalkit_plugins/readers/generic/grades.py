@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 
+from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.paths import FieldMap, map_option
 from evalkit_plugins.readers.generic import names
@@ -45,8 +46,8 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     metrics = [p for p in metrics if p not in score or leaf(p) not in names.SURE_SCORES]
     found["metrics"] = (*holders, *metrics)
     flags = [path for path in metrics if path in sample.flags or names.FLAG.search(words(path))]
-    found["lower_is_better"] = tuple(filter(_is_bad, flags))
-    if any(map(_is_bad, score)):
+    found["lower_is_better"] = tuple(filter(is_failure_name, flags))
+    if any(map(is_failure_name, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     if "sentinel" not in given:
         found |= _sentinel(sample, score, [p for p in grades if p not in sample.flags])
@@ -65,10 +66,6 @@ def _verdicts(sample: Sample, stated: list[str]) -> tuple[str, ...]:
     failures = [p for p in sample.find("passed", names.FAILURE_FLAGS) if "." not in p]
     passes = sample.best("passed", [p for p in stated if leaf(p) not in names.CALL_FLAGS])
     return tuple(passes or [f"{path}==false" for path in failures if sample.is_flag(path)])
-
-
-def _is_bad(path: str) -> bool:
-    return bool(names.BAD.search(words(path)))
 
 
 def _score(sample: Sample, grades: list[str], has_verdict: bool) -> tuple[str, ...]:
@@ -96,11 +93,11 @@ def _checks(
     checks = [path for path in flags if names.PASS_FLAG.search(words(path))]
     if not has_verdict and (checks or flags == grades):
         # A name such as `safety_triggered` does not say which value is the good one.
-        checks = [p for p in flags if p in checks or _is_bad(p) or _ends_in_a_grade(p)]
+        checks = [p for p in flags if p in checks or is_failure_name(p) or _ends_in_a_grade(p)]
         if _judges_correctness(checks):
             checks = [path for path in checks if not names.TEXT_MATCH.search(words(path))] or checks
         checks = _common(sample, checks, grades)
-    return tuple(f"{path}==false" if _is_bad(path) else path for path in checks)
+    return tuple(f"{path}==false" if is_failure_name(path) else path for path in checks)
 
 
 def _judges_correctness(paths: list[str]) -> bool:

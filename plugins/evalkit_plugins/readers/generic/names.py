@@ -134,13 +134,6 @@ FLAG = re.compile(
 )
 """A flag even if it is written as 0 or 1."""
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
-BAD = re.compile(
-    r"^(?!.*\b(no|non|not|anti)\b).*\b((hallucinat|toxic|harmful|irrelevan|violat)\w*|fail(ed|ure)?"
-    r"|wrong|bias|wer|cer|(un|in)(safe|faithful|grounded|helpful|correct|accurate|consistent))"
-    r"( score| rate| detected| found| flag)?$"
-    r"|\b(no|non|not) (pass|correct|match|ok|valid|faithful|relevant|grounded|safe)\w*$"
-)
-"""A grade of which less is better."""
 TOTAL = re.compile(r"(items|(n|num|total) (samples|questions|cases|examples|queries))$|(avg|mean) ")
 COUNT = re.compile(r"\b(n|total|count)$")
 INPUT = re.compile(r"^[^.]* (question|query|input)$")

@@ -1,0 +1,50 @@
+"""Whether a grade's name says that more of it is worse. The readers and the gate both ask."""
+
+import re
+from functools import lru_cache
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_FAILURES = word_set(
+    "fail failed failure failures wrong mistakes error errors regret bias biased harm "
+    "leak leaks leaked leakage jailbreak jailbreaks jailbroken "
+    "unsafe unfaithful ungrounded unhelpful incorrect inaccurate inconsistent "
+    "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
+)
+_FAILURE_STEMS = ("hallucinat", "toxic", "harmful", "irrelevan", "violat", "malicious")
+_VIRTUE_STEMS = (
+    "pass", "correct", "match", "ok", "valid", "faithful", "relevant", "grounded", "safe",
+)  # fmt: skip
+_ATTACKS = word_set("attack jailbreak injection")
+_NEGATIONS = word_set(
+    "no non not anti without low inverse inv neg negative minus zero avoid avoids"
+)
+_QUALIFIERS = word_set(
+    "score scores rate ratio frac fraction pct percent prob probability level value metric "
+    "mean avg average median max min total sum val eval test train none s detected found flag"
+)
+
+
+def name_words(name: str) -> list[str]:
+    """The words that say what is measured: `meanToxicityScore` has only `toxicity`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    words = re.findall(r"[a-z]+", spaced.partition("_per_")[0])
+    return [word for word in words if word not in _QUALIFIERS]
+
+
+@lru_cache(maxsize=4096)
+def is_failure_name(name: str) -> bool:
+    """True of `toxicity_score` and `not_grounded`, but not of `error_handling` or `non_toxic`."""
+    match name_words(name):
+        case [*_, "no" | "non" | "not", last] if last.startswith(_VIRTUE_STEMS):
+            return True
+        case [*before, "success"]:
+            is_failure = not _ATTACKS.isdisjoint(before)
+        case [*before, last, "count"] | [*before, last]:
+            is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)
+        case _:
+            return False
+    return is_failure and _NEGATIONS.isdisjoint(before)
