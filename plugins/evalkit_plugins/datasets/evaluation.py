@@ -9,7 +9,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.analysis.comparison.pass_rates import as_list
+from evalkit_plugins.analysis.comparison.policy import as_list
 from evalkit_plugins.datasets.folders import BASELINE
 from evalkit_plugins.datasets.records import Dataset
 

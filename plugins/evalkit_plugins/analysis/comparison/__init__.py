@@ -2,14 +2,13 @@
 
 Start with `api`, which has the one-call functions, and `steps`, which does these in order:
 
-    Settings      policy, pass_rates, known_failures
-    Each side     evidence; pool and pooled_edits for several runs; regroup
-    Pairing       pairs, case_pairs, and then grid, which has both sides as arrays
-    Statistics    judgement runs those of inference/ on each of the measures
-    Findings      records, filled in by deltas, changed_cells and causes
-    Why it fails  verdict, figure_changes, thresholds, slice_minimums; confirmation/ re-runs
-    What is gone  gaps
-    Words         result, from headline, outline, notes and phrases
+    policy         What counts as worse
+    sides/         Each side's trials, from some runs or from a baseline
+    pairs/         Which systems and cases are compared
+    judgement      Each cell's status, by the statistics in inference/
+    confirmation/  Fresh trials of what looks worse
+    findings/      The reasons and notes, kept in `records`
+    result         How they are shown, through `headline` and `outline`
 
 `baselines` makes a baseline, `baseline_file` reads and writes it, and `acceptance` updates it.
 """

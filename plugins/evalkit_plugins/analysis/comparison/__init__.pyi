@@ -2,11 +2,11 @@ from .baseline_file import Baseline, read_baseline, write_baseline
 from .baselines import make_baseline
 from .confirmation.harness import RerunCase, Reruns
 from .confirmation.shell import ShellCommand
-from .pairs import two_systems
+from .pairs.systems import two_systems
 from .policy import FailOn, Gap, Policy
-from .pool import recent_runs
 from .records import CaseName, Cell, Delta, Reason, SystemPair
 from .result import Comparison
+from .sides.pool import recent_runs
 from .steps import Base, compare, open_comparison
 
 __all__ = [

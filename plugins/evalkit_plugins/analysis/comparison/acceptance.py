@@ -19,7 +19,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     PooledFigure,
 )
 from evalkit_plugins.analysis.comparison.baselines import make_baseline, totals
-from evalkit_plugins.analysis.comparison.figure_changes import is_material
+from evalkit_plugins.analysis.comparison.findings.figures import is_material
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
 from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC

@@ -16,7 +16,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, reruns_of
-from evalkit_plugins.analysis.comparison.pairs import two_systems
+from evalkit_plugins.analysis.comparison.pairs.systems import two_systems
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.settings import check_texts

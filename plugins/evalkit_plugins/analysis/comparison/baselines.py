@@ -8,7 +8,6 @@ from itertools import groupby
 from attrs import evolve
 
 from evalkit import EvalkitError, Location, Run, counted
-from evalkit_plugins.analysis.comparison import evidence
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
     Baseline,
@@ -17,8 +16,9 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineTest,
     Trials,
 )
-from evalkit_plugins.analysis.comparison.case_pairs import case_traits
-from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, mappings, newest_first
+from evalkit_plugins.analysis.comparison.pairs.cases import case_traits
+from evalkit_plugins.analysis.comparison.sides import side as evidence
+from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace, open_workspace
 from evalkit_plugins.engine.connection import of_runs

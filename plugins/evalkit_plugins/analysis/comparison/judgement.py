@@ -8,7 +8,6 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError
-from evalkit_plugins.analysis.comparison.grid import Grid
 from evalkit_plugins.analysis.comparison.inference.assessment import (
     NOTICE,
     Assessment,
@@ -35,8 +34,9 @@ from evalkit_plugins.analysis.comparison.measures import (
     matches,
     measure_of,
 )
+from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.pool import RUNS_TO_FORGET, is_loss
+from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, is_loss
 
 
 @frozen(eq=False)

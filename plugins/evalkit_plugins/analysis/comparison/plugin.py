@@ -22,6 +22,6 @@ def evalkit_commands() -> Iterator[Command]:
     )
     yield Command(
         "gate",
-        "evalkit_plugins.analysis.gate.command:gate",
+        f"{__package__}.commands.gate:gate",
         "Check a run against a baseline and thresholds, for CI.",
     )

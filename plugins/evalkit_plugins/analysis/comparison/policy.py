@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, TypedDict, get_args
+from typing import Literal, NamedTuple, TypedDict, get_args
 
 from attrs import evolve, field, fields_dict, frozen
 
 from evalkit import Options
-from evalkit_plugins.analysis.comparison.pass_rates import MinPassRate, minimum_pass_rates
 from evalkit_plugins.analysis.settings import (
+    SettingError,
     check_choice,
     check_number,
     check_texts,
@@ -18,6 +18,7 @@ from evalkit_plugins.analysis.settings import (
 
 Direction = Literal["higher", "lower"]
 FailOn = Literal["case", "suite", "thresholds"]
+MinPassRate = float | str | Sequence[float | str] | None
 Gap = Literal[
     "errors",
     "missing-cells",
@@ -132,3 +133,48 @@ def combine_settings(
     policy = evolve(policy or Policy(), **settings)
     options = ignoring(options, policy.ignore_vars)
     return evolve(policy, ignore_vars=options.ignore_vars), options
+
+
+class Slice(NamedTuple):
+    key: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+def as_list(given: MinPassRate) -> list[float | str]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
+def minimum_pass_rates(given: MinPassRate) -> dict[Slice | None, float]:
+    """Each slice's minimum, and the whole run's under None. A later one replaces an earlier."""
+    minimums = {}
+    for item in as_list(given):
+        where, share = _parse(item) if isinstance(item, str) and "=" in item else (None, item)
+        check_number("min_pass_rate", share, most=1)
+        minimums[where] = float(share)
+    return minimums
+
+
+def parse_number(text: str) -> float:
+    """A number, or a percentage."""
+    text = text.strip()
+    return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+
+
+def _parse(text: str) -> tuple[Slice, float]:
+    """The key ends at the first `=` and the value at the last `:`, so a value may hold both."""
+    named, _, share = text.rpartition(":")
+    key, _, value = (part.strip() for part in named.partition("="))
+    try:
+        if key and value:
+            return Slice(key, value), parse_number(share)
+    except ValueError:
+        pass
+    raise SettingError(
+        f"`min_pass_rate=...` takes a slice as KEY=VALUE:SHARE, such as topic=safety:100%, "
+        f"not {text!r}"
+    )

@@ -8,25 +8,27 @@ from itertools import product
 from attrs import evolve
 
 from evalkit import Options, Plugins, Run, counted
-from evalkit_plugins.analysis.comparison import deltas, evidence, gaps, regroup
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, is_baseline, read_baseline
-from evalkit_plugins.analysis.comparison.causes import find_causes
-from evalkit_plugins.analysis.comparison.changed_cells import added_and_failing, listed_cells
 from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
 from evalkit_plugins.analysis.comparison.confirmation.verdict import confirm
-from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
-from evalkit_plugins.analysis.comparison.figure_changes import judge_figures
-from evalkit_plugins.analysis.comparison.grid import make_grid
+from evalkit_plugins.analysis.comparison.findings import deltas, gaps
+from evalkit_plugins.analysis.comparison.findings.causes import find_causes
+from evalkit_plugins.analysis.comparison.findings.cells import added_and_failing, listed_cells
+from evalkit_plugins.analysis.comparison.findings.figures import judge_figures
+from evalkit_plugins.analysis.comparison.findings.notes import notes
+from evalkit_plugins.analysis.comparison.findings.regressions import regressions
+from evalkit_plugins.analysis.comparison.findings.thresholds import check_thresholds
 from evalkit_plugins.analysis.comparison.judgement import Judgement, judge
-from evalkit_plugins.analysis.comparison.known_failures import case_ids, find_known_failures
-from evalkit_plugins.analysis.comparison.notes import notes
-from evalkit_plugins.analysis.comparison.pairs import Pairing, missing_providers, pair
+from evalkit_plugins.analysis.comparison.pairs.grid import make_grid
+from evalkit_plugins.analysis.comparison.pairs.known_failures import case_ids, find_known_failures
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing, missing_providers, pair
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.pool import mappings, newest_first
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
-from evalkit_plugins.analysis.comparison.thresholds import check_thresholds
-from evalkit_plugins.analysis.comparison.verdict import regressions
+from evalkit_plugins.analysis.comparison.sides import regroup
+from evalkit_plugins.analysis.comparison.sides import side as evidence
+from evalkit_plugins.analysis.comparison.sides.pool import mappings, newest_first
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.slices import breakdown
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike

@@ -4,8 +4,11 @@ import click
 
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy
-from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
-from evalkit_plugins.analysis.comparison.commands.view import policy_options
+from evalkit_plugins.analysis.comparison.commands.options import (
+    gate_options,
+    policy_options,
+    run_and_baseline,
+)
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.report import api
 from evalkit_plugins.rendering.files import refuse_to_overwrite

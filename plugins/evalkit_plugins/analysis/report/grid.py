@@ -11,7 +11,7 @@ from attrs import define
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison import Cell, Comparison
-from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs

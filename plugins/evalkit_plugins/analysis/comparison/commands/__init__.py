@@ -1,1 +1,1 @@
-"""The `compare`, `baseline` and `accept` commands, and the options that `gate` shares."""
+"""The `compare`, `gate`, `baseline` and `accept` commands."""

@@ -4,8 +4,7 @@ import click
 
 from evalkit import Options, Store, cli, counted
 from evalkit_plugins.analysis.comparison import Policy, api
-from evalkit_plugins.analysis.comparison.commands.options import gate_options
-from evalkit_plugins.analysis.comparison.commands.view import policy_options
+from evalkit_plugins.analysis.comparison.commands.options import gate_options, policy_options
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.terminal.shared import one_run, plugins, store_option
 

@@ -6,7 +6,8 @@ import click
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, api
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
-from evalkit_plugins.analysis.comparison.commands.view import policy_options, print_comparison
+from evalkit_plugins.analysis.comparison.commands.options import policy_options
+from evalkit_plugins.analysis.comparison.commands.view import print_comparison
 from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import (
     one_run,

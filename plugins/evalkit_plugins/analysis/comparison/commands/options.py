@@ -1,18 +1,17 @@
-"""The options that decide a verdict, which `gate` and `report` share."""
+"""The options that decide a verdict, which several commands share."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import click
+from attrs import fields
 from click.core import ParameterSource
 
 from evalkit import Options, cli
-from evalkit_plugins.analysis.comparison.pass_rates import parse_number
+from evalkit_plugins.analysis.comparison.policy import FailOn, Gap, Policy, parse_number
 from evalkit_plugins.analysis.workspace import Reference
-from evalkit_plugins.terminal.shared import (
-    one_run,
-    with_stdin,
-)
+from evalkit_plugins.terminal.shared import one_run, usage_errors, with_stdin
 
 
 def _number(text: str) -> float:
@@ -46,7 +45,7 @@ def _pass_rates(context: click.Context, _: click.Parameter, given: Sequence[str]
     return [text if "=" in text else _number(text) for text in given] or None
 
 
-_OPTIONS = (
+_THRESHOLDS = (
     click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
     click.option(
         "--min-pass-rate",
@@ -92,9 +91,78 @@ _OPTIONS = (
 )
 
 
+_WHAT_TO_COMPARE = (
+    click.option(
+        "--metric",
+        metavar="NAME",
+        help="Compare only this metric, and not the verdict, score or others.",
+    ),
+    click.option("--lower-is-better", is_flag=True, help="A lower score, or --metric, is better."),
+    click.option(
+        "--direction",
+        "directions",
+        metavar="NAME=lower|higher",
+        multiple=True,
+        callback=cli.pairs,
+        help="Which way is better for a metric.  [default: from the file or the name]",
+    ),
+    click.option(
+        "--ignore-metric",
+        "ignore_metrics",
+        metavar="NAME",
+        multiple=True,
+        help="Do not judge this metric, or `score`. * stands for any text.",
+    ),
+    click.option(
+        "--score-drop",
+        metavar="AMOUNT",
+        type=float,
+        help="The drop in score that breaks a case.  [default: a quarter of the scale]",
+    ),
+    click.option(
+        "--pair",
+        "pairs",
+        metavar="OLD=NEW",
+        multiple=True,
+        help="Compare system OLD with NEW, or provider OLD with NEW on each prompt.",
+    ),
+    click.option(
+        "--pair-by-position", is_flag=True, help="Pair cases with no id or input by their position."
+    ),
+    click.option(
+        "--fail-on",
+        type=click.Choice(get_args(FailOn)),
+        default="case",
+        help="case: any regression fails; suite: only an overall drop; thresholds: only the "
+        "thresholds, which always apply.  [default: case]",
+    ),
+    click.option(
+        "--allow",
+        type=click.Choice(get_args(Gap)),
+        multiple=True,
+        help="Tolerate this kind of missing evidence.",
+    ),
+)
+
+
+def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The command gets `policy`, made of its options that are named after `Policy` fields."""
+
+    @functools.wraps(command)
+    def with_policy(*args: Any, options: Options, **given: Any) -> Any:
+        chosen = {
+            field.name: given.pop(field.name) for field in fields(Policy) if field.name in given
+        }
+        with usage_errors():
+            policy = Policy(ignore_vars=options.ignore_vars, **chosen)
+        return command(*args, options=options, policy=policy, **given)
+
+    return cli.option_group(*_WHAT_TO_COMPARE)(with_policy)
+
+
 def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """The command gets `baseline`. `policy_options` gathers the rest."""
-    return cli.option_group(*_OPTIONS)(command)
+    return cli.option_group(*_THRESHOLDS)(command)
 
 
 def run_and_baseline(

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from evalkit import MASK, Run
-from evalkit_plugins.analysis.comparison.case_pairs import case_facts
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
-from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
-from evalkit_plugins.analysis.comparison.grid import Grid
+from evalkit_plugins.analysis.comparison.pairs.cases import case_facts
+from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json
 from evalkit_plugins.matching.system_pairs import pair_systems

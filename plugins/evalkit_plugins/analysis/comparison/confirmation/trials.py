@@ -13,11 +13,11 @@ from evalkit import EvalkitError, RunData, counted
 from evalkit_plugins.analysis.comparison.confirmation.cells import SideCells
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, Reruns
 from evalkit_plugins.analysis.comparison.confirmation.rule import Round
-from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.phrases import listed
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.analysis.workspace.references import as_options
 

@@ -23,14 +23,17 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     Trials,
 )
 from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
-from evalkit_plugins.analysis.comparison.pool import (
+from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,
     fullest,
     is_loss,
     line_up,
     pooled_figures,
 )
-from evalkit_plugins.analysis.comparison.pooled_edits import fill_edits, forget_what_edits_changed
+from evalkit_plugins.analysis.comparison.sides.pooled_edits import (
+    fill_edits,
+    forget_what_edits_changed,
+)
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.positions import GENERATED_NAME

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, Moments
 from evalkit_plugins.analysis.comparison.measures import ERROR
-from evalkit_plugins.analysis.comparison.pairs import Pairing
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 
 _TABLES = """
     create or replace temp view both_cells as

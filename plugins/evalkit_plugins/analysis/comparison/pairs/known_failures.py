@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.case_pairs import case_facts
-from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.pairs.cases import case_facts
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.matching.case_pairs import CasePair, pair_cases
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.positions import GENERATED_NAME, is_position

@@ -10,8 +10,7 @@ from statistics import median_low
 
 from evalkit import brief
 from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
-from evalkit_plugins.analysis.comparison.gaps import gap
-from evalkit_plugins.analysis.comparison.grid import Grid
+from evalkit_plugins.analysis.comparison.findings.gaps import gap
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING
 from evalkit_plugins.analysis.comparison.measures import (
     METRIC,
@@ -20,6 +19,7 @@ from evalkit_plugins.analysis.comparison.measures import (
     matches,
     measure_of,
 )
+from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.analysis.comparison.records import (

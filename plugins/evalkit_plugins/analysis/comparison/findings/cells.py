@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import PASSED, SCORE, Measure
 from evalkit_plugins.analysis.comparison.records import Cell
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.engine.connection import of_runs
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.evidence import Side
-from evalkit_plugins.analysis.comparison.gaps import gap
-from evalkit_plugins.analysis.comparison.pass_rates import Slice
+from evalkit_plugins.analysis.comparison.findings.gaps import gap
 from evalkit_plugins.analysis.comparison.phrases import listed
-from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.policy import Policy, Slice
 from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.slices import slice_keys, slices_sql
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.engine.connection import of_runs

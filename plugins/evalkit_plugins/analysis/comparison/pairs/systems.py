@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from attrs import frozen
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.comparison.case_pairs import fill_case_pairs
-from evalkit_plugins.analysis.comparison.evidence import Side
+from evalkit_plugins.analysis.comparison.pairs.cases import fill_case_pairs
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason, SystemPair
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.edits import system_changes
 from evalkit_plugins.matching.system_pairs import pair_across, pair_systems

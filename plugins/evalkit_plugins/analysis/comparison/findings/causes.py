@@ -1,9 +1,9 @@
 """Chooses the cells of a comparison whose common causes are worth telling."""
 
-from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.triage import Group, Status, Target, failure_groups, find_groups
 
 

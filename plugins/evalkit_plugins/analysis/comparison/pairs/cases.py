@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from evalkit import counted, digest
 from evalkit_plugins.analysis.comparison.baseline_file import CaseTraits
-from evalkit_plugins.analysis.comparison.evidence import Side
 from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.matching.case_pairs import pair_cases
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.edits import assertion_lines, changed_vars, describe_edit

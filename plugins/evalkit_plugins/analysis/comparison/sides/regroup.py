@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from attrs import evolve
 
-from evalkit_plugins.analysis.comparison.evidence import ALL_SYSTEMS, Side, SideName
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side, SideName
 from evalkit_plugins.matching.cases import StoredCase, match_keys
 
 _KEYED_BY_VARS = """

@@ -6,11 +6,11 @@ from math import sqrt
 import numpy as np
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.case_pairs import why_few_pair
-from evalkit_plugins.analysis.comparison.grid import Grid
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments, median
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement, is_primary, lost
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
+from evalkit_plugins.analysis.comparison.pairs.cases import why_few_pair
+from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason

@@ -1,24 +1,33 @@
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
 from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy, api
-from evalkit_plugins.analysis.comparison.commands.options import gate_options, run_and_baseline
-from evalkit_plugins.analysis.comparison.commands.view import (
+from evalkit_plugins.analysis.comparison import Policy, compare, open_comparison
+from evalkit_plugins.analysis.comparison.commands.options import (
+    gate_options,
     policy_options,
-    print_comparison,
-    write_summaries,
+    run_and_baseline,
 )
+from evalkit_plugins.analysis.comparison.commands.view import print_comparison, write_summaries
 from evalkit_plugins.analysis.comparison.confirmation.harness import reruns_of
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, usage_errors
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
+
+
+def _not_stdout(_: click.Context, __: click.Parameter, file: str | None) -> str | None:
+    if file == "-":
+        raise click.BadParameter("it takes a file, since the report is on stdout")
+    return file
+
+
+def _file_option(flag: str, help: str) -> cli.Decorator:
+    return click.option(flag, metavar="FILE", callback=_not_stdout, help=help)
 
 
 @click.command()
@@ -44,11 +53,9 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
     default=DEFAULT_TIMEOUT,
     help=f"How long each re-run may take.  [default: {DEFAULT_TIMEOUT:g}]",
 )
-@click.option(
-    "--html", metavar="FILE", help="Write the HTML report, with the outcome of any re-runs."
-)
-@click.option("--markdown", metavar="FILE", help="Write a summary for a pull request.")
-@click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@_file_option("--html", "Write the HTML report, with the outcome of any re-runs.")
+@_file_option("--markdown", "Write a summary for a pull request.")
+@_file_option("--junit", "Write JUnit XML.")
 @by_option
 @all_option
 @cli.reading_options()
@@ -79,44 +86,36 @@ def gate(
     With --merge, several paths are the shards of one run.
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    if "-" in (markdown, junit, html):
-        raise click.UsageError(
-            "--markdown, --junit and --html take a file, since the report is on stdout"
-        )
     refuse_to_overwrite([markdown, junit, html], [*references, baseline, str(store)])
     command, base_command = (
         ShellCommand(text, os.environ, rerun_timeout, sys.stderr) if text else None
         for text in (rerun, rerun_base)
     )
-    asked: dict[str, Any] = {
-        "rerun": command,
-        "rerun_base": base_command,
-        "max_rerun_calls": max_rerun_calls,
-        "progress": cli.note,
-    }
     with usage_errors():
-        reruns = reruns_of(**asked, options=options, plugins=plugins())
-    run, base = run_and_baseline(references, baseline, options)
-    given: dict[str, Any] = {
-        "by": by,
-        "policy": policy,
-        "store": store,
-        "options": options,
-        "jobs": jobs,
-        "plugins": plugins(),
-    }
-    if html:
-        from evalkit_plugins.analysis.gate.page import gate_page
-
-        page = gate_page(run, base, reruns, reword=cli.with_flags, **given)
-        page.write(html)
-        for omission in page.left_out:
-            cli.note(omission)
-        found = page.comparison
-    else:
-        found = api.gate(run, base, every_cell=bool(junit), **asked, **given).reworded(
-            cli.with_flags
+        reruns = reruns_of(
+            command,
+            base_command,
+            max_rerun_calls=max_rerun_calls,
+            progress=cli.note,
+            options=options,
+            plugins=plugins(),
         )
+    run, base = run_and_baseline(references, baseline, options)
+    opening = open_comparison(base, run, store, options, jobs=jobs, plugins=plugins())
+    with opening as (workspace, before, after):
+        found = compare(
+            workspace, before, after, policy, by=by, every_cell=bool(junit or html), reruns=reruns
+        )
+        if html:
+            from evalkit_plugins.analysis.report.contents import report_of
+            from evalkit_plugins.rendering.report import MOST_BYTES, to_page
+
+            report = report_of(workspace, before, after, found, policy, store)
+            page = to_page(report.reworded(cli.with_flags), MOST_BYTES)
+            page.write(html)
+            for omission in page.left_out:
+                cli.note(omission)
+    found = found.reworded(cli.with_flags)
     write_summaries(found, markdown, junit)
     print_warnings(*found.runs)
     if as_json:

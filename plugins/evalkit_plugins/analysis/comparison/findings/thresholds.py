@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from evalkit import RunSystem, counted
-from evalkit_plugins.analysis.comparison.evidence import Side
-from evalkit_plugins.analysis.comparison.gaps import gap
+from evalkit_plugins.analysis.comparison.findings.gaps import gap
+from evalkit_plugins.analysis.comparison.findings.slice_minimums import check_slice
 from evalkit_plugins.analysis.comparison.measures import LATENCY, METRIC, PASSED, SCORE
-from evalkit_plugins.analysis.comparison.pass_rates import minimum_pass_rates
 from evalkit_plugins.analysis.comparison.phrases import listed
-from evalkit_plugins.analysis.comparison.policy import Policy
+from evalkit_plugins.analysis.comparison.policy import Policy, minimum_pass_rates
 from evalkit_plugins.analysis.comparison.records import Reason
-from evalkit_plugins.analysis.comparison.slice_minimums import check_slice
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.summary.summary import SystemSummary, summarize
 from evalkit_plugins.engine.connection import of_runs

@@ -1,0 +1,1 @@
+"""What a comparison says: the reasons for its verdict, its notes, and what changed."""

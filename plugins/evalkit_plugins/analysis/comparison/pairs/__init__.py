@@ -1,0 +1,1 @@
+"""Which systems and cases of the two sides are compared with each other."""

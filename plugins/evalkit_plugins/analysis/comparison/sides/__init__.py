@@ -1,0 +1,1 @@
+"""The two sides of a comparison, each made from some runs or from a baseline."""

@@ -1,1 +1,0 @@
-"""The `gate` command. It stands above `comparison` and `report`, since it can write the page."""
