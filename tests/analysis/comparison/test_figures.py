@@ -84,20 +84,41 @@ def test_a_pooled_baseline_shows_noise_but_a_step_is_none(history, verdict):
     assert gate(run(27), baseline=base).verdict == verdict
 
 
-def test_a_headline_that_is_the_mean_is_judged_with_its_noise():
-    def trials(passes):
-        rows = [
-            Result(Case(f"c{n}"), BOT, passed=trial < count, trial=trial)
-            for n, count in enumerate(passes)
-            for trial in range(4)
-        ]
-        return [Figure("acc", sum(passes) / len(rows), headline=True, mean_of="passed"), *rows]
+def trials(passes, day=0):
+    rows = [
+        Result(Case(f"c{n}"), BOT, passed=trial < count, trial=trial)
+        for n, count in enumerate(passes)
+        for trial in range(4)
+    ]
+    accuracy = Figure("acc", sum(passes) / len(rows), headline=True, mean_of="passed")
+    return [RunInfo(suite="sums", time=evalkit.as_time(day + 1)), accuracy, *rows]
 
-    base, noisy = trials([2, 3, 2, 3, 2]), trials([2, 2, 3, 2, 2])
-    assert gate(noisy, baseline=base).verdict == "pass"
-    assert gate(noisy, baseline=base, metric="acc").verdict == "pass"
-    assert gate(noisy, min_metrics={"acc": 0.56}).verdict == "fail"
-    assert gate(noisy, min_metrics={"acc": 0.55}).verdict == "pass"
+
+@pytest.mark.parametrize(
+    ("after", "settings", "verdict"),
+    [
+        ([3, 2, 3, 2, 2], {}, "pass"),
+        ([1, 2, 1, 2, 1], {}, "cannot-judge"),
+        ([1, 2, 1, 2, 1], {"metric": "acc"}, "cannot-judge"),
+        ([2, 2, 3, 2, 2], {"fail_on": "suite"}, "pass"),
+        ([2, 3, 2, 3, 2, 0, 0], {}, "cannot-judge"),
+        ([2, 3, 2, 3, 2, 0, 0], {"allow": ["unpaired"]}, "pass"),
+        ([0, 0, 0, 0, 0], {}, "fail"),
+    ],
+)
+def test_a_mean_that_fell_is_no_pass_though_no_case_broke(after, settings, verdict):
+    assert gate(trials(after), baseline=trials([2, 3, 2, 3, 2]), **settings).verdict == verdict
+
+
+def test_a_mean_may_move_as_it_does_between_the_baselines_runs():
+    nights = [2, 3, 2, 3, 2], [2, 2, 2, 3, 2], [3, 3, 2, 3, 2], [2, 3, 2, 3, 2]
+    base = baseline_of(*(trials(passes, day) for day, passes in enumerate(nights)))
+    assert gate(trials([2, 2, 3, 2, 2], day=9), baseline=base).verdict == "pass"
+
+
+@pytest.mark.parametrize(("minimum", "verdict"), [(0.56, "fail"), (0.55, "pass")])
+def test_a_limit_on_a_mean(minimum, verdict):
+    assert gate(trials([2, 2, 3, 2, 2]), min_metrics={"acc": minimum}).verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -138,12 +138,12 @@ def examine(
             found.findings += _warn_if_mapped_differently(candidate, base, old)
     _add_cells(found, judgement, outputs=outputs, every=every)
 
-    found.findings += judge_figures(found, judgement.grid, policy)
     found.findings += regressions(found, judgement, policy)
     found.findings += gaps.unchecked_cells(judgement, policy)
     found.findings += gaps.errors(judgement.grid, policy, errored)
     found.findings += gaps.missing_measures(judgement, policy)
     found.findings += gaps.missing_cases(found, judgement, undecidable, policy)
+    found.findings += judge_figures(found, judgement.grid, policy)
     found.findings += gaps.nothing_to_check(found, judgement, policy)
     found.findings += notes(found, judgement, policy)
     if not (judgement.judged or found.judged_figures):

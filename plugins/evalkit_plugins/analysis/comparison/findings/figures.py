@@ -1,6 +1,6 @@
 """How the producer's figures moved, and whether a headline got worse.
 
-A figure that is merely a mean of the results is left to the tests on cells, which know its noise.
+Only the tests on cells can fail a figure that is a mean of the results, since they know its noise.
 """
 
 from collections.abc import Iterator
@@ -39,20 +39,26 @@ _STANDARD_ERRORS = 2
 def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator[Reason]:
     """Fill in the `figures` of the pairing's systems, and give the findings on them."""
     pairing, missing = grid.pairing, list[str]()
+    are_means_settled = found.verdict != "pass" or found.reruns
     for before, after in pairing.workspace.rows("from system_pairs order by system_no"):
         pair, current = pairing.systems[after], pairing.candidate.figures.get(after, {})
         for name, old in pairing.base.figures.get(before, {}).items():
             new = current.get(name)
             is_mean = bool(old.mean_of and (new is None or new.mean_of))
-            is_judged = not is_mean and _is_wanted(name, old, grid, policy)
+            is_wanted = _is_wanted(name, old, grid, policy)
+            is_judged = is_wanted and not is_mean
             if new is None:
                 missing += [name] if is_judged else []
                 continue
-            better = _direction(name, new, policy, is_judged=is_judged)
+            better = _direction(name, new, policy, is_judged=is_wanted)
             change = FigureChange(name, old.value, new.value, better, old.headline, is_judged)
             pair.figures.append(change)
             if is_judged or (old.headline and not is_mean and policy.metric):
                 yield from _findings(found, pair, change, old, new, policy)
+            elif is_wanted and old.headline and not are_means_settled:
+                rest = pair.main_delta  # which leaves out the known failures
+                if not grid.is_known.any() or (rest and is_material(rest.before, rest.after)):
+                    yield from _findings(found, pair, change, old, new, policy, is_mean=True)
     if missing:
         names = listed(list(dict.fromkeys(missing)))
         message = f"the run lacks the producer's figure {names}, which the baseline has"
@@ -89,6 +95,8 @@ def _findings(
     old: PooledFigure,
     new: PooledFigure,
     policy: Policy,
+    *,
+    is_mean: bool = False,
 ) -> Iterator[Reason]:
     size, has_fallen = abs(change.after - change.before), change.after < change.before
     if change.better == ("lower" if has_fallen else "higher"):
@@ -106,10 +114,10 @@ def _findings(
         return
 
     code = "figure-changed"
-    if not change.is_judged:
+    if not (change.is_judged or is_mean):
         yield Reason(code, "pass", f"{message}, but only {policy.metric} is judged", summary)
-    elif policy.fail_on == "thresholds":
-        yield Reason(code, "pass", f"{message}; `fail_on='thresholds'` allows it", summary)
+    elif policy.fail_on == "thresholds" or (is_mean and policy.fail_on == "suite"):
+        yield Reason(code, "pass", f"{message}; `fail_on={policy.fail_on!r}` allows it", summary)
     elif size <= _usual_move(old):
         yield Reason(code, "pass", f"{message}, which is usual between the baseline's runs")
     elif change.better is None:
@@ -118,7 +126,7 @@ def _findings(
         yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
     elif found.added or found.removed or found.edited:
         yield gap(policy, "unpaired", f"{message}, but the cases changed too", summary, code)
-    elif size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
+    elif is_mean or size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
         why = f"may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
         yield Reason(code, "cannot-judge", f"{message}, which {why}", summary)
     else:
