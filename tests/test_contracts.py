@@ -5,7 +5,7 @@ import pytest
 import helm_runs as helm
 from evalkit import Plugins, Reader, Resolver, StoreType
 from evalkit.testing import check_reader, check_resolver, check_store
-from evalkit_plugins.analysis import export, open_workspace
+from evalkit_plugins import export
 from support import BASIC, FIXTURES, PROMPTFOO
 
 # For each reader, the patterns of its sound samples under tests/fixtures.
@@ -60,10 +60,9 @@ def samples(tmp_path_factory):
     found["helm"].append(
         helm.write_run(helm.THREE, root=tmp_path_factory.mktemp("helm")) / helm.STATS
     )
-    with open_workspace([BASIC]) as workspace:
-        for format in ("jsonl", "csv"):
-            found["evalkit"].append(tmp_path_factory.mktemp("exports") / f"run.{format}")
-            export(workspace, found["evalkit"][-1], format)
+    for format in ("jsonl", "csv"):
+        found["evalkit"].append(tmp_path_factory.mktemp("exports") / f"run.{format}")
+        export(BASIC, to=found["evalkit"][-1])
     return found
 
 

@@ -1,7 +1,7 @@
 from .analysis.audit.api import audit
 from .analysis.comparison.api import accept, compare, gate
 from .analysis.history.retention import prune
-from .analysis.queries.api import sql, table
+from .analysis.queries.api import export, sql, table
 from .analysis.report.api import report
 from .analysis.summary.api import summarize
 from .mapping.reader import table_reader
@@ -10,6 +10,7 @@ __all__ = [
     "accept",
     "audit",
     "compare",
+    "export",
     "gate",
     "prune",
     "report",

@@ -1,4 +1,4 @@
-from .queries import export, query, query_to_file
+from .queries.answers import query
 from .summary import Failure, Summary, SystemSummary, failures, summarize
 from .workspace import Workspace, find_run, open_workspace
 
@@ -7,11 +7,9 @@ __all__ = [
     "Summary",
     "SystemSummary",
     "Workspace",
-    "export",
     "failures",
     "find_run",
     "open_workspace",
     "query",
-    "query_to_file",
     "summarize",
 ]

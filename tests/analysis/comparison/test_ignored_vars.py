@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 import evalkit
-from evalkit_plugins import audit, gate
-from evalkit_plugins.analysis import export, open_workspace
+from evalkit_plugins import audit, export, gate
+from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
 from support import FIXTURES, write_lines
 
@@ -95,8 +95,7 @@ def test_a_few_cases_that_cannot_be_paired_do_not_fail_unnoticed():
             {"vars": VARS["masked"](n, name) | {"day": name}, "model": "bot", "passed": n != broken}
             for n in range(2)
         ]
-        with open_workspace([write_lines(f"{name}.jsonl", rows)]) as workspace:
-            export(workspace, f"{name}-export.jsonl", "jsonl")  # which keeps no digests
+        export(write_lines(f"{name}.jsonl", rows), to=f"{name}-export.jsonl")  # without digests
         return stored(f"{name}-export.jsonl")
 
     base, run = exported("mon", None), exported("tue", 1)

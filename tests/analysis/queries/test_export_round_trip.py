@@ -1,10 +1,12 @@
 import random
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import evalkit
-from evalkit_plugins import analysis
+from evalkit_plugins import analysis, export, table
+from evalkit_plugins.analysis.queries import flat_table
 from support import PROMPTFOO, write_lines
 
 TEXTS = ["", " padded ", "=1+1", "'=quoted", "-", "a\0b", 'say ""\r\n,"', "\u2028", "None", None]
@@ -48,8 +50,8 @@ def stored(store):
 def test_several_runs_come_back_as_they_were(format):
     evalkit.ingest([*(PROMPTFOO / name for name in SOURCES), awkward()], "first.duckdb")
     evalkit.ingest(awkward(), "first.duckdb", evalkit.Options(tags={"branch": "next"}))
+    export(store="first.duckdb", to=f"export.{format}")
     with stored("first.duckdb") as workspace:
-        analysis.export(workspace, f"export.{format}", format)
         before = contents(workspace)
     assert len(before[0]) == len(SOURCES) + 2
 
@@ -60,8 +62,9 @@ def test_several_runs_come_back_as_they_were(format):
 
 
 def test_a_shuffled_export_keeps_its_runs_whole():
-    with analysis.open_workspace([PROMPTFOO / name for name in SOURCES[:3]]) as workspace:
-        analysis.export(workspace, "export.jsonl", "jsonl")
+    evalkit.ingest([PROMPTFOO / name for name in SOURCES[:3]], "first.duckdb")
+    export(store="first.duckdb", to="export.jsonl")
+    with stored("first.duckdb") as workspace:
         before = contents(workspace)
     rows = Path("export.jsonl").read_bytes().splitlines(keepends=True)
     Path("export.jsonl").write_bytes(b"".join(random.Random(1).sample(rows, len(rows))))
@@ -71,8 +74,35 @@ def test_a_shuffled_export_keeps_its_runs_whole():
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])
 def test_a_cut_export_gives_a_located_error(format):
-    with analysis.open_workspace([awkward()]) as workspace:
-        analysis.export(workspace, path := Path(f"export.{format}"), format)
+    export(awkward(), to=(path := Path(f"export.{format}")))
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(evalkit.InputError, match=rf"export.{format}:\d+:\d+"):
         list(evalkit.read(path))
+
+
+@pytest.mark.parametrize("format", ["jsonl", "json", "csv", "parquet"])
+def test_a_table_made_in_pieces_is_the_same(format, monkeypatch):
+    evalkit.ingest([*(PROMPTFOO / name for name in SOURCES[:4]), awkward()], "runs.duckdb")
+
+    def written(path):
+        export(store="runs.duckdb", to=path)
+        if format == "parquet":
+            return duckdb.sql(f"from '{path}'").fetchall()
+        return Path(path).read_bytes()
+
+    whole = written(f"whole.{format}"), table(store="runs.duckdb").to_dicts()
+    monkeypatch.setattr(flat_table, "_BYTES_PER_PIECE", 20_000)
+    assert (written(f"pieces.{format}"), table(store="runs.duckdb").to_dicts()) == whole
+
+
+def test_a_query_is_exported_over_the_named_runs_alone():
+    evalkit.ingest([PROMPTFOO / SOURCES[0], awkward()], "runs.duckdb")
+    query = "select count(*) as n from results"
+    [run] = export("latest", query=query, to="count.csv", store="runs.duckdb")
+    assert Path("count.csv").read_text() == f"n\n{run.results}\n"
+
+
+def test_an_empty_store_is_a_table_without_rows():
+    assert export(store="none.duckdb", to="empty.csv") == []
+    assert Path("empty.csv").read_text().startswith("run_id,suite,")
+    assert len(table(store="none.duckdb")) == 0

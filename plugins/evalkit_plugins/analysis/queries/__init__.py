@@ -1,6 +1,1 @@
 """SQL over runs, and runs as one flat table."""
-
-import lazy_loader
-
-# The names are listed in __init__.pyi, and imported when they are first used.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,10 +1,21 @@
-"""A query's answer, or runs as a table, in one call."""
+"""A query's answer, or runs as a table or a file, in one call."""
 
-from evalkit import Options, Plugins
+import os
+from contextlib import AbstractContextManager
+from pathlib import PurePath
+from typing import cast, get_args
+
+from evalkit import Options, Plugins, Run
+from evalkit_plugins.analysis.queries.answers import (
+    FileFormat,
+    to_arrow,
+    within_runs,
+    write_answers,
+)
 from evalkit_plugins.analysis.queries.arrow_table import ArrowTable
-from evalkit_plugins.analysis.queries.flat_table import flat_table
-from evalkit_plugins.analysis.queries.queries import query_to_arrow
-from evalkit_plugins.analysis.workspace import Reference, StoreLike, open_workspace
+from evalkit_plugins.analysis.queries.flat_table import flat_table, write_flat_table
+from evalkit_plugins.analysis.settings import check_choice
+from evalkit_plugins.analysis.workspace import Reference, StoreLike, Workspace, open_workspace
 
 
 def sql(
@@ -16,8 +27,8 @@ def sql(
     plugins: Plugins | None = None,
 ) -> ArrowTable:
     """The answer to one read-only query over some runs or, if none is named, the whole store."""
-    with open_workspace(_or_all(runs, store), store, options, jobs=jobs, plugins=plugins) as opened:
-        return ArrowTable(query_to_arrow(opened, query, only_named_runs=bool(runs)))
+    with _open(runs, store, options, jobs, plugins) as workspace:
+        return ArrowTable(to_arrow(workspace, within_runs(workspace, query) if runs else query))
 
 
 def table(
@@ -31,11 +42,47 @@ def table(
 
     Each metric has a column. One with the name of another column is prefixed: `metric_score`.
     """
-    with open_workspace(_or_all(runs, store), store, options, jobs=jobs, plugins=plugins) as opened:
-        return ArrowTable(flat_table(opened))
+    with _open(runs, store, options, jobs, plugins) as workspace:
+        return ArrowTable(flat_table(workspace))
 
 
-def _or_all(runs: tuple[Reference, ...], store: StoreLike | None) -> tuple[Reference, ...] | None:
+def export(
+    *runs: Reference,
+    to: str | os.PathLike[str],
+    format: FileFormat | None = None,
+    query: str | None = None,
+    store: StoreLike | None = None,
+    options: Options | None = None,
+    jobs: int = 1,
+    plugins: Plugins | None = None,
+) -> list[Run]:
+    """Write some runs or, if none is named, the whole store to a file. Returns the runs.
+
+    The file has a row for each result or, with `query`, the answer to that query over the runs.
+    """
+    format = format or format_of(to)
+    check_choice("format", format, get_args(FileFormat))
+    with _open(runs, store, options, jobs, plugins) as workspace:
+        if query is None:
+            write_flat_table(workspace, to, format)
+        else:
+            write_answers(workspace, [within_runs(workspace, query) if runs else query], to, format)
+        return workspace.runs
+
+
+def format_of(path: str | os.PathLike[str]) -> FileFormat:
+    """The format that a file's extension names, or else JSONL."""
+    extension = PurePath(path).suffix.lower().removeprefix(".")
+    return cast(FileFormat, extension) if extension in get_args(FileFormat) else "jsonl"
+
+
+def _open(
+    runs: tuple[Reference, ...],
+    store: StoreLike | None,
+    options: Options | None,
+    jobs: int,
+    plugins: Plugins | None,
+) -> AbstractContextManager[Workspace]:
     if not runs and store is None:
         raise TypeError("give one or more runs, or a store")
-    return runs or None
+    return open_workspace(runs or None, store, options, jobs=jobs, plugins=plugins)

@@ -4,16 +4,19 @@ import os
 
 from arro3.core import Table
 
-from evalkit_plugins.analysis.queries.queries import FileFormat, query_to_arrow, query_to_file
+from evalkit_plugins.analysis.queries.answers import FileFormat, to_arrow, write_answers
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
+
+_BYTES_PER_PIECE = 16_000_000
+"""DuckDB needs several copies of the rows that it sorts, so it sorts a piece at a time."""
 
 _EXPORTED = """
     r.run_id, runs.suite, runs.time as run_time, runs.partial as run_partial,
     runs.tags as run_tags, runs.lower_is_better as run_lower_is_better,
     runs.results as run_results,
     r.system, s.fingerprint as system_fingerprint, s.provider as system_provider,
-    if(r.position = first_position, s.figures, null) as system_figures,
+    if(is_first_of_system, s.figures, null) as system_figures,
     r.case_id, c.name as case_name, c.key as case_key, c.variant as case_variant,
     c.basis as case_basis, c.producer_id as case_producer_id, c.task, c.description,
     c.input, c.vars, c.expected, c.metadata as case_metadata,
@@ -31,24 +34,46 @@ _FOR_NOTEBOOKS = """
     c.producer_id as case_producer_id, c.description,
     c.input, c.vars, c.expected, r.prompt, r.output, c.metadata as case_metadata, r.metadata
 """
-_FLAT = """
+_ROWS = """
+    create or replace temp table flat_rows as
+    with sized as (
+        select r.run_id, position, case_id, system,
+            500 + 100 * coalesce(len(checks), 0) + 20 * coalesce(len(metrics), 0)
+                + coalesce(strlen(prompt), 0) + coalesce(strlen(output), 0) + c.bytes as bytes
+        from results r join (
+            select run_id, id, coalesce(strlen(input), 0) + coalesce(strlen(vars), 0) as bytes
+            from cases where {runs}
+        ) c on c.run_id = r.run_id and c.id = r.case_id
+        where {results}
+    )
+    select run_id, position, case_id, row_number() over in_order as row_no,
+        position = min(position) over (partition by run_id, system) as is_first_of_system,
+        sum(bytes) over in_order // {bytes_per_piece} as piece
+    from sized join runs on id = run_id
+    window in_order as (order by time, run_id, position rows unbounded preceding)
+"""
+_PIECES = """
+    select piece, list(distinct run_id), min(position), max(position)
+    from flat_rows group by piece order by piece
+"""
+_PIECE = """
+    with piece as (from flat_rows where piece = {piece})
     select {columns}
-    from results r
-    join cases c on c.run_id = r.run_id and c.id = r.case_id
+    from (from results where {runs} and position between {first} and {last}) r
+    join piece using (run_id, position)
+    join (from cases where {runs} and id in (select case_id from piece)) c
+        on c.run_id = r.run_id and c.id = r.case_id
     join systems s on s.run_id = r.run_id and s.name = r.system
     join runs on runs.id = r.run_id
-    join (
-        select run_id, system, min(position) as first_position from results r where {results}
-        group by all
-    ) f on f.run_id = r.run_id and f.system = r.system
-    where {results} and {cases}
-    order by runs.time, r.run_id, r.position
+    order by row_no
 """
 
 
-def export(workspace: Workspace, path: str | os.PathLike[str], format: FileFormat) -> None:
-    """Write the workspace's runs to a file. As JSONL or CSV, it can be ingested again."""
-    query_to_file(workspace, _select(workspace, _EXPORTED), path, format)
+def write_flat_table(
+    workspace: Workspace, path: str | os.PathLike[str], format: FileFormat
+) -> None:
+    """The workspace's runs, with all that it takes to ingest them again."""
+    write_answers(workspace, _pieces(workspace, _EXPORTED), path, format)
 
 
 def flat_table(workspace: Workspace) -> Table:
@@ -56,8 +81,11 @@ def flat_table(workspace: Workspace) -> Table:
     runs = of_runs([run.id for run in workspace.runs])
     found = workspace.rows(f"select distinct name from metrics where {runs} order by name")
     metrics = [name for (name,) in found]
-    means = [f"list_avg([m.value for m in r.metrics if m.name = {literal(n)}])" for n in metrics]
-    table = query_to_arrow(workspace, _select(workspace, ", ".join([_FOR_NOTEBOOKS, *means])))
+    values = [f"map_from_entries(r.metrics)[{literal(name)}]" for name in metrics]
+    queries = _pieces(workspace, ", ".join([_FOR_NOTEBOOKS, *values]))
+    pieces = [to_arrow(workspace, sql) for sql in queries]
+    batches = [batch for piece in pieces for batch in piece.to_batches()]
+    table = Table.from_batches(batches, schema=pieces[0].schema)
     own = table.column_names[: table.num_columns - len(metrics)]
     taken = {*own, *metrics}
     return table.rename_columns([*own, *(_prefixed(n, taken) if n in own else n for n in metrics)])
@@ -69,7 +97,12 @@ def _prefixed(name: str, taken: set[str]) -> str:
     return name
 
 
-def _select(workspace: Workspace, columns: str) -> str:
+def _pieces(workspace: Workspace, columns: str) -> list[str]:
+    """Queries whose answers, one after another, are the table. There is at least one."""
     ids = [run.id for run in workspace.runs]
-    results, cases = of_runs(ids, "r.run_id"), of_runs(ids, "c.run_id")
-    return _FLAT.format(columns=columns, results=results, cases=cases)
+    runs, results = of_runs(ids), of_runs(ids, "r.run_id")
+    workspace.rows(_ROWS.format(runs=runs, results=results, bytes_per_piece=_BYTES_PER_PIECE))
+    return [
+        _PIECE.format(columns=columns, piece=piece, runs=of_runs(run_ids), first=first, last=last)
+        for piece, run_ids, first, last in workspace.rows(_PIECES) or [(0, [], 0, 0)]
+    ]

@@ -1,13 +1,12 @@
 import sys
 from collections.abc import Sequence
-from pathlib import PurePath
-from typing import Any
+from typing import get_args
 
 import click
 
 from evalkit import Options, Store, cli, counted
-from evalkit_plugins.analysis.queries import flat_table
-from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit_plugins.analysis.queries import api
+from evalkit_plugins.analysis.queries.answers import FileFormat
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import (
     file_or_stdout,
@@ -17,24 +16,24 @@ from evalkit_plugins.terminal.shared import (
     store_option,
 )
 
-_FORMATS = ("jsonl", "csv", "parquet", "json")
-
 
 @click.command()
 @click.argument("references", metavar="RUN...", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="FILE", help="Write here instead of to standard output.")
+@click.option(
+    "-o", "--output", metavar="FILE", default="-", help="Write here instead of to standard output."
+)
 @click.option(
     "--format",
     "shape",
-    type=click.Choice(_FORMATS),
-    help="What to write.  [default: from the file's extension, else jsonl]",
+    type=click.Choice(get_args(FileFormat)),
+    help="The format to write.  [default: from the file's extension, else jsonl]",
 )
 @cli.reading_options(format_flag="--input-format")
 @store_option
 def export(
     references: Sequence[str],
-    output: str | None,
-    shape: Any,
+    output: str,
+    shape: FileFormat | None,
     options: Options,
     jobs: int,
     store: Store,
@@ -44,18 +43,18 @@ def export(
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     """
     refuse_to_overwrite([output], [*references, str(store)])
-    ending = PurePath(output or "").suffix.lower().lstrip(".")
-    shape = shape or (ending if ending in _FORMATS else "jsonl")
-    if shape == "parquet" and output in (None, "-") and sys.stdout.isatty():
+    if shape == "parquet" and output == "-" and sys.stdout.isatty():
         raise click.UsageError("Parquet is not text: name a file with -o")
-    runs = several_runs(references, options)
-    with (
-        file_or_stdout(output) as path,
-        open_workspace(runs, store, options, jobs=jobs, plugins=plugins()) as workspace,
-    ):
-        flat_table.export(workspace, path, shape)
-    print_warnings(*workspace.runs)
-    if output not in (None, "-"):
-        cli.note(
-            f"Wrote {counted(sum(run.results for run in workspace.runs), 'result')} to {output}"
+    with file_or_stdout(output) as path:
+        runs = api.export(
+            *several_runs(references, options),
+            to=path,
+            format=shape,
+            store=store,
+            options=options,
+            jobs=jobs,
+            plugins=plugins(),
         )
+    print_warnings(*runs)
+    if output != "-":
+        cli.note(f"Wrote {counted(sum(run.results for run in runs), 'result')} to {output}")

@@ -1,10 +1,10 @@
+import json
 import sys
 
 import click
 
 from evalkit import Store, cli
-from evalkit_plugins.analysis.queries.queries import query, query_to_file
-from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit_plugins.analysis.queries import api
 from evalkit_plugins.terminal.shared import file_or_stdout, store_option
 
 
@@ -17,7 +17,7 @@ from evalkit_plugins.terminal.shared import file_or_stdout, store_option
     default="table",
     help="How to print the answer.",
 )
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--csv", "as_csv", is_flag=True, help="The same as --format csv.")
 @cli.json_option
 @store_option
 def sql(text: str, shape: str, as_csv: bool, as_json: bool, store: Store) -> None:
@@ -30,16 +30,16 @@ def sql(text: str, shape: str, as_csv: bool, as_json: bool, store: Store) -> Non
     text = sys.stdin.read() if text == "-" else text
     if as_csv or as_json or shape != "table":
         is_csv = as_csv or (shape == "csv" and not as_json)
-        with file_or_stdout(None) as path, open_workspace(store=store) as workspace:
-            query_to_file(workspace, text, path, "csv" if is_csv else "json")
+        with file_or_stdout("-") as path:
+            api.export(query=text, to=path, format="csv" if is_csv else "json", store=store)
         return
-    with open_workspace(store=store) as workspace:
-        header, rows = query(workspace, text)
+    answer = api.sql(text, store=store)
+    rows = [row.values() for row in answer.to_dicts()]
     numeric = {n for row in rows for n, cell in enumerate(row) if type(cell) in (int, float)}
-    cli.print_table(header, [list(map(_cell, row)) for row in rows], right=numeric)
+    cli.print_table(answer.columns, [list(map(_cell, row)) for row in rows], right=numeric)
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
     return f"{value:.10g}" if isinstance(value, float) else value

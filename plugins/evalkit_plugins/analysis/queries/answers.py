@@ -1,0 +1,162 @@
+"""A query's answer as rows, as Arrow or as a file."""
+
+import glob
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from arro3.core import Table
+
+from evalkit import SCHEMAS, EvalkitError, numbered
+from evalkit_plugins.analysis.settings import check_type
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import literal, of_runs
+from evalkit_plugins.engine.schema import VIEWS, run_column
+from evalkit_plugins.rendering.files import replacing
+
+FileFormat = Literal["jsonl", "json", "csv", "parquet"]
+
+_COPY_OPTIONS: dict[FileFormat, str] = {
+    "jsonl": "format json",
+    "json": "format json, array true",
+    "csv": "format csv, header true",
+    "parquet": "format parquet, compression zstd, row_group_size 8192",
+}
+_ONLY_AS_TEXT = re.compile(r"\b(INTERVAL|BIT|BIGNUM|ENUM|UNION|VARIANT|UHUGEINT|TIME)\b")
+_FORMULA = r"^('*[=+\-@\t\r])"
+
+
+def query(workspace: Workspace, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The column names and the rows of a query. Times and nested values come as text."""
+    with _checked(workspace, sql) as relation:
+        columns = [
+            f"#{n}" if _is_plain(str(kind)) else f"#{n}::varchar"
+            for n, kind in enumerate(relation.types, 1)
+        ]
+        return relation.columns, relation.select(", ".join(columns)).fetchall()
+
+
+def within_runs(workspace: Workspace, sql: str) -> str:
+    """The query, rewritten so that it sees the workspace's runs and not the rest of the store."""
+    ids = [run.id for run in workspace.runs]
+    tables = (f"{t} as (from {t} where {of_runs(ids, run_column(t))})" for t in (*SCHEMAS, *VIEWS))
+    with _checked(workspace, sql) as relation:
+        names = (f"#{n} as {_quoted(name)}" for n, name in enumerate(relation.columns, 1))
+        return f"with {', '.join(tables)} select {', '.join(names)} from ({relation.sql_query()})"
+
+
+def to_arrow(workspace: Workspace, sql: str) -> Table:
+    with _checked(workspace, sql) as relation:
+        columns = [_for_python(f"#{n}", str(kind)) for n, kind in enumerate(relation.types, 1)]
+        table = Table.from_arrow(relation.select(", ".join(columns)))
+        return table.rename_columns(list(numbered(relation.columns)))
+
+
+def _for_python(column: str, kind: str) -> str:
+    """Sums and counts would reach Arrow as decimals, and some types would not reach Python."""
+    if kind == "HUGEINT":
+        return f"{column}::bigint"
+    if re.fullmatch(r"DECIMAL\(.*\)", kind):
+        return f"{column}::double"
+    return f"{column}::varchar" if _ONLY_AS_TEXT.search(kind) else column
+
+
+def write_answers(
+    workspace: Workspace, queries: Sequence[str], path: str | os.PathLike[str], format: FileFormat
+) -> None:
+    """Write the answers of queries with the same columns as one file, replacing `path`."""
+    with replacing(Path(path)) as draft:
+        parts = [draft.with_name(f"part-{number}") for number in range(len(queries))]
+        if format == "parquet" and len(queries) > 1:  # it cannot be appended to
+            for sql, part in zip(queries, parts, strict=True):
+                _write(workspace, sql, part, format)
+            files = ", ".join(literal(glob.escape(str(part))) for part in parts)
+            every_part = f"from read_parquet([{files}], hive_partitioning = false)"
+            _write(workspace, every_part, draft, format)
+        else:
+            _write(workspace, queries[0], draft, format)
+            for sql, part in zip(queries[1:], parts[1:], strict=True):
+                _write(workspace, sql, part, format)
+                _append(draft, part, format)
+
+
+def _append(whole: Path, part: Path, format: FileFormat) -> None:
+    """Move the rows of one text file to the end of another."""
+    with whole.open("r+b") as target, part.open("rb") as source:
+        target.seek(0, os.SEEK_END)
+        if format == "json":
+            target.seek(-len("\n]\n"), os.SEEK_END)
+            target.write(b",\n")
+        if format != "jsonl":
+            source.readline()  # the header, or the array's opening bracket
+        shutil.copyfileobj(source, target)
+    part.unlink()
+
+
+def _write(workspace: Workspace, sql: str, path: Path, format: FileFormat) -> None:
+    """In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with _checked(workspace, sql) as relation:
+        names = relation.columns
+        if format == "csv":
+            names = [re.sub(_FORMULA, r"'\1", name) for name in names]
+        columns = [
+            f"{_for_file(f'#{n}', str(kind), format)} as {_quoted(name)}"
+            for n, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
+        ]
+        answer = relation.select(", ".join(columns)).sql_query()
+        options = f"{_COPY_OPTIONS[format]}, use_tmp_file false"
+        workspace.connection.execute(f"copy ({answer}) to {literal(str(path))} ({options})")
+
+
+@contextmanager
+def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
+    import duckdb
+
+    check_type("the query", sql, str, "a string of SQL")
+    try:
+        kinds = [statement.type for statement in workspace.connection.extract_statements(sql)]
+        if kinds != [duckdb.StatementType.SELECT]:
+            raise EvalkitError(
+                "the store is read-only here, so the SQL must be exactly one query",
+                hint="`evalkit delete RUN` removes a run.",
+            )
+        yield workspace.connection.sql(_without_final_semicolon(sql))
+    except duckdb.Error as error:
+        if "No space left" in str(error):
+            raise EvalkitError("cannot write the file: the disk is full") from None
+        cause, _, detail = str(error).partition("\n")
+        raise EvalkitError(cause, hint=detail.strip("\n") or None) from None
+
+
+def _without_final_semicolon(sql: str) -> str:
+    """So that it can be a subquery. DuckDB keeps a semicolon that a comment follows."""
+    import duckdb
+
+    text = sql.encode()  # the tokens' offsets are in bytes
+    for offset, kind in reversed(duckdb.tokenize(sql)):
+        if kind != duckdb.token_type.comment and not text.startswith(b";", offset):
+            break
+        text = text[:offset]
+    return text.decode()
+
+
+def _is_plain(kind: str) -> bool:
+    return kind.endswith(("INT", "INTEGER")) or kind in ("DOUBLE", "FLOAT", "BOOLEAN")
+
+
+def _for_file(column: str, kind: str, format: FileFormat) -> str:
+    if format == "csv" and (kind == "VARCHAR" or kind.startswith("ENUM")):
+        return rf"regexp_replace({column}::varchar, {literal(_FORMULA)}, '''\1')"
+    if format == "csv" and kind.endswith(("]", ")")) and not kind.startswith("DECIMAL"):
+        return f"to_json({column})"
+    if format in ("json", "jsonl") and kind in ("DOUBLE", "FLOAT"):
+        return f"case when isfinite({column}) then {column} end"
+    return column
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
