@@ -121,8 +121,11 @@ class Detector:
 
     def _claims(self, source: Source) -> tuple[list[tuple[Reader, Claim]], list[Notice]]:
         """Each claim with its reader, and a warning for each reader that crashed."""
-        claims, notices = [], []
-        for reader in self.readers:
+        claims: list[tuple[Reader, Claim]] = []
+        notices = []
+        for reader in sorted(self.readers, key=lambda reader: reader.is_fallback):
+            if reader.is_fallback and any(c.strength > Strength.FALLBACK for _, c in claims):
+                break
             try:
                 claim = reader.claim_on(source)
             except EvalkitError:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar
 
 from attrs import field, frozen
+from attrs.converters import optional
 
 from evalkit._errors import RowError
 from evalkit._identity import Draft, SystemId
@@ -88,22 +90,33 @@ Record = Result | Rows | Columns | RunInfo | Figure | RunBreak | RowError
 """What a reader yields. Yielding a `RowError`, unlike raising it, lets the user skip the row."""
 
 
+def _imported_on_use(function: Callable[..., Any] | str) -> Callable[..., Any]:
+    return partial(_call, function) if isinstance(function, str) else function
+
+
+def _call(target: str, *arguments: Any) -> Any:
+    module, _, name = target.partition(":")
+    return getattr(import_module(module), name)(*arguments)
+
+
 @frozen
 class Reader:
-    """A format."""
+    """A format. Give a function as `module:name` to have it imported only when it is called."""
 
     kind: ClassVar = "reader"
 
     name: str
-    claim: Callable[[Source], Claim | None]
-    read: Callable[[Source], Iterable[Record]]
+    claim: Callable[[Source], Claim | None] = field(converter=_imported_on_use)
+    read: Callable[[Source], Iterable[Record]] = field(converter=_imported_on_use)
     summary: str = ""
     version: str = field(default="", kw_only=True)
     """Change it when the same file would give other results. By default it is its package's."""
     claims_folders: bool = field(default=False, kw_only=True)
     """Whether `claim` is also shown folders. One that it claims is read as one source."""
+    is_fallback: bool = field(default=False, kw_only=True)
+    """Whether its claims are never above `FALLBACK`. It is not asked after a stronger one."""
     define_format: "Callable[[str, Mapping[str, Any]], Reader] | None" = field(
-        default=None, kw_only=True
+        default=None, kw_only=True, converter=optional(_imported_on_use)
     )
     """Makes a reader from a name and a mapping, for each of `Options.formats`."""
 

@@ -192,10 +192,23 @@ class Source:
     def document_as(self, schema: type[S]) -> S:
         """The members of `document()` that a Struct names, checked. A fault is an `InputError`."""
         try:
+            if self.path.stat().st_size <= _HEAD_BYTES:  # a folder may hold thousands of these
+                return checked(decode(self.path.read_bytes()), schema)
             document, names = self.document(), schema.__struct_encode_fields__
             return checked({n: load_json(document[n]) for n in names if n in document}, schema)
         except RowError as fault:
+            fault.at = self.start if fault.at is None else fault.at
             raise self.error(fault) from None
+
+    def array(self, *path: str) -> JsonRows:
+        """The array of objects that these names lead to in `document()`, or an `InputError`."""
+        found: Any = self.document()
+        for name in path:
+            found = found.get(name) if isinstance(found, dict) else None
+        if not isinstance(found, JsonRows):
+            cause = f"expected an array of objects in `{'.'.join(path)}`"
+            raise self.error(RowError(cause, field=path))
+        return found
 
     def companion(self, name: str) -> "Source | None":
         """The file at that path from this source's folder, or a compressed copy, if there is one.

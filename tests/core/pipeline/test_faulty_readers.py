@@ -148,3 +148,22 @@ def test_a_claim_that_crashes_is_a_warning_on_other_readers_files():
     [warning] = run.warnings
     assert run.format == "promptfoo"
     assert "reader acme failed to check the file: ZeroDivisionError" in warning.message
+
+
+def test_a_function_given_by_name_is_imported_when_it_is_called():
+    assert "No module named 'acme_reader'" in failure_of("acme_reader:read")
+
+
+def test_a_fallback_is_only_asked_if_no_claim_is_stronger():
+    asked = []
+    spare = Reader("spare", lambda source: asked.append(source.stem), list, is_fallback=True)
+    for path in (BASIC, write_lines("own.jsonl", [{"id": "a", "score": 1}])):
+        list(evalkit.read(path, plugins=plugins_with(spare)))
+    assert asked == ["own"]
+
+
+def test_a_member_that_is_no_array_is_the_files_fault():
+    Path("a.json").write_text('{"run": {\n"rows": 7}}')
+    plugins = reading(lambda source: [Rows(source.array("run", "rows").spans(), dict)])
+    with pytest.raises(InputError, match=r"a.json:2:9: expected an array of objects in `run.rows`"):
+        list(evalkit.read("a.json", plugins=plugins))

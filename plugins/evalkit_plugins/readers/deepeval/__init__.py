@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalkit import Claim, JsonRows, Reader, Record, Source, Strength, hookimpl
+from evalkit import Claim, JsonRows, Reader, Source, Strength, hookimpl
 
 _LISTS = frozenset({"conversationalTestCases", "metricsScores", "testPassed"})
 _CASE_FIELDS = frozenset({"metricsData", "metricsMetadata"})
@@ -10,7 +10,7 @@ _CASE_FIELDS = frozenset({"metricsData", "metricsMetadata"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("deepeval", claim, read, "DeepEval test runs", version="2")
+    yield Reader("deepeval", claim, f"{__name__}.runs:read_run", "DeepEval test runs", version="2")
 
 
 def claim(source: Source) -> Claim | None:
@@ -26,9 +26,3 @@ def claim(source: Source) -> Claim | None:
     elif "test_cases_lookup_map" in outline:
         return Claim(Strength.SHAPE, "it is DeepEval's cache, not a run", holds_results=False)
     return None
-
-
-def read(source: Source) -> Iterator[Record]:
-    from evalkit_plugins.readers.deepeval.runs import read_run
-
-    return read_run(source)

@@ -15,7 +15,6 @@ from evalkit import (
     Case,
     CaseId,
     Check,
-    Claim,
     Figure,
     Record,
     Result,
@@ -26,7 +25,6 @@ from evalkit import (
     RunInfo,
     Source,
     Span,
-    Strength,
     System,
     as_time,
     checked,
@@ -35,7 +33,6 @@ from evalkit import (
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.table import Loaded, Located
 
-_OWN_FIELDS = frozenset({"run_id", "system_fingerprint", "case_key", "case_basis", "outcome"})
 _OF_THE_RUN = ("run_tags", "run_lower_is_better", "run_results", "system_figures", "run_partial")
 _JSON_CELLS = ("vars", "expected", "case_metadata", "metadata", "metrics", "checks", "trial")
 _NUMBER_CELLS = ("score", "latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens")
@@ -101,14 +98,6 @@ class _Row(Struct):
 _NO_METRICS = {*_Run.__struct_fields__, *_Row.__struct_fields__, "case_id", "case_name"}
 _decode_key = json.Decoder(_Key).decode
 _system = lru_cache(maxsize=1024)(System)
-
-
-def claim(source: Source) -> Claim | None:
-    if source.syntax != "parquet" and b"case_basis" not in source.head:
-        return None
-    if any(_OWN_FIELDS.issubset(row) for row in source.sample):
-        return Claim(Strength.SIGNATURE, "its rows have the fields of `evalkit export`")
-    return None
 
 
 def read(source: Source) -> Iterator[Record]:

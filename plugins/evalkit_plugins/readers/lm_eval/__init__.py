@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+from evalkit import Claim, Reader, Source, Strength, hookimpl
 from evalkit_plugins.readers.lm_eval import files
 
 _SAMPLE_FIELDS = frozenset({"doc_id", "doc", "resps", "filtered_resps"})
@@ -10,7 +10,13 @@ _SAMPLE_FIELDS = frozenset({"doc_id", "doc", "resps", "filtered_resps"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("lm-eval", claim, read, "lm-evaluation-harness samples and results", version="2")
+    yield Reader(
+        "lm-eval",
+        claim,
+        f"{__name__}.runs:read_run",
+        "lm-evaluation-harness samples and results",
+        version="2",
+    )
 
 
 def claim(source: Source) -> Claim | None:
@@ -27,9 +33,3 @@ def claim(source: Source) -> Claim | None:
         reason = "its rows have lm-eval's doc_id and resps"
         return Claim(Strength.SHAPE, reason, part_of=results.file_name if results else None)
     return None
-
-
-def read(source: Source) -> Iterator[Record]:
-    from evalkit_plugins.readers.lm_eval.runs import read_run
-
-    return read_run(source)

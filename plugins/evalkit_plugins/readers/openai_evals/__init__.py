@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+from evalkit import Claim, Reader, Source, Strength, hookimpl
 
 _SPEC_FIELDS = frozenset({"eval_name", "run_id"})
 _EVENT_FIELDS = frozenset({"run_id", "event_id", "sample_id", "type", "data"})
@@ -10,7 +10,9 @@ _EVENT_FIELDS = frozenset({"run_id", "event_id", "sample_id", "type", "data"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("openai-evals", claim, read, "OpenAI Evals event logs", version="2")
+    yield Reader(
+        "openai-evals", claim, f"{__name__}.log:read_log", "OpenAI Evals event logs", version="2"
+    )
 
 
 def claim(source: Source) -> Claim | None:
@@ -22,9 +24,3 @@ def claim(source: Source) -> Claim | None:
         if row.keys() >= _EVENT_FIELDS:
             return Claim(Strength.SHAPE, "its rows are OpenAI Evals events")
     return None
-
-
-def read(source: Source) -> Iterator[Record]:
-    from evalkit_plugins.readers.openai_evals.log import read_log
-
-    return read_log(source)

@@ -3,11 +3,9 @@
 Start-up loads just this list and the `claims`. A reader's module is imported when it reads.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import partial
-from importlib import import_module
+from collections.abc import Iterator
 
-from evalkit import Reader, Record, Source, hookimpl
+from evalkit import Reader, hookimpl
 from evalkit_plugins.readers.producers import claims
 
 _FORMATS = (
@@ -34,11 +32,5 @@ _FOLDERS = ("harbor", "lighteval", "terminal-bench")
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
     for name, target, claim, summary in _FORMATS:
-        yield Reader(name, claim, partial(_read, target), summary, claims_folders=name in _FOLDERS)
-
-
-def _read(target: str, source: Source) -> Iterable[Record]:
-    module, _, function = target.partition(":")
-    read = getattr(import_module(f"{__name__}.{module}"), function or "read")
-    records: Iterable[Record] = read(source)
-    return records
+        read = f"{__name__}.{target}" if ":" in target else f"{__name__}.{target}:read"
+        yield Reader(name, claim, read, summary, claims_folders=name in _FOLDERS)
