@@ -70,7 +70,7 @@ if TYPE_CHECKING:
         copy,
         ingest,
         load,
-        mask_run,
+        mask_old_runs,
         read,
     )
 else:
@@ -156,7 +156,7 @@ __all__ = [
     "load_json",
     "located_rows",
     "mask",
-    "mask_run",
+    "mask_old_runs",
     "mask_urls",
     "numbered",
     "open_store",

@@ -1,8 +1,10 @@
 """A store that 0.1.0 wrote from two files, with made-up passwords that it did not mask."""
 
+import shlex
 import shutil
 from pathlib import Path
 
+import duckdb
 import pytest
 from click.testing import CliRunner
 
@@ -21,12 +23,12 @@ def _old_store(_in_an_empty_folder):
     shutil.unpack_archive(FIXTURES / "format-1" / "leaky-store.tar.xz", filter="data")
 
 
-def run(line):
-    name, *words = line.split()
+def run(line, store=STORE):
+    name, *words = shlex.split(line)
     plugins = evalkit.Plugins()
     command = evalkit.cli.load_command(plugins.get(evalkit.Command, name))
     return CliRunner().invoke(
-        command, [*words, "--store", STORE], obj=plugins, catch_exceptions=False
+        command, [*words, "--store", store], obj=plugins, catch_exceptions=False
     )
 
 
@@ -35,6 +37,8 @@ def run(line):
     [
         "show latest --failed --json",
         "history --case tue --json",
+        "sql 'from cases' --json",
+        "sql 'from results' --csv",
         "export latest -o out.jsonl",
         "baseline latest -o out.json",
         "gate latest --baseline latest~1 --ignore-var day --markdown out.md --junit out.xml",
@@ -49,7 +53,7 @@ def test_a_command_shows_none_of_an_old_runs_credentials(line):
 
 def test_an_old_run_is_masked_as_its_file_is_today_and_the_store_is_unchanged():
     store = open_store(STORE)
-    view = evalkit.mask_run(store.data(store.runs()[0]))
+    [view] = evalkit.mask_old_runs(store, store.runs()[:1]).values()
     _, *expected = tables("after.jsonl")
     for table, rows in zip(list(SCHEMAS)[2:], expected, strict=True):
         found = list(rows_of(view.batches(table)))
@@ -74,3 +78,47 @@ def test_a_baseline_is_masked_even_if_its_runs_were_not_named():
     with open_workspace(["after.jsonl"]) as workspace:
         assert made.cases == make_baseline(workspace).cases
     assert "canary" not in repr(made)
+
+
+@pytest.mark.parametrize("target", ["new.duckdb", "parquet:new"])
+def test_a_copy_holds_no_credential_and_gives_the_same_verdict(target):
+    evalkit.copy(STORE, target)
+    store = open_store(target)
+    assert "canary" not in repr([list(rows_of(store.scan(table))) for table in SCHEMAS])
+    gate = "gate latest --baseline latest~1 --ignore-var day --json"
+    assert run(gate, target).output == run(gate).output
+
+
+def as_in_format_1(**changes):
+    """A store whose one run has these values, by table and column, with nothing masked."""
+    with evalkit.load("after.jsonl") as [data]:
+        open_store("old.duckdb").add([data])
+    with duckdb.connect("old.duckdb") as connection:
+        for table, values in changes.items():
+            for column, value in values.items():
+                connection.execute(f"update {table} set {column} = ?", [value])
+        connection.execute("update runs set reader_version = null")
+
+
+@pytest.mark.parametrize(
+    "line", ["history", "history --json", "sql 'from runs, systems' --json", "prune --keep 0 --yes"]
+)
+def test_an_old_runs_suite_tags_and_systems_are_masked(line):
+    text = "api_key=canary-1"
+    as_in_format_1(
+        runs={"suite": text, "tags": {"note": text}, "options": {"suite": text}},
+        systems={"name": text, "template": text},
+        results={"system": text},
+    )
+    shown = run(line, "old.duckdb").output
+    assert ("REDACTED" in shown, "canary" in shown) == (True, False)
+
+
+def test_a_var_that_only_the_old_vars_masked_is_found_in_the_prompt_and_the_output():
+    as_in_format_1(
+        systems={"template": "Log in with {{password}} now"},
+        cases={"vars": {"password": "[REDACTED]"}},
+        results={"prompt": "Log in with canary-77 now", "output": "I used canary-77."},
+    )
+    shown = run("sql 'from results' --csv", "old.duckdb").output
+    assert ("I used [REDACTED]." in shown, "canary" in shown) == (True, False)

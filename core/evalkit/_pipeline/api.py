@@ -14,7 +14,7 @@ from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, T
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group, Readable, scratch_folder, size_of
 from evalkit._pipeline.loader import Loader, confirmed
-from evalkit._pipeline.old_runs import mask_run
+from evalkit._pipeline.old_runs import mask_old_runs
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, given_or_installed, open_store
@@ -24,7 +24,16 @@ from evalkit._store import RunData, Store
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["IngestReport", "Ingested", "Readable", "copy", "ingest", "load", "mask_run", "read"]
+__all__ = [
+    "IngestReport",
+    "Ingested",
+    "Readable",
+    "copy",
+    "ingest",
+    "load",
+    "mask_old_runs",
+    "read",
+]
 
 Progress = Callable[[int, int], None]
 """Is told the bytes read so far and the bytes in all."""
@@ -132,8 +141,10 @@ def copy(
     with source.snapshot() as snapshot:
         if not (runs := sorted(snapshot.runs(), key=lambda run: run.ingested_at)):
             raise StoreError("there are no runs to copy", location=Location(str(source)))
-        wanted = (Loaded(staged=[snapshot.data(run)]) for run in runs if run.id not in deleted)
-        report = Target(target).commit_all(wanted, keep_going=True)
+        wanted = [run for run in runs if run.id not in deleted]
+        masked = mask_old_runs(snapshot, wanted)
+        staged = (Loaded(staged=[masked.get(run.id) or snapshot.data(run)]) for run in wanted)
+        report = Target(target).commit_all(staged, keep_going=True)
     for conflict in report.errors:
         conflict.location, conflict.hint = None, "The target keeps its own version of the run."
     return evolve(report, deleted=[run for run in runs if run.id in deleted])

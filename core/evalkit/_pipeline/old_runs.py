@@ -1,110 +1,126 @@
-"""Masks the secrets in a run of store format 1 as it is read. The store is not changed."""
+"""Masks the runs of store format 1 as they are read. The store itself is never changed."""
 
-import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+import msgspec
 from attrs import evolve
 
 from evalkit import _tables as tables
 from evalkit._identity import numbered
 from evalkit._options import Options
-from evalkit._pipeline.masks import mask_cases, mask_metadata, mask_texts
+from evalkit._pipeline import masks
 from evalkit._pipeline.run import mask_header
 from evalkit._pipeline.stage import describe
 from evalkit._records import Case, CaseId
+from evalkit._runs import Run
 from evalkit._secrets.text import MASK
-from evalkit._secrets.values import mask
-from evalkit._store import RunData
+from evalkit._secrets.values import mask, suspect_rows
+from evalkit._store import RunData, Store
 
-_Changes = dict[str, Any]
-"""The new values of the columns that masking changes."""
+_JSON = ("vars", "expected", "metadata")
+_TEXTS = ("error", "reason", "prompt", "output")
+_LISTS = {"metrics": tables.METRIC_FIELDS, "checks": tables.CHECK_FIELDS}
+_MAY_HOLD_SECRETS: dict[tables.Table, Sequence[str]] = {
+    "cases": ("producer_id", "task", "description", "input", *_JSON),
+    "results": (*_TEXTS, *_LISTS, "row_id", "metadata"),
+}
 
 
-def mask_run(stored: RunData) -> RunData:
-    """`stored` itself if it holds no credential, or else a masked view of it."""
-    if stored.run.reader_version is not None:
-        return stored
-    view = _MaskedRun(stored)
-    return view if view.differs() else stored
+def mask_old_runs(
+    store: Store, runs: Sequence[Run], *, only_totals: bool = False
+) -> dict[str, RunData]:
+    """Masked views, by id, of those runs that format 1 may have stored with a credential.
+
+    With `only_totals`, the caller shows no text of a case or a result, so none is searched.
+    """
+    old = {run.id: run for run in runs if run.reader_version is None}
+    suspects = {run.id for run in old.values() if _masked_header(run) != run}
+    if old and not only_totals:
+        suspects.update(_with_suspect_text(store, old.keys()))
+    return {i: _MaskedRun(store.data(run)) for i, run in old.items() if i in suspects}
+
+
+def _with_suspect_text(store: Store, run_ids: Collection[str]) -> Iterator[str]:
+    for table, names in _MAY_HOLD_SECRETS.items():
+        for batch in store.scan(table, run_ids):
+            rows = {row for name in names for row in suspect_rows(_values(batch, name))}
+            yield from (batch["run_id"][row].as_py() for row in rows)
+
+
+def _masked_header(run: Run) -> Run:
+    names = numbered([mask(system.name) for system in run.systems])
+    facts = ("provider", "variant", "template", "config")
+    systems = (
+        evolve(system, name=name, **{fact: mask(getattr(system, fact)) for fact in facts})
+        for system, name in zip(run.systems, names, strict=True)
+    )
+    return evolve(mask_header(run), options=mask(run.options), systems=tuple(systems))
 
 
 class _MaskedRun(RunData):
     def __init__(self, stored: RunData) -> None:
-        self._stored, systems = stored, stored.run.systems
-        names = list(numbered([mask(system.name) for system in systems]))
-        self._names = {system.name: name for system, name in zip(systems, names, strict=True)}
-        facts = ("provider", "variant", "template", "config")
-        self.run = evolve(
-            mask_header(stored.run),
-            systems=tuple(
-                evolve(s, name=name, **{fact: mask(getattr(s, fact)) for fact in facts})
-                for s, name in zip(systems, names, strict=True)
-            ),
-        )
-        self._masked_cases: dict[str, _Changes] = {}
-        self._secrets: dict[str, Collection[str]] = {}
-        for batch in stored.batches("cases"):
-            self._learn_from(list(tables.rows_of([batch])))
-
-    def differs(self) -> bool:
-        if self._masked_cases or self.run != self._stored.run:
-            return True
-        return any(map(self._result_changes, self._stored.batches("results")))
+        self._stored, self.run = stored, _masked_header(stored.run)
 
     def batches(self, table: tables.Table) -> Iterator[tables.Batch]:
-        if table == "runs" or table == "systems":
+        if table == "cases":
+            yield from map(_masked_cases, self._stored.batches(table))
+        elif table == "results":
+            cases = dict(chain.from_iterable(map(_with_secrets, self._stored.batches("cases"))))
+            yield from (self._results(batch, cases) for batch in self._stored.batches(table))
+        else:
             yield tables.run_batch(table, [self.run])
-            return
-        changes = self._case_changes if table == "cases" else self._result_changes
-        for batch in self._stored.batches(table):
-            columns = dict(zip(batch.column_names, batch.columns, strict=True))
-            yield tables.batch(tables.SCHEMAS[table], columns | changes(batch))
 
-    def _learn_from(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        cases = list(map(_case_of, rows))
-        shown, secrets = mask_cases(cases, Options())
-        self._secrets |= {rows[number]["id"]: known for number, known in secrets.items()}
-        for row, case, masked in zip(rows, cases, shown, strict=True):
-            if masked is not case:
-                identity = CaseId(row["key"], row["basis"], row["variant"])
-                [described] = tables.rows_of([describe([case], [masked], [identity])])
-                if MASK in str(case.vars):  # digests of only the others would pass for all
-                    described["var_digests"] = None
-                self._masked_cases[row["id"]] = described
-
-    def _case_changes(self, batch: tables.Batch) -> _Changes:
-        rows = [row | self._masked_cases.get(row["id"], {}) for row in tables.rows_of([batch])]
-        return {name: [row[name] for row in rows] for name in batch.column_names}
-
-    def _result_changes(self, batch: tables.Batch) -> _Changes:
-        texts = ("error", "reason", "prompt", "output")
-        names = (*texts, "row_id", "system", "checks", "metadata")
-        old = {name: list(batch[name].to_pylist()) for name in names}
-        old["metadata"] = [text and json.loads(text) for text in old["metadata"]]
-        case_ids = enumerate(batch["case_id"].to_pylist())
-        of_cases = {row: self._secrets[case] for row, case in case_ids if case in self._secrets}
-        metadata, secrets = mask_metadata(old["metadata"], of_cases)
-        new = {name: mask_texts(old[name], secrets) for name in (*texts, "row_id")}
-        new["system"] = [self._names[name] for name in old["system"]]
-        changes: _Changes = {name: column for name, column in new.items() if column != old[name]}
-        if metadata != old["metadata"]:
-            changes["metadata"] = list(map(tables.json_text, metadata))
-        if (checks := mask_metadata(old["checks"], secrets)[0]) != old["checks"]:
-            flat, fields = list(chain.from_iterable(checks)), tables.CHECK_FIELDS
-            members = [[check[field.name] for check in flat] for field in fields]
-            changes["checks"] = tables.list_column(map(len, checks), members, fields)
-        return changes
+    def _results(
+        self, batch: tables.Batch, cases: Mapping[str, tuple[Case, Collection[str]]]
+    ) -> tables.Batch:
+        columns: dict[str, Any] = {name: _values(batch, name) for name in batch.column_names}
+        names = (system.name for system in self._stored.run.systems)
+        systems = list(map(dict(zip(names, self.run.systems, strict=True)).get, columns["system"]))
+        known = {row: cases[i] for row, i in enumerate(columns["case_id"]) if i in cases}
+        columns |= {"system": systems, "case": {row: case for row, (case, _) in known.items()}}
+        of_cases = {row: texts for row, (_, texts) in known.items()}
+        secrets = masks.secrets_of_rows(columns, range(batch.num_rows), of_cases)
+        metadata, secrets = masks.mask_metadata(columns["metadata"], secrets)
+        columns["metadata"] = list(map(tables.json_text, metadata))
+        columns["system"] = [system and system.name for system in systems]
+        columns["row_id"] = masks.mask_names(columns["row_id"])
+        columns |= {name: masks.mask_texts(columns[name], secrets) for name in _TEXTS}
+        for name, fields in _LISTS.items():
+            lists, _ = masks.mask_metadata(columns[name], secrets)
+            members = [[item[f.name] for items in lists for item in items] for f in fields]
+            columns[name] = tables.list_column(map(len, lists), members, fields)
+        return tables.batch(tables.SCHEMAS["results"], columns)
 
 
-def _case_of(row: Mapping[str, Any]) -> Case:
-    parsed = {name: json.loads(row[name] or "null") for name in ("vars", "expected", "metadata")}
-    return Case(
-        id=row["producer_id"],
-        input=row["input"],
-        task=row["task"],
-        description=row["description"],
-        id_is_position=row["basis"] != "id",
-        **parsed,
-    )
+def _masked_cases(batch: tables.Batch) -> tables.Batch:
+    rows, cases = list(tables.rows_of([batch])), _cases(batch)
+    for row, case, masked in zip(rows, cases, masks.mask_cases(cases, Options())[0], strict=True):
+        if masked is not case:
+            identity = CaseId(row["key"], row["basis"], row["variant"])
+            row.update(*tables.rows_of([describe([case], [masked], [identity])]))
+            if MASK in str(case.vars):  # digests of only the other vars would pass for all
+                row["var_digests"] = None
+    return tables.batch(batch.schema, {n: [row[n] for row in rows] for n in batch.column_names})
+
+
+def _with_secrets(batch: tables.Batch) -> Iterator[tuple[str, tuple[Case, Collection[str]]]]:
+    """By id, each case that has secrets which its results may repeat, with those secrets."""
+    cases = _cases(batch)
+    for row, secrets in masks.mask_cases(cases, Options())[1].items():
+        yield batch["id"][row].as_py(), (cases[row], secrets)
+
+
+def _cases(batch: tables.Batch) -> list[Case]:
+    names = ("task", "description", "input", *_JSON)
+    rows = zip(*(_values(batch, name) for name in ("producer_id", "basis", *names)), strict=True)
+    return [
+        Case(id=own_id, id_is_position=basis != "id", **dict(zip(names, facts, strict=True)))
+        for own_id, basis, *facts in rows
+    ]
+
+
+def _values(batch: tables.Batch, name: str) -> list[Any]:
+    values = list(batch[name].to_pylist())
+    return [text and msgspec.json.decode(text) for text in values] if name in _JSON else values

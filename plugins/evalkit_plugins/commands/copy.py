@@ -1,7 +1,7 @@
 import click
 
 import evalkit
-from evalkit import cli, counted
+from evalkit import cli, counted, mask
 
 
 @click.command()
@@ -20,7 +20,10 @@ def copy(source: str, target: str, restore: bool, as_json: bool) -> None:
     for conflict in report.errors:
         cli.warn(str(conflict).replace("\n", ". "))
     if as_json:
-        runs = [{"id": i.run.id, "suite": i.run.suite, "status": i.status} for i in report.runs]
+        runs = [
+            {"id": item.run.id, "suite": mask(item.run.suite), "status": item.status}
+            for item in report.runs
+        ]
         conflicts = [error.message for error in report.errors]
         deleted = [run.id for run in report.deleted]
         cli.print_json({"runs": runs, "conflicts": conflicts, "deleted": deleted})
@@ -29,6 +32,6 @@ def copy(source: str, target: str, restore: bool, as_json: bool) -> None:
     held = len(report.runs) + len(report.errors) - added
     cli.say(f"Copied {counted(added, 'run')}; {held:,} already there")
     for run in report.deleted:
-        cli.say(f"Skipped run {run.id} of {run.suite}, which was deleted from {target}")
+        cli.say(f"Skipped run {run.id} of {mask(run.suite)}, which was deleted from {target}")
     if report.deleted:
         cli.say("Add --restore to bring deleted runs back.")

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import click
 
-from evalkit import Run, Store, cli
+from evalkit import Run, Store, cli, mask
 from evalkit_plugins.analysis import find_run
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.terminal.shared import store_option
@@ -28,4 +28,4 @@ def print_deleted(runs: Sequence[Run], as_json: bool) -> None:
         cli.print_json({"deleted": [run.id for run in runs]})
         return
     for run in runs:
-        cli.say(f"Deleted run {run.id} of {run.suite}: {run_view.totals(run)}")
+        cli.say(f"Deleted run {run.id} of {mask(run.suite)}: {run_view.totals(run)}")

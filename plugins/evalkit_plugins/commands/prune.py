@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 import click
 
-from evalkit import EvalkitError, Run, Store, cli, counted
+from evalkit import EvalkitError, Run, Store, cli, counted, mask
 from evalkit_plugins.analysis.history import retention
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.commands.delete import print_deleted
@@ -45,7 +45,7 @@ def prune(
 
 def _ask(runs: Sequence[Run], as_json: bool) -> bool:
     for run in runs:
-        line = f"{run.id}  {display.moment(run.time)}  {run.suite}: {run_view.totals(run)}"
+        line = f"{run.id}  {display.moment(run.time)}  {mask(run.suite)}: {run_view.totals(run)}"
         cli.say(line, err=as_json)
     count = counted(len(runs), "run")
     if not (sys.stdin and sys.stdin.isatty()):

@@ -8,7 +8,7 @@ from evalkit import SCHEMAS, Run, RunData, Store
 from evalkit_plugins.engine.bulk_insert import append, limited_memory, row_group_size
 from evalkit_plugins.engine.connection import Connection, engine, of_runs
 from evalkit_plugins.engine.parquet_views import parquet_views
-from evalkit_plugins.engine.schema import VIEWS, create_tables, run_column
+from evalkit_plugins.engine.schema import create_tables, run_column
 
 
 @contextmanager
@@ -37,7 +37,8 @@ def _copy_in(connection: Connection, runs: Sequence[RunData], *, beside_store: b
     copies = f"copies_{os.urandom(4).hex()}"  # nested workspaces on one store share its databases
     connection.execute(f"attach ':memory:' as {copies} (row_group_size {row_group_size(runs)})")
     connection.execute(f"use {copies}")
-    relations = (*SCHEMAS, *VIEWS) if beside_store else ()
+    # `metrics` and `checks` need no union: they read the temporary `results`, which has both.
+    relations = SCHEMAS if beside_store else ()
     for relation in relations:  # an older store may have views of these names over its tables
         connection.execute(f"drop view if exists temp.{relation}")
     create_tables(connection)

@@ -195,3 +195,14 @@ def test_only_the_needed_runs_are_opened():
     assert run("history", "--limit", 10, "--store", "parquet:store")[0] == 0
     with pytest.raises(StoreError, match=f"{unneeded.id}.*the file is damaged"):
         run("history", "--store", "parquet:store")
+
+
+@pytest.mark.parametrize("store", ["file.duckdb", "parquet:store"])
+def test_a_file_beside_a_stored_run_gives_each_metric_and_check_once(store):
+    evalkit.ingest(FILES[2], store)
+    counts = "select (select count(*) from metrics), (select count(*) from checks)"
+    with (
+        open_workspace([FILES[2], BASIC]) as files,
+        open_workspace(["latest", BASIC], store) as mixed,
+    ):
+        assert mixed.rows(counts) == files.rows(counts)

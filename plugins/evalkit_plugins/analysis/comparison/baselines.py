@@ -20,7 +20,7 @@ from evalkit_plugins.analysis.comparison.pairs.cases import case_traits
 from evalkit_plugins.analysis.comparison.sides import side as evidence
 from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.statistics import round_significant
-from evalkit_plugins.analysis.workspace import Workspace, open_workspace
+from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.systems import SystemFacts, facts_without_text
 
@@ -74,9 +74,6 @@ def make_baseline(
     runs = workspace.runs if runs is None else runs
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
-    if workspace.unmasked_store:  # a baseline gets committed, and runs are masked once named
-        with open_workspace(runs, workspace.unmasked_store) as masked:
-            return make_baseline(masked, newest_cases=newest_cases)
     runs = newest_first(runs)
     for run in runs:
         if run.partial:

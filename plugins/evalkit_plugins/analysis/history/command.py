@@ -59,8 +59,7 @@ def history(
         matching = [r for r in runs if suite in (None, r.suite) and tags.items() <= r.tags.items()]
         return matching[:limit]
 
-    named = choose(store.runs()) if case or flaky else None  # so that their texts are masked
-    with open_workspace(named, store, choose=choose) as workspace:
+    with open_workspace(store=store, choose=choose, only_totals=not (case or flaky)) as workspace:
         runs = workspace.runs
         if not runs and not as_json:
             return cli.note(

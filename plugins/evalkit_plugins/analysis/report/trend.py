@@ -55,16 +55,17 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
     names = _run_names([run, *earlier])
     newest = evolve(summary.run, suite=suite, tags=run.tags)
     names[newest.id] = names[run.id]
-    recent = [newest, *earlier][:RECENT_RUNS]
     if len(earlier) >= RECENT_RUNS:
-        first_failures = names | {recent[-1].id: f"{names[recent[-1].id]} or earlier"}
+        oldest = earlier[RECENT_RUNS - 2].id
+        first_failures = names | {oldest: f"{names[oldest]} or earlier"}
     else:
         first_failures = names
     own_names = dict(zip(lasting_names(newest), (s.name for s in newest.systems), strict=True))
     cells: dict[tuple[str, str], CellHistory] = {}
     outliers = set()
-    with open_workspace(store=store, choose=lambda _: earlier) as past:
-        summaries = summarize(past, earlier[::-1])
+    with open_workspace(store=store, choose=lambda _: earlier, only_totals=True) as past:
+        summaries = summarize(past)[::-1]
+        recent = [newest, *past.runs][:RECENT_RUNS]  # masked, if they are of format 1
         for series in read_series(past, recent, newest_in=workspace):
             if series.runs[-1] is newest:
                 system = own_names[series.system]

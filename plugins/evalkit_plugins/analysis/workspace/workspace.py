@@ -8,7 +8,7 @@ from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
 import evalkit
-from evalkit import EvalkitError, Options, Plugins, Run, RunData, Store
+from evalkit import EvalkitError, Options, Plugins, Run
 from evalkit_plugins.analysis.workspace.references import (
     Pool,
     Reference,
@@ -33,8 +33,6 @@ class Workspace:
     connection: Connection
     named: Sequence[Sequence[Run]]
     """The runs behind each reference. A folder or a database may hold several."""
-    unmasked_store: Store | None = None
-    """The store, if all its runs were opened as they are. Those of format 1 may hold secrets."""
 
     @property
     def runs(self) -> list[Run]:
@@ -84,12 +82,14 @@ def open_workspace(
     jobs: int = 1,
     plugins: Plugins | None = None,
     choose: Callable[[list[Run]], list[Run]] = list,
+    only_totals: bool = False,
 ) -> Iterator[Workspace]:
     """Open the named runs, or with no references every stored run, for reading.
 
     `choose` narrows "every stored run", newest first, so that the others need not be read.
     Files are read with `options`. If all references are files, the store is not touched.
-    A named run is masked, even if it was stored in format 1. With no references, none is changed.
+    Runs of store format 1 are masked, which takes a pass over their texts. A caller that shows
+    none of those texts can skip it with `only_totals`.
     """
     with ExitStack() as stack:
         given = load_references(stack, references, options, jobs=jobs, plugins=plugins)
@@ -97,18 +97,13 @@ def open_workspace(
         store = store and stack.enter_context(store.snapshot())
         named = given.runs(store, choose)
         loaded = given.loaded()
-        if store and references is not None:
-            views = _masked_views(store, [r for r in _distinct(named) if r.id not in loaded])
-            named = [[views[r.id].run if r.id in views else r for r in runs] for runs in named]
-            loaded |= views
+        if store:
+            stored = [run for run in _distinct(named) if run.id not in loaded]
+            masked = evalkit.mask_old_runs(store, stored, only_totals=only_totals)
+            named = [[masked[r.id].run if r.id in masked else r for r in runs] for runs in named]
+            loaded |= masked
         with open_tables(_distinct(named), loaded, store) as connection:
-            yield Workspace(connection, named, store if references is None else None)
-
-
-def _masked_views(store: Store, runs: Sequence[Run]) -> dict[str, RunData]:
-    """Of the runs that format 1 stored with a credential in them, by id."""
-    old = (store.data(run) for run in runs if run.reader_version is None)
-    return {data.run.id: view for data in old if (view := evalkit.mask_run(data)) is not data}
+            yield Workspace(connection, named)
 
 
 def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:
