@@ -54,6 +54,25 @@ def test_a_key_is_known_by_its_shape(around):
         ("curl -H 'Authorization: Bearer {}' x", BODY),
         ("Authorization: Basic {}", "YW5hOmh1bnRlcjI="),
         ("Authorization: Basic {}", "dXNlcjpwYXNz"),
+        ("sent Basic {} twice", "dXNlcjpwYXNz"),
+        ("basic {}", "YW5hOmh1bnRlcjI="),
+        ("Basic {}...", "dXNlcjpwYXNzd"),
+        ("Basic {}", BODY),
+        ('{{"password": "{}", "n": "a b"}}', "correct horse battery"),
+        ('{{"password": "{}"}}', 'say \\"hi\\" twice'),
+        ('"{{\\"db_pass\\":\\"{}\\"}}"', "correct horse battery"),
+        ("connect(password='{}')", "basic instinct 2"),
+        ('client_secret: "{}"', "this is my secret"),
+        ('[("user", "ana"), ("api_key", "{}")]', "abc123"),
+        ("(b'password', b'{}')", "correct horse battery"),
+        ('["Authorization", "Bearer {}"]', "abc123"),
+        ('"[\\"token\\",\\"{}\\"]"', BODY),
+        ('[\n  "X-Api-Key",\n  "{}"\n]', HEX),
+        ('{{"name": "X-Api-Key", "value": "{}"}}', "abc"),
+        ("{{\n  key: 'password',\n  value: '{}'\n}}", "correct horse battery"),
+        ('{{"Name":"token","Value":"{}"}}', BODY),
+        ("- name: DB_PASSWORD\n  value: {}", "hunter2"),
+        ('<add key="Password" value="{}"/>', "letmein"),
         ("Authorization: Api-Key {}", BODY),
         ("sent Bearer {}.", BODY),
         ("?h=Bearer%20{}&v=2", BODY),
@@ -113,6 +132,13 @@ def test_ordinary_code_and_prose_are_left_alone():
         "token: 0x" + HEX + "12345678",
         "A file starts with -----BEGIN PRIVATE" + " KEY----- and goes on.",
         "Authorization: Basic credentials; <key>CFBundleName</key><password>{{pw}}</password>",
+        "Basic Authentication, basic HTML5, Visual Basic 2010, Basic JavaScript, basic TCP/IP",
+        '{"password": "Password must be 8 characters", "api_key": "The key of the account"}',
+        'input("Password: ") or print("a b"); print("password: " + pw + " is set")',
+        'The secret: "practice makes perfect"; {"credentials": "Board certified"}',
+        '["password", "email"] ("user", "password", "db1") ["Authorization", "Content-Type"]',
+        'get("api_key", "") ("token", "ETH") ("password", "Enter it again") ["password", "{{pw}}"]',
+        '{"name": "token", "value": "ETH"} {"name": "password", "type": "string"}',
         "docker run -u 1000:1000 x; Authorization: Bearer $TOKEN; sk-" + "x" * 40,
     ]
     assert stored(texts) == texts
@@ -135,6 +161,25 @@ def test_a_doubtful_name_masks_only_what_looks_like_a_credential():
         assert stored_vars(dict.fromkeys(names, value)) == dict.fromkeys(names, value)
     for value in (BODY, HEX, UUID, f"Bearer {BODY}", f"sid={HEX}; theme=dark"):
         assert stored_vars(dict.fromkeys(names, value)) == dict.fromkeys(names, MASK)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        lambda name, value: [["Accept", "*/*"], [name, value]],
+        lambda name, value: [{"name": name, "value": value}],
+        lambda name, value: {"Value": value, "type": "text", "Key": name},
+    ],
+    ids=["list", "object", "reversed"],
+)
+def test_a_name_masks_the_value_that_it_is_paired_with(pair):
+    for name, value in [("X-Api-Key", "abc123"), ("password", "open sesame"), ("token", BODY)]:
+        case = Case(vars={"sent": pair(name, value)})
+        _, [stored], [result] = tables([Result(case, output=f"got {value}", passed=True)])
+        assert json.loads(stored["vars"]) == {"sent": pair(name, MASK)}
+        assert result["output"] == f"got {MASK}"
+    for harmless in (pair("token", "ETH"), pair("Reset my password", "Step 1"), pair("jwt", 1)):
+        assert stored_vars({"sent": harmless}) == {"sent": harmless}
 
 
 def test_other_names_mask_nothing():
@@ -164,6 +209,7 @@ def test_the_quick_scan_misses_nothing_that_the_rules_find():
         *("api_key", "token", "password", "db_pass", "Bearer ", "key", "code", "Cookie: ", " -u "),
         *("=", ": ", " = ", '"', "'", "\\", "\n", "\t", " ", "?", "&", "@", ":", "://", "é", "\0"),
         *("sk-", "abc", "hunter2", BODY, HEX, PEM, ")", "%3D", ">", "\x1b[0m", "\f", "Basic "),
+        *('("password", "', '["token","', '")', '"]', 'secret", "value": "', "\nvalue: ", 'a b"'),
     ]
     rng = random.Random(1)
     texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]

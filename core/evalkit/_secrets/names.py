@@ -1,8 +1,9 @@
 """Which names hold a credential, and which values look like one."""
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["plain", "doubtful"]
 """Any value under a plain name is a credential. Under a doubtful name, it must look like one."""
@@ -20,6 +21,7 @@ SCHEMES = "bearer|basic|token|api-?key"
 """What stands before the credential in an `Authorization` header."""
 
 _LONGEST_NAME = 80
+_NAME_FIELDS = ("name", "Name", "key", "Key", "header")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ENDING = r"s?(_(prod|production|dev|staging|test|live|old|new|backup|value|header|string|v))*$"
 _PLAIN = re.compile(
@@ -55,6 +57,13 @@ _PLACEHOLDER = re.compile(
        |(?-i:^[A-Z_]+_(KEY|KEY_ID|TOKEN|SECRET|PASSWORD)$)""",
     re.VERBOSE | re.IGNORECASE,
 )
+_WORDS_ONLY = re.compile(r"[A-Za-z_.-]*|(new_)?password[12]")
+_TAKES_PHRASES = re.compile("pass|pw|secret|key|token", re.IGNORECASE)
+_MESSAGE = re.compile(
+    r"""\b(must|should|cannot|required|invalid|incorrect|please|enter|your)\b
+       |^(password|(the|an?)\ .*(password|key|token|secret))\b""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def _words(name: str) -> str:
@@ -76,6 +85,33 @@ def kind_of_field(name: str) -> Kind | None:
     """The same for a var or another field, where `ACME_KEY` is no constant of a program."""
     kind = kind_of_label(name)
     return "plain" if kind and _ENVIRONMENT_VARIABLE.fullmatch(name) else kind
+
+
+def kind_in_pair(pair: Sequence[Any] | Mapping[Any, Any], place: object) -> Kind | None:
+    """The kind of `pair[place]`, if it is the value in `[name, value]` or in `{name, value}`."""
+    if isinstance(pair, Mapping):
+        if place not in ("value", "Value") or not isinstance(pair[place], str):
+            return None
+        return _kind_of_name(next(filter(None, map(pair.get, _NAME_FIELDS)), None))
+    if place != 1 or len(pair) != 2 or not isinstance(pair[1], str):
+        return None
+    name, value = pair[0], without_scheme(pair[1])
+    if not (kind := _kind_of_name(name)):
+        return None
+    if " " in value:
+        return kind if is_passphrase(name, value) else "doubtful"
+    # `["password", "email"]` is only a list of names.
+    return "doubtful" if _WORDS_ONLY.fullmatch(value) or is_placeholder(value) else kind
+
+
+def _kind_of_name(name: object) -> Kind | None:
+    return kind_of_field(name) if isinstance(name, str) and " " not in name else None
+
+
+def is_passphrase(name: str, words: str) -> bool:
+    """Whether several words under a plain name are its value, and not a message about it."""
+    is_about_it = _MESSAGE.search(words[:_LONGEST_NAME]) or is_placeholder(words)
+    return _TAKES_PHRASES.search(name) is not None and not is_about_it
 
 
 def is_secret(value: object, kind: Kind | None) -> bool:

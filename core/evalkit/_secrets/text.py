@@ -5,6 +5,7 @@ function then judges.
 """
 
 import re
+from base64 import b64decode
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,9 +16,13 @@ from evalkit._secrets.names import (
     PASSWORD_WORDS,
     SCHEMES,
     UUID,
+    is_passphrase,
     is_placeholder,
+    is_secret,
+    kind_in_pair,
     kind_of_label,
     looks_random,
+    without_scheme,
 )
 
 MASK = "[REDACTED]"
@@ -38,20 +43,29 @@ _KEY_FORMATS = (
     r"eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]*)+",  # JSON Web Tokens
 )
 _KEYS = "|".join(_KEY_FORMATS)
-_BREAK = r"(?:\s|\\+[nr])"
+_BREAK = r"(?:\s|\\+[fnrt])"
 _QUOTE = r"""\\*["'`]"""
 _GAP = r"(?:[ \t]|\\+t)*"
 _ASSIGNED = rf"(?:(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?|>)"
+_THEN_VALUE = rf"(?:{_QUOTE})?,?{_BREAK}*(?:{_QUOTE})?value"
+"""What follows the name in `{"name": "X-Api-Key", "value": "..."}`, and in its YAML or XML."""
 _SCHEME = rf"(?:(?:{SCHEMES}) +)?"
 _WORDS = f"{PASSWORD_WORDS}|{OTHER_WORDS}"
 _PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|_pw|auth|bearer|jwt)"
 _GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{5}|[\w+/=.~%-]{5}\d|[a-z]{16})"
 """The least that a value needs to look random. It spares most code a closer look."""
 
-_NAME = re.compile(r"[?&#]?([\w-]*)")
+_LABEL = re.compile(r"(?P<in_url>[?&#]?)(?P<name>[\w-]*)(?P<separator>.+)", re.DOTALL)
+_OPENING_QUOTE = re.compile(rf"{_QUOTE}{_SCHEME}$", re.IGNORECASE)
 _INNER_LABEL = re.compile(r"([A-Za-z_-]+)[=:][^=]")
 _BARE_VALUE = re.compile(r"""[^\s"'`\\,;&<>(){}\[\]]+""")
 _QUOTED_VALUE = {quote: re.compile(rf"(?:[^\s{quote}\\]|\\[^\snrt])+") for quote in "\"'`"}
+_PHRASE = re.compile(r"""(\\*["'`])(?P<words>[^\s,;:)\]}](?:(?!\1)(?:\\.|.)){1,200}+)\1(?!\w)""")
+_PAIR = re.compile(
+    rf""".{_BREAK}*b?({_QUOTE})(?P<name>[\w-]+)\1,{_BREAK}*
+        b?({_QUOTE})(?P<value>(?:(?!\3).){{1,2000}}+)\3,?{_BREAK}*[)\]]""",
+    re.VERBOSE,
+)
 _LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
 """What may stand right before a key, besides the start of a word: an escape, or a colour code."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
@@ -104,52 +118,80 @@ def _login(text: str, start: int, end: int) -> Span | None:
     user, _, password = text[start:end].partition(":")
     if re.match(r"\d+[?#]", password):  # a port and a query
         return None
-    is_secret = looks_random(user) or not is_placeholder(password)
-    return (start, end) if is_secret else None
+    return (start, end) if looks_random(user) or not is_placeholder(password) else None
+
+
+def _basic_login(text: str, start: int, end: int) -> Span | None:
+    """`user:password` in Base64, which may be too short to look random."""
+    start = text.index(" ", start) + 1
+    encoded = text[start:end].rstrip("=")
+    login = b64decode(encoded[: len(encoded) // 4 * 4])  # whole groups, since it may be cut short
+    is_login = re.fullmatch(rb"[\w.@+-]*:[^\0-\x1f]*", login) and len(encoded) >= 8
+    return (start, end) if is_login or (len(encoded) >= 16 and looks_random(encoded)) else None
+
+
+def _pair(text: str, start: int, end: int) -> Span | None:
+    """From `("api_key", "...")` or `["Authorization", "..."]`."""
+    if not (found := _PAIR.match(text, start)):
+        return None
+    name, value = found.group("name", "value")
+    if not is_secret(value, kind_in_pair((name, value), 1)):
+        return None
+    return text.index(without_scheme(value), found.start("value")), found.end("value")
 
 
 def _labelled(text: str, start: int, end: int) -> Span | None:
     """The value after a label such as `api_key=`, `"password": "` or `Authorization: Bearer `."""
-    label = text[start:end]
-    named = _NAME.match(label)
-    assert named
-    name, separator = named[1], label[named.end() :]
-    in_url = label[0] in "?&#" and separator == "="
-    kind = "doubtful" if in_url and name == "code" else kind_of_label(name)
-    is_quoted = separator[-1] in _QUOTED_VALUE
-    reader = _BARE_VALUE
-    if is_quoted and not separator[:-1].endswith("\\"):
-        reader = _QUOTED_VALUE[separator[-1]]
-    if not kind or not (found := reader.match(text, end, end + _JUDGED_LENGTH)):
+    label = _LABEL.fullmatch(text, start, end)
+    assert label
+    name, separator = label["name"], label["separator"]
+    in_url = bool(label["in_url"]) and separator == "="
+    if not (kind := "doubtful" if in_url and name == "code" else kind_of_label(name)):
+        return None
+    if kind == "plain" and (phrase := _phrase(text, label)):
+        return phrase
+    quote = separator[-1] if separator[-1] in _QUOTED_VALUE else None
+    reader = _QUOTED_VALUE[quote] if quote and separator[-2] != "\\" else _BARE_VALUE
+    if not (found := reader.match(text, end, end + _JUDGED_LENGTH)):
         return None
     value, after = found[0], text[found.end() : found.end() + 2]
     if kind == "doubtful" and (inner := _INNER_LABEL.match(value)) and kind_of_label(inner[1]):
         return None  # the inner label speaks for the rest, so that a chain is judged only once
     if is_placeholder(value) or value[0] == "=" or after[:1] in ("(", "["):
         return None
-    if " " in separator and not is_quoted and _NAME_IN_CODE.fullmatch(value):
+    if " " in separator and not quote and _NAME_IN_CODE.fullmatch(value):
         return None
 
     is_mixed = len(value) >= 6 and not value.isdigit() and any(map(str.isdigit, value))
     if looks_random(value):
         is_digest = _HEX.fullmatch(value) or UUID.fullmatch(value)
-        is_secret = in_url or not (is_digest and name.lower() in ("key", "keys", "signature"))
+        is_found = in_url or not (is_digest and name.lower() in ("key", "keys", "signature"))
     elif in_url:
-        is_secret = kind == "plain" or (is_mixed and name != "code")
+        is_found = kind == "plain" or (is_mixed and name != "code")
     elif kind == "doubtful":
-        is_secret = False
-    elif separator.lower().endswith("basic "):  # a short login in Base64 does not look random
-        is_secret = is_mixed or not (value.islower() or value.isupper() or value.istitle())
-    elif is_quoted:
-        is_secret = not after.startswith(" ")  # or else it begins a sentence
+        is_found = False
+    elif quote:
+        is_found = not after.startswith(" ")  # or else it begins a sentence
     elif separator == "=":  # a setting, unless it is an argument in a call
-        is_secret = not (_IDENTIFIER.fullmatch(value) and _is_argument(value, after))
+        is_found = not (_IDENTIFIER.fullmatch(value) and _is_argument(value, after))
     else:
-        is_secret = is_mixed and not re.search(r"[_.][A-Za-z]", value)
-    if not is_secret:
+        is_found = is_mixed and not re.search(r"[_.][A-Za-z]", value)
+    if not is_found:
         return None
-    whole = reader.match(text, end) or found
-    return end, end + len(whole[0] if is_quoted else whole[0].rstrip("."))
+    whole = (reader.match(text, end) or found)[0]
+    return end, end + len(whole if quote else whole.rstrip("."))
+
+
+def _phrase(text: str, label: re.Match[str]) -> Span | None:
+    """Several words in quotes, as in `"password": "correct horse battery"`."""
+    is_prose = label["name"].lower() == "secret" and label["separator"].startswith(":")
+    opening = _OPENING_QUOTE.search(label[0][-32:])
+    if is_prose or not opening:
+        return None
+    found = _PHRASE.match(text, label.end() - len(opening[0]))
+    if found and " " in found["words"] and is_passphrase(label["name"], found["words"]):
+        return found.span("words")
+    return None
 
 
 def _is_argument(identifier: str, after: str) -> bool:
@@ -173,6 +215,10 @@ _RULES = (
     _Rule(r"(?:hooks\.slack\.com|discord(?:app)?\.com/api/webhooks)/[\w/-]{20,}", _webhook),
     _Rule(r"""://[^\s/"'?#:]*(?::[^\s/"']*)?@""", _login),
     _Rule(r""" (?:-u|--user) \\*["']?[A-Za-z][\w.@-]*:[^\s"'\\/]{6,}""", _login),
+    _Rule(r"(?i:basic) [A-Za-z\d+/]+[A-Z\d][A-Za-z\d+/]*=*", _basic_login),
+    _Rule(  # `name":"` is for the scan of objects, whose fields may be in any order
+        rf"""(?i:(?:[(\[]{_BREAK}*b?{_QUOTE}|(?:name|key|header)":")[\w-]*(?:{_WORDS}))""", _pair
+    ),
     _Rule(r"""(?i:cookie): [\w.-]+=[^\s"'\\;]+(?:; [\w.-]+=[^\s"'\\;]+)*""", _cookies),
     _Rule(
         r"(?i:bearer|(?:api key|access key|secret key|token|password|secret)(?: provided| is)?[:*]*"
@@ -182,11 +228,12 @@ _RULES = (
         rf"(?:{_QUOTE})?{_GENERATED})",
     ),
     _Rule(
-        rf"(?i:(?:[?&#]?[\w-]*(?:{_WORDS})[\w-]*|[?&]code){_ASSIGNED}{_SCHEME})",
+        rf"(?i:(?:[?&#]?[\w-]*(?:{_WORDS})[\w-]*|[?&]code)(?:{_THEN_VALUE})?{_ASSIGNED}{_SCHEME})",
         _labelled,
-        rf"(?i:(?:{_WORDS}|[?&]code)[\w-]*{_ASSIGNED}{_SCHEME}{_GENERATED}"
+        rf"(?i:(?:{_WORDS}|[?&]code)[\w-]*"
+        rf"(?:{_THEN_VALUE}{_ASSIGNED}|{_ASSIGNED}{_SCHEME}{_GENERATED})"
         rf"|[?&#][\w-]*(?:{_WORDS})[\w-]*=[^\s\d&]*\d"
-        rf"|{_PLAIN_WORDS}[\w-]*(?:=|{_ASSIGNED}(?:{_QUOTE}|basic |{_SCHEME}[^\s\d]*\d)))",
+        rf"|{_PLAIN_WORDS}[\w-]*(?:=|{_ASSIGNED}(?:{_QUOTE}|{_SCHEME}[^\s\d]*\d)))",
     ),
 )
 TRIGGERS = "|".join(rule.trigger or rule.pattern for rule in _RULES)

@@ -19,6 +19,7 @@ from evalkit._secrets.names import (
     Kind,
     is_placeholder,
     is_secret,
+    kind_in_pair,
     kind_of_field,
     without_scheme,
 )
@@ -76,10 +77,10 @@ def masked(value: Any, known: Collection[str] = (), kind: Kind | None = None) ->
     if isinstance(value, str):
         return mask_text(value, known)
     if isinstance(value, list | tuple):
-        return [masked(item, known, kind) for item in value]
+        return [masked(item, known, kind or kind_in_pair(value, n)) for n, item in enumerate(value)]
     if isinstance(value, Mapping):
         return {
-            mask_name(name): masked(item, known, _kind(name, item)) for name, item in value.items()
+            mask_name(name): masked(item, known, _kind(value, name)) for name, item in value.items()
         }
     return value
 
@@ -111,12 +112,12 @@ def _spellings(secret: str) -> set[str]:
     return {secret, html.escape(secret), *recased, *in_urls, *escaped, *twice_escaped}
 
 
-def _kind(name: object, value: Any) -> Kind | None:
-    name = str(name)
+def _kind(fields: Mapping[Any, Any], field: object) -> Kind | None:
+    name, value = str(field), fields[field]
     # `env: prod` and a table's `headers` hold no pairs of names and values.
     if _HEADERS_OR_ENV.search(name) and re.search("[:=]", str(value)):
         return "plain"
-    return kind_of_field(name)
+    return kind_of_field(name) or kind_in_pair(fields, field)
 
 
 def _credentials(value: Any, kind: Kind | None) -> Iterator[str]:
@@ -125,10 +126,10 @@ def _credentials(value: Any, kind: Kind | None) -> Iterator[str]:
             if str(name) in _SESSION_IDS:
                 continue
             # Not all that is under `headers` or `auth` is secret: `application/json` is not.
-            yield from _credentials(item, _kind(name, item) or (kind and "doubtful"))
+            yield from _credentials(item, _kind(value, name) or (kind and "doubtful"))
     elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _credentials(item, kind)
+        for n, item in enumerate(value):
+            yield from _credentials(item, kind_in_pair(value, n) or kind)
     elif is_secret(value, kind):
         yield without_scheme(str(value))
     elif isinstance(value, str):
