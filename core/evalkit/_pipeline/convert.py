@@ -2,9 +2,10 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from math import inf, isfinite
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from attrs import Factory, define, evolve, fields
 
@@ -87,20 +88,32 @@ class Chunk:
         return map(Result, *(self.columns[name] for name in _DEFAULTS))
 
 
-FigureTerm = tuple[System, str, float, float]
-"""A system, a figure's name, and what some rows add to the figure's total and to its weight."""
-Processed = tuple[T | None, Tally, Sequence[FigureTerm], list[RowError]]
-"""What was made of a chunk's results, if it has any; their outcomes and terms; and its faults."""
+Term = tuple[str, float, float]
+"""A figure's name, and what some rows add to its total and to its weight."""
 
 
-def add_up(terms: Iterable[FigureTerm]) -> list[FigureTerm]:
+class Processed(NamedTuple, Generic[T]):
+    """What came of a chunk."""
+
+    faults: Sequence[RowError]
+    made: T | None = None
+    """What was made of its results, if it has any."""
+    tally: Tally = Tally()
+    terms: Mapping[System, Sequence[Term]] = {}
+
+
+def add_up(of_rows: Iterable[tuple[System, Sequence[Term]]]) -> dict[System, list[Term]]:
     """One term for each system and figure."""
-    sums: defaultdict[tuple[System, str], list[float]] = defaultdict(lambda: [0.0, 0.0])
-    for system, name, total, weight in terms:
-        running = sums[system, name]
-        running[0] += total
-        running[1] += weight
-    return [(system, name, total, weight) for (system, name), (total, weight) in sums.items()]
+    of_system = defaultdict[System, list[Term]](list)
+    for system, terms in of_rows:
+        of_system[system] += terms
+    for terms in of_system.values():
+        totals, weights = defaultdict[str, float](float), defaultdict[str, float](float)
+        for name, total, weight in terms:
+            totals[name] += total
+            weights[name] += weight
+        terms[:] = zip(totals, totals.values(), weights.values(), strict=True)
+    return dict(of_system)
 
 
 def process_span(
@@ -118,9 +131,10 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
     def attempt(given: Chunk) -> Processed[T]:
         judged = _with_outcomes(given)
         tally = Tally.of(judged.columns["outcome"], judged.columns["score"])
-        of_rows = zip(judged.columns["system"], judged.columns["figure_terms"], strict=True)
-        terms = add_up((system, *term) for system, own in of_rows for term in own)
-        return process(judged) if tally.results else None, tally, terms, chunk.faults
+        terms = judged.columns["figure_terms"]
+        of_rows = compress(zip(judged.columns["system"], terms, strict=True), terms)
+        made = process(judged) if tally.results else None
+        return Processed(chunk.faults, made, tally, add_up(of_rows))
 
     try:
         return attempt(chunk)
@@ -129,14 +143,14 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
     for result, place in zip(results, chunk.places, strict=True):
         if wrong := type_error_in(result, Result):
             hint = "If the row is at fault, the reader should raise a RowError for it."
-            return None, Tally(), (), [ReaderCrash(wrong, hint=hint, at=place)]
+            return Processed([ReaderCrash(wrong, hint=hint, at=place)])
     try:
         return attempt(Chunk.of(results, plain(chunk.places)))
     except PluginError:  # the resolver's, since its cases were sound
         raise
     except _SIGNS_OF_A_WRONG_TYPE as error:
         hint = "A field of a record holds a value that cannot be stored."
-        return None, Tally(), (), [ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)]
+        return Processed([ReaderCrash(f"{type(error).__name__}: {error}", hint=hint)])
 
 
 def _with_outcomes(chunk: Chunk) -> Chunk:

@@ -1,10 +1,11 @@
 """A run while it is being read. Its rows wait on disk; only their numbers stay in memory."""
 
-import heapq
 import os
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,15 +30,15 @@ TRUE_PROMPT = "true_prompt"
 
 @define(eq=False, repr=False, kw_only=True)
 class Part:
-    """A chunk on disk. It numbers its own cases and systems, until a draft gives it the run's."""
+    """A chunk on disk. Its rows refer to its own cases and systems, by number."""
 
     path: str
-    cases_seen: list[tuple[tuple[Any, ...], int | None]]
-    """Each case's `CaseId`, as a plain tuple since those are quick to pickle, and its test."""
+    cases: list[tuple[Any, ...]]
+    """Each one's `CaseId`, as a plain tuple since those are quick to pickle, and its test."""
     systems: list[System]
+    runtime_vars: set[str]
     row_cases: "array[int]"
     row_systems: "array[int]"
-    runtime_vars: set[str]
     id_digests: "array[int]"
     """For each row that has a producer's id, a digest of it and of the outcome; or else 0."""
     content_digest: int
@@ -46,12 +47,18 @@ class Part:
     """The bytes of each table's largest column."""
     kept: "array[int] | None" = None
     """The rows that are left, if some were dropped as repeats."""
-    shard: int = 0
-    sightings: "array[int]" = Factory(lambda: array("I"))
-    """The run's number for each of its cases."""
+    sightings: list[int] = Factory(list)
+    """The draft's number for each of its cases."""
+    system_numbers: list[int] = Factory(list)
+    """And for each of its systems."""
 
     def __len__(self) -> int:
         return len(self.row_cases)
+
+    def cells(self) -> Iterator[tuple[int, int]]:
+        """Each row's sighting and system, by the draft's numbers."""
+        sightings = map(self.sightings.__getitem__, self.row_cases)
+        return zip(sightings, map(self.system_numbers.__getitem__, self.row_systems), strict=True)
 
     def write(self, table: Table, batch: Batch) -> None:
         try:
@@ -65,10 +72,6 @@ class Part:
         if rows is None or len(rows) == batch.num_rows:
             return batch
         return batch.take(Array(list(rows), WHOLE))
-
-    def prompts(self) -> Any:
-        batch = self.read("results", self.kept)
-        return batch[TRUE_PROMPT if TRUE_PROMPT in batch.column_names else "prompt"].to_pylist()
 
     def write_originals(
         self, places: Sequence[Place | None], cases: Sequence[Case], masked: Sequence[Case]
@@ -84,23 +87,21 @@ class Part:
         masked = [_case(changed[row]) if changed[row] else cases[row] for row in rows]
         return list(cases.values()), masked
 
-    def place(self, row: int) -> Any:
-        places, _, _ = msgspec.json.decode(Path(self.path).read_bytes())
-        return places[self.kept[row] if self.kept else row]
-
     def discard(self) -> None:
         for suffix in ("", ".results", ".cases"):
             os.remove(self.path + suffix)
 
-    def drop_repeats(self, repeated: set[int], seen: set[int]) -> Tally:
-        """Keep a row whose digest is in `repeated` only the first time that it is `seen`."""
-        self.kept, dropped = array("I"), array("I")
+    def drop_repeats(self, seen: set[int]) -> Tally:
+        """Drop the rows whose ids were `seen` before, and tally them."""
+        kept, dropped = array("I"), array("I")
         for row, digest in enumerate(self.id_digests):
-            (dropped if digest in seen else self.kept).append(row)
-            if digest in repeated:
-                seen.add(digest)
+            (dropped if digest and digest in seen else kept).append(row)
+            seen.add(digest)
+        if not dropped:
+            return Tally()
+        self.kept = kept
         self.row_cases, self.row_systems, self.id_digests = (
-            array(values.typecode, [values[row] for row in self.kept])
+            array(values.typecode, map(values.__getitem__, kept))
             for values in (self.row_cases, self.row_systems, self.id_digests)
         )
         gone = self.read("results", dropped)
@@ -131,53 +132,53 @@ class RunDraft:
 
     def add(self, shard: Shard, parts: Iterable[tuple[Part, Source]]) -> None:
         """Take in a shard, and give its cases and systems their numbers in the run."""
-        case_numbers: dict[object, int] = {}
-        system_numbers: dict[System, int] = {}
+        number, first_system = len(self.shards), len(self.systems)
+        cases: dict[object, int] = {}
+        systems: dict[System, int] = {}
         for part, source in parts:
-            part.shard = len(self.shards)
-            for seen in part.cases_seen:
-                part.sightings.append(number := case_numbers.setdefault(seen, len(self.sightings)))
-                if number == len(self.sightings):
+            for seen in part.cases:
+                part.sightings.append(sighting := cases.setdefault(seen, len(self.sightings)))
+                if sighting == len(self.sightings):
                     identity, test = seen
-                    self.sightings.append(Sighting(CaseId(*identity), part.shard, test))
-            for system in part.systems:
-                if system not in system_numbers:
-                    system_numbers[system] = len(self.systems)
-                    self.systems.append((part.shard, system))
-            systems = [system_numbers[system] for system in part.systems]
-            part.row_cases = array("I", [part.sightings[n] for n in part.row_cases])
-            part.row_systems = array("I", [systems[n] for n in part.row_systems])
-            part.cases_seen, part.systems = [], []
+                    self.sightings.append(Sighting(CaseId._make(identity), number, test))
+            part.system_numbers = [
+                systems.setdefault(system, first_system + len(systems)) for system in part.systems
+            ]
+            part.cases = []
             self.parts.append(part)
             self._sources.append(source)
             self.runtime_vars |= part.runtime_vars
+        self.systems += [(number, system) for system in systems]
         self.shards.append(shard)
 
     def drop_repeats(self) -> Tally:
         """Count each row id once, and tally what is dropped."""
-        # Merging finds the repeats without a set as large as the run.
-        ids = heapq.merge(*(array("Q", sorted(filter(None, p.id_digests))) for p in self.parts))
-        repeated, seen = {one for one, other in pairwise(ids) if one == other}, set[int]()
-        parts = (part for part in self.parts if repeated and repeated.intersection(part.id_digests))
-        return Tally.total(part.drop_repeats(repeated, seen) for part in parts)
+        seen: set[int] = set()
+        return Tally.total(part.drop_repeats(seen) for part in self.parts if any(part.id_digests))
 
-    def row_cases(self) -> Iterator[int]:
-        return chain.from_iterable(part.row_cases for part in self.parts)
-
-    def row_systems(self) -> Iterator[int]:
-        return chain.from_iterable(part.row_systems for part in self.parts)
+    def results_of_systems(self) -> Counter[int]:
+        counts: Counter[int] = Counter()
+        for part in self.parts:
+            own = Counter(part.row_systems)
+            counts.update({part.system_numbers[system]: count for system, count in own.items()})
+        return counts
 
     def systems_seen(self) -> Sequence[int]:
-        seen = [0] * len(self.sightings)
-        for sighting, system in zip(self.row_cases(), self.row_systems(), strict=True):
-            seen[sighting] |= 1 << system
-        return seen
+        return self._by_sighting[0]
 
     def result_counts(self) -> Sequence[int]:
-        counts = [0] * len(self.sightings)
-        for sighting in self.row_cases():
+        return self._by_sighting[1]
+
+    @cached_property
+    def _by_sighting(self) -> tuple[Sequence[int], Sequence[int]]:
+        systems, counts = [0] * len(self.sightings), [0] * len(self.sightings)
+        for sighting, system in self._cells():
+            systems[sighting] |= 1 << system
             counts[sighting] += 1
-        return counts
+        return tuple(systems), tuple(counts)
+
+    def _cells(self) -> Iterator[tuple[int, int]]:
+        return chain.from_iterable(map(Part.cells, self.parts))
 
     def first_seen(self, sightings: Iterable[int]) -> Iterator[tuple[Part, list[int]]]:
         """The parts that first saw some sightings, each with those rows of its cases."""
@@ -203,29 +204,31 @@ class RunDraft:
         systems = [self.shards[n].system_of(system, labels[n]) for n, system in self.systems]
         for part in self.parts:
             if not wanted.isdisjoint(part.sightings):
-                rows = zip(part.row_cases, part.row_systems, part.prompts(), strict=True)
-                for row, (sighting, system, prompt) in enumerate(rows, first_row):
+                batch = part.read("results", part.kept)
+                texts = batch[TRUE_PROMPT if TRUE_PROMPT in batch.column_names else "prompt"]
+                rows = zip(part.cells(), texts.to_pylist(), strict=True)
+                for row, ((sighting, system), prompt) in enumerate(rows, first_row):
                     if prompt and sighting in wanted:
                         yield PromptSeen(sighting, systems[system], prompt, row)
             first_row += len(part)
 
     def measured(self, shard: int) -> Iterator[Measured]:
-        for part in (part for part in self.parts if part.shard == shard):
+        for part in (p for p in self.parts if self.sightings[p.sightings[0]].source == shard):
             results = part.read("results", part.kept)
             columns = (results[name].to_pylist() for name in ("passed", "score", "metrics"))
-            rows = zip(part.row_systems, part.row_cases, *columns, strict=True)
-            for number, case, passed, score, metrics in rows:
+            for (case, number), passed, score, metrics in zip(part.cells(), *columns, strict=True):
                 _, system = self.systems[number]
                 named = {metric["name"]: metric["value"] for metric in metrics}
                 yield Measured(system, self.sightings[case].id, passed, score, named)
 
     def first_row(self, sighting: int) -> int:
-        return next((row for row, seen in enumerate(self.row_cases()) if seen == sighting), 0)
+        return next((row for row, (seen, _) in enumerate(self._cells()) if seen == sighting), 0)
 
     def locate(self, row: int) -> Location:
         for part, source in zip(self.parts, self._sources, strict=True):
             if row < len(part):
-                return source.locate(part.place(row))
+                places, _, _ = msgspec.json.decode(Path(part.path).read_bytes())
+                return source.locate(places[part.kept[row] if part.kept else row])
             row -= len(part)
         raise IndexError("the run has no such row")
 

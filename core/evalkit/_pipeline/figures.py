@@ -40,7 +40,7 @@ def checked_shares(draft: RunDraft) -> list[Share]:
     if not any(shard.figures for shard in draft.shards):
         return []
     counts: list[Counter[System]] = [Counter() for _ in draft.shards]
-    for number, count in Counter(draft.row_systems()).items():
+    for number, count in draft.results_of_systems().items():
         in_shard, system = draft.systems[number]
         counts[in_shard][_bare(system)] += count
     shares = []
@@ -94,7 +94,7 @@ def with_figures(
         return list(systems)
     names: dict[System, dict[int, str]] = defaultdict(dict)
     results: Counter[str] = Counter()
-    for number, count in Counter(draft.row_systems()).items():
+    for number, count in draft.results_of_systems().items():
         shard, system = draft.systems[number]
         names[_bare(system)][shard] = system_names[number]
         results[system_names[number]] += count

@@ -1,6 +1,6 @@
 """The one loop over a reader's records. Whatever goes wrong becomes an error that says where."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
@@ -58,15 +58,13 @@ class Shard:
         if figure.lower_is_better and mean_of not in (None, "passed"):
             self.infos.append(RunInfo(lower_is_better=(mean_of,)))
 
-    def add_averages(self, terms: Iterable[convert.FigureTerm]) -> None:
+    def add_averages(self, terms: Iterable[tuple[System, Sequence[convert.Term]]]) -> None:
         # The rows of one system may or may not give its config.
-        alike = (
-            (evolve(system, config=None), name, total, weight)
-            for system, name, total, weight in terms
-        )
-        for system, name, total, weight in convert.add_up(alike):
-            if weight:
-                self.add_figure(Figure(name, total / weight, system=system, weight=weight))
+        sums = convert.add_up((evolve(system, config=None), own) for system, own in terms)
+        for system, own in sums.items():
+            for name, total, weight in own:
+                if weight:
+                    self.add_figure(Figure(name, total / weight, system=system, weight=weight))
 
     def system_of(self, given: System, name: str | None) -> System:
         """A row's system; or where the row names none, `name`, the source's, or the file's name."""
@@ -91,7 +89,7 @@ def read_shards(
     """
 
     def chunks(shard: Shard, stream: Iterable[Record]) -> Iterator[tuple[T, Source]]:
-        figure_terms: list[convert.FigureTerm] = []
+        figure_terms: list[tuple[System, Sequence[convert.Term]]] = []
         for record in _with_results_in_chunks(stream):
             source = shard.source
             answers: Iterable[convert.Processed[T]] = ()
@@ -100,15 +98,15 @@ def read_shards(
             elif isinstance(record, Figure):
                 shard.add_figure(record)
             elif isinstance(record, RowError):
-                answers = [(None, Tally(), (), [record])]
+                answers = [convert.Processed([record])]
             elif isinstance(record, Chunk):
                 answers = [convert.processed(process, record)]
             elif workers:
                 source, rows = record.source or source, evolve(record, spans=(), source=None)
                 task = partial(convert.process_span, rows, process, options.skip_invalid)
                 answers = workers.map_spans(task, _spans(record, source, shard.reader), source)
-            for made, tally, terms, faults in answers:
-                figure_terms += terms
+            for faults, made, tally, terms in answers:
+                figure_terms += terms.items()
                 shard.tally = Tally.total([shard.tally, tally])
                 if made is not None:
                     yield made, source

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -34,27 +36,36 @@ def identify_cases(resolver: Resolver, cases: Sequence[Case]) -> list[CaseId]:
     return ids
 
 
-def resolve_cases(draft: RunDraft, resolver: Resolver) -> tuple[Sequence[CaseId], list[int]]:
-    """The final id of each sighting; and for each case, the sighting that best describes it."""
-    provisional = [sighting.id for sighting in draft.sightings]
-    chosen: dict[tuple[str, str], int] = {}
-    with _resolver_errors(resolver):
-        ids = resolver.settle_cases(draft) if resolver.settle_cases else provisional
-        if len(ids) != len(provisional):
-            raise ValueError("settle_cases must return one id for each sighting")
-        for number in dict.fromkeys(draft.row_cases()):
-            final = ids[number]
-            first = chosen.setdefault((final.key, final.variant), number)
-            # A sighting whose id needed no change saw the case in full.
-            if first != number and provisional[first] != final == provisional[number]:
-                chosen[final.key, final.variant] = number
-    return ids, list(chosen.values())
-
-
-def unique_keys(ids: Sequence[CaseId], representatives: Sequence[int]) -> list[str]:
+class Cases(NamedTuple):
+    identities: Sequence[CaseId]
+    """Of each sighting."""
+    ids: Sequence[str]
     """Each sighting's key, with its variant where several cases have that key."""
-    cases = Counter(ids[number].key for number in representatives)
-    return [f"{i.key}.{i.variant}" if cases[i.key] > 1 else i.key for i in ids]
+    representatives: Sequence[int]
+    """For each case, the sighting that best describes it."""
+    ignoring_more_vars: set[int]
+    """The sightings in which only the whole run showed some vars to be no part of the case."""
+
+
+def resolve_cases(draft: RunDraft, resolver: Resolver) -> Cases:
+    provisional = [sighting.id for sighting in draft.sightings]
+    with _resolver_errors(resolver):
+        final = resolver.settle_cases(draft) if resolver.settle_cases else provisional
+        if len(final) != len(provisional):
+            raise ValueError("settle_cases must return one id for each sighting")
+        counts = draft.result_counts()
+        with_results = list(compress(final, counts))
+        variants = {case.key: case.variant for case in with_results}
+        shared = {case.key for case in with_results if case.variant != variants[case.key]}
+        ids = [f"{case.key}.{case.variant}" if case.key in shared else case.key for case in final]
+    chosen: dict[str, int] = {}
+    for number, case_id in compress(enumerate(ids), counts):
+        first = chosen.setdefault(case_id, number)
+        # A sighting whose id needed no change saw the case in full.
+        if first != number and provisional[first] != final[number] == provisional[number]:
+            chosen[case_id] = number
+    ignoring_more = {n for n in chosen.values() if final[n].ignored != provisional[n].ignored}
+    return Cases(final, ids, list(chosen.values()), ignoring_more)
 
 
 def shards_without_a_system(draft: RunDraft, options: Options) -> list[int]:
@@ -77,7 +88,7 @@ def resolve_systems(
             hint="Add `system=NAME` if all the shards come from one system.",
         )
     members: dict[int, tuple[int, System]] = {}
-    for number in sorted(set(draft.row_systems())):
+    for number in sorted(draft.results_of_systems()):
         shard, system = draft.systems[number]
         members[number] = shard, draft.shards[shard].system_of(system, options.system)
     of_shards: list[list[System]] = [[] for _ in draft.shards]

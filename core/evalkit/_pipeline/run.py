@@ -1,11 +1,13 @@
 """Finishes a draft: the run's totals, warnings and id, and its tables."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from arro3.core import Array
 from attrs import define, evolve
 
 from evalkit import _tables as tables
@@ -19,7 +21,7 @@ from evalkit._pipeline.means import Measured, contradicts_verdicts
 from evalkit._pipeline.read import Shard
 from evalkit._pipeline.stage import describe
 from evalkit._plugins.descriptors import Resolver
-from evalkit._records import OUTCOME_OF_VERDICT, CaseId, Notice, RunInfo, Totals
+from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
 from evalkit._runs import Run, SourceFile
 from evalkit._secrets.text import mask_text
 from evalkit._secrets.values import mask, mask_name
@@ -39,14 +41,10 @@ class StagedRun(RunData):
 
     run: Run
     parts: Sequence[Part]
-    cases: Sequence[tuple[Part, list[int]]]
+    case_rows: Sequence[tuple[Part, list[int]]]
     """The rows of each part's cases that stand for a case of the run."""
-    identities: Sequence[CaseId]
-    """By the draft's numbers, as are the next three."""
-    case_ids: Sequence[str]
+    cases: resolve.Cases
     system_names: Mapping[int, str]
-    ignoring_more_vars: set[int]
-    """The sightings in which only the whole run showed some vars to be no part of the case."""
     passing_score: int | None
     """The score that counts as a pass, in a run whose scores are its only verdicts."""
 
@@ -57,13 +55,13 @@ class StagedRun(RunData):
                 yield self._results(part, start)
                 start += len(part)
         elif table == "cases":
-            yield from (self._cases(part, rows) for part, rows in self.cases)
+            yield from (self._cases(part, rows) for part, rows in self.case_rows)
         else:
             yield tables.run_batch(table, [self.run])
 
     def sizes(self, table: tables.Table) -> list[tuple[int, int]]:
         if table == "cases":
-            return [(len(rows), part.widest[table]) for part, rows in self.cases]
+            return [(len(rows), part.widest[table]) for part, rows in self.case_rows]
         return [(len(part), part.widest[table]) for part in self.parts if table == "results"]
 
     def discard(self) -> None:
@@ -73,10 +71,12 @@ class StagedRun(RunData):
     def _results(self, part: Part, start: int) -> tables.Batch:
         staged = part.read("results", part.kept)
         columns: dict[str, Any] = dict(zip(staged.column_names, staged.columns, strict=True))
+        case_ids = list(map(self.cases.ids.__getitem__, part.sightings))
+        names = list(map(self.system_names.get, part.system_numbers))
         columns["run_id"] = [self.run.id] * len(part)
         columns["position"] = range(start, start + len(part))
-        columns["case_id"] = [self.case_ids[number] for number in part.row_cases]
-        columns["system"] = [self.system_names[number] for number in part.row_systems]
+        columns["case_id"] = tables.column(case_ids, tables.TEXT).take(Array(part.row_cases))
+        columns["system"] = tables.column(names, tables.TEXT).take(Array(part.row_systems))
         if self.passing_score is not None:
             scores, outcomes = staged["score"].to_pylist(), staged["outcome"].to_pylist()
             columns["passed"] = [s if s is None else s == self.passing_score for s in scores]
@@ -88,15 +88,15 @@ class StagedRun(RunData):
 
     def _cases(self, part: Part, rows: list[int]) -> tables.Batch:
         sightings = [part.sightings[row] for row in rows]
-        ids = [self.identities[number] for number in sightings]
-        if self.ignoring_more_vars.isdisjoint(sightings):
+        ids = list(map(self.cases.identities.__getitem__, sightings))
+        if self.cases.ignoring_more_vars.isdisjoint(sightings):
             described = part.read("cases", rows)
         else:
             described = describe(*part.original_cases(rows), ids)
         columns: dict[str, Any] = dict(zip(described.column_names, described.columns, strict=True))
         columns["key"], columns["basis"], columns["variant"], _ = zip(*ids, strict=True)
         columns["run_id"] = [self.run.id] * len(rows)
-        columns["id"] = [self.case_ids[number] for number in sightings]
+        columns["id"] = list(map(self.cases.ids.__getitem__, sightings))
         return tables.batch(tables.SCHEMAS["cases"], columns)
 
 
@@ -118,8 +118,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         passed, failed = (tally.ones, tally.zeros) if passing else (tally.zeros, tally.ones)
 
     systems, system_names = resolve.resolve_systems(draft, resolver, options)
-    identities, representatives = resolve.resolve_cases(draft, resolver)
-    case_ids = resolve.unique_keys(identities, representatives)
+    cases = resolve.resolve_cases(draft, resolver)
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
     infos = [info for shard in draft.shards for info in shard.infos]
@@ -146,8 +145,8 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         failed=failed,
         errors=tally.errors,
         unjudged=tally.results - passed - failed - tally.errors,
-        cases=len(representatives),
-        cells=_count_cells(draft, case_ids, system_names),
+        cases=len(cases.representatives),
+        cells=_count_cells(draft, cases.ids, system_names),
         partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
         producer_id=_least(info.producer_id for info in infos),
         producer_version=_least(info.producer_version for info in infos),
@@ -162,16 +161,9 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         reader_version="+".join(sorted({shard.reader.version for shard in draft.shards})),
         systems=tuple(systems),
     )
-    return StagedRun(
-        evolve(mask_header(run), id=_run_id(run, draft, options, infos)),
-        draft.parts,
-        list(draft.first_seen(representatives)),
-        identities,
-        case_ids,
-        system_names,
-        {n for n in representatives if identities[n].ignored != draft.sightings[n].id.ignored},
-        passing,
-    )
+    run = evolve(mask_header(run), id=_run_id(run, draft, options, infos))
+    case_rows = list(draft.first_seen(cases.representatives))
+    return StagedRun(run, draft.parts, case_rows, cases, system_names, passing)
 
 
 def passing_score(
@@ -225,12 +217,13 @@ def _is_unfinished(infos: Sequence[RunInfo]) -> bool:
 
 
 def _count_cells(draft: RunDraft, case_ids: Sequence[str], names: Mapping[int, str]) -> int:
-    """A bit for each system takes far less memory than a set of all the cells."""
-    bit_of_name = {name: 1 << bit for bit, name in enumerate(set(names.values()))}
     systems_of_case = dict.fromkeys(case_ids, 0)
-    for case, system in zip(draft.row_cases(), draft.row_systems(), strict=True):
-        systems_of_case[case_ids[case]] |= bit_of_name[names[system]]
-    return sum(map(int.bit_count, systems_of_case.values()))
+    for case_id, systems in zip(case_ids, draft.systems_seen(), strict=True):
+        systems_of_case[case_id] |= systems
+    return sum(
+        cases * len({name for number, name in names.items() if systems >> number & 1})
+        for systems, cases in Counter(systems_of_case.values()).items()
+    )
 
 
 def _least(values: Iterable[str | None]) -> str | None:

@@ -50,18 +50,17 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     ids = columns["row_id"] = columns["id"]
     columns["score"] = [score if score is None else float(score) for score in columns["score"]]
 
-    id_digests = [0] * len(ids)
+    id_digests, content_digest = [0] * len(ids), 0
     if any(ids):
         of_rows = _digests(ids, columns["outcome"], columns["score"])
         id_digests = [of_row if id_ else 0 for of_row, id_ in zip(of_rows, ids, strict=True)]
-    content_digest = 0
     own_ids = ids if options.trusts_row_ids else [None] * len(ids)
     if not all(own_ids):
         of_case = _digests(list(map(case_content, cases)))
         of_system = _digests(list(map(_system_content, systems)))
         rows = _digests(
-            [of_case[ref] for ref in case_refs],
-            [of_system[ref] for ref in system_refs],
+            list(map(of_case.__getitem__, case_refs)),
+            list(map(of_system.__getitem__, system_refs)),
             *(columns[name] for name in _RESULTS.names),
         )
         content_digest = sum(compress(rows, map(not_, own_ids)))
@@ -78,7 +77,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     tests = [None if case.test is None else index(case.test) for case in cases]
     part = Part(
         path=os.path.join(folder, os.urandom(8).hex()),
-        cases_seen=list(zip(map(tuple, case_ids), tests, strict=True)),
+        cases=list(zip(map(tuple, case_ids), tests, strict=True)),
         systems=systems,
         row_cases=array("I", case_refs),
         row_systems=array("I", system_refs),
@@ -115,19 +114,23 @@ def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
 
 def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int]]:
     distinct: dict[System, int] = {}
-    refs = [distinct.setdefault(system, len(distinct)) for system in systems]
+    # Rows mostly share a few objects, and hashing one is slow.
+    objects = dict(zip(map(id, systems), systems, strict=True))
+    numbers = {at: distinct.setdefault(system, len(distinct)) for at, system in objects.items()}
     if any(type_error_in(system, System) for system in distinct):
         raise TypeError("a system has a field of the wrong type")
-    return list(distinct), refs
+    return list(distinct), list(map(numbers.__getitem__, map(id, systems)))
 
 
 def _digests(*columns: Sequence[Any]) -> list[int]:
     """One for each row."""
-    digests = []
-    for row in zip(*columns, strict=True):
+    digests: list[int] = []
+    rest = map(xxh3_64_intdigest, map(_pack, zip(*columns, strict=True)))
+    while len(digests) < len(columns[0]):
         try:
-            digests.append(xxh3_64_intdigest(_pack(row)))
+            digests += rest
         except (OverflowError, UnicodeError):  # a huge integer, or a lone surrogate
+            row = tuple(column[len(digests)] for column in columns)
             digests.append(xxh3_64_intdigest(ascii(row).encode()))
     return digests
 

@@ -48,7 +48,7 @@ def suspect_rows(values: Sequence[Any]) -> Iterator[int]:
     except (TypeError, UnicodeError):  # a foreign type, or a lone surrogate
         yield from range(len(values))
         return
-    row = position = 0
+    row, position = -1, 0
     while match := compiled(_SUSPECT_ROW).search(lines, position):
         row += lines.count(b"\n", position, match.start())
         yield row
@@ -56,10 +56,10 @@ def suspect_rows(values: Sequence[Any]) -> Iterator[int]:
 
 
 def _as_lines(values: Sequence[Any]) -> bytes:
-    """A line of JSON for each value."""
+    """A line of JSON for each value, after a first line that holds none."""
     if set(map(type, values)) <= {str, type(None)}:  # orjson writes text three times as fast
-        return orjson.dumps(values, option=orjson.OPT_INDENT_2).removeprefix(b"[\n")
-    return msgspec.json.Encoder().encode_lines(values)
+        return orjson.dumps(values, option=orjson.OPT_INDENT_2)
+    return msgspec.json.Encoder().encode_lines([None, *values])
 
 
 def mask(value: Any) -> Any:

@@ -35,15 +35,16 @@ def warn_of_extra_rows(draft: Draft, ids: list[CaseId]) -> None:
     """A harness that resumes may write some cases again, and their stale rows then count."""
     if not ids or ids[0].basis not in ("id", "input") or draft.sightings[0].test is not None:
         return
-    counts: Counter[CaseId] = Counter()
-    systems: dict[CaseId, int] = {}
-    for case, count, seen in zip(ids, draft.result_counts(), draft.systems_seen(), strict=True):
-        counts[case] = counts.get(case, 0) + count
-        systems[case] = systems.get(case, 0) | seen
-    trials = [count / systems[case].bit_count() for case, count in counts.items() if count]
-    [(usual, _)] = Counter(sorted(trials)).most_common(1)
-    extra = sum(count > usual for count in trials)
-    if 0 < 2 * extra < len(trials):
+    counts, systems = list(draft.result_counts()), list(draft.systems_seen())
+    firsts: dict[CaseId, int] = {}
+    for number, case in enumerate(ids):
+        if (first := firsts.setdefault(case, number)) != number:
+            counts[first], counts[number] = counts[first] + counts[number], 0
+            systems[first] |= systems[number]
+    trials = Counter([n / seen.bit_count() for n, seen in zip(counts, systems, strict=True) if n])
+    usual = max(sorted(trials), key=trials.__getitem__)
+    extra = sum(cases for number, cases in trials.items() if number > usual)
+    if 0 < 2 * extra < trials.total():
         message = (
             f"there are more rows for {counted(extra, 'case')} than for the rest, and all count "
             "as trials; if the run was resumed, remove the rows that were replaced"
