@@ -1,9 +1,13 @@
 """Helpers that tests import."""
 
 import json
+import re
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+
+import zstandard
 
 import evalkit
 from evalkit.testing import ContractError
@@ -18,6 +22,18 @@ EVALKIT = str(Path(sysconfig.get_path("scripts"), "evalkit"))
 
 def read_lines(path):
     return [json.loads(line) for line in Path(path).read_bytes().split(b"\n") if line]
+
+
+def readable_bytes(path):
+    """A file's bytes, and what can be recovered from each zstd frame in it, in use or not."""
+    content = Path(path).read_bytes()
+    pieces = [content]
+    for frame in re.finditer(re.escape(zstandard.FRAME_HEADER), content):
+        decompress = zstandard.ZstdDecompressor().decompressobj().decompress
+        with suppress(zstandard.ZstdError):
+            for at in range(frame.start(), len(content), 4096):
+                pieces.append(decompress(content[at : at + 4096]))
+    return b"".join(pieces)
 
 
 def write_lines(path, rows):

@@ -14,7 +14,7 @@ import evalkit.cli
 from evalkit import SCHEMAS, StoreError, StoreType, open_store, rows_of
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.stores.duckdb import migrations
-from support import FIXTURES, PROMPTFOO, ROOT, plugins_with, write_lines
+from support import FIXTURES, PROMPTFOO, ROOT, plugins_with, readable_bytes, write_lines
 
 DUCKDB, BACKUP = Path("history.duckdb"), Path("history.duckdb.format-1.bak")
 LOCATIONS = [str(DUCKDB), "parquet:parquet", "folder:folder"]
@@ -111,6 +111,7 @@ def test_the_first_write_backs_the_file_up_and_gives_it_a_new_stores_schema():
     with duckdb.connect(DUCKDB) as old, duckdb.connect("new.duckdb") as new:
         tables = "select sql from duckdb_tables() order by table_name"
         assert old.execute(tables).fetchall() == new.execute(tables).fetchall()
+        assert old.execute("select index_name from duckdb_indexes()").fetchall() == [("by_key",)]
         assert old.execute("select count(*) from mine").fetchall() == [(13,)]
 
 
@@ -131,7 +132,7 @@ def test_a_deleted_run_goes_from_the_backup_too():
     store.delete_many(gone)
     assert (format_of(BACKUP), open_store(BACKUP).runs()) == (1, store.runs())
     assert len(store.runs()) == 10
-    left = DUCKDB.read_bytes() + BACKUP.read_bytes()
+    left = readable_bytes(DUCKDB) + readable_bytes(BACKUP)
     assert [text for text in texts if text in left] == []
 
 

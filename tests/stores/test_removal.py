@@ -17,7 +17,7 @@ from evalkit import Options, StoreError, open_store
 from evalkit_plugins import prune
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.stores.duckdb import file as duckdb_file
-from support import EVALKIT, write_lines
+from support import EVALKIT, readable_bytes, write_lines
 
 STORE = Path("evalkit.duckdb")
 
@@ -34,7 +34,7 @@ def add(name, store=STORE, *, rows=2, suite="s", replace=False):
 
 def holders(text):
     files = [path for path in Path().rglob("*") if path.is_file() and path.suffix != ".jsonl"]
-    return [path.name for path in files if text.encode() in path.read_bytes()]
+    return [path.name for path in files if text.encode() in readable_bytes(path)]
 
 
 def ids(store=STORE):
@@ -50,7 +50,7 @@ def test_deleted_runs_leave_no_trace_and_free_their_space(cli):
     assert [line.split()[2] for line in said] == [small.id, large.id]
     assert ids() == [kept.id]
     assert holders("private-large") == holders("private-small") == holders(large.id) == []
-    assert STORE.stat().st_size < size - 2_500_000
+    assert STORE.stat().st_size < size - 1_250_000
 
 
 def test_a_replaced_run_leaves_no_trace_and_a_failed_replacement_changes_nothing():
@@ -129,7 +129,7 @@ def test_a_full_disk_removes_nothing_and_leaves_no_draft():
     before = [add("small").id, *ids()[1:]]
 
     def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
 
     command = [EVALKIT, "delete", "latest"]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files)

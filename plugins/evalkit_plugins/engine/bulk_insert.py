@@ -48,7 +48,7 @@ def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[
         "memory_limit": f"{_BASE_MEMORY + threads * column}B",
         "write_buffer_row_group_count": 1 if threads == 1 else 5,
         "max_vacuum_tasks": 0,  # merging earlier runs' row groups may not fit the limit
-        "disabled_compression_methods": "alprd,fsst,roaring,zstd",  # slow even to rule out
+        "disabled_compression_methods": "alprd,fsst,roaring",  # slow even to rule out
     }
     for name, value in settings.items():
         connection.execute(f"set {name} = '{value}'")

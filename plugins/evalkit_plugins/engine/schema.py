@@ -32,8 +32,9 @@ _REQUIRED: dict[Table, set[str]] = {
     "cases": {"run_id", "id", "key"},
     "results": {"run_id", "position", "case_id", "system", "outcome"},
 }
-# Compressing long texts would take about as long as reading and checking them.
-_UNCOMPRESSED = {"input", "vars", "expected", "prompt", "output"}
+# DuckDB's own choice for long texts is slower to write than this, and a third larger.
+_LONG_TEXTS = {"input", "vars", "expected", "prompt", "output"}
+COMPRESSED = "using compression zstd"
 
 
 def column_types(table: Table) -> dict[str, str]:
@@ -75,8 +76,8 @@ def missing_columns(connection: Connection) -> dict[Table, dict[str, str]]:
 def _definition(table: Table, name: str, kind: str) -> str:
     if name in _REQUIRED[table]:
         return f"{name} {kind} not null"
-    if name in _UNCOMPRESSED:
-        return f"{name} {kind} using compression uncompressed"
+    if name in _LONG_TEXTS:
+        return f"{name} {kind} {COMPRESSED}"
     return f"{name} {kind}"
 
 

@@ -1,4 +1,4 @@
-"""The store's file: creates it, waits for its lock, checks what it is, and upgrades it."""
+"""The store's file: creates it, waits for its lock, and checks what it is."""
 
 import os
 import shutil
@@ -8,15 +8,14 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import duckdb
 
 from evalkit import Store
 from evalkit_plugins.engine.connection import Connection, engine, literal
-from evalkit_plugins.engine.schema import create_tables, missing_columns
+from evalkit_plugins.engine.schema import create_tables
 from evalkit_plugins.stores.duckdb.errors import as_store_errors, lock_holder, store_error
-from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of, migrate
+from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of
 
 _STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
 _RETRY_SECONDS = 0.05
@@ -56,21 +55,11 @@ class StoreFile:
     def backup(self, format: int) -> Path:
         return self.path.with_name(f"{self.path.name}.format-{format}.bak")
 
-    def open(self) -> None:
-        """Attach the file. Only a writer creates or upgrades it."""
-        if not self.is_writable:
-            if not self.attach():  # a first ingest was cut short, so the store has no runs
-                self.database = "memory"
-                create_tables(self.connection.execute("use memory"))
-            self._keep_read_lock()
-            return
-        self._create()
-        while not self._is_current(format := self.attach()):
-            if format:
-                self._upgrade(format)
-            else:
-                migrate(self.connection, format)
-                return
+    def open_for_reading(self) -> None:
+        if not self.attach():  # a first ingest was cut short, so the store has no runs
+            self.database = "memory"
+            create_tables(self.connection.execute("use memory"))
+        self._keep_read_lock()
 
     def attach(self) -> int:
         """Take the lock, and return the store's format."""
@@ -114,7 +103,7 @@ class StoreFile:
                 os.chown(self.draft, status.st_uid, -1)
         shutil.copystat(self.path, self.draft)
 
-    def _create(self) -> None:
+    def create(self) -> None:
         """Put an empty database in place in one step, so that no one sees half a header."""
         path = self.path
         if path.exists() and path.stat().st_size:
@@ -178,38 +167,6 @@ class StoreFile:
             with suppress(OSError):  # the file system may have no such locks
                 file = self._resources.enter_context(self.path.open("rb"))
                 fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
-
-    def _is_current(self, format: int) -> bool:
-        return format == FORMAT and not missing_columns(self.connection)
-
-    def _upgrade(self, format: int) -> None:
-        """Back the store up and migrate it. Ends detached."""
-        self.connection.execute("checkpoint")
-        # Closing any handle on the file drops this process's lock, so this one is closed last.
-        with self.path.open("rb") as original:
-            self._back_up(original, self.backup(format))
-            try:
-                migrate(self.connection, format)
-            except duckdb.Error as error:
-                cause = f"cannot upgrade the store from format {format}: {error}"
-                hint = f"It is unchanged, and there is a copy at {self.backup(format)}."
-                raise store_error(self.path, cause, hint) from error
-            # Schema changes that were left in the log have made files unopenable.
-            self.connection.execute("checkpoint")
-            self.detach()
-
-    def _back_up(self, original: BinaryIO, backup: Path) -> None:
-        try:
-            with self.draft.open("wb") as copy:
-                self.copy_permissions_to_draft()
-                shutil.copyfileobj(original, copy)
-                copy.flush()
-                os.fsync(copy.fileno())
-            self.draft.replace(backup)
-        except OSError as error:
-            self.discard_draft()
-            cause = f"cannot back the store up before upgrading it: {error.strerror}"
-            raise store_error(self.path, cause, "It was left untouched.") from error
 
 
 def _inode(path: Path) -> int | None:

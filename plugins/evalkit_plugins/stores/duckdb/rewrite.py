@@ -5,7 +5,7 @@ SQL's `delete` would leave their text in free blocks, and the file would never s
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 import duckdb
@@ -27,9 +27,14 @@ _STORAGE = "select tags['storage_version'] from duckdb_databases() where databas
 
 
 @contextmanager
-def rewritten(file: StoreFile, without: Collection[str]) -> Iterator[Connection]:
+def rewritten(
+    file: StoreFile,
+    without: Collection[str],
+    prepare: Callable[[Connection], None] = lambda _: None,
+) -> Iterator[Connection]:
     """A connection to a copy of the file that lacks these runs. Users' own objects are kept.
 
+    `prepare` may change its tables while they are empty.
     If the block ends well, the copy replaces the file in one step, and the file is detached.
     """
     connection = file.connection
@@ -41,8 +46,9 @@ def rewritten(file: StoreFile, without: Collection[str]) -> Iterator[Connection]
             f"(type duckdb, storage_version {literal(storage.rstrip('+'))}, {file.write_options})"
         )
         file.copy_permissions_to_draft()
-        _copy(connection, without)
-        yield connection.execute("use draft")
+        prepare(connection.execute("copy from database store to draft (schema); use draft"))
+        _copy_rows(connection, without)
+        yield connection
         connection.execute("checkpoint draft; use store; detach draft")
         _swap(file)
     except BaseException:
@@ -54,8 +60,7 @@ def rewritten(file: StoreFile, without: Collection[str]) -> Iterator[Connection]
         raise
 
 
-def _copy(connection: Connection, without: Collection[str]) -> None:
-    connection.execute("copy from database store to draft (schema)")
+def _copy_rows(connection: Connection, without: Collection[str]) -> None:
     for schema, table, names in connection.execute(_TABLES).fetchall():
         target, columns = f"{_quoted(schema)}.{_quoted(table)}", ", ".join(map(_quoted, names))
         insert = f"insert into draft.{target} ({columns}) select {columns} from store.{target}"

@@ -23,6 +23,7 @@ from evalkit_plugins.stores.duckdb.errors import as_store_errors, store_error
 from evalkit_plugins.stores.duckdb.file import StoreFile, store_file
 from evalkit_plugins.stores.duckdb.migrations import FORMAT
 from evalkit_plugins.stores.duckdb.rewrite import rewritten
+from evalkit_plugins.stores.duckdb.upgrade import open_for_writing
 
 _RESERVE_BYTES = 1 << 20
 _QUEUE_SECONDS = 2
@@ -145,7 +146,10 @@ class DuckDBStore(Store):
                 raise store_error(self.path, cause, "Close the workspace or snapshot first.")
             if not file.database:  # not opened yet, or swapped for a rewritten one
                 with self._in_turn():
-                    file.open()
+                    if file.is_writable:
+                        open_for_writing(file)
+                    else:
+                        file.open_for_reading()
             yield file
 
     @contextmanager

@@ -1,0 +1,68 @@
+"""Opens a store's file for writing, which first brings it up to the current format."""
+
+import os
+import shutil
+from typing import BinaryIO
+
+import duckdb
+
+from evalkit_plugins.engine.connection import Connection
+from evalkit_plugins.engine.schema import COMPRESSED, missing_columns
+from evalkit_plugins.stores.duckdb.errors import store_error
+from evalkit_plugins.stores.duckdb.file import StoreFile
+from evalkit_plugins.stores.duckdb.migrations import FORMAT, migrate
+from evalkit_plugins.stores.duckdb.rewrite import rewritten
+
+_UNCOMPRESSED = "USING COMPRESSION Uncompressed"
+_UNCOMPRESSED_TABLES = f"""
+    select table_name, sql,
+           (select list(i.sql) from duckdb_indexes() i where i.table_oid = t.table_oid)
+    from duckdb_tables() t
+    where database_name = current_database() and schema_name = 'main'
+      and table_name in ('cases', 'results') and contains(sql, '{_UNCOMPRESSED}')
+"""
+
+
+def open_for_writing(file: StoreFile) -> None:
+    file.create()
+    while (format := file.attach()) and (format != FORMAT or missing_columns(file.connection)):
+        _upgrade(file, format)
+    if not format:
+        migrate(file.connection, format)
+
+
+def _upgrade(file: StoreFile, format: int) -> None:
+    """Back the store up, and put a migrated copy in its place. Ends detached."""
+    file.connection.execute("checkpoint")
+    # Closing any handle on the file drops this process's lock, so this one is closed last.
+    with file.path.open("rb") as original:
+        _back_up(file, original, format)
+        try:
+            with rewritten(file, without=(), prepare=_compress_texts) as connection:
+                migrate(connection, format)
+        except duckdb.Error as error:
+            cause = f"cannot upgrade the store from format {format}: {error}"
+            hint = f"It is unchanged, and there is a copy at {file.backup(format)}."
+            raise store_error(file.path, cause, hint) from error
+
+
+def _compress_texts(connection: Connection) -> None:
+    """A column's compression cannot be altered, so its table is made again while still empty."""
+    for table, definition, indexes in connection.execute(_UNCOMPRESSED_TABLES).fetchall():
+        connection.execute(f"drop table {table}")
+        for statement in (definition.replace(_UNCOMPRESSED, COMPRESSED), *(indexes or ())):
+            connection.execute(statement)
+
+
+def _back_up(file: StoreFile, original: BinaryIO, format: int) -> None:
+    try:
+        with file.draft.open("wb") as copy:
+            file.copy_permissions_to_draft()
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        file.draft.replace(file.backup(format))
+    except OSError as error:
+        file.discard_draft()
+        cause = f"cannot back the store up before upgrading it: {error.strerror}"
+        raise store_error(file.path, cause, "It was left untouched.") from error
