@@ -18,40 +18,39 @@ from evalkit_plugins.rendering.outline import Section
 NO_VALUE = "(none)"
 """What the results that lack the key are listed under."""
 
+# A case's results mostly have the same metadata, which is then parsed once for them all.
 _SLICES = """
-    with sources as (
-        select r.position,
-            [c.metadata::json, r.metadata::json, c.vars::json, json_object('task', c.task)] as found
-        from results r join cases c on c.id = r.case_id
-        where {results} and {cases} and {where}
-    ), entries as ({entries}), items as (
-        select position, key, unnest(
-            if(json_type(value) = 'ARRAY', list_distinct(value::json[]), [value])
-        ) as item
+    with alike as (
+        select case_id, metadata, list(position) as positions from results
+        where {run} and {where} group by all
+    ), described as (
+        select positions, json_deep_merge(
+            json_object('task', task), coalesce({vars}, '{{}}')::json,
+            coalesce(r.metadata, '{{}}')::json, coalesce(c.metadata, '{{}}')::json
+        ) as fields
+        from alike r join cases c on c.id = r.case_id where {run}
+    ), entries as ({entries})
+    select unnest(positions) as position, key, value
+    from (
+        select positions, key, unnest(list_distinct([
+            nullif(item ->> '$', '')
+            for item in if(json_type(value) = 'ARRAY', value::json[], [value])
+            if json_type(item) not in ('OBJECT', 'ARRAY', {skipped_type})
+        ])) as value
         from entries
     )
-    select distinct position, key, item ->> '$' as value from items
-    where json_type(item) not in ('OBJECT', 'ARRAY', 'NULL') and (item ->> '$') <> ''
 """
 _ONE_KEY = """
-    select position, {key} as key, list_filter(
-        flatten(list_transform(found, lambda source: json_extract(source, [{paths}]))),
-        lambda value: json_type(value) <> 'NULL'
-    )[1] as value
-    from sources
+    select positions, {key} as key,
+        list_filter(json_extract(fields, [{paths}]), lambda v: json_type(v) <> 'NULL')[1] as value
+    from described
 """
 _EVERY_KEY = """
-    select position, entry.key, arg_min(entry.value, place) as value
     from (
-        select position, place, unnest(map_entries(try_cast(source as map(varchar, json)))) as entry
-        from (
-            select position, unnest(found) as source, generate_subscripts(found, 1) as place
-            from sources
-        )
+        select positions, unnest(map_entries(fields::map(varchar, json)), max_depth := 2)
+        from described
     )
-    where json_type(entry.value) <> 'NULL' and strlen(entry.value) <= 500
-        and not starts_with(entry.key, '_')
-    group by all
+    where strlen(value) <= 500 and not starts_with(key, '_')
 """
 _KEYS = "select key from ({slices}) group by key order by count(distinct value), key limit 30"
 _SUMMARIES = """
@@ -88,10 +87,13 @@ class SliceSummary:
     score: float | None
 
 
-def slices_sql(run: Run, key: str | None = None, where: str = "true") -> str:
+def slices_sql(
+    run: Run, key: str | None = None, where: str = "true", *, labels_only: bool = False
+) -> str:
     """A query for `position`, `key` and `value`: a row for each result and each slice it is in.
 
-    Without `key`, it has every key with a short value. `where` is a condition on the result `r`.
+    Without `key`, it has every key with a short value. `where` is a condition on the results.
+    `labels_only` leaves out the vars and the numbers with a fraction.
     """
     entries = _EVERY_KEY
     if key is not None:
@@ -101,8 +103,9 @@ def slices_sql(run: Run, key: str | None = None, where: str = "true") -> str:
     return _SLICES.format(
         entries=entries,
         where=where,
-        results=of_runs([run.id], "r.run_id"),
-        cases=of_runs([run.id], "c.run_id"),
+        run=of_runs([run.id]),
+        vars="null" if labels_only else "vars",
+        skipped_type="'DOUBLE'" if labels_only else "'NULL'",
     )
 
 

@@ -1,4 +1,3 @@
-import json
 import random
 from itertools import combinations
 from pathlib import Path
@@ -11,7 +10,6 @@ import evalkit
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.audit import audit, spending
 from evalkit_plugins.analysis.audit.duplicates import _candidates, near_duplicates
-from evalkit_plugins.analysis.audit.grid import CaseFacts
 from support import PROMPTFOO, promptfoo_row, read_lines, write_lines
 
 NAN = float("nan")
@@ -319,11 +317,7 @@ def test_positional_cases_join_only_when_asked():
 
 
 def alike(*inputs):
-    def case(given):
-        fields = (given, None) if isinstance(given, str) else (None, json.dumps(given))
-        return CaseFacts("", "", "", None, None, 1, None, None, *fields)
-
-    return near_duplicates(list(map(case, inputs)))
+    return near_duplicates({"": given} if isinstance(given, str) else given for given in inputs)
 
 
 def sentence(seed, length=30):
@@ -367,7 +361,8 @@ def test_planted_duplicates_are_all_found():
 
 
 def test_a_crowd_of_like_inputs_is_not_compared_pair_by_pair():
-    crowd = [{"": frozenset([*range(40), 40 + n])} for n in range(2000)]
+    crowd = np.tile(np.arange(64, dtype=np.uint32), (2000, 1))
+    crowd[np.arange(2000), np.arange(2000) % 64] = 100 + np.arange(2000)
     assert 2000 <= len(_candidates(crowd)) < 2000 * 32
 
 

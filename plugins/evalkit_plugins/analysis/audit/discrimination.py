@@ -62,11 +62,11 @@ def _permutation_test() -> Callable[[tuple[float, ...], Floats, Floats], Floats]
         ties = tuple(len(list(equal)) for _, equal in groupby(held))
         if (ways := factorial(len(held)) // prod(map(factorial, ties))) <= _MOST_EXACT:
             return as_low(arrangements(ties)) / ways
-        orders = shuffles(len(held))
-        rough = (as_low(orders[:_FIRST_DRAWS]) + 1) / (_FIRST_DRAWS + 1)
+        rough = (as_low(shuffles(len(held), _FIRST_DRAWS)) + 1) / (_FIRST_DRAWS + 1)
         if (rough > _CLEARLY_CHANCE).all():
             return rough
-        return np.where(rough > _CLEARLY_CHANCE, rough, (as_low(orders) + 1) / (_DRAWS + 1))
+        precise = (as_low(shuffles(len(held), _DRAWS)) + 1) / (_DRAWS + 1)
+        return np.where(rough > _CLEARLY_CHANCE, rough, precise)
 
     return test
 
@@ -83,5 +83,5 @@ def _arrangements(ties: tuple[int, ...]) -> Indexes:
     return orders
 
 
-def _shuffles(size: int) -> Indexes:
-    return np.random.default_rng(0).random((_DRAWS, size)).argsort(axis=1)
+def _shuffles(size: int, draws: int) -> Indexes:
+    return np.random.default_rng(0).random((draws, size)).argsort(axis=1)

@@ -4,18 +4,19 @@ An input is the set of its pairs of neighbouring words. MinHash proposes a few c
 each, so that the time grows with the text and not with its square, and each is then checked.
 """
 
-import json
 import re
+import sys
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import chain, count, pairwise
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit import MASK
-from evalkit_plugins.analysis.audit.grid import CaseFacts
+from evalkit_plugins.analysis.audit.grid import Flags, Indexes
 from evalkit_plugins.matching.cases import canonical_json
 
 SIMILARITY = 0.8
@@ -27,78 +28,118 @@ _WORDS = re.compile(rf"\d+(?:[.,]\d+)+|[^\W{_UNSPACED}]+|[^\s.,;:!?'\"‘’“�
 _FEWEST_FOR_TEMPLATE = 10
 _BANDS, _BAND = 16, 4
 _LEAST_ESTIMATE = 0.6
+_WORD_BYTES = 4
+_INPUTS_PER_BLOCK = 1024
+"""So that a block's hashes stay in the processor's cache."""
 
-_Input = dict[str, frozenset[int]]
-"""The word pairs of each var, as numbers."""
+_Input = tuple[tuple[str, bytes], ...]
+"""Each var's name, and its words as packed numbers."""
 
 
-def near_duplicates(cases: Sequence[CaseFacts]) -> list[list[int]]:
-    """Groups of indexes, the largest first. Each member is like the first of its group."""
-    identical = defaultdict(list)
+def near_duplicates(cases: Iterable[Mapping[str, object]]) -> list[list[int]]:
+    """Groups of indexes, the largest first. Each member is like the first of its group.
+
+    A case is given as its vars, or as its input under any one name.
+    """
+    words_of = _word_packer()
+    identical: defaultdict[_Input, list[int]] = defaultdict(list)
     for number, case in enumerate(cases):
-        if words := _words(case):
-            identical[words].append(number)
-    inputs = _without_template(_word_pairs(list(identical)))
-    leaders = list(range(len(inputs)))
-    for later, earlier in _candidates(inputs):
-        if leaders[later] == later and _are_alike(inputs[leaders[earlier]], inputs[later]):
-            leaders[later] = leaders[earlier]
+        packed = ((name, words_of(case[name])) for name in sorted(case))
+        if given := tuple((name, words) for name, words in packed if words):
+            identical[given].append(number)
+    leaders = list(range(len(identical)))
+    if len(identical) > 1:
+        pairs = _WordPairs(list(identical))
+        for later, earlier in _candidates(pairs.signatures()):
+            if leaders[later] == later and pairs.are_alike(leaders[earlier], later):
+                leaders[later] = leaders[earlier]
     groups: defaultdict[int, list[int]] = defaultdict(list)
     for leader, members in zip(leaders, identical.values(), strict=True):
         groups[leader] += members
     return sorted((group for group in groups.values() if len(group) > 1), key=len, reverse=True)
 
 
-def _words(case: CaseFacts) -> tuple[tuple[str, str], ...]:
-    """Each var's words, with spaces between them."""
-    given = {"": case.input} if case.input is not None else json.loads(case.vars or "{}")
-    if case.input is None:  # masked values look alike, and their digests tell them apart
-        given |= json.loads(case.var_digests or "{}")
-    fields = []
-    for name, value in sorted(given.items()):
+def _word_packer() -> Callable[[object], bytes]:
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+
+    @cache  # what stands between two spaces has mostly been seen before
+    def pack(chunk: str) -> bytes:
+        words = _WORDS.findall(unicodedata.normalize("NFKC", chunk).casefold())
+        return b"".join([numbers[word].to_bytes(_WORD_BYTES, sys.byteorder) for word in words])
+
+    def words_of(value: object) -> bytes:
         text = value if isinstance(value, str) else canonical_json(value)
-        if text != MASK and (
-            words := _WORDS.findall(unicodedata.normalize("NFKC", text).casefold())
-        ):
-            fields.append((name, " ".join(words)))
-    return tuple(fields)
+        return b"" if text == MASK else b"".join(map(pack, text.split()))
+
+    return words_of
 
 
-def _word_pairs(texts: Sequence[tuple[tuple[str, str], ...]]) -> list[_Input]:
-    numbers: defaultdict[tuple[str, ...], int] = defaultdict(count().__next__)
+class _WordPairs:
+    """The word pairs of every var of every input, one after another in one array."""
 
-    def pairs(text: str) -> frozenset[int]:
-        words = text.split(" ")
-        return frozenset(map(numbers.__getitem__, pairwise(words * 2 if len(words) < 2 else words)))
+    def __init__(self, inputs: Sequence[_Input]) -> None:
+        # A lone word is paired with itself.
+        texts = [w * 2 if len(w) == _WORD_BYTES else w for given in inputs for _, w in given]
+        words = np.frombuffer(b"".join(texts), np.uint32)
+        sizes = np.array([len(text) // _WORD_BYTES for text in texts])
+        pairs = np.delete(words[:-1].astype(np.uint64) << 32 | words[1:], sizes.cumsum()[:-1] - 1)
+        var_of_pair = np.repeat(np.arange(len(texts)), sizes - 1)
+        var_counts = list(map(len, inputs))
+        input_of_var = np.repeat(np.arange(len(inputs)), var_counts)
 
-    return [{name: pairs(text) for name, text in fields} for fields in texts]
+        is_kept = ~_in_template(pairs, input_of_var[var_of_pair], len(inputs))
+        is_all_template = np.bincount(var_of_pair, is_kept) == 0
+        is_kept |= is_all_template[var_of_pair]
+        self._inputs = inputs
+        self._pairs = pairs[is_kept]
+        self._first_pair = np.searchsorted(var_of_pair[is_kept], np.arange(len(texts) + 1))
+        self._first_var = np.cumsum([0, *var_counts])
+        self._sets = lru_cache(maxsize=4096)(self._as_sets)
+
+    def _as_sets(self, number: int) -> dict[str, set[int]]:
+        bounds = self._first_pair[self._first_var[number] :]
+        return {
+            name: set(self._pairs[bounds[n] : bounds[n + 1]].tolist())
+            for n, (name, _) in enumerate(self._inputs[number])
+        }
+
+    def are_alike(self, first: int, second: int) -> bool:
+        """Var by var, so that two questions about one long document are not."""
+        one, other = self._sets(first), self._sets(second)
+        return one.keys() == other.keys() and all(
+            len(pairs & other[name]) >= SIMILARITY * len(pairs | other[name])
+            for name, pairs in one.items()
+        )
+
+    def signatures(self) -> NDArray[np.uint32]:
+        """For each input, the least of its word pairs under each of many hashes."""
+        mixer, *odd_numbers = _odd_numbers(1 + _BANDS * _BAND)
+        hashes = (self._pairs + 1) * mixer
+        hashes = (((hashes ^ hashes >> 32) * mixer) >> 32).astype(np.uint32)
+        multipliers = np.array(odd_numbers).astype(np.uint32)
+        bounds, blocks = self._first_pair[self._first_var], []
+        for first in range(0, len(self._inputs), _INPUTS_PER_BLOCK):
+            starts = bounds[first : first + _INPUTS_PER_BLOCK + 1]
+            block, offsets = hashes[starts[0] : starts[-1]], starts[:-1] - starts[0]
+            least = [np.minimum.reduceat(block * odd, offsets) for odd in multipliers]
+            blocks.append(np.stack(least, axis=1))
+        return np.concatenate(blocks)
 
 
-def _without_template(inputs: list[_Input]) -> list[_Input]:
-    """Wording that most cases share makes no two of them alike."""
-    uses = Counter(chain.from_iterable(frozenset().union(*given.values()) for given in inputs))
-    most = max(_FEWEST_FOR_TEMPLATE, len(inputs) / 2)
-    template = {pair for pair, cases in uses.items() if cases > most}
-    if not template:
-        return inputs
-    return [{name: pairs - template or pairs for name, pairs in given.items()} for given in inputs]
+def _in_template(pairs: NDArray[np.uint64], input_of_pair: Indexes, inputs: int) -> Flags:
+    """Which pairs most inputs have. Such wording makes no two of them alike."""
+    most = max(_FEWEST_FOR_TEMPLATE, inputs / 2)
+    distinct, uses = np.unique(pairs, return_counts=True)
+    is_common = np.isin(pairs, frequent := distinct[uses > most])
+    numbers = np.searchsorted(frequent, pairs[is_common])
+    holders = np.bincount(np.unique(numbers * inputs + input_of_pair[is_common]) // inputs)
+    is_common[is_common.nonzero()] = holders[numbers] > most
+    return is_common
 
 
-def _are_alike(one: _Input, other: _Input) -> bool:
-    """Var by var, so that two questions about one long document are not."""
-    return one.keys() == other.keys() and all(
-        len(pairs & other[name]) >= SIMILARITY * len(pairs | other[name])
-        for name, pairs in one.items()
-    )
-
-
-def _candidates(inputs: Sequence[_Input]) -> list[tuple[int, int]]:
+def _candidates(signatures: NDArray[np.uint32]) -> list[tuple[int, int]]:
     """Pairs of a later and an earlier input that are probably alike, in order."""
-    if len(inputs) < 2:
-        return []
-    signatures = _signatures(inputs)
-    weights = _odd_numbers(_BAND)
-    bands = (signatures.reshape(-1, _BANDS, _BAND) * weights).sum(axis=2).T
+    bands = (signatures.reshape(-1, _BANDS, _BAND) @ _odd_numbers(_BAND)).T
     found: list[tuple[int, int]] = []
     for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
         # In a crowded bucket, each input meets only the first and its likeliest neighbour.
@@ -110,17 +151,6 @@ def _candidates(inputs: Sequence[_Input]) -> list[tuple[int, int]]:
             likely = pairs[:, estimates >= _LEAST_ESTIMATE]
             found += zip(likely.max(axis=0).tolist(), likely.min(axis=0).tolist(), strict=True)
     return sorted(set(found))
-
-
-def _signatures(inputs: Sequence[_Input]) -> NDArray[np.uint64]:
-    """For each input, the least of its word pairs under each of many hashes."""
-    sizes = [sum(map(len, given.values())) for given in inputs]
-    pairs = chain.from_iterable(chain.from_iterable(given.values() for given in inputs))
-    numbers = np.fromiter(pairs, np.intp, sum(sizes))
-    hashes = _odd_numbers(int(numbers.max()) + 1)[numbers]
-    starts = np.cumsum(sizes) - sizes
-    least = [np.minimum.reduceat(hashes * odd, starts) for odd in _odd_numbers(_BANDS * _BAND)]
-    return np.stack(least, axis=1)
 
 
 def _odd_numbers(size: int) -> NDArray[np.uint64]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from attrs import frozen
+from msgspec import json
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError, Run
@@ -66,18 +67,25 @@ _ONCE_EACH = """
     )
 """
 _CASES = """
+    create or replace temp table audit_cases as
     with newest as (
         select case_no, arg_min(run_id, age) as run_id, arg_min(id, (age, id)) as id
         from audit_members group by case_no
-    ), spent as (
+    )
+    select case_no, run_id, id, key, name, producer_id, task
+    from newest join cases using (run_id, id) where {runs};
+
+    with spent as (
         select case_no, count(*) as results, sum(cost) as cost,
             try_cast(sum(tokens) as bigint) as tokens
         from audit_trials group by case_no
     )
-    select key, id, name, producer_id, task, coalesce(results, 0), cost, tokens, input,
-        case when input is null then vars::varchar end, var_digests::varchar
-    from newest join cases using (run_id, id) left join spent using (case_no)
-    where {runs} order by case_no
+    select key, id, name, producer_id, task, coalesce(results, 0), cost, tokens
+    from audit_cases left join spent using (case_no) order by case_no
+"""
+_INPUTS = """
+    select case_no, input, if(input is null, vars::varchar, null), var_digests::varchar
+    from audit_cases join cases using (run_id, id) where {runs}
 """
 # A cell's cached rows are one trial.
 _CELLS = """
@@ -101,9 +109,6 @@ class CaseFacts(NamedTuple):
     results: int
     cost: float | None
     tokens: int | None
-    input: str | None
-    vars: str | None
-    var_digests: str | None = None
 
 
 @frozen
@@ -183,6 +188,18 @@ def read_grid(
         workspace.rows("select system_no, count_if(outcome = 'error') from audit_trials group by 1")
     )
     return Grid(measure, cases, systems, values, [errors.get(n, 0) for n in range(len(systems))])
+
+
+def read_inputs(workspace: Workspace, runs: Sequence[Run]) -> dict[int, dict[str, object]]:
+    """Each case's vars, or its input with no name, by its row in the grid that was read last."""
+    inputs: dict[int, dict[str, object]] = {}
+    sql = _INPUTS.format(runs=of_runs([run.id for run in runs]))
+    for row, text, variables, digests in workspace.rows(sql):
+        if text is not None:
+            inputs[row] = {"": text}
+        else:  # masked values look alike, and their digests tell them apart
+            inputs[row] = json.decode(variables or "{}") | json.decode(digests or "{}")
+    return inputs
 
 
 def _put_match_keys(workspace: Workspace, run_ids: list[str], ignored: Collection[str]) -> None:

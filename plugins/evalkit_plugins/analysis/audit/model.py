@@ -32,7 +32,9 @@ def comparable(values: Floats) -> Flags:
     """The largest group of systems that shared cases link, directly or through others."""
     graded = np.isfinite(values).astype(float)
     linked = graded.T @ graded > 0
-    for _ in range(len(linked).bit_length()):
+    for _ in range(len(linked).bit_length()):  # each round follows chains twice as long
+        if linked.all():
+            break
         linked = linked.astype(float) @ linked > 0
     group: Flags = linked[linked.sum(axis=1).argmax()]
     return group

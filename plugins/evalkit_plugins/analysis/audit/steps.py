@@ -8,7 +8,14 @@ from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.audit import caveats
 from evalkit_plugins.analysis.audit.discrimination import SIGNIFICANCE, discriminate
 from evalkit_plugins.analysis.audit.duplicates import near_duplicates
-from evalkit_plugins.analysis.audit.grid import Flags, Floats, Grid, choose_measure, read_grid
+from evalkit_plugins.analysis.audit.grid import (
+    Flags,
+    Floats,
+    Grid,
+    choose_measure,
+    read_grid,
+    read_inputs,
+)
 from evalkit_plugins.analysis.audit.model import ROUNDING, Model, comparable, fit, varies
 from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, AuditedSystem, Reduction
 from evalkit_plugins.analysis.audit.reduction import reduce
@@ -24,9 +31,12 @@ def audit(
     lower_is_better: bool = False,
     pair_by_position: bool = False,
     ignore_vars: Collection[str] = (),
-    find_duplicates: bool = True,
+    find_redundant: bool = True,
 ) -> Audit:
-    """Audit the eval set behind some of the workspace's runs, or behind all."""
+    """Audit the eval set behind some of the workspace's runs, or behind all.
+
+    Without `find_redundant`, it looks for neither near-duplicates nor a reduced set.
+    """
     runs = workspace.runs if runs is None else list({run.id: run for run in runs}.values())
     if not runs:
         raise EvalkitError("there are no runs to audit")
@@ -49,14 +59,17 @@ def audit(
 
     # In the order of their names, so that the first of a group is the one that people expect.
     by_name = sorted(range(len(cases)), key=lambda number: cases[number].name)
-    alike = near_duplicates([grid.cases[n] for n in by_name]) if find_duplicates else []
-    groups = [[by_name[n] for n in group] for group in alike]
+    groups = []
+    if find_redundant:
+        inputs = read_inputs(workspace, runs)
+        alike = near_duplicates(map(inputs.pop, by_name))
+        groups = [[by_name[n] for n in group] for group in alike]
     suspect = p_values <= SIGNIFICANCE
     suspect[[number for group in groups for number in group[1:]]] = True
 
     reliability = model.reliability if model else None
     reduced = Reduction([cases[number] for number in by_name], reliability)
-    if model and (found := reduce(shared, model, suspect[is_shared])):
+    if find_redundant and model and (found := reduce(shared, model, suspect[is_shared])):
         kept = set(np.flatnonzero(is_shared)[found[0]].tolist())
         reduced = Reduction([cases[n] for n in by_name if n in kept], found[1].reliability)
     difference = model.smallest_difference if model else None

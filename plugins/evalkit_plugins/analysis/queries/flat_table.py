@@ -34,6 +34,7 @@ _FOR_NOTEBOOKS = """
     c.producer_id as case_producer_id, c.description,
     c.input, c.vars, c.expected, r.prompt, r.output, c.metadata as case_metadata, r.metadata
 """
+_METRIC = "r.metrics[list_position(list_transform(r.metrics, lambda m: m.name), {name})].value"
 _ROWS = """
     create or replace temp table flat_rows as
     with sized as (
@@ -81,7 +82,7 @@ def flat_table(workspace: Workspace) -> Table:
     runs = of_runs([run.id for run in workspace.runs])
     found = workspace.rows(f"select distinct name from metrics where {runs} order by name")
     metrics = [name for (name,) in found]
-    values = [f"map_from_entries(r.metrics)[{literal(name)}]" for name in metrics]
+    values = [_METRIC.format(name=literal(name)) for name in metrics]
     queries = _pieces(workspace, ", ".join([_FOR_NOTEBOOKS, *values]))
     pieces = [to_arrow(workspace, sql) for sql in queries]
     batches = [batch for piece in pieces for batch in piece.to_batches()]

@@ -75,12 +75,12 @@ def report_of(
         comparison=comparison,
         systems=systems,
         rows=rows,
-        facets=find_facets(workspace, run, names),
+        facets=find_facets(workspace, run),
         trend=trend,
         audit=_audit(workspace, run, policy),
         is_lower_better=is_lower_better,
         has_baseline_file=isinstance(base, Baseline),
-        details=partial(details_of, workspace, base, run, names),
+        details=partial(details_of, workspace, base, run, len(names)),
     )
 
 
@@ -94,7 +94,7 @@ def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
             metric=policy.metric,
             lower_is_better=policy.lower_is_better,
             ignore_vars=policy.ignore_vars,
-            find_duplicates=False,
+            find_redundant=False,
         )
     except EvalkitError:  # it is too large, or only the baseline has the metric
         return None

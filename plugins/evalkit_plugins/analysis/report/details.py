@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import compress, islice
+from typing import Any
 
-from msgspec import Struct, convert
+from msgspec import Raw, json
 
 from evalkit import Run, brief
 from evalkit_plugins.analysis.comparison import Base, Baseline
@@ -29,7 +30,8 @@ _MACROS = """
         map_entries(try_cast(object::json as map(varchar, varchar))),
         lambda field, n: if(n <= count, [clip(field.key, 100), clip(field.value, most)],
             ['…', 'more fields were left out'])
-    )[:count + 1]
+    )[:count + 1];
+    create or replace temp macro finite(number) as if(isfinite(number), number, null)
 """
 _SIZES = """
     select case_no in (select unnest($broken::bigint[])), [{sizes}]
@@ -37,17 +39,17 @@ _SIZES = """
 """
 _SIZE = "sum(least(coalesce(strlen(output), 0), {0}) + least(coalesce(strlen(prompt), 0), {0}))"
 _CASES = """
-    select case_no, {{
+    select case_no, json_strip_nulls(to_json({{
         id: id, input: clip(c.input, most), expected: clip(c.expected::json ->> '$', most),
         vars: clipped_fields(c.vars, {fields}, most),
         metadata: clipped_fields(c.metadata, {fields}, {note})
-    }}
+    }}))
     from (select case_no, id, most from candidate_cases join wanted_cases using (case_no))
     join cases c using (id) where {cases}
 """
 _CANDIDATE_CELLS = """
     select case_no, column_no, run_id, id, name
-    from candidate_members semi join wanted_cases using (case_no), wanted_systems
+    from candidate_members semi join wanted_cases using (case_no), report_columns
 """
 _BASE_CELLS = """
     select p.case_no, column_no, m.run_id, m.id, b.name
@@ -56,7 +58,7 @@ _BASE_CELLS = """
     join base_systems b on b.run_id = m.run_id
     join system_pairs s on s.base_no = b.system_no
     join candidate_systems c on c.system_no = s.system_no
-    join wanted_systems w on w.name = c.name
+    join report_columns w on w.name = c.name
 """
 # Outcomes take turns, so that the few trials that are kept show each of them.
 _TRIALS = """
@@ -73,105 +75,63 @@ _TRIALS = """
             partition by case_no, column_no order by turn, run_id, position
         ) <= {trials}
     )
-    select case_no, column_no, {{
-        outcome: outcome, score: score, latency_ms: latency_ms, cost: cost, cached: cached,
+    select case_no, column_no, json_strip_nulls(to_json({{
+        outcome: outcome, score: finite(score), latency_ms: finite(latency_ms), cost: finite(cost),
+        cached: nullif(cached, false),
         tokens: coalesce(total_tokens, input_tokens + output_tokens),
         reason: clip(coalesce(error, reason), {note}),
         prompt: clip(prompt, most), output: clip(output, most),
         digest: case when length(output) > most then left(md5(output), 12) end,
-        metrics: list_transform(metrics[:{fields}], lambda m: (clip(m.name, 100), m.value)),
+        metrics: [(clip(m.name, 100), finite(m.value)) for m in metrics[:{fields}]],
         fields: clipped_fields(r.metadata, {fields}, {note}),
         checks: list_transform(
             (list_filter(checks, lambda c: c.passed is not true)
                 || list_filter(checks, lambda c: c.passed))[:{checks}],
             lambda c: {{
-                name: clip(c.name, 100), passed: c.passed, score: c.score,
+                name: clip(c.name, 100), passed: c.passed, score: finite(c.score),
                 expected: clip(c.expected, {note}), reason: clip(c.reason, {note})
             }}
         ),
-        more_checks: greatest(len(checks) - {checks}, 0)
-    }}
+        more_checks: if(len(checks) > {checks}, len(checks) - {checks}, null)
+    }}))
     from results r join kept using (run_id, position) join wanted_cases using (case_no)
     where {results}
     order by r.run_id, position
 """
 
-Fields = list[tuple[str, str | None]]
-
-
-class _Sparse(Struct, omit_defaults=True, gc=False):
-    """As JSON, it leaves out what is not known."""
-
-
-class Check(_Sparse):
-    name: str | None = None
-    passed: bool | None = None
-    score: float | None = None
-    expected: str | None = None
-    reason: str | None = None
-
-
-class Trial(_Sparse):
-    outcome: str
-    score: float | None = None
-    latency_ms: float | None = None
-    cost: float | None = None
-    cached: bool = False
-    tokens: int | None = None
-    reason: str | None = None
-    prompt: str | None = None
-    output: str | None = None
-    digest: str | None = None
-    """Of the whole output, if it was cut."""
-    metrics: list[tuple[str, float | None]] | None = None
-    fields: Fields | None = None
-    checks: list[Check] | None = None
-    """Those that did not pass come first."""
-    more_checks: int = 0
-
-
-class Detail(_Sparse):
-    id: str
-    input: str | None = None
-    expected: str | None = None
-    vars: Fields | None = None
-    metadata: Fields | None = None
-    edit: list[str] = []
-    trials: dict[int, list[Trial]] = {}
-    """By the grid's column, as is `base_trials`."""
-    base_trials: dict[int, list[Trial]] = {}
+Detail = dict[str, Any]
+"""The fields of `_CASES` and, if there are any, `edit`, `trials` and `base_trials`."""
 
 
 def details_of(
-    workspace: Workspace, base: Base, run: Run, systems: Sequence[str], rows: Sequence[GridRow]
+    workspace: Workspace, base: Base, run: Run, systems: int, rows: Sequence[GridRow]
 ) -> Iterator[Detail]:
     """One for each row, in order. A baseline file has no outputs to give."""
     base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
-    lengths = _text_lengths(workspace, run, len(systems), rows, sides=2 if base_runs else 1)
+    lengths = _text_lengths(workspace, run, systems, rows, sides=2 if base_runs else 1)
     note = min(_LONGEST_NOTE, min(lengths.values(), default=0) // 2)
     limits = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS, "note": note}
     workspace.rows(_MACROS)
-    workspace.put("wanted_systems", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
 
-    def trials(cells: str, runs: Sequence[Run]) -> dict[int, dict[int, list[Trial]]]:
-        found: dict[int, dict[int, list[Trial]]] = defaultdict(dict)
+    def trials(cells: str, runs: Sequence[Run]) -> dict[int, dict[int, list[Raw]]]:
+        """By row and column."""
+        found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
         results = of_runs([each.id for each in runs], "r.run_id")
         sql = _TRIALS.format(cells=cells, results=results, **limits)
         for number, column, trial in workspace.rows(sql) if runs else ():
-            found[number].setdefault(column, []).append(convert(trial, Trial))
+            found[number].setdefault(column, []).append(Raw(trial))
         return found
 
     remaining = iter(rows)
-    while batch := list(islice(remaining, _CELLS_PER_QUERY // len(systems))):
+    while batch := list(islice(remaining, _CELLS_PER_QUERY // systems)):
         wanted = [(row.number, lengths[row.number]) for row in batch]
         workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
         cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
         now, before = trials(_CANDIDATE_CELLS, [run]), trials(_BASE_CELLS, base_runs or ())
         for row in batch:
-            detail = convert(cases[row.number], Detail)
-            detail.trials, detail.base_trials = now[row.number], before[row.number]
-            detail.edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
-            yield detail
+            edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
+            more = {"edit": edit, "trials": now[row.number], "base_trials": before[row.number]}
+            yield json.decode(cases[row.number]) | {name: v for name, v in more.items() if v}
 
 
 def _text_lengths(

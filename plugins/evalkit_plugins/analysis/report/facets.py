@@ -1,49 +1,43 @@
-"""The keys of the cases' metadata that are worth filtering by."""
+"""The keys of the metadata that are worth filtering the grid by."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from functools import cache
 
 from attrs import frozen
 
 from evalkit import Run
+from evalkit_plugins.analysis.slices import slices_sql
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.engine.connection import of_runs
 
 MOST_FACETS = 8
 MOST_VALUES = 200
 
-# A generic file keeps its other fields with each result. A list gives a case several values.
-_VALUES = """
-    with described as (
-        select case_no, null::integer as column_no, metadata::json as metadata from candidate_cases
-        union select case_no, null, json_object('task', task)
-            from candidate_cases where task is not null
-        union select case_no, column_no, r.metadata::json
-            from results r join candidate_members m on m.id = r.case_id
-            join facet_systems s on s.name = r.system
-            where {results} and r.metadata is not null
-    ), entries as (
-        select case_no, column_no,
-            unnest(map_entries(try_cast(metadata as map(varchar, json))), max_depth := 2)
-        from described
-    ), items as (
-        select case_no, column_no, key,
-            unnest(if(json_type(value) = 'ARRAY', value::json[], [value])) as item
-        from entries where not starts_with(key, '_') and length(key) <= 100
-    ), held as (
-        select key, item ->> '$' as value, case_no, if(
-            bool_or(column_no is null) or count(distinct column_no) = $systems,
-            [], list_sort(list(distinct column_no))
-        ) as columns
-        from items
-        where json_type(item) not in ('OBJECT', 'ARRAY', 'NULL', 'DOUBLE') and length(item) <= 200
-        group by all
-    ), few as (
-        select key from held group by key having count(distinct value) <= $most
+# `columns` has a bit for each of the grid's columns with the value, or is 0 if all have it.
+# A key is worth it if it puts some cases together, and leaves some cells out.
+_FACETS = """
+    with held as (
+        select key, value, case_no, bit_or(1::bigint << column_no) as columns
+        from ({slices}) join report_results using (position)
+        where length(key) <= 100 and length(value) <= 200 group by all
+    ), marked as materialized (
+        select key, value, case_no, if(columns = all_columns, 0, columns) as columns
+        from held join (
+            select case_no, bit_or(1::bigint << column_no) as all_columns
+            from report_results group by case_no
+        ) using (case_no)
+    ), by_value as (
+        select key, value, list(case_no) as cases, list(columns) as columns
+        from marked group by all
+    ), keys as (
+        select key, count(*) as size from by_value group by key
+        having size <= {most_values} and max(len(cases)) > 1
+            and (max(list_max(columns)) > 0 or min(len(cases)) < {cases})
+    ), chosen as (
+        select key, row_number() over (order by count(distinct case_no) desc, size, key) as rank
+        from marked join keys using (key) group by key, size
     )
-    select key, value, list((case_no, columns)) from held semi join few using (key)
-    group by key, value order by key, value
+    select key, value, cases, columns from by_value join chosen using (key)
+    where rank <= {most_facets} order by rank, value
 """
 
 
@@ -51,26 +45,28 @@ _VALUES = """
 class Facet:
     key: str
     values: list[str]
-    of_case: dict[int, list[list[int]]]
+    of_case: dict[int, list[tuple[int, ...]]]
     """For a row's number, its values. Each is an index, and then the grid's columns that have
     the value, unless all do."""
 
 
-def find_facets(workspace: Workspace, run: Run, systems: Sequence[str]) -> list[Facet]:
-    """Those that put some cases together and leave other cells out. The most used come first."""
-    workspace.put("facet_systems", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
-    sql = _VALUES.format(results=of_runs([run.id], "r.run_id"))
-    rows = workspace.rows(sql, {"most": MOST_VALUES, "systems": len(systems)})
-    facets = []
-    for key, group in groupby(rows, lambda row: row[0]):
-        _, values, members = zip(*group, strict=True)
-        of_case = defaultdict(list)
-        for index, holders in enumerate(members):
-            for number, columns in holders:
-                of_case[number].append([index, *columns])
-        differs_by_system = any(columns for holders in members for _, columns in holders)
-        divides = differs_by_system or min(map(len, members)) < run.cases
-        if divides and max(map(len, members)) > 1:
-            facets.append(Facet(key, list(values), dict(of_case)))
-    facets.sort(key=lambda f: (-len(f.of_case), len(f.values)))
-    return facets[:MOST_FACETS]
+def find_facets(workspace: Workspace, run: Run) -> list[Facet]:
+    """Those that the most cases have come first."""
+    sql = _FACETS.format(
+        slices=slices_sql(run, labels_only=True),
+        most_values=MOST_VALUES,
+        most_facets=MOST_FACETS,
+        cases=run.cases,
+    )
+
+    @cache
+    def entry(index: int, bits: int) -> tuple[int, ...]:
+        return index, *(column for column in range(bits.bit_length()) if bits >> column & 1)
+
+    facets: dict[str, Facet] = {}
+    for key, value, cases, columns in workspace.rows(sql):
+        facet = facets.setdefault(key, Facet(key, [], defaultdict(list)))
+        for number, bits in zip(cases, columns, strict=True):
+            facet.of_case[number].append(entry(len(facet.values), bits))
+        facet.values.append(value)
+    return list(facets.values())

@@ -3,99 +3,90 @@
 Cases are numbered as the comparison numbered them, so it must have been made in this workspace.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from functools import cache
+from math import inf
+from operator import attrgetter
+from typing import NamedTuple
 
-from attrs import define
+from attrs import frozen
 
 from evalkit import Run
-from evalkit_plugins.analysis.comparison import Cell, Comparison
+from evalkit_plugins.analysis.comparison import Cell, Comparison, outline
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
+from evalkit_plugins.rendering import display
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
 _LONGEST_NAME = 1000
 _NO_HISTORY = CellHistory()
 
-_CASES = """
-    select case_no, id, key, left(name, {longest}), case_no in (select case_no from case_pairs)
-    from candidate_cases
-"""
-_CELLS = """
-    select case_no, system, count_if(outcome = 'passed'), count_if(outcome = 'failed'),
-        count_if(outcome = 'error'), count_if(outcome = 'unjudged'), avg(score)
+_RESULTS = """
+    create or replace temp table report_results as
+    select position, case_no, column_no, outcome, score
     from results r join candidate_members m on m.id = r.case_id
-    where {results} group by all order by min(position)
+    left join report_columns c on c.name = r.system
+    where {results}
 """
+_CASES = f"""
+    select case_no, id, key, left(name, {_LONGEST_NAME}),
+        case_no in (select case_no from case_pairs)
+    from candidate_cases
+    join (select case_no, min(position) as position from report_results group by 1) using (case_no)
+    order by position
+"""
+_COUNTS = """
+    select case_no, column_no, count(*) filter (outcome = 'passed'),
+        count(*) filter (outcome = 'failed'), count(*) filter (outcome = 'error'),
+        count(*) filter (outcome = 'unjudged') as unjudged, if(unjudged > 0, avg(score), null)
+    from report_results where column_no is not null group by case_no, column_no
+"""
+_Counts = tuple[int, int, int, int, float | None]
+_NOT_RUN: _Counts = 0, 0, 0, 0, None
+_GRADES = attrgetter("base_passes", "base_trials", "passes", "trials", "base_score", "score")
+_STANDING = attrgetter("status", "measure", "is_confirmed", "is_already_failing", "since")
 
 
-@define
+@frozen(eq=False, kw_only=True)
 class GridCell:
-    passed: int = 0
-    failed: int = 0
-    errors: int = 0
-    unjudged: int = 0
-    score: float | None = None
-    compared: Cell | None = None
-    history: CellHistory = _NO_HISTORY
-    rerun: str | None = None
-    """What fresh trials showed, if it was a suspect."""
-    case_change: Literal["added", "edited"] | None = None
+    """What the page says of a cell. Most cells are alike, and share one of these."""
 
-    @property
-    def failing_since(self) -> str | None:
-        """By the stored runs, else by the baseline's."""
-        return self.history.failing_since or (self.compared and self.compared.since) or None
-
-    @property
-    def may_be_flakiness(self) -> bool:
-        """Whether it changed since the baseline, but as it did before or in fresh trials."""
-        change = self.compared
-        if not change or change.status not in ("broke", "fixed", "noisy"):
-            return False
-        if self.rerun == "flaky":
-            return True
-        is_flaky = self.history.was_flaky and self.history.is_flaky
-        return is_flaky and not change.is_confirmed and not change.measure
-
-    @property
-    def marks(self) -> list[str]:
-        """The comparison's status, and the other kinds of cell that it is."""
-        status = self.compared.status if self.compared else "same"
-        marks = [] if status in ("same", "errored") else [str(status)]
-        if self.failed:
-            marks.append("failed")
-        if self.errors:
-            marks.append("errored")
-        if self.history.is_flaky or self.rerun == "flaky" or (self.passed and self.failed):
-            marks.append("flaky")
-        if self.may_be_flakiness:
-            marks.append("doubted")
-        if self.rerun == "confirmed":
-            marks.append("confirmed")
-        if self.compared and self.compared.is_already_failing:
-            marks.append("already")
-        if self.case_change:
-            marks.append(self.case_change)
-        return marks
+    counts: tuple[int, int, int, int]
+    """How many trials passed, failed, errored, and have no verdict."""
+    score: float | None
+    """Only where some have no verdict."""
+    before: str
+    after: str
+    """The grades that were compared. `after` is empty if nothing changed."""
+    marks: list[str]
+    """The comparison's status, and the other kinds of cell that it is."""
+    groups: Sequence[str]
+    outcomes: str
+    failing_since: str | None
 
 
-@define
-class GridRow:
+class GridRow(NamedTuple):
     number: int
     id: str
     name: str
-    cells: list[GridCell]
-    edit: Sequence[str] = ()
+    cells: tuple[GridCell, ...]
+    marks: frozenset[str]
+    """Those of any of its cells."""
+    edit: Sequence[str]
     """How the case was edited since the baseline."""
 
-    @property
-    def marks(self) -> list[str]:
-        return [mark for cell in self.cells for mark in cell.marks]
+
+class _Context(NamedTuple):
+    """What is known of a cell besides its results and its comparison."""
+
+    history: CellHistory = _NO_HISTORY
+    rerun: str | None = None
+    """What fresh trials showed, if it was a suspect."""
+    groups: tuple[str, ...] = ()
 
 
 def grid_rows(
@@ -106,63 +97,124 @@ def grid_rows(
     histories: Mapping[tuple[str, str], CellHistory],
     is_lower_better: bool,
 ) -> list[GridRow]:
-    cases = {
-        number: facts for number, *facts in workspace.rows(_CASES.format(longest=_LONGEST_NAME))
-    }
+    """Also leaves the tables `report_columns` and `report_results`."""
+    workspace.put("report_columns", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
+    workspace.rows(_RESULTS.format(results=of_runs([run.id], "r.run_id")))
+    counted = {row[:2]: row[2:] for row in workspace.rows(_COUNTS)}
+    listed = *comparison.cells, *comparison.failing_on_baseline
+    compared = {(cell.case_id, cell.system): cell for cell in listed}
+    contexts, no_context = _contexts(comparison, histories), _Context()
     edits = {(edit.key, edit.case[:_LONGEST_NAME]): edit.changes for edit in comparison.edited}
-    counted: dict[int, dict[str, GridCell]] = {}
-    sql = _CELLS.format(results=of_runs([run.id], "r.run_id"))
-    for number, system, *figures in workspace.rows(sql):
-        counted.setdefault(number, {})[system] = GridCell(*figures)
-    compared = {(cell.case_id, cell.system): cell for cell in comparison.cells}
-    compared |= {(cell.case_id, cell.system): cell for cell in comparison.failing_on_baseline}
-    suspects = comparison.reruns.suspects if comparison.reruns else ()
-    reruns = {(suspect.case_id, suspect.system): suspect.outcome for suspect in suspects}
+    shared: dict[object, GridCell] = {}
 
-    def row(number: int, found: dict[str, GridCell]) -> GridRow:
-        id_, key, name, is_paired = cases[number]
+    @cache
+    def marks_of(cells: tuple[GridCell, ...]) -> frozenset[str]:
+        return frozenset(mark for cell in cells for mark in cell.marks)
+
+    rows = []
+    for number, case_id, key, name, is_paired in workspace.rows(_CASES):
         edit = edits.get((key, name)) if is_paired else None
-        is_added = comparison.base is not None and not is_paired
-        cells = [found.get(system) or GridCell() for system in systems]
-        whole = compared.get((id_, ALL_SYSTEMS.name))
-        for system, cell in zip(systems, cells, strict=True):
-            cell.compared = compared.get((id_, system)) or _share_of(whole, cell)
-            cell.case_change = "added" if is_added else None if edit is None else "edited"
-            cell.rerun = reruns.get((id_, system))
-            cell.history = histories.get((id_, system), _NO_HISTORY)
-        return GridRow(number, id_, name, cells, edit or ())
-
-    rows = [row(number, found) for number, found in counted.items()]
-    return sorted(rows, key=lambda row: _rank(row, -1 if is_lower_better else 1))
+        case_change = None if edit is None else "edited"
+        if comparison.base is not None and not is_paired:
+            case_change = "added"
+        # If all systems were judged as one, only those that failed are marked as broken.
+        as_one = compared.get((case_id, ALL_SYSTEMS.name))
+        cells = []
+        for column, system in enumerate(systems):
+            counts = counted.get((number, column), _NOT_RUN)
+            change = compared.get((case_id, system))
+            if not change and as_one and (as_one.status != "broke" or counts[1]):
+                change = as_one
+            context = contexts.get((case_id, system), no_context)
+            facts = counts, context, case_change, change and (_GRADES(change), _STANDING(change))
+            if not (cell := shared.get(facts)):
+                cell = shared[facts] = _cell(counts, change, context, case_change)
+            cells.append(cell)
+        row = tuple(cells)
+        rows.append(GridRow(number, case_id, name, row, marks_of(row), edit or ()))
+    rank = cache(lambda cells: _rank(cells, -1 if is_lower_better else 1))
+    return sorted(rows, key=lambda row: rank(row.cells))
 
 
 def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
     """The first few of each kind, so that no kind is crowded out, and then the rest in order."""
     seen = Counter[str]()
+    crowded: set[str] = set()
     first: list[GridRow] = []
     rest: list[GridRow] = []
     for row in rows:
-        kinds = set(row.marks) or {"steady"}
-        seen.update(kinds)
-        (first if min(seen[kind] for kind in kinds) <= _FIRST_OF_A_KIND else rest).append(row)
+        kinds = (row.marks or {"steady"}) - crowded
+        (first if kinds else rest).append(row)
+        for kind in kinds:
+            seen[kind] += 1
+            if seen[kind] == _FIRST_OF_A_KIND:
+                crowded.add(kind)
     return first + rest
 
 
-def _share_of(whole: Cell | None, cell: GridCell) -> Cell | None:
-    """If all systems were judged as one, only those that failed are marked as broken."""
-    return None if whole and whole.status == "broke" and not cell.failed else whole
+def _contexts(
+    comparison: Comparison, histories: Mapping[tuple[str, str], CellHistory]
+) -> dict[tuple[str, str], _Context]:
+    """By case id and system."""
+    contexts = defaultdict(_Context, {cell: _Context(each) for cell, each in histories.items()})
+    for suspect in comparison.reruns.suspects if comparison.reruns else ():
+        if suspect.case_id:
+            cell = suspect.case_id, suspect.system
+            contexts[cell] = contexts[cell]._replace(rerun=suspect.outcome)
+    for number, group in enumerate(comparison.groups, 1):
+        for member in group.members:
+            history, rerun, groups = contexts[cell := (member.case_id, member.system)]
+            contexts[cell] = _Context(history, rerun, (*groups, f"group-{number}"))
+    return contexts
 
 
-def _rank(row: GridRow, sign: int) -> tuple[float, ...]:
+def _cell(
+    counts: _Counts, change: Cell | None, context: _Context, case_change: str | None
+) -> GridCell:
+    passed, failed, errors, unjudged, score = counts
+    history, rerun, groups = context
+    status = change.status if change else "same"
+    kinds = {
+        "failed": failed,
+        "errored": errors,
+        "flaky": history.is_flaky or rerun == "flaky" or (passed and failed),
+        "doubted": change and _may_be_flakiness(change, context),
+        "confirmed": rerun == "confirmed",
+        "already": change and change.is_already_failing,
+    }
+    marks = [] if status in ("same", "errored") else [str(status)]
+    marks += [kind for kind, applies in kinds.items() if applies]
+    before, after = outline.grades(change) if change else ("", "")
+    return GridCell(
+        counts=(passed, failed, errors, unjudged),
+        score=score,
+        before="" if before == display.UNKNOWN else before,
+        after="" if status == "same" else after,
+        marks=[*marks, case_change] if case_change else marks,
+        groups=groups,
+        outcomes=history.outcomes,
+        failing_since=history.failing_since or (change.since if change else None),
+    )
+
+
+def _may_be_flakiness(change: Cell, context: _Context) -> bool:
+    """Whether it changed since the baseline, but as it did before or in fresh trials."""
+    if change.status not in ("broke", "fixed", "noisy"):
+        return False
+    is_flaky = context.history.was_flaky and context.history.is_flaky
+    return context.rerun == "flaky" or (is_flaky and not change.is_confirmed and not change.measure)
+
+
+def _rank(cells: Sequence[GridCell], sign: int) -> tuple[float, ...]:
     """By the most urgent mark, new ones first, then by how many cells have it, then by score."""
-    marks = row.marks
+    marks = [mark for cell in cells for mark in cell.marks]
     if "known" not in marks:
         for rank, mark in enumerate(URGENCY):
-            if mark in marks:
-                cells = [cell for cell in row.cells if mark in cell.marks]
+            if marked := [cell for cell in cells if mark in cell.marks]:
                 is_old = all(
-                    c.may_be_flakiness or c.failing_since or "already" in c.marks for c in cells
+                    cell.failing_since or "doubted" in cell.marks or "already" in cell.marks
+                    for cell in marked
                 )
-                return rank, is_old, -len(cells)
-    scores = [sign * c.score for c in row.cells if c.unjudged and c.score is not None]
-    return len(URGENCY), -len(marks), min(scores, default=float("inf"))
+                return rank, is_old, -len(marked)
+    scores = [sign * cell.score for cell in cells if cell.score is not None]
+    return len(URGENCY), -len(marks), min(scores, default=inf)

@@ -1,41 +1,28 @@
 """The grid's rows as the script reads them, and the words for those that did not fit."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from evalkit import brief, counted
-from evalkit_plugins.analysis.comparison import outline
 from evalkit_plugins.analysis.report.grid import URGENCY, GridCell, GridRow
 from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.rendering import display
 
 
 def rows(report: ReportData, spots: Mapping[str, int]) -> Iterator[tuple[object, ...]]:
-    groups_of = defaultdict(list)
-    for number, group in enumerate(report.comparison.groups, 1):
-        for member in group.members:
-            groups_of[member.case_id, member.system].append(f"group-{number}")
+    as_list = cache(_as_list)
     for row in report.rows:
-        cells = [
-            _cell(cell, groups_of.get((row.id, system.name), ()))
-            for system, cell in zip(report.systems, row.cells, strict=True)
-        ]
         values = [facet.of_case.get(row.number, ()) for facet in report.facets]
-        yield row.id, brief(row.name, 160), cells, values, spots.get(row.id)
+        yield row.id, brief(row.name, 160), list(map(as_list, row.cells)), values, spots.get(row.id)
 
 
-def _cell(cell: GridCell, groups: Sequence[str]) -> list[int | str]:
+def _as_list(cell: GridCell) -> list[int | str]:
     """In the order that `readCell` takes, up to the last thing that is known."""
-    before = after = score = ""
-    if cell.unjudged and cell.score is not None:
-        score = display.number(cell.score)
-    if cell.compared:
-        before, after = outline.grades(cell.compared)
-        before = "" if before == display.UNKNOWN else before
-        after = "" if cell.compared.status == "same" else after
-    counts = cell.passed, cell.failed, cell.errors, cell.unjudged
-    known: list[int | str] = [*counts, before, cell.history.outcomes]
-    known += " ".join([*cell.marks, *groups]), after, score, cell.failing_since or ""
+    marks = " ".join([*cell.marks, *cell.groups])
+    score = "" if cell.score is None else display.number(cell.score)
+    known: list[int | str] = [*cell.counts, cell.before, cell.outcomes, marks, cell.after, score]
+    known.append(cell.failing_since or "")
     while known and not known[-1]:
         known.pop()
     return known
@@ -62,6 +49,6 @@ def left_out(report: ReportData, listed: int, bare: Sequence[GridRow]) -> list[s
 
 
 def _tally(rows: Sequence[GridRow]) -> str:
-    marks = Counter(m for row in rows for m in set(row.marks))
+    marks = Counter(m for row in rows for m in row.marks)
     found = ", ".join(f"{marks[mark]:,} {mark}" for mark in URGENCY if marks[mark])
     return f"{len(rows):,} ({found or 'none of which broke, failed or errored'})"

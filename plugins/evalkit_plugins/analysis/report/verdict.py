@@ -39,7 +39,7 @@ def describe_verdict(report: ReportData) -> dict[str, Any]:
         "reasons": _lines(reasons) + _flaky_breaks(report),
         "warnings": _lines(changes) + _lines(warnings),
         "notes": _lines(notes + could_have_missed(found)),
-        "counts": Counter(mark for row in report.rows for mark in set(row.marks)),
+        "counts": Counter(mark for row in report.rows for mark in sorted(row.marks)),
         "tiles": _tiles(report.summary, facts),
     }
 
@@ -81,8 +81,8 @@ def _tiles(summary: Summary, facts: str) -> list[tuple[str, str]]:
 
 
 def _flaky_breaks(report: ReportData) -> list[str]:
-    breaks = ([cell for cell in row.cells if "broke" in cell.marks] for row in report.rows)
-    count = sum(all(cell.may_be_flakiness for cell in cells) for cells in breaks if cells)
+    broken = (row.cells for row in report.rows if "broke" in row.marks)
+    count = sum(all("doubted" in c.marks for c in cells if "broke" in c.marks) for cells in broken)
     verb = "was" if count == 1 else "were"
     message = f"{counted(count, 'case')} that broke {verb} already flaky in earlier runs"
     return [message] if count else []

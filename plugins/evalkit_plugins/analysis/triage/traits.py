@@ -164,7 +164,7 @@ def find_traits(workspace: Workspace, run: Run) -> None:
     workspace.rows(_TEXTS.format(run=of_runs([run.id])))
     columns = {"place": "integer", "wording": "varchar"}
     workspace.put("triage_models", columns, enumerate(_model_outputs(workspace)))
-    slices = slices_sql(run, where="r.position in (select position from triaged)")
+    slices = slices_sql(run, where="position in (select position from triaged)")
     workspace.rows(
         f"create or replace temp table traits as from ({_TRAITS}) "
         f"union all select position, 'slice', key, value, value from ({slices});"
