@@ -40,8 +40,9 @@ def main():
         sys.stdout.write(plan.get("version", "0.126.0") + "\n")
         return 0
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    for flag in ("--config", "--tests", "--output"):
+    for flag in ("--config", "--tests"):
         parser.add_argument(flag, type=Path)
+    parser.add_argument("--output", type=Path, nargs="+")
     parser.add_argument("--repeat", type=int, default=1)
     parser.add_argument("--filter-first-n", type=int)
     given, _ = parser.parse_known_args()
@@ -57,7 +58,12 @@ def main():
     sys.stdout.write("Promptfoo is talking\n")
 
     made = list(rows(config, tests[: given.filter_first_n], given.repeat, plan))[: plan.get("rows")]
-    given.output.write_text("".join(json.dumps(row) + "\n" for row in made) + plan.get("tail", ""))
+    lines, *exports = given.output
+    lines.write_text("".join(json.dumps(row) + "\n" for row in made) + plan.get("tail", ""))
+    for export in exports:
+        derived = {each["name"]: each["value"] for each in config["derivedMetrics"]}
+        columns = [{"metrics": {"namedScores": derived}} for _ in config["providers"]]
+        export.write_text(json.dumps({"config": config, "results": {"prompts": columns}}))
     if plan.get("kill"):
         os.kill(os.getpid(), signal.SIGKILL)
     if plan.get("interrupt"):

@@ -130,6 +130,32 @@ def test_an_unfinished_eval_is_no_baseline_though_promptfoo_exits_as_usual(cli):
     assert not Path("evals/baseline.json").exists()
 
 
+def test_derived_metrics_are_those_of_promptfoos_own_export(cli):
+    Path("evals/derived.yaml").write_text("""
+prompts: ['{{q}}', 'a {{q}}']
+providers: [echo]
+tests: [{vars: {q: a}}, {vars: {q: b}}]
+defaultTest: {assert: [{type: contains, value: a, metric: hits}]}
+derivedMetrics: [{name: share, value: hits / __count}]
+""")
+    cli(
+        "run",
+        "--config",
+        "evals/derived.yaml",
+        "--min-metric",
+        "share=0.6",
+        "--",
+        "-o",
+        "own.json",
+        code=3,
+    )
+    stored, exported = (
+        [s["figures"] for s in cli.json("show", run)["systems"]] for run in ("latest", "own.json")
+    )
+    assert stored == exported
+    assert sorted(figures["share"] for figures in stored) == [0.5, 1]
+
+
 FLAKY_PROVIDER = """
 const fs = require('node:fs');
 module.exports = class {

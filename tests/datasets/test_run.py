@@ -266,6 +266,25 @@ def test_a_config_alone_runs_its_own_tests(cli):
     assert (other.summary.run.suite, other.baseline.name) == ("safety", "safety.baseline.json")
 
 
+def test_derived_metrics_are_figures_and_change_no_system(cli):
+    config = own_config()
+    plain = run(name=None, config=config, update=True).summary.run
+    derived = {"derivedMetrics": [{"name": "f1", "value": 0.75}]}
+    write_lines(config, [json.loads(config.read_text()) | derived])
+    assert "f1" in cli("run", "--config", config, "--min-metric", "f1=0.8", code=3).stdout
+    [system] = store().runs()[0].systems
+    assert (system.figures["f1"].value, system.fingerprint) == (0.75, plain.systems[0].fingerprint)
+    assert leftovers() == []
+
+
+def test_results_are_broken_down_as_the_gate_does(cli):
+    assert (
+        cli.json(*RUN, "--by", "query")["slices"]
+        == cli.json("gate", "latest", "--by", "query", "--min-pass-rate", "1")["slices"]
+        != []
+    )
+
+
 def test_a_config_has_the_suite_that_ingest_would_give_it():
     config = Path("promptfooconfig.yaml")
     config.write_text("prompts: [a]\ndescription: >\n  Support\n  bot\n")

@@ -28,8 +28,8 @@ from evalkit_plugins.analysis.comparison.policy import combine_settings
 from evalkit_plugins.analysis.settings import SettingError
 from evalkit_plugins.analysis.workspace import StoreLike
 from evalkit_plugins.datasets.evaluation import Evaluation
-from evalkit_plugins.datasets.promptfoo import Promptfoo
-from evalkit_plugins.datasets.records import AnyCase, Dataset
+from evalkit_plugins.datasets.promptfoo import Promptfoo, with_totals
+from evalkit_plugins.datasets.records import AnyCase
 from evalkit_plugins.datasets.reruns import NUMBER_TESTS, UNRECORDED, PromptfooHarness
 from evalkit_plugins.datasets.worktree import Worktree, open_worktree
 
@@ -64,6 +64,7 @@ def run_and_gate(
     confirm: bool = True,
     max_rerun_calls: int | None = None,
     rerun_timeout: float = DEFAULT_TIMEOUT,
+    by: str | None = None,
     every_cell: bool = False,
     log: IO[Any] | None = None,
     progress: Callable[[str], object] | None = None,
@@ -74,7 +75,7 @@ def run_and_gate(
     `policy` and `baseline` are by default the evaluation's own. With `update_baseline`, a whole,
     graded run becomes the baseline whatever the verdict, since that is how a change is accepted.
     `against` is a git revision to run as the base instead. With `confirm`, the tests that look
-    worse are run again, and those fresh trials are never stored.
+    worse are run again, and those fresh trials are never stored. The rest is as for `gate`.
     """
     if against is not None and (baseline or update_baseline):
         raise SettingError("`against=...` takes the place of a baseline file")
@@ -99,33 +100,28 @@ def run_and_gate(
         env = {**env, "PYTHONDONTWRITEBYTECODE": "1"}
 
     with ExitStack() as stack:
-        sides = [Promptfoo(evaluation, env, log)]
-        base_results = []
+        sides, results = [Promptfoo(evaluation, env, log)], []
         if against is not None:
             worktree = stack.enter_context(open_worktree(against, env))
             base = worktree.evaluation(evaluation)
             sides.append(Promptfoo(base, worktree.environment(env), log, worktree.folder))
             if progress:
                 progress(f"Running {worktree.title}, and then the working tree")
-            base_results.append(_run_base(stack, sides[1], worktree, arguments))
-        results = stack.enter_context(sides[0].results(arguments, is_kept=against is None))
-        files = [results, *base_results]
+            results.append(_run_base(stack, sides[1], worktree, arguments))
+        results.insert(0, stack.enter_context(sides[0].results(arguments, is_kept=against is None)))
+        files = list(map(with_totals, results))
         workspace = stack.enter_context(open_workspace(files, options=options, plugins=plugins))
-        runs = [workspace.run(index) for index in range(len(files))]
-        for side, run in zip(sides, runs, strict=True):
-            if side.evaluation.dataset and not evaluation.filter:
-                _check_complete(run, side.evaluation.dataset, len(set(evaluation.models)))
+        runs, harnesses = [workspace.run(index) for index in range(len(files))], []
+        for side, rows, run in zip(sides, results, runs, strict=True):
+            _check_complete(run, side.evaluation)
+            harnesses.append(PromptfooHarness(side, rows, workspace, run, rerun_timeout))
         if store is not None:
-            evalkit.ingest(results, store, options, plugins=plugins)
+            evalkit.ingest(files[0], store, options, plugins=plugins)
         [summary] = summarize(workspace, runs[:1])
 
-        rerun, *rerun_base = (
-            PromptfooHarness(side, path, workspace, run, rerun_timeout)
-            for side, path, run in zip(sides, files, runs, strict=True)
-        )
         reruns = Reruns(
-            rerun=rerun,
-            rerun_base=next(iter(rerun_base), None),
+            rerun=harnesses[0],
+            rerun_base=None if against is None else harnesses[1],
             max_rerun_calls=max_rerun_calls,
             progress=progress,
             options=options,
@@ -136,6 +132,7 @@ def run_and_gate(
             before or runs[1:] or None,
             runs[0],
             policy,
+            by=by,
             every_cell=every_cell,
             reruns=reruns if confirm else None,
         )
@@ -166,9 +163,11 @@ def _run_base(
         ) from None
 
 
-def _check_complete(run: Run, dataset: Dataset, models: int) -> None:
-    """Each case needs as many results as the others, on each system."""
-    cases, systems = len(dataset.cases), max(len(run.systems), models)
+def _check_complete(run: Run, evaluation: Evaluation) -> None:
+    """Each case of a dataset needs as many results as the others, on each system."""
+    if not (dataset := evaluation.dataset) or evaluation.filter:
+        return
+    cases, systems = len(dataset.cases), max(len(run.systems), len(set(evaluation.models)))
     distinct = len({_likeness(case) for case in dataset.cases})
     repeats = math.ceil(run.results / systems / cases)
     # A config's scenarios add cases of their own, which may be repeated another number of times.

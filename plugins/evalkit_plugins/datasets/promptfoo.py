@@ -20,6 +20,7 @@ from evalkit_plugins.datasets.export import default_prompt, promptfoo_tests
 from evalkit_plugins.datasets.folders import CASES
 
 _TESTS_FAILED = 100
+_EXPORT = "export.json"
 _FATAL_HTTP_STATUSES = (401, 403, 404, 501)
 _SIGNS_HOLD_FROM = (0, 122)
 """In older versions, the rows of a finished eval may look like drafts."""
@@ -39,48 +40,27 @@ class Promptfoo:
     def results(
         self, arguments: Sequence[str] = (), *, is_kept: bool = True, timeout: float | None = None
     ) -> Iterator[Path]:
-        """Run it with these `arguments` after the evaluation's own, and give its JSONL file.
-
-        With `is_kept`, that is removed only if the block ends well. Otherwise results that may
-        have cost money stay on disk, and the error's hint, or an interrupt's note, says where.
-        """
-        dataset = self.evaluation.dataset
-        if dataset and not dataset.cases:
-            raise InputError(
-                "the dataset has no cases", location=Location(str(dataset.folder / CASES))
-            )
-        program = _find_program(self.env)
-        scratch = Path(tempfile.mkdtemp(prefix="evalkit-run-", dir="." if is_kept else None))
-        results, is_needed = (Path(scratch.name) if is_kept else scratch) / "results.jsonl", is_kept
-        try:
-            (scratch / ".gitignore").write_text(
-                "*\n"
-            )  # Promptfoo's rows can hold a provider's keys
-            self._evaluate(program, results.absolute(), arguments, timeout)
+        """Run it with these `arguments` after the evaluation's own, and give its JSONL file."""
+        with _scratch_results(is_kept=is_kept) as results:
+            self._evaluate(results.absolute(), arguments, timeout)
             yield results
-            is_needed = False
-        except BaseException as error:
-            failure = error
-            if isinstance(error, OSError):
-                where = Location(str(error.filename or results))
-                failure = EvalkitError(str(error.strerror or error).lower(), location=where)
-            if is_kept:
-                _say_where(failure, results)
-            if failure is error:
-                raise
-            raise failure from None
-        finally:
-            if not (is_needed and _has_content(results)):
-                shutil.rmtree(scratch, ignore_errors=True)
 
-    def _evaluate(
-        self, program: str, results: Path, arguments: Sequence[str], timeout: float | None
-    ) -> None:
+    def _evaluate(self, results: Path, arguments: Sequence[str], timeout: float | None) -> None:
+        if not (found := shutil.which("promptfoo", path=self.env.get("PATH"))):
+            raise EvalkitError(
+                "promptfoo is not on PATH",
+                hint="Run `npm install --global promptfoo`, or add node_modules/.bin to PATH.",
+            )
+        program = os.path.abspath(found)
         env = {**self.env, "PROMPTFOO_FAILED_TEST_EXIT_CODE": str(_TESTS_FAILED)}
+        # JSONL outlives an interrupt and has no limit on its size, but lacks the columns' totals.
+        outputs, config = [str(results)], self.evaluation.config
+        if config and _may_derive_metrics(self.folder / config):
+            outputs.append(str(results.with_name(_EXPORT)))
         with _input_arguments(self.evaluation, results.parent, self.folder) as inputs:
             # Printing its table alters Promptfoo's rows. The flag also ends the list of outputs.
-            output = ["--output", str(results), "--no-table"]
-            command = [program, "eval", *inputs, *output, *self.evaluation.arguments, *arguments]
+            command = [program, "eval", *inputs, "--output", *outputs, "--no-table"]
+            command += [*self.evaluation.arguments, *arguments]
             status = call(command, env, self.log, folder=self.folder, timeout=timeout)
         if status not in (0, _TESTS_FAILED):
             raise EvalkitError(f"promptfoo {ending(status)}")
@@ -90,13 +70,54 @@ class Promptfoo:
             raise EvalkitError(f"promptfoo {sign}")
 
 
-def _find_program(env: Mapping[str, str]) -> str:
-    if program := shutil.which("promptfoo", path=env.get("PATH")):
-        return os.path.abspath(program)
-    raise EvalkitError(
-        "promptfoo is not on PATH",
-        hint="Install it with `npm install --global promptfoo`, or add node_modules/.bin to PATH.",
-    )
+@contextmanager
+def _scratch_results(*, is_kept: bool) -> Iterator[Path]:
+    """With `is_kept`, results that may have cost money outlive an error, which says where."""
+    scratch = Path(tempfile.mkdtemp(prefix="evalkit-run-", dir="." if is_kept else None))
+    results = (Path(scratch.name) if is_kept else scratch) / "results.jsonl"
+    with ExitStack() as removal:
+        removal.callback(shutil.rmtree, scratch, ignore_errors=True)
+        try:
+            (scratch / ".gitignore").write_text("*\n")  # rows can hold a provider's keys
+            yield results
+        except BaseException as error:
+            if not (is_kept and _has_content(results)):
+                raise
+            removal.pop_all()
+            kept = f"Promptfoo's results are kept in {results.absolute()}"
+            if isinstance(error, OSError):
+                raise EvalkitError(str(error), hint=kept) from None
+            if isinstance(error, EvalkitError):
+                error.hint = f"{error.hint}\n{kept}" if error.hint else kept
+            else:
+                error.add_note(kept)
+            raise
+
+
+def _may_derive_metrics(config: Path) -> bool:
+    is_script = config.suffix not in (".json", ".yaml", ".yml")
+    return is_script or b"derivedMetrics" in config.read_bytes()
+
+
+def with_totals(results: Path) -> Path:
+    """The file to read: these rows, joined to the columns' totals if some metrics are derived.
+
+    The export itself would also describe the providers, and so could rename a baseline's systems.
+    """
+    export = results.with_name(_EXPORT)
+    whole = json.loads(export.read_bytes()) if export.exists() else {}
+    if not (derived := whole.get("config", {}).get("derivedMetrics")):
+        return results
+    config = json.dumps({"derivedMetrics": derived})
+    totals = json.dumps([{"metrics": each.get("metrics")} for each in whole["results"]["prompts"]])
+    with results.open("rb") as lines, results.with_suffix(".json").open("wb") as joined:
+        joined.write(
+            f'{{"config": {config}, "results": {{"prompts": {totals}, "results": ['.encode()
+        )
+        for number, row in enumerate(filter(bytes.strip, lines)):
+            joined.write(b"," + row if number else row)
+        joined.write(b"]}}")
+    return results.with_suffix(".json")
 
 
 @contextmanager
@@ -106,6 +127,8 @@ def _input_arguments(evaluation: Evaluation, scratch: Path, folder: Path) -> Ite
     if not dataset:
         yield ["--config", str(config)]
         return
+    if not dataset.cases:
+        raise InputError("the dataset has no cases", location=Location(str(dataset.folder / CASES)))
     tests, tests_file = promptfoo_tests(dataset), scratch / "tests.json"
     tests_file.write_text(json.dumps(tests))
     arguments = ["--tests", str(tests_file)]
@@ -129,10 +152,10 @@ def _sign_of_stopping(results: Path) -> str | None:
     with results.open("rb") as rows:
         for row in rows:
             are_drafts = are_drafts and bool(re.search(rb'"promptId": ?""', row))
+            if b'"http"' not in row:
+                continue
             with suppress(ValueError, LookupError, TypeError):  # the reader reports a bad row
-                status = (
-                    b'"http"' in row and json.loads(row)["response"]["metadata"]["http"]["status"]
-                )
+                status = json.loads(row)["response"]["metadata"]["http"]["status"]
                 if status in _FATAL_HTTP_STATUSES:
                     return f"gave up when a provider answered HTTP {status}"
     return "was stopped before it finished" if are_drafts else None
@@ -146,13 +169,3 @@ def _version(program: str, env: Mapping[str, str]) -> tuple[int, ...]:
 
 def _has_content(results: Path) -> bool:
     return results.is_file() and results.stat().st_size > 0
-
-
-def _say_where(error: BaseException, results: Path) -> None:
-    if not _has_content(results):
-        return
-    kept = f"Promptfoo's results are kept in {results.absolute()}"
-    if isinstance(error, EvalkitError):
-        error.hint = f"{error.hint}\n{kept}" if error.hint else kept
-    else:
-        error.add_note(kept)

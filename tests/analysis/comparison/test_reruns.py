@@ -1,6 +1,8 @@
+import json
 import os
 import shlex
 import sys
+from itertools import count, cycle
 from pathlib import Path
 
 import psutil
@@ -69,8 +71,28 @@ def test_a_broken_case_is_confirmed_and_a_flaky_one_cleared(team, has_base):
     assert outcomes(found) == {"q3": "confirmed", "q4": "flaky"}
     assert [(cell.case, cell.is_confirmed) for cell in found.having("broke")] == [("q3", True)]
     assert (found.pass_rate, found.systems[0].main_delta.after) == (0.9, 0.9)
-    assert (found.reruns.calls, found.reruns.cost_usd) == ((16, 2) if has_base else (22, 5.5))
+    assert (found.reruns.calls, found.reruns.cost_usd) == ((16, 2) if has_base else (82, 20.5))
     assert "| 2/2 | flaky |" in found.to_markdown()
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"), [({"passed": True}, {"passed": False}), ({"score": 3}, {"score": 2})]
+)
+def test_a_case_that_one_lucky_baseline_trial_passed_is_cleared_by_one_more(team, good, bad):
+    calls = count(1)
+    rare = Harness(lambda *_: good if next(calls) == 35 else bad)
+    run = team.run(lambda case, _: bad if case == 3 else good)
+    found = gate(run, team.run(lambda *_: good), rerun=rare)
+    assert (found.verdict, found.reruns.calls) == ("pass", 40)
+
+
+def test_a_score_that_stays_well_below_one_baseline_trial_is_confirmed_though_it_varies(team):
+    levels = cycle([0.55, 0.6, 0.65, 0.52, 0.68])
+    run = team.run(lambda case, _: {"score": 0.6 if case == 3 else 0.9})
+    lower = Harness(lambda *_: {"score": next(levels)})
+    assert outcomes(gate(run, team.run(lambda *_: {"score": 0.9}), rerun=lower)) == {
+        "q3": "confirmed"
+    }
 
 
 def test_a_case_that_now_fails_on_the_base_too_is_not_this_changes_fault(team):
@@ -87,7 +109,7 @@ def test_an_outage_on_both_sides_is_no_pass(team, fail_on):
     assert (found.verdict, codes(found)) == ("cannot-judge", ["rerun-failed"])
 
 
-def test_an_export_of_the_other_sides_eval_is_no_fresh_trial():
+def test_an_export_of_the_other_sides_eval_is_no_fresh_trial(team):
     def rows(passed, trials=1):
         test = {"testCase": {"vars": {"q": "Why?"}}, "provider": {"id": "m"}, "promptIdx": 0}
         test |= {"prompt": {"raw": "Why?", "label": "{{q}}"}, "success": passed}
@@ -95,13 +117,68 @@ def test_an_export_of_the_other_sides_eval_is_no_fresh_trial():
         return [test | {"id": os.urandom(8).hex(), "testIdx": n} for n in range(trials)]
 
     base, latest = rows(True, trials=2), rows(False, trials=2)
-    for harnesses in (
-        {"rerun": lambda *_: base},
-        {"rerun": lambda *_: latest, "rerun_base": lambda *_: latest},
+    team.baseline([team.file(base)])
+    for baseline, harnesses in (
+        (base, {"rerun": lambda *_: base}),
+        ("baseline.json", {"rerun": lambda *_: base}),
+        (base, {"rerun": lambda *_: latest, "rerun_base": lambda *_: latest}),
     ):
-        found = gate(rows(False), base, **harnesses)
+        found = gate(rows(False), baseline, **harnesses)
         assert found.verdict == "fail"
         assert "a copy of earlier results" in found.reasons[-1].message
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ('cp main.jsonl "$EVALKIT_OUTPUT"', "a copy of earlier results"),
+        ('cp -p old.jsonl "$EVALKIT_OUTPUT"', "only old files"),
+        ('ln -s "$PWD/old.jsonl" "$EVALKIT_OUTPUT"', "only old files"),
+    ],
+)
+@pytest.mark.parametrize("baseline", ["main.jsonl", "baseline.json"])
+def test_an_old_file_without_row_ids_is_no_fresh_trial(team, command, said, baseline):
+    for name, trials in ("main.jsonl", 2), ("old.jsonl", 3):
+        Path(team.failing(trials=trials)).rename(name)
+        os.utime(name, (0, 0))
+    team.baseline(["main.jsonl"])
+    found = gate(team.failing(3), baseline, rerun=ShellCommand(command, os.environ))
+    assert (found.verdict, said in found.reasons[-1].message) == ("fail", True)
+
+
+@pytest.mark.parametrize(
+    ("day", "latency", "said"),
+    [(1, 700, "dated before the run"), (3, 803, "the very latencies"), (3, 804, "1 flaky")],
+)
+def test_old_results_are_known_by_their_date_or_their_latencies(team, day, latency, said):
+    def file(name, day, latencies, failed=None):
+        rows = [
+            {"id": f"q{case}", "model": "m", "passed": case != failed, "latency_ms": latency}
+            for case, latency in latencies
+        ]
+        Path(name).write_text(json.dumps({"timestamp": f"2025-01-0{day}", "results": rows}))
+        return name
+
+    base = file("base.json", 2, enumerate(range(800, 810)))
+    run = file("run.json", 2, enumerate(range(900, 910)), failed=3)
+    found = gate(run, base, rerun=lambda _, n: file("fresh.json", day, [(3, latency)] * n))
+    assert said in found.to_markdown()
+
+
+def test_a_deterministic_harness_may_give_its_own_sides_file_again(team):
+    def side(*failed):
+        return team.run(lambda case, _: {"passed": case not in failed, "latency_ms": 800 + case})
+
+    def again(file):
+        return ShellCommand(
+            f'for n in $(seq $EVALKIT_TRIALS); do cp {file} "$EVALKIT_OUTPUT/$n.jsonl"; done',
+            os.environ,
+        )
+
+    run, base = side(3), side()
+    assert outcomes(gate(run, base, rerun=again(run), rerun_base=again(base))) == {
+        "q3": "confirmed"
+    }
 
 
 def test_a_drop_that_passed_as_noise_is_confirmed(team):

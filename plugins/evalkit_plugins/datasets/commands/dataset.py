@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ from evalkit_plugins.datasets.export import promptfoo_tests
 from evalkit_plugins.datasets.folders import BASELINE, dataset_names, read_dataset
 from evalkit_plugins.datasets.records import Dataset
 from evalkit_plugins.rendering import display
-from evalkit_plugins.rendering.files import replacing
+from evalkit_plugins.rendering.files import write_whole
 
 
 @click.group()
@@ -70,11 +69,10 @@ def validate(root: str, name: str, as_json: bool) -> None:
 def export(root: str, name: str, output: str | None) -> None:
     """Write a dataset as a JSON array of Promptfoo tests."""
     tests = promptfoo_tests(read_dataset(name, root))
-    if output in (None, "-"):
+    if output is None or output == "-":
         cli.print_json(tests)
-        return
-    with replacing(Path(output)) as draft:
-        draft.write_text(json.dumps(tests, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
+    else:
+        write_whole(output, (json.dumps(tests, ensure_ascii=False, indent=2) + "\n").encode())
 
 
 def _facts(found: Dataset) -> dict[str, Any]:

@@ -12,17 +12,13 @@ from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, read_baseline
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.gate import gate
-from evalkit_plugins.analysis.comparison.commands.view import (
-    print_comparison,
-    write_summaries,
-)
+from evalkit_plugins.analysis.comparison.commands.view import print_comparison, write_summaries
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import Outcome, run_and_gate
 from evalkit_plugins.terminal.ci_tags import ci_tags
-from evalkit_plugins.terminal.sections import all_option
 from evalkit_plugins.terminal.shared import (
     plugins,
     print_warnings,
@@ -32,7 +28,8 @@ from evalkit_plugins.terminal.shared import (
 )
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
-_FROM_GATE = {*fields_dict(Policy), "markdown", "junit", "max_rerun_calls", "rerun_timeout"}
+_POLICY = set(fields_dict(Policy))
+_FROM_GATE = {*_POLICY, "max_rerun_calls", "rerun_timeout", "markdown", "junit", "by", "whole"}
 
 
 class _RunCommand(cli.InheritingCommand):
@@ -95,7 +92,6 @@ class _RunCommand(cli.InheritingCommand):
 )
 @root_option
 @store_option
-@all_option
 @cli.json_option
 def run(
     name: str | None,
@@ -106,9 +102,6 @@ def run(
     baseline: Path | None,
     update_baseline: bool,
     against: str | None,
-    confirm: bool,
-    max_rerun_calls: int | None,
-    rerun_timeout: float,
     suite: str | None,
     tags: dict[str, str],
     root: str,
@@ -117,7 +110,7 @@ def run(
     as_json: bool,
     markdown: str | None,
     junit: str | None,
-    **policy: Any,
+    **given: Any,
 ) -> None:
     """Run a dataset through `promptfoo eval`, store the run, and gate it.
 
@@ -132,12 +125,15 @@ def run(
     elif "models" in typed and "config" not in typed:
         config = None
     dataset = None if name is None else read_dataset(name, root)
-    given = {n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT}
+    policy = {n: given.pop(n) for n in _POLICY & given.keys()}
+    overrides = {
+        n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT
+    }
     with usage_errors():
         evaluation = Evaluation(
             dataset=dataset, config=config, models=models, prompt=prompt, arguments=arguments
         )
-        chosen = evaluation.policy(**given)
+        chosen = evaluation.policy(**overrides)
     is_baseline_typed = update_baseline or source("baseline") is ParameterSource.COMMANDLINE
     if against is not None and is_baseline_typed:
         if source("against") is ParameterSource.COMMANDLINE:
@@ -163,13 +159,11 @@ def run(
             baseline=baseline,
             update_baseline=update_baseline,
             against=against,
-            confirm=confirm,
-            max_rerun_calls=max_rerun_calls,
-            rerun_timeout=rerun_timeout,
             progress=cli.note,
             every_cell=bool(junit),
             log=sys.stderr,
             plugins=plugins(),
+            **given,
         )
     except KeyboardInterrupt as interrupt:
         kept = "\n".join(getattr(interrupt, "__notes__", ()))

@@ -1,5 +1,6 @@
 """Confirms what looks worse with fresh trials. docs/reruns.md explains it.
 
-`rule` is the statistics: what to re-run, and what the fresh trials show. `trials` asks the user's
-`harness` for them, which may be a `shell` command, and `verdict` applies what they showed.
+The rules for `cells` and for `systems` settle suspects in `rounds`; a simulation can run them.
+`trials` gets each round from the user's `harness`, which may be a `shell` command, with the help
+of `lookup` and `freshness`. `verdict` applies what the rounds showed.
 """

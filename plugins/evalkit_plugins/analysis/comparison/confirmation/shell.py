@@ -36,12 +36,16 @@ class ShellCommand:
             listed, output = Path(folder, "cases.jsonl"), Path(folder, "output")
             listed.write_text("".join(json.dumps(case) + "\n" for case in cases))
             output.mkdir()
+            started = int(listed.stat().st_mtime)  # by the clock that will date the results
             variables = {"CASES": listed, "TRIALS": trials, "OUTPUT": output}
             env = {**self.env, **{f"EVALKIT_{name}": str(v) for name, v in variables.items()}}
             if status := call(self.command, env, self.log, timeout=self.timeout):
                 raise EvalkitError(f"the command {ending(status)}")
             if not any(output.iterdir()):
                 raise EvalkitError("the command left nothing in $EVALKIT_OUTPUT")
+            written = [path.stat().st_mtime for path in output.rglob("*") if path.is_file()]
+            if max(written, default=started) < started:
+                raise EvalkitError("the command left only old files, which are not fresh trials")
             yield output
 
 

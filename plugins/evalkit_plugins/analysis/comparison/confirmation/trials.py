@@ -1,6 +1,5 @@
 """Gets fresh trials from the harnesses, and accepts only those that were asked for."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any
@@ -10,10 +9,11 @@ from attrs import evolve
 
 import evalkit
 from evalkit import EvalkitError, RunData, counted
-from evalkit_plugins.analysis.comparison.confirmation.cells import SideCells
+from evalkit_plugins.analysis.comparison.confirmation.freshness import Seen
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, Reruns
-from evalkit_plugins.analysis.comparison.confirmation.rule import Round
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
+from evalkit_plugins.analysis.comparison.confirmation.lookup import SideCells
+from evalkit_plugins.analysis.comparison.confirmation.rounds import Trials
+from evalkit_plugins.analysis.comparison.inference.moments import Ints, Moments
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -27,7 +27,7 @@ _DELIVERED = """
 """
 _VALUES = f"""
     with trials as (from results where not cached and outcome <> 'error')
-    select case_id, system, measure, count(*), avg(value), var_pop(value)
+    select case_id, system, measure, count(*), avg(value), var_pop(value), min(value), max(value)
     from (
         select case_id, system, 'passed' as measure, passed::double as value from trials
         union all select case_id, system, 'score', score from trials
@@ -46,8 +46,7 @@ class FreshTrials:
         self._measures = [each.measure for each in judgement.judged]
         self._limits = [_largest_value(each) for each in judgement.judged]
         self._rounds = 0
-        pairing = self._grid.pairing
-        self._seen = {run.id for run in (*pairing.candidate.runs, *pairing.base.runs)}
+        self._seen = Seen(self._grid.pairing)
         self.calls = 0
         self.cost: float | None = None
         self.failure: str | None = None
@@ -65,8 +64,8 @@ class FreshTrials:
             if harness is not None
         ]
 
-    def __call__(self, wanted: Flags, trials: int) -> Round | None:
-        cells, calls_before, sides = np.flatnonzero(wanted).tolist(), self.calls, []
+    def __call__(self, wanted: Ints, trials: int) -> list[Trials]:
+        cells, sides = wanted.tolist(), []
         self._rounds += 1
         for title, harness, side, known in self._sides:
             cases = known.request(cells)
@@ -81,8 +80,8 @@ class FreshTrials:
                     sides.append(self._measure(runs, side, known, cells, trials))
             except EvalkitError as error:
                 self.failure = f"the re-run of {title} failed: {_in_one_line(error)}"
-                return None
-        return Round(sides[0], sides[1] if len(sides) > 1 else None, self.calls - calls_before)
+                return []
+        return sides
 
     def _load(self, stack: ExitStack, results: Any) -> list[RunData]:
         if isinstance(results, AbstractContextManager):
@@ -94,45 +93,42 @@ class FreshTrials:
             # Merging would take two files with equal trials for copies of one shard.
             options = evolve(as_options(self._reruns.options), merge=False)
             runs = stack.enter_context(evalkit.load(results, options, plugins=self._reruns.plugins))
-        fresh = list(_without_copies(runs, self._seen))
-        if runs and not fresh:
-            raise EvalkitError("it gave a copy of earlier results, which are not fresh trials")
-        return fresh
+        return runs
 
     def _measure(
         self, runs: list[RunData], side: Side, known: SideCells, cells: list[int], trials: int
-    ) -> Moments:
+    ) -> Trials:
         size, rows = len(self._grid.case), {m.key: row for row, m in enumerate(self._measures)}
         fresh, cached = np.zeros((2, size))
-        values = np.zeros((3, len(self._measures), len(runs), size))
+        values = np.zeros((3, len(rows), len(runs), size))
+        best, calls_before, why_stale = np.full((len(rows), size), -np.inf), self.calls, None
         for number, data in enumerate(runs):
             with open_workspace([data]) as workspace:
+                if why := self._seen.why_stale(workspace, side, len(set(self._grid.case[cells]))):
+                    why_stale = why
+                    continue
                 cells_of = known.locate(workspace, cells)
                 for case, system, uncached, replayed, cost in workspace.rows(_DELIVERED):
                     fresh[cells_of(case, system)] += uncached or 0
                     cached[cells_of(case, system)] += replayed or 0
                     self.calls += uncached or 0
                     self.cost = self.cost if cost is None else (self.cost or 0) + cost
-                for case, system, key, count, mean, variance in workspace.rows(_VALUES):
+                for case, system, key, count, mean, variance, *extremes in workspace.rows(_VALUES):
                     is_comparable = key in rows and mean <= self._limits[rows[key]]
                     if is_comparable and (key != SCORE or _has_the_same_score(data, side)):
-                        mean *= self._measures[rows[key]].sign
+                        row, sign = rows[key], self._measures[rows[key]].sign
                         for cell in cells_of(case, system):
-                            values[:, rows[key], number, cell] = count, mean, variance
+                            values[:, row, number, cell] = count, mean * sign, variance
+                            best[row, cell] = max(best[row, cell], *(sign * x for x in extremes))
         if short := [cell for cell in cells if fresh[cell] < trials]:
-            raise _too_few(known, short, trials, is_cached=bool(cached[short].any()))
-        return Moments(*values).pooled()
-
-
-def _without_copies(runs: list[RunData], seen: set[str]) -> Iterator[RunData]:
-    """Where rows have ids, an eval already `seen`, on any side or in any round, is no new trial."""
-    for data in runs:
-        has_ids = any(
-            batch["row_id"].null_count < batch.num_rows for batch in data.batches("results")
-        )
-        if not (has_ids and data.run.id in seen):
-            yield data
-        seen.add(data.run.id)
+            why = why_stale or "results must name their case and system as the first run did"
+            if cached[short].any():
+                why = "cached results do not count"
+            names = listed(list(dict.fromkeys(map(known.name_of, short))), 3)
+            raise EvalkitError(
+                f"it did not give {counted(trials, 'fresh trial')} of {names}; {why}"
+            )
+        return Trials(Moments(*values).pooled(), best, self.calls - calls_before)
 
 
 def _has_the_same_score(fresh: RunData, side: Side) -> bool:
@@ -150,14 +146,6 @@ def _largest_value(measure: Assessed) -> float:
     sides = (measure.in_own_units(side.mean) for side in (evidence.history, evidence.current))
     are_shares = all(side.min() >= 0 and side.max() <= 1 for side in sides)
     return 2 if are_shares and measure.measure.better == "higher" else np.inf
-
-
-def _too_few(known: SideCells, cells: list[int], trials: int, *, is_cached: bool) -> EvalkitError:
-    names = listed(list(dict.fromkeys(map(known.name_of, cells))), 3)
-    why = "cached results do not count"
-    if not is_cached:
-        why = "results must name their case and system as the first run did"
-    return EvalkitError(f"it did not give {counted(trials, 'fresh trial')} of {names}; {why}")
 
 
 def _in_one_line(error: EvalkitError) -> str:

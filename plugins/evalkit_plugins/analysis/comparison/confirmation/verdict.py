@@ -1,39 +1,41 @@
 """Re-runs a comparison's suspects, and changes its findings by what the fresh trials show."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
 import numpy as np
 from attrs import evolve
 
 from evalkit import counted
+from evalkit_plugins.analysis.comparison import records
+from evalkit_plugins.analysis.comparison.confirmation.cells import CellSuspect, settle_cells
 from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
-from evalkit_plugins.analysis.comparison.confirmation.rule import (
-    Confirmation,
+from evalkit_plugins.analysis.comparison.confirmation.rounds import (
     Outcome,
-    Tally,
+    Rounds,
+    Suspect,
     default_cap,
+    measured,
 )
+from evalkit_plugins.analysis.comparison.confirmation.systems import SystemSuspect, settle_systems
 from evalkit_plugins.analysis.comparison.confirmation.trials import FreshTrials
-from evalkit_plugins.analysis.comparison.inference.moments import Ints, Moments
+from evalkit_plugins.analysis.comparison.inference.assessment import Assessment
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, Moments
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import PASSED
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.records import (
-    ComparisonData,
-    FreshResult,
-    Reason,
-    RerunReport,
-    Suspect,
-)
+from evalkit_plugins.analysis.comparison.records import FreshResult, Reason, RerunReport
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.rendering import display
 
 _MOST_OF_THE_SCALE = 0.75
-_ORDER: tuple[Outcome, ...] = ("confirmed", "unsettled", "flaky")
+_GRAVEST_FIRST = get_args(Outcome)
 
 
-def confirm(found: ComparisonData, judgement: Judgement, policy: Policy, reruns: Reruns) -> None:
+def confirm(
+    found: records.ComparisonData, judgement: Judgement, policy: Policy, reruns: Reruns
+) -> None:
     """Changes only whether cells broke and whether systems fell. Every figure stays the run's."""
     candidate = judgement.grid.pairing.candidate
     [run] = candidate.runs
@@ -43,77 +45,87 @@ def confirm(found: ComparisonData, judgement: Judgement, policy: Policy, reruns:
         message = "nothing was re-run, because this baseline has no results for each system"
         found.findings.append(Reason("rerun", "pass", message))
         return
-    confirmation = Confirmation(
+    fresh = FreshTrials(judgement, reruns)
+    cap = default_cap(run.results) if reruns.max_rerun_calls is None else reruns.max_rerun_calls
+    rounds = Rounds(fresh, reruns.rerun_base is not None, cap)
+    cells, systems = settle(
         [each.assessment for each in judgement.judged],
         [each.rows for each in judgement.judged],
         judgement.status != "errored",
-        has_base=reruns.rerun_base is not None,
-        cap=default_cap(run.results) if reruns.max_rerun_calls is None else reruns.max_rerun_calls,
+        rounds,
+        cells_fail=policy.fail_on == "case",
     )
-    fresh = FreshTrials(judgement, reruns)
-    confirmation.settle(fresh, cells_fail=policy.fail_on == "case")
-    if confirmation.suspects.any():
-        _update_cells(judgement, confirmation)
-    _update_systems(judgement, confirmation)
-    suspects = sorted(_suspects(judgement, confirmation), key=lambda s: _ORDER.index(s.outcome))
+    # Of a cell's measures, the first with the gravest outcome speaks for it.
+    by_cell: dict[int, CellSuspect] = {}
+    for suspect in sorted(cells, key=_gravity):
+        by_cell.setdefault(int(suspect.cells[0]), suspect)
+    _update_cells(judgement, by_cell)
+    _update_systems(judgement, systems)
+    suspects = sorted(_reported(judgement, by_cell, systems), key=_gravity)
     cost = fresh.cost and round_significant(fresh.cost)
-    found.reruns = RerunReport(fresh.calls, cost, confirmation.cap, suspects)
+    found.reruns = RerunReport(fresh.calls, cost, cap, suspects)
     if suspects:
-        found.findings += _unsettled(found.reruns, fresh.failure, is_capped=confirmation.is_capped)
-        found.findings += [_spent(found.reruns), *_worse_on_base(judgement, confirmation)]
+        found.findings += _unsettled(found.reruns, fresh.failure, rounds)
+        found.findings += [_spent(found.reruns), *_worse_on_base(judgement, [*cells, *systems])]
 
 
-def _update_cells(judgement: Judgement, confirmation: Confirmation) -> None:
-    still_broke = np.zeros(confirmation.suspects.shape, bool)
-    for place, each in enumerate(judgement.judged):
-        still_broke[place, each.rows] = each.assessment.breaks().broke
-    still_broke &= ~confirmation.cleared
-    was_broke = (judgement.status == "broke") & confirmation.suspects.any(axis=0)
-    judgement.status[was_broke] = "noisy"
-    for broke, cells in (still_broke, was_broke), (confirmation.confirmed, True):
-        rows = np.flatnonzero(broke.any(axis=0) & cells)
-        judgement.status[rows], judgement.shown[rows] = "broke", broke.argmax(axis=0)[rows]
-        judgement.already_failing[rows], judgement.failing_since[rows] = False, -1
-    judgement.confirmed[confirmation.confirmed.any(axis=0)] = True
+def settle(
+    assessments: Sequence[Assessment],
+    cells: Sequence[Ints],
+    eligible: Flags,
+    rounds: Rounds,
+    *,
+    cells_fail: bool = True,
+) -> tuple[list[CellSuspect], list[SystemSuspect]]:
+    """Whole systems cost far more, so they are re-run only if the cells leave the gate open."""
+    measures = measured(assessments, cells)
+    suspects = settle_cells(measures, eligible, rounds) if cells_fail else []
+    is_open = all(suspect.outcome == "flaky" for suspect in suspects)
+    return suspects, settle_systems(measures, eligible, rounds) if is_open else []
 
 
-def _update_systems(judgement: Judgement, confirmation: Confirmation) -> None:
-    for suspect in confirmation.systems:
+def _gravity(suspect: Suspect | records.Suspect) -> int:
+    return _GRAVEST_FIRST.index(suspect.outcome)
+
+
+def _update_cells(judgement: Judgement, suspects: dict[int, CellSuspect]) -> None:
+    for cell, suspect in suspects.items():
+        if suspect.outcome == "confirmed":
+            judgement.status[cell], judgement.shown[cell] = "broke", suspect.measure.number
+            judgement.already_failing[cell], judgement.failing_since[cell] = False, -1
+            judgement.confirmed[cell] = True
+        elif suspect.outcome == "flaky" and judgement.status[cell] == "broke":
+            judgement.status[cell] = "noisy"
+
+
+def _update_systems(judgement: Judgement, suspects: Sequence[SystemSuspect]) -> None:
+    for suspect in suspects:
         deltas = judgement.grid.pairing.systems[suspect.system].deltas
-        measure = judgement.judged[suspect.measure].measure
+        measure = judgement.judged[suspect.measure.number].measure
         for place, delta in enumerate(deltas):
             is_named = delta.kind != "metric" or delta.measure == measure.name
             if delta.kind == measure.kind and is_named and suspect.outcome != "unsettled":
                 deltas[place] = evolve(delta, is_clear=suspect.outcome == "confirmed")
 
 
-def _suspects(judgement: Judgement, confirmation: Confirmation) -> Iterator[Suspect]:
-    grid, systems = judgement.grid, judgement.grid.pairing.candidate.systems
-
-    def sides(tally: Tally, place: int, cells: Ints) -> tuple[FreshResult | None, ...]:
-        each = judgement.judged[place]
-        base = _result(each, tally.base[place, cells]) if confirmation.has_base else None
-        return base, _result(each, tally.current[place, cells])
-
-    for each in confirmation.systems:
-        name = judgement.judged[each.measure].measure.name
-        results = sides(confirmation.system_trials, each.measure, each.cells)
-        yield Suspect(each.outcome, None, None, systems[each.system].name, name, *results)
-
-    cells = np.flatnonzero(confirmation.suspects.any(axis=0))
-    cases = grid.pairing.workspace.rows(
+def _reported(
+    judgement: Judgement, cells: dict[int, CellSuspect], systems: Sequence[SystemSuspect]
+) -> Iterator[records.Suspect]:
+    grid = judgement.grid
+    rows = grid.pairing.workspace.rows(
         "select case_no, name, id from candidate_cases where case_no in (select unnest($cases))",
-        {"cases": grid.case[cells].tolist() or [-1]},
+        {"cases": grid.case[list(cells)].tolist() or [-1]},
     )
-    names = {number: (name, case_id) for number, name, case_id in cases}
-    outcomes = np.stack([confirmation.confirmed, confirmation.unsettled, confirmation.cleared])
-    for cell in sorted(cells, key=lambda cell: names[grid.case[cell]]):
-        # The first measure with the gravest outcome speaks for the cell.
-        outcome, place = np.argwhere(outcomes[:, :, cell])[0]
-        name, case_id = names[grid.case[cell]]
-        base, current = sides(confirmation.cell_trials, place, np.array([cell]))
-        system, measure = systems[grid.system[cell]].name, judgement.judged[place].measure.name
-        yield Suspect(_ORDER[outcome], name, case_id, system, measure, base, current)
+    cases = {number: (name, case_id) for number, name, case_id in rows}
+    by_name = sorted(cells, key=lambda cell: (cases[grid.case[cell]], cell))
+    for suspect in (*systems, *(cells[cell] for cell in by_name)):
+        cell, each = suspect.cells[0], judgement.judged[suspect.measure.number]
+        case, case_id = cases[grid.case[cell]] if isinstance(suspect, CellSuspect) else (None, None)
+        system = grid.pairing.candidate.systems[grid.system[cell]].name
+        base, current = _result(each, suspect.base), _result(each, suspect.current)
+        yield records.Suspect(
+            suspect.outcome, case, case_id, system, each.measure.name, base, current
+        )
 
 
 def _result(each: Assessed, cells: Moments) -> FreshResult | None:
@@ -124,25 +136,17 @@ def _result(each: Assessed, cells: Moments) -> FreshResult | None:
     return FreshResult(trials, mean, round(mean * trials) if each.measure.key == PASSED else None)
 
 
-def _worse_on_base(judgement: Judgement, confirmation: Confirmation) -> Iterator[Reason]:
+def _worse_on_base(judgement: Judgement, suspects: Sequence[Suspect]) -> Iterator[Reason]:
     """Some cases may be cleared only because the base has fallen too. Most of them may not."""
-    cleared_whole = np.zeros(confirmation.cleared.shape, bool)
-    for system in confirmation.systems:
-        cleared_whole[system.measure, system.cells] = system.outcome == "flaky"
-    stages = (
-        (confirmation.cell_trials, confirmation.cleared),
-        (confirmation.system_trials, cleared_whole),
-    )
-    cases, has_fallen = judgement.grid.case, np.zeros(len(judgement.grid.case), bool)
-    could_fall = has_fallen.copy()
-    for place, each in enumerate(judgement.judged if confirmation.has_base else ()):
+    has_fallen, could_fall = np.zeros((2, len(judgement.grid.case)), bool)
+    for suspect in suspects:
+        is_far = suspect.baseline.mean - suspect.base.mean > _MOST_OF_THE_SCALE
+        if suspect.outcome == "flaky":
+            has_fallen[suspect.cells] |= is_far & (suspect.base.count > 0)
+    for each in judgement.judged:
         before = each.assessment.baseline.cells.mean
-        for tally, cleared in stages:
-            fresh = tally.base[place, each.rows]
-            is_far = (fresh.count > 0) & (before - fresh.mean > _MOST_OF_THE_SCALE)
-            has_fallen[each.rows] |= is_far & cleared[place, each.rows]
         could_fall[each.rows] |= each.measure.key != PASSED or before > _MOST_OF_THE_SCALE
-    if not (count := len(set(cases[has_fallen].tolist()))):
+    if not (count := len(set(judgement.grid.case[has_fallen].tolist()))):
         return
     summary = f"{counted(count, 'case')} failed on the base too when re-run"
     if count > 1 and has_fallen.sum() > could_fall.sum() / 2:
@@ -153,14 +157,16 @@ def _worse_on_base(judgement: Judgement, confirmation: Confirmation) -> Iterator
         yield Reason("worse-on-base", "pass", summary, summary)
 
 
-def _unsettled(report: RerunReport, failure: str | None, *, is_capped: bool) -> Iterator[Reason]:
+def _unsettled(report: RerunReport, failure: str | None, rounds: Rounds) -> Iterator[Reason]:
     left = [suspect for suspect in report.suspects if suspect.outcome == "unsettled"]
     how_many = counted(len(left), "suspect")
     if failure:
         yield Reason("rerun-failed", "cannot-judge", failure, "a re-run failed")
-    elif left and is_capped:
+    elif left and rounds.is_capped:
         summary = f"{how_many} unsettled at the cap on re-runs"
-        message = f"{summary}: raise `max_rerun_calls=...`, which is {report.max_calls:,}"
+        message = f"{summary}: raise `max_rerun_calls=...`, which is {rounds.cap:,}"
+        if not rounds.has_base:
+            message += ". Re-running the base too, or pooling more baseline runs, takes fewer calls"
         yield Reason("rerun-cap", "fail", message, summary)
     elif left:
         measures = listed(sorted({suspect.measure for suspect in left}))
@@ -170,7 +176,7 @@ def _unsettled(report: RerunReport, failure: str | None, *, is_capped: bool) -> 
 
 def _spent(report: RerunReport) -> Reason:
     outcomes = [suspect.outcome for suspect in report.suspects]
-    counts = ", ".join(f"{outcomes.count(each):,} {each}" for each in _ORDER if each in outcomes)
+    counts = ", ".join(f"{outcomes.count(each):,} {each}" for each in dict.fromkeys(outcomes))
     spent = counted(report.calls, "extra call")
     if report.cost_usd:
         spent += f" ({display.dollars(report.cost_usd)})"

@@ -171,6 +171,8 @@ class Side:
     """The producer's figures, for the systems that have any."""
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
+    run_ids: Sequence[str] = ()
+    """Those of a baseline file's runs."""
 
 
 def from_runs(
@@ -246,7 +248,18 @@ def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
     names = [_run_name(run_id, commits.get(age)) for age, run_id in enumerate(baseline.runs)]
     edits = {number: baseline.edits.get(name, []) for name, number in numbers.items()}
     figures = {number: baseline.figures.get(name, {}) for name, number in numbers.items()}
-    return Side(workspace, "base", title, systems, (), producer, names, edits, figures)
+    return Side(
+        workspace,
+        "base",
+        title,
+        systems,
+        (),
+        producer,
+        names,
+        edits,
+        figures,
+        run_ids=baseline.runs,
+    )
 
 
 def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:

@@ -1,0 +1,154 @@
+"""A comparison's cells as one side knows them, and finding them again among fresh results."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from evalkit import MASK, Run
+from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
+from evalkit_plugins.analysis.comparison.pairs.cases import case_facts
+from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json
+from evalkit_plugins.matching.system_pairs import pair_systems
+from evalkit_plugins.matching.systems import SystemFacts, facts_of
+
+_NUMBERS = {
+    "candidate": "select cell_no, case_no, system_no from grid",
+    "base": """
+        select cell_no, c.base_no, s.base_no
+        from grid join case_pairs c using (case_no) join system_pairs s using (system_no)
+    """,
+}
+
+_TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
+    # A position means nothing in a run of only some cases. No looser likeness counts, such as an
+    # edit's, since the results of another case must not clear a suspect.
+    lambda case: case.basis != "position" and (case.key, case.variant),
+    lambda case: case.basis != "position" and case.key,
+    lambda case: case.producer_id and (case.task, case.producer_id),
+    lambda case: case.input and MASK not in case.input and (case.task, case.input),
+    # The key of a `file://` var depends on the other files of the run.
+    lambda case: case.basis == "vars" and (case.vars, case.expected, case.description),
+    lambda case: case.basis == "vars" and case.vars,
+)
+
+
+class Place(NamedTuple):
+    """A cell, by one side's own numbers."""
+
+    case: int
+    system: int
+
+
+class _Labels(NamedTuple):
+    key: str
+    name: str
+    var_digests: str | None
+
+
+class SideCells:
+    def __init__(self, grid: Grid, side: Side) -> None:
+        self._side = side
+        rows = side.workspace.rows
+        self._places = {cell: Place(*numbers) for cell, *numbers in rows(_NUMBERS[side.name])}
+        labels = rows(f"select case_no, key, name, var_digests from {side.name}_cases")
+        self._labels = {number: _Labels(*rest) for number, *rest in labels}
+        self._cases = {case.number: case for case in case_facts(side)}
+        self._systems = side.systems
+        if side.systems == [ALL_SYSTEMS]:
+            self._systems = list(map(facts_of, grid.pairing.candidate.runs[0].systems))
+        if not side.runs:
+            self._fill_in(grid)
+
+    def _fill_in(self, grid: Grid) -> None:
+        """A baseline file lacks inputs, and some ids and names. Unedited cases take the run's."""
+        current = {case.number: case for case in case_facts(grid.pairing.candidate)}
+        names = dict(self._side.workspace.rows("select case_no, name from candidate_cases"))
+        for cell, place in self._places.items():
+            old, new = self._cases[place.case], current[grid.case[cell]]
+            if old.key == new.key:
+                old = old._replace(producer_id=new.producer_id, input=new.input)
+                self._labels[old.number] = self._labels[old.number]._replace(
+                    name=old.name or names[new.number]
+                )
+            elif old.basis == "id":
+                old = old._replace(producer_id=old.producer_id or old.name)
+            self._cases[place.case] = old
+
+    def name_of(self, cell: int) -> str:
+        return self._labels[self._places[cell].case].name
+
+    def request(self, cells: Iterable[int]) -> list[RerunCase]:
+        systems = defaultdict(list)
+        for case, system in sorted({self._places[cell] for cell in cells}):
+            systems[case].append(self._systems[system].name)
+        return [
+            RerunCase(
+                key=self._labels[number].key,
+                producer_id=self._cases[number].producer_id,
+                name=self._labels[number].name,
+                input=self._cases[number].input,
+                vars=json.loads(self._cases[number].vars or "{}"),
+                systems=names,
+            )
+            for number, names in systems.items()
+        ]
+
+    def locate(self, fresh: Workspace, cells: Iterable[int]) -> Callable[[str, str], list[int]]:
+        """From the case id and the system of a fresh result to those of `cells` that it tries."""
+        by_place = defaultdict(list)
+        for cell in cells:
+            by_place[self._places[cell]].append(cell)
+        rows = fresh.rows(f"select id, var_digests::varchar, key, {FACT_COLUMNS} from cases c")
+        found = self._find_cases(
+            [_with_digests(CaseFacts(n, *row[2:]), row[1]) for n, row in enumerate(rows)]
+        )
+        cases = {rows[number][0]: own for number, own in found.items()}
+        systems = self._find_systems(fresh.run())
+        return lambda case, system: by_place[Place(cases.get(case, -1), systems.get(system, -1))]
+
+    def _find_cases(self, fresh: Sequence[CaseFacts]) -> dict[int, int]:
+        """For each fresh case that is surely one of this side's, that one's number."""
+        found: dict[int, int] = {}
+        cases = [_with_digests(c, self._labels[n].var_digests) for n, c in self._cases.items()]
+        for trait in _TRAITS:
+            counts = Counter(map(trait, cases))
+            known = {trait(case): case for case in cases}
+            taken = set(found.values())
+            for case in fresh:
+                value = trait(case)
+                own = known[value] if value and counts[value] == 1 else None
+                if own and own.number not in taken and not _asks_otherwise(own, case):
+                    found.setdefault(case.number, own.number)
+        return found
+
+    def _find_systems(self, fresh: Run) -> dict[str, int]:
+        """For the name of each fresh system that is one of this side's, that one's number."""
+        systems = list(map(facts_of, fresh.systems))
+        is_unnamed = any("system" in run.assumed for run in (fresh, *self._side.runs))
+        if is_unnamed and len(systems) == len(self._systems) == 1:
+            return {systems[0].name: 0}
+        return {
+            systems[new].name: old
+            for old, new in pair_systems(self._systems, systems, [])
+            if _is_same(self._systems[old], systems[new])
+        }
+
+
+def _with_digests(case: CaseFacts, var_digests: str | None) -> CaseFacts:
+    """A masked var counts by its true value, so a trial with the mask in its place is no trial."""
+    return case._replace(vars=canonical_json(case.variables(()) | json.loads(var_digests or "{}")))
+
+
+def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:
+    """An id may merely count rows, and then it names another case in a shorter run."""
+    pairs = (one.input, other.input), (one.variables(()), other.variables(()))
+    return one.key != other.key and any(a and b and a != b for a, b in pairs)
+
+
+def _is_same(old: SystemFacts, new: SystemFacts) -> bool:
+    """Pairing also follows a system to its replacement. A name may change with those beside it."""
+    return old.name == new.name or (old.label, old.variant) == (new.label, new.variant)

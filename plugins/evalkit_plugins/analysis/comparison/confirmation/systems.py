@@ -1,0 +1,78 @@
+"""Which systems are suspects as a whole, and when fresh trials confirm or clear one."""
+
+from collections.abc import Iterator, Sequence
+
+from attrs import define
+
+from evalkit_plugins.analysis.comparison.confirmation.rounds import (
+    Measured,
+    Outcome,
+    Rounds,
+    Suspect,
+)
+from evalkit_plugins.analysis.comparison.inference.history import Drift
+from evalkit_plugins.analysis.comparison.inference.moments import Flags
+from evalkit_plugins.analysis.comparison.inference.system import fall
+
+_ROUNDS = (1, 2)
+"""How many trials each round asks for. A finding on more than these together stands."""
+_LOOKS_LOWER = 0.05
+"""The p-value of a fall in the main measure at which a system is a suspect."""
+_ALPHA, _NO_SIGN = 0.04, 0.3
+_NEARLY_ALL = 0.9
+
+
+@define(eq=False, kw_only=True)
+class SystemSuspect(Suspect):
+    system: int
+    was_clear: bool
+    """Whether its fall fails the gate without fresh trials."""
+    first_trials: int
+    """How many of each cell the run had."""
+
+
+def settle_systems(
+    measures: Sequence[Measured], eligible: Flags, rounds: Rounds
+) -> list[SystemSuspect]:
+    suspects = [suspect for measure in measures for suspect in _screen(measure, eligible)]
+    for trials in _ROUNDS:
+        still_open = [each for each in suspects if each.outcome == "unsettled"]
+        if not rounds.run(still_open, trials):
+            break
+        for each in still_open:
+            each.outcome = _judge(each)
+    return suspects
+
+
+def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
+    assessment, falls = measure.assessment, measure.assessment.falls()
+    for system, rows in assessment.evidence.systems().items():
+        found, rows = falls[system], rows[eligible[measure.cells[rows]]]
+        looks_lower = measure.number == 0 and found.is_material and found.p <= _LOOKS_LOWER
+        if len(rows) and (looks_lower or assessment.is_clear(found)):
+            trials = round(float(assessment.evidence.current.count[rows].mean()))
+            if trials <= sum(_ROUNDS):
+                yield SystemSuspect(
+                    measure=measure,
+                    cells=measure.cells[rows],
+                    baseline=assessment.baseline.levels[rows],
+                    system=system,
+                    was_clear=assessment.is_clear(found),
+                    first_trials=trials,
+                )
+
+
+def _judge(suspect: SystemSuspect) -> Outcome:
+    assessment, has_trials = suspect.measure.assessment, suspect.has_trials()
+    if has_trials.mean() < _NEARLY_ALL:
+        return "unsettled"
+    drifts = assessment.baseline.drift
+    alpha = _ALPHA * suspect.measure.share / len(drifts)
+    if not (suspect.has_base or suspect.was_clear):
+        alpha = assessment.system_alpha  # the baseline's luck may be what made it a suspect
+    drift = Drift() if suspect.has_base else drifts[suspect.system]
+    found = fall(suspect.before[has_trials], suspect.current[has_trials], drift)
+    if found.is_material and found.p <= alpha:
+        return "confirmed"
+    is_outweighed = suspect.asked >= suspect.first_trials and found.p > _NO_SIGN
+    return "flaky" if is_outweighed or suspect.asked == sum(_ROUNDS) else "unsettled"
