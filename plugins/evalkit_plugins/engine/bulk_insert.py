@@ -12,7 +12,7 @@ from evalkit import SCHEMAS, Batch, Run, RunData, Table, run_batch
 from evalkit_plugins.engine.connection import Connection
 
 _SMALLEST_ROW_GROUP = 2048
-_ROW_GROUPS = (16384, 8192, 4096, _SMALLEST_ROW_GROUP)
+_ROW_GROUPS = (65536, 32768, 16384, 8192, 4096, _SMALLEST_ROW_GROUP)
 
 _MIB = 1 << 20
 _BASE_MEMORY = 48 * _MIB

@@ -17,7 +17,8 @@ from evalkit_plugins.engine.schema import create_tables
 from evalkit_plugins.stores.duckdb.errors import as_store_errors, lock_holder, store_error
 from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of
 
-_STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
+BLOCK_SIZE = "block_size 65536"  # each column of each run rounds up to whole blocks
+_STORAGE = f"storage_version 'v1.4.0', {BLOCK_SIZE}"  # so that DuckDB 1.4 can open the file
 _RETRY_SECONDS = 0.05
 _QUIET_SECONDS = 2
 

@@ -13,7 +13,7 @@ import duckdb
 from evalkit import SCHEMAS
 from evalkit_plugins.engine.connection import Connection, literal, of_runs, spilling
 from evalkit_plugins.engine.schema import run_column
-from evalkit_plugins.stores.duckdb.file import StoreFile
+from evalkit_plugins.stores.duckdb.file import BLOCK_SIZE, StoreFile
 
 # In order of creation, so that a user's table comes after those that its foreign keys name.
 _TABLES = """
@@ -42,8 +42,8 @@ def rewritten(
     [(storage,)] = connection.execute(_STORAGE).fetchall()
     try:
         connection.execute(
-            f"attach {literal(str(file.draft))} as draft "
-            f"(type duckdb, storage_version {literal(storage.rstrip('+'))}, {file.write_options})"
+            f"attach {literal(str(file.draft))} as draft (type duckdb, {BLOCK_SIZE}, "
+            f"storage_version {literal(storage.rstrip('+'))}, {file.write_options})"
         )
         file.copy_permissions_to_draft()
         prepare(connection.execute("copy from database store to draft (schema); use draft"))
