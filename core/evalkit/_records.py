@@ -1,10 +1,14 @@
-"""What readers yield: the producer's facts, before any identity is decided."""
+"""What readers yield: the producer's facts, before any identity is decided.
+
+Those that are made for every row are msgspec Structs, which are five times as quick to build.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from attrs import define, field, frozen
+from attrs import field, frozen
+from msgspec import Struct
 
 Outcome = Literal["passed", "failed", "error", "unjudged"]
 
@@ -22,8 +26,7 @@ class CaseId(NamedTuple):
     """The vars that were left out of the key."""
 
 
-@define(weakref_slot=False)
-class Case:
+class Case(Struct):
     """One test, as a row describes it. Give whichever fields the format has."""
 
     id: str | None = None
@@ -75,8 +78,7 @@ class System:
         return self.name or self.provider
 
 
-@define(weakref_slot=False)
-class Check:
+class Check(Struct):
     """One assertion's or grader's opinion of a result."""
 
     name: str
@@ -87,8 +89,7 @@ class Check:
     expected: Any = None
 
 
-@define(weakref_slot=False)
-class Result:
+class Result(Struct):
     """One trial of a case on a system."""
 
     case: Case

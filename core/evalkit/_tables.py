@@ -3,19 +3,20 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate, chain
+from itertools import accumulate
 from math import isfinite
-from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from arro3.core import Array, DataType, Field, RecordBatch, Schema, list_array, struct_array
+from attrs import asdict
 
 from evalkit._runs import Run
 from evalkit._values import as_text, encode_json, plain
 
 Table = Literal["runs", "systems", "cases", "results"]
 Batch = RecordBatch
+S = TypeVar("S", bound=msgspec.Struct)
 
 TEXT, FLAG, WHOLE, REAL = DataType.string(), DataType.bool(), DataType.int64(), DataType.float64()
 TIME = DataType.timestamp("us")
@@ -104,9 +105,10 @@ def list_column(
     return list_array(offsets, struct_array(arrays, fields=fields), type=_list_of(fields))
 
 
-def transpose(items: Iterable[object], names: Sequence[str]) -> list[Sequence[Any]]:
-    """One sequence for each named attribute."""
-    return list(zip(*map(attrgetter(*names), items), strict=True)) or [()] * len(names)
+def columns_of(records: Iterable[S], kind: type[S]) -> dict[str, Sequence[Any]]:
+    """One sequence for each field of some records."""
+    columns = zip(*map(msgspec.structs.astuple, records), strict=False)  # subclasses add more
+    return {name: next(columns, ()) for name in kind.__struct_fields__}
 
 
 def json_text(value: object) -> str | None:
@@ -136,17 +138,18 @@ def conform_batch(table: Table, stored: Batch) -> Batch:
 def run_batch(table: Literal["runs", "systems"], runs: Sequence[Run]) -> Batch:
     """The rows that `runs` have in the `runs` or `systems` table."""
     schema = SCHEMAS[table]
-    names = schema.names
     if table == "runs":
-        columns = dict(zip(names, transpose(runs, names), strict=True))
-        return batch(schema, columns | {n: list(map(json_text, columns[n])) for n in _JSON_OF_RUN})
-    systems = chain.from_iterable(run.systems for run in runs)
-    columns = dict(zip(names[2:], transpose(systems, names[2:]), strict=True))
-    columns["run_id"] = [run.id for run in runs for _ in run.systems]
-    columns["position"] = [n for run in runs for n in range(len(run.systems))]
-    columns["config"] = list(map(json_text, columns["config"]))
-    columns["figures"] = [json_text(figures or None) for figures in columns["figures"]]
-    return batch(schema, columns)
+        rows = [asdict(run, recurse=False) for run in runs]
+        rows = [row | {name: json_text(row[name]) for name in _JSON_OF_RUN} for row in rows]
+    else:
+        rows = [
+            asdict(system, recurse=False)
+            | {"run_id": run.id, "position": position}
+            | {"config": json_text(system.config), "figures": json_text(system.figures or None)}
+            for run in runs
+            for position, system in enumerate(run.systems)
+        ]
+    return batch(schema, {name: [row[name] for row in rows] for name in schema.names})
 
 
 def runs_from(runs: Iterable[Batch], systems: Iterable[Batch]) -> list[Run]:

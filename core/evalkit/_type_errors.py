@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from attrs import fields, has
+from msgspec import Struct, structs
 
 
 def type_error_in(record: object, kind: type) -> str | None:
@@ -28,8 +29,8 @@ def _type_errors(value: Any, declared: Any, path: str) -> Iterator[str]:
         is_mapping = isinstance(value, Mapping)
         for item in value.values() if is_mapping else value:
             yield from _type_errors(item, members[1 if is_mapping else 0], f"{path}[...]")
-    elif has(fitting):
-        for field in fields(fitting):
+    elif has(fitting) or issubclass(fitting, Struct):
+        for field in fields(fitting) if has(fitting) else structs.fields(fitting):
             item = getattr(value, field.name)
             if item is not field.default and not _is_taken_as_text(field.name, item):
                 yield from _type_errors(item, field.type, f"{path}.{field.name}")

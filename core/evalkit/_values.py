@@ -51,6 +51,8 @@ def plain(value: Any) -> Any:
         return {plain(name): plain(item) for name, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(map(plain, value))
+    if isinstance(value, msgspec.Struct):
+        return type(value)(**plain(msgspec.structs.asdict(value)))
     if attrs.has(type(value)):
         return attrs.evolve(value, **plain(attrs.asdict(value, recurse=False)))
     if type(value).__name__ in ("NAType", "NaTType"):

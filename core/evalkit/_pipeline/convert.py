@@ -7,19 +7,20 @@ from itertools import compress
 from math import inf, isfinite
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from attrs import Factory, define, evolve, fields
+from attrs import Factory, define, evolve
+from msgspec import structs
 
 from evalkit._errors import Place, PluginError, RowError
 from evalkit._plugins.descriptors import ColumnConverter, Columns, RowConverter, Rows
 from evalkit._records import OUTCOME_OF_VERDICT, Result, System
 from evalkit._source.rows import Span, decoded
-from evalkit._tables import transpose
+from evalkit._tables import columns_of
 from evalkit._type_errors import type_error_in
 from evalkit._values import plain
 
 T = TypeVar("T")
 
-_DEFAULTS = {field.name: field.default for field in fields(Result)}
+_DEFAULTS = {field.name: field.default for field in structs.fields(Result)}
 _JSON_TYPES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 _SIGNS_OF_A_WRONG_TYPE = (
     TypeError, ValueError, AttributeError, KeyError, OverflowError, PluginError,
@@ -82,7 +83,7 @@ class Chunk:
 
     @classmethod
     def of(cls, results: Sequence[Result], places: Sequence[Place | None]) -> "Chunk":
-        return cls(dict(zip(_DEFAULTS, transpose(results, list(_DEFAULTS)), strict=True)), places)
+        return cls(columns_of(results, Result), places)
 
     def results(self) -> Iterator[Result]:
         return map(Result, *(self.columns[name] for name in _DEFAULTS))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from evalkit._options import Options
 from evalkit._records import Case, System
@@ -62,7 +62,7 @@ def _mask_case(case: Case, known: Collection[str], options: Options) -> Case:
             variables |= (
                 {name: value} if name in options.keep_vars else masked({name: value}, known)
             )
-    return evolve(
+    return replace(
         case,
         id=masked(case.id, known),
         task=mask_name(case.task),

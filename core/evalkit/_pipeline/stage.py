@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from arro3.core import Array, RecordBatch, Schema
-from attrs import evolve
+from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
@@ -34,7 +34,6 @@ from evalkit._secrets.text import MASK
 from evalkit._type_errors import type_error_in
 from evalkit._values import as_text, brief
 
-_CHECK_FIELDS = [field.name for field in tables.CHECK_FIELDS]
 # The other columns are added once the whole run is known.
 _RESULTS = Schema(tables.columns_without("results", "run_id", "position", "case_id", "system"))
 _CASES = Schema(tables.columns_without("cases", "run_id", "id", "key", "variant", "basis"))
@@ -138,7 +137,7 @@ def _digests(*columns: Sequence[Any]) -> list[int]:
 def _without_vars(case: Case, names: Sequence[str]) -> Case:
     if not case.vars:
         return case
-    return evolve(case, vars={name: v for name, v in case.vars.items() if name not in names})
+    return replace(case, vars={name: v for name, v in case.vars.items() if name not in names})
 
 
 def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
@@ -165,8 +164,7 @@ def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
 
 
 def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
-    checks = chain.from_iterable(of_rows)
-    columns = dict(zip(_CHECK_FIELDS, tables.transpose(checks, _CHECK_FIELDS), strict=True))
+    columns = tables.columns_of(chain.from_iterable(of_rows), Check)
     rows = (row for row, of_row in enumerate(of_rows) for _ in of_row) if secrets else ()
     known = {number: secrets[row] for number, row in enumerate(rows) if row in secrets}
     columns |= {name: mask_texts(columns[name], known) for name in ("reason", "expected")}

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from evalkit._options import Options
 from evalkit._pipeline.api import load
@@ -110,7 +110,7 @@ def _runs_in(path: Path, plugins: Plugins) -> list[_Run]:
 
 
 def _numbered(name: str, facts: list[RunInfo], results: Sequence[Result]) -> _Run:
-    return _Run(name, facts, [evolve(result, id=str(n)) for n, result in enumerate(results)])
+    return _Run(name, facts, [replace(result, id=str(n)) for n, result in enumerate(results)])
 
 
 def _reorderings(results: list[Result]) -> Iterator[list[Result]]:

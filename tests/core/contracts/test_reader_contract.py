@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from attrs import evolve
+from msgspec.structs import replace
 
 from evalkit import (
     Case,
@@ -47,7 +48,7 @@ def one_by_one(source):
 
 
 def with_random_ids(source):
-    return (evolve(result, id=uuid.uuid4().hex) for result in one_by_one(source))
+    return (replace(result, id=uuid.uuid4().hex) for result in one_by_one(source))
 
 
 def leaving_a_lock(source):
@@ -105,7 +106,7 @@ def test_a_sound_reader_passes(read, sample):
         ({"claim": lambda s: s.sample[0] and ACME.claim(s)}, "leaves-others", "IndexError"),
         ({"claim": lambda s: s.path.read_bytes() and ACME.claim(s)}, "lazy", "whole file"),
         (
-            {"read": lambda s: (evolve(r, reason=["a"]) for r in one_by_one(s))},
+            {"read": lambda s: (replace(r, reason=["a"]) for r in one_by_one(s))},
             "reads",
             "`Result.reason` must be str or None, not list",
         ),
