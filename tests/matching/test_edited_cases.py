@@ -262,7 +262,7 @@ def test_nights_pool_with_those_stored_under_row_numbers():
         evalkit.ingest(results, "h.duckdb", evalkit.Options(suite="s", tags={"n": str(night)}))
     with open_workspace(store="h.duckdb") as workspace:
         [[pooled]] = (found.tests for found in make_baseline(workspace).cases)
-    assert (pooled.name, len(pooled.systems["bot"]["passed"])) == ("a", 3)
+    assert (pooled.name, len(pooled.means["passed"])) == ("a", 3)
 
 
 def test_history_follows_a_case_across_edits():

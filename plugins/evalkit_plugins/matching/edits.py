@@ -7,9 +7,12 @@ from os.path import commonprefix
 from typing import Any
 from unicodedata import normalize
 
-from evalkit import as_text, brief, counted, mask
+import msgspec
+
+from evalkit import as_text, brief, counted
 from evalkit_plugins.matching.cases import CaseFacts
-from evalkit_plugins.matching.file_vars import FileNames
+from evalkit_plugins.matching.excerpts import is_excerpt
+from evalkit_plugins.matching.file_vars import FILE_PREFIX, FileNames
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import Wording
 
@@ -30,6 +33,8 @@ def changed_vars(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> di
             changes[name] = f"var {name} removed"
         elif name not in before:
             changes[name] = f"var {name} added: {brief(now, _WIDTH)!r}"
+        elif is_excerpt(was) and was != now:
+            changes[name] = f"var {name} changed (the baseline has only an excerpt of it)"
         elif before[name] != after[name]:
             changes[name] = f"{name}: {changed_text(was, now)}"
     return changes
@@ -94,19 +99,21 @@ def _input_change(old: CaseFacts, new: CaseFacts) -> str:
 
 def assertion_lines(expected: str | None) -> list[str] | None:
     """A line for each assertion in a case's `expected`, or None if that is a reference answer."""
-    items = json.loads(expected or "[]")
+    items = msgspec.json.decode(expected or "[]")
     if isinstance(items, list) and all(
         isinstance(item, dict) and ("type" in item or "threshold" in item) for item in items
     ):
-        return [line for item in mask(items) for line in _lines(item)]
+        return [line for item in items for line in _lines(item)]
     return None
 
 
 def _lines(assertion: dict[str, Any]) -> Iterator[str]:
     parts = [str(assertion["type"])] if "type" in assertion else []
     if "value" in assertion:
-        value = as_text(_without_folders(assertion)["value"])
-        parts.append(brief(value or "", _ASSERTION_WIDTH))
+        value = as_text(assertion["value"]) or ""
+        if FILE_PREFIX in value:
+            value = as_text(_without_folders(assertion)["value"]) or ""
+        parts.append(brief(value, _ASSERTION_WIDTH))
     parts += [f"{name}={assertion[name]}" for name in _SHOWN_SETTINGS if name in assertion]
     yield " ".join(parts)
     if isinstance(children := assertion.get("assert"), list):

@@ -12,7 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from attrs import define, evolve, frozen
+from attrs import define
+from msgspec import Struct
+from msgspec.structs import replace
 
 from evalkit import Run, RunSystem, digest, numbered
 from evalkit_plugins.matching.prompts import file_prompt, is_prompt_text, prompt_names, short_label
@@ -145,8 +147,7 @@ def _distance(one: RunSystem, other: RunSystem) -> tuple[bool, ...]:
     )
 
 
-@frozen
-class SystemFacts:
+class SystemFacts(Struct, frozen=True, omit_defaults=True):
     """What pairs a system, and what tells how it changed. Prompts are digests."""
 
     name: str
@@ -180,10 +181,10 @@ def facts_without_text(systems: Sequence[RunSystem]) -> list[SystemFacts]:
     """For a baseline. An inline prompt without a label is named by its digest, not its text."""
     found = []
     for system, name in zip(systems, current_names(systems), strict=True):
-        facts = evolve(facts_of(system), name=name)
+        facts = replace(facts_of(system), name=name)
         if facts.prompt_name and not facts.prompt:
             number = name.removeprefix(unnumbered(name))
             hidden = f"{facts.label}{_SEPARATOR}prompt {str(facts.variant)[:6]}{number}"
-            facts = evolve(facts, name=hidden)
+            facts = replace(facts, name=hidden)
         found.append(facts)
     return found

@@ -23,8 +23,8 @@ def night(number, **fields):
 
 
 def trials(baseline):
-    cells = [cell for case in baseline.cases for cell in case.tests[0].systems.values()]
-    return [sum(run.count for run in cell["passed"] if run) for cell in cells]
+    verdicts = baseline.trials["passed"]
+    return verdicts.pooled(verdicts.cell).count.tolist()
 
 
 def test_it_keeps_superevals_fields_and_keys():
@@ -83,7 +83,7 @@ def test_last_pools_one_suite_branch_and_set_of_systems(cli):
     ("old", "new", "says"),
     [
         ('"passed":true', '"passed":"false"', r"cases\[\d\].passed"),
-        ('"passed":[[1.0]]', '"passed":[[7]]', "more passes than trials"),
+        ('"passed":[[1,', '"passed":[[7,', "more passes than trials"),
         ('"evalkit_format": 2', '"evalkit_format": 99', "newer evalkit"),
         ('"cases": [', '"cases": [\n<<<<<<< HEAD', r"baseline.json:\d+:1"),
     ],

@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
+from msgspec.structs import replace
 
 from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.comparison import steps
@@ -14,40 +15,53 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
     Baseline,
     BaselineCase,
-    BaselineCell,
     BaselineTest,
     PooledFigure,
 )
-from evalkit_plugins.analysis.comparison.baselines import make_baseline, totals
+from evalkit_plugins.analysis.comparison.baseline_tables import fill_tables
+from evalkit_plugins.analysis.comparison.baselines import baseline_of, totals
 from evalkit_plugins.analysis.comparison.findings.figures import is_material
-from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags
+from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags, Ints
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
 from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
+from evalkit_plugins.analysis.comparison.sides.facts import case_facts
+from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, key_of, lookup
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.case_search import closeness_sql, closest
 
 _CASES = """
-    select {closeness}, c.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id),
-        if(b.key is null, null, (b.key, b.variant)), if(c.key is null, null, (c.key, c.variant))
+    select c.case_no, b.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id)
     from candidate_cases c left join case_pairs p using (case_no)
-    left join cases own on own.run_id = c.run_id and own.id = c.id
     full join base_cases b on b.case_no = p.base_no order by 3, 4
 """
+_SEARCH = """
+    select {closeness}, case_no from {side}_cases
+    join (select number as case_no, known_as, vars, input from searched) using (case_no)
+"""
+_SEARCHED = {"number": "bigint", "known_as": "varchar", "vars": "varchar", "input": "varchar"}
 _Figures = dict[str, dict[str, PooledFigure]]
-_TestKey = tuple[str, str]
-_Tests = dict[_TestKey, tuple[BaselineCase, BaselineTest]]
 
 
 class _Case(NamedTuple):
-    number: int | None
-    """None if the run lacks it."""
+    """A case by its number on each side, or None where that side lacks it."""
+
+    new: int | None
+    old: int | None
     name: str
     id: str
-    old: _TestKey | None
-    new: _TestKey | None
+
+
+class _Test(NamedTuple):
+    """A test of the updated baseline, with the numbers of the cases whose trials it may take."""
+
+    case: BaselineCase
+    test: BaselineTest
+    old: int | None
+    new: int | None = None
 
 
 @frozen
@@ -71,50 +85,100 @@ def accept_changes(
             hint="Write it again with `evalkit baseline`.",
         )
     found, judgement = steps.examine(workspace, baseline, run, policy)
-    cases = [_Case(*row) for _, *row in workspace.rows(_CASES.format(closeness="null"))]
-    pairs = workspace.rows("select base_no, system_no from system_pairs")
-    chosen = list(dict.fromkeys(_find(workspace, text) for text in wanted))
-    fresh = make_baseline(workspace, [run])  # replaces the tables of the base
+    grid, pairing = judgement.grid, judgement.grid.pairing
+    cases = [_Case(*row) for row in workspace.rows(_CASES)]
+    fresh, numbers = baseline_of(pairing.candidate)
+    fresh_tests = dict(zip(numbers, fresh.tests, strict=True))
 
-    taken, errored = _cells_to_take(found, judgement, [c.number for c in chosen], bool(wanted))
+    chosen = _find(pairing, cases, wanted)
+    is_taken, errored = _cells_to_take(found, judgement, chosen)
     if wanted:
-        systems, old_names = baseline.systems, {s.name: s.name for s in baseline.systems}
-        new_names = {after: baseline.systems[before].name for before, after in pairs}
+        systems = baseline.systems
+        old_systems = dict(enumerate(range(len(systems))))
+        new_systems = pairing.base_systems
     else:
-        edited = {case.key for case in found.edited}
-        chosen = [c for c in cases if not c.new or c.number in taken or c.new[0] in edited]
-        systems, new_names = fresh.systems, dict(enumerate(s.name for s in fresh.systems))
-        old_names = {baseline.systems[before].name: new_names[after] for before, after in pairs}
+        changed, edited = set(grid.case[is_taken].tolist()), {edit.key for edit in found.edited}
+        changed |= {number for number, (case, _) in fresh_tests.items() if case.key in edited}
+        chosen = [case for case in cases if case.new is None or case.new in changed]
+        systems = fresh.systems
+        old_systems = {before: after for after, before in pairing.base_systems.items()}
+        new_systems = dict(enumerate(range(len(systems))))
 
-    tests, fresh_tests = _tests(baseline, old_names), _tests(fresh, {})
-    replaced = {case: tests.pop(case.old)[1].systems if case.old else {} for case in chosen}
-    for case, cells in replaced.items():
-        if case.new and case.number is not None:
-            described, test = fresh_tests[case.new]
-            for number in sorted(taken.get(case.number, set()) & new_names.keys()):
-                cells[new_names[number]] = test.systems.get(fresh.systems[number].name, {})
-            tests[case.new] = described, evolve(test, systems=_without_empty(cells))
-    if not wanted:
-        for key in tests.keys() & fresh_tests.keys():
-            described, test = tests[key]
-            tests[key] = described, _with_new_metrics(test, fresh_tests[key][1])
-    updated = _grouped(tests, {case.new for case in chosen})
-    edits = {old_names[name]: ages for name, ages in baseline.edits.items() if name in old_names}
-    figures = {old_names[n]: named for n, named in baseline.figures.items() if n in old_names}
+    tests = _updated_tests(baseline, fresh_tests, chosen, pairing.cases.successors)
+    old_places = {t.old: place for place, t in enumerate(tests) if t.old is not None}
+    new_places = {t.new: place for place, t in enumerate(tests) if t.new is not None}
+    new_case = lookup(new_places, pairing.candidate.case_limit)
+    new_system = lookup(new_systems, len(fresh.systems))
+    is_taken &= new_system[grid.system] >= 0
+    trials = _updated_trials(
+        baseline.trials.renumbered(
+            lookup(old_places, len(baseline.tests)), lookup(old_systems, len(baseline.systems))
+        ),
+        pairing.candidate.trials.renumbered(new_case, new_system),
+        key_of(new_case[grid.case[is_taken]], new_system[grid.system[is_taken]]),
+        with_new_metrics=not wanted,
+    )
+    fill_tables([each.test for each in tests], trials, len(systems))
+
+    names = {baseline.systems[old].name: systems[new].name for old, new in old_systems.items()}
+    figures = {names[name]: named for name, named in baseline.figures.items() if name in names}
     moved: list[str] = []
     if not wanted:  # a figure is of the whole run, so it cannot be taken in part
         figures, moved = _updated_figures(figures, fresh.figures)
-    changed = evolve(
+    updated = _grouped(tests, {case.new for case in chosen})
+    accepted = replace(
         baseline,
         evalkit_format=FORMAT,
         providers=sorted({system.label for system in systems}),
         summary=baseline.summary | totals(updated),
         systems=systems,
-        edits=edits,
+        edits={names[name]: ages for name, ages in baseline.edits.items() if name in names},
         figures=figures,
         cases=updated,
     )
-    return Accepted(changed, [case.name for case in chosen], errored, moved)
+    return Accepted(accepted, [case.name for case in chosen], errored, moved)
+
+
+def _updated_tests(
+    baseline: Baseline,
+    fresh: Mapping[int, tuple[BaselineCase, BaselineTest]],
+    chosen: Sequence[_Case],
+    successors: Mapping[int, int],
+) -> list[_Test]:
+    """The baseline's tests in order, with the chosen ones as the run describes them."""
+    replaced = {case.old for case in chosen}
+    tests = [
+        _Test(case, replace(test), number, successors.get(number))
+        for number, (case, test) in enumerate(baseline.tests)
+        if number not in replaced
+    ]
+    tests += [_Test(*fresh[c.new], c.old, c.new) for c in chosen if c.new is not None]
+    by_key = {(each.case.key, each.test.variant): each for each in tests}
+    return [by_key[key] for key in sorted(by_key)]
+
+
+def _updated_trials(
+    old: TrialsByMeasure, new: TrialsByMeasure, taken: Ints, *, with_new_metrics: bool
+) -> TrialsByMeasure:
+    """The `taken` cells start afresh. A metric that was added is protected from now on."""
+    trials = TrialsByMeasure()
+    for measure in {*old, *new}:
+        before, after = old[measure], new[measure]
+        is_taken = np.isin(after.cell, taken)
+        if with_new_metrics and measure.startswith(METRIC):
+            is_taken |= np.isin(after.cell, old[ERROR].cell) & ~np.isin(after.cell, before.cell)
+        trials[measure] = Trials.join(before[~np.isin(before.cell, taken)], after[is_taken])
+    return trials
+
+
+def _grouped(tests: Sequence[_Test], accepted: Collection[int | None]) -> list[BaselineCase]:
+    """Tests that share a key make one case, with the figures of one that was accepted, if any."""
+    cases = []
+    for _, group in groupby(tests, lambda each: each.case.key):
+        members = list(group)
+        described = max(members, key=lambda each: each.new is not None and each.new in accepted)
+        cases.append(replace(described.case, tests=[each.test for each in members]))
+    return cases
 
 
 def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]:
@@ -131,25 +195,40 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
     return updated, list(dict.fromkeys(moved))
 
 
-def _find(workspace: Workspace, text: str) -> _Case:
-    """As the run has it, or as the baseline had it before an edit."""
-    new, old = ({name: f"{side}.{name}" for name in ("name", "key", "id", "vars")} for side in "cb")
-    now = closeness_sql(**new, producer_id="c.producer_id", input="own.input")
-    before = closeness_sql(**old, producer_id="(b.traits ->> 'id')", input="null::varchar")
-    rows = workspace.rows(_CASES.format(closeness=f"least({now}, {before})"), {"text": text})
-    matches = closest([(row[0], _Case(*row[1:])) for row in rows], lambda case: case)
-    if not matches:
-        raise EvalkitError(f"no case of the run or the baseline matches {text!r}")
-    if len(matches) > 1:
-        names = listed([f"{case.id} ({case.name})" for case in matches], width=120)
-        raise EvalkitError(f"{text!r} matches {len(matches):,} cases", hint=f"They are: {names}.")
-    return matches[0]
+def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> list[_Case]:
+    """Each as the run has it, or as the baseline had it before an edit."""
+    workspace = pairing.workspace
+    closeness: defaultdict[str, dict[_Case, int]] = defaultdict(dict)
+    for side in (pairing.base, pairing.candidate) if wanted else ():
+        by_number = {case.old if side is pairing.base else case.new: case for case in cases}
+        facts = [
+            (case.number, case.producer_id, case.vars, case.input) for case in case_facts(side)
+        ]
+        workspace.put("searched", _SEARCHED, facts)
+        sql = _SEARCH.format(side=side.name, closeness=closeness_sql(producer_id="known_as"))
+        for text in wanted:
+            for rank, number in workspace.rows(sql, {"text": text}):
+                if rank is not None:
+                    case = by_number[number]
+                    closeness[text][case] = min(rank, closeness[text].get(case, rank))
+    chosen = []
+    for text in wanted:
+        ranks = closeness[text]
+        matches = closest([(ranks[c], c) for c in cases if c in ranks], lambda case: case)
+        if not matches:
+            raise EvalkitError(f"no case of the run or the baseline matches {text!r}")
+        if len(matches) > 1:
+            names = listed([f"{case.id} ({case.name})" for case in matches], width=120)
+            message = f"{text!r} matches {len(matches):,} cases"
+            raise EvalkitError(message, hint=f"They are: {names}.")
+        chosen += matches
+    return list(dict.fromkeys(chosen))
 
 
 def _cells_to_take(
-    found: Comparison, judgement: Judgement, cases: Collection[int | None], are_named: bool
-) -> tuple[dict[int, set[int]], int]:
-    """The systems to take for each case, and how many cells are skipped for their errors.
+    found: Comparison, judgement: Judgement, named: Sequence[_Case]
+) -> tuple[Flags, int]:
+    """Which cells of the grid to take, and how many are skipped for their errors.
 
     A cell that did not clearly change keeps its history, which is what shows it to be flaky.
     """
@@ -159,16 +238,14 @@ def _cells_to_take(
     for measure in judgement.grades:
         changed |= lost(grid, measure.key)
     is_wanted = np.ones(len(changed), bool)
-    if are_named:
-        is_wanted = np.isin(grid.case, [number for number in cases if number is not None])
+    if named:
+        is_wanted = np.isin(grid.case, [case.new for case in named if case.new is not None])
         changed |= ~np.isin(grid.case, grid.case[changed])
     else:
         changed |= ~np.isin(grid.system, list(grid.pairing.systems))
         changed |= _moved_as_a_whole(found, judgement, changed)
-    taken, errored = defaultdict(set), grid.errored()
-    for row in np.flatnonzero(changed & is_wanted & ~errored):
-        taken[int(grid.case[row])].add(int(grid.system[row]))
-    return taken, int((errored & is_wanted).sum())
+    errored = grid.errored()
+    return changed & is_wanted & ~errored, int((errored & is_wanted).sum())
 
 
 def _moved_as_a_whole(found: Comparison, judgement: Judgement, changed: Flags) -> Flags:
@@ -186,35 +263,3 @@ def _moved_as_a_whole(found: Comparison, judgement: Judgement, changed: Flags) -
             if crossed_a_limit or (is_clear and remains):
                 moved[each.rows[rows]] |= abs(change[rows]) > ROUNDING
     return moved
-
-
-def _with_new_metrics(test: BaselineTest, fresh: BaselineTest) -> BaselineTest:
-    """A metric that was added is protected from now on, and the others keep their history."""
-    cells = {}
-    for system, cell in test.systems.items():
-        now = fresh.systems.get(system, {})
-        cells[system] = cell | {m: now[m] for m in now if m.startswith(METRIC) and m not in cell}
-    return evolve(test, systems=cells)
-
-
-def _without_empty(cells: Mapping[str, BaselineCell]) -> dict[str, BaselineCell]:
-    return {system: cell for system, cell in cells.items() if cell}
-
-
-def _tests(baseline: Baseline, names: Mapping[str, str]) -> _Tests:
-    """Given `names`, the systems are renamed, and any others dropped."""
-    tests = {}
-    for case in baseline.cases:
-        for test in case.tests:
-            cells = {names[n]: cell for n, cell in test.systems.items() if n in names}
-            tests[case.key, test.variant] = case, evolve(test, systems=cells) if names else test
-    return tests
-
-
-def _grouped(tests: _Tests, accepted: Collection[_TestKey | None]) -> list[BaselineCase]:
-    cases = []
-    for _, group in groupby(sorted(tests), lambda key: key[0]):
-        keys = list(group)
-        described, _ = tests[max(keys, key=lambda key: key in accepted)]
-        cases.append(evolve(described, tests=[tests[key][1] for key in keys]))
-    return cases

@@ -4,14 +4,17 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from attrs import Factory, frozen
 
 from evalkit import InputError, Location
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
+from evalkit_plugins.analysis.comparison.baseline_tables import Table, from_tables
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import is_sketch
 from evalkit_plugins.rendering.files import write_whole
@@ -20,25 +23,7 @@ FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
 
 
-class Trials(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """One measure of one cell in one run. The file has `[mean]` for a single trial."""
-
-    mean: float
-    count: Annotated[int, msgspec.Meta(ge=1, lt=1 << 53)] = 1
-    variance: Annotated[float, msgspec.Meta(ge=0)] = 0.0
-
-    def without_defaults(self) -> tuple[float, ...]:
-        if self.variance:
-            return self.mean, self.count, self.variance
-        return (self.mean, self.count) if self.count > 1 else (self.mean,)
-
-
-BaselineCell = dict[str, list[Trials | None]]
-"""For each measure, its trials in each run, newest first. `error` may be left out if it is 0."""
-
-
-@frozen
-class PooledFigure:
+class PooledFigure(msgspec.Struct, frozen=True, omit_defaults=True):
     """One of the producer's figures. But for `values`, the fields are the newest run's."""
 
     values: Annotated[list[float], msgspec.Meta(min_length=1)]
@@ -53,45 +38,42 @@ class PooledFigure:
         return self.values[0]
 
 
-@frozen
-class CaseTraits:
-    """What recognises a case once it is edited, and shows the edit. Format 1 has none."""
+class BaselineTest(msgspec.Struct, omit_defaults=True, gc=False):
+    """One of the cases that share a key."""
 
+    name: str | None = None
+    basis: str = "vars"
+    variant: str = ""
+    expected: str | None = None
+    """A digest of its assertions."""
+
+    # These recognise it once it is edited, and show the edit. Format 1 has none of them.
     id: str | None = None
     task: str | None = None
     input: str | None = None
     """A sketch of the input's words, which is not the text."""
     assertions: list[str] | None = None
 
-
-@frozen
-class BaselineTest:
-    """One of the cases that share a key."""
-
-    basis: str
-    systems: dict[str, BaselineCell]
-    name: str | None = None
-    variant: str = ""
-    expected: str | None = None
-    """A digest of its assertions."""
-    traits: CaseTraits | None = None
+    means: Table | None = None
+    counts: Table | None = None
+    """Without the measures that have one trial for each mean."""
+    variances: Table | None = None
+    """Without the measures that never vary within a run."""
 
 
-@frozen
-class BaselineCase:
+class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
     key: str
     vars: dict[str, Any]
     passed: bool
     score: float | None
     latency_ms: float | None
     cost_usd: float | None
-    tests: list[BaselineTest] = Factory(list)
-    var_digests: dict[str, str] = Factory(dict)
-    """A digest of the true value of each masked var. Format 1 has none."""
+    var_digests: dict[str, str] = {}
+    """A digest of the true value of each var that is masked or an excerpt. Format 1 has none."""
+    tests: list[BaselineTest] = []
 
 
-@frozen(kw_only=True)
-class Baseline:
+class Baseline(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     evalkit_format: int | None = None
     """None in supereval's own files."""
     run_id: str
@@ -99,37 +81,49 @@ class Baseline:
     ran_at: str
     providers: list[str]
     summary: dict[str, Any]
-    runs: list[str] = Factory(list)
+    runs: list[str] = []
     """Newest first."""
-    commits: list[str | None] = Factory(list)
-    systems: list[SystemFacts] = Factory(list)
-    edits: dict[str, list[int]] = Factory(dict)
+    commits: list[str | None] = []
+    systems: list[SystemFacts] = []
+    edits: dict[str, list[int]] = {}
     """For each system, the places in `runs` of the first runs after each of its edits."""
-    figures: dict[str, dict[str, PooledFigure]] = Factory(dict)
+    figures: dict[str, dict[str, PooledFigure]] = {}
     """For each system, the producer's figures by name."""
     format: str = ""
     score_name: str | None = None
-    lower_is_better: list[str] = Factory(list)
+    lower_is_better: list[str] = []
     verdicts_are_scores: bool = False
-    fields: dict[str, str] = Factory(dict)
+    fields: dict[str, str] = {}
     """The mapping of the newest run that had more than errors."""
     cases: list[BaselineCase]
 
-    def ungraded_cells(self) -> int:
-        cells = (c for case in self.cases for test in case.tests for c in test.systems.values())
-        return sum("error" in cell and cell.keys() <= {"error", "cost"} for cell in cells)
+    @cached_property
+    def tests(self) -> list[tuple[BaselineCase, BaselineTest]]:
+        """In the order that `trials` numbers them."""
+        if self.evalkit_format:
+            return [(case, test) for case in self.cases for test in case.tests]
+        return [(case, _as_test(case)) for case in {c.key: c for c in self.cases}.values()]
+
+    @cached_property
+    def trials(self) -> TrialsByMeasure:
+        tests = [test for _, test in self.tests]
+        return from_tables(tests, len(self.runs) or 1, len(self.systems) or 1)
+
+
+def _as_test(case: BaselineCase) -> BaselineTest:
+    """supereval's figures, which are of all systems together."""
+    figures = {PASSED: float(case.passed), SCORE: case.score}
+    figures |= {COST: case.cost_usd or None, LATENCY: case.latency_ms}
+    return BaselineTest(means={name: [[value]] for name, value in figures.items()})
 
 
 def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
-    from evalkit_plugins.converter import converter
-
-    writer = converter().copy()
-    writer.register_unstructure_hook(Trials, Trials.without_defaults)
-    header = writer.unstructure(baseline)
-    cases = ",\n".join(f"    {msgspec.json.encode(case).decode()}" for case in header.pop("cases"))
+    header = msgspec.to_builtins(msgspec.structs.replace(baseline, cases=[]))
+    del header["cases"]
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
-    write_whole(path, f'{{\n{fields}  "cases": [\n{cases}\n  ]\n}}\n'.encode())
+    cases = b",\n    ".join(map(msgspec.json.encode, baseline.cases))
+    write_whole(path, b'{\n%b  "cases": [\n    %b\n  ]\n}\n' % (fields.encode(), cases))
 
 
 def _dumps(value: Any) -> str:
@@ -152,13 +146,12 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     where, hint = Location(os.fspath(path)), "Write it again with `evalkit baseline`."
     try:
         baseline = _decode(Path(path).read_bytes(), where)
+        _check(baseline)
     except json.JSONDecodeError as error:
         where = Location(where.file, error.lineno, error.colno)
         raise InputError(f"malformed baseline: {error.msg}", location=where, hint=hint) from None
-    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise InputError(f"malformed baseline: {error}", location=where, hint=hint) from None
-    if fault := _contradiction(baseline):
-        raise InputError(f"malformed baseline: {fault}", location=where, hint=hint)
     return baseline
 
 
@@ -178,24 +171,20 @@ def _decode(content: bytes, where: Location) -> Baseline:
     return msgspec.convert(data, Baseline)
 
 
-def _contradiction(baseline: Baseline) -> str | None:
-    names, keys = {system.name for system in baseline.systems}, set()
-    if len(names) < len(baseline.systems):
-        return "two systems have the same name"
+def _check(baseline: Baseline) -> None:
+    """Raises `ValueError` if the file contradicts itself."""
+    if len({system.name for system in baseline.systems}) < len(baseline.systems):
+        raise ValueError("two systems have the same name")
+    keys = set()
     for index, case in enumerate(baseline.cases):
         if case.tests and not baseline.evalkit_format:
-            return f"cases[{index}] has tests, but `evalkit_format` is missing"
+            raise ValueError(f"cases[{index}] has tests, but `evalkit_format` is missing")
         if baseline.evalkit_format and (case.key in keys or not case.tests):
-            return f"cases[{index}] repeats a key, or has no tests"
+            raise ValueError(f"cases[{index}] repeats a key, or has no tests")
+        if any(test.input and not is_sketch(test.input) for test in case.tests):
+            raise ValueError(f"cases[{index}] has a damaged sketch of its input")
         keys.add(case.key)
-        if not all(is_sketch(t.traits.input) for t in case.tests if t.traits and t.traits.input):
-            return f"cases[{index}] has a damaged sketch of its input"
-        for name, cell in (item for test in case.tests for item in test.systems.items()):
-            if name not in names:
-                return f"cases[{index}] has an unknown system"
-            if any(len(series) > len(baseline.runs) for series in cell.values()):
-                return f"cases[{index}] has results for more runs than the baseline lists"
-            for series in cell.get("passed", ()), cell.get("error", ()):
-                if any(trials and not 0 <= trials.mean <= 1 for trials in series):
-                    return f"cases[{index}] has more passes than trials, or more errors"
-    return None
+    for shares in baseline.trials[PASSED], baseline.trials[ERROR]:
+        if len(wrong := shares.case[(shares.mean < 0) | (shares.mean > 1)]):
+            key = baseline.tests[wrong[0]][0].key
+            raise ValueError(f"the case {key} has more passes than trials, or more errors")

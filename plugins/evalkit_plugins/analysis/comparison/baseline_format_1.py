@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import msgspec
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 53)]
+_Moments = tuple[float, int, float]
+"""A mean, a count and a variance."""
 
 
 class _Values(msgspec.Struct):
@@ -13,10 +15,10 @@ class _Values(msgspec.Struct):
     min: float | None = None
     max: float | None = None
 
-    def trials(self) -> list[float]:
+    def trials(self) -> _Moments:
         """Only the range was kept, so this has the largest variance that fits it."""
         low, high = (self.mean if bound is None else bound for bound in (self.min, self.max))
-        return [self.mean, self.n, max(0.0, (high - self.mean) * (self.mean - low))]
+        return self.mean, self.n, max(0.0, (high - self.mean) * (self.mean - low))
 
 
 class _Cell(msgspec.Struct):
@@ -28,7 +30,7 @@ class _Cell(msgspec.Struct):
     cost_usd: float | None = None
     latency_ms: float | None = None
 
-    def measures(self) -> dict[str, list[list[float]]]:
+    def measures(self) -> dict[str, _Moments]:
         """Its runs were not kept apart, so they count as one."""
         found = {f"metric:{name}": values.trials() for name, values in self.metrics.items()}
         if self.trials:
@@ -40,8 +42,8 @@ class _Cell(msgspec.Struct):
             found["error"] = _share(self.errors, self.errors + graded)
         for name, value in ("cost", self.cost_usd), ("latency", self.latency_ms):
             if value is not None:
-                found[name] = [value]
-        return {name: [trials] for name, trials in found.items()}
+                found[name] = value, 1, 0
+        return found
 
 
 class _Test(msgspec.Struct):
@@ -52,18 +54,32 @@ class _Case(msgspec.Struct):
     tests: list[_Test] = []
 
 
+class _System(msgspec.Struct):
+    name: str
+
+
 class _Baseline(msgspec.Struct):
     cases: list[_Case]
+    systems: list[_System] = []
 
 
-def _share(part: int, whole: int) -> list[float]:
+def _share(part: int, whole: int) -> _Moments:
     share = part / whole
-    return [share, whole, abs(share * (1 - share))]
+    return share, whole, abs(share * (1 - share))
 
 
 def upgrade_from_format_1(data: dict[str, Any]) -> None:
-    """Change the decoded file in place. Raises `msgspec.ValidationError` if it is malformed."""
-    checked_cases = msgspec.convert(data, _Baseline).cases
-    for case, checked in zip(data["cases"], checked_cases, strict=True):
-        for test, old in zip(case.get("tests", ()), checked.tests, strict=True):
-            test["systems"] = {system: cell.measures() for system, cell in old.systems.items()}
+    """Change the decoded file in place. Raises `ValueError` if it is malformed."""
+    old = msgspec.convert(data, _Baseline)
+    names = [system.name for system in old.systems]
+    for index, (case, old_case) in enumerate(zip(data["cases"], old.cases, strict=True)):
+        for test, old_test in zip(case.get("tests", ()), old_case.tests, strict=True):
+            if old_test.systems.keys() - names:
+                raise ValueError(f"cases[{index}] has an unknown system")
+            cells = [old_test.systems.get(name, _Cell()).measures() for name in names]
+            measures = {measure for cell in cells for measure in cell}
+            for part, table in enumerate(("means", "counts", "variances")):
+                test[table] = {
+                    measure: [[cell[measure][part] if measure in cell else None for cell in cells]]
+                    for measure in measures
+                }

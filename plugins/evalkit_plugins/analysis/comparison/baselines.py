@@ -1,56 +1,38 @@
 """Pools runs into a baseline."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from typing import Any
 
-from attrs import evolve
+import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from evalkit import EvalkitError, Location, Run, counted
+from evalkit import MASK, EvalkitError, Location, Run, as_text, counted, digest
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
     Baseline,
     BaselineCase,
-    BaselineCell,
     BaselineTest,
-    Trials,
 )
-from evalkit_plugins.analysis.comparison.pairs.cases import case_traits
-from evalkit_plugins.analysis.comparison.sides import side as evidence
+from evalkit_plugins.analysis.comparison.baseline_tables import fill_tables
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
+from evalkit_plugins.analysis.comparison.sides.side import Side, from_runs
+from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, key_of, lookup, rounded
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.matching.systems import SystemFacts, facts_without_text
+from evalkit_plugins.matching.cases import OWN_NAME
+from evalkit_plugins.matching.edits import assertion_lines
+from evalkit_plugins.matching.excerpts import excerpts
+from evalkit_plugins.matching.systems import facts_without_text
+from evalkit_plugins.matching.wording import Wording
 
 _CASES = """
-    select key, case_no, vars, var_digests,
-        basis, case when not named_by_input then name end, variant, expected
-    from base_cases order by key, variant
-"""
-_CELLS = """
-    select case_no, system_no, measure, age, mean, n, variance from base_cells
-    qualify measure <> 'error' or mean > 0 or n is distinct from
-        max(n) filter (measure not in ('error', 'cost')) over (partition by case_no, system_no, age)
-    order by system_no, measure, age
-"""
-# supereval's figures: whether all passed, the lowest score, the mean latency and a run's cost.
-_FOLDED = """
-    with cells as (
-        select case_no, system_no, measure, sum(n) as trials, sum(n * mean) as total,
-            min(low) as least
-        from base_cells group by all
-    )
-    select key,
-        coalesce(min(least) filter (measure = 'passed') = 1, false)
-            and max(least) filter (measure = 'error') = 0,
-        coalesce(min(least) filter (measure = 'score'), 0),
-        coalesce(
-            sum(total) filter (measure = 'latency') / sum(trials) filter (measure = 'latency'), 0
-        ),
-        coalesce(printf('%.12g', sum(total) filter (measure = 'cost') / $runs)::double, 0)
-    from cells join base_cases using (case_no) group by key
+    select case_no, s.key, s.var_digests, c.vars::varchar, {name}, s.basis, s.variant, s.expected,
+        case when s.basis = 'id' then nullif(s.producer_id, s.name) end, s.task,
+        case when c.vars is null then c.input end, c.expected::varchar
+    from {side}_cases s join cases c using (run_id, id) where {cases} order by s.key, s.variant
 """
 _USAGE = """
     select sum(cost) / {count}, sum(total_tokens) / {count}, sum(input_tokens) / {count},
@@ -74,25 +56,35 @@ def make_baseline(
     runs = workspace.runs if runs is None else runs
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
-    runs = newest_first(runs)
+    side = from_runs(workspace, "base", newest_first(runs), newest_cases=newest_cases)
+    return baseline_of(side)[0]
+
+
+def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
+    """With the side's number for each of its tests."""
+    runs = side.runs
     for run in runs:
         if run.partial:
             raise EvalkitError(
                 "a partial run cannot be a baseline: its missing cases would never be checked",
                 location=Location(run.sources[0].name),
             )
-    side = evidence.from_runs(workspace, "base", runs, newest_cases=newest_cases)
     systems = facts_without_text(side.stored_systems)
     if len(runs) > 1 and "system" in runs[0].assumed:
-        systems = [evolve(systems[0], name="system", label="system")]
-    cases = _cases(side, systems, len(runs))
-    return Baseline(
+        systems = [replace(systems[0], name="system", label="system")]
+    cases, numbers = _described(side)
+    places = lookup({number: place for place, number in enumerate(numbers)}, side.case_limit)
+    trials = side.trials.renumbered(places)
+    fill_tables([test for case in cases for test in case.tests], trials, len(systems))
+    _add_superevals_figures(cases, trials, len(runs))
+    _shorten_long_vars(cases)
+    baseline = Baseline(
         evalkit_format=FORMAT,
         run_id=runs[0].id,
         dataset=runs[0].suite,
         ran_at=_made_at(runs[0]),
         providers=sorted({system.label for system in systems}),
-        summary=totals(cases) | _usage(workspace, runs),
+        summary=totals(cases) | _usage(side.workspace, runs),
         runs=[run.id for run in runs],
         systems=systems,
         commits=[run.tags.get("commit") for run in runs],
@@ -105,6 +97,8 @@ def make_baseline(
         fields=next(iter(mappings(runs)), {}),
         cases=cases,
     )
+    baseline.trials = trials  # which it would otherwise read back from its tables
+    return baseline, numbers
 
 
 def totals(cases: Sequence[BaselineCase]) -> dict[str, float]:
@@ -128,39 +122,61 @@ def _made_at(run: Run) -> str:
     return "" if "time" in run.assumed else run.time.isoformat()
 
 
-def _cases(side: evidence.Side, systems: Sequence[SystemFacts], runs: int) -> list[BaselineCase]:
-    workspace, traits = side.workspace, case_traits(side)
-    cells: defaultdict[int, dict[str, BaselineCell]] = defaultdict(dict)
-    for case_no, system_no, measure, age, mean, count, variance in workspace.rows(_CELLS):
-        series = cells[case_no].setdefault(systems[system_no].name, {}).setdefault(measure, [])
-        series += [*[None] * (age - len(series)), Trials(mean, count, variance)]
-    folded = {key: figures for key, *figures in workspace.rows(_FOLDED, {"runs": runs})}
-    cases = []
-    for key, group in groupby(workspace.rows(_CASES), lambda row: row[0]):
-        rows = list(group)
-        tests = [
-            BaselineTest(basis, cells[case_no], name, variant, expected, traits[case_no])
-            for _, case_no, _, _, basis, name, variant, expected in rows
-        ]
-        _, _, stored_vars, stored_digests, *_ = rows[0]
-        variables, digests = (
-            dict(sorted(json.loads(text or "{}").items())) for text in (stored_vars, stored_digests)
-        )
-        passed, score, latency, cost = folded[key]
-        cases.append(
-            BaselineCase(key, variables, passed, score, round(latency), cost, tests, digests)
-        )
-    return cases
+def _described(side: Side) -> tuple[list[BaselineCase], list[int]]:
+    """The side's cases without their results, and its number for each test."""
+    of_side = of_runs([run.id for run in side.runs], "c.run_id")
+    rows = side.workspace.rows(_CASES.format(side=side.name, name=OWN_NAME, cases=of_side))
+    cases: list[BaselineCase] = []
+    for _, key, digests, vars_, name, basis, variant, digested, id_, task, text, expected in rows:
+        if not cases or cases[-1].key != key:
+            cases.append(BaselineCase(key, _decoded(vars_), False, 0, 0, 0, _decoded(digests)))
+        sketch = None if text is None else Wording.of(text).sketch()
+        assertions = assertion_lines(expected) if expected else None
+        test = BaselineTest(name, basis, variant, digested, id_, task, sketch, assertions)
+        cases[-1].tests.append(test)
+    return cases, [row[0] for row in rows]
+
+
+def _decoded(text: str | None) -> dict[str, Any]:
+    return dict(sorted(msgspec.json.decode(text).items())) if text else {}
+
+
+def _add_superevals_figures(cases: list[BaselineCase], trials: TrialsByMeasure, runs: int) -> None:
+    """For each key: whether all passed, the lowest score, the mean latency and a run's cost."""
+    place = np.repeat(np.arange(len(cases)), [len(case.tests) for case in cases])
+    passed, score, latency, cost = figures = np.zeros((4, len(cases)))
+    verdicts, scores, latencies, costs = (
+        trials[name].pooled(key_of(place[trials[name].case]))
+        for name in (PASSED, SCORE, LATENCY, COST)
+    )
+    errors = trials[ERROR].pooled(trials[ERROR].cell)
+    passed[verdicts.case] = verdicts.low == 1
+    passed[place[errors.case[errors.low == 1]]] = False
+    score[scores.case], latency[latencies.case] = scores.low, latencies.mean
+    cost[costs.case] = rounded(costs.count * costs.mean / runs, 10)
+    for case, values in zip(cases, figures.T.tolist(), strict=True):
+        has_passed, case.score, milliseconds, case.cost_usd = values
+        case.passed, case.latency_ms = bool(has_passed), round(milliseconds)
+
+
+def _shorten_long_vars(cases: list[BaselineCase]) -> None:
+    for place, shortened in excerpts([case.vars for case in cases]).items():
+        case = cases[place]
+        # Without digests of its own, a masked case is identified through all its vars.
+        if case.var_digests or MASK not in str(as_text(case.vars)):
+            case.var_digests |= {name: digest(case.vars[name]) for name in shortened}
+            case.vars |= shortened
 
 
 def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
     """What the baseline that was made from these runs will not check, or may wrongly expect."""
     runs = newest_first(runs)
-    if ungraded := baseline.ungraded_cells():
+    errors = baseline.trials[ERROR]
+    if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):
         yield f"{counted(ungraded, 'cell')} had only errors, and so will not be checked"
     sizes = {"case": [run.cases for run in runs], "system": [len(run.systems) for run in runs]}
     in_baseline = {
-        "case": sum(len(case.tests) for case in baseline.cases),
+        "case": len(baseline.tests),
         "system": len(baseline.systems),
     }
     for noun, kept in in_baseline.items():

@@ -167,10 +167,8 @@ def _mark_breaks(found: Judgement, place: int) -> None:
 def _evidence(
     grid: Grid, measures: list[Measure], policy: Policy
 ) -> Iterator[tuple[Measure, Ints, Evidence]]:
-    edits = {
-        number: grid.pairing.base.edits.get(before, ())
-        for before, number in grid.pairing.workspace.rows("from system_pairs")
-    }
+    pairing = grid.pairing
+    edits = {new: pairing.base.edits.get(old, ()) for new, old in pairing.base_systems.items()}
     for measure in measures:
         history, current = grid.sides(measure.key)
         rows = np.flatnonzero(history.count.any(axis=1) & (current.count > 0) & ~grid.is_known)
@@ -185,7 +183,7 @@ def _evidence(
 def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Measure]]:
     """The grades, and the measures that are only reported."""
     producers = grid.pairing.base.producer, grid.pairing.candidate.producer
-    names = [key.removeprefix(METRIC) for key in grid.figures if key.startswith(METRIC)]
+    names = [key.removeprefix(METRIC) for key in grid.measures if key.startswith(METRIC)]
 
     def measure(key: str, *known_as: str) -> Measure:
         means = [side.mean for side in grid.sides(key)]
@@ -206,7 +204,7 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
     is_guess = any(producer.verdicts_are_scores for producer in producers)
     is_one_sided = not all(side.count.any() for side in grid.sides(PASSED))
     is_inverted = score.better == "lower" and score.source != "producer"
-    has_verdicts = PASSED in grid.figures and not (is_guess and (is_one_sided or is_inverted))
+    has_verdicts = PASSED in grid.measures and not (is_guess and (is_one_sided or is_inverted))
     if is_guess and is_inverted:
         every.remove(PASS_RATE)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
+import numpy as np
 from attrs import evolve
 
 from evalkit import Options, Plugins, Run, counted
@@ -19,6 +20,7 @@ from evalkit_plugins.analysis.comparison.findings.notes import notes
 from evalkit_plugins.analysis.comparison.findings.regressions import regressions
 from evalkit_plugins.analysis.comparison.findings.thresholds import check_thresholds
 from evalkit_plugins.analysis.comparison.judgement import Judgement, judge
+from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.pairs.grid import make_grid
 from evalkit_plugins.analysis.comparison.pairs.known_failures import case_ids, find_known_failures
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing, missing_providers, pair
@@ -26,9 +28,14 @@ from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.sides import regroup
-from evalkit_plugins.analysis.comparison.sides import side as evidence
 from evalkit_plugins.analysis.comparison.sides.pool import mappings, newest_first
-from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.comparison.sides.side import (
+    ALL_SYSTEMS,
+    Side,
+    from_baseline,
+    from_runs,
+    retired_keys,
+)
 from evalkit_plugins.analysis.slices import breakdown
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike
@@ -37,10 +44,6 @@ from evalkit_plugins.matching.runs import is_among
 Base = Baseline | Run | Sequence[Run] | None
 
 _NO_BASELINE = Baseline(run_id="", dataset="", ran_at="", providers=[], summary={}, cases=[])
-_ERRORED = """
-    select count(*) from candidate_cells
-    where measure = 'error' and mean = 1 and case_no not in (select unnest($known::bigint[]))
-"""
 _CLAIMS = {
     "case": "nothing got clearly worse",
     "suite": "nothing got clearly worse overall",
@@ -111,20 +114,26 @@ def examine(
 ) -> tuple[Comparison, Judgement]:
     """`compare`, with the statistics behind its findings."""
     old = _base_side(workspace, base)
-    new = evidence.from_runs(workspace, "candidate", [candidate])
-    undecidable = regroup.ignore_vars(old, new, policy.ignore_vars)
+    new = from_runs(workspace, "candidate", [candidate])
+    old, new, undecidable = regroup.ignore_vars(old, new, policy.ignore_vars)
     found = _unjudged(None if base is None else old, new, policy, by)
-    known, about_known = find_known_failures(old, new, policy)
+    # Known failures and thresholds are of the run as it is, even if it must be folded to pair.
+    is_folded = old.systems == [ALL_SYSTEMS]
+    pairing = pair(old, new, evolve(policy, pairs=()) if is_folded else policy)
+    known, about_known = find_known_failures(
+        old, new, pairing.cases.successors, policy.known_failures
+    )
     if by:
         found.slices = breakdown(workspace, candidate, by, without=case_ids(new, known))
     found.findings += [*about_known, *check_thresholds(new, old, known, policy)]
     errored = 0
-    if isinstance(base, Baseline) and old.systems == [ALL_SYSTEMS]:
-        found.missing_systems = missing_providers(base.providers, new.systems)
-        [(errored,)] = workspace.rows(_ERRORED, {"known": known})
+    if old.baseline and is_folded:
+        found.missing_systems = missing_providers(old.baseline.providers, new.systems)
+        errors = new.trials[ERROR]
+        errored = int(((errors.mean == 1) & ~np.isin(errors.case, known)).sum())
         new = regroup.fold(new)
+        pairing = pair(old, new, policy)
 
-    pairing = pair(old, new, policy)
     judgement = judge(make_grid(pairing, known), policy)
     if base is not None:
         _add_pairs(found, pairing)
@@ -134,8 +143,8 @@ def examine(
         if by:
             deltas.add_slices(judgement, by)
         if not pairing.is_within_one_run:
-            found.findings += _warn_if_in_base(candidate, base, old)
-            found.findings += _warn_if_mapped_differently(candidate, base, old)
+            found.findings += _warn_if_in_base(candidate, old)
+            found.findings += _warn_if_mapped_differently(candidate, old)
     _add_cells(found, judgement, outputs=outputs, every=every)
 
     found.findings += regressions(found, judgement, policy)
@@ -166,14 +175,13 @@ def _unjudged(old: Side | None, new: Side, policy: Policy, by: str | None) -> Co
 
 
 def _add_pairs(found: Comparison, pairing: Pairing) -> None:
-    retired = evidence.retired_keys(pairing.base)
-    found.paired, found.systems = pairing.paired, list(pairing.systems.values())
-    found.added, found.edited = pairing.added, pairing.edited
-    found.removed = [case for case in pairing.removed if case.key not in retired]
-    found.added_systems = pairing.added_systems
-    found.findings += pairing.notes
+    cases, retired = pairing.cases, retired_keys(pairing.base)
+    found.paired, found.added, found.edited = len(cases.successors), cases.added, cases.edited
+    found.removed = [case for case in cases.removed if case.key not in retired]
+    found.systems, found.added_systems = list(pairing.systems.values()), pairing.added_systems
     found.missing_systems += pairing.missing_systems
-    if count := len(pairing.removed) - len(found.removed):
+    found.findings += pairing.notes
+    if count := len(cases.removed) - len(found.removed):
         message = f"this run and the baseline's newest run both lack {counted(count, 'older case')}"
         found.findings.append(Reason("retired", "pass", message))
 
@@ -199,17 +207,17 @@ def _add_cells(found: Comparison, judgement: Judgement, *, outputs: bool, every:
 
 def _base_side(workspace: Workspace, base: Base) -> Side:
     if base is None:
-        return evolve(evidence.from_baseline(workspace, _NO_BASELINE, ""), systems=[])
+        return evolve(from_baseline(workspace, _NO_BASELINE), systems=[])
     if isinstance(base, Baseline):
-        return evidence.from_baseline(workspace, base, f"the baseline of {base.dataset}")
+        return from_baseline(workspace, base)
     given = base if isinstance(base, Sequence) else [base]
     workspace.check_holds(given)
-    return evidence.from_runs(workspace, "base", newest_first(given))
+    return from_runs(workspace, "base", newest_first(given))
 
 
-def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Reason]:
+def _warn_if_mapped_differently(run: Run, old: Side) -> Iterator[Reason]:
     """Only these fields decide a result; one such as `error` comes and goes with the rows."""
-    earlier = [base.fields] if isinstance(base, Baseline) else mappings(old.runs)
+    earlier = [old.baseline.fields] if old.baseline else mappings(old.runs)
     changes = [
         f"{field} was {was.get(field, 'not set')} and is {now.get(field, 'not set')}"
         for was, now in product(earlier, mappings([run]))
@@ -221,8 +229,8 @@ def _warn_if_mapped_differently(run: Run, base: Base, old: Side) -> Iterator[Rea
         yield Reason("mapped-differently", "pass", message)
 
 
-def _warn_if_in_base(run: Run, base: Base, old: Side) -> Iterator[Reason]:
-    ids = base.runs if isinstance(base, Baseline) else [each.id for each in old.runs]
+def _warn_if_in_base(run: Run, old: Side) -> Iterator[Reason]:
+    ids = old.run_ids
     if is_among(run, ids, old.runs):
         why = "the baseline holds the very same results, so no regression can be found"
         if len(ids) > 1:

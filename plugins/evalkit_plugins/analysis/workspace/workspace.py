@@ -64,11 +64,19 @@ class Workspace:
     ) -> list[tuple[Any, ...]]:
         return self.connection.execute(sql, parameters).fetchall()
 
+    def arrays(self, sql: str) -> list[Any]:
+        """Each column as a NumPy array."""
+        return list(self.connection.execute(sql).fetchnumpy().values())
+
     def put(self, table: str, columns: Mapping[str, str], rows: Iterable[Sequence[Any]]) -> None:
         """Make a temporary table. `columns` gives each name's SQL type."""
         values = list(zip(*rows, strict=True)) or [()] * len(columns)
         arrays = [Array(v, _TYPES[kind]) for v, kind in zip(values, columns.values(), strict=True)]
-        self.connection.register("given", RecordBatch.from_arrays(arrays, names=list(columns)))
+        self.put_arrays(table, dict(zip(columns, arrays, strict=True)))
+
+    def put_arrays(self, table: str, columns: Mapping[str, Any]) -> None:
+        """Make a temporary table of NumPy or Arrow arrays."""
+        self.connection.register("given", RecordBatch.from_pydict(dict(columns)))
         self.connection.execute(f"create or replace temp table {table} as from given")
         self.connection.unregister("given")
 

@@ -71,7 +71,7 @@ def baseline(
         cli.warn(warning)
     if last and len(made.runs) < last:
         cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
-    cases = sum(len(case.tests) for case in made.cases)  # cases with one key share an entry
+    cases = len(made.tests)
     if as_json:
         cli.print_json({"file": output, "runs": made.runs, "cases": cases, "summary": made.summary})
     else:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from evalkit import MASK, Run
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
-from evalkit_plugins.analysis.comparison.pairs.cases import case_facts
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from attrs import astuple
 
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
 from evalkit_plugins.analysis.comparison.judgement import Judgement
@@ -64,8 +65,7 @@ def listed_cells(
     if not len(rows):
         return {}
     lean = np.where(status == "fixed", -1, 1) * (explained & (status != "missing"))
-    columns = {"cell_no": "bigint", "lean": "integer"}
-    workspace.put("listed", columns, zip(rows.tolist(), lean[rows].tolist(), strict=True))
+    workspace.put_arrays("listed", {"cell_no": rows, "lean": lean[rows]})
     cells = {
         row: Cell(status[row], name, key, id_, candidate.systems[system].name)
         for row, name, key, id_, system in workspace.rows(_NAMES)
@@ -136,7 +136,7 @@ def _add_verdicts(main: Measure, sides: tuple[Moments, Moments], cells: dict[int
 def _sides(judgement: Judgement, key: str) -> tuple[Moments, Moments]:
     """The baseline's trials that count, and the current ones, for every cell of the grid."""
     history, current = judgement.grid.sides(key)
-    before = history.pooled()
+    before = Moments(*np.array(astuple(history.pooled())))  # a copy, to write in
     for each in judgement.judged + judgement.reported:
         if each.measure.key == key:
             weighed = each.assessment.baseline.cells * (each.assessment.scale * each.measure.sign)

@@ -40,7 +40,7 @@ def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator
     """Fill in the `figures` of the pairing's systems, and give the findings on them."""
     pairing, missing = grid.pairing, list[str]()
     are_means_settled = found.verdict != "pass" or found.reruns
-    for before, after in pairing.workspace.rows("from system_pairs order by system_no"):
+    for after, before in sorted(pairing.base_systems.items()):
         pair, current = pairing.systems[after], pairing.candidate.figures.get(after, {})
         for name, old in pairing.base.figures.get(before, {}).items():
             new = current.get(name)
@@ -67,7 +67,7 @@ def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator
 
 def _is_wanted(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
     if policy.metric:
-        return name == policy.metric and (figure.headline or METRIC + name not in grid.figures)
+        return name == policy.metric and (figure.headline or METRIC + name not in grid.measures)
     return figure.headline and not matches(name, policy.ignore_metrics)
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from evalkit import RunSystem, counted
 from evalkit_plugins.analysis.comparison.findings.gaps import gap
 from evalkit_plugins.analysis.comparison.findings.slice_minimums import check_slice
-from evalkit_plugins.analysis.comparison.measures import LATENCY, METRIC, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.measures import ERROR, LATENCY, METRIC, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy, minimum_pass_rates
 from evalkit_plugins.analysis.comparison.records import Reason
@@ -15,20 +17,12 @@ from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.summary.summary import SystemSummary, summarize
 from evalkit_plugins.engine.connection import of_runs
 
-_MEANS = """
-    select system_no, measure, avg(mean), sum(n)::bigint
-    from candidate_cells where case_no not in (select unnest($known::bigint[])) group by 1, 2
-"""
 _UNUSABLE = """
     select system_no, 'metric:' || metric.name, count(*) from (
         select system_no, unnest(metrics) as metric from results r
         join candidate_members m on m.id = r.case_id join candidate_systems s on s.name = r.system
         where {results} and case_no not in (select unnest($known::bigint[]))
     ) where metric.value is null group by all
-"""
-_USUAL_SHARES = """
-    select measure, sum(n) / (select sum(n) from base_cells where measure = 'error')
-    from base_cells group by 1
 """
 _UNPRICED = """
     select system, count(*) from results r
@@ -38,6 +32,9 @@ _LEAST_SHARE = 0.5
 _LEAST_SHARE_FOR_A_METRIC = 0.2
 """A metric often applies to only some tests."""
 _MOST_UNUSABLE = 0.1
+
+_Key = tuple[int, str]
+"""A system's number, and a measure."""
 
 
 class _Limit(NamedTuple):
@@ -81,11 +78,10 @@ def check_thresholds(
         return
     [summary] = summarize(workspace, candidate.runs)
     results, known = of_runs([summary.run.id], "r.run_id"), {"known": known_failures}
-    means, counts = {}, {}
-    for system, measure, mean, count in workspace.rows(_MEANS, known):
-        means[system, measure], counts[system, measure] = round_significant(mean), count
+    means, counts = _means(candidate, known_failures)
     unusable = {(s, m): n for s, m, n in workspace.rows(_UNUSABLE.format(results=results), known)}
-    usual_shares = dict(workspace.rows(_USUAL_SHARES))
+    base_trials = base.trials[ERROR].count.sum()
+    usual_shares = {name: t.count.sum() / base_trials for name, t in base.trials.items() if len(t)}
 
     for number, system in enumerate(summary.systems):
         for given in limits:
@@ -101,7 +97,7 @@ def check_thresholds(
                 least = _LEAST_SHARE
                 if cell[1].startswith(METRIC):
                     least = min(_LEAST_SHARE_FOR_A_METRIC, usual_shares.get(cell[1], 1) / 2)
-                sizes = counts.get(cell, 0), counts.get((number, "error"), 0), unusable.get(cell, 0)
+                sizes = counts.get(cell, 0), counts.get((number, ERROR), 0), unusable.get(cell, 0)
                 yield from _coverage(limit, system.name, *sizes, least, policy)
 
     if policy.max_cost_usd is not None:
@@ -110,6 +106,20 @@ def check_thresholds(
         if summary.cost is not None:
             unpriced = dict(workspace.rows(_UNPRICED.format(results=results)))
             yield from _unknown_costs(summary.systems, unpriced, policy)
+
+
+def _means(side: Side, known_failures: list[int]) -> tuple[dict[_Key, float], dict[_Key, int]]:
+    """Each system's mean over its cases, and its number of trials."""
+    means, counts = {}, {}
+    for measure, trials in side.trials.items():
+        trials = trials[~np.isin(trials.case, known_failures)]
+        cases, total, count = (
+            np.bincount(trials.system, w) for w in (None, trials.mean, trials.count)
+        )
+        for system in np.flatnonzero(cases).tolist():
+            means[system, measure] = round_significant(total[system] / cases[system])
+            counts[system, measure] = int(count[system])
+    return means, counts
 
 
 def _on_figure(

@@ -34,12 +34,22 @@ class Moments:
     def __mul__(self, factor: float) -> "Moments":
         return Moments(self.count, self.mean * factor, self.variance * factor**2)
 
+    def spread(self, rows: Ints, size: int) -> "Moments":
+        """As these rows of `size` in all. The others are empty."""
+        if len(rows) == size:
+            return self
+        whole = np.zeros((3, size, *self.count.shape[1:]))
+        whole[:, rows] = self.count, self.mean, self.variance
+        return Moments(*whole)
+
     def only(self, kept: Flags) -> "Moments":
         """With the other groups emptied."""
         return Moments(self.count * kept, self.mean * kept, self.variance * kept)
 
     def pooled(self) -> "Moments":
         """Each row's groups as one."""
+        if self.count.shape[1] == 1:
+            return self[:, 0]
         count = self.count.sum(axis=1)
         shares = ratio(self.count, count[:, None])
         mean = (shares * self.mean).sum(axis=1)

@@ -1,19 +1,17 @@
 """Pairs the baseline's cases with those of the run, and says how they were edited."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from evalkit import counted, digest
-from evalkit_plugins.analysis.comparison.baseline_file import CaseTraits
 from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason
+from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.matching.case_pairs import pair_cases
-from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
-from evalkit_plugins.matching.edits import assertion_lines, changed_vars, describe_edit
+from evalkit_plugins.matching.cases import CaseFacts
+from evalkit_plugins.matching.edits import changed_vars, describe_edit
 from evalkit_plugins.matching.positions import GENERATED_NAME
-from evalkit_plugins.matching.wording import Wording
 
 # Most cases are unchanged, and need not leave the database.
 _UNCHANGED = """
@@ -31,16 +29,6 @@ _DROP_NUMBERED_COPIES = """
         qualify row_number() over (partition by match_key, expected order by variant) > 1
     )
 """
-_OF_RUNS = f"""
-    select s.case_no, s.match_key, {FACT_COLUMNS}
-    from {{side}}_cases s join cases c using (run_id, id)
-"""
-_OF_BASELINE = """
-    select case_no, match_key, variant, basis, nullif(name, key), traits ->> 'id',
-        traits ->> 'task', vars, expected, null, null, null, traits ->> 'input',
-        (traits -> 'assertions')::varchar[]
-    from base_cases
-"""
 _UNPAIRED = """
     select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
     order by name, key
@@ -49,7 +37,8 @@ _CASES_TO_EXAMINE = 5000
 
 
 class CasePairs(NamedTuple):
-    paired: int
+    successors: dict[int, int]
+    """The candidate's number for each of the base's cases that pair."""
     added: list[CaseName]
     removed: list[CaseName]
     edited: list[Edit]
@@ -70,30 +59,10 @@ def fill_case_pairs(
         )
         numbers = [(old.number, new.number) for old, new in pairs]
         workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, numbers)
-    [(paired,)] = workspace.rows("select count(*) from case_pairs")
+    successors = dict(workspace.rows("select base_no, case_no from case_pairs"))
     added, removed = ([CaseName(*r) for r in _unpaired(s, "name, key")] for s in (candidate, base))
     edited = sorted(_edits(base, candidate, pairs, ignored), key=_assertions_first)
-    return CasePairs(paired, added, removed, edited, list(_per_run_vars(pairs, ignored)))
-
-
-def case_facts(side: Side) -> list[CaseFacts]:
-    sql = _OF_RUNS.format(side=side.name) if side.runs else _OF_BASELINE
-    return [CaseFacts(*row) for row in side.workspace.rows(sql)]
-
-
-def case_traits(side: Side) -> dict[int, CaseTraits | None]:
-    """What a baseline must keep of each case to recognise it once it is edited."""
-    traits = {}
-    for case in case_facts(side):
-        has_input = case.input is not None and not case.vars
-        found = CaseTraits(
-            id=case.producer_id if case.basis == "id" and case.producer_id != case.name else None,
-            task=case.task,
-            input=Wording.of(case.input or "").sketch() if has_input else None,
-            assertions=assertion_lines(case.expected_json) if case.expected_json else None,
-        )
-        traits[case.number] = None if found == CaseTraits() else found
-    return traits
+    return CasePairs(successors, added, removed, edited, list(_per_run_vars(pairs, ignored)))
 
 
 def _edits(
@@ -132,21 +101,24 @@ def _per_run_vars(
             yield Reason("per-run-var", "pass", message)
 
 
-def _unpaired(side: Side, columns: str) -> list[tuple[str, ...]]:
+def _unpaired(side: Side, columns: str) -> list[tuple[Any, ...]]:
     number = "base_no" if side.name == "base" else "case_no"
     return side.workspace.rows(_UNPAIRED.format(side=side.name, number=number, columns=columns))
 
 
 def why_few_pair(base: Side, candidate: Side, ignored: Collection[str]) -> str:
-    sides = [_unpaired(side, "basis, key, vars") for side in (base, candidate)]
-    if any(basis == "position" for side in sides for basis, _, _ in side):
+    sides = []
+    for side in base, candidate:
+        facts = {case.number: case for case in case_facts(side)}
+        sides.append([facts[number] for (number,) in _unpaired(side, "case_no")])
+    if any(case.basis == "position" for cases in sides for case in cases):
         return (
             "some are known only by their position; "
             "add `pair_by_position=True` if both runs have the same tests in the same order"
         )
     old, new = (
-        {key: json.loads(text) for _, key, text in side[:_CASES_TO_EXAMINE] if text}.values()
-        for side in sides
+        {case.key: case.variables(()) for case in cases[:_CASES_TO_EXAMINE]}.values()
+        for cases in sides
     )
     rescued = Counter[str]()
     for name in sorted({name for case in [*old, *new] for name in case}.difference(ignored))[:50]:

@@ -1,6 +1,4 @@
-"""Both sides' figures as arrays, with a row for each of the judged cells."""
-
-from typing import Any
+"""Both sides' trials, lined up with a row for each of the judged cells."""
 
 import numpy as np
 from attrs import frozen
@@ -8,31 +6,19 @@ from attrs import frozen
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, Moments
 from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
-
-_TABLES = """
-    create or replace temp view both_cells as
-    select p.case_no, s.system_no, measure, age + 1 as place, n, mean, variance from base_cells b
-    join case_pairs p on p.base_no = b.case_no join system_pairs s on s.base_no = b.system_no
-    union all
-    select case_no, system_no, measure, 0, n, mean, variance
-    from candidate_cells semi join judged_systems using (system_no);
-
-    create or replace temp table grid as
-    select row_number() over (order by case_no, system_no) - 1 as cell_no, case_no, system_no,
-        case_no not in (select case_no from case_pairs) as is_added
-    from (select distinct case_no, system_no from both_cells)
-"""
-_CELLS = "select case_no, system_no::bigint, is_added from grid order by cell_no"
-_MEASURES = "select measure, count(*), max(place) from both_cells group by 1 order by 1"
-_FIGURES = """
-    select cell_no, place, n::double, mean, variance
-    from both_cells join grid using (case_no, system_no) order by measure
-"""
+from evalkit_plugins.analysis.comparison.trials import (
+    ABSENT,
+    case_of,
+    distinct,
+    key_of,
+    lookup,
+    system_of,
+)
 
 
 @frozen(eq=False)
 class Grid:
-    """The owner of the table `grid`, which numbers the cells."""
+    """The owner of the table `grid`, which has each row's number as `cell_no`."""
 
     pairing: Pairing
     case: Ints
@@ -42,17 +28,16 @@ class Grid:
     is_known: Flags
     """Whether its case is a known failure."""
     runs: int
-    figures: dict[str, list[Any]]
-    """For each measure, the columns of `_FIGURES`."""
+    measures: dict[str, tuple[Ints, Moments, Moments]]
+    """For each measure, the rows that have it on either side, and their `sides`."""
 
     def sides(self, measure: str) -> tuple[Moments, Moments]:
         """A measure in each of the baseline's runs, newest first, and in the current run."""
-        dense = np.zeros((3, len(self.case), self.runs + 1))
-        if measure in self.figures:
-            cell, place, *values = self.figures[measure]
-            dense[:, cell, place] = values
-        both = Moments(*dense)
-        return both[:, 1:], both[:, 0]
+        size = len(self.case)
+        if measure not in self.measures:
+            return Moments(*np.zeros((3, size, self.runs))), Moments(*np.zeros((3, size)))
+        rows, history, current = self.measures[measure]
+        return history.spread(rows, size), current.spread(rows, size)
 
     def errored(self) -> Flags:
         """The cells that had only errors in the current run."""
@@ -62,15 +47,32 @@ class Grid:
 
 
 def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
-    workspace = pairing.workspace
+    base, candidate, successors = pairing.base, pairing.candidate, pairing.cases.successors
+    cells = _cells(pairing)
+    case, system = case_of(cells), system_of(cells)
+    base_case = lookup({new: old for old, new in successors.items()}, candidate.case_limit)[case]
+    base_system = lookup(pairing.base_systems, len(candidate.systems), ABSENT)[system]
+    base_cells = key_of(base_case, base_system)
 
-    def arrays(sql: str) -> list[Any]:
-        return list(workspace.connection.execute(sql).fetchnumpy().values())
+    tried = base.trials[ERROR]
+    runs = int(tried.age[np.isin(tried.cell, base_cells)].max(initial=0)) + 1
+    base_keys, measures = base_cells[:, None] + np.arange(runs), {}
+    for name in sorted({*base.trials, *candidate.trials}):
+        history, current = base.trials[name].at(base_keys), candidate.trials[name].at(cells)
+        if len(rows := np.flatnonzero(history.count.any(axis=1) | (current.count > 0))):
+            measures[name] = rows, history[rows], current[rows]
+    columns = {"cell_no": np.arange(len(cells)), "case_no": case, "system_no": system}
+    pairing.workspace.put_arrays("grid", columns)
+    is_known = np.isin(case, known_failures)
+    return Grid(pairing, case, system, base_case < 0, is_known, runs, measures)
 
-    workspace.rows(_TABLES)
-    case, system, is_added = arrays(_CELLS)
-    columns, figures, start, runs = arrays(_FIGURES), {}, 0, 1
-    for measure, count, oldest in workspace.rows(_MEASURES):
-        figures[measure] = [column[start : start + count] for column in columns]
-        start, runs = start + count, max(runs, oldest)
-    return Grid(pairing, case, system, is_added, np.isin(case, known_failures), runs, figures)
+
+def _cells(pairing: Pairing) -> Ints:
+    """The keys of the run's cells, and of those that it should have since the baseline has them."""
+    old, new = (distinct(side.trials[ERROR].cell) for side in (pairing.base, pairing.candidate))
+    if pairing.is_within_one_run:
+        new = new[np.isin(system_of(new), list(pairing.systems))]
+    case = lookup(pairing.cases.successors, pairing.base.case_limit)[case_of(old)]
+    case, system = case[case >= 0], system_of(old[case >= 0])
+    expected = (key_of(case[system == b], after) for after, b in pairing.base_systems.items())
+    return distinct(new, *expected)

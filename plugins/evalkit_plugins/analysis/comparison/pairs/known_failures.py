@@ -2,14 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.pairs.cases import case_facts
-from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason
+from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import Side
-from evalkit_plugins.matching.case_pairs import CasePair, pair_cases
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.positions import GENERATED_NAME, is_position
 from evalkit_plugins.matching.wording import Wording
@@ -24,7 +22,7 @@ _ALLOWED_TO_FAIL = """
 
 
 def find_known_failures(
-    base: Side, candidate: Side, policy: Policy
+    base: Side, candidate: Side, successors: Mapping[int, int], names: Collection[str]
 ) -> tuple[list[int], list[Reason]]:
     """The numbers of the cases to mute, and notes. A name follows its case across an edit."""
     muted = {number for (number,) in candidate.workspace.rows(_ALLOWED_TO_FAIL)}
@@ -32,7 +30,7 @@ def find_known_failures(
     if muted:
         message = f"not judged: {counted(len(muted), 'case')} marked `allow_failure` or flaky"
         notes.append(Reason("known-failure", "pass", message))
-    for cases, note in _resolve(base, candidate, policy) if policy.known_failures else ():
+    for cases, note in _resolve(base, candidate, successors, names) if names else ():
         muted |= cases
         if note:
             notes.append(Reason("known-failure", "pass", f"the known failure {note}"))
@@ -44,20 +42,17 @@ def case_ids(candidate: Side, numbers: list[int]) -> list[str]:
     return [case_id for (case_id,) in candidate.workspace.rows(sql, {"numbers": numbers})]
 
 
-def _resolve(base: Side, candidate: Side, policy: Policy) -> Iterator[tuple[set[int], str | None]]:
+def _resolve(
+    base: Side, candidate: Side, successors: Mapping[int, int], names: Collection[str]
+) -> Iterator[tuple[set[int], str | None]]:
     """For each known failure, the run's cases that it mutes, and what to say about it."""
     old, new = case_facts(base), case_facts(candidate)
-    was_named = _named(base, old, policy.known_failures)
-    is_named = _named(candidate, new, policy.known_failures)
-    pairs = pair_cases(
-        old, new, ignored_vars=policy.ignore_vars, by_position=policy.pair_by_position
-    )
-    successor = {before.number: after.number for before, after in pairs}
-    for name in policy.known_failures:
+    was_named, is_named = _named(base, old, names), _named(candidate, new, names)
+    keys = {case.key for case in new}
+    for name in names:
         direct = is_named[name]
-        followed = {successor[n] for n in was_named[name] if n in successor}
-        if not direct:
-            followed |= _edited_from(name, pairs)
+        earlier = was_named[name] if direct else was_named[name] | _with_input(name, old, keys)
+        followed = {successors[number] for number in earlier if number in successors}
         if followed and direct and followed.isdisjoint(direct):
             yield set(), f"{name!r} is a different case in the baseline, so neither is excused"
         elif renamed := followed - direct:
@@ -90,14 +85,14 @@ def _named(
     return found
 
 
-def _edited_from(text: str, pairs: list[CasePair]) -> set[int]:
+def _with_input(text: str, old: list[CaseFacts], current_keys: set[str]) -> set[int]:
     """A baseline holds no input, so a case named by its input is known there only by a sketch."""
     wording = Wording.of(text)
     return {
-        new.number
-        for old, new in pairs
-        if old.key != new.key and not old.name and old.sketch
-        if Wording.from_sketch(old.sketch) == wording
+        case.number
+        for case in old
+        if case.key not in current_keys and not case.name and case.sketch
+        if Wording.from_sketch(case.sketch) == wording
     }
 
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from attrs import frozen
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.comparison.pairs.cases import fill_case_pairs
+from evalkit_plugins.analysis.comparison.pairs.cases import CasePairs, fill_case_pairs
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason, SystemPair
+from evalkit_plugins.analysis.comparison.records import Reason, SystemPair
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.edits import system_changes
@@ -17,20 +17,19 @@ from evalkit_plugins.matching.systems import SystemFacts, label_of
 
 @frozen(kw_only=True)
 class Pairing:
-    """The owner of the tables `case_pairs`, `system_pairs` and `judged_systems`."""
+    """The owner of the tables `case_pairs` and `system_pairs`."""
 
     base: Side
     candidate: Side
     is_within_one_run: bool
     """Whether the sides are systems of the same run."""
+    cases: CasePairs
     systems: dict[int, SystemPair]
     """By the candidate's number for each."""
+    base_systems: dict[int, int]
+    """The base's number for each of them."""
     added_systems: list[str]
     missing_systems: list[str]
-    paired: int
-    added: list[CaseName]
-    removed: list[CaseName]
-    edited: list[Edit]
     notes: list[Reason]
 
     @property
@@ -40,35 +39,27 @@ class Pairing:
 
 def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
     """Pair the two sides' systems, and then their cases."""
-    workspace = candidate.workspace
     is_within_one_run = base.runs == candidate.runs and bool(policy.pairs)
-    indexes = named_pairs(base.systems, candidate.systems, policy.pairs)
+    indexes = _named_pairs(base.systems, candidate.systems, policy.pairs)
     added, missing, notes = [], [], []
     if is_within_one_run:
-        judged = [after for _, after in indexes]
         notes = _left_out(candidate.systems, indexes, policy.pairs)
-    else:
+    elif base.systems:
         indexes = pair_systems(base.systems, candidate.systems, indexes)
-        judged = list(range(len(candidate.systems)))
         missing = _names_without(base.systems, {before for before, _ in indexes})
-        if base.systems:
-            added = _names_without(candidate.systems, {after for _, after in indexes})
-    workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
-    workspace.put("judged_systems", {"system_no": "integer"}, [(number,) for number in judged])
-
+        added = _names_without(candidate.systems, {after for _, after in indexes})
+    candidate.workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
     by_position = policy.pair_by_position or is_within_one_run
     cases = fill_case_pairs(base, candidate, policy.ignore_vars, by_position=by_position)
     return Pairing(
         base=base,
         candidate=candidate,
         is_within_one_run=is_within_one_run,
+        cases=cases,
         systems={after: _system_pair(base, before, candidate, after) for before, after in indexes},
+        base_systems={after: before for before, after in indexes},
         added_systems=added,
         missing_systems=missing,
-        paired=cases.paired,
-        added=cases.added,
-        removed=cases.removed,
-        edited=cases.edited,
         notes=notes + cases.notes,
     )
 
@@ -101,7 +92,7 @@ def _system_pair(base: Side, before: int, candidate: Side, after: int) -> System
     return found
 
 
-def named_pairs(
+def _named_pairs(
     base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], given: Sequence[str]
 ) -> list[tuple[int, int]]:
     """Each `OLD=NEW` names two systems, two providers or two prompts."""

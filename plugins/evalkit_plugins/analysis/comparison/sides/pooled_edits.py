@@ -3,7 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from evalkit import Run
+from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY
+from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, distinct, key_of
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.case_pairs import pair_cases
@@ -19,32 +24,14 @@ _LAST_SEEN = """
 """
 _FACTS = f"select c.key, {FACT_COLUMNS} from cases c where {{run}}"
 _COLUMNS = dict.fromkeys(("key", "variant", "new_key", "new_variant"), "varchar")
-_FORGET = """
-    delete from {side}_cells c using (
-        with earlier as (
-            select distinct case_no, age from {side}_members where is_before_edit
-        ), spans as (
-            select case_no, system_no, measure,
-                (case_no, age) in (select (case_no, age) from earlier) as is_before_edit,
-                sum(n * mean) / sum(n) as level,
-                greatest(sum(n * (variance + mean ** 2)) / sum(n) - level ** 2, 0) as spread
-            from {side}_cells semi join earlier using (case_no)
-            where measure not in ('error', 'cost', 'latency') group by 1, 2, 3, 4
-        )
-        select case_no, system_no, age
-        from (from spans where is_before_edit) before
-        left join (from spans where not is_before_edit) after using (case_no, system_no, measure)
-        join earlier using (case_no)
-        where coalesce(abs(after.level - before.level) > 3 * sqrt(before.spread) + 1e-9, true)
-    ) stale
-    where (c.case_no, c.system_no, c.age) = (stale.case_no, stale.system_no, stale.age)
-"""
+_BEFORE_EDITS = "select case_no, age from {side}_members where is_before_edit"
+_USUAL_DEVIATIONS = 3
 
 
-def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> bool:
+def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
     """Make the table `{side}_edits`, which leads from a case's old versions to its newest.
 
-    `runs` is newest first. Returns whether any case was edited.
+    `runs` is newest first.
     """
     gone: defaultdict[int, set[_Version]] = defaultdict(set)
     sql = _LAST_SEEN.format(side=side, runs=of_runs([run.id for run in runs]))
@@ -65,7 +52,6 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> bool:
                 newest[old.key, old.variant] = key, variant, is_edited
     rows = [old + new for old, new in newest.items()]
     workspace.put(f"{side}_edits", _COLUMNS | {"is_edited": "boolean"}, rows)
-    return bool(rows)
 
 
 def _facts(workspace: Workspace, run: Run) -> list[CaseFacts]:
@@ -73,6 +59,23 @@ def _facts(workspace: Workspace, run: Run) -> list[CaseFacts]:
     return [CaseFacts(number, *row) for number, row in enumerate(rows)]
 
 
-def forget_what_edits_changed(workspace: Workspace, side: str) -> None:
+def forget_what_edits_changed(
+    workspace: Workspace, side: str, trials: TrialsByMeasure
+) -> TrialsByMeasure:
     """Drop a cell's runs from before an edit, if it now does what it never used to."""
-    workspace.rows(_FORGET.format(side=side))
+    case, age = workspace.arrays(_BEFORE_EDITS.format(side=side))
+    if not len(case):
+        return trials
+    edited = key_of(case, 0, age)
+    is_old = {name: np.isin(key_of(t.case, 0, t.age), edited) for name, t in trials.items()}
+    changed = []
+    for name in trials.keys() - {ERROR, COST, LATENCY}:
+        old, new = trials[name][is_old[name]], trials[name][~is_old[name]]
+        before = old.pooled(old.cell)
+        after = new.pooled(new.cell).at(before.key)
+        usual = _USUAL_DEVIATIONS * np.sqrt(before.variance) + ROUNDING
+        changed.append(before.key[(after.count == 0) | (abs(after.mean - before.mean) > usual)])
+    stale = distinct(*changed)
+    return TrialsByMeasure(
+        {name: t[~(is_old[name] & np.isin(t.cell, stale))] for name, t in trials.items()}
+    )

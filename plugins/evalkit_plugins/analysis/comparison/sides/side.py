@@ -1,28 +1,19 @@
-"""One side of a comparison, as two temporary tables, whatever it came from.
+"""One side of a comparison, whether it came from some runs or from a baseline.
 
-`{side}_cases` has a row for each case, numbered by `case_no` and paired by `match_key`.
-`{side}_cells` has a row for each case, system, measure and run, with the count, mean and variance
-of its trials. A run's `age` is 0 for the newest. The measures are `passed`, `score`, `cost`,
-`latency`, `error` (1 or 0 for every trial) and `metric:NAME`.
+Its cases are the rows of the temporary table `{side}_cases`, numbered by `case_no` and paired by
+`match_key`. For runs, `{side}_members` and `{side}_systems` give the numbers of each run's own.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
-from attrs import asdict, frozen
+import numpy as np
+from attrs import frozen
 
 from evalkit import MASK, EvalkitError, Run, RunSystem, brief
-from evalkit_plugins.analysis.comparison.baseline_file import (
-    Baseline,
-    BaselineCase,
-    BaselineCell,
-    BaselineTest,
-    PooledFigure,
-    Trials,
-)
-from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
+from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
+from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC, Producer
 from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,
     fullest,
@@ -34,14 +25,16 @@ from evalkit_plugins.analysis.comparison.sides.pooled_edits import (
     fill_edits,
     forget_what_edits_changed,
 )
+from evalkit_plugins.analysis.comparison.sides.results import read_trials
+from evalkit_plugins.analysis.comparison.trials import LARGEST, TrialsByMeasure, key_of
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.positions import GENERATED_NAME
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
 SideName = Literal["base", "candidate"]
-_LARGEST = 1e100
 ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
+"""The only system in supereval's baseline."""
 
 # An edited case counts as its newest version. Of a key's other tests, the newest run's stand.
 _MEMBERS = """
@@ -77,79 +70,16 @@ _CASES = """
     create or replace temp table {side}_cases as
     select case_no, c.key, c.variant, c.basis, c.id, c.name, c.producer_id, c.task, c.metadata,
         c.key as match_key, c.run_id, c.var_digests::varchar as var_digests,
-        c.vars::varchar as vars, left(md5(c.expected), 16) as expected,
-        c.description is null and c.input is not null and c.basis <> 'id' as named_by_input
+        left(md5(c.expected), 16) as expected
     from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age
 """
-# Means are rounded, since their last digits depend on the order in which rows were summed.
-_CELLS = """
-    create or replace temp table {side}_cells as
-    with trials as (
-        select case_no, system_no, age, outcome, passed, score, cost, latency_ms, cached, metrics
-        from results r
-        join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
-        join {side}_systems s on s.run_id = r.run_id and s.name = r.system
-        where {results} {once_each}
-    ), observed as (
-        select case_no, system_no, age, 'passed' as measure, passed::double as value, cached
-            from trials
-        union all select case_no, system_no, age, 'score', score, cached from trials
-        union all select case_no, system_no, age, 'error', (outcome = 'error')::double,
-            cached and outcome <> 'error' from trials
-        union all select case_no, system_no, age, 'cost', cost, false
-            from trials where cost <> 0 or not (cached or outcome = 'error')
-        union all select case_no, system_no, age, 'latency', latency_ms, false
-            from trials where not cached and outcome <> 'error'
-        union all select case_no, system_no, age, 'metric:' || metric.name, metric.value, cached
-            from (select case_no, system_no, age, cached, unnest(metrics) as metric from trials)
-    ), cached as (  -- Cached rows are one trial. Where their graders split evenly, it failed.
-        select case_no, system_no, age, measure, quantile_disc(value, 0.5) as value, true
-        from observed where value is not null and cached group by case_no, system_no, age, measure
-        qualify measure = 'error' or age = min(age) over (partition by case_no, system_no, measure)
-    ), counted as (
-        select * replace (greatest(least(value, {huge}), -{huge}) as value)
-        from (from observed where value is not null and not cached union all from cached)
-    )
-    select case_no, system_no, measure, age, count(*) as n, min(value) as low,
-        if(low = max(value), low, printf('%.12g', avg(value))::double) as mean,
-        if(low = max(value), 0, printf('%.9g', var_pop(value))::double) as variance
-    from counted group by case_no, system_no, measure, age
+_BASELINE_COLUMNS = {"case_no": "bigint"} | dict.fromkeys(
+    ("key", "variant", "basis", "name", "expected", "var_digests"), "varchar"
+)
+_BASELINE_CASES = """
+    create or replace temp table base_cases as
+    select *, key as id, key as match_key, null::varchar as run_id from base_cases
 """
-_STORED_CELLS = """
-    create or replace temp table base_cells as
-    with measures as (
-        select case_no, system_no,
-            unnest(map_entries(cell::json::map(varchar, double[][]))) as entry
-        from stored_cells
-    ), runs as (
-        select case_no, system_no, entry.key as measure, unnest(entry.value) as trials,
-            generate_subscripts(entry.value, 1)::integer - 1 as age
-        from measures
-    )
-    select case_no, system_no, measure, age, trials[2]::bigint as n, null::double as low,
-        trials[1] as mean, trials[3] as variance
-    from runs where trials is not null;
-    drop table stored_cells;
-
-    -- The file leaves out the rows of `error` that the other measures imply.
-    insert into base_cells (case_no, system_no, measure, age, n, mean, variance)
-    select case_no, system_no, 'error', age, coalesce(max(n) filter (measure <> 'cost'), 1), 0, 0
-    from base_cells group by case_no, system_no, age having count_if(measure = 'error') = 0
-"""
-_LAST_SEEN = """
-    select key, min(age) from base_cases join base_cells using (case_no)
-    group by key having min(age) > 0
-"""
-_CASES_BY_RUN = "select age, count(distinct case_no) from base_cells group by age"
-_ONCE_EACH = """
-    qualify row_id is null
-        or row_number() over (partition by row_id order by outcome = 'error', age) = 1
-"""
-_CASE_COLUMNS = {
-    "case_no": "bigint", "key": "varchar", "variant": "varchar", "basis": "varchar",
-    "id": "varchar", "name": "varchar", "vars": "varchar", "var_digests": "varchar",
-    "match_key": "varchar", "run_id": "varchar", "expected": "varchar", "traits": "varchar",
-}  # fmt: skip
 
 
 @frozen
@@ -169,10 +99,28 @@ class Side:
     """For each system, the ages of the first runs after its prompt or config changed."""
     figures: Mapping[int, dict[str, PooledFigure]]
     """The producer's figures, for the systems that have any."""
+    trials: TrialsByMeasure
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
-    run_ids: Sequence[str] = ()
-    """Those of a baseline file's runs."""
+    baseline: Baseline | None = None
+
+    def __attrs_post_init__(self) -> None:
+        for measure, trials in self.trials.items():
+            if (abs(trials.mean) + np.sqrt(trials.variance) > LARGEST).any():
+                value = f"a value of {measure.removeprefix(METRIC)}"
+                raise EvalkitError(
+                    f"{self.title}: {value} is beyond ±{LARGEST:g}, too large to judge"
+                )
+
+    @property
+    def run_ids(self) -> list[str]:
+        return self.baseline.runs if self.baseline else [run.id for run in self.runs]
+
+    @property
+    def case_limit(self) -> int:
+        """A number above that of any of its cases."""
+        [(highest,)] = self.workspace.rows(f"select max(case_no) from {self.name}_cases")
+        return max(highest or 0, int(self.trials[ERROR].case.max(initial=0))) + 1
 
 
 def from_runs(
@@ -182,36 +130,35 @@ def from_runs(
     workspace.check_holds(runs)
     newest, ids, lineup = runs[0], [run.id for run in runs], line_up(runs)
     workspace.put(f"{side}_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
-    columns = {"run_id": "varchar", "name": "varchar", "system_no": "integer"}
+    columns = {"run_id": "varchar", "name": "varchar", "system_no": "bigint"}
     workspace.put(f"{side}_systems", columns, lineup.members)
-    has_edits = fill_edits(workspace, side, runs)
-    for sql in (_MEMBERS, _CASES, _CELLS):
+    fill_edits(workspace, side, runs)
+    for sql in (_MEMBERS, _CASES):
         workspace.rows(
             sql.format(
                 side=side,
                 variant=_POOLED_VARIANT if len(runs) > 1 else "variant",
                 cases=of_runs(ids, "c.run_id"),
-                results=of_runs(ids, "r.run_id"),
-                huge=10 * _LARGEST,
                 oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
-                once_each=_ONCE_EACH if len(runs) > 1 else "",
             )
         )
-    if has_edits:
-        forget_what_edits_changed(workspace, side)
-    title = newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}"
-    _refuse_overflow(workspace, side, title)
-    facts = list(map(facts_of, lineup.systems))
-    producer = Producer(
-        newest.format,
-        newest.lower_is_better,
-        newest.fields.get("score"),
-        "verdict" in newest.assumed,
-    )
-    names = [_run_name(run.id, run.tags.get("commit")) for run in runs]
-    edits, figures = lineup.edits, pooled_figures(runs, lineup)
     return Side(
-        workspace, side, title, facts, runs, producer, names, edits, figures, lineup.systems
+        workspace,
+        side,
+        title=newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}",
+        systems=list(map(facts_of, lineup.systems)),
+        runs=runs,
+        producer=Producer(
+            newest.format,
+            newest.lower_is_better,
+            newest.fields.get("score"),
+            "verdict" in newest.assumed,
+        ),
+        run_names=[_run_name(run.id, run.tags.get("commit")) for run in runs],
+        edits=lineup.edits,
+        figures=pooled_figures(runs, lineup),
+        trials=forget_what_edits_changed(workspace, side, read_trials(workspace, side, ids)),
+        stored_systems=lineup.systems,
     )
 
 
@@ -219,69 +166,46 @@ def _run_name(run_id: str, commit: str | None) -> str:
     return f"commit {commit[:7]}" if commit else f"run {run_id[:8]}"
 
 
-def from_baseline(workspace: Workspace, baseline: Baseline, title: str) -> Side:
-    systems = baseline.systems if baseline.evalkit_format else [ALL_SYSTEMS]
-    numbers = {system.name: number for number, system in enumerate(systems)}
-    cases: list[tuple[Any, ...]] = []
-    cells = []
-    for case in {case.key: case for case in baseline.cases}.values():
-        variables = [json.dumps(v) if v else None for v in (case.vars, case.var_digests)]
-        for test in case.tests or [BaselineTest("vars", {ALL_SYSTEMS.name: _as_cell(case)})]:
-            name = test.name or _name_by_vars(case.vars) or case.key
-            described = (case.key, test.variant, test.basis, case.key, name, *variables)
-            traits = test.traits and json.dumps(asdict(test.traits))
-            cases.append((len(cases), *described, case.key, None, test.expected, traits))
-            cells += [
-                (len(cases) - 1, numbers[system], msgspec.json.encode(cell).decode())
-                for system, cell in test.systems.items()
-            ]
-    workspace.put("base_cases", _CASE_COLUMNS, cases)
-    columns = {"case_no": "bigint", "system_no": "integer", "cell": "varchar"}
-    workspace.put("stored_cells", columns, cells)
-    workspace.rows(_STORED_CELLS)
-    _refuse_overflow(workspace, "base", title)
-    workspace.put("base_members", {"case_no": "bigint"}, [])
-    producer = Producer(
-        baseline.format, baseline.lower_is_better, baseline.score_name, baseline.verdicts_are_scores
+def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
+    rows = (
+        (
+            number,
+            case.key,
+            test.variant,
+            test.basis,
+            test.name or brief(", ".join(map(str, case.vars.values())), 80) or case.key,
+            test.expected,
+            json_text(case.var_digests),
+        )
+        for number, (case, test) in enumerate(baseline.tests)
     )
+    workspace.put("base_cases", _BASELINE_COLUMNS, rows)
+    workspace.rows(_BASELINE_CASES)
+    workspace.put("base_members", {"case_no": "bigint"}, [])
+    systems = baseline.systems if baseline.evalkit_format else [ALL_SYSTEMS]
     commits = dict(enumerate(baseline.commits))
-    names = [_run_name(run_id, commits.get(age)) for age, run_id in enumerate(baseline.runs)]
-    edits = {number: baseline.edits.get(name, []) for name, number in numbers.items()}
-    figures = {number: baseline.figures.get(name, {}) for name, number in numbers.items()}
     return Side(
         workspace,
         "base",
-        title,
-        systems,
-        (),
-        producer,
-        names,
-        edits,
-        figures,
-        run_ids=baseline.runs,
+        title=f"the baseline of {baseline.dataset}",
+        systems=systems,
+        runs=(),
+        producer=Producer(
+            baseline.format,
+            baseline.lower_is_better,
+            baseline.score_name,
+            baseline.verdicts_are_scores,
+        ),
+        run_names=[_run_name(run, commits.get(age)) for age, run in enumerate(baseline.runs)],
+        edits={n: baseline.edits.get(system.name, []) for n, system in enumerate(systems)},
+        figures={n: baseline.figures.get(system.name, {}) for n, system in enumerate(systems)},
+        trials=baseline.trials,
+        baseline=baseline,
     )
 
 
-def _refuse_overflow(workspace: Workspace, side: SideName, title: str) -> None:
-    """Sums and squares of huge values overflow, and a NaN would cross no threshold."""
-    huge = f"abs(mean) + sqrt(variance) > {_LARGEST}"
-    [(measure,)] = workspace.rows(f"select min(measure) from {side}_cells where {huge}")
-    if measure:
-        name = measure.removeprefix(METRIC)
-        raise EvalkitError(
-            f"{title}: a value of {name} is beyond ±{_LARGEST:g}, too large to judge"
-        )
-
-
-def _name_by_vars(variables: dict[str, Any]) -> str:
-    return brief(", ".join(str(value) for value in variables.values()), 80)
-
-
-def _as_cell(case: BaselineCase) -> BaselineCell:
-    """supereval's figures for all systems together."""
-    figures = {"passed": float(case.passed), "score": case.score}
-    figures |= {"cost": case.cost_usd or None, "latency": case.latency_ms}
-    return {name: [Trials(value)] for name, value in figures.items() if value is not None}
+def json_text(fields: Mapping[str, Any]) -> str | None:
+    return msgspec.json.encode(fields).decode() if fields else None
 
 
 def retired_keys(base: Side) -> set[str]:
@@ -291,7 +215,13 @@ def retired_keys(base: Side) -> set[str]:
     """
     if len(base.run_names) < 2:
         return set()
-    by_age = dict(base.workspace.rows(_CASES_BY_RUN))
-    sizes = [by_age.get(age, 0) for age in range(RUNS_TO_FORGET)]
+    tried = base.trials[ERROR]
+    tried = tried.pooled(key_of(tried.case, 0, tried.age))
+    sizes = np.bincount(tried.age, minlength=RUNS_TO_FORGET)[:RUNS_TO_FORGET].tolist()
     oldest_needed = fullest(sizes) if is_loss(sizes[0], max(sizes)) else 0
-    return {key for key, age in base.workspace.rows(_LAST_SEEN) if age > oldest_needed}
+    is_recent = tried.age <= oldest_needed
+    keys = dict(base.workspace.rows("select case_no, key from base_cases"))
+    older, recent = (
+        set(map(keys.get, tried.case[rows].tolist())) for rows in (~is_recent, is_recent)
+    )
+    return set(filter(None, older - recent))

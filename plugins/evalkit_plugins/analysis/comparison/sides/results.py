@@ -1,0 +1,95 @@
+"""Reads the results of a side's runs as trials."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Ints
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, METRIC, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.trials import (
+    LARGEST,
+    Trials,
+    TrialsByMeasure,
+    first_rows,
+    key_of,
+)
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
+
+_ROWS = """
+    select case_no, system_no, age, coalesce(cached, false) as cached, {columns}
+    from results r
+    join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
+    join {side}_systems s on s.run_id = r.run_id and s.name = r.system
+    where {results} {once_each}
+"""
+# A resumed run repeats the rows of the run that it went on from.
+_ONCE_EACH = """
+    qualify row_id is null
+        or row_number() over (partition by row_id order by outcome = 'error', age) = 1
+"""
+_VALUES = """
+    outcome = 'error', coalesce(passed::double, 'nan'), coalesce(score, 'nan'),
+    coalesce(cost, 'nan'), coalesce(latency_ms, 'nan')
+"""
+_METRIC_NAMES = """
+    select distinct name from (select unnest(metrics).name as name from results r where {results})
+    order by name
+"""
+_METRICS = """
+    select case_no, system_no, age, cached, number, metric.value
+    from (select * exclude (metrics), unnest(metrics) as metric from ({rows}))
+    join metric_names on name = metric.name where metric.value is not null
+"""
+
+
+def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> TrialsByMeasure:
+    results = of_runs(run_ids, "r.run_id")
+    once_each = _ONCE_EACH if len(run_ids) > 1 else ""
+
+    def rows(columns: str) -> str:
+        return _ROWS.format(columns=columns, side=side, results=results, once_each=once_each)
+
+    key, cached, is_error, passed, score, cost, latency = _fetch(workspace, rows(_VALUES))
+    was_called = ~(cached | is_error)
+    never = np.zeros(len(key), bool)
+    trials = {
+        PASSED: _trials(key, passed, cached),
+        SCORE: _trials(key, score, cached),
+        ERROR: _trials(key, is_error * 1.0, cached & ~is_error, in_every_run=True),
+        COST: _trials(key, np.where(was_called | (cost != 0), cost, np.nan), never),
+        LATENCY: _trials(key, np.where(was_called, latency, np.nan), never),
+    }
+    if names := [name for (name,) in workspace.rows(_METRIC_NAMES.format(results=results))]:
+        workspace.put("metric_names", {"number": "integer", "name": "varchar"}, enumerate(names))
+        key, cached, number, value = _fetch(workspace, _METRICS.format(rows=rows("metrics")))
+        order = np.argsort(number, kind="stable")
+        groups = np.split(order, np.searchsorted(number[order], range(1, len(names))))
+        for name, group in zip(names, groups, strict=True):
+            trials[METRIC + name] = _trials(key[group], value[group], cached[group])
+    return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
+
+
+def _fetch(workspace: Workspace, sql: str) -> list[Any]:
+    """The columns in the order of the key, which the first three of them make."""
+    case, system, age, *others = workspace.arrays(sql)
+    key = key_of(case, system, age)
+    order = np.argsort(key)
+    return [column[order] for column in (key, *others)]
+
+
+def _trials(key: Ints, values: Floats, cached: Flags, *, in_every_run: bool = False) -> Trials:
+    """A cell's cached results are one trial, in the newest run that has any or in every run.
+
+    It is their lower median, so where their graders split evenly, it failed.
+    """
+    is_known = ~np.isnan(values)
+    values = values.clip(-10 * LARGEST, 10 * LARGEST)  # still too large, but safe to square
+    fresh, replayed = (
+        Trials.single(key[rows], values[rows]) for rows in (is_known & ~cached, is_known & cached)
+    )
+    replayed = replayed[np.lexsort((replayed.mean, replayed.key))]
+    starts = first_rows(replayed.key)
+    replayed = replayed[starts + (np.diff(starts, append=len(replayed)) - 1) // 2]
+    return Trials.join(fresh, replayed if in_every_run else replayed[first_rows(replayed.cell)])

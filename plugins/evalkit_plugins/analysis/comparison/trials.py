@@ -1,0 +1,142 @@
+"""A side's results as arrays: for each measure, a row for each case, system and run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from attrs import astuple, evolve, frozen
+
+from evalkit_plugins.analysis.comparison.inference.moments import Floats, Ints, Moments
+
+_SYSTEM_SHIFT, _CASE_SHIFT = 16, 36
+LARGEST = 1e100
+"""Sums and squares of larger values overflow, and a NaN would cross no threshold."""
+ABSENT = (1 << 20) - 1
+"""Stands for a system that a side lacks. A case that it lacks is -1."""
+
+
+def key_of(case: Any, system: Any = 0, age: Any = 0) -> Ints:
+    """One number for a case, a system and a run, which sorts in that order. Age 0 is the newest."""
+    key: Ints = (case << _CASE_SHIFT) + (system << _SYSTEM_SHIFT) + age
+    return key
+
+
+def case_of(key: Ints) -> Ints:
+    return key >> _CASE_SHIFT
+
+
+def system_of(key: Ints) -> Ints:
+    return (key >> _SYSTEM_SHIFT) & ABSENT
+
+
+@frozen(eq=False)
+class Trials:
+    """One measure. Each row describes a group of trials, and rows are in the order of `key`."""
+
+    key: Ints
+    count: Floats
+    mean: Floats
+    variance: Floats
+    low: Floats
+    """The lowest trial. A baseline file does not keep it, so there it is the mean."""
+
+    @classmethod
+    def single(cls, key: Ints, values: Floats) -> "Trials":
+        return cls(key, np.ones(len(key)), values, np.zeros(len(key)), values)
+
+    @classmethod
+    def join(cls, *parts: "Trials") -> "Trials":
+        columns = zip(*(astuple(part, recurse=False) for part in parts), strict=True)
+        joined = cls(*map(np.concatenate, columns))
+        return joined.pooled(joined.key)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def __getitem__(self, rows: Any) -> "Trials":
+        return Trials(*(column[rows] for column in astuple(self, recurse=False)))
+
+    @property
+    def case(self) -> Ints:
+        return case_of(self.key)
+
+    @property
+    def system(self) -> Ints:
+        return system_of(self.key)
+
+    @property
+    def age(self) -> Ints:
+        return self.key & ((1 << _SYSTEM_SHIFT) - 1)
+
+    @property
+    def cell(self) -> Ints:
+        """The key without the run."""
+        return self.key - self.age
+
+    def at(self, keys: Ints) -> Moments:
+        """The groups that have these keys, in the same shape. One that is absent is empty."""
+        if not len(self):
+            return Moments(*np.zeros((3, *keys.shape)))
+        rows = np.searchsorted(self.key, keys).clip(max=len(self) - 1)
+        return Moments(self.count, self.mean, self.variance)[rows].only(self.key[rows] == keys)
+
+    def pooled(self, keys: Ints) -> "Trials":
+        """With new keys, under which rows may be joined. A negative key drops its row."""
+        order = np.argsort(keys, kind="stable")
+        rows = evolve(self, key=keys)[order[keys[order] >= 0]]
+        starts = first_rows(rows.key)
+        if len(starts) == len(rows):
+            return rows
+        count = np.add.reduceat(rows.count, starts)
+        highest = np.maximum.reduceat(rows.mean, starts)
+        is_steady = highest == np.minimum.reduceat(rows.mean, starts)
+        mean = rounded(np.add.reduceat(rows.count * rows.mean, starts) / count, 12)
+        mean = np.where(is_steady, highest, mean)
+        distance = rows.mean - np.repeat(mean, np.diff(starts, append=len(rows)))
+        squares = np.add.reduceat(rows.count * (rows.variance + distance**2), starts)
+        low = np.minimum.reduceat(rows.low, starts)
+        return Trials(rows.key[starts], count, mean, rounded(squares / count, 9), low)
+
+    def renumbered(self, cases: Ints, systems: Ints | None = None) -> "Trials":
+        """`cases` and `systems` give the new number for each old one, or -1 to drop it."""
+        system = self.system if systems is None else systems[self.system]
+        keys = key_of(cases[self.case], system, self.age)
+        return self.pooled(np.where(system < 0, -1, keys))
+
+
+NO_TRIALS = Trials.single(np.zeros(0, np.int64), np.zeros(0))
+
+
+class TrialsByMeasure(dict[str, Trials]):
+    """Under the keys in `measures`. A measure that was never taken has no trials."""
+
+    def __missing__(self, measure: str) -> Trials:
+        return NO_TRIALS
+
+    def renumbered(self, cases: Ints, systems: Ints | None = None) -> "TrialsByMeasure":
+        return TrialsByMeasure({name: t.renumbered(cases, systems) for name, t in self.items()})
+
+
+def first_rows(keys: Ints) -> Ints:
+    """Where each group of equal keys starts."""
+    return np.flatnonzero(np.diff(keys, prepend=-1))
+
+
+def distinct(*keys: Ints) -> Ints:
+    ordered = np.sort(np.concatenate([NO_TRIALS.key, *keys]), kind="stable")
+    return ordered[first_rows(ordered)]
+
+
+def lookup(numbers: Mapping[int, int], size: int, missing: int = -1) -> Ints:
+    """A mapping of the numbers below `size`, as an array."""
+    table = np.full(size, missing)
+    table[list(numbers)] = list(numbers.values())
+    return table
+
+
+def rounded(values: Floats, digits: int) -> Floats:
+    """To some significant digits. The rest depend on the order in which rows were summed."""
+    magnitude = np.floor(np.log10(abs(values).clip(min=1e-200)))
+    scale = 10.0 ** (digits - 1 - magnitude)
+    result: Floats = np.rint(values * scale) / scale
+    return result
