@@ -119,3 +119,8 @@ def broken_by(check, plugin, *arguments, **options):
 def assert_only(broken, rule, cause):
     assert list(broken) == [rule], broken
     assert cause in broken[rule], broken
+
+
+def data_files(store):
+    """The names of a Parquet store's tables, in a folder or a bucket."""
+    return [name for name in store._backend.names("manifests") if name.endswith(".parquet")]

@@ -5,7 +5,10 @@ from typing import Any
 
 from attrs import Factory, evolve, frozen
 
+from evalkit._digest import digest
 from evalkit._records import Notice
+
+CI_TAGS = ("commit", "branch")
 
 
 @frozen
@@ -69,6 +72,18 @@ class Run:
     reader_version: str | None = None
     """None for a run that was stored in format 1."""
     systems: tuple[RunSystem, ...]
+
+    @property
+    def occasion(self) -> tuple[object, ...]:
+        """What makes a new run of the same results."""
+        tags = {name: self.tags.get(name) for name in (*CI_TAGS, *self.options.get("tag", ()))}
+        named_by_file = [s.name for s in self.systems] if "system" in self.assumed else None
+        return self.suite, tags, self.options.get("system"), named_by_file
+
+    @property
+    def source_key(self) -> str:
+        """Stands for its files on this occasion. Unlike `id`, it is alike in every version."""
+        return digest([sorted({s.hash for s in self.sources}), self.producer_id, self.occasion])
 
     def filled_from(self, later: "Run") -> "Run":
         """This run with the facts that another source of it has and its own lacked."""

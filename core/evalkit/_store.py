@@ -61,7 +61,7 @@ class Store(ABC):
             self.delete(run_id)
 
     def deleted(self) -> Collection[str]:
-        """The ids of the runs that were deleted and not stored again, if the store records them."""
+        """The `id` and `source_key` of each run that was deleted and not stored again, if known."""
         return ()
 
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[object]:
@@ -90,7 +90,7 @@ class Store(ABC):
     def parquet_files(
         self, runs: Sequence[Run]
     ) -> tuple[Mapping[Table, Sequence[str]], Any] | None:
-        """The Parquet files of these runs by table, and their fsspec file system or None.
+        """These runs' `cases` and `results` files, and their fsspec file system or None.
 
         A file holds rows of one run, and is in a folder that is named after that run's id.
         If a store offers neither this nor `query_connection`, its runs are queried in memory.

@@ -159,3 +159,29 @@ def test_a_manifest_without_a_checksum_is_verified_against_its_tables(old, new):
     manifest.write_text(manifest.read_text().replace(old, new, 1))
     with pytest.raises(StoreError, match=f"{manifest}: the file is damaged"):
         open_store("parquet:parquet").runs()
+
+
+def test_an_old_run_is_deleted_with_all_its_files_and_is_missed_if_lost():
+    store = open_store("parquet:parquet")
+    add_a_run(store)
+    deleted, lost = store.runs()[-2:]
+    store.delete(deleted.id)
+    assert list(Path("parquet/data", deleted.id).iterdir()) == []
+    shutil.rmtree(Path("parquet/manifests", lost.id))
+    with pytest.raises(StoreError, match=f"{lost.id}/00000001.json: the file is missing"):
+        store.runs()
+
+
+@pytest.mark.parametrize(("source", "target"), [("leaky", "new"), ("new", "leaky")])
+def test_a_copy_skips_a_deleted_run_that_the_source_holds_under_another_id(source, target):
+    shutil.unpack_archive(FIXTURES / "format-1" / "leaky-store.tar.xz", filter="data")
+    source, target = open_store(f"parquet:{source}"), open_store(f"parquet:{target}")
+    suite = open_store("parquet:leaky").runs()[0].suite
+    evalkit.ingest(["before.jsonl", "after.jsonl"], "parquet:new", evalkit.Options(suite=suite))
+    gone, kept = target.runs()
+    assert gone.id != source.runs()[0].id
+    target.delete(gone.id)
+    assert evalkit.copy(source, target).deleted == source.runs()[:1]
+    assert target.runs() == [kept]
+    evalkit.copy(source, target, restore=True)
+    assert (len(target.runs()), evalkit.copy(source, target).deleted) == (2, [])

@@ -141,13 +141,14 @@ def copy(
     with source.snapshot() as snapshot:
         if not (runs := sorted(snapshot.runs(), key=lambda run: run.ingested_at)):
             raise StoreError("there are no runs to copy", location=Location(str(source)))
-        wanted = [run for run in runs if run.id not in deleted]
+        wanted = [run for run in runs if deleted.isdisjoint((run.id, run.source_key))]
         masked = mask_old_runs(snapshot, wanted)
         staged = (Loaded(staged=[masked.get(run.id) or snapshot.data(run)]) for run in wanted)
         report = Target(target).commit_all(staged, keep_going=True)
+    copied = {run.id for run in wanted}
     for conflict in report.errors:
         conflict.location, conflict.hint = None, "The target keeps its own version of the run."
-    return evolve(report, deleted=[run for run in runs if run.id in deleted])
+    return evolve(report, deleted=[run for run in runs if run.id not in copied])
 
 
 @define

@@ -13,7 +13,7 @@ from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group
 from evalkit._records import Notice
-from evalkit._runs import Run
+from evalkit._runs import CI_TAGS, Run
 from evalkit._secrets.text import MASK
 from evalkit._source.source import Source
 from evalkit._store import RunData, Store
@@ -89,7 +89,7 @@ class Target:
                 origin_of([source]) in run.origins
                 and source.file_name in (os.path.basename(file.name) for file in run.sources)
                 and any((r.name, r.version) == (run.format, run.reader_version) for r in readers)
-                and all(run.tags.get(name) == tags.get(name) for name in same_run.CI_TAGS)
+                and all(run.tags.get(name) == tags.get(name) for name in CI_TAGS)
                 and run.options == options.choices()
                 and MASK not in str(run.options)  # or else a masked tag may differ
                 and not run.partial

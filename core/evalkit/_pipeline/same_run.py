@@ -7,9 +7,7 @@ from attrs import evolve
 from evalkit._errors import InputError, Location
 from evalkit._options import STORED_AS
 from evalkit._records import Notice
-from evalkit._runs import Run
-
-CI_TAGS = ("commit", "branch")
+from evalkit._runs import CI_TAGS, Run
 
 
 def is_same_run(stored: Run, run: Run) -> bool:
@@ -19,16 +17,7 @@ def is_same_run(stored: Run, run: Run) -> bool:
     is_read_alike = stored.reader_version == run.reader_version and not differing_options(
         stored, run
     )
-    return (
-        not is_read_alike and _occasion(stored) == _occasion(run) and _has_same_bytes(stored, run)
-    )
-
-
-def _occasion(run: Run) -> tuple[object, ...]:
-    """What makes a new run of the same results."""
-    tags = {name: run.tags.get(name) for name in (*CI_TAGS, *run.options.get("tag", ()))}
-    named_by_file = [system.name for system in run.systems] if "system" in run.assumed else None
-    return run.suite, tags, run.options.get("system"), named_by_file
+    return not is_read_alike and stored.occasion == run.occasion and _has_same_bytes(stored, run)
 
 
 def _has_same_bytes(stored: Run, run: Run) -> bool:

@@ -1,6 +1,5 @@
 """A flipped bit is an error, and never another answer."""
 
-import json
 import random
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 import evalkit
 from evalkit import StoreError, open_store
 from evalkit_plugins.analysis import open_workspace
-from support import write_lines
+from support import data_files, write_lines
 
 
 def flipped(content, bit):
@@ -33,28 +32,26 @@ def everything(store):
         return [workspace.rows(f"from {table} order by all") for table in evalkit.SCHEMAS]
 
 
-@pytest.mark.parametrize(("rows", "format"), [(3, 2), (600, 2), (600, 1)])
-def test_a_flipped_bit_in_a_table(location, rows, format):
+@pytest.mark.parametrize(("rows", "has_blocks"), [(3, True), (600, True), (600, False)])
+def test_a_flipped_bit_in_a_table(location, rows, has_blocks):
     store = ingest(location, rows)
     backend = store._backend
-    if format == 1:
-        [name] = backend.names("manifests")
-        manifest = json.loads(backend.read(name))
-        del manifest["xxh3"], manifest["files"]["results"]["blocks"]
-        backend.overwrite(name, json.dumps(manifest).encode())
+    if not has_blocks:  # as in format 1
+        [head] = store._catalog.heads()
+        head.manifest.files["results"].blocks = []
+        store._catalog.advance(head, head.manifest)
     assert len(everything(store)[-1]) == rows
-    for name in backend.names("data"):
-        if name.endswith(("cases.parquet", "results.parquet")):
-            content = backend.read(name)
-            backend.overwrite(name, flipped(content, len(content) * 4))
-            with pytest.raises(StoreError, match=f"{name}: the file is damaged"):
-                everything(store)
-            backend.overwrite(name, content)
+    for name in data_files(store):
+        content = backend.read(name)
+        backend.overwrite(name, flipped(content, len(content) * 4))
+        with pytest.raises(StoreError, match=f"{name}: the file is damaged"):
+            everything(store)
+        backend.overwrite(name, content)
 
 
 def test_a_flipped_bit_in_each_byte_of_a_manifest():
     store = ingest("parquet:store", 3)
-    [manifest] = Path("store/manifests").glob("*/*")
+    [manifest] = Path("store/manifests").glob("*/*.json")
     content = manifest.read_bytes()
     for byte in range(len(content)):
         manifest.write_bytes(flipped(content, byte * 8 + byte % 3))

@@ -12,7 +12,7 @@ from evalkit import StoreError, open_store
 from evalkit.testing import check_store
 from evalkit_plugins.analysis import open_workspace, summarize
 from evalkit_plugins.stores.parquet import aws
-from support import BASIC, write_lines
+from support import BASIC, data_files, write_lines
 
 
 def test_the_store_contract(bucket):
@@ -49,7 +49,7 @@ def test_a_summary_does_not_download_the_outputs(bucket):
 def test_a_file_that_vanishes_under_a_reader_is_a_plain_error(bucket):
     store = open_store(bucket)
     evalkit.ingest(BASIC, store)
-    for name in store._backend.names("data"):
+    for name in data_files(store):
         store._backend.remove(name)
     with (
         pytest.raises(StoreError, match="parquet: the file is missing"),

@@ -188,7 +188,7 @@ def test_only_the_needed_runs_are_opened():
     for n in range(12):
         evalkit.ingest(write_lines(f"{n}.jsonl", [promptfoo_row(n)]), store)
     *newer, unneeded, _ = store.runs()
-    for file in Path("store/data", unneeded.id).iterdir():
+    for file in Path("store/manifests", unneeded.id).glob("*.parquet"):
         file.write_text("opening this file would fail")
     with open_workspace(newer, store) as workspace:
         assert [summary.pass_rate for summary in summarize(workspace)] == [1] * 10

@@ -14,7 +14,7 @@ from attrs import evolve
 import evalkit
 from evalkit import Options, RunData, StoreError, open_store, rows_of
 from evalkit_plugins.analysis import open_workspace, summarize
-from support import BASIC, PROMPTFOO
+from support import BASIC, PROMPTFOO, data_files
 
 RICHER = PROMPTFOO / "basic-0.126.0.json"
 
@@ -38,7 +38,7 @@ def the_run(location):
     store = open_store(location)
     [run] = store.runs()
     assert len(list(rows_of(store.scan("results")))) == run.results
-    assert len(store._backend.names("data")) == 4
+    assert len(data_files(store)) == 2
     return run
 
 
@@ -76,7 +76,7 @@ def test_filling_in_undoes_neither_a_replacement_nor_a_deletion(location):
     assert run.suite == "new"
     store = overtaken(location, lambda: open_store(location).delete(run.id))
     store.amend(evolve(run, producer_id="late"))
-    assert store.runs() == store._backend.names("data") == []
+    assert store.runs() == data_files(store) == []
 
 
 def test_rivals_that_fill_in_different_facts_keep_both():
@@ -99,14 +99,15 @@ def test_a_request_that_is_sent_twice_keeps_its_files(location):
 def test_a_deleted_run_leaves_none_of_its_content_and_can_come_back(location):
     store = open_store(location)
     evalkit.ingest([BASIC, RICHER], store)
-    store.delete(the_run(location).id)
-    assert store._backend.names("data") == []
+    run = the_run(location)
+    store.delete(run.id)
+    assert data_files(store) == []
     left = [
         json.loads(store._backend.read(name)) for name in sorted(store._backend.names("manifests"))
     ]
-    assert left == [{"superseded": True}, {"superseded": True}, {}]
-    [run_id] = store.deleted()
-    assert evalkit.ingest(BASIC, store).runs[0].run.id == run_id
+    assert left == [{"superseded": True}, {"superseded": True}, {"deleted": run.source_key}]
+    assert store.deleted() == {run.id, run.source_key}
+    assert evalkit.ingest(BASIC, store).runs[0].run.id == run.id
     assert not store.deleted()
     the_run(location)
 
@@ -144,7 +145,7 @@ def kill_a_writer(location, before):
 def test_a_killed_writer_leaves_nothing_visible_and_the_next_tidies_up(location):
     kill_a_writer(location, before="create")
     store = open_store(location)
-    assert len(store._backend.names("data")) == 4
+    assert len(data_files(store)) == 2
     assert store.runs() == list(store.scan("results")) == []
     evalkit.ingest(BASIC, location)
     the_run(location)
@@ -165,7 +166,7 @@ def test_the_next_deletion_finishes_one_that_was_cut_short():
     [item] = evalkit.ingest(BASIC, store).runs
     store._backend.create(f"manifests/{item.run.id}/00000002.json", b"{}")
     store.delete_many([])
-    assert store._backend.names("data") == []
+    assert data_files(store) == []
     assert store._backend.read(f"manifests/{item.run.id}/00000001.json") == b'{"superseded":true}'
 
 
@@ -206,7 +207,7 @@ def test_a_newer_format_is_refused_and_left_untouched(location):
     store = open_store(location)
     [item] = evalkit.ingest(BASIC, store).runs
     store._backend.overwrite("evalkit-store.json", b'{"format": 3, "more": true}')
-    files = store._backend.names("data"), store._backend.names("manifests")
+    files = store._backend.names("manifests")
     for act in (
         store.runs,
         lambda: store.add([store.data(item.run)], [item.run.id]),
@@ -215,25 +216,40 @@ def test_a_newer_format_is_refused_and_left_untouched(location):
     ):
         with pytest.raises(StoreError, match="format 3, from a newer evalkit"):
             act()
-    assert (store._backend.names("data"), store._backend.names("manifests")) == files
+    assert store._backend.names("manifests") == files
 
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda text: text[:99], lambda text: text.replace('"data/', '"../')],
+    [lambda text: text[:99], lambda text: text.replace('"manifests/', '"../')],
     ids=["cut", "astray"],
 )
 def test_a_damaged_manifest_is_named(damage):
     evalkit.ingest(BASIC, "parquet:store")
-    [manifest] = Path("store/manifests").glob("*/*")
+    [manifest] = Path("store/manifests").glob("*/*.json")
     manifest.write_text(damage(manifest.read_text()))
     with pytest.raises(StoreError, match=f"{manifest}: the file is damaged"):
         open_store("parquet:store").runs()
 
 
+@pytest.mark.parametrize("lost", [".json", ""], ids=["manifest", "folder"])
+def test_a_lost_manifest_is_named_until_the_run_is_given_up(location, lost):
+    store = open_store(location)
+    [item] = evalkit.ingest(BASIC, store).runs
+    for name in store._backend.names("manifests"):
+        if name.endswith(lost):
+            store._backend.remove(name)
+    for read in (store.runs, lambda: store.find([item.run.id])):
+        with pytest.raises(StoreError, match=f"{item.run.id}/00000001.json: the file is missing"):
+            read()
+    store._backend.remove(f"ids/{item.run.id}")
+    assert evalkit.ingest(BASIC, store).runs[0].status == "added"
+    the_run(location)
+
+
 def test_a_damaged_table_is_named_and_can_be_replaced(cli):
     evalkit.ingest(BASIC, "parquet:store")
-    [file] = Path("store/data").glob("*/*results.parquet")
+    [file] = Path("store/manifests").glob("*/*results.parquet")
     file.write_bytes(file.read_bytes()[:-20])
     assert file.name in cli.error("show", "--store", "parquet:store")
     with pytest.raises(StoreError, match=f"{file}: the file is damaged"):

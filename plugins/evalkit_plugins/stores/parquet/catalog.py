@@ -3,18 +3,28 @@
 Each run has a numbered series of manifests, of which the last counts. Every change, even a
 deletion, creates the next one, and only one of several competing writers can create it. Numbers
 are never reused, so a writer whose view is out of date finds its number taken, and looks again.
+
+An empty file in `ids` follows the first manifest. It tells a run whose manifest was lost from one
+whose writer never finished.
 """
 
 import re
 from collections.abc import Collection
-from itertools import chain, takewhile
+from itertools import takewhile
 
 import msgspec
 
 from evalkit import StoreError, runs_from
 from evalkit_plugins.stores.parquet.backend import FileBackend
 from evalkit_plugins.stores.parquet.encoding import read_small_table
-from evalkit_plugins.stores.parquet.manifest import DATA_FILE, RUN_ID, Manifest, decode, encode
+from evalkit_plugins.stores.parquet.manifest import (
+    DATA_FILE,
+    RUN_ID,
+    TABLES,
+    Manifest,
+    decode,
+    encode,
+)
 
 FORMAT = 2
 MARKER = "evalkit-store.json"
@@ -37,7 +47,7 @@ class Head(msgspec.Struct):
 
     @property
     def folder(self) -> str:
-        return f"data/{self.run_id}"
+        return f"manifests/{self.run_id}"
 
 
 class Catalog:
@@ -56,18 +66,17 @@ class Catalog:
         elif format < FORMAT:
             heads = self.heads()
             backend.overwrite(MARKER, marker)  # first, so that older versions refuse the store
-            # Only for speed: a manifest with no checksum is verified by two more reads.
             unchecked = [head for head in heads if not head.manifest.has_checksum]
             backend.each(lambda head: self.advance(head, head.manifest), unchecked)
 
     def heads(self, run_ids: Collection[str] | None = None) -> list[Head]:
         """The last manifest of each of these runs that has one, or of all runs."""
         self._format()
-        if run_ids is None or len(run_ids) > _MOST_SEPARATE_LISTINGS:
-            folders = ["manifests"]
-        else:
-            folders = [f"manifests/{run_id}" for run_id in run_ids if RUN_ID.fullmatch(run_id)]
-        last = self._last_numbers(folders)
+        if run_ids is not None and len(run_ids) <= _MOST_SEPARATE_LISTINGS:
+            heads = self._backend.each(self.head, sorted(filter(RUN_ID.fullmatch, set(run_ids))))
+            return [head for head in heads if head.number]
+        ids = (name.removeprefix("ids/") for name in self._backend.names("ids"))
+        last = dict.fromkeys(filter(RUN_ID.fullmatch, ids), 1) | self._last_numbers("manifests")
         wanted = last.keys() if run_ids is None else last.keys() & run_ids
         return self._backend.each(lambda run_id: self._head(run_id, last[run_id]), sorted(wanted))
 
@@ -75,23 +84,32 @@ class Catalog:
         """The manifest that a change to this run must follow."""
         if not RUN_ID.fullmatch(run_id):
             raise self._backend.error(f"{run_id!r} cannot be a run's id")
-        number = self._last_numbers([f"manifests/{run_id}"]).get(run_id, 0)
-        return self._head(run_id, number) if number else Head(run_id, 0, Manifest())
+        number = self._last_numbers(f"manifests/{run_id}").get(run_id)
+        if not number and self._backend.read(f"ids/{run_id}") is None:
+            return Head(run_id, 0, Manifest())
+        return self._head(run_id, number or 1)
 
     def advance(self, head: Head, manifest: Manifest) -> bool:
         """Make `manifest` the one after `head`, unless another writer has got there first."""
-        last = Head(head.run_id, head.number + 1, manifest)
-        if not self._backend.create(_name(last.run_id, last.number), encode(manifest)):
+        last, content = Head(head.run_id, head.number + 1, manifest), encode(manifest)
+        if not self._backend.create(_name(last.run_id, last.number), content):
             last = self._head(last.run_id, last.number)  # ours, if the request was sent twice
         try:
-            self.tidy(last)
+            self._tidy(last)
+            self._backend.overwrite(f"ids/{head.run_id}", b"")
         except StoreError:
             # A deletion or a replacement promises that the old results are gone.
             if head.manifest.files.get("results") not in (None, manifest.files.get("results")):
                 raise
-        return last.manifest.files == manifest.files
+        return encode(last.manifest) == content
 
-    def tidy(self, head: Head) -> None:
+    def finish_deletions(self) -> None:
+        """Remove what killed writers left of the runs that they were deleting."""
+        for head in self.heads({name["run"] for name in self._data_files()}):
+            if not head.manifest.run:
+                self._tidy(head)
+
+    def _tidy(self, head: Head) -> None:
         """Blank the earlier manifests, and remove the files that no later one can name.
 
         A file's name has the number that its writer hoped for, so it is dead once that is taken.
@@ -101,21 +119,14 @@ class Catalog:
         # Oldest first, so that whoever comes after a killed writer finds all that it left.
         for name in reversed(list(takewhile(lambda n: backend.read(n) != _SUPERSEDED, earlier))):
             backend.overwrite(name, _SUPERSEDED)
-        kept = {file.path for file in head.manifest.files.values()}
-        dead = [
-            name
-            for name in backend.names(head.folder)
-            if (parts := DATA_FILE.fullmatch(name)) and int(parts[2]) <= head.number
-            if name not in kept
-        ]
-        backend.each(backend.remove, dead)
+        files = self._data_files(f"/{head.run_id}")
+        settled = {file.string for file in files if int(file["number"]) <= head.number}
+        backend.each(backend.remove, settled - {file.path for file in head.manifest.files.values()})
 
-    def finish_deletions(self) -> None:
-        """Remove what killed writers left of the runs that they were deleting."""
-        with_files = {name.split("/")[1] for name in self._backend.names("data")}
-        for head in self.heads(with_files):
-            if not head.manifest.run:
-                self.tidy(head)
+    def _data_files(self, subfolder: str = "") -> list[re.Match[str]]:
+        """Format 1 kept them in `data`."""
+        names = [n for top in ("manifests", "data") for n in self._backend.names(top + subfolder)]
+        return list(filter(None, map(DATA_FILE.fullmatch, names)))
 
     def _format(self) -> int | None:
         """The store's format, if it exists. A newer one is refused."""
@@ -132,29 +143,33 @@ class Catalog:
             )
         return format
 
-    def _last_numbers(self, folders: list[str]) -> dict[str, int]:
-        names = sorted(chain.from_iterable(self._backend.each(self._backend.names, folders)))
-        return {parts[1]: int(parts[2]) for parts in map(_MANIFEST.fullmatch, names) if parts}
+    def _last_numbers(self, folder: str) -> dict[str, int]:
+        names = map(_MANIFEST.fullmatch, sorted(self._backend.names(folder)))
+        return {name[1]: int(name[2]) for name in names if name}
 
     def _head(self, run_id: str, number: int) -> Head:
         name = _name(run_id, number)
-        if (content := self._backend.read(name)) is None:
-            raise self._backend.error("the manifest is missing", "Try again.", name=name)
-        manifest = decode(content, run_id)
+        content = self._backend.read(name)
+        manifest = decode(content, run_id) if content else None
         if manifest and manifest.superseded:
             return self._head(run_id, number + 1)
-        if manifest and (manifest.has_checksum or self._agrees_with_tables(manifest)):
+        if manifest and (manifest.has_checksum or self._verify_format_1(manifest)):
             return Head(run_id, number, manifest)
-        if self._backend.read(name) != content:  # another writer has just removed those tables
+        if self._backend.read(name) != content:  # another writer has just changed the run
             return self._head(run_id, number)
-        hint = "Restore the run from a backup, or remove this file's folder and ingest it again."
-        raise self._backend.error("the file is damaged", hint, name=name)
+        raise self._backend.error(
+            "the file is missing" if content is None else "the file is damaged",
+            f"Restore it from a backup. Or remove its folder and ids/{run_id} from the store, "
+            "and ingest the run again.",
+            name=name,
+        )
 
-    def _agrees_with_tables(self, manifest: Manifest) -> bool:
-        """Whether the run's `runs` and `systems` files, which have digests, say the same."""
+    def _verify_format_1(self, manifest: Manifest) -> bool:
+        """Check it against the `runs` and `systems` files, which have digests, and drop those."""
+        files, manifest.files = manifest.files, {table: manifest.files[table] for table in TABLES}
         runs, systems = (
-            read_small_table(self._backend.read(file.path), file)
-            for file in (manifest.files["runs"], manifest.files["systems"])
+            read_small_table(self._backend.read(file.path), file) if file else []
+            for file in (files.get("runs"), files.get("systems"))
         )
         return runs_from(runs, systems) == [manifest.run]
 

@@ -17,6 +17,10 @@ from evalkit_plugins.stores.parquet.manifest import BLOCK_BYTES, File
 _MOST_ROWS_IN_GROUP = 65_536
 _COLUMN_BYTES_IN_GROUP = 16 << 20
 _ROWS_IN_BATCH = 512
+_ZSTD = "zstd(1)"
+_LONG_TEXTS = ("input", "vars", "expected", "prompt", "output")
+_FEW_RESULTS = 100
+"""Up to this many, starting zstd on a narrow column takes longer than reading it."""
 
 
 class _GuardedFile:
@@ -56,7 +60,9 @@ def write_table(data: RunData, table: Table, path: Path, name: str) -> File:
         write_parquet(
             RecordBatchReader.from_batches(SCHEMAS[table], guarded.batches(data, table)),
             cast("IO[bytes]", guarded),
-            compression="zstd(1)",
+            compression=_ZSTD if data.run.results > _FEW_RESULTS else "snappy",
+            column_compression=dict.fromkeys(_LONG_TEXTS, _ZSTD),
+            dictionary_enabled=False,  # beside compression, it only adds time and bytes
             max_row_group_size=_rows_in_group(data, table),
             skip_arrow_metadata=True,
         )

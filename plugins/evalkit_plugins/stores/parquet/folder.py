@@ -76,9 +76,9 @@ class Folder(FileBackend):
             draft = folder / f".{os.urandom(8).hex()}.draft"
             try:
                 with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
+                    if file.write(content):
+                        file.flush()
+                        os.fsync(file.fileno())
                 yield draft
             finally:
                 draft.unlink(missing_ok=True)

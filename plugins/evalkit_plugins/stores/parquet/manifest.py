@@ -5,10 +5,12 @@ import re
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from evalkit import SCHEMAS, Run, Table
+from evalkit import Run, Table
 
+TABLES: tuple[Table, ...] = ("cases", "results")
+"""The tables that have files. Format 1 also repeated the run's row in `runs` and `systems`."""
 RUN_ID = re.compile(r"[\w-]+")
-DATA_FILE = re.compile(rf"data/({RUN_ID.pattern})/(\d{{8}})-\w+-\w+\.parquet")
+DATA_FILE = re.compile(r"(?:manifests|data)/(?P<run>[\w-]+)/(?P<number>\d{8})-\w+-\w+\.parquet")
 BLOCK_BYTES = 64 << 10
 
 
@@ -21,10 +23,12 @@ class File(msgspec.Struct, omit_defaults=True):
 
 
 class Manifest(msgspec.Struct):
-    """An empty one says that the run was deleted."""
+    """One without a run says that the run was deleted."""
 
     run: Run | None = None
     files: dict[Table, File] = {}
+    deleted: str | None = None
+    """The deleted run's `source_key`. Format 1 has none."""
     superseded: bool = False
     has_checksum: bool = True
     """False for a run's manifest in format 1."""
@@ -35,6 +39,7 @@ class _Encoded(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     run: msgspec.Raw = msgspec.Raw()
     files: msgspec.Raw = msgspec.Raw()
     xxh3: str | None = None
+    deleted: str | None = None
     superseded: bool = False
 
     def checksum(self) -> str:
@@ -42,7 +47,7 @@ class _Encoded(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 def encode(manifest: Manifest) -> bytes:
-    encoded = _Encoded(superseded=manifest.superseded)
+    encoded = _Encoded(deleted=manifest.deleted, superseded=manifest.superseded)
     if manifest.run:
         encoded.run = msgspec.Raw(msgspec.json.encode(manifest.run))
         encoded.files = msgspec.Raw(msgspec.json.encode(manifest.files))
@@ -55,14 +60,13 @@ def decode(content: bytes, run_id: str) -> Manifest | None:
     try:
         encoded = msgspec.json.decode(content, type=_Encoded)
         if not encoded.run and not encoded.files:
-            return Manifest(superseded=encoded.superseded)
+            return Manifest(deleted=encoded.deleted, superseded=encoded.superseded)
         run = msgspec.json.decode(encoded.run, type=Run)
         files = msgspec.json.decode(encoded.files, type=dict[Table, File])
     except (msgspec.DecodeError, UnicodeError):
         return None
-    folders = [(parts := DATA_FILE.fullmatch(file.path)) and parts[1] for file in files.values()]
-    if run.id != run_id or folders != [run_id] * len(SCHEMAS):
-        return None
-    if encoded.xxh3 not in (None, encoded.checksum()):
+    owners = {(name := DATA_FILE.fullmatch(file.path)) and name["run"] for file in files.values()}
+    is_whole = {run.id, *owners} == {run_id} and files.keys() >= set(TABLES)
+    if not is_whole or encoded.xxh3 not in (None, encoded.checksum()):
         return None
     return Manifest(run, files, has_checksum=encoded.xxh3 is not None)

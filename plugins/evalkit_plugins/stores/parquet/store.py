@@ -6,11 +6,11 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from evalkit import SCHEMAS, Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
+from evalkit import Batch, Run, RunData, Store, StoreError, Table, run_batch, runs_from
 from evalkit_plugins.stores.parquet.backend import BAD_FILE_HINT, FileBackend
 from evalkit_plugins.stores.parquet.catalog import Catalog, Head
 from evalkit_plugins.stores.parquet.encoding import digest_of, read_table, write_table
-from evalkit_plugins.stores.parquet.manifest import File, Manifest
+from evalkit_plugins.stores.parquet.manifest import TABLES, File, Manifest
 
 
 class ParquetStore(Store):
@@ -36,7 +36,7 @@ class ParquetStore(Store):
 
     def _add(self, data: RunData, *, replace: bool) -> None:
         while not (head := self._catalog.head(data.run.id)).manifest.run or replace:
-            manifest = Manifest(_as_stored(data.run), self._write(data, SCHEMAS, head))
+            manifest = Manifest(_as_stored(data.run), self._write(data, head))
             if self._catalog.advance(head, manifest):
                 return
 
@@ -46,13 +46,14 @@ class ParquetStore(Store):
             if stored.ingested_at != run.ingested_at:
                 return  # another writer has replaced the run that these facts are about
             amended = _as_stored(run.filled_from(stored))  # keeps facts added meanwhile
-            files = head.manifest.files | self._write(self.data(amended), ("runs", "systems"), head)
-            if self._catalog.advance(head, Manifest(amended, files)):
+            if self._catalog.advance(head, Manifest(amended, head.manifest.files)):
                 return
 
     def delete(self, run_id: str) -> None:
         for head in self._catalog.heads([run_id]):
-            while head.manifest.run and not self._catalog.advance(head, Manifest()):
+            while run := head.manifest.run:
+                if self._catalog.advance(head, Manifest(deleted=run.source_key)):
+                    return
                 head = self._catalog.head(run_id)
 
     def delete_many(self, run_ids: Collection[str]) -> None:
@@ -60,12 +61,15 @@ class ParquetStore(Store):
         self._catalog.finish_deletions()
 
     def deleted(self) -> set[str]:
-        return {head.run_id for head in self._catalog.heads() if not head.manifest.run}
+        heads = self._catalog.heads()
+        gone = [(head.run_id, head.manifest.deleted) for head in heads if not head.manifest.run]
+        stored_again = {head.manifest.run.source_key for head in heads if head.manifest.run}
+        return {name for names in gone for name in names if name} - stored_again
 
-    def _write(self, data: RunData, tables: Collection[Table], head: Head) -> dict[Table, File]:
+    def _write(self, data: RunData, head: Head) -> dict[Table, File]:
         """New files for the manifest after `head`. No reader sees them until that names them."""
         stem = f"{head.number + 1:08}-{os.urandom(8).hex()}"
-        names = {table: f"{stem}-{table}.parquet" for table in tables}
+        names = {table: f"{stem}-{table}.parquet" for table in TABLES}
         try:
             with self._backend.writable_folder(head.folder) as folder:
                 return {
@@ -99,12 +103,12 @@ class ParquetStore(Store):
             if not (found and found.run and found.run.ingested_at == run.ingested_at):
                 raise self._backend.error(f"run {run.id} has just been replaced or deleted")
             chosen.append(found.files)
-        queried = [file for files in chosen for file in (files["cases"], files["results"])]
+        queried = [file for files in chosen for file in files.values()]
         if not (filesystem := self._backend.filesystem(queried)):
             for file in queried:  # the engine will read these from the disk itself
                 with self._verified(file):
                     pass
-        addresses = {t: [self._backend.address(files[t].path) for files in chosen] for t in SCHEMAS}
+        addresses = {t: [self._backend.address(files[t].path) for files in chosen] for t in TABLES}
         return addresses, filesystem
 
     @contextmanager
