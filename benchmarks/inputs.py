@@ -1,11 +1,13 @@
 """Seeded result files in the shapes that Promptfoo 0.126 and home-made harnesses write."""
 
+import csv
+import gzip
 import json
 import random
 import uuid
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
-from itertools import product
+from itertools import chain, product
 
 MODELS = ("openai:gpt-5-mini", "anthropic:claude-haiku")
 TEMPLATES = ("Reply in one line: {{question}}", "{{notes}}\n\nUsing the notes: {{question}}")
@@ -37,7 +39,7 @@ def _text(rng, length):
     return _corpus()[start : start + length]
 
 
-def promptfoo_rows(count, *, seed=0, output_length=600):
+def promptfoo_rows(count, *, seed=0, output_length=800):
     """Runs with different seeds hold the same cases, and mostly the same outcomes."""
     suite, run = random.Random(1), random.Random(seed)
     for test in range(count // len(COLUMNS)):
@@ -107,21 +109,52 @@ def _promptfoo_row(rng, test, column, case, passed, output_length):
     return row
 
 
-def generic_rows(count):
-    for row in promptfoo_rows(count):
-        graded = {"passed": row["success"], "score": row["score"]}
-        yield {
-            "case_id": f"case-{row['testIdx']}",
-            "model": f"candidate-{row['promptIdx']}",
-            "input": row["vars"]["question"],
-            "output": row["response"].get("output"),
-            "latency_ms": row["latencyMs"],
-            "cost": row["cost"],
-        } | (graded if row["gradingResult"] else {"error": row["error"]})
+def generic_rows(count, *, systems=4, metrics=0, other_fields=0):
+    """Short rows, on which the work for each row counts the most."""
+    rng = random.Random(0)
+    for number in range(count):
+        case, system = divmod(number, systems)
+        if not system:
+            question = f"{_text(rng, 80)} ({case})"
+        passed = rng.random() < 0.75
+        row = {
+            "case_id": f"case-{case}",
+            "model": f"candidate-{system}",
+            "input": question,
+            "output": _text(rng, 250),
+            "latency_ms": round(rng.expovariate(1 / 700)),
+            "cost": rng.randint(1000, 50_000) / 1e7,
+            "passed": passed,
+            "score": 1 if passed else 0.5,
+        }
+        row |= {f"aspect_{n}_score": round(rng.random(), 3) for n in range(metrics)}
+        row |= {f"note_{n}": _text(rng, 12) for n in range(other_fields)}
+        if number and rng.random() < 0.01:
+            row |= {"output": None, "passed": None, "score": None, "error": "Request timed out"}
+        yield row
 
 
-def write_lines(path, rows):
-    with open(path, "w", encoding="utf-8") as file:
+def trials(count, *, seed):
+    """One case, tried many times."""
+    rng = random.Random(seed)
+    for trial in range(count):
+        yield {"case_id": "only", "model": "m", "trial": trial, "passed": rng.random() < 0.8}
+
+
+def write_csv(path, rows):
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        first = next(rows)
+        writer = csv.DictWriter(file, [*first, "error"])
+        writer.writeheader()
+        writer.writerows(chain([first], rows))
+
+
+def write_gzip(path, rows):
+    write_lines(path, rows, partial(gzip.open, compresslevel=6))
+
+
+def write_lines(path, rows, opener=open):
+    with opener(path, "wt", encoding="utf-8") as file:
         for row in rows:
             print(json.dumps(row, ensure_ascii=False, separators=(",", ":")), file=file)
 
