@@ -1,32 +1,44 @@
-"""Parquet as JSON Lines, so that its rows are split, checked and located like any others."""
+"""Parquet as JSON Lines, so that its rows are split, checked and located like any others.
 
-import io
+A child process decodes it. On a damaged file arro3 panics, which prints, and may abort the process.
+"""
+
+import subprocess
+import sys
 from collections.abc import Generator
+from itertools import islice
 from pathlib import Path
 
 from evalkit._errors import RowError
-from evalkit._source.unpacking import PARQUET_MAGIC
 
 _BATCH_ROWS = 256
+_DECODER = """
+import sys
+batch_rows, *sys.path = sys.argv[1:]
+from arro3.io import read_parquet, write_ndjson
+from io import BytesIO
+
+for batch in read_parquet(sys.stdin.buffer, batch_size=int(batch_rows)):
+    write_ndjson(batch, lines := BytesIO(), explicit_nulls=True)
+    sys.stdout.buffer.write(lines.getbuffer())
+    sys.stdout.flush()
+"""
 
 
 def json_lines(path: Path, batch_rows: int = _BATCH_ROWS) -> Generator[bytes, None, None]:
     """A line for each row, a batch at a time. Times become ISO 8601 text, and NaN becomes null."""
-    from arro3.io import read_parquet, write_ndjson
-
-    try:
-        with path.open("rb") as file:  # arro3 cannot open a path that is not UTF-8
-            file.seek(-len(PARQUET_MAGIC), io.SEEK_END)
-            if file.read() != PARQUET_MAGIC:  # arro3 would panic, which prints
-                raise ValueError("its end is missing")
-            for batch in read_parquet(file, batch_size=batch_rows):
-                lines = io.BytesIO()
-                write_ndjson(batch, lines, explicit_nulls=True)
-                yield lines.getvalue()
-    except (KeyboardInterrupt, GeneratorExit):
-        raise
-    except BaseException as error:  # a panic in Rust is not an Exception
+    command = [sys.executable, "-S", "-c", _DECODER, str(batch_rows), *sys.path]
+    with (
+        path.open("rb") as file,
+        subprocess.Popen(
+            command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as decoder,
+    ):
+        assert decoder.stdout
+        while lines := b"".join(islice(decoder.stdout, batch_rows)):
+            yield lines
+    if decoder.returncode:
         raise RowError(
-            f"the Parquet file cannot be read: {error}",
+            "the Parquet file cannot be read",
             hint="It may be damaged or cut short. Write or copy it again.",
-        ) from None
+        )

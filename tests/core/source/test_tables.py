@@ -111,28 +111,31 @@ def test_the_generic_reader_reads_parquet_from_a_pipe():
     assert (totals(run)[:3], [row["cost"] for row in results]) == ((2, 1, 1), [1.5, None])
 
 
-def test_parquet_that_is_cut_short_is_refused_without_printing(capfd):
-    path = parquet(EXPECTED)
-    path.write_bytes(path.read_bytes()[:-20])
-    with pytest.raises(InputError, match="its end is missing"):
-        read(path)
-    assert capfd.readouterr().err == ""
-
-
-def test_damaged_parquet_gives_rows_or_a_clear_error():
-    path = parquet(EXPECTED, compression="uncompressed")
-    content, chance = path.read_bytes(), random.Random(1)
-    path.write_bytes(content[:-20])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"\x04\x01\x01\x03", b"\x04\x01\x7f\x03"), (b"\0PAR1", b"")],
+    ids=["a bit width on which arro3 aborts", "cut short"],
+)
+def test_damaged_parquet_is_refused(old, new):
+    path = Path("run.parquet")
+    frame = polars.DataFrame({"id": ["a", "b"], "passed": [True, False]})
+    frame.write_parquet(path, compression="uncompressed")
+    path.write_bytes(path.read_bytes().replace(old, new))
     with pytest.raises(InputError, match="the Parquet file cannot be read"):
-        read(path)
-    refused = 0
-    for at in chance.sample(range(4, len(content)), 40):
+        list(evalkit.read(path))
+
+
+def test_any_damage_to_parquet_gives_rows_or_a_clear_error_and_prints_nothing(capfd):
+    path = parquet(EXPECTED, compression="uncompressed")
+    content, refused = path.read_bytes(), 0
+    for at in random.Random(1).sample(range(4, len(content)), 40):
         path.write_bytes(content[:at] + b"\x7f" + content[at + 1 :])
         try:
             read(path)
         except InputError:
             refused += 1
     assert refused
+    assert capfd.readouterr().err == ""
 
 
 def test_a_store_in_a_folder_is_not_taken_for_results():
