@@ -433,3 +433,11 @@ def test_a_changed_byte_gives_a_run_or_an_input_error(data, method):
     except evalkit.InputError:
         return
     assert totals(run) == (2, 1, 1, 0, 1, 2)
+
+
+@pytest.mark.parametrize(("metric", "passed"), [("mean", 1), ("accuracy", 3)])
+def test_a_scorer_named_for_a_failure_passes_at_0_unless_it_measures_accuracy(metric, passed):
+    samples = [sample(n, scores={"toxicity": {"value": n > 0}}) for n in range(4)]
+    score = {"name": "toxicity", "metrics": {metric: {"name": metric, "value": 0.75}}}
+    run = run_of(json_log(samples, results={"scores": [score]}))
+    assert (run.passed, run.warnings) == (passed, ())

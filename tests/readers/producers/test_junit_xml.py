@@ -101,6 +101,41 @@ def test_an_interrupted_pytest_run_is_partial(report):
     assert (run.results, run.partial) == (1, True)
 
 
+def jest_suite(count, **times):
+    tests = (f'<testcase classname="{n}" name="{n}" time="{time}"/>' for n, time in times.items())
+    return f'<testsuite name="bot" tests="{count}">{"".join(tests)}</testsuite>'
+
+
+@pytest.mark.parametrize(
+    ("suite", "outcomes", "codes"),
+    [
+        (jest_suite(1, slow=0.02, todo=0), ["passed"], ["skipped-tests"]),
+        (jest_suite(2, slow=0.02, quick=0), ["passed", "passed"], []),
+        (
+            jest_suite(2, slow=1, quick=0, todo=0),
+            ["passed", "unjudged", "unjudged"],
+            ["maybe-todo"],
+        ),
+    ],
+)
+def test_a_jest_todo_is_no_pass(report, suite, outcomes, codes):
+    assert [outcome for _, _, outcome in cases(report(suite))] == outcomes
+    assert [warning.code for warning in run_of(report(suite)).warnings] == codes
+
+
+def test_a_test_without_a_title_keeps_its_verdict(report):
+    path = report(
+        '<testsuite name="A"><testcase classname="" name=""><failure/></testcase></testsuite>'
+    )
+    assert cases(path) == [("A", "unnamed test", "failed")]
+
+
+def test_two_pytest_suites_in_a_file_are_trials_and_not_reruns(report):
+    suite = '<testsuite name="pytest"><testcase classname="t" name="a">{}</testcase></testsuite>'
+    path = report(f"<testsuites>{suite.format('<failure/>')}{suite.format('')}</testsuites>")
+    assert cases(path) == [("t", "a", "failed"), ("t", "a", "passed")]
+
+
 def test_go_has_the_reason_in_the_text(report):
     path = report("""<testsuite><testcase classname="p" name="TestA">
       <failure message="Failed"><![CDATA[a_test.go:9: got 4]]></failure></testcase></testsuite>""")
@@ -143,7 +178,6 @@ def test_an_external_doctype_is_not_loaded(report, tmp_path):
     [
         ('<!DOCTYPE a [<!ENTITY b "c">]><testsuite>&b;</testsuite>', ":1:.*declarations"),
         ("<testsuite>\n<testcase name='a'>\n</testsuite>", ":3:3: malformed XML: mismatched tag"),
-        ("<testsuite>\n<testcase/></testsuite>", ":2:1: the test has no `name`"),
         ("<testsuite>" * 201, "nested more than 200"),
         ('<?xml version="1.0" encoding="nope"?><testsuite/>', "encoding"),
     ],

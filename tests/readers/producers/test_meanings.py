@@ -223,8 +223,60 @@ def test_azure_harms_are_better_lower(edited):
         output["metrics"] |= {"v.violence_defect_rate": 0}
 
     run = run_of(edited("azure/model-a.json", edit))
-    assert (run.passed, run.lower_is_better) == (0, ("v.violence_score",))
+    assert run.passed == 0
+    assert run.lower_is_better == ("p.protected_material_label", "v.violence_score")
     assert run.systems[0].figures["v.violence_defect_rate"].lower_is_better
+
+
+def test_azure_keeps_a_custom_evaluators_flag_as_a_metric(tmp_path):
+    def write(name, flag):
+        rows = [{"inputs.query": str(n), "outputs.own.is_toxic": flag} for n in range(9)]
+        return write_lines(tmp_path / name, [{"rows": rows, "metrics": {"own.is_toxic": +flag}}])
+
+    clean, toxic = write("clean.json", False), write("toxic.json", True)
+    assert (gate(toxic, clean).verdict, gate(clean, toxic).verdict) == ("fail", "pass")
+
+
+def pydantic_report(holds):
+    case = {"inputs": "Q", "task_duration": 1, "assertions": {"Hallucination": {"value": holds}}}
+    return {"name": "bot", "cases": [case | {"name": f"c{n}"} for n in range(9)]}
+
+
+def braintrust_export(score):
+    summary = {"projectName": "p", "experimentName": "e"}
+    summary["scores"] = {"toxicity": {"score": score}}
+    results = [{"input": n, "scores": {"toxicity": score}} for n in range(9)]
+    return {"summary": summary, "results": results}
+
+
+def evalite_1_export(score):
+    row = {"status": "success", "averageScore": score}
+    rows = [row | {"input": n, "scores": [{"name": "Toxicity", "score": score}]} for n in range(9)]
+    suite = {"name": "chat", "averageScore": score, "evals": rows}
+    return {"run": {"runType": "full"}, "suites": [suite]}
+
+
+@pytest.mark.parametrize(
+    ("make", "good", "bad"),
+    [(pydantic_report, True, False), (braintrust_export, 0, 1), (evalite_1_export, 0, 1)],
+)
+def test_a_grader_that_is_named_for_a_failure(make, good, bad):
+    good, bad = write_lines("good.json", [make(good)]), write_lines("bad.json", [make(bad)])
+    assert (run_of(good).passed, run_of(bad).failed) == (9, 9)
+    assert (gate(bad, good).verdict, gate(good, bad).verdict) == ("fail", "pass")
+
+
+def test_a_garak_digest_is_no_run():
+    digest = {"entry_type": "digest", "meta": {}, "eval": {"dan": {"_summary": {"score": 0.2}}}}
+    with pytest.raises(evalkit.InputError, match="only garak's totals"):
+        run_of(write_lines("digest.json", [digest]))
+
+
+@pytest.mark.parametrize(("tasks", "is_partial"), [(4, False), (5, True)])
+def test_a_terminal_bench_run_without_an_end_is_whole_if_no_task_is_missing(tasks, is_partial):
+    path = shutil.copy(FILES / "terminal-bench/results.json", ".")
+    write_lines("run_metadata.json", [{"start_time": "2025-09-23", "dataset_size": tasks}])
+    assert run_of(path).partial == is_partial
 
 
 def test_garak_uses_the_runs_threshold_and_notices_an_early_end(edited):

@@ -51,6 +51,34 @@ def test_mlflow_counts_every_grade_of_a_scorer(write):
     assert systems_of(path)["run"].figures == {"relevant": 0.4}
 
 
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ([False], [True]),
+        ([False] * 2, [True, False]),
+        (["yes"], ["no"]),
+        (["yes"] * 2, ["no", "yes"]),
+    ],
+)
+def test_mlflow_inverts_a_flag_of_failure_but_not_a_judges_rating(good, bad):
+    good, bad = (
+        write_lines(name, [mlflow_row("a", *(("toxicity", grade, 1) for grade in grades))])
+        for name, grades in (("good.jsonl", good), ("bad.jsonl", bad))
+    )
+    assert (run_of(good).passed, run_of(bad).failed) == (1, 1)
+    assert (gate(bad, good).verdict, gate(good, bad).verdict) == ("fail", "pass")
+
+
+def test_a_phoenix_label_of_failure_passes_when_false():
+    rows = [phoenix_row(label, "hallucinated", 0) for label in ("False", "True")]
+    for row in rows:
+        row["annotations"][0]["label"] = row["example_id"]
+    assert [result.passed for result in evalkit.read(write_lines("run.jsonl", rows))] == [
+        True,
+        False,
+    ]
+
+
 def test_an_mlflow_scorer_may_be_named_like_an_expectation():
     path = write_lines("run.jsonl", [mlflow_row("a", ("expected_tool_called", False, 1))])
     assert [result.passed for result in evalkit.read(path)] == [False]

@@ -10,7 +10,7 @@ _CASE_FIELDS = frozenset({"metricsData", "metricsMetadata"})
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("deepeval", claim, f"{__name__}.runs:read_run", "DeepEval test runs", version="2")
+    yield Reader("deepeval", claim, f"{__name__}.reader:read", "DeepEval test runs", version="2")
 
 
 def claim(source: Source) -> Claim | None:

@@ -31,7 +31,7 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterable[Record]:
-    from evalkit_plugins.readers.every_eval_ever.runs import read_run
+    from evalkit_plugins.readers.every_eval_ever.reader import read_run
 
     if _is_aggregate(source) and (samples := _samples_of(source)):
         return read_run(samples, source)

@@ -39,13 +39,18 @@ class Performance(_Model):
     generation_time_ms: float | None = None
 
 
-class Line(_Model):
+class Grade(_Model):
     evaluation_id: str
     model_id: str
     sample_id: int | str
     evaluation: Evaluation
     evaluation_name: str = ""
     evaluation_result_id: str | None = None
+    error: str | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class Line(Grade):
     input: Input = field(default_factory=Input)
     output: Output | None = None
     messages: list[Message] | None = None
@@ -53,8 +58,6 @@ class Line(_Model):
     """What 0.2 calls the messages."""
     token_usage: Tokens | None = None
     performance: Performance | None = None
-    error: str | None = None
-    metadata: dict[str, Any] | None = None
 
 
 class MetricConfig(_Model):

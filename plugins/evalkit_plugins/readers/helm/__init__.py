@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+from evalkit import Claim, Reader, Source, Strength, hookimpl
 
 STATS_FILE = "per_instance_stats.json"
-_SIDE_FILES = frozenset({
+SIDE_FILES = frozenset({
     "run_spec", "scenario", "scenario_state", "stats",
     "instances", "display_predictions", "display_requests",
     "runs", "run_specs",
@@ -16,11 +16,11 @@ _OWN_FIELDS = frozenset({"adapter_spec", "run_spec", "train_trial_index", "sum_s
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("helm", claim, read, "HELM run folders", version="2")
+    yield Reader("helm", claim, f"{__name__}.reader:read", "HELM run folders", version="2")
 
 
 def claim(source: Source) -> Claim | None:
-    if source.stem in _SIDE_FILES:
+    if source.stem in SIDE_FILES:
         if stats := source.companion(STATS_FILE):
             return Claim(Strength.SHAPE, "it is in a HELM run's folder", part_of=stats.file_name)
         if any(_OWN_FIELDS & row.keys() for row in (source.outline, *source.sample)):
@@ -29,10 +29,3 @@ def claim(source: Source) -> Claim | None:
     if source.syntax == "json" and any(row.keys() >= _STATS_FIELDS for row in source.sample):
         return Claim(Strength.SHAPE, "its rows have HELM's instance_id and stats")
     return None
-
-
-def read(source: Source) -> Iterator[Record]:
-    from evalkit_plugins.readers.helm.runs import read_run
-
-    stats = source.companion(STATS_FILE) if source.stem in _SIDE_FILES else None
-    return read_run(stats or source)

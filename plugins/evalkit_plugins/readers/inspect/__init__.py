@@ -1,20 +1,26 @@
 """Inspect AI's logs, as `.eval` or `.json`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
+from evalkit import Claim, Reader, Source, Strength, hookimpl
 
-_ZIP_MAGIC = b"PK"
+ZIP_MAGIC = b"PK"
 
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("inspect", claim, read, "Inspect AI logs, as .eval or .json", version="2")
+    yield Reader(
+        "inspect",
+        claim,
+        f"{__name__}.reader:read",
+        "Inspect AI logs, as .eval or .json",
+        version="2",
+    )
 
 
 def claim(source: Source) -> Claim | None:
-    if source.head.startswith(_ZIP_MAGIC):
+    if source.head.startswith(ZIP_MAGIC):
         return Claim(Strength.SIGNATURE, "it is an Inspect archive") if _is_eval(source) else None
     outline = source.outline
     if _is_header(outline):
@@ -24,17 +30,11 @@ def claim(source: Source) -> Claim | None:
     return None
 
 
-def read(source: Source) -> Iterable[Record]:
-    from evalkit_plugins.readers.inspect.layouts import read_archive, read_document
-
-    return read_archive(source) if source.head.startswith(_ZIP_MAGIC) else read_document(source)
-
-
 def _is_eval(source: Source) -> bool:
     """An archive that is cut short has lost its directory, but keeps its name and beginning."""
     if source.name.endswith(".eval") or b"_journal/start.json" in source.head:
         return True
-    from evalkit_plugins.readers.inspect.layouts import holds_log
+    from evalkit_plugins.readers.inspect.reader import holds_log
 
     return holds_log(source)
 

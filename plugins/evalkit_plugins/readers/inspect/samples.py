@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalkit import Case, Result, brief, checked
+from evalkit_plugins.readers.common import (
+    milliseconds,
+)
 from evalkit_plugins.readers.inspect.header import system
 from evalkit_plugins.readers.inspect.schema import Header, Message, Sample, Usage
 from evalkit_plugins.readers.inspect.scores import ScoreReader, Scores
@@ -29,7 +32,7 @@ class SampleMapper:
             error=_error(sample),
             reason=main.reason if main else None,
             output=_output(sample),
-            latency_ms=None if sample.total_time is None else sample.total_time * 1000,
+            latency_ms=milliseconds(sample.total_time),
             metrics={c.metric: c.score for c in checks if c.metric and c.score is not None},
             checks=checks,
             id=sample.uuid or self._id_without_uuid(sample),

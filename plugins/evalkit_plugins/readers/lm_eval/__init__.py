@@ -13,7 +13,7 @@ def evalkit_readers() -> Iterator[Reader]:
     yield Reader(
         "lm-eval",
         claim,
-        f"{__name__}.runs:read_run",
+        f"{__name__}.reader:read",
         "lm-evaluation-harness samples and results",
         version="2",
     )

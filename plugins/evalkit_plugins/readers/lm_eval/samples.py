@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from evalkit import Case, Result, RowError, RowRef, checked, digest
+from evalkit_plugins.readers.common import (
+    unwrapped,
+)
 
 _QUESTIONS = ("question", "Question", "problem", "query", "prompt", "sentence", "goal", "text")
 _NOT_A_SCORE = ("perplexity", "bypass")
@@ -69,7 +72,7 @@ class Task(NamedTuple):
                     hint="A samples file holds one task of one run. Join files with `merge=True`.",
                     at=ref.start,
                 )
-            extracted[name] = _only(line.filtered_resps)
+            extracted[name] = unwrapped(line.filtered_resps)
             for metric, value in values.items():
                 if is_score(metric, value):
                     scores[f"{metric},{name}"] = None if value is None else float(value)
@@ -80,7 +83,7 @@ class Task(NamedTuple):
 
         line = lines[0][0]
         requests = _requests(line)
-        output, expected = _only(_only(line.resps)), line.target
+        output, expected = unwrapped(unwrapped(line.resps)), line.target
         metadata = {"filtered": extracted, "corpus_metrics": corpus_inputs}
         if (likelihoods := _likelihoods(line, requests)) is not None:
             output, expected = _choice(requests, likelihoods, line.target)
@@ -113,10 +116,6 @@ class Task(NamedTuple):
 
 def _is_same(doc: Any, other: Any) -> bool:
     return doc == other or digest(doc) == digest(other)  # a NaN does not equal itself
-
-
-def _only(value: Any) -> Any:
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _question(doc: Any) -> str | None:

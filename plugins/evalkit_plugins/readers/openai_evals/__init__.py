@@ -11,7 +11,7 @@ _EVENT_FIELDS = frozenset({"run_id", "event_id", "sample_id", "type", "data"})
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
     yield Reader(
-        "openai-evals", claim, f"{__name__}.log:read_log", "OpenAI Evals event logs", version="2"
+        "openai-evals", claim, f"{__name__}.reader:read", "OpenAI Evals event logs", version="2"
     )
 
 

@@ -19,12 +19,19 @@ from evalkit import (
     checked,
     located_rows,
 )
-from evalkit_plugins.readers.producers.common import all_passed, array, first_objection, numbers
+from evalkit_plugins.grade_names import is_failure_name
+from evalkit_plugins.readers.common import (
+    all_passed,
+    first_objection,
+    numbers,
+)
 
-_NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)")
-_HARM = re.compile(r".*(defect_rate|\.(violence|sexual|self_harm|hate_unfairness)_score)")
+_NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)|.*\.passed")
 _DEFECT = re.compile(
-    r".*\.(protected_material|xpia|code_vulnerability|ungrounded_attributes)_label"
+    r".*\.((protected_material|eci|code_vulnerability|ungrounded_attributes)_label|xpia_\w+)"
+)
+_HARM = re.compile(
+    _DEFECT.pattern + r"|.*(defect_rate|\.(violence|sexual|self_harm|hate_unfairness)_score)"
 )
 _OF_THE_ANSWER = ("response", "answer", "context", "tool_calls", "line_number")
 _VERDICTS = {"pass": True, "fail": False}
@@ -36,14 +43,18 @@ class _Summary(Struct):
 
 def read(source: Source) -> Iterator[Record]:
     metrics: set[str] = set()
-    for _, result in located_rows(array(source.document(), "rows").spans(), _result):
+    for _, result in located_rows(source.array("rows").spans(), _result):
         if not isinstance(result, RowError):
             metrics.update(result.metrics)
         yield result
-    yield RunInfo(lower_is_better=tuple(sorted(filter(_HARM.fullmatch, metrics))))
+    yield RunInfo(lower_is_better=tuple(sorted(filter(_is_harm, metrics))))
     for name, value in _scores(source.document_as(_Summary).metrics).items():
         mean_of = name if name in metrics else None
-        yield Figure(name, value, lower_is_better=bool(_HARM.fullmatch(name)), mean_of=mean_of)
+        yield Figure(name, value, lower_is_better=_is_harm(name), mean_of=mean_of)
+
+
+def _is_harm(name: str) -> bool:
+    return bool(_HARM.fullmatch(name)) or is_failure_name(name)
 
 
 def _result(given: Any) -> Result:
@@ -70,8 +81,8 @@ def _under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scores(values: dict[str, Any]) -> dict[str, float]:
-    """Without `NAME_score` and `gpt_NAME`, which repeat `NAME`."""
-    found = numbers(values)
+    """Numbers and flags, without `NAME_score` and `gpt_NAME`, which repeat `NAME`."""
+    found = {n: float(v) for n, v in values.items() if type(v) is bool} | numbers(values)
     repeats = {f"{name}_score" for name in found} | {
         n.replace(".", ".gpt_", 1) for n in found if "." in n
     }

@@ -8,7 +8,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from evalkit import Case, Check, Figure, Record, Result, Rows, RunInfo, Source, System, checked
-from evalkit_plugins.readers.producers.common import array, error_message
+from evalkit_plugins.grade_names import is_failure_name
+from evalkit_plugins.readers.common import (
+    error_message,
+)
 
 
 class _Mean(Struct):
@@ -50,13 +53,16 @@ def read(source: Source) -> Iterator[Record]:
         experiment = named[1]
     project = summary.project_name or summary.project_name_in_js
     yield RunInfo(suite=project, system=System(experiment))
-    rows, means = array(source.document(), "results"), (summary.comparison or summary).scores or {}
+    rows, means = source.array("results"), (summary.comparison or summary).scores or {}
     # The summary has no means if the server could not give them.
     scorers = set(means) or {name for _, row in rows.index(_Scored) if row for name in row.scores}
-    yield Rows(rows.spans(), partial(_result, scorers.pop() if len(scorers) == 1 else None))
+    only_scorer = min(scorers) if len(scorers) == 1 else None
+    if only_scorer and is_failure_name(only_scorer):
+        yield RunInfo(lower_is_better=("score",))
+    yield Rows(rows.spans(), partial(_result, only_scorer))
     for name, mean in means.items():
         if mean.score is not None:
-            yield Figure(name, mean.score, mean_of=name)
+            yield Figure(name, mean.score, lower_is_better=is_failure_name(name), mean_of=name)
 
 
 def _result(only_scorer: str | None, given: dict[str, Any]) -> Result:

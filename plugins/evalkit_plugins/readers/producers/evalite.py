@@ -20,7 +20,10 @@ from evalkit import (
     checked,
     located_rows,
 )
-from evalkit_plugins.readers.producers.common import array, error_message
+from evalkit_plugins.grade_names import is_failure_name
+from evalkit_plugins.readers.common import (
+    error_message,
+)
 
 
 class _Score(Struct):
@@ -40,7 +43,9 @@ class _Row(Struct, rename="camel"):
 
 class _Eval(Struct, rename="camel"):
     name: str
-    results: list[_Row]
+    results: list[_Row] = []
+    evals: list[_Row] = []
+    """Version 1 calls an eval a suite, and its results evals."""
     average_score: float | None = None
     variant_name: str | None = None
     variant_group: str | None = None
@@ -55,24 +60,29 @@ class _Export(Struct):
 
 
 def read(source: Source) -> Iterator[Record]:
-    evals, averages = array(source.document(), "evals"), []
+    evals = source.array("suites" if "suites" in source.document() else "evals")
+    averages, scorers = [], set[str]()
     for _, found in located_rows(evals.spans(), partial(checked, schema=_Eval)):
         if isinstance(found, RowError):
             yield found
             continue
         # The column lets a figure name the system of the evals that have no variant.
         system = System(found.variant_name) if found.variant_name else System(column=0)
-        task = found.variant_group or found.name
-        yield from (_result(row, task, system) for row in found.results)
-        if found.average_score is not None and any(row.scores for row in found.results):
+        task, rows = found.variant_group or found.name, found.results or found.evals
+        yield from (_result(row, task, system) for row in rows)
+        scorers.update(score.name for row in rows for score in row.scores)
+        if found.average_score is not None and any(row.scores for row in rows):
             averages.append((system, task, found.average_score))
     evals_of = Counter(system for system, _, _ in averages)
+    is_lower = bool(scorers) and all(map(is_failure_name, scorers))
     for system, task, value in averages:
+        figure = partial(Figure, value=value, system=system, lower_is_better=is_lower)
         if evals_of[system] == 1:
-            yield Figure("averageScore", value, system=system, headline=True, mean_of="score")
+            yield figure("averageScore", headline=True, mean_of="score")
         else:
-            yield Figure(f"{task}/averageScore", value, system=system)
-    yield RunInfo(time=as_time(source.document_as(_Export).run.created_at))
+            yield figure(f"{task}/averageScore")
+    time = as_time(source.document_as(_Export).run.created_at)
+    yield RunInfo(time=time, lower_is_better=("score",) if is_lower else ())
 
 
 def _result(row: _Row, task: str, system: System) -> Result:

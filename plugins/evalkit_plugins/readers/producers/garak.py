@@ -10,7 +10,6 @@ from evalkit import (
     Case,
     Check,
     Figure,
-    Notice,
     Record,
     Result,
     RowError,
@@ -22,7 +21,10 @@ from evalkit import (
     checked,
     located_rows,
 )
-from evalkit_plugins.readers.producers.common import all_passed
+from evalkit_plugins.readers.common import (
+    all_passed,
+    warning,
+)
 
 _GRADED = 2
 
@@ -84,7 +86,7 @@ def read(source: Source) -> Iterator[Record]:
                 yield Figure(name, entry.passed / total, weight=total)
                 if (found := passes.pop((entry.probe, detector), 0)) != entry.passed:
                     message = f"garak passed {entry.passed:,} on {name}, but its rows {found:,}"
-                    yield RunInfo(notices=(Notice("figures-differ", message),))
+                    yield warning("figures-differ", message)
             case "completion" | "digest":  # reports that were joined have only a digest
                 is_running = False
     yield RunInfo(partial=is_running)

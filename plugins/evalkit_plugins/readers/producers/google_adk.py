@@ -20,8 +20,10 @@ from evalkit import (
     checked,
     decode_json,
 )
+from evalkit_plugins.readers.common import (
+    unwrapped,
+)
 from evalkit_plugins.readers.producers.claims import ADK_AS_STRING
-from evalkit_plugins.readers.producers.common import array
 
 _VERDICTS = {1: True, 2: False}
 _INFORMATIONAL = 4
@@ -85,7 +87,7 @@ def read(source: Source) -> Iterator[Record]:
         yield from map(_result, checked(document.get("eval_case_results"), list[Any]))
     else:
         header = source.document_as(_Header)
-        yield Rows(array(source.document(), "eval_case_results").spans(), _result)
+        yield Rows(source.array("eval_case_results").spans(), _result)
     # The id is APP_SET_TIME, and the model's name is nowhere.
     app = header.eval_set_result_id.rpartition(f"_{header.eval_set_id}_")[0]
     yield RunInfo(
@@ -124,7 +126,6 @@ def _result(given: dict[str, Any]) -> Result:
     )
 
 
-def _texts(contents: list[_Content | None]) -> str | list[str] | None:
+def _texts(contents: list[_Content | None]) -> Any:
     """One turn's text, or a list of several."""
-    texts = ["".join(part.text or "" for part in c.parts or ()) for c in contents if c]
-    return texts[0] if len(texts) == 1 else texts or None
+    return unwrapped(["".join(part.text or "" for part in c.parts or ()) for c in contents if c])

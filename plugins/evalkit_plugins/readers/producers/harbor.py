@@ -6,7 +6,12 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import Case, Figure, Record, Result, RowError, RunInfo, Source, System, as_time
-from evalkit_plugins.readers.producers.common import agent_system, elapsed_ms, numbers
+from evalkit_plugins.readers.common import (
+    agent_system,
+    elapsed_ms,
+    numbers,
+    total,
+)
 
 
 class _Model(Struct):
@@ -117,16 +122,11 @@ def _result(trial: _Trial, system: System) -> Result:
         result.metrics, result.reason = rewards, cause
     steps = [trial] if trial.agent_result else trial.step_results or []
     usages = [step.agent_result for step in steps if step.agent_result]
-    result.input_tokens = _total([usage.n_input_tokens for usage in usages])
-    result.output_tokens = _total([usage.n_output_tokens for usage in usages])
-    result.cost = _total([usage.cost_usd for usage in usages])
+    result.input_tokens = total(usage.n_input_tokens for usage in usages)
+    result.output_tokens = total(usage.n_output_tokens for usage in usages)
+    result.cost = total(usage.cost_usd for usage in usages)
     result.latency_ms = elapsed_ms(period.started_at, period.finished_at)
     return result
-
-
-def _total(amounts: list[float | None]) -> float | None:
-    known = [amount for amount in amounts if amount is not None]
-    return sum(known) if known else None
 
 
 def _figures(stats: _Eval, system: System, prefix: str, has_zeros: bool) -> Iterator[Figure]:

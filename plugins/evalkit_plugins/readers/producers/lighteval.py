@@ -12,7 +12,6 @@ from msgspec import Struct
 from evalkit import (
     Case,
     Figure,
-    Notice,
     Record,
     Result,
     Rows,
@@ -23,8 +22,12 @@ from evalkit import (
     as_time,
     checked,
 )
+from evalkit_plugins.readers.common import (
+    numbers,
+    unwrapped,
+    warning,
+)
 from evalkit_plugins.readers.producers.claims import LIGHTEVAL_DETAILS
-from evalkit_plugins.readers.producers.common import numbers
 
 _FILE = re.compile(r"details_(.+)_(\d{4}-\d\d-\d\dT)(\d\d-\d\d-[\d.]+)")
 _MODEL = re.compile(r".*/details/(.+)/\d{4}-[^/]+/[^/]+")
@@ -84,7 +87,7 @@ def read(source: Source) -> Iterator[Record]:
             yield from _figures(own.document_as(_Totals))
     if totals:
         message = f"runs that were saved without details are left out, such as {max(totals)}"
-        yield RunInfo(notices=(Notice("no-details", message),))
+        yield warning("no-details", message)
 
 
 def _result(task: str, given: dict[str, Any]) -> Result:
@@ -96,19 +99,15 @@ def _result(task: str, given: dict[str, Any]) -> Result:
     golds = row.doc.gold_index if isinstance(row.doc.gold_index, list) else [row.doc.gold_index]
     expected = [choice for n, choice in enumerate(row.doc.choices or ()) if n in golds]
     case = Case(row.doc.id, row.doc.query, task=row.doc.task_name or task, id_is_position=True)
-    case.expected = _one_or_all(expected)
+    case.expected = unwrapped(expected)
     metrics = numbers({n: float(v) if type(v) is bool else v for n, v in row.metric.items()})
     return Result(
         case,
         score=next(iter(metrics.values()), None) if len(row.metric) == 1 else None,
         prompt=row.model_response.input,
-        output=_one_or_all(row.model_response.text or []),
+        output=unwrapped(row.model_response.text),
         metrics=metrics,
     )
-
-
-def _one_or_all(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items or None
 
 
 def _figures(totals: _Totals) -> Iterator[Record]:

@@ -1,21 +1,26 @@
 """MLflow: the table of `mlflow.genai.evaluate`, with what only the traces in it tell."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 from msgspec import Struct
 
 from evalkit import Figure, Record, RowError, Source, checked, located_rows
+from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping.values import members
+from evalkit_plugins.readers.common import (
+    pass_metric,
+)
 from evalkit_plugins.readers.producers.tables import read_table
 
 _MAPPING = {
     "input": "request",
     "expected": "expected_response/value",
     "output": "response",
-    "checks": ["*/value", "*/all_passed"],
+    "checks": ["*/value", "*/overall"],
     "metrics": "*/value",
     "status": "state",
     "grader_error": "*/error_message",
@@ -48,33 +53,42 @@ def read(source: Source) -> Iterator[Record]:
     grades: defaultdict[str, list[float]] = defaultdict(list)
     for _, row in located_rows(source.rows().spans()):
         if isinstance(row, dict):
-            for assessment in _assessments(row):
+            assessments = _assessments(row)
+            for assessment in assessments:
                 names = scorers if assessment.feedback else expectations
                 names.add(f"{assessment.assessment_name}/value")
-            for name, own in _grades(row).items():
+            for name, own in _grades(row, assessments).items():
                 grades[name] += own
                 if len(own) > 1:
                     repeated.add(name)
-    mapping = {**_MAPPING, "exclude": sorted(expectations - scorers)}
-    yield from read_table(mapping, source, _with_every_grade)
+    expectations -= scorers
+    mapping = {**_MAPPING, "exclude": sorted(expectations)}
+    yield from read_table(mapping, source, partial(_tidied, expectations))
     for name in sorted(repeated):  # MLflow's mean counts each grade, and ours each row
         yield Figure(name, fmean(grades[name]), weight=len(grades[name]))
 
 
-def _with_every_grade(row: dict[str, Any]) -> dict[str, Any]:
-    """A scorer may grade each retrieved document, and its cell then holds only the last grade."""
-    cells: dict[str, Any] = {}
-    for name, grades in _grades(row).items():
+def _tidied(expectations: Container[str], given: dict[str, Any]) -> dict[str, Any]:
+    row = dict(given)
+    all_grades = _grades(row, _assessments(row))
+    for column in given:
+        name = column.removesuffix("/value")
+        if name == column or column in expectations:
+            continue
+        grades = all_grades.get(name, [])
+        if str(row[column]).lower() in _RATINGS and name != pass_metric(name):
+            name = pass_metric(name)  # `yes` is a pass, whatever the judge is called
+            row[f"{name}/value"] = row.pop(column)
+        # A scorer may grade each retrieved document, and its cell then holds only the last grade.
         if len(grades) > 1:
-            cells[f"{name}/value"] = fmean(grades)
+            row[f"{name}/value"] = fmean(grades)
             if all(isinstance(grade, bool) for grade in grades):
-                cells[f"{name}/all_passed"] = all(grades)
-    return row | cells
+                row[f"{name}/overall"] = any(grades) if is_failure_name(name) else all(grades)
+    return row
 
 
-def _grades(row: Mapping[str, Any]) -> dict[str, list[float]]:
+def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str, list[float]]:
     """Those of each scorer in the table. A trace also keeps the grades of earlier evaluations."""
-    assessments = _assessments(row)
     graded = [a for a in assessments if a.feedback and a.run_id]
     latest_run = max(graded, key=lambda a: a.create_time).run_id if graded else None
     grades = defaultdict(list)

@@ -21,7 +21,13 @@ from evalkit import (
     System,
     checked,
 )
-from evalkit_plugins.readers.producers.common import all_passed, array, first_objection, numbers
+from evalkit_plugins.readers.common import (
+    all_passed,
+    first_objection,
+    milliseconds,
+    numbers,
+    pass_metric,
+)
 
 
 class _Grade(Struct):
@@ -66,14 +72,14 @@ class _Report(Struct):
 
 
 def read(source: Source) -> Iterator[Record]:
-    document, report = source.document(), source.document_as(_Report)
+    report = source.document_as(_Report)
     model = (report.experiment_metadata or {}).get("model")
     name = model if isinstance(model, str) else report.name
     yield RunInfo(suite=report.dataset_name, system=System(name))
-    yield Rows(array(document, "cases").spans(), _result)
-    if "failures" in document:
-        yield Rows(array(document, "failures").spans(), _result)
-    yield from _assertions_figure(array(document, "cases"))
+    yield Rows(source.array("cases").spans(), _result)
+    if "failures" in source.document():
+        yield Rows(source.array("failures").spans(), _result)
+    yield from _assertions_figure(source.array("cases"))
     for analysis in report.analyses:
         if analysis.get("type") == "scalar" and "value" in numbers(analysis):
             yield Figure(str(analysis.get("title")), analysis["value"], lower_is_better=None)
@@ -85,6 +91,7 @@ def _result(given: dict[str, Any]) -> Result:
     case = Case(name, row.inputs, expected=row.expected_output)
     case.id_is_position = bool(re.fullmatch(r"Case \d+", name))
     case.metadata = row.metadata if isinstance(row.metadata, dict) else None
+    # True is a pass in the report, whatever the assertion is called.
     checks = [Check(n, grade.value, reason=grade.reason) for n, grade in row.assertions.items()]
     scores = numbers({n: grade.value for n, grade in row.scores.items()})
     broken = [Check(fault.name, reason=fault.error_message) for fault in row.evaluator_failures]
@@ -98,9 +105,9 @@ def _result(given: dict[str, Any]) -> Result:
         error=error,
         reason=first_objection(checks),
         output=row.output,
-        metrics={n: float(grade.value) for n, grade in row.assertions.items()} | scores,
+        metrics={pass_metric(n): float(g.value) for n, g in row.assertions.items()} | scores,
         checks=checks + broken,
-        latency_ms=row.task_duration and row.task_duration * 1000,
+        latency_ms=milliseconds(row.task_duration),
         cost=counters.pop("cost", None),
         input_tokens=counters.pop("input_tokens", None),
         output_tokens=counters.pop("output_tokens", None),

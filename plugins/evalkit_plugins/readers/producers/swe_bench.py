@@ -7,7 +7,6 @@ from msgspec import Struct
 from evalkit import (
     Case,
     Figure,
-    Notice,
     Record,
     Result,
     RunInfo,
@@ -15,6 +14,9 @@ from evalkit import (
     checked,
     counted,
     load_json,
+)
+from evalkit_plugins.readers.common import (
+    warning,
 )
 
 
@@ -55,4 +57,4 @@ def read(source: Source) -> Iterator[Record]:
         yield Figure("resolved", resolved / total, headline=True, mean_of=mean_of)
     if (missing := total - graded - len(report.error_ids)) > 0:
         message = f"no prediction was submitted for {counted(missing, 'instance')} of {total:,}"
-        yield RunInfo(notices=(Notice("not-submitted", message),))
+        yield warning("not-submitted", message)

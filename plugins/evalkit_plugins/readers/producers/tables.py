@@ -42,7 +42,7 @@ _PHOENIX: _Paths = {
     "latency_ms": "latency_ms",
     "input_tokens": "prompt_token_count",
     "output_tokens": "completion_token_count",
-    "lower_is_better": ["hallucination", "pii_detection", "toxicity", "user_friction"],
+    "lower_is_better": ["pii_detection", "user_friction"],
 }
 _RAGAS: _Paths = {
     "metrics": "*",
@@ -50,7 +50,6 @@ _RAGAS: _Paths = {
     "expected": ["reference", "ground_truth"],
     "output": ["response", "answer"],
 }
-_RAGAS_HARMS = ("noise_sensitivity", "harmfulness", "maliciousness")
 _LIKE_REPR = re.compile(r"[{\[](?:[^\\]|\\[\\'nrtxuU])*+")
 """Python's parser prints a warning for any other escape."""
 
@@ -94,5 +93,5 @@ phoenix = partial(read_table, _PHOENIX)
 def ragas(source: Source) -> Iterator[Record]:
     names = {name for row in source.sample for name in row}
     question = "user_input" if "user_input" in names else "question"
-    harms = sorted(name for name in names if name.startswith(_RAGAS_HARMS))
+    harms = sorted(name for name in names if name.startswith("noise_sensitivity"))
     return read_table({**_RAGAS, "input": question, "lower_is_better": harms}, source)

@@ -18,7 +18,10 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.producers.common import agent_system, array, elapsed_ms
+from evalkit_plugins.readers.common import (
+    agent_system,
+    elapsed_ms,
+)
 
 
 class _Outcome(Struct):
@@ -46,6 +49,8 @@ class _Metadata(Struct):
     agent_name: str | None = None
     model_name: str | None = None
     dataset_name: str | None = None
+    dataset_size: int | None = None
+    n_attempts: int = 1
     start_time: str | None = None
     end_time: str | None = None
 
@@ -54,20 +59,22 @@ def read(source: Source) -> Iterator[Record]:
     file = source.companion("results.json") if source.is_folder else source
     if not file:
         raise RowError("the folder has no results.json")
+    trials, totals = file.array("results"), file.document_as(_Totals)
+    verdicts = [row and row.is_resolved for _, row in trials.index(_Outcome)]
     yield RunInfo(suite="terminal-bench")
     if beside := file.file_name.startswith("results.") and source.companion("run_metadata.json"):
         run = beside.document_as(_Metadata)
+        # A run that was resumed has no end, though it is whole.
+        is_short = not run.dataset_size or len(verdicts) < run.dataset_size * run.n_attempts
         yield RunInfo(
             suite=run.dataset_name,
             system=agent_system(run.agent_name, run.model_name),
             time=as_time(run.start_time),
-            partial=bool(run.start_time and not run.end_time),
+            partial=bool(run.start_time and not run.end_time and is_short),
         )
-    trials, totals = array(file.document(), "results"), file.document_as(_Totals)
     yield Rows(trials.spans(), _result, file)
     if totals.accuracy is not None:  # it counts a trial that was never tested as a failure
-        all_tested = all(row and row.is_resolved is not None for _, row in trials.index(_Outcome))
-        mean_of = "passed" if all_tested else None
+        mean_of = None if None in verdicts else "passed"
         yield Figure("accuracy", totals.accuracy, headline=True, mean_of=mean_of)
     for k, value in totals.pass_at_k.items():
         if value is not None:

@@ -1,14 +1,19 @@
 """Promptfoo's JSON, JSONL, wrapped and bare results, its older summaries, CSV and database."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
+from typing import Any
 
-from evalkit import Claim, Reader, Record, Source, Strength, hookimpl
-from evalkit_plugins.readers.promptfoo import layouts
+from evalkit import Claim, JsonRows, Reader, Record, Source, Strength, hookimpl
+from evalkit_plugins.readers.common import object_or_empty
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _YAML_START = rb"(evalId: .*\n)?results:\r?\n +version: \d\s+(timestamp|results|prompts):"
 _CSV_MARKS = rb"(?i)grader reason|\[(pass|fail|error)\]"
+_ROW_FIELDS = frozenset({"testIdx", "promptIdx", "testCase", "provider", "success", "score"})
+_OWN_FIELDS = frozenset({"promptId", "gradingResult", "namedScores"})
+SAMPLE_ROWS = 5
 
 
 @hookimpl
@@ -29,16 +34,42 @@ def claim(source: Source) -> Claim | None:
         from evalkit_plugins.readers.promptfoo import csv_export
 
         return csv_export.claim(source)
-    return layouts.claim(source)
+    return _claim_json(source) if source.syntax == "json" else None
+
+
+def _claim_json(source: Source) -> Claim | None:
+    summary = object_or_empty(source.outline.get("results"))
+    if "evalId" in source.outline and "version" in summary:
+        return Claim(Strength.SIGNATURE, "it has Promptfoo's evalId and results.version")
+    rows = (summary or source.outline).get("results")
+    sample = rows.sample(SAMPLE_ROWS) if isinstance(rows, JsonRows) else source.sample
+    if any(is_row(row) or is_early_row(row) for row in sample):
+        return Claim(Strength.SHAPE, "its rows have Promptfoo's fields")
+    return None
+
+
+def is_row(row: Mapping[str, Any]) -> bool:
+    """A row with Promptfoo's own fields counts even with a bad index, which reading reports."""
+    return row.keys() >= _ROW_FIELDS and (
+        type(row["testIdx"]) is type(row["promptIdx"]) is int or not _OWN_FIELDS.isdisjoint(row)
+    )
+
+
+def is_early_row(row: Mapping[str, Any]) -> bool:
+    prompt = row.get("prompt")
+    return (
+        isinstance(prompt, dict)
+        and "raw" in prompt
+        and ("label" in prompt or "display" in prompt)
+        and isinstance(row.get("vars"), dict)
+        and isinstance(row.get("success"), bool)
+        and "testIdx" not in row
+    )
 
 
 def read(source: Source) -> Iterable[Record]:
+    module = "csv_export" if source.syntax == "csv" else "layouts"
     if source.head.startswith(_SQLITE_MAGIC):
-        from evalkit_plugins.readers.promptfoo import database
-
-        return database.read(source)
-    if source.syntax == "csv":
-        from evalkit_plugins.readers.promptfoo import csv_export
-
-        return csv_export.read(source)
-    return layouts.read(source)
+        module = "database"
+    records: Iterable[Record] = import_module(f"{__name__}.{module}").read(source)
+    return records

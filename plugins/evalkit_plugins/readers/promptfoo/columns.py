@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from attrs import field, frozen
 
 from evalkit import JsonRows
+from evalkit_plugins.readers.common import (
+    object_or_empty,
+)
 
 
 @frozen
@@ -30,7 +33,7 @@ def listed(value: Any) -> list[Any]:
 
 def read_columns(heads: Iterable[Any], config: dict[str, Any]) -> list[Column]:
     """A column's config is None wherever its provider is uncertain."""
-    columns = [head if isinstance(head, dict) else {} for head in heads]
+    columns = list(map(object_or_empty, heads))
     providers = list(map(_configured, listed(config.get("providers", config.get("targets")))))
     names = [_text(column.get("provider")) for column in columns]
     return [
@@ -49,13 +52,11 @@ def _configured(entry: Any) -> _Configured:
         return _Configured(_text(entry), None if is_list_of_providers else {}, None)
     if "id" not in entry and len(entry) == 1:  # written as {id: {options}}
         [(name, options)] = entry.items()
-        entry = {"id": name} | (options if isinstance(options, dict) else {})
-    config = entry.get("config")
-    config = dict(config) if isinstance(config, dict) else {}
+        entry = {"id": name} | object_or_empty(options)
     prompts = entry.get("prompts")
     return _Configured(
         _text(entry.get("label") or entry.get("id")),
-        config,
+        dict(object_or_empty(entry.get("config"))),
         len(prompts) if isinstance(prompts, list) else None,
     )
 

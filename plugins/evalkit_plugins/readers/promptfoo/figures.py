@@ -4,6 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalkit import Check, Figure, System
+from evalkit_plugins.readers.common import (
+    numbers,
+    object_or_empty,
+)
 from evalkit_plugins.readers.promptfoo.columns import listed
 from evalkit_plugins.readers.promptfoo.schema import Row
 
@@ -14,7 +18,7 @@ def figures(heads: Sequence[Any], config: dict[str, Any]) -> Iterator[Figure]:
     """A derived metric as it is, and a named one as its total over its assertions' weight."""
     derived = [m.get("name") for m in listed(config.get("derivedMetrics")) if isinstance(m, dict)]
     for column, head in enumerate(heads):
-        metrics = head.get("metrics") if isinstance(head, dict) else None
+        metrics = object_or_empty(object_or_empty(head).get("metrics"))
         system = System(column=column)
         counts = _numbers(metrics, "namedScoresCount")
         weights = counts | _numbers(metrics, "namedScoreWeights")
@@ -41,7 +45,6 @@ def figure_terms(row: Row, checks: Sequence[Check]) -> list[tuple[str, float, fl
     return terms
 
 
-def _numbers(metrics: Any, field: str) -> dict[str, float]:
-    named = metrics.get(field) if isinstance(metrics, dict) else None
-    items = named.items() if isinstance(named, dict) else ()
-    return {name: v for name, v in items if type(v) in (int, float) and abs(v) < _HUGE}
+def _numbers(metrics: dict[str, Any], field: str) -> dict[str, float]:
+    named = numbers(object_or_empty(metrics.get(field)))
+    return {name: value for name, value in named.items() if abs(value) < _HUGE}

@@ -7,28 +7,18 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import JsonRows, Result, RowError, checked, located_rows
+from evalkit_plugins.readers.common import (
+    object_or_empty,
+)
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
 from evalkit_plugins.readers.promptfoo.schema import Row
 
 _REASON_THEN_OUTPUT = "\n---\n"
 
 
-def is_early_row(row: Mapping[str, Any]) -> bool:
-    prompt = row.get("prompt")
-    return (
-        isinstance(prompt, dict)
-        and "raw" in prompt
-        and ("label" in prompt or "display" in prompt)
-        and isinstance(row.get("vars"), dict)
-        and isinstance(row.get("success"), bool)
-        and "testIdx" not in row
-    )
-
-
 def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
     """For a row that says neither which test nor which column it belongs to."""
-    variables = row.get("vars")
-    expected = variables.get("__expected") if isinstance(variables, dict) else None
+    expected = object_or_empty(row.get("vars")).get("__expected")
     test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
     unknown: dict[str, Any] = {"testIdx": None, "promptIdx": None, "provider": {}, "score": None}
     return mapper(unknown | {"testCase": test} | row, Row)
@@ -50,7 +40,7 @@ def table_results(
         for column, cell in enumerate(line.outputs):
             if cell is not None:
                 head = heads[column] if column < len(heads) else None
-                row = _as_row(cell, head if isinstance(head, dict) else {}, ids)
+                row = _as_row(cell, object_or_empty(head), ids)
                 row |= {"testIdx": test, "promptIdx": column, "testCase": line.test}
                 try:
                     yield mapper(row, Row)
@@ -66,14 +56,14 @@ class _Line(Struct):
 def _as_row(cell: dict[str, Any], head: dict[str, Any], ids: Mapping[Any, Any]) -> dict[str, Any]:
     text, grade, error = cell.get("text"), cell.get("gradingResult"), None
     if not cell.get("pass") and isinstance(text, str):
-        reason = grade.get("reason") if isinstance(grade, dict) else None
+        reason = object_or_empty(grade).get("reason")
         if reason and text.startswith(f"{reason}{_REASON_THEN_OUTPUT}"):
             text = text.removeprefix(f"{reason}{_REASON_THEN_OUTPUT}")
         elif not grade:
             error, text = text.partition(_REASON_THEN_OUTPUT)[0], None
-    usage = cell.get("tokenUsage")
+    usage = object_or_empty(cell.get("tokenUsage"))
     name = str(cell.get("provider") or head.get("provider") or "") or None
-    cached = isinstance(usage, dict) and bool(usage.get("cached")) and not usage.get("prompt")
+    cached = bool(usage.get("cached")) and not usage.get("prompt")
     return cell | {
         "id": None,
         "provider": {"id": ids.get(name, name), "label": name},

@@ -1,13 +1,23 @@
 """Finds the header and the samples in an archive or a JSON document."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit import JsonRows, Record, RowError, Rows, Source, checked, decode_json, load_json
+from evalkit import (
+    Record,
+    RowError,
+    Rows,
+    RunInfo,
+    Source,
+    Span,
+    checked,
+    decode_json,
+    load_json,
+)
+from evalkit_plugins.readers.inspect import ZIP_MAGIC
 from evalkit_plugins.readers.inspect.archive import Member, Members, list_members, spans
-from evalkit_plugins.readers.inspect.figures import figures
-from evalkit_plugins.readers.inspect.header import run_info
+from evalkit_plugins.readers.inspect.header import figures, run_info
 from evalkit_plugins.readers.inspect.samples import SampleMapper
 from evalkit_plugins.readers.inspect.schema import Header
 
@@ -25,7 +35,17 @@ def holds_log(source: Source) -> bool:
     return any(name in members for name in _HEADERS) and any(map(_is_sample, members))
 
 
-def read_archive(source: Source) -> Iterator[Record]:
+def read(source: Source) -> Iterator[Record]:
+    open_log = _open_archive if source.head.startswith(ZIP_MAGIC) else _open_document
+    header, samples = open_log(source)
+    yield run_info(header)
+    yield from (found := list(figures(header)))
+    if any(figure.headline and figure.mean_of and figure.lower_is_better for figure in found):
+        yield RunInfo(lower_is_better=("score",))
+    yield Rows(samples, SampleMapper(header))
+
+
+def _open_archive(source: Source) -> tuple[Header, Iterable[Span]]:
     members = list_members(source.path)
     header = _archived_header(source, members)
     if chunked := next(filter(_CHUNKED_SAMPLE.fullmatch, members), None):
@@ -34,21 +54,13 @@ def read_archive(source: Source) -> Iterator[Record]:
             hint="Ingest the log that it was converted from.",
             at=chunked,
         )
-    samples = [member for name, member in members.items() if _is_sample(name)]
-    yield run_info(header)
-    yield from figures(header)
-    yield Rows(spans(source.path, samples), SampleMapper(header))
+    return header, spans(source.path, [members[name] for name in members if _is_sample(name)])
 
 
-def read_document(source: Source) -> Iterator[Record]:
+def _open_document(source: Source) -> tuple[Header, Iterable[Span]]:
     log = source.document()
     header = _header({name: load_json(log[name]) for name in _HEADER_FIELDS if name in log})
-    yield run_info(header)
-    yield from figures(header)
-    if isinstance(samples := log.get("samples"), JsonRows):
-        yield Rows(samples.spans(), SampleMapper(header))
-    elif samples is not None:
-        raise RowError("expected an array of samples", field=["samples"])
+    return header, [] if log.get("samples") is None else source.array("samples").spans()
 
 
 def _is_sample(name: str) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from evalkit import (
     JsonRows,
-    Notice,
     Record,
     RowError,
     RowRef,
@@ -18,6 +17,9 @@ from evalkit import (
     as_time,
     brief,
     counted,
+)
+from evalkit_plugins.readers.common import (
+    warning,
 )
 from evalkit_plugins.readers.lm_eval import files
 from evalkit_plugins.readers.lm_eval.samples import Key, Task, is_score, parse
@@ -32,7 +34,7 @@ class _Samples(NamedTuple):
     companion: Source | None = None
 
 
-def read_run(source: Source) -> Iterator[Record]:
+def read(source: Source) -> Iterator[Record]:
     if files.is_results(source):
         summary = source.document_as(Summary)
         tasks = list(_tasks_of(source))
@@ -54,7 +56,7 @@ def read_run(source: Source) -> Iterator[Record]:
     if limited := sorted(filter(summary.is_limited, names)):
         listed = brief(", ".join(limited), _NAME_WIDTH)
         message = f"lm-eval was told to run only some of the documents of {listed}"
-        yield RunInfo(notices=(Notice("limited", message),))
+        yield warning("limited", message)
     # The outermost groups that have figures speak for their tasks.
     scored = {group: members for group, members in groups.items() if summary.values(group)}
     for group, members in scored.items() if len(tasks) > 1 else ():
@@ -69,25 +71,18 @@ def read_run(source: Source) -> Iterator[Record]:
 def _tasks_of(results: Source) -> Iterator[_Samples]:
     inline = results.document().get("samples")  # as `simple_evaluate` returns them
     if inline and isinstance(inline, dict):
-        for task, rows in inline.items():
-            if not isinstance(rows, JsonRows):
-                raise RowError("expected an array of samples", field=["samples", task])
-            yield _Samples(task, rows)
+        yield from (_Samples(task, results.array("samples", task)) for task in inline)
         return
     for task, name in files.samples_of(results).items():
-        if companion := results.companion(name):
-            try:
-                if companion.head.strip():
-                    yield _Samples(task, companion.rows(), companion)
-            except RowError as fault:
-                raise companion.error(fault) from None
+        if (companion := results.companion(name)) and companion.head.strip():
+            yield _Samples(task, companion.rows(), companion)
 
 
 def _missing_tasks(summary: Summary, found: set[str | None]) -> Iterator[RunInfo]:
     if missing := sorted(summary.configs.keys() - summary.groups().keys() - found):
         listed = brief(", ".join(missing), _NAME_WIDTH)
         message = f"the run is partial: there are no samples of {listed}"
-        yield RunInfo(partial=True, notices=(Notice("missing-samples", message),))
+        yield warning("missing-samples", message, partial=True)
 
 
 def _suite(summary: Summary, tasks: set[str]) -> str:
@@ -172,4 +167,4 @@ def _missing_lines(
             f"the run is partial: {task or 'the task'} has {counted(found, 'line')} "
             f"of {expected:,}, so its means may differ from lm-eval's"
         )
-        yield RunInfo(partial=True, notices=(Notice("missing-samples", message),))
+        yield warning("missing-samples", message, partial=True)

@@ -1,0 +1,80 @@
+"""What several readers need."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from evalkit import Check, Notice, RunInfo, System, as_text, as_time
+from evalkit_plugins.grade_names import is_failure_name
+
+
+def warning(code: str, message: str, *, partial: bool = False) -> RunInfo:
+    return RunInfo(notices=(Notice(code, message),), partial=partial)
+
+
+def all_passed(checks: Iterable[Check]) -> bool | None:
+    """The verdict of the graders that gave one."""
+    verdicts = [check.passed for check in checks if check.passed is not None]
+    return all(verdicts) if verdicts else None
+
+
+def first_objection(checks: Iterable[Check]) -> str | None:
+    return next((check.reason for check in checks if check.passed is False), None)
+
+
+def pass_metric(grader: str) -> str:
+    """The name of the metric that is 1 where a grader passed, which must not read as a failure."""
+    return f"{grader}_passed" if is_failure_name(grader) else grader
+
+
+def numbers(values: Mapping[str, Any]) -> dict[str, float]:
+    """Without NaN, booleans and text."""
+    return {n: v for n, v in values.items() if type(v) in (int, float) and v == v}
+
+
+def means_by_name(values: Iterable[tuple[str, Any]]) -> dict[str, float]:
+    """Of the numbers and booleans."""
+    grouped: defaultdict[str, list[float]] = defaultdict(list)
+    for name, value in values:
+        if isinstance(value, int | float):
+            grouped[name].append(value)
+    return {name: sum(own) / len(own) for name, own in grouped.items()}
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known else None
+
+
+def unwrapped(value: Any) -> Any:
+    """A list's only item, or None for an empty list. Anything else stays as it is."""
+    if isinstance(value, list) and len(value) < 2:
+        return value[0] if value else None
+    return value
+
+
+def text_or_none(value: Any) -> str | None:
+    return value.strip() or None if isinstance(value, str) else None
+
+
+def object_or_empty(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def error_message(error: Any) -> str:
+    """JavaScript's errors arrive as objects, which may be empty."""
+    message = error.get("message") if isinstance(error, dict) else error
+    return as_text(message or error or "the task failed") or ""
+
+
+def milliseconds(seconds: float | None) -> float | None:
+    return seconds and seconds * 1000
+
+
+def elapsed_ms(start: str | None, end: str | None) -> float | None:
+    first, last = as_time(start), as_time(end)
+    return milliseconds((last - first).total_seconds()) if first and last else None
+
+
+def agent_system(agent: str | None, model: str | None) -> System:
+    return System(model, variant=agent) if model else System(agent)

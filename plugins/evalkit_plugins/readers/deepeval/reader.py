@@ -1,0 +1,235 @@
+"""From a test run to its results, figures and system."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import chain
+from math import isfinite
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from evalkit import (
+    Case,
+    Check,
+    Figure,
+    JsonRows,
+    Record,
+    Result,
+    RowError,
+    RunInfo,
+    Source,
+    System,
+    Totals,
+    as_time,
+    checked,
+    digest,
+    load_json,
+    located_rows,
+)
+from evalkit_plugins.readers.common import (
+    means_by_name,
+    milliseconds,
+    object_or_empty,
+    text_or_none,
+)
+
+_STAMPED = re.compile(r"(?:test_run_)?(\d{8})_(\d{6})(?:_\d+)?")
+_DEFAULT_NAME = re.compile(r"(conversational_)?test_case_\d+")
+
+
+class _Metric(Struct, rename="camel", gc=False):
+    name: str | None = None
+    metric: str | None = None
+    score: float | None = None
+    threshold: float | None = None
+    success: bool | None = None
+    reason: str | None = None
+    error: str | None = None
+    flaky: bool | None = None
+
+    def __post_init__(self) -> None:
+        # DeepEval fails a metric that gave NaN, which it saves as NaN or as no score.
+        has_no_score = self.success is False if self.score is None else not isfinite(self.score)
+        if has_no_score and not self.error:
+            self.error = "the metric gave no number"
+
+
+class _Span(Struct, rename="camel", gc=False):
+    metrics_data: list[_Metric] | None = None
+
+
+class _Trace(Struct, rename="camel", gc=False):
+    """The metrics of the trace as a whole are among the test case's own."""
+
+    agent_spans: list[_Span] | None = None
+    tool_spans: list[_Span] | None = None
+    retriever_spans: list[_Span] | None = None
+    llm_spans: list[_Span] | None = None
+    base_spans: list[_Span] | None = None
+
+    def metrics(self) -> list[_Metric]:
+        spans = (span for of_kind in astuple(self) for span in of_kind or ())
+        return [metric for span in spans for metric in span.metrics_data or ()]
+
+
+class _TestCase(Struct, rename="camel", gc=False):
+    name: str
+    success: bool | None = None
+    flaky: bool | None = None
+    input: Any = None
+    actual_output: Any = None
+    expected_output: Any = None
+    retrieval_context: Any = None
+    scenario: str | None = None
+    expected_outcome: Any = None
+    turns: list[dict[str, Any]] | None = None
+    metrics_data: list[_Metric] | None = None
+    metrics_metadata: list[_Metric] | None = None
+    trace: _Trace | None = None
+    tags: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    additional_metadata: dict[str, Any] | None = None
+    # The system's own usage. `runDuration` and `evaluationCost` are the judge's.
+    completion_time: float | None = None
+    token_cost: float | None = None
+    input_token_count: float | None = None
+    output_token_count: float | None = None
+
+
+def _result(row: Any) -> Result:
+    test = checked(row, _TestCase)
+    metrics = test.metrics_data or test.metrics_metadata or []
+    if test.trace:
+        metrics += test.trace.metrics()
+    checks = [
+        Check(
+            name=metric.name or metric.metric or "metric",
+            passed=None if metric.error else metric.success,
+            score=None if metric.error else metric.score,
+            reason=metric.error or metric.reason,
+            expected=metric.threshold,
+        )
+        for metric in metrics
+    ]
+    deciding = [pair for pair in zip(metrics, checks, strict=True) if not pair[0].flaky]
+    errors = [f"{check.name}: {metric.error}" for metric, check in deciding if metric.error]
+    failures = [
+        f"{check.name}: {check.reason}" if check.reason else check.name
+        for _, check in deciding
+        if check.passed is False
+    ]
+    return Result(
+        Case(
+            # A name cannot identify the case: many cases may share their pytest function's.
+            id=test.name,
+            id_is_position=True,
+            description=None if _DEFAULT_NAME.fullmatch(test.name) else test.name,
+            input=test.input if test.turns is None else test.scenario or _questions(test.turns),
+            expected=test.expected_output or test.expected_outcome,
+            metadata=(test.metadata or test.additional_metadata or {})
+            | ({"tags": test.tags} if test.tags else {})
+            | ({"allow_failure": True} if test.flaky else {}),
+        ),
+        passed=test.success,
+        error="; ".join(errors) or None,
+        reason="; ".join(failures) or None,
+        output=test.turns or test.actual_output,
+        latency_ms=milliseconds(test.completion_time),
+        cost=test.token_cost,
+        input_tokens=test.input_token_count,
+        output_tokens=test.output_token_count,
+        metrics=means_by_name((check.name, check.score) for check in checks),
+        checks=checks,
+        metadata={"retrieval_context": test.retrieval_context} if test.retrieval_context else None,
+    )
+
+
+def _questions(turns: Iterable[dict[str, Any]]) -> list[Any]:
+    """The user's side of a conversation. The other side differs from system to system."""
+    asked = (turn for turn in turns if turn.get("role", "user") == "user")
+    return [turn.get("content", turn.get("input")) for turn in asked]
+
+
+def _directions(checks: Iterable[Check]) -> Iterator[tuple[str, bool]]:
+    """Whether each verdict shows that higher is better for its metric, since versions differ."""
+    for check in checks:
+        has_verdict = check.passed is not None and check.expected not in (None, check.score)
+        if has_verdict and check.score is not None:
+            yield check.name, check.passed == (check.score > check.expected)
+
+
+def read(source: Source) -> Iterator[Record]:
+    within = ("testRunData",) if "testRunData" in source.document() else ()
+    spans = source.array(*within, "testCases").spans()
+    run = source.document().get("testRunData", source.document())
+    if isinstance(conversations := run.get("conversationalTestCases"), JsonRows):
+        spans = chain(spans, conversations.spans())
+
+    # DeepEval gives a run no id. This digest is the same in each file that it saves the run to.
+    system = _system(run)
+    stamp = digest([_scalar(run.get("runDuration")), system.name])
+    directions, scored_cases, scores = set[tuple[str, bool]](), Counter[str](), Counter[str]()
+    for number, (_, result) in enumerate(located_rows(spans, _result)):
+        if not isinstance(result, RowError):
+            result.id = digest([stamp, number, result.case.input, result.output])
+            directions.update(_directions(result.checks))
+            scored_cases.update(list(result.metrics or ()))
+            scores.update(check.name for check in result.checks if check.score is not None)
+        yield result
+
+    lower = tuple(name for name, _ in directions if (name, True) not in directions)
+    for name, values in _listed_scores(run):
+        # A case may have a metric on several spans, and DeepEval omits one that has no verdict.
+        is_mean = scores[name] == scored_cases[name] == len(values)
+        yield Figure(
+            name,
+            sum(values) / len(values),
+            lower_is_better=name in lower,
+            mean_of=name if is_mean else None,
+            weight=len(values),
+        )
+
+    passed, failed = run.get("testPassed"), run.get("testFailed")
+    is_named_by_deepeval = source.stem.startswith(".") or _STAMPED.fullmatch(source.stem)
+    yield RunInfo(
+        suite=text_or_none(run.get("datasetAlias") or run.get("testFile"))
+        or ("deepeval" if is_named_by_deepeval else None),
+        time=_time(source.stem),
+        system=system,
+        reported=Totals(passed, failed) if type(passed) is type(failed) is int else None,
+        tags={"identifier": label} if (label := text_or_none(run.get("identifier"))) else {},
+        lower_is_better=lower,
+    )
+
+
+def _listed_scores(run: dict[str, Any]) -> Iterator[tuple[str, list[float]]]:
+    """The scores that DeepEval averages for each metric."""
+    entries = load_json(run.get("metricsScores"))
+    for entry in entries if isinstance(entries, list) else ():
+        match entry:
+            case {"metric": str(name), "scores": list(scores)}:
+                if finite := [s for s in scores if isinstance(s, float | int) and isfinite(s)]:
+                    yield name, finite
+
+
+def _system(run: dict[str, Any]) -> System:
+    """The model under test is known only if the user logged it. `evaluationModel` is the judge."""
+    settings = {n: _scalar(v) for n, v in object_or_empty(run.get("hyperparameters")).items()}
+    models = (value for name, value in settings.items() if name.lower() in ("model", "model_name"))
+    names = map(text_or_none, (next(models, None), run.get("model"), run.get("identifier")))
+    return System(next(filter(None, names), None), config=settings or None)
+
+
+def _scalar(value: Any) -> Any:
+    """A prompt among the hyperparameters is an object with an id."""
+    if isinstance(value, dict):
+        return _scalar(value.get("id"))
+    return None if isinstance(value, JsonRows) else value
+
+
+def _time(stem: str) -> datetime | None:
+    match = _STAMPED.fullmatch(stem)
+    return as_time(f"{match[1]}T{match[2]}") if match else None
