@@ -14,7 +14,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from attrs import astuple, frozen
+from attrs import frozen
 from gate_errors import read_repeats
 from numpy.random import Generator
 
@@ -121,18 +121,19 @@ class Setup:
                 trials[0, rng.random(trials[0].shape) < 0.1] = main.worst
             return trials
 
-        def rerun(cells: Ints, count: int, drift: float, change: str) -> Trials:
-            trials, table = (
-                run(cells, count, drift, change),
-                np.zeros((4, len(measures), len(every))),
-            )
-            table[:, :, cells] = *astuple(moments(trials)), trials.max(axis=-1)
-            return Trials(Moments(*table[:3]), table[3], len(cells) * count)
+        def rerun(cells: list[int], count: int, drift: float, change: str) -> Trials:
+            trials = run(np.array(cells), count, drift, change).tolist()
+            return {
+                (measure, cell): values
+                for measure, rows in enumerate(trials)
+                for cell, values in zip(cells, rows, strict=True)
+            }
 
-        def draw(cells: Ints, count: int) -> list[Trials]:
+        def draw(cells: list[int], count: int) -> tuple[list[Trials], int]:
             drift = rng.normal(0, self.drift)  # the sides are re-run at the same hour
-            sides = (change, "none") if self.has_base else (change,)
-            return [rerun(cells, count, drift, side) for side in sides]
+            changes = (change, "none") if self.has_base else (change,)
+            sides = [rerun(cells, count, drift, each) for each in changes]
+            return sides, len(sides) * len(cells) * count
 
         nights = [run(every, 1, rng.normal(0, self.drift)) for _ in range(self.nights)]
         history = moments(np.stack(nights, axis=2))

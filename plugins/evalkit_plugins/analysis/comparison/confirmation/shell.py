@@ -66,7 +66,7 @@ def call(
     With a `timeout` it runs unattended, in a process group of its own that ends with it.
     """
     # Given a pipe whose reader has gone, the process would die. So we write its output to `log`.
-    is_relayed = log is not None and hasattr(log, "buffer") and not _is_file_or_terminal(log)
+    is_relayed = log is not None and hasattr(log, "buffer") and not log.isatty()
     is_unattended = timeout is not None
     child = subprocess.Popen(
         command,
@@ -87,13 +87,6 @@ def call(
     finally:
         _stop(child, has_group=is_unattended and os.name == "posix")
         relay.join(1)  # a process that it left behind may keep the pipe open
-
-
-def _is_file_or_terminal(log: IO[Any]) -> bool:
-    try:
-        return os.isatty(log.fileno()) or log.seekable()
-    except OSError:
-        return False
 
 
 def _stop(child: "subprocess.Popen[bytes]", *, has_group: bool) -> None:

@@ -4,12 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from attrs import define
 
-from evalkit_plugins.analysis.comparison.confirmation.rounds import (
-    Measured,
-    Outcome,
-    Rounds,
-    Suspect,
-)
+from evalkit_plugins.analysis.comparison.confirmation.rounds import Measured, Rounds, Suspect
 from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.moments import Flags
 from evalkit_plugins.analysis.comparison.inference.system import fall
@@ -37,10 +32,11 @@ def settle_systems(
     suspects = [suspect for measure in measures for suspect in _screen(measure, eligible)]
     for trials in _ROUNDS:
         still_open = [each for each in suspects if each.outcome == "unsettled"]
-        if not rounds.run(still_open, trials):
+        if not (still_open and rounds.run(still_open, trials)):
             break
         for each in still_open:
-            each.outcome = _judge(each)
+            if each.has_trials().mean() >= _NEARLY_ALL:
+                _judge(each, has_base=rounds.has_base)
     return suspects
 
 
@@ -54,7 +50,7 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
             if trials <= sum(_ROUNDS):
                 yield SystemSuspect(
                     measure=measure,
-                    cells=measure.cells[rows],
+                    cells=measure.cells[rows].tolist(),
                     baseline=assessment.baseline.levels[rows],
                     system=system,
                     was_clear=assessment.is_clear(found),
@@ -62,17 +58,15 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
                 )
 
 
-def _judge(suspect: SystemSuspect) -> Outcome:
-    assessment, has_trials = suspect.measure.assessment, suspect.has_trials()
-    if has_trials.mean() < _NEARLY_ALL:
-        return "unsettled"
-    drifts = assessment.baseline.drift
-    alpha = _ALPHA * suspect.measure.share / len(drifts)
-    if not (suspect.has_base or suspect.was_clear):
+def _judge(suspect: SystemSuspect, *, has_base: bool) -> None:
+    assessment = suspect.measure.assessment
+    alpha = _ALPHA * suspect.measure.share / len(assessment.baseline.drift)
+    if not (has_base or suspect.was_clear):
         alpha = assessment.system_alpha  # the baseline's luck may be what made it a suspect
-    drift = Drift() if suspect.has_base else drifts[suspect.system]
-    found = fall(suspect.before[has_trials], suspect.current[has_trials], drift)
-    if found.is_material and found.p <= alpha:
-        return "confirmed"
+    before, after = (side[suspect.has_trials()] for side in suspect.sides())
+    found = fall(before, after, Drift() if has_base else assessment.baseline.drift[suspect.system])
     is_outweighed = suspect.asked >= suspect.first_trials and found.p > _NO_SIGN
-    return "flaky" if is_outweighed or suspect.asked == sum(_ROUNDS) else "unsettled"
+    if found.is_material and found.p <= alpha:
+        suspect.outcome = "confirmed"
+    elif is_outweighed or suspect.asked == sum(_ROUNDS):
+        suspect.outcome = "flaky"

@@ -1,5 +1,6 @@
 """Gets fresh trials from the harnesses, and accepts only those that were asked for."""
 
+from collections import Counter, defaultdict
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,6 @@ from evalkit_plugins.analysis.comparison.confirmation.freshness import Seen
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, Reruns
 from evalkit_plugins.analysis.comparison.confirmation.lookup import SideCells
 from evalkit_plugins.analysis.comparison.confirmation.rounds import Trials
-from evalkit_plugins.analysis.comparison.inference.moments import Ints, Moments
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -27,7 +27,7 @@ _DELIVERED = """
 """
 _VALUES = f"""
     with trials as (from results where not cached and outcome <> 'error')
-    select case_id, system, measure, count(*), avg(value), var_pop(value), min(value), max(value)
+    select case_id, system, measure, avg(value), list(value)
     from (
         select case_id, system, 'passed' as measure, passed::double as value from trials
         union all select case_id, system, 'score', score from trials
@@ -45,9 +45,8 @@ class FreshTrials:
         self._grid, self._reruns = judgement.grid, reruns
         self._measures = [each.measure for each in judgement.judged]
         self._limits = [_largest_value(each) for each in judgement.judged]
-        self._rounds = 0
+        self._rounds = self._calls = 0
         self._seen = Seen(self._grid.pairing)
-        self.calls = 0
         self.cost: float | None = None
         self.failure: str | None = None
 
@@ -64,15 +63,15 @@ class FreshTrials:
             if harness is not None
         ]
 
-    def __call__(self, wanted: Ints, trials: int) -> list[Trials]:
-        cells, sides = wanted.tolist(), []
+    def __call__(self, cells: list[int], trials: int) -> tuple[list[Trials], int]:
+        sides, calls_before = [], self._calls
         self._rounds += 1
         for title, harness, side, known in self._sides:
             cases = known.request(cells)
             if self._reruns.progress:
                 self._reruns.progress(
                     f"Re-run {self._rounds}: {counted(len(cases), 'case')} on {title}, "
-                    f"{counted(trials, 'trial')} each ({counted(self.calls, 'call')} so far)"
+                    f"{counted(trials, 'trial')} each ({counted(self._calls, 'call')} so far)"
                 )
             try:
                 with ExitStack() as stack:
@@ -80,8 +79,8 @@ class FreshTrials:
                     sides.append(self._measure(runs, side, known, cells, trials))
             except EvalkitError as error:
                 self.failure = f"the re-run of {title} failed: {_in_one_line(error)}"
-                return []
-        return sides
+                return [], self._calls - calls_before
+        return sides, self._calls - calls_before
 
     def _load(self, stack: ExitStack, results: Any) -> list[RunData]:
         if isinstance(results, AbstractContextManager):
@@ -98,37 +97,31 @@ class FreshTrials:
     def _measure(
         self, runs: list[RunData], side: Side, known: SideCells, cells: list[int], trials: int
     ) -> Trials:
-        size, rows = len(self._grid.case), {m.key: row for row, m in enumerate(self._measures)}
-        fresh, cached = np.zeros((2, size))
-        values = np.zeros((3, len(rows), len(runs), size))
-        best, calls_before, why_stale = np.full((len(rows), size), -np.inf), self.calls, None
-        for number, data in enumerate(runs):
+        numbers = {measure.key: number for number, measure in enumerate(self._measures)}
+        fresh, found = Counter[int](), defaultdict[tuple[int, int], list[float]](list)
+        why = "results must name their case and system as the first run did"
+        for data in runs:
             with open_workspace([data]) as workspace:
-                if why := self._seen.why_stale(workspace, side, len(set(self._grid.case[cells]))):
-                    why_stale = why
+                if stale := self._seen.why_stale(workspace, side, len(set(self._grid.case[cells]))):
+                    why = stale
                     continue
                 cells_of = known.locate(workspace, cells)
-                for case, system, uncached, replayed, cost in workspace.rows(_DELIVERED):
-                    fresh[cells_of(case, system)] += uncached or 0
-                    cached[cells_of(case, system)] += replayed or 0
-                    self.calls += uncached or 0
+                for case, system, uncached, cached, cost in workspace.rows(_DELIVERED):
+                    fresh.update(dict.fromkeys(cells_of(case, system), uncached or 0))
+                    self._calls += uncached or 0
                     self.cost = self.cost if cost is None else (self.cost or 0) + cost
-                for case, system, key, count, mean, variance, *extremes in workspace.rows(_VALUES):
-                    is_comparable = key in rows and mean <= self._limits[rows[key]]
+                    if cached and cells_of(case, system):
+                        why = "cached results do not count"
+                for case, system, key, mean, values in workspace.rows(_VALUES):
+                    is_comparable = key in numbers and mean <= self._limits[numbers[key]]
                     if is_comparable and (key != SCORE or _has_the_same_score(data, side)):
-                        row, sign = rows[key], self._measures[rows[key]].sign
+                        sign = self._measures[numbers[key]].sign
                         for cell in cells_of(case, system):
-                            values[:, row, number, cell] = count, mean * sign, variance
-                            best[row, cell] = max(best[row, cell], *(sign * x for x in extremes))
-        if short := [cell for cell in cells if fresh[cell] < trials]:
-            why = why_stale or "results must name their case and system as the first run did"
-            if cached[short].any():
-                why = "cached results do not count"
-            names = listed(list(dict.fromkeys(map(known.name_of, short))), 3)
-            raise EvalkitError(
-                f"it did not give {counted(trials, 'fresh trial')} of {names}; {why}"
-            )
-        return Trials(Moments(*values).pooled(), best, self.calls - calls_before)
+                            found[numbers[key], cell] += [sign * value for value in values]
+        if short := {known.name_of(cell): None for cell in cells if fresh[cell] < trials}:
+            wanted = f"{counted(trials, 'fresh trial')} of {listed(list(short), 3)}"
+            raise EvalkitError(f"it did not give {wanted}; {why}")
+        return found
 
 
 def _has_the_same_score(fresh: RunData, side: Side) -> bool:

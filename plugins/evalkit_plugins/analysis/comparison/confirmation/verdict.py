@@ -11,16 +11,16 @@ from evalkit_plugins.analysis.comparison import records
 from evalkit_plugins.analysis.comparison.confirmation.cells import CellSuspect, settle_cells
 from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
 from evalkit_plugins.analysis.comparison.confirmation.rounds import (
+    Measured,
     Outcome,
     Rounds,
     Suspect,
     default_cap,
-    measured,
 )
 from evalkit_plugins.analysis.comparison.confirmation.systems import SystemSuspect, settle_systems
 from evalkit_plugins.analysis.comparison.confirmation.trials import FreshTrials
 from evalkit_plugins.analysis.comparison.inference.assessment import Assessment
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, Moments
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import PASSED
 from evalkit_plugins.analysis.comparison.phrases import listed
@@ -58,12 +58,12 @@ def confirm(
     # Of a cell's measures, the first with the gravest outcome speaks for it.
     by_cell: dict[int, CellSuspect] = {}
     for suspect in sorted(cells, key=_gravity):
-        by_cell.setdefault(int(suspect.cells[0]), suspect)
+        by_cell.setdefault(suspect.cells[0], suspect)
     _update_cells(judgement, by_cell)
     _update_systems(judgement, systems)
     suspects = sorted(_reported(judgement, by_cell, systems), key=_gravity)
     cost = fresh.cost and round_significant(fresh.cost)
-    found.reruns = RerunReport(fresh.calls, cost, cap, suspects)
+    found.reruns = RerunReport(rounds.calls, cost, cap, suspects)
     if suspects:
         found.findings += _unsettled(found.reruns, fresh.failure, rounds)
         found.findings += [_spent(found.reruns), *_worse_on_base(judgement, [*cells, *systems])]
@@ -78,7 +78,10 @@ def settle(
     cells_fail: bool = True,
 ) -> tuple[list[CellSuspect], list[SystemSuspect]]:
     """Whole systems cost far more, so they are re-run only if the cells leave the gate open."""
-    measures = measured(assessments, cells)
+    measures = [  # the others together get a third of the main measure's share
+        Measured(number, assessment, cells[number], 1 / (3 * (len(cells) - 1)) if number else 1.0)
+        for number, assessment in enumerate(assessments)
+    ]
     suspects = settle_cells(measures, eligible, rounds) if cells_fail else []
     is_open = all(suspect.outcome == "flaky" for suspect in suspects)
     return suspects, settle_systems(measures, eligible, rounds) if is_open else []
@@ -122,17 +125,16 @@ def _reported(
         cell, each = suspect.cells[0], judgement.judged[suspect.measure.number]
         case, case_id = cases[grid.case[cell]] if isinstance(suspect, CellSuspect) else (None, None)
         system = grid.pairing.candidate.systems[grid.system[cell]].name
-        base, current = _result(each, suspect.base), _result(each, suspect.current)
+        current, base, *_ = [*(_result(each, side) for side in suspect.fresh), None, None]
         yield records.Suspect(
             suspect.outcome, case, case_id, system, each.measure.name, base, current
         )
 
 
-def _result(each: Assessed, cells: Moments) -> FreshResult | None:
-    whole = cells[None].pooled()
-    if not (trials := int(whole.count[0])):
+def _result(each: Assessed, cells: list[list[float]]) -> FreshResult | None:
+    if not (trials := sum(map(len, cells))):
         return None
-    mean = round_significant(float(each.in_own_units(whole.mean)[0])) + 0.0
+    mean = round_significant(float(each.in_own_units(np.concatenate(cells)).mean())) + 0.0
     return FreshResult(trials, mean, round(mean * trials) if each.measure.key == PASSED else None)
 
 
@@ -140,9 +142,10 @@ def _worse_on_base(judgement: Judgement, suspects: Sequence[Suspect]) -> Iterato
     """Some cases may be cleared only because the base has fallen too. Most of them may not."""
     has_fallen, could_fall = np.zeros((2, len(judgement.grid.case)), bool)
     for suspect in suspects:
-        is_far = suspect.baseline.mean - suspect.base.mean > _MOST_OF_THE_SCALE
         if suspect.outcome == "flaky":
-            has_fallen[suspect.cells] |= is_far & (suspect.base.count > 0)
+            base, _ = suspect.sides()
+            is_far = suspect.baseline.mean - base.mean > _MOST_OF_THE_SCALE
+            has_fallen[suspect.cells] |= is_far & (base.count > 0)
     for each in judgement.judged:
         before = each.assessment.baseline.cells.mean
         could_fall[each.rows] |= each.measure.key != PASSED or before > _MOST_OF_THE_SCALE
