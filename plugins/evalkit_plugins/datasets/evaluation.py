@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -70,38 +71,37 @@ class Evaluation:
         """A config's is its description, which is what its exported results are stored under."""
         if self.dataset:
             return self.dataset.name
-        if description := self._description():
-            return description
-        config = self._config.resolve()
-        return config.parent.name if config.stem == _USUAL_CONFIG else config.stem
+        assert self.config
+        config = self.config.resolve()
+        return self._description(config) or (
+            config.parent.name if config.stem == _USUAL_CONFIG else config.stem
+        )
 
     @property
     def baseline(self) -> Path:
         """Where its baseline is, or will be."""
         if self.dataset:
             return self.dataset.folder / BASELINE
-        stem = self._config.stem
-        return self._config.with_name(BASELINE if stem == _USUAL_CONFIG else f"{stem}.{BASELINE}")
+        assert self.config
+        stem = self.config.stem
+        return self.config.with_name(BASELINE if stem == _USUAL_CONFIG else f"{stem}.{BASELINE}")
 
     @property
     def filter(self) -> str | None:
         """The flag that has Promptfoo run only a part, if there is one."""
         return next((f for f in self._flags() if f == "-n" or f.startswith("--filter-")), None)
 
-    @property
-    def _config(self) -> Path:
-        assert self.config, "without a dataset there is a config"
-        return self.config
-
-    def _description(self) -> str | None:
+    def _description(self, config: Path) -> str | None:
         """Promptfoo's JSONL leaves it out. A config that is a script cannot be read here."""
         import yaml
 
-        if given := re.findall(r"\0--description[\0=]([^\0]*)", "\0".join(["", *self.arguments])):
-            return str(given[-1]).strip()
+        for argument, following in reversed([*pairwise([*self.arguments, ""])]):
+            flag, _, joined = argument.partition("=")
+            if flag == "--description":
+                return (joined or following).strip()
         load = {".json": json.loads, ".yaml": yaml.safe_load, ".yml": yaml.safe_load}
         try:
-            description = load[self._config.suffix](self._config.read_bytes())["description"]
+            description = load[config.suffix](config.read_bytes())["description"]
         except (LookupError, TypeError, ValueError, OSError, yaml.YAMLError):
             return None  # Promptfoo will say what is wrong with it
         return description.strip() if isinstance(description, str) else None

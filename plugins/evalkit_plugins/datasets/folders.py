@@ -60,7 +60,8 @@ def _records(file: Path, convert: Callable[[object], T]) -> Iterator[T]:
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
         try:
             source = Source(str(file), file, Path(scratch), {})
-            if source.size <= len(source.head) + source.start and not source.head.strip():
+            is_blank = source.size <= source.start + len(source.head) and not source.head.strip()
+            if is_blank:
                 return
             for _, record in located_rows(source.rows().spans(), convert):
                 if isinstance(record, RowError):

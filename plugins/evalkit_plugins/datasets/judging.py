@@ -12,7 +12,6 @@ import evalkit
 from evalkit import EvalkitError, Options, Plugins, Run, counted
 from evalkit_plugins.analysis import Summary, open_workspace, summarize
 from evalkit_plugins.analysis.comparison import (
-    Base,
     Comparison,
     Policy,
     Reason,
@@ -85,7 +84,7 @@ def run_and_gate(
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
     options = evolve(options, partial=options.partial or bool(evaluation.filter))
     is_first = against is None and not file.exists() and (update_baseline or not baseline)
-    before: Base = None
+    before = None
     if is_first:
         allow = [*policy.allow, "no-checks"] if update_baseline else policy.allow
         policy = evolve(policy, max_drop=None, allow=allow)

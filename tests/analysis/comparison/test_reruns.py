@@ -86,6 +86,15 @@ def test_a_case_that_one_lucky_baseline_trial_passed_is_cleared_by_one_more(team
     assert (found.verdict, found.reruns.calls) == ("pass", 40)
 
 
+def test_measures_that_fall_together_are_one_piece_of_evidence(team):
+    def graded(passed):
+        return {"passed": passed, "metrics": {"accuracy": int(passed), "recall": int(passed)}}
+
+    run, base = team.run(lambda case, _: graded(case != 3)), team.run(lambda *_: graded(True))
+    found = gate(run, base, rerun=Harness(lambda *_: graded(False)))
+    assert (outcomes(found), found.reruns.calls) == ({"q3": "confirmed"}, 40)
+
+
 def test_a_score_that_stays_well_below_one_baseline_trial_is_confirmed_though_it_varies(team):
     levels = cycle([0.55, 0.6, 0.65, 0.52, 0.68])
     run = team.run(lambda case, _: {"score": 0.6 if case == 3 else 0.9})

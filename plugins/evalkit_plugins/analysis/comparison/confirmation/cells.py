@@ -1,6 +1,5 @@
 """Which cells are suspects, and when fresh trials confirm or clear one."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import sqrt
 
@@ -54,10 +53,8 @@ class CellSuspect(Suspect):
         """Fisher's test of its trials so far."""
         cell = as_verdicts(*self.sides())
         passes = 0 if none_passed else int(cell.passes[0])
-        trials, all_passes = int(cell.trials[0]) + more_failures, int(cell.base_passes[0]) + passes
-        return float(
-            p_values([Margins(int(cell.base_trials[0]), trials, max(1, all_passes))])[passes]
-        )
+        trials, good = int(cell.trials[0]) + more_failures, max(1, int(cell.base_passes[0]))
+        return float(p_values([Margins(int(cell.base_trials[0]), trials, good + passes)])[passes])
 
 
 def settle_cells(
@@ -143,12 +140,17 @@ def _fell_together(suspects: list[CellSuspect]) -> set[CellSuspect]:
 def _stayed_down(suspects: list[CellSuspect]) -> set[CellSuspect]:
     """The suspects that have stayed down for longer than a lucky baseline can explain.
 
-    Those that fell as far and came back show how much luck there is, as in Storey's rule.
+    The cells that fell as far and came back show how much luck there is, as in Storey's rule.
+    A cell counts once, however many of its measures fell.
     """
     p = {s: s.p_value(none_passed=True) for s in suspects if s.outcome == "unsettled" and s.gap}
-    drops = sorted(each.first_drop for each in suspects if each not in p)
-    came_back = {each: len(drops) - bisect_left(drops, each.gap - ROUNDING) for each in p}
-    return _significant({s: (1 + came_back[s]) * p[s] / (1 - p[s]) for s in p}, _STAYED_ALPHA)
+    clearest = {each.cells[0]: each for each in sorted(p, key=lambda s: (-p[s], s.gap))}
+    others = sorted((s for s in suspects if s.cells[0] not in clearest), key=lambda s: s.first_drop)
+    drops, expected = np.array([*{s.cells[0]: s.first_drop for s in others}.values()]), {}
+    for each in clearest.values():
+        came_back = int((drops >= each.gap - ROUNDING).sum())
+        expected[each] = (1 + came_back) * p[each] / (1 - p[each])
+    return _significant(expected, _STAYED_ALPHA)
 
 
 def _significant(expected: dict[CellSuspect, float], alpha: float) -> set[CellSuspect]:

@@ -36,13 +36,6 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
 )
 
 
-class Place(NamedTuple):
-    """A cell, by one side's own numbers."""
-
-    case: int
-    system: int
-
-
 class _Labels(NamedTuple):
     key: str
     name: str
@@ -53,7 +46,8 @@ class SideCells:
     def __init__(self, grid: Grid, side: Side) -> None:
         self._side = side
         rows = side.workspace.rows
-        self._places = {cell: Place(*numbers) for cell, *numbers in rows(_NUMBERS[side.name])}
+        # For each cell, this side's own numbers for its case and its system.
+        self._places = {cell: (case, system) for cell, case, system in rows(_NUMBERS[side.name])}
         labels = rows(f"select case_no, key, name, var_digests from {side.name}_cases")
         self._labels = {number: _Labels(*rest) for number, *rest in labels}
         self._cases = {case.number: case for case in case_facts(side)}
@@ -67,19 +61,20 @@ class SideCells:
         """A baseline file lacks inputs, and some ids and names. Unedited cases take the run's."""
         current = {case.number: case for case in case_facts(grid.pairing.candidate)}
         names = dict(self._side.workspace.rows("select case_no, name from candidate_cases"))
-        for cell, place in self._places.items():
-            old, new = self._cases[place.case], current[grid.case[cell]]
+        for cell, (number, _) in self._places.items():
+            old, new = self._cases[number], current[grid.case[cell]]
             if old.key == new.key:
                 old = old._replace(producer_id=new.producer_id, input=new.input)
-                self._labels[old.number] = self._labels[old.number]._replace(
+                self._labels[number] = self._labels[number]._replace(
                     name=old.name or names[new.number]
                 )
             elif old.basis == "id":
                 old = old._replace(producer_id=old.producer_id or old.name)
-            self._cases[place.case] = old
+            self._cases[number] = old
 
     def name_of(self, cell: int) -> str:
-        return self._labels[self._places[cell].case].name
+        case, _ = self._places[cell]
+        return self._labels[case].name
 
     def request(self, cells: Iterable[int]) -> list[RerunCase]:
         systems = defaultdict(list)
@@ -108,7 +103,7 @@ class SideCells:
         )
         cases = {rows[number][0]: own for number, own in found.items()}
         systems = self._find_systems(fresh.run())
-        return lambda case, system: by_place[Place(cases.get(case, -1), systems.get(system, -1))]
+        return lambda case, system: by_place[cases.get(case, -1), systems.get(system, -1)]
 
     def _find_cases(self, fresh: Sequence[CaseFacts]) -> dict[int, int]:
         """For each fresh case that is surely one of this side's, that one's number."""
