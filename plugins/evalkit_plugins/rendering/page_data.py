@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 import msgspec
 
-_MOST_UNPACKED_BYTES = 30_000_000
+MOST_UNPACKED_BYTES = 30_000_000
 """More than this would make the page slow to open, however small it packs."""
+_LEVEL = 4
+"""Nearly twice as quick as zlib's default, and only a few percent larger."""
 
 
 def inert_json(value: object) -> bytes:
@@ -28,7 +30,7 @@ def listed(items: Iterable[object], room: int) -> list[msgspec.Raw]:
 
 def packed(items: Iterable[object], room: int) -> tuple[str, int]:
     """The first items as JSON lines, deflated, in about `room` bytes of Base64; and how many."""
-    compressor = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    compressor = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
     pieces, unpacked = [], 0
     for item in items:
         line = msgspec.json.encode(item) + b"\n"
@@ -36,7 +38,7 @@ def packed(items: Iterable[object], room: int) -> tuple[str, int]:
         piece = compressor.compress(line) + compressor.flush(zlib.Z_SYNC_FLUSH)
         room -= len(piece) * 4 // 3 + 1
         unpacked += len(line)
-        if room < 0 or unpacked > _MOST_UNPACKED_BYTES:
+        if room < 0 or unpacked > MOST_UNPACKED_BYTES:
             break
         pieces.append(piece)
     last_block = zlib.compress(b"", wbits=-zlib.MAX_WBITS)

@@ -45,20 +45,16 @@ class Page:
 def to_page(report: HasLayout, most_bytes: int = MOST_BYTES) -> Page:
     """Call it while the report is open."""
     layout = report.layout()
-    data, left_out = layout.data_within(most_bytes - len(_fill(layout, None)))
-    return Page(_fill(layout, data), left_out)
-
-
-def _fill(layout: Layout, data: object) -> bytes:
-    page = Template(layout.template).substitute(
-        title=html.escape(layout.title),
-        style=layout.style,
-        style_hash=_hash(layout.style),
-        script=layout.script,
-        script_hash=_hash(layout.script),
-        data=inert_json(data).decode(),
-    )
-    return page.encode()
+    fields = {
+        "title": html.escape(layout.title),
+        "style": layout.style,
+        "style_hash": _hash(layout.style),
+        "script": layout.script,
+        "script_hash": _hash(layout.script),
+    }
+    start, end = (Template(t).substitute(fields).encode() for t in layout.template.split("$data"))
+    data, left_out = layout.data_within(most_bytes - len(start) - len(end))
+    return Page(b"".join([start, inert_json(data), end]), left_out)
 
 
 def _hash(text: str) -> str:

@@ -10,6 +10,7 @@ from statistics import median
 from typing import Literal
 
 import numpy as np
+from arro3.core import Table
 from attrs import frozen
 
 from evalkit import Run
@@ -32,29 +33,25 @@ _MOST_USUAL_ERRORS = 0.3
 """So that a run in which most calls failed is an outage, however many others were."""
 _SHORTEST_STREAK, _SHORTEST_STREAK_IF_FLAKY = 2, 3
 
-_CELLS = """
-    select r.run_id, system, key, variant, c.id, c.name,
-        count_if(passed)::integer as passes, count(passed)::integer as trials,
-        count_if(outcome = 'error')::integer as errors, count(*)::integer as results
-    from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
-    where {results} and {cases} group by all
-"""
-_CELL_COLUMNS = dict.fromkeys(("run_id", "system", "key", "variant", "id", "name"), "varchar")
-_CELL_COLUMNS |= dict.fromkeys(("passes", "trials", "errors", "results"), "integer")
+_COLUMNS = {
+    "cases": "run_id, id, key, variant, name",
+    "results": "run_id, case_id, system, passed, outcome = 'error' as is_error",
+}
 _TABLES = """
-    create or replace temp table series_cells as
-    from ({cells} union all from other_cells) join series_runs using (run_id, system);
-
     create or replace temp table series_cases as
-    select series, key, variant, arg_max(id, step) as id, arg_max(name, step) as name,
-        row_number() over (partition by series order by key, variant) - 1 as row
-    from series_cells group by series, key, variant
+    select run_id, id, name, age, dense_rank() over (order by suite, key, variant) as case_no
+    from ({cases}) join series_runs using (run_id);
+
+    create or replace temp table series_cells as
+    select series, case_no, step, count(*) filter (passed)::integer as passes,
+        count(passed)::integer as trials, count(*) filter (is_error)::integer as errors,
+        count(*)::integer as results
+    from ({results}) r join series_systems using (run_id, system)
+    join series_cases c on c.run_id = r.run_id and c.id = r.case_id
+    group by all
 """
-_CASES = "select id, name from series_cases where series = $1 order by row"
-_COUNTS = """
-    select row, step, passes, trials, errors, results
-    from series_cells join series_cases using (series, key, variant) where series = $1
-"""
+_NEWEST_NAMES = "select case_no, arg_min(id, age), arg_min(name, age) from series_cases group by 1"
+_COUNTS = "select * exclude (series) from series_cells where series = $1"
 
 
 @frozen
@@ -168,16 +165,23 @@ def read_series(
         for step, (run, system, _) in enumerate(each)
     ]
     columns = {"series": "integer", "step": "integer", "run_id": "varchar", "system": "varchar"}
-    workspace.put("series_runs", columns, places)
-    others = newest_in.rows(_cells_of(runs[:1])) if newest_in else []
-    workspace.put("other_cells", _CELL_COLUMNS, others)
-    workspace.rows(_TABLES.format(cells=_cells_of(runs[1:] if newest_in else runs)))
+    workspace.put("series_systems", columns, places)
+    columns = {"age": "integer", "run_id": "varchar", "suite": "varchar"}
+    workspace.put("series_runs", columns, [(n, run.id, run.suite) for n, run in enumerate(runs)])
+    tables = {table: _rows_of(table, runs[1:] if newest_in else runs) for table in _COLUMNS}
+    if newest_in:
+        for table in _COLUMNS:
+            newest = Table.from_arrow(newest_in.connection.sql(_rows_of(table, runs[:1])))
+            workspace.connection.register(f"newest_{table}", newest)
+            tables[table] += f" union all from newest_{table}"
+    workspace.rows(_TABLES.format(**tables))
+    names = {row[0]: row[1:] for row in workspace.rows(_NEWEST_NAMES)}
 
     for number, ((suite, name), each) in enumerate(members.items()):
-        cases = workspace.rows(_CASES, [number])
-        row, step, *values = workspace.connection.execute(_COUNTS, [number]).fetchnumpy().values()
+        case, step, *values = workspace.connection.execute(_COUNTS, [number]).fetchnumpy().values()
+        cases, row = np.unique(case, return_inverse=True)
         counts = np.zeros((len(values), len(cases), len(each)))
-        counts[:, row, step] = [np.ma.filled(column, 0) for column in values]
+        counts[:, row, step] = values
         passes, trials, errors, results = counts
         bad_runs: dict[int, BadRun] = dict.fromkeys(_outliers(passes, trials), "outlier")
         totals = errors.sum(axis=0).tolist(), results.sum(axis=0).clip(min=1).tolist()
@@ -187,7 +191,7 @@ def read_series(
             system=name,
             runs=[run for run, _, _ in each],
             setups=[(run.tags.get("branch"), fingerprint) for run, _, fingerprint in each],
-            cases=cases,
+            cases=[names[case] for case in cases.tolist()],
             passes=passes,
             trials=trials,
             errors=errors,
@@ -195,9 +199,8 @@ def read_series(
         )
 
 
-def _cells_of(runs: Sequence[Run]) -> str:
-    ids = [run.id for run in runs]
-    return _CELLS.format(results=of_runs(ids, "r.run_id"), cases=of_runs(ids, "c.run_id"))
+def _rows_of(table: str, runs: Sequence[Run]) -> str:
+    return f"select {_COLUMNS[table]} from {table} where {of_runs([run.id for run in runs])}"
 
 
 def _outliers(passes: Floats, trials: Floats) -> list[int]:

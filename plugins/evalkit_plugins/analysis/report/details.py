@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import compress, islice
+from itertools import islice
+from math import ceil
 from typing import Any
 
 from msgspec import Raw, json
@@ -12,18 +13,19 @@ from evalkit_plugins.analysis.comparison import Base, Baseline
 from evalkit_plugins.analysis.report.grid import GridRow
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
+from evalkit_plugins.rendering.page_data import MOST_UNPACKED_BYTES
 
 MOST_TRIALS = 5
 MOST_CHECKS = 30
 MOST_FIELDS = 40
-_CELLS_PER_QUERY = 4000
 _LIMITS = 50_000, 20_000, 10_000, 5000, 2000
 """Texts are cut to the first of these lengths at which they fit `_PER_GROUP` characters in all."""
 _PER_GROUP, _PER_CASE = 12_000_000, 400_000
 _LONGEST_NOTE = 2000
 
 _MACROS = """
-    create or replace temp macro clip(text, most) as if(length(text) <= most, text,
+    create or replace temp macro clip(text, most) as if(
+        strlen(text) <= most or length(text) <= most, text,
         left(text, most // 2) || format(' … [{:,} characters left out] … ', length(text) - most)
             || right(text, most - most // 2));
     create or replace temp macro clipped_fields(object, count, most) as list_transform(
@@ -34,7 +36,9 @@ _MACROS = """
     create or replace temp macro finite(number) as if(isfinite(number), number, null)
 """
 _SIZES = """
-    select case_no in (select unnest($broken::bigint[])), [{sizes}]
+    select case_no in (select unnest($broken::bigint[])), [{sizes}],
+        sum(200 + coalesce(strlen(metadata), 0) + 100 * least(coalesce(len(checks), 0), {checks})
+            + 20 * least(coalesce(len(metrics), 0), {fields}))
     from results r join candidate_members m on m.id = r.case_id where {results} group by 1
 """
 _SIZE = "sum(least(coalesce(strlen(output), 0), {0}) + least(coalesce(strlen(prompt), 0), {0}))"
@@ -75,13 +79,13 @@ _TRIALS = """
             partition by case_no, column_no order by turn, run_id, position
         ) <= {trials}
     )
-    select case_no, column_no, json_strip_nulls(to_json({{
+    select r.run_id, position, case_no, column_no,
+        clip(prompt, most), clip(output, most), json_strip_nulls(to_json({{
         outcome: outcome, score: finite(score), latency_ms: finite(latency_ms), cost: finite(cost),
         cached: nullif(cached, false),
         tokens: coalesce(total_tokens, input_tokens + output_tokens),
         reason: clip(coalesce(error, reason), {note}),
-        prompt: clip(prompt, most), output: clip(output, most),
-        digest: case when length(output) > most then left(md5(output), 12) end,
+        digest: if(strlen(output) > most and length(output) > most, left(md5(output), 12), null),
         metrics: [(clip(m.name, 100), finite(m.value)) for m in metrics[:{fields}]],
         fields: clipped_fields(r.metadata, {fields}, {note}),
         checks: list_transform(
@@ -96,7 +100,6 @@ _TRIALS = """
     }}))
     from results r join kept using (run_id, position) join wanted_cases using (case_no)
     where {results}
-    order by r.run_id, position
 """
 
 Detail = dict[str, Any]
@@ -108,42 +111,66 @@ def details_of(
 ) -> Iterator[Detail]:
     """One for each row, in order. A baseline file has no outputs to give."""
     base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
-    lengths = _text_lengths(workspace, run, systems, rows, sides=2 if base_runs else 1)
+    lengths, rows_per_query = _plan(workspace, run, systems, rows, sides=2 if base_runs else 1)
     note = min(_LONGEST_NOTE, min(lengths.values(), default=0) // 2)
     limits = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS, "note": note}
     workspace.rows(_MACROS)
 
-    def trials(cells: str, runs: Sequence[Run]) -> dict[int, dict[int, list[Raw]]]:
-        """By row and column."""
-        found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
-        results = of_runs([each.id for each in runs], "r.run_id")
-        sql = _TRIALS.format(cells=cells, results=results, **limits)
-        for number, column, trial in workspace.rows(sql) if runs else ():
-            found[number].setdefault(column, []).append(Raw(trial))
-        return found
-
     remaining = iter(rows)
-    while batch := list(islice(remaining, _CELLS_PER_QUERY // systems)):
+    while batch := list(islice(remaining, rows_per_query)):
         wanted = [(row.number, lengths[row.number]) for row in batch]
         workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
         cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
-        now, before = trials(_CANDIDATE_CELLS, [run]), trials(_BASE_CELLS, base_runs or ())
+        now = _trials(workspace, _CANDIDATE_CELLS, [run], limits)
+        before = _trials(workspace, _BASE_CELLS, base_runs or (), limits)
         for row in batch:
             edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
             more = {"edit": edit, "trials": now[row.number], "base_trials": before[row.number]}
             yield json.decode(cases[row.number]) | {name: v for name, v in more.items() if v}
 
 
-def _text_lengths(
+def _trials(
+    workspace: Workspace, cells: str, runs: Sequence[Run], limits: dict[str, int]
+) -> dict[int, dict[int, list[Raw]]]:
+    """As JSON, by row and column."""
+    results = of_runs([run.id for run in runs], "r.run_id")
+    sql = _TRIALS.format(cells=cells, results=results, **limits)
+    rows = iter(workspace.connection.execute(sql).fetchone, None) if runs else ()
+    trials = sorted((row[:4], _trial(*row[4:])) for row in rows)
+    found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
+    for (_, _, number, column), trial in trials:
+        found[number].setdefault(column, []).append(trial)
+    return found
+
+
+def _trial(prompt: str | None, output: str | None, other_fields: str) -> Raw:
+    """DuckDB would be slower to put the long texts into the JSON."""
+    texts = {"prompt": prompt, "output": output}
+    known = {name: text for name, text in texts.items() if text is not None}
+    return Raw(json.encode(json.decode(other_fields) | known))
+
+
+def _plan(
     workspace: Workspace, run: Run, systems: int, rows: Sequence[GridRow], sides: int
-) -> dict[int, int]:
-    """How long each row's texts may be. The cases that broke have a budget of their own."""
+) -> tuple[dict[int, int], int]:
+    """How long each row's texts may be, and about how many rows a page can hold.
+
+    The cases that broke have a budget of their own. Each query decompresses all of a run's texts,
+    so one should be enough.
+    """
     broken = {row.number for row in rows if "broke" in row.marks}
-    sizes = ", ".join(map(_SIZE.format, _LIMITS))
-    sql = _SIZES.format(sizes=sizes, results=of_runs([run.id], "r.run_id"))
-    per_case = sides * min(systems * MOST_TRIALS, -(-run.results // run.cases))
-    lengths = {}
-    for is_broken, totals in workspace.rows(sql, {"broken": list(broken)}):
-        fitting = compress(_LIMITS, (total * sides <= _PER_GROUP for total in totals))
-        lengths[is_broken] = min(next(fitting, _LIMITS[-1]), _PER_CASE // per_case)
-    return {row.number: lengths[row.number in broken] for row in rows}
+    sql = _SIZES.format(
+        sizes=", ".join(map(_SIZE.format, _LIMITS)),
+        results=of_runs([run.id], "r.run_id"),
+        checks=MOST_CHECKS,
+        fields=MOST_FIELDS,
+    )
+    results_per_row = sides * min(systems * MOST_TRIALS, ceil(run.results / run.cases))
+    lengths, size = {}, 0
+    for is_broken, totals, other_fields in workspace.rows(sql, {"broken": list(broken)}):
+        fitting = (n for n, total in enumerate(totals) if total * sides <= _PER_GROUP)
+        choice = next(fitting, -1)
+        lengths[is_broken] = min(_LIMITS[choice], _PER_CASE // results_per_row)
+        size += totals[choice] + other_fields
+    rows_per_page = ceil(MOST_UNPACKED_BYTES / (size / run.results * results_per_row))
+    return {row.number: lengths[row.number in broken] for row in rows}, rows_per_page

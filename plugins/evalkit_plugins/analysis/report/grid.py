@@ -4,7 +4,7 @@ Cases are numbered as the comparison numbered them, so it must have been made in
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from math import inf
 from operator import attrgetter
@@ -23,7 +23,6 @@ from evalkit_plugins.rendering import display
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
 _LONGEST_NAME = 1000
-_NO_HISTORY = CellHistory()
 
 _RESULTS = """
     create or replace temp table report_results as
@@ -40,15 +39,17 @@ _CASES = f"""
     order by position
 """
 _COUNTS = """
-    select case_no, column_no, count(*) filter (outcome = 'passed'),
+    select column_no, case_no, count(*) filter (outcome = 'passed'),
         count(*) filter (outcome = 'failed'), count(*) filter (outcome = 'error'),
         count(*) filter (outcome = 'unjudged') as unjudged, if(unjudged > 0, avg(score), null)
     from report_results where column_no is not null group by case_no, column_no
 """
 _Counts = tuple[int, int, int, int, float | None]
 _NOT_RUN: _Counts = 0, 0, 0, 0, None
-_GRADES = attrgetter("base_passes", "base_trials", "passes", "trials", "base_score", "score")
-_STANDING = attrgetter("status", "measure", "is_confirmed", "is_already_failing", "since")
+_AS_SHOWN = attrgetter(
+    *("status", "measure", "is_confirmed", "is_already_failing", "since"),
+    *("base_passes", "base_trials", "passes", "trials", "base_score", "score"),
+)
 
 
 @frozen(eq=False, kw_only=True)
@@ -76,17 +77,9 @@ class GridRow(NamedTuple):
     cells: tuple[GridCell, ...]
     marks: frozenset[str]
     """Those of any of its cells."""
+    rank: tuple[float, ...]
     edit: Sequence[str]
     """How the case was edited since the baseline."""
-
-
-class _Context(NamedTuple):
-    """What is known of a cell besides its results and its comparison."""
-
-    history: CellHistory = _NO_HISTORY
-    rerun: str | None = None
-    """What fresh trials showed, if it was a suspect."""
-    groups: tuple[str, ...] = ()
 
 
 def grid_rows(
@@ -94,46 +87,59 @@ def grid_rows(
     run: Run,
     systems: Sequence[str],
     comparison: Comparison,
-    histories: Mapping[tuple[str, str], CellHistory],
+    histories: Mapping[str, Mapping[str, CellHistory]],
     is_lower_better: bool,
 ) -> list[GridRow]:
     """Also leaves the tables `report_columns` and `report_results`."""
     workspace.put("report_columns", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
     workspace.rows(_RESULTS.format(results=of_runs([run.id], "r.run_id")))
-    counted = {row[:2]: row[2:] for row in workspace.rows(_COUNTS)}
-    listed = *comparison.cells, *comparison.failing_on_baseline
-    compared = {(cell.case_id, cell.system): cell for cell in listed}
-    contexts, no_context = _contexts(comparison, histories), _Context()
+    cases = workspace.rows(_CASES)
     edits = {(edit.key, edit.case[:_LONGEST_NAME]): edit.changes for edit in comparison.edited}
-    shared: dict[object, GridCell] = {}
+    edited = {
+        id_: edits[key, name]
+        for _, id_, key, name, is_paired in cases
+        if is_paired and (key, name) in edits
+    }
+    case_marks = dict.fromkeys(edited, "edited")
+    if comparison.base is not None:
+        case_marks |= {id_: "added" for _, id_, _, _, is_paired in cases if not is_paired}
+
+    # Each is by system, and then by case.
+    counted: defaultdict[str, dict[int, _Counts]] = defaultdict(dict)
+    for row in workspace.rows(_COUNTS):
+        counted[systems[row[0]]][row[1]] = row[2:]
+    compared: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
+    for cell in (*comparison.cells, *comparison.failing_on_baseline):
+        compared[cell.system][cell.case_id] = cell
+    reruns: defaultdict[str, dict[str | None, str]] = defaultdict(dict)
+    for suspect in comparison.reruns.suspects if comparison.reruns else ():
+        reruns[suspect.system][suspect.case_id] = suspect.outcome
+    groups: defaultdict[str, dict[str, str]] = defaultdict(lambda: defaultdict(str))
+    for place, group in enumerate(comparison.groups, 1):
+        for member in group.members:
+            groups[member.system][member.case_id] += f" group-{place}"
+
+    ids, numbers = [case[1] for case in cases], [case[0] for case in cases]
+    shared_cell = _sharing(_cell)
+    columns = []
+    for system in systems:
+        counts = [counted[system].get(number, _NOT_RUN) for number in numbers]
+        changes = map(compared[system].get, ids)
+        if as_one := compared.get(ALL_SYSTEMS.name):
+            changes = map(_share_of, map(as_one.get, ids), counts)
+        facts = histories.get(system, {}), reruns[system], groups[system], case_marks
+        columns.append(map(shared_cell, changes, counts, *(map(each.get, ids) for each in facts)))
 
     @cache
-    def marks_of(cells: tuple[GridCell, ...]) -> frozenset[str]:
-        return frozenset(mark for cell in cells for mark in cell.marks)
+    def marks_and_rank(cells: tuple[GridCell, ...]) -> tuple[frozenset[str], tuple[float, ...]]:
+        marks = frozenset(mark for cell in cells for mark in cell.marks)
+        return marks, _rank(cells, -1 if is_lower_better else 1)
 
-    rows = []
-    for number, case_id, key, name, is_paired in workspace.rows(_CASES):
-        edit = edits.get((key, name)) if is_paired else None
-        case_change = None if edit is None else "edited"
-        if comparison.base is not None and not is_paired:
-            case_change = "added"
-        # If all systems were judged as one, only those that failed are marked as broken.
-        as_one = compared.get((case_id, ALL_SYSTEMS.name))
-        cells = []
-        for column, system in enumerate(systems):
-            counts = counted.get((number, column), _NOT_RUN)
-            change = compared.get((case_id, system))
-            if not change and as_one and (as_one.status != "broke" or counts[1]):
-                change = as_one
-            context = contexts.get((case_id, system), no_context)
-            facts = counts, context, case_change, change and (_GRADES(change), _STANDING(change))
-            if not (cell := shared.get(facts)):
-                cell = shared[facts] = _cell(counts, change, context, case_change)
-            cells.append(cell)
-        row = tuple(cells)
-        rows.append(GridRow(number, case_id, name, row, marks_of(row), edit or ()))
-    rank = cache(lambda cells: _rank(cells, -1 if is_lower_better else 1))
-    return sorted(rows, key=lambda row: rank(row.cells))
+    rows = [
+        GridRow(number, id_, name, cells, *marks_and_rank(cells), edited.get(id_, ()))
+        for (number, id_, _, name, _), cells in zip(cases, zip(*columns, strict=True), strict=True)
+    ]
+    return sorted(rows, key=attrgetter("rank"))
 
 
 def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
@@ -152,33 +158,40 @@ def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
     return first + rest
 
 
-def _contexts(
-    comparison: Comparison, histories: Mapping[tuple[str, str], CellHistory]
-) -> dict[tuple[str, str], _Context]:
-    """By case id and system."""
-    contexts = defaultdict(_Context, {cell: _Context(each) for cell, each in histories.items()})
-    for suspect in comparison.reruns.suspects if comparison.reruns else ():
-        if suspect.case_id:
-            cell = suspect.case_id, suspect.system
-            contexts[cell] = contexts[cell]._replace(rerun=suspect.outcome)
-    for number, group in enumerate(comparison.groups, 1):
-        for member in group.members:
-            history, rerun, groups = contexts[cell := (member.case_id, member.system)]
-            contexts[cell] = _Context(history, rerun, (*groups, f"group-{number}"))
-    return contexts
+def _share_of(whole: Cell | None, counts: _Counts) -> Cell | None:
+    """If all systems were judged as one, only those that failed are marked as broken."""
+    _, failed, *_ = counts
+    return None if whole and whole.status == "broke" and not failed else whole
+
+
+def _sharing(make: Callable[..., GridCell]) -> Callable[..., GridCell]:
+    """A cache, to which the changes of different cases are equal if they read alike."""
+    made: dict[object, GridCell] = {}
+
+    def shared(change: Cell | None, *facts: object) -> GridCell:
+        key = facts, change and _AS_SHOWN(change)
+        return made.get(key) or made.setdefault(key, make(change, *facts))
+
+    return shared
 
 
 def _cell(
-    counts: _Counts, change: Cell | None, context: _Context, case_change: str | None
+    change: Cell | None,
+    counts: _Counts,
+    history: CellHistory | None,
+    rerun: str | None,
+    groups: str | None,
+    case_mark: str | None,
 ) -> GridCell:
+    """`rerun` is what fresh trials showed, if it was a suspect."""
     passed, failed, errors, unjudged, score = counts
-    history, rerun, groups = context
+    history = history or CellHistory()
     status = change.status if change else "same"
     kinds = {
         "failed": failed,
         "errored": errors,
         "flaky": history.is_flaky or rerun == "flaky" or (passed and failed),
-        "doubted": change and _may_be_flakiness(change, context),
+        "doubted": change and _may_be_flakiness(change, history, rerun),
         "confirmed": rerun == "confirmed",
         "already": change and change.is_already_failing,
     }
@@ -190,19 +203,19 @@ def _cell(
         score=score,
         before="" if before == display.UNKNOWN else before,
         after="" if status == "same" else after,
-        marks=[*marks, case_change] if case_change else marks,
-        groups=groups,
+        marks=[*marks, case_mark] if case_mark else marks,
+        groups=(groups or "").split(),
         outcomes=history.outcomes,
         failing_since=history.failing_since or (change.since if change else None),
     )
 
 
-def _may_be_flakiness(change: Cell, context: _Context) -> bool:
+def _may_be_flakiness(change: Cell, history: CellHistory, rerun: str | None) -> bool:
     """Whether it changed since the baseline, but as it did before or in fresh trials."""
     if change.status not in ("broke", "fixed", "noisy"):
         return False
-    is_flaky = context.history.was_flaky and context.history.is_flaky
-    return context.rerun == "flaky" or (is_flaky and not change.is_confirmed and not change.measure)
+    is_flaky = history.was_flaky and history.is_flaky
+    return rerun == "flaky" or (is_flaky and not change.is_confirmed and not change.measure)
 
 
 def _rank(cells: Sequence[GridCell], sign: int) -> tuple[float, ...]:

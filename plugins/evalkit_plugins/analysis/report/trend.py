@@ -1,6 +1,7 @@
 """What the store knows of a run's suite."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ class Trend:
     """Oldest first, and ending with the run itself. Empty if none came before it."""
     names: dict[str, str] = Factory(dict)
     """What to call each run, by its id."""
-    cells: dict[tuple[str, str], CellHistory] = Factory(dict)
-    """By case id and system."""
+    cells: dict[str, dict[str, CellHistory]] = Factory(dict)
+    """By system and case id."""
     outliers: frozenset[tuple[str, str]] = frozenset()
     """The run id and the system of each recent run that was unlike the others as a whole."""
 
@@ -61,7 +62,7 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
     else:
         first_failures = names
     own_names = dict(zip(lasting_names(newest), (s.name for s in newest.systems), strict=True))
-    cells: dict[tuple[str, str], CellHistory] = {}
+    cells = {}
     outliers = set()
     with open_workspace(store=store, choose=lambda _: earlier, only_totals=True) as past:
         summaries = summarize(past)[::-1]
@@ -69,8 +70,7 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
         for series in read_series(past, recent, newest_in=workspace):
             if series.runs[-1] is newest:
                 system = own_names[series.system]
-                histories = _cell_histories(series, recent[::-1], first_failures)
-                cells |= {(case_id, system): history for case_id, history in histories}
+                cells[system] = _cell_histories(series, recent[::-1], first_failures)
                 odd = (step for step, kind in series.bad_runs.items() if kind == "outlier")
                 outliers |= {(series.runs[step].id, system) for step in odd}
     runs = [*summaries, Summary(run, summary.systems)]
@@ -79,7 +79,7 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
 
 def _cell_histories(
     series: Series, runs: Sequence[Run], names: dict[str, str]
-) -> Iterator[tuple[str, CellHistory]]:
+) -> dict[str, CellHistory]:
     """`runs` is oldest first, and may hold some that lack the series' system."""
     passed, failed = series.passes > 0, series.passes < series.trials
     letters = np.full((len(series.cases), len(runs)), "-")
@@ -87,12 +87,16 @@ def _cell_histories(
         [passed & failed, passed, failed, series.errors > 0], list("mpfe"), "-"
     )
     now, before = series.stability(), series.stability(before_newest=True)
-    columns = letters, now.is_flaky, before.is_flaky, now.failing_since
-    for (case_id, _), outcomes, is_flaky, was_flaky, since in zip(
-        series.cases, *(column.tolist() for column in columns), strict=True
-    ):
+
+    @cache
+    def history(outcomes: str, is_flaky: bool, was_flaky: bool, since: int) -> CellHistory:
         first_failure = names[series.runs[since].id] if since >= 0 else None
-        yield case_id, CellHistory("".join(outcomes), is_flaky, was_flaky, first_failure)
+        return CellHistory(outcomes, is_flaky, was_flaky, first_failure)
+
+    words = letters.view(f"U{len(runs)}").ravel()
+    columns = (each.tolist() for each in (words, now.is_flaky, before.is_flaky, now.failing_since))
+    case_ids = (case_id for case_id, _ in series.cases)
+    return dict(zip(case_ids, map(history, *columns), strict=True))
 
 
 def _run_names(runs: Sequence[Run]) -> dict[str, str]:
