@@ -163,3 +163,21 @@ def test_a_flag_named_for_a_failure_passes_when_false(write, name, good, bad):
     rows = [langsmith_row("a", name, good), langsmith_row("b", name, bad)]
     path = write("run.csv" if write is write_csv else "run.jsonl", rows)
     assert [result.passed for result in evalkit.read(path)] == [True, False]
+
+
+def test_langsmith_says_how_to_keep_a_flag_that_is_true_for_a_good_answer():
+    good, bad = (
+        write_lines(f"{flag}.jsonl", [langsmith_row("a", "hallucination", flag)])
+        for flag in (True, False)
+    )
+    checks = {"checks": ["feedback.concise", "feedback.hallucination"]}
+    assert f"`mapping={checks}`" in run_of(good).warnings[0].message
+    assert (run_of(good, mapping=checks).passed, run_of(good, mapping=checks).warnings) == (1, ())
+    assert run_of(bad, mapping=checks).failed == 1
+
+
+@pytest.mark.parametrize("write", [write_csv, write_lines])
+def test_an_empty_question_is_a_case(write):
+    rows = [langsmith_row(q, "correct", True) | {"outputs.answer": "Sorry?"} for q in ("a", "")]
+    run = run_of(write("run.csv" if write is write_csv else "run.jsonl", rows))
+    assert (run.passed, run.cases) == (2, 2)

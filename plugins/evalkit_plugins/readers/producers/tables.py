@@ -10,9 +10,11 @@ from typing import Any
 
 from attrs import evolve
 
-from evalkit import Columns, Record, Source
+from evalkit import Columns, Options, Record, Source
+from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping.paths import star_match
 from evalkit_plugins.mapping.reader import table_reader
+from evalkit_plugins.readers.common import warning
 from evalkit_plugins.readers.producers.claims import RAGAS_SAMPLE
 
 _Paths = Mapping[str, str | Sequence[str]]
@@ -56,13 +58,17 @@ _LIKE_REPR = re.compile(r"[{\[](?:[^\\]|\\[\\'nrtxuU])*+")
 
 def read_table(mapping: _Paths, source: Source, tidy: _Tidy | None = None) -> Iterator[Record]:
     """`tidy` rewrites each row before it is mapped."""
+
+    def columns(*fields: str) -> list[str]:
+        paths = [path for field in fields for path in paths_of.get(field, ())]
+        return [n for n in _names(source) if any(star_match(p, n) is not None for p in paths)]
+
+    paths_of = Options(mapping=mapping).mapping
     steps = [tidy] if tidy else []
+    if inputs := columns("input", "vars"):
+        steps.append(partial(_with_an_input, inputs, columns("output", "error")))
     if source.syntax == "csv":
-        given = [mapping.get(field, ()) for field in ("input", "vars", "expected", "output")]
-        paths = [path for own in given for path in ([own] if isinstance(own, str) else own)]
-        names = {name for row in source.sample for name in row}
-        columns = [n for n in names if any(star_match(path, n) is not None for path in paths)]
-        steps.append(partial(_with_objects, columns))
+        steps.append(partial(_with_objects, columns("input", "vars", "expected", "output")))
     for record in table_reader("table", mapping).read(source):
         if isinstance(record, Columns):
             record = evolve(record, convert=partial(_convert, steps, record.convert))
@@ -73,6 +79,16 @@ def _convert(steps: Sequence[_Tidy], convert: Callable[..., Any], rows: Sequence
     for step in steps:
         rows = list(map(step, rows))
     return convert(rows)
+
+
+def _names(source: Source) -> list[str]:
+    return sorted(set[str]().union(*source.sample))
+
+
+def _with_an_input(inputs: Sequence[str], answers: Sequence[str], row: _Row) -> _Row:
+    """An empty question is a test like any other, if it got an answer or an error."""
+    is_empty = all(row.get(name) in (None, "") for name in inputs)
+    return row | {inputs[0]: "(empty)"} if is_empty and any(map(row.get, answers)) else row
 
 
 def _with_objects(columns: Sequence[str], row: _Row) -> _Row:
@@ -86,12 +102,27 @@ def _with_objects(columns: Sequence[str], row: _Row) -> _Row:
     return row
 
 
-langsmith = partial(read_table, _LANGSMITH)
 phoenix = partial(read_table, _PHOENIX)
 
 
+def langsmith(source: Source) -> Iterator[Record]:
+    """Its own evaluators disagree on whether a true `hallucination` is good, so say which it is."""
+    flags = [
+        name
+        for name in _names(source)
+        if name.startswith("feedback.")
+        and any(str(row.get(name)).lower() in ("true", "false") for row in source.sample)
+    ]
+    for name in filter(is_failure_name, [] if "checks" in source.mapping else flags):
+        direction = {name.removeprefix("feedback."): "higher"}
+        advice = f"add `mapping={ {'checks': flags} }`, and gate with `directions={direction}`"
+        message = f"a row fails where `{name}` is true; if true is good, as in openevals, {advice}"
+        yield warning("inverted-flag", message)
+    yield from read_table(_LANGSMITH, source)
+
+
 def ragas(source: Source) -> Iterator[Record]:
-    names = {name for row in source.sample for name in row}
+    names = _names(source)
     question = "user_input" if "user_input" in names else "question"
-    harms = sorted(name for name in names if name.startswith("noise_sensitivity"))
+    harms = [name for name in names if name.startswith("noise_sensitivity")]
     return read_table({**_RAGAS, "input": question, "lower_is_better": harms}, source)
