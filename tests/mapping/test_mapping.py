@@ -31,6 +31,7 @@ def verdicts(path, passed):
         ("guess==b", [False, False, True, None]),
         ('guess=="label"', [False, False, False, None]),
         ("guess==null", [False, False, False, True]),
+        ("guess~=label", [True, True, False, None]),
         ("points>=4", [True, True, False, None]),
         ("points<=4", [False, True, True, None]),
     ],

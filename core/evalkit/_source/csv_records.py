@@ -18,8 +18,6 @@ HeaderRating = Callable[[list[str]], int]
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
-_LAST_PIECE_BYTES = 1 << 12
-"""The last piece is at least this large, so that it holds any closing rows of totals."""
 
 
 class Layout(NamedTuple):
@@ -42,11 +40,11 @@ class Records(NamedTuple):
         """Pieces of about `size` bytes. Only a scan from the start can tell where records end."""
         separator = re.escape(self.separator)
         quote = '"' if self.verbatim else ' *+"'
-        cell = f'(?:{quote}(?:[^"]++|"")*+"|(?!{quote}))[^{separator}\\r\\n]*+'
+        cell = f'(?:{quote}[^"]*+(?:""[^"]*+)*+"|(?!{quote}))[^{separator}\\r\\n]*+'
         whole_records = re.compile(f"(?:{cell}(?:{separator}{cell})*+[\\r\\n]++)*+".encode())
         start, wanted = self.start, size
         with self.path.open("rb") as file:
-            while self.end - start > wanted + _LAST_PIECE_BYTES:
+            while self.end - start > wanted:
                 file.seek(start)
                 if length := whole_records.match(file.read(wanted)).end():  # type: ignore[union-attr]
                     yield self._replace(start=start, end=start + length)
@@ -77,11 +75,15 @@ class Records(NamedTuple):
             hint = "Check its quotes."
             raise RowError(f"malformed CSV: {error}", hint=hint, at=offsets[first]) from None
 
-    def quoted(self, text: bytes) -> list[bytes]:
-        """For each cell of a record, its opening quote or nothing. The csv module does not say."""
-        separator = re.escape(self.separator)
-        pattern = f'(?:^|{separator})(?:(")(?:[^"]++|"")*+"|[^{separator}]*)'
-        return re.findall(pattern.encode(), text)
+    def with_nulls(self, cells: list[str], lines: list[bytes]) -> list[str | None]:
+        """A record's cells, with None for the empty ones. If `verbatim`, `""` stays text."""
+        separator, text = self.separator.encode(), b"".join(lines).rstrip(b"\r\n")
+        if self.verbatim and separator + b'""' + separator in separator + text + separator:
+            # The csv module does not say which cells had quotes, so cut out what is between them.
+            marks = b'"'.join(text.split(b'"')[::2]).split(separator)
+            if len(marks) == len(cells):
+                return [cell if mark else None for cell, mark in zip(cells, marks, strict=True)]
+        return [cell or None for cell in cells]
 
 
 def layout_by_names(head: str, rate: HeaderRating) -> Layout | None:

@@ -1,7 +1,6 @@
 """The rows of a CSV file as spreadsheets save it, each a dict by the header's names."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -14,10 +13,6 @@ from evalkit._source.decoding import not_json
 from evalkit._source.rows import JsonRows, Span
 
 _GLANCE_BYTES = 1 << 17
-_FOOTER_ROWS = 30
-_SUMMARY_LABEL = re.compile(
-    r"\W*(grand[\W_]*)?(total|sum|average|avg|mean|overall)s?([ _]scores?| ?\(.*\))?\W*", re.I
-)
 
 _Record = tuple[int, list[str], list[bytes]]
 
@@ -56,7 +51,7 @@ class CsvRows(JsonRows):
 
     def _spans(self, size: int) -> Iterator[Span]:
         header, body = self._header_and_body
-        return (_CsvSpan(piece, header, piece.end == body.end) for piece in body.split(size))
+        return (_CsvSpan(piece, header) for piece in body.split(size))
 
     @cached_property
     def _header_and_body(self) -> tuple[list[str], Records]:
@@ -70,62 +65,27 @@ class CsvRows(JsonRows):
 class _CsvSpan(NamedTuple):
     records: Records
     header: list[str]
-    is_last: bool = False
 
     def rows(self) -> Iterator[tuple[int, dict[str, Any] | RowError]]:
         header, width = self.header, width_of(self.header)
-        records: Iterable[_Record] = self.records.cells()
-        footer, verbatim = self.records.end, self.records.verbatim
-        if self.is_last:
-            records = [record for record in records if "".join(record[1]).strip()]
-            footer = _footer_start(records) or footer
-        for at, cells, lines in records:
+        for at, cells, lines in self.records.cells():
             first = cells[0].strip() if cells else ""
             if first in ("", header[0]) and (not width_of(cells) or _stripped(cells) == header):
                 continue  # an empty row, or the header of a file that was appended
-            if at >= footer:
-                hint = "Remove it, or skip it with `skip_invalid=True`."
-                yield at, RowError("the row looks like a total of the others", hint=hint)
-            elif len(cells) == 1 and first.startswith("```"):
+            if len(cells) == 1 and first.startswith("```"):
                 yield at, not_json(first.encode(), at)
             elif len(cells) < width or (len(cells) > len(header) and width_of(cells) > width):
                 message = f"the row has {len(cells)} cells, but the header has {width}"
                 yield at, RowError(message, hint="Check its quotes and separators.")
             else:
-                values: list[Any] = cells
-                if "" in cells:
-                    values = [cell or None for cell in cells]
-                    if verbatim and b'""' in (text := b"".join(lines)):
-                        values = self._with_empty_texts(values, text)
+                values = self.records.with_nulls(cells, lines) if "" in cells else cells
                 row = dict(zip(header, values, strict=False))
                 row.pop("", None)
                 yield at, row
 
-    def _with_empty_texts(self, values: list[Any], record: bytes) -> list[Any]:
-        if not (record.startswith(b'""') or self.records.separator.encode() + b'""' in record):
-            return values
-        quotes = self.records.quoted(record)
-        return [v or ("" if quote else None) for v, quote in zip(values, quotes, strict=False)]
-
 
 def _stripped(cells: list[str]) -> list[str]:
     return [cell.strip() for cell in cells]
-
-
-def _footer_start(records: list[_Record]) -> int | None:
-    """Where the closing rows of totals begin.
-
-    A row that starts with `sum` is data if that is in lower case and the row is as full as others.
-    """
-    last = [(at, list(filter(None, _stripped(cells)))) for at, cells, _ in records[-_FOOTER_ROWS:]]
-    filled = [(at, cells, _SUMMARY_LABEL.fullmatch(cells[0])) for at, cells in last if cells]
-    fewest = min((len(cells) for _, cells, label in filled if not label), default=0)
-    start = None
-    for at, cells, label in reversed(filled):
-        if not label or (cells[0].islower() and len(cells) >= fewest):
-            break
-        start = at
-    return start
 
 
 def _check_header(header: list[str], at: int) -> None:

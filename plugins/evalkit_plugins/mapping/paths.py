@@ -1,19 +1,21 @@
 """The paths of a mapping, and the columns that they name in some rows."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache, reduce
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import repeat
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Any
 
 from evalkit import RowError
 from evalkit_plugins.mapping import values
 
+Row = dict[str, Any]
 FieldMap = dict[str, tuple[str, ...]]
 """The paths of each field. None at all means that the field is switched off."""
 
-COMPARISON = re.compile(r"([^=<>!]+?)\s*(==|!=|>=|<=|>|<)\s*(.*)", re.DOTALL)
-_DEPTH = 3
+_COMPARISON = re.compile(r"([^=<>!]+?)\s*(==|!=|~=|>=|<=|>|<)\s*(.*)", re.DOTALL)
 _MOST_MEMBERS = 200
 """An object with more distinct members than this holds data, not fields."""
 _MOST_CELLS = 20_000_000
@@ -39,6 +41,16 @@ def star_match(pattern: str, name: str) -> str | None:
     return ".".join(found.groups()) if found else None
 
 
+def is_among(path: str, patterns: Collection[str]) -> bool:
+    return any(star_match(pattern, path) is not None for pattern in patterns)
+
+
+def operands(path: str, names: Collection[str] = ()) -> tuple[str, ...]:
+    """A comparison's left side, operator and right side; or just the path, if it is a name."""
+    comparison = None if path in names else _COMPARISON.fullmatch(path)
+    return comparison.groups() if comparison else (path,)
+
+
 def first_steps(path: str, names: Collection[str]) -> Iterator[tuple[str, str, str]]:
     """Each name that a path starts with, what stars stand for in it, and the rest of the path.
 
@@ -53,75 +65,103 @@ def first_steps(path: str, names: Collection[str]) -> Iterator[tuple[str, str, s
                 yield name, stars, rest
 
 
-class Match(NamedTuple):
-    path: str
-    stars: str
-    column: list[Any]
+class Column:
+    """Each row's value under one path, and what the stars that led to it stand for."""
+
+    def __init__(self, path: str, cells: list[Any], stars: str = "") -> None:
+        self.path, self.cells, self.stars = path, cells, stars
+
+    @cached_property
+    def types(self) -> set[type]:
+        return set(map(type, self.cells)) - {NoneType}
+
+    def parsed(self, parse: Callable[[Any], Any], ready: Collection[type] = ()) -> list[Any]:
+        """What `parse` makes of each value, unless all are of the `ready` types."""
+        if self.types.issubset(ready):
+            return self.cells
+        try:
+            if self.types in ({str}, {int}, {bool}):  # each distinct value is parsed once
+                parsed = {cell: parse(cell) for cell in set(self.cells) if cell is not None}
+                return list(map(parsed.get, self.cells))
+            return [None if cell is None else parse(cell) for cell in self.cells]
+        except values.BadValue as fault:
+            hint = "Correct it, or name another field with `mapping=...`."
+            if parse is values.verdict:
+                hint += f"\nOr say which value passes: {map_option(passed=f'{self.path}==VALUE')}."
+            raise RowError(
+                f"`{self.path}` {fault}", field=self.path.split("."), hint=hint
+            ) from None
+
+    def numbers(self, parse: Callable[..., Any], decimals: values.Decimals) -> list[Any]:
+        """As `parsed`, where `parse` is needed only for what is not a plain number."""
+        filled, is_text = filter(None, self.cells), self.types == {str} and decimals != "comma"
+        if is_text and all(map(values.PLAIN_NUMBER.fullmatch, filled)):
+            return [float(cell) if cell else None for cell in self.cells]
+        with suppress(OverflowError):
+            if int in self.types and self.types <= {int, float}:
+                sum(filled, 0.0)  # fails on an integer that is too large for a float
+                return self.cells
+        return self.parsed(partial(parse, decimals=decimals), ready=(float,))
+
+    @cached_property
+    def labels(self) -> list[str | None]:
+        if self.types == {str} and all(self.cells) and "".join(self.cells).isascii():
+            return [text or None for text in map(str.strip, self.cells)]
+        return self.parsed(values.label)
 
 
 class Frame:
     """Some rows, seen as columns."""
 
-    def __init__(self, rows: Sequence[dict[str, Any]]) -> None:
+    def __init__(self, rows: Sequence[Row]) -> None:
         self.rows = rows
         first = rows[0] if rows else {}
         self.names = dict.fromkeys([*first, *sorted(set[str]().union(*rows).difference(first))])
-        self.used: set[str] = set()
-        """The names that some path has led through."""
-        self._members: dict[str, list[Any]] = {}
+        self.empty = Column("", [None] * len(rows))
+        self.empty.types = set()
+        self._members: dict[str, Column] = {}
         self._inner: dict[tuple[str, bool], Frame] = {}
 
-    def member(self, name: str) -> list[Any]:
+    def member(self, name: str) -> Column:
         if name not in self._members:
             if len(self.names) * len(self.rows) > _MOST_CELLS:
                 raise RowError(f"the rows have {len(self.names):,} fields, which is too many")
-            self._members[name] = list(map(dict.get, self.rows, repeat(name)))
+            self._members[name] = Column(name, list(map(dict.get, self.rows, repeat(name))))
         return self._members[name]
 
-    def matches(self, path: str) -> list[Match]:
+    def matches(self, path: str) -> Iterator[Column]:
         """The columns that a path names, in any spelling. A star stands for any text."""
-        found = []
         for name, stars, rest in first_steps(path, self.names):
             if rest:
-                inner = self._inside(name, rest.partition(".")[0].isdecimal()).matches(rest)
-                found += [
-                    Match(f"{name}.{m.path}", ".".join(filter(None, (stars, m.stars))), m.column)
-                    for m in inner
-                ]
+                for inner in self._inside(name, rest.partition(".")[0].isdecimal()).matches(rest):
+                    all_stars = ".".join(filter(None, (stars, inner.stars)))
+                    yield Column(f"{name}.{inner.path}", inner.cells, all_stars)
             else:
-                found.append(Match(name, stars, self.member(name)))
-        return found
+                yield Column(name, self.member(name).cells, stars) if stars else self.member(name)
 
     def has(self, path: str) -> bool:
-        return bool(self.matches(self.operands(path)[0]))
+        return any(self.matches(operands(path, self.names)[0]))
 
-    def operands(self, path: str) -> tuple[str, ...]:
-        """A comparison's left side, operator and right side, or else just the path."""
-        comparison = None if path in self.names else COMPARISON.fullmatch(path)
-        return comparison.groups() if comparison else (path,)
-
-    def column(self, *paths: str) -> list[Any]:
+    def column(self, *paths: str) -> Column:
         """For each row, its value under the first of `paths` that it fills."""
-        columns = []
+        found = []
         for path in paths:
-            left, *test = self.operands(path)
-            found = [match for match in self.matches(left) if not match.stars]
-            self.used.update(match.path for match in found if not test)
+            left, *test = operands(path, self.names)
             if test:
                 operator, right = test
-                others = None if values.is_literal(right) else self.column(right)
-                columns.append(values.compare(self.column(left), operator, others or right))
+                other = right if values.is_literal(right) else self.column(right).cells
+                found.append(Column(path, values.compare(self.column(left).cells, operator, other)))
             else:
-                columns += [match.column for match in found]
-        return reduce(_first_filled, columns) if columns else [None] * len(self.rows)
+                found += [column for column in self.matches(left) if not column.stars]
+        return reduce(_first_filled, found) if found else self.empty
 
-    def leaves(self, depth: int = _DEPTH) -> dict[str, list[Any]]:
+    def leaves(self, depth: int = 3) -> dict[str, Column]:
         """Every column by its path, objects and their members alike."""
         found = {}
         for name in self.names:
-            column = found[name] = self.member(name)
-            if depth and dict in set(map(type, column)):
-                inner = Frame([value if type(value) is dict else {} for value in column])
+            found[name] = self.member(name)
+            if depth and dict in found[name].types:
+                inner = self._inside(name, False)
                 if len(inner.names) <= _MOST_MEMBERS:
                     found |= {f"{name}.{path}": c for path, c in inner.leaves(depth - 1).items()}
         return found
@@ -129,15 +169,16 @@ class Frame:
     def _inside(self, name: str, by_index: bool) -> "Frame":
         if (name, by_index) not in self._inner:
             members = _by_index if by_index else values.members
-            self._inner[name, by_index] = Frame(list(map(members, self.member(name))))
+            self._inner[name, by_index] = Frame(list(map(members, self.member(name).cells)))
         return self._inner[name, by_index]
 
 
-def _first_filled(first: list[Any], other: list[Any]) -> list[Any]:
-    return [b if a is None or (a == "" and b) else a for a, b in zip(first, other, strict=True)]
+def _first_filled(first: Column, other: Column) -> Column:
+    pairs = zip(first.cells, other.cells, strict=True)
+    return Column(first.path, [b if a is None or (a == "" and b) else a for a, b in pairs])
 
 
-def _by_index(value: Any) -> dict[str, Any]:
+def _by_index(value: Any) -> Row:
     if type(value) is list:
         return {str(index): item for index, item in enumerate(value)}
     return values.members(value)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import nan
 from operator import ge, gt, le, lt
 from sys import float_info
@@ -14,13 +15,8 @@ from evalkit import as_text, mask
 
 Decimals = Literal["point", "comma"] | None
 
-_PASSES = (
-    "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved ✓ ✔ ✅ wahr vrai"
-)
-_FAILS = (
-    "fail failed false no n f 0 0.0 incorrect wrong failure unresolved ✗ ✘ ❌ falsch faux"
-    " partial partially_correct"
-)
+_PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved wahr vrai"
+_FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
 _BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
 ERROR_WORDS = frozenset(
     {"error", "errored", "timeout", "timed_out", "timed out", "exception", "crashed"}
@@ -31,24 +27,28 @@ ERROR_WORDS = frozenset(
         for gap in "_- "
     }
 )
-FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
-"""These say whether something is so, where `pass` and `fail` say whether it is good."""
+_FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys(_PASSES.split(), True),
-    **dict.fromkeys(_FAILS.split(), False),
+    **dict.fromkeys([*_PASSES.split(), *"✓✔✅"], True),
+    **dict.fromkeys([*_FAILS.split(), *"✗✘❌", "partially_correct"], False),
     **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged"}),
 }
 
-_ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
+_ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 _FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
 _LIKE_A_NUMBER = re.compile(r"[0-9]|^#")
-TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
-_DECORATION = re.compile(r"[\s$'’]|^\+")
+TOTAL_LABEL = re.compile(
+    r"\W*(grand\W?)?(total|sum|average|avg|mean|overall)s?([ _]scores?| ?\(.*\))?\W*|-", re.I
+)
+"""What a spreadsheet's row of totals has in place of its case or its system."""
+_DECORATION = re.compile(r"[\s$'’]|^\+|%\s*$")
+# No one groups thousands after a lone zero.
 _STYLES: dict[Decimals, re.Pattern[str]] = {
-    "point": re.compile(r"-?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
-    "comma": re.compile(r"-?(\d*|\d{1,3}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"),
+    "point": re.compile(r"-?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE][-+]?\d+)?"),
+    "comma": re.compile(r"-?(?=,?\d)(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?"),
 }
 
 
@@ -60,8 +60,37 @@ def word(value: Any) -> str:
     return str(value).strip().casefold()
 
 
+def label(value: Any) -> str | None:
+    """An id or a name. The number 7, the number 7.0 and the text 7 are one label."""
+    if type(value) is float:
+        return None if value != value else repr(value).removesuffix(".0")
+    text = value if type(value) is str else as_text(mask(value)) or ""
+    return (text if text.isascii() else normalize("NFC", text)).strip() or None
+
+
+def is_scalar(value: Any) -> bool:
+    """A table's cell holds an object as text."""
+    if type(value) is str:
+        return not value.startswith(("{", "[{"))
+    return isinstance(value, int | float)
+
+
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str | float) and word(value) in _BLANKS)
+
+
+def is_verdict(value: Any) -> bool:
+    return word(value) in VERDICT_WORDS
+
+
+def is_number(value: Any) -> bool:
+    if type(value) is str:
+        return bool(_styles_of(value)) or _is_no_number(value)
+    return value is None or type(value) in (int, float, bool)
+
+
+def is_grade(value: Any) -> bool:
+    return is_number(value) or is_verdict(value) or bool(_FRACTION.fullmatch(word(value)))
 
 
 def verdict(value: Any) -> bool | None:
@@ -71,51 +100,106 @@ def verdict(value: Any) -> bool | None:
         raise BadValue("is not a verdict such as true, false, pass or fail") from None
 
 
-def is_verdict(value: Any) -> bool:
-    return word(value) in VERDICT_WORDS
+def check(value: Any, is_inverted: bool) -> bool | None:
+    """A verdict that is not written as a number. Only true and false can be inverted."""
+    stated = None if word(value) in BITS else VERDICT_WORDS.get(word(value))
+    return not stated if is_inverted and word(value) in _FLAG_WORDS else stated
 
 
 def number(value: Any, decimals: Decimals) -> float | None:
     if type(value) in (int, float, bool):
         return float(value) if abs(value) <= float_info.max else nan
-    if type(value) is str and decimals != "comma" and PLAIN_NUMBER.fullmatch(value):
-        return float(value)
-    if is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity"):
+    if _is_no_number(value):
         return None
-    if isinstance(value, str):
-        text = _bare(value)
-        styles = _styles_of(text)
-        if len(styles) > 1 and decimals is None and "," in text:
-            raise BadValue("has a comma that may mark decimals or thousands")
-        if styles:
-            style = decimals if decimals in styles else styles[0]
-            text = text.replace(".", "").replace(",", ".") if style == "comma" else text
-            return float(text.replace(",", "")) / (100 if value.rstrip().endswith("%") else 1)
-    raise BadValue("is not a number")
-
-
-def is_number(value: Any) -> bool:
-    try:
-        number(value, "point")
-    except BadValue:
-        return False
-    return True
-
-
-def milliseconds(value: Any, decimals: Decimals, scale: int) -> float | None:
-    """A duration, of which `scale` is the unit unless the value has its own."""
-    if isinstance(value, str) and (unit := TIME_UNIT.search(value)):
-        value, scale = value[: unit.start()], 1 if unit[1] else 1000
-    return (found := number(value, decimals)) and found * scale
+    if type(value) is not str or not (styles := _styles_of(value)):
+        raise BadValue("is not a number")
+    if len(styles) > 1 and decimals is None and "," in value:
+        raise BadValue("has a comma that may mark decimals or thousands")
+    text = _bare(value)
+    if (decimals if decimals in styles else styles[0]) == "comma":
+        text = text.replace(".", "").replace(",", ".")
+    return float(text.replace(",", "")) / (100 if "%" in value else 1)
 
 
 def score(value: Any, decimals: Decimals) -> float | None:
-    """People also write verdicts where scores go."""
-    if isinstance(value, str) and word(value) in VERDICT_WORDS:
+    """People also write verdicts and fractions where scores go."""
+    if isinstance(value, str) and is_verdict(value):
         return None if (stated := verdict(value)) is None else float(stated)
     if isinstance(value, str) and (out_of := _FRACTION.fullmatch(value.strip())):
         return float(out_of[1]) / float(out_of[2])
     return number(value, decimals)
+
+
+def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str, float] | None:
+    """A grade, or an object of grades. With `is_strict`, `about 4` or `#DIV/0!` is an error."""
+    if not (named := members(value)):
+        is_damaged = is_strict and type(value) is str and _LIKE_A_NUMBER.search(value)
+        return score(value, decimals) if is_damaged or is_grade(value) else None
+    named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in named.items()}
+    scores = {n: score(v, decimals) for n, v in named.items() if is_grade(v)}
+    return {name: found for name, found in scores.items() if found is not None}
+
+
+def whole_number(value: Any) -> int | None:
+    found = number(value, "point")
+    return int(found) if found is not None and found.is_integer() else None
+
+
+def milliseconds(value: Any, decimals: Decimals) -> float | None:
+    unit = TIME_UNIT.search(value) if type(value) is str else None
+    found = number(value[: unit.start()] if unit else value, decimals)
+    return found * 1000 if found and unit and not unit[1] else found
+
+
+def seconds(value: Any, decimals: Decimals) -> float | None:
+    found = milliseconds(value, decimals)
+    return found / 1000 if found and TIME_UNIT.search(str(value)) else found
+
+
+def decimal_style(cells: Iterable[Any]) -> Decimals:
+    """How a file writes decimals, if any of its numbers gives that away."""
+    styles = map(_styles_of, {cell for cell in cells if isinstance(cell, str)})
+    telling = {found[0] for found in styles if len(found) == 1}
+    return telling.pop() if len(telling) == 1 else None
+
+
+def _is_no_number(value: Any) -> bool:
+    return is_blank(value) or word(value).lstrip("+-") in ("inf", "infinity")
+
+
+def _bare(text: str) -> str:
+    return _DECORATION.sub("", text).replace("−", "-")
+
+
+def _styles_of(text: str) -> list[Decimals]:
+    bare = _bare(text)
+    return [style for style, pattern in _STYLES.items() if pattern.fullmatch(bare)]
+
+
+def error_text(value: Any) -> str | None:
+    if not value or is_blank(value) or word(value) in ("false", "no", "0", "0.0", "[]", "{}", "ok"):
+        return None
+    if isinstance(value, dict) and isinstance(message := value.get("message"), str):
+        return message or "error"
+    return as_text(mask(value))
+
+
+def members(value: Any) -> dict[str, Any]:
+    """Those of an object, of JSON in a cell, or of an array whose items each have a `name`."""
+    if type(value) is list:
+        return {str(item["name"]): item for item in value if type(item) is dict and "name" in item}
+    if type(value) is str and value[:1] == "{":
+        with suppress(ValueError):
+            value = from_json(value.encode())
+    return value if type(value) is dict else {}
+
+
+def as_object(value: Any) -> dict[str, Any] | None:
+    if is_blank(value):
+        return None
+    if type(value) is list or not ((found := members(value)) or word(value) == "{}"):
+        raise BadValue("is not an object")
+    return found
 
 
 def is_literal(text: str) -> bool:
@@ -132,6 +216,9 @@ def compare(column: Sequence[Any], operator: str, right: Sequence[Any] | str) ->
         if right.casefold() in ("true", "false"):
             column = [VERDICT_WORDS.get(word(value), value) for value in column]
         right = [None if value is None or value == "" else literal for value in column]
+    if operator == "~=":
+        texts = zip(column, right, strict=True)
+        return [None if is_blank(a) or is_blank(b) else word(b) in word(a) for a, b in texts]
     pairs = zip(map(_comparable, column), map(_comparable, right), strict=True)
     if order := _ORDERS.get(operator):
         return [order(a, b) if type(a) is type(b) is float else None for a, b in pairs]
@@ -143,82 +230,4 @@ def _comparable(value: Any) -> float | str | None:
     text = word(label(value) or "")
     if text in ("true", "false"):
         return float(text == "true")
-    return text or None if is_blank(text) or not is_number(text) else number(text, "point")
-
-
-def as_object(value: Any) -> dict[str, Any] | None:
-    """An object, which a table's cell holds as JSON."""
-    try:
-        found = from_json(value.encode()) if isinstance(value, str) and value[:1] == "{" else value
-    except ValueError:
-        found = value
-    if not isinstance(found, dict) and not is_blank(found):
-        raise BadValue("is not an object")
-    return found if isinstance(found, dict) else None
-
-
-def members(value: Any) -> dict[str, Any]:
-    """Those of an object, of JSON in a cell, or of an array whose items each have a `name`."""
-    if type(value) is list:
-        return {str(item["name"]): item for item in value if type(item) is dict and "name" in item}
-    try:
-        return as_object(value) or {}
-    except BadValue:
-        return {}
-
-
-def is_grade(value: Any) -> bool:
-    return is_number(value) or is_verdict(value) or bool(_FRACTION.fullmatch(word(value)))
-
-
-def metrics(value: Any, name: str, decimals: Decimals, *, is_strict: bool) -> dict[str, float]:
-    """A grade as one metric, or the grades in an object as several. Words are passed over.
-
-    With `is_strict`, a damaged number such as `about 4` or `#DIV/0!` is an error.
-    """
-    if type(value) is float:
-        return {name: value} if value == value else {}
-    named = members(value)
-    if is_strict and not named and type(value) is str and _LIKE_A_NUMBER.search(value):
-        return {name: found} if (found := score(value, decimals)) is not None else {}
-    named = named or {name: value}
-    named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in named.items()}
-    scores = {n: score(v, decimals) for n, v in named.items() if is_grade(v)}
-    return {n: number for n, number in scores.items() if number is not None}
-
-
-def decimal_style(values: Iterable[Any]) -> Decimals:
-    """How a file writes decimals, if any of its numbers gives that away."""
-    styles = [_styles_of(_bare(text)) for text in {v for v in values if isinstance(v, str)}]
-    telling = {found[0] for found in styles if len(found) == 1}
-    return telling.pop() if len(telling) == 1 else None
-
-
-def _bare(text: str) -> str:
-    return _DECORATION.sub("", text).replace("−", "-").removesuffix("%")
-
-
-def _styles_of(text: str) -> list[Decimals]:
-    if not any(map(str.isdigit, text.lower().partition("e")[0])):
-        return []
-    if re.fullmatch(r"-?0[.,]\d{3}", text):  # no one groups thousands after a lone zero
-        return ["point" if "." in text else "comma"]
-    return [style for style, pattern in _STYLES.items() if pattern.fullmatch(text)]
-
-
-def error_text(value: Any) -> str | None:
-    if not value or is_blank(value) or word(value) in ("false", "no", "0", "0.0", "[]", "{}", "ok"):
-        return None
-    if isinstance(value, dict) and isinstance(message := value.get("message"), str):
-        return message or "error"
-    return as_text(mask(value))
-
-
-def label(value: Any) -> str | None:
-    """An id or a name. The number 7, the number 7.0 and the text 7 are one label."""
-    if value is None:
-        return None
-    if type(value) is float:
-        return None if value != value else repr(value).removesuffix(".0")
-    text = value if type(value) is str else as_text(mask(value)) or ""
-    return (text if text.isascii() else normalize("NFC", text)).strip() or None
+    return number(text, "point") if _styles_of(text) else text or None

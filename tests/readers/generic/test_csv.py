@@ -67,6 +67,10 @@ def test_other_encodings_are_not_guessed():
         ("id,score\nq1,1\nq2,0\nAverage,0.5\n", "4:1: the row looks like a total"),
         ("id,score\nq1,1\nAVERAGE SCORE,1\n", "3:1: the row looks like a total"),
         ("id,score\nq1,1\nAverages (small),1\n", "3:1: the row looks like a total"),
+        ("question,model,score\nQ,a,1\nAverage,a,1\nQ,b,0\n", "3:1: the row looks like a total"),
+        ("model,question,score\na,Q,1\na,mean,1\nb,Q,0\n", "3:1: the row looks like a total"),
+        ("model,question,score\na,Q,1\nOverall,Q,1\n", "3:1: the row looks like a total"),
+        ("n,question,output,score\n1,Q,A,1\nSum,-,-,1\n", "3:1: the row looks like a total"),
         ("id,pass,recall\nq1,1,1\nq2,1,about 1\n", "3:1: `recall` is not a number"),
         ("```csv\nid,score\nq1,1\n```\n", "4:1: this line is a Markdown fence"),
         ("id,score\nq1,1\nq2,good\n", "3:1: `score` is not a number"),
@@ -87,6 +91,16 @@ def test_an_accent_is_one_letter_however_it_is_encoded():
 
 def test_a_case_may_be_called_sum():
     assert run_of(saved("id,passed,error\nsort,true,\nsum,false,\n")).cases == 2
+
+
+def test_a_row_of_totals_can_be_skipped_or_declared_a_result():
+    path = saved("question,score\nQ1,2\nTotal,2\nQ2,3\n")
+    assert run_of(path, skip_invalid=True).results == 2
+    assert run_of(path, mapping={"totals": ()}).results == 3
+
+
+def test_average_may_be_a_difficulty():
+    assert run_of(saved("difficulty,id,score\nHard,1,2\nAverage,2,3\n")).results == 2
 
 
 def test_a_row_of_verdicts_is_not_the_header():

@@ -142,6 +142,53 @@ def test_minus_one_can_be_a_grade():
     assert systems_of(path, mapping={"sentinel": ()})["results"].score == 0
 
 
+@pytest.mark.parametrize(
+    ("rows", "code", "pin"),
+    [
+        ([{"id": n, "score": n} for n in (0, 1)], "score-as-verdict", {"passed": "score>=1"}),
+        ([{"id": n, "score": n} for n in (-2, -1)], "sentinel", {"sentinel": ()}),
+        (
+            [{"task_id": "t", "id": n, "input": f"Q{n}", "pass": True} for n in (1, 2)],
+            "case-by-values",
+            {"case": "id"},
+        ),
+        (
+            [{"input": "Q", "output": "So", "answer": m, "model": m, "pass": True} for m in "ab"],
+            "case-by-values",
+            {"expected": ()},
+        ),
+    ],
+)
+def test_values_choose_a_role_only_with_a_warning(rows, code, pin):
+    path = lines(rows)
+    assert (warnings(path), warnings(path, mapping=pin)) == ([code], [])
+    assert totals(run_of(path)) == totals(run_of(path, mapping=pin))
+
+
+def test_inputs_that_only_look_alike_get_a_warning():
+    rows = [{"input": f"Why{gap}not?", "model": m, "pass": True} for m, gap in ("a ", "b\xa0")]
+    assert (warnings(lines(rows)), run_of(lines(rows)).cases) == (["look-alikes"], 2)
+
+
+def test_numbers_between_grades_are_grades():
+    row = {"steps": 3, "clarity": 7, "use_of_context": 8, "n_words": 90, "fluency": 9, "age": 4}
+    [system] = systems_of(numbered(row)).values()
+    assert system.metrics == {"clarity": 7, "use_of_context": 8, "fluency": 9}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"review": f"Checked.\nGRADE: {word}"} for word in ("CORRECT", "INCORRECT")],
+        [{"caught": True, "should_find": True, "false_positive": no} for no in (False, True)],
+    ],
+)
+def test_the_first_suggestion_is_the_right_one(rows):
+    path = numbered(*rows)
+    first = ast.literal_eval(re.findall(r"^  `mapping=(.*)`$", refusal(path), re.MULTILINE)[0])
+    assert outcomes(path, mapping={f: p.split(",") for f, p in first.items()}) == "passed failed"
+
+
 def test_a_filled_output_beats_an_empty_one():
     path = numbered({"output": "", "response": "A", "pass": 1}, {"output": "B", "pass": 1})
     assert [result["output"] for result in tables(path)[2]] == ["A", "B"]

@@ -1,184 +1,165 @@
 """evalkit's own exports and tables, which keep the identities that were resolved before."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import attrs
+import msgspec
 from jiter import from_json
-from msgspec import Struct, json
 
-from evalkit import (
-    Case,
-    CaseId,
-    Check,
-    Figure,
-    Record,
-    Result,
-    RowError,
-    Rows,
-    RunBreak,
-    RunFigure,
-    RunInfo,
-    Source,
-    Span,
-    System,
-    as_time,
-    checked,
-    located_rows,
-)
+import evalkit
+from evalkit import Case, Record, RowError, Source, Span, System
 from evalkit_plugins.mapping import values
+from evalkit_plugins.mapping.convert import shared
+from evalkit_plugins.mapping.fields import COUNTS
+from evalkit_plugins.mapping.paths import Column, Frame, Row
 from evalkit_plugins.mapping.table import Loaded, Located
 
-_OF_THE_RUN = ("run_tags", "run_lower_is_better", "run_results", "system_figures", "run_partial")
-_JSON_CELLS = ("vars", "expected", "case_metadata", "metadata", "metrics", "checks", "trial")
-_NUMBER_CELLS = ("score", "latency_ms", "cost", "input_tokens", "output_tokens", "total_tokens")
-_ENCODED = (*_JSON_CELLS, *_NUMBER_CELLS, "passed", "cached")
+_REQUIRED = ("run_id", "system", "system_fingerprint", "case_key", "case_basis", "outcome")
+_OF_A_SYSTEM = ("system", "system_provider", "system_fingerprint")
+_OF_A_CASE = (
+    "case_key", "case_basis", "case_variant",
+    "case_producer_id", "input", "vars", "task", "description", "expected", "case_metadata",
+)  # fmt: skip
+_OF_A_RESULT: dict[str, Any] = {
+    **dict.fromkeys(("passed", "cached"), bool),
+    **dict.fromkeys(("score", "latency_ms", *COUNTS), float),
+    **dict.fromkeys(("error", "reason", "prompt", "output"), str),
+    "trial": int,
+    "metrics": dict[str, float | None],
+    "checks": tuple[evalkit.Check, ...],
+    "metadata": Row,
+}
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys((*_REQUIRED, *_OF_A_SYSTEM, *_OF_A_CASE, "suite", "run_time", "row_id"), str),
+    **dict.fromkeys(("vars", "case_metadata"), Row),
+    **_OF_A_RESULT,
+    "expected": Any,
+    "run_partial": bool,
+    "run_tags": dict[str, str],
+    "run_lower_is_better": tuple[str, ...],
+    "run_results": int,
+    "system_figures": dict[str, evalkit.RunFigure],
+}
+_NO_METRICS = {*_TYPES, "case_id", "case_name"}
 _GUARDED_FORMULA = re.compile(r"^'(?='*[=+\-@\t\r])")
 
 
-class _Key(Struct, frozen=True):
+class _Key(msgspec.Struct):
     run_id: str
     system: str
 
 
-class _Run(Struct):
-    """What a row repeats about its run and its system."""
+class _Part(msgspec.Struct):
+    """Some rows of one run, and the first of each of its systems."""
 
-    system: str
-    system_fingerprint: str
-    system_provider: str | None = None
-    suite: str | None = None
-    run_time: str | None = None
-    run_partial: bool | None = None
-    run_tags: dict[str, str] | None = None
-    run_lower_is_better: tuple[str, ...] | None = None
-    run_results: int | None = None
-    system_figures: dict[str, RunFigure] | None = None
+    rows: list[Located] = []
+    firsts: dict[str, Located] = {}
 
 
-class _Row(Struct):
-    run_id: str
-    system: str
-    system_fingerprint: str
-    case_key: str
-    case_basis: str
-    outcome: str
-    system_provider: str | None = None
-    case_variant: str | None = None
-    case_producer_id: str | None = None
-    task: str | None = None
-    description: str | None = None
-    input: str | None = None
-    vars: dict[str, Any] | None = None
-    expected: Any = None
-    case_metadata: dict[str, Any] | None = None
-    row_id: Any = None
-    passed: bool | None = None
-    score: float | None = None
-    error: str | None = None
-    reason: str | None = None
-    prompt: str | None = None
-    output: str | None = None
-    latency_ms: float | None = None
-    cost: float | None = None
-    input_tokens: float | None = None
-    output_tokens: float | None = None
-    total_tokens: float | None = None
-    cached: bool = False
-    metrics: dict[str, float | None] | None = None
-    checks: tuple[Check, ...] = ()
-    trial: int | None = None
-    metadata: dict[str, Any] | None = None
-
-
-_NO_METRICS = {*_Run.__struct_fields__, *_Row.__struct_fields__, "case_id", "case_name"}
-_decode_key = json.Decoder(_Key).decode
-_system = lru_cache(maxsize=1024)(System)
+_decode_key = msgspec.json.Decoder(_Key).decode
 
 
 def read(source: Source) -> Iterator[Record]:
     """Each run's rows are read together, even if someone has sorted the file."""
     table = source.table(verbatim=True) if source.syntax == "csv" else None
-    spans = list((table or source.rows()).spans())
+    spans: list[Span] = []
     by_run = lru_cache(maxsize=1)(lambda number: _by_run(spans[number]))
-    sizes: defaultdict[str, Counter[int]] = defaultdict(Counter)
+    sizes: defaultdict[str, dict[int, int]] = defaultdict(dict)
     firsts: defaultdict[str, dict[str, Located]] = defaultdict(dict)
-    is_mixed = []
-    for number in range(len(spans)):
-        runs = by_run(number)
-        is_mixed.append(len(runs) > 1)
-        for run_id, (rows, first_of_system) in runs.items():
-            sizes[run_id][number] = len(rows)
-            firsts[run_id] = first_of_system | firsts[run_id]
-    for run_id, in_spans in sizes.items():
-        yield RunBreak()
-        yield from _facts(source.syntax, run_id, firsts[run_id].values(), in_spans.total())
-        own = (Loaded(by_run(n)[run_id][0]) if is_mixed[n] else spans[n] for n in in_spans)
-        yield Rows(own, partial(_result, source.syntax))
+
+    def of_run(run_id: str, number: int) -> Span:
+        return spans[number] if len(by_run(number)) == 1 else Loaded(by_run(number)[run_id].rows)
+
+    def scan() -> Iterator[Span]:
+        """Yields the first run's spans, which the workers convert while the scan goes on."""
+        for number, span in enumerate((table or source.rows()).spans()):
+            spans.append(span)
+            for run_id, part in by_run(number).items():
+                sizes[run_id][number] = len(part.rows)
+                firsts[run_id] = part.firsts | firsts[run_id]
+                if run_id == next(iter(sizes)):
+                    yield of_run(run_id, number)
+
+    convert = partial(_results, source.syntax)
+    yield evalkit.Columns(first_run := scan(), convert)
+    deque(first_run, maxlen=0)  # the core may have had no use for the rows
+    for number, (run_id, in_spans) in enumerate(sizes.items()):
+        if number:
+            yield evalkit.RunBreak()
+            yield evalkit.Columns(map(partial(of_run, run_id), in_spans), convert)
+        facts = partial(_facts, source.syntax, sum(in_spans.values()))
+        for _, found in evalkit.located_rows([Loaded(list(firsts[run_id].values()))], facts):
+            if isinstance(found, RowError):
+                raise found
+            yield from found
 
 
-def _by_run(span: Span) -> dict[str, tuple[list[Located], dict[str, Located]]]:
-    """Each run's rows, and the first of each of its systems. A bad row joins the one before it."""
-    runs: dict[str, tuple[list[Located], dict[str, Located]]] = defaultdict(lambda: ([], {}))
-    run_id = ""
-    for located in span.rows():
-        with suppress(ValueError, RecursionError, RowError):
-            row = located[1]
-            key = _decode_key(row) if type(row) is bytes else checked(row, _Key)
-            runs[run_id := key.run_id][1].setdefault(key.system, located)
-        runs[run_id][0].append(located)
-    return runs
+def _by_run(span: Span) -> dict[str, _Part]:
+    """A bad row joins the run of the one before it."""
+    parts: defaultdict[str, _Part] = defaultdict(_Part)
+    run_id, unreadable = "", suppress(ValueError, RecursionError)
+    for place, row in span.rows():
+        with unreadable:
+            key = _decode_key(row) if type(row) is bytes else msgspec.convert(row, _Key)
+            parts[run_id := key.run_id].firsts.setdefault(key.system, (place, row))
+        parts[run_id].rows.append((place, row))
+    return parts
 
 
-def _facts(syntax: str, run_id: str, firsts: Iterable[Located], size: int) -> Iterator[Record]:
-    def parse(row: dict[str, Any]) -> tuple[_Run, System]:
-        run = checked(_decoded_cells(syntax, row, _OF_THE_RUN), _Run)
-        return run, _system(run.system, run.system_provider, fingerprint=run.system_fingerprint)
+def _facts(syntax: str, size: int, row: Row) -> list[Record]:
+    """What a row repeats about its run and its system."""
+    frame = Frame([row])
 
-    for _, parsed in located_rows([Loaded(list(firsts))], parse):
-        if isinstance(parsed, RowError):
-            raise parsed
-        run, system = parsed
-        yield RunInfo(
-            suite=run.suite,
-            time=as_time(run.run_time),
-            producer_id=run_id,  # keeps apart two runs that only their tags told apart
-            partial=bool(run.run_partial),
-            tags=run.run_tags or {},
-            lower_is_better=run.run_lower_is_better or (),
-        )
-        if run.system_figures and run.run_results == size:  # else rows are gone
-            for name, figure in run.system_figures.items():
-                yield Figure(name, system=system, **attrs.asdict(figure))
+    def cell(name: str) -> Any:
+        return _column(syntax, frame, name)[0]
+
+    info = evalkit.RunInfo(
+        suite=cell("suite"),
+        time=evalkit.as_time(cell("run_time")),
+        producer_id=cell("run_id"),  # keeps apart two runs that only their tags told apart
+        partial=bool(cell("run_partial")),
+        tags=cell("run_tags") or {},
+        lower_is_better=cell("run_lower_is_better") or (),
+    )
+    figures = cell("system_figures") if cell("run_results") == size else {}  # else rows are gone
+    figure = partial(evalkit.Figure, system=_system(*map(cell, _OF_A_SYSTEM)))
+    return [info, *(figure(name, **attrs.asdict(f)) for name, f in (figures or {}).items())]
 
 
-def _result(syntax: str, cells: dict[str, Any]) -> Result:
-    row = checked(_decoded_cells(syntax, cells, _ENCODED), _Row)
-    if _is_flat(cells):
-        row.metrics = dict(_metric_columns(cells))
-    case = Case(
-        row.case_producer_id, row.input, row.vars, row.task, row.description, row.expected,
-        row.case_metadata, id_is_position=row.case_basis != "id",
-        known_id=CaseId(row.case_key, row.case_basis, row.case_variant or ""),
-    )  # fmt: skip
-    system = _system(row.system, row.system_provider, fingerprint=row.system_fingerprint)
-    return Result(
-        case, system, row.passed, row.score, row.error, row.reason, row.prompt, row.output,
-        row.latency_ms, row.cost, row.input_tokens, row.output_tokens, row.total_tokens, row.cached,
-        row.metrics, row.checks, values.label(row.row_id), row.trial, row.metadata,
-    )  # fmt: skip
+def _results(syntax: str, rows: Sequence[Row]) -> dict[str, list[Any]]:
+    frame = Frame(rows)
+    column = partial(_column, syntax, frame)
+    made = {name: column(name) for name in _OF_A_RESULT}
+    made["cached"] = list(map(bool, made["cached"]))
+    made["checks"] = [checks or () for checks in made["checks"]]
+    made["id"] = column("row_id")
+    made["system"] = list(map(cache(_system), *map(column, _OF_A_SYSTEM)))
+    made["case"] = shared(_case, column("case_key"), *map(column, _OF_A_CASE))
+    if _is_flat(frame):
+        made["metrics"] = [dict(_metric_columns(row)) for row in rows]
+    return made
 
 
-def _is_flat(row: dict[str, Any]) -> bool:
+def _system(name: str, provider: str | None, fingerprint: str) -> System:
+    return System(name, provider, fingerprint=fingerprint)
+
+
+def _case(key: str, basis: str, variant: str | None, *facts: Any) -> Case:
+    known_id = evalkit.CaseId(key, basis, variant or "")
+    return Case(*facts, id_is_position=basis != "id", known_id=known_id)  # type: ignore[misc]
+
+
+def _is_flat(frame: Frame) -> bool:
     """Whether it is from `table()`, which has JSON as text, and a column for each metric."""
-    return "run_tags" not in row and "metrics" not in row
+    return frame.names.keys().isdisjoint(("run_tags", "metrics"))
 
 
-def _metric_columns(row: dict[str, Any]) -> Iterator[tuple[str, float]]:
+def _metric_columns(row: Row) -> Iterable[tuple[str, float]]:
     for column, cell in row.items():
         if column and column not in _NO_METRICS and type(cell) in (int, float, str):
             unprefixed = column.removeprefix("metric_")
@@ -186,26 +167,23 @@ def _metric_columns(row: dict[str, Any]) -> Iterator[tuple[str, float]]:
                 yield unprefixed if unprefixed in _NO_METRICS else column, float(cell)
 
 
-def _decoded_cells(syntax: str, row: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """In CSV, and in Parquet's columns of the type JSON, these values arrive as text."""
-    if syntax == "json" and not _is_flat(row):
-        return row
-    row = {name: cell for name, cell in row.items() if cell is not None}
-    for name, cell in row.items() if syntax == "csv" else ():
-        if cell[:1] == "'":
-            row[name] = _GUARDED_FORMULA.sub("", cell)
-    for name in names:
-        if type(cell := row.get(name)) is str:
-            try:
-                row[name] = from_json(cell.encode())
-            except ValueError:
-                row[name] = _resaved(name, cell)
-    return row
+def _column(syntax: str, frame: Frame, name: str) -> list[Any]:
+    """In CSV, and in Parquet's columns of the type JSON, any value arrives as text."""
+    kind, cells = _TYPES[name], frame.member(name).cells
+    if syntax == "csv":
+        cells = [_GUARDED_FORMULA.sub("", c) if c and c[0] == "'" else c for c in cells]
+    try:
+        if kind is not str and (syntax != "json" or _is_flat(frame)):
+            cells = Column(name, cells).parsed(partial(_decoded, kind))
+        kind = kind if name in _REQUIRED else kind | None
+        return msgspec.convert(cells, list[kind])  # type: ignore[valid-type]
+    except (msgspec.ValidationError, RowError):
+        message = f"`{name}` does not have the form that `evalkit export` writes"
+        raise RowError(message, field=[name]) from None
 
 
-def _resaved(name: str, cell: str) -> Any:
-    """A spreadsheet writes `TRUE` and `0,5`."""
-    with suppress(values.BadValue):
-        if name not in _JSON_CELLS:
-            return values.number(cell, None) if name in _NUMBER_CELLS else values.verdict(cell)
-    raise RowError(f"`{name}` does not have the form that `evalkit export` writes")
+def _decoded(kind: Any, cell: Any) -> Any:
+    try:
+        return from_json(cell.encode()) if type(cell) is str else cell
+    except ValueError:  # a spreadsheet writes `TRUE` and `0,5`
+        return values.verdict(cell) if kind is bool else values.number(cell, None)

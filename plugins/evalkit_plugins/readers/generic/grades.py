@@ -2,193 +2,215 @@
 
 import re
 from collections import defaultdict
+from itertools import groupby
 
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.paths import FieldMap, map_option
+from evalkit_plugins.mapping.fields import GRADES
+from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.names import leaf, words
-from evalkit_plugins.readers.generic.sample import Sample
+from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
 
-GRADES = ("passed", "checks", "score", "metrics", "metric_name")
 _GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
-_MINUS_ONE = frozenset({"-1", "-1.0"})
-_SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
-_SYSTEMS = re.compile(r"^(models|systems|responses)\.")
 _OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
 
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     """The mapping's grades, besides those that the user has `given`."""
+    for name in sample.filled("metric_name")[:1] if given.keys().isdisjoint(GRADES) else ():
+        usual = ("value",) if name.name == "name" else ("value", "score")
+        for value in sample.filled("metric_name", usual):
+            return {"metric_name": (name,), "metric_value": (value,)}
     if given.get("metric_name"):
         return {}
-    if given.keys().isdisjoint(GRADES) and (by_row := _row_for_each_metric(sample)):
-        return by_row
 
-    stated = sample.find("passed")
-    calls = [path for path in sample.best("passed", stated) if leaf(path) in names.CALL_FLAGS]
-    verdicts = given.get("passed", _verdicts(sample, stated))
-    grades = [p for p in sample.grades if {p, f"{p}==false"}.isdisjoint([*calls, *verdicts])]
-    score = given["score"] if "score" in given else _score(sample, grades, bool(verdicts))
-    found: FieldMap = {"passed": verdicts, "score": score, "checks": ()}
+    calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
+    passed = given.get("passed", _verdicts(sample))
+    grades = [f for f in sample.grades if {f, f"{f}==false"}.isdisjoint([*calls, *passed])]
+    score = sample.at(given["score"]) if "score" in given else _score(sample, grades, bool(passed))
+    found: FieldMap = {"passed": passed, "score": tuple(score), "checks": ()}
     if given.keys().isdisjoint(("passed", "checks")):
-        found["checks"] = _checks(sample, grades, score, has_verdict=bool(verdicts))
-    found |= _call_flag(sample, calls, found | given, grades)
+        found["checks"] = _checks(sample, grades, score, bool(passed))
+    if "completed" not in given:
+        found |= _call_flag(sample, calls, found | given, grades)
     if found["checks"] and not found["passed"]:
-        _doubt_checks(sample, found["checks"], grades)
+        _doubt_checks(sample, sample.at(found["checks"]), grades)
         if len(found["checks"]) == 1:
             found["passed"], found["checks"] = found["checks"], ()
+    elif not (found["passed"] or given.get("checks")):
+        _doubt_score(sample, score)
 
     holders = sample.find("metrics")
-    metrics = [p for p in grades if p.rpartition(".")[0] not in holders]
-    metrics = [p for p in metrics if p not in score or leaf(p) not in names.SURE_SCORES]
-    found["metrics"] = (*holders, *metrics)
-    flags = [path for path in metrics if path in sample.flags or names.FLAG.search(words(path))]
+    metrics = [field for field in grades if field.rpartition(".")[0] not in holders]
+    metrics = [f for f in metrics if f not in score or f.name not in names.SURE_SCORES]
+    found["metrics"] = (*holders, *sorted({*metrics, *_between(sample, grades, given)}))
+    flags = [field for field in metrics if _is_flag(field) or field.is_named(names.FLAG)]
     found["lower_is_better"] = tuple(filter(is_failure_name, flags))
     if any(map(is_failure_name, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     if "sentinel" not in given:
-        found |= _sentinel(sample, score, [p for p in grades if p not in sample.flags])
+        found["sentinel"] = _sentinel(sample, score, [f for f in grades if not _is_flag(f)])
     return found
 
 
-def _row_for_each_metric(sample: Sample) -> FieldMap:
-    for name in sample.filled("metric_name")[:1]:
-        usual = ("value",) if leaf(name) == "name" else ("value", "score")
-        for value in sample.filled("metric_name", usual):
-            return {"metric_name": (name,), "metric_value": (value,)}
-    return {}
+def _is_flag(grade: Field) -> bool:
+    """Of 0 and 1, only the name can tell."""
+    return grade.is_flag and (grade.is_named(names.FLAG) or not grade.said <= values.BITS)
 
 
-def _verdicts(sample: Sample, stated: list[str]) -> tuple[str, ...]:
-    failures = [p for p in sample.find("passed", names.FAILURE_FLAGS) if "." not in p]
-    passes = sample.best("passed", [p for p in stated if leaf(p) not in names.CALL_FLAGS])
-    return tuple(passes or [f"{path}==false" for path in failures if sample.is_flag(path)])
+def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:
+    """The best fields for a role, unless they are rivals, as `a.score` and `b.score` are."""
+    found = sample.find(role, [n for n in names.USUAL[role] if n not in unwanted], nearest=True)
+    return [] if sum(f.name == found[0].name for f in found if f.values) > 1 else found
 
 
-def _score(sample: Sample, grades: list[str], has_verdict: bool) -> tuple[str, ...]:
-    named = sample.find("score")
-    if has_verdict:  # then they may as well describe the question
-        named = [path for path in named if leaf(path) not in ("grade", "rating")]
-    if _judges_correctness(grades) or not all(names.FLAG.search(words(p)) for p in grades):
-        named = [path for path in named if leaf(path) not in names.EXACT_MATCH]
-    named = sample.best("score", named)
-    if named and leaf(named[0]) in names.SURE_SCORES:
-        return tuple(path for path in named if leaf(path) in names.SURE_SCORES)
-    numbers = [p for p in grades if p not in sample.flags and leaf(p) not in names.EXACT_MATCH]
-    numbers = [path for path in numbers if sample.is_mostly(values.is_number, path)]
-    is_lone = len(numbers) == 1 and (not has_verdict or "score" in words(numbers[0]))
-    return tuple(_common(sample, named[:1] or (numbers if is_lone else []), grades))
+def _verdicts(sample: Sample) -> tuple[str, ...]:
+    failures = [f for f in sample.find("passed", names.FAILURE_FLAGS) if "." not in f and f.is_flag]
+    passes = _unrivalled(sample, "passed", *names.CALL_FLAGS)
+    return tuple(passes or [f"{field}==false" for field in failures])
+
+
+def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field]:
+    unwanted = ["grade", "rating"] if has_verdict else []  # they may describe the question
+    if _judges_correctness(grades) or not all(field.is_named(names.FLAG) for field in grades):
+        unwanted += names.EXACT_MATCH
+    named = _unrivalled(sample, "score", *unwanted)
+    if named and named[0].name in names.SURE_SCORES:
+        return [field for field in named if field.name in names.SURE_SCORES]
+    numbers = [f for f in grades if f.is_mostly(values.is_number) and not _is_flag(f)]
+    numbers = [field for field in numbers if field.name not in names.EXACT_MATCH]
+    is_lone = len(numbers) == 1 and (not has_verdict or "score" in numbers[0].words)
+    return _common(sample, named[:1] or (numbers if is_lone else []), grades)
 
 
 def _checks(
-    sample: Sample, grades: list[str], score: tuple[str, ...], *, has_verdict: bool
+    sample: Sample, grades: list[Field], score: list[Field], has_verdict: bool
 ) -> tuple[str, ...]:
     """The flags that a row must all pass, unless it has a verdict or a score of its own."""
-    if not has_verdict and any(leaf(path) in names.USUAL["score"] for path in score):
+    if not has_verdict and any(field.name in names.USUAL["score"] for field in score):
         return ()
-    flags = [path for path in grades if path in sample.flags and path not in score]
-    checks = [path for path in flags if names.PASS_FLAG.search(words(path))]
+    flags = [field for field in grades if _is_flag(field) and field not in score]
+    checks = [field for field in flags if field.is_named(names.PASS_FLAG)]
     if not has_verdict and (checks or flags == grades):
         # A name such as `safety_triggered` does not say which value is the good one.
-        checks = [p for p in flags if p in checks or is_failure_name(p) or _ends_in_a_grade(p)]
+        ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
+        checks = [f for f in flags if f in checks or f in ends_well or is_failure_name(f)]
         if _judges_correctness(checks):
-            checks = [path for path in checks if not names.TEXT_MATCH.search(words(path))] or checks
+            checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)
-    return tuple(f"{path}==false" if is_failure_name(path) else path for path in checks)
+    return tuple(f"{field}==false" if is_failure_name(field) else field for field in checks)
 
 
-def _judges_correctness(paths: list[str]) -> bool:
+def _judges_correctness(grades: list[Field]) -> bool:
     """Beside a flag such as `sql_correct`, an exact match is only a metric."""
-    return any(words(path).endswith(" correct") for path in paths)
+    return any(field.words.endswith(" correct") for field in grades)
 
 
-def _ends_in_a_grade(path: str) -> bool:
-    return bool(names.GRADE.search(words(path).rpartition(" ")[2]))
+def _between(sample: Sample, grades: list[Field], given: FieldMap) -> list[Field]:
+    """A column of numbers between two of grades is one too, whatever its name."""
+    taken, row = set[str]().union(*given.values()), list(sample.all.values())
+    runs = groupby(row, lambda f: bool(f.values) and f.is_mostly(_is_quantity) and f not in taken)
+    found = []
+    for numbers in (list(run) for is_numeric, run in runs if is_numeric):
+        places = [place for place, field in enumerate(numbers) if field in grades] or [0]
+        found += [f for f in numbers[places[0] : places[-1]] if f not in sample.grades]
+    return [field for field in found if not field.is_named(names.NOT_A_GRADE)]
 
 
-def _doubt_checks(sample: Sample, checks: tuple[str, ...], grades: list[str]) -> None:
-    """Warn if flags that make the verdict look like systems, or tell no rows apart."""
-    rule = f"a row passed if it has {' and '.join(f'`{check}`' for check in checks)}"
-    parents, _, leaves = zip(*(check.rpartition(".") for check in checks), strict=True)
-    cells = (cell for check in checks for cell in sample.frame.column(check))
-    all_pass = False not in {values.VERDICT_WORDS.get(values.word(cell)) for cell in cells}
-    if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
-        advice = f"if those are systems, add {map_option(passed=f'*.{leaves[0]}')}"
-        sample.warn("checks-or-systems", f"{rule}; {advice}")
-    elif all_pass and any(len(sample.words(path)) > 1 for path in grades):
-        is_a_call = leaf(checks[0]) in names.CALL_FLAGS
-        option = map_option(completed=checks[0]) if is_a_call else map_option(checks="")
-        advice = f"if that is not the verdict, add {option}"
-        sample.warn(
-            "constant-verdict", f"{rule}, but every row does, though their grades differ; {advice}"
-        )
+def _is_quantity(value: object) -> bool:
+    return type(value) is not bool and values.is_number(value)
 
 
-def _common(sample: Sample, paths: list[str], grades: list[str]) -> list[str]:
-    """`paths`, unless so few rows have them that they cannot speak for the run."""
-    counts = [len(sample.values(path)) for path in paths]
-    if not counts or 2 * sum(counts) > max(map(len, map(sample.values, grades)), default=0):
-        return paths
-    advice = f"to grade by it, add {map_option(score=paths[0])}"
-    sample.warn("sparse-grade", f"few rows have `{paths[0]}`, so it is only a metric; {advice}")
+def _call_flag(
+    sample: Sample, calls: list[Field], chosen: FieldMap, grades: list[Field]
+) -> FieldMap:
+    """`success` and `status` are the verdict, unless something else is."""
+    calls = calls + [field for field in sample.find("status") if field.said & _CALL_WORDS]
+    if not calls:
+        return {}
+    flag, is_status = calls[0], calls[0].name == "status"
+    if flag.said & _GRADING_WORDS or (is_status and not flag.said & _CALL_WORDS):
+        return {} if chosen["passed"] else {"passed": (flag,)}
+    if chosen["passed"] and is_status and not flag.said & _ENDING_WORDS:
+        return {}  # `failed` may only repeat the verdict
+    if chosen["passed"] or (is_status and (grades or chosen["score"])):
+        if False in map(values.VERDICT_WORDS.get, flag.said):
+            rule = f"a row whose `{flag}` says that it failed is read as an error"
+            sample.warn("call-or-verdict", rule, "if it is a wrong answer", completed="")
+        return {"completed": (flag,)}
+    # Such a flag is often set on wrong answers too, so it does not outvote a score of zero.
+    checks = (flag, *chosen["checks"], *(f"{path}!=0" for path in chosen["score"][:1]))
+    return {"checks": checks} if flag.is_mostly(values.is_verdict) else {}
+
+
+def _common(sample: Sample, chosen: list[Field], grades: list[Field]) -> list[Field]:
+    """`chosen`, unless so few rows have them that they cannot speak for the run."""
+    most = max((len(field.values) for field in grades), default=0)
+    if not chosen or 2 * sum(len(field.values) for field in chosen) > most:
+        return chosen
+    cause = f"few rows have `{chosen[0]}`, so it is only a metric"
+    sample.warn("sparse-grade", cause, "to grade by it", score=chosen[0])
     return []
 
 
-def _call_flag(sample: Sample, calls: list[str], chosen: FieldMap, grades: list[str]) -> FieldMap:
-    """`success` and `status` are the verdict, unless something else is."""
-    calls = calls + [p for p in sample.find("status") if sample.words(p) & _CALL_WORDS]
-    if not calls or "completed" in chosen:
-        return {}
-    flag, score, said = calls[0], chosen["score"], sample.words(calls[0])
-    is_status = leaf(flag) == "status"
-    if said & _GRADING_WORDS or (is_status and not said & _CALL_WORDS):
-        return {} if chosen["passed"] else {"passed": (flag,)}
-    if chosen["passed"] and is_status and not said & _ENDING_WORDS:
-        return {}  # `failed` may only repeat the verdict
-    if chosen["passed"] or (is_status and (grades or score)):
-        if False in map(values.VERDICT_WORDS.get, said):
-            rule = f"a row whose `{flag}` says that it failed is read as an error"
-            advice = f"if it is a wrong answer, add {map_option(completed='')}"
-            sample.warn("call-or-verdict", f"{rule}; {advice}")
-        return {"completed": (flag,)}
-    if not sample.is_mostly(values.is_verdict, flag):
-        return {}
-    # Such a flag is often set on wrong answers too, so it does not outvote a score of zero.
-    return {"checks": (flag, *chosen["checks"], *(f"{path}!=0" for path in score[:1]))}
+def _doubt_checks(sample: Sample, checks: list[Field], grades: list[Field]) -> None:
+    """Warn if flags that make the verdict look like systems, or tell no rows apart."""
+    rule = f"a row passed if it has {' and '.join(f'`{check}`' for check in checks)}"
+    parents, _, leaves = zip(*(check.rpartition(".") for check in checks), strict=True)
+    verdicts = {values.VERDICT_WORDS.get(word) for check in checks for word in check.said}
+    if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
+        sample.warn("checks-or-systems", rule, "if those are systems", passed=f"*.{leaves[0]}")
+    elif False not in verdicts and any(len(field.said) > 1 for field in grades):
+        option = {"completed": checks[0]} if checks[0].name in names.CALL_FLAGS else {"checks": ""}
+        cause = f"{rule}, but every row does, though their grades differ"
+        sample.warn("constant-verdict", cause, "if that is not the verdict", **option)
 
 
-def _sentinel(sample: Sample, score: tuple[str, ...], numbers: list[str]) -> FieldMap:
-    """On a scale without other negative numbers, -1 says that the grader failed."""
+def _doubt_score(sample: Sample, score: list[Field]) -> None:
+    """The core takes scores of 0 and 1 for verdicts, and one other value would undo that."""
+    if score and score[0].said and all(field.said <= values.BITS for field in score):
+        test = f"{score[0]}{'<=0' if is_failure_name(score[0]) else '>=1'}"
+        cause = f"`{score[0]}` is read as the verdict too, as long as it is only ever 0 or 1"
+        sample.warn("score-as-verdict", cause, "to read every run this way", passed=test)
+
+
+def _sentinel(sample: Sample, score: list[Field], numbers: list[Field]) -> tuple[str, ...]:
+    """-1 says that the grader failed, unless the scale's name or values say that it is signed."""
     scales = score or numbers
-    negative = {w for path in scales for w in sample.words(path) if w.startswith(("-", "−"))}
-    if negative - _MINUS_ONE or all(map(_SIGNED.search, scales)):
-        return {}
-    for path in [p for p in (*score, *numbers) if sample.words(p) & _MINUS_ONE][:1]:
-        message = f"-1 in `{path}` is read as a grader's failure; if it is a grade, add"
-        sample.warn("sentinel", f"{message} {map_option(sentinel='')}")
-    return {"sentinel": ("-1",)}
+    if all(field.is_named(names.SIGNED) for field in scales):
+        return ()
+    negative = {word for field in scales for word in field.said if word.startswith(("-", "−"))}
+    is_signed = bool(negative - {"-1", "-1.0"})
+    for field in [field for field in (*score, *numbers) if field.said & {"-1", "-1.0"}][:1]:
+        if is_signed:
+            cause = f"-1 in `{field}` is read as a grade, since other grades are negative too"
+            sample.warn("sentinel", cause, "if it is a grader's failure", sentinel="-1")
+        else:
+            cause = f"-1 in `{field}` is read as a grader's failure"
+            sample.warn("sentinel", cause, "if it is a grade", sentinel="")
+    return () if is_signed else ("-1",)
 
 
 def find_wide(sample: Sample) -> str | None:
     """A path such as `*.correct`, if the rows hold a grade for each of several systems."""
-    shared = [path for field in ("passed", "score", "output") for path in sample.find(field)]
-    if any("." not in path and leaf(path) != "answer" for path in shared):
+    shared = [field for role in ("passed", "score", "output") for field in sample.find(role)]
+    if any("." not in field and field.name != "answer" for field in shared):
         return None
     patterns: defaultdict[str, list[str]] = defaultdict(list)
     for path in sample.grades:
-        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.columns else path
+        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.all else path
         holder = path.removesuffix(name)
         for gap in re.finditer("[._ ]", name):
             patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
             patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
-    answering = {found[1] for path in sample.paths if (found := _OWN_OUTPUT.fullmatch(path))}
+    answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
     for pattern, systems in patterns.items():
-        if len(systems) > 1 and not any(names.GRADE.search(words(s)) for s in systems):
-            is_named = any(names.SYSTEM_NAME.match(words(system)) for system in systems)
+        said = list(map(names.words, systems))
+        if len(systems) > 1 and not any(map(names.GRADE.search, said)):
             has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
-            if is_named or has_outputs or _SYSTEMS.match(pattern):
+            is_held = pattern.startswith(("models.", "systems.", "responses."))
+            if has_outputs or is_held or any(map(names.SYSTEM_NAME.match, said)):
                 return pattern
     return None

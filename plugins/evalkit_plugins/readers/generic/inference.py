@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from evalkit import CsvRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.convert import exact_paths, wide_pattern
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain
-from evalkit_plugins.mapping.reader import named_by, reshaped, spelled_as_in
-from evalkit_plugins.mapping.table import ROW_NUMBER, Table
+from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, paths_of, wide_pattern
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
+from evalkit_plugins.mapping.reader import Extend, spelled_as_in
+from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.grades import GRADES, choose_grades, find_wide
+from evalkit_plugins.readers.generic.grades import choose_grades, find_wide
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
-_PLAIN_FIELDS = [
-    field for field in names.USUAL if field not in (*GRADES, "case", "system", "variant")
+_BY_NAME_ALONE = [
+    role for role in names.USUAL if role not in (*GRADES, "case", "system", "variant")
 ]
 _USUAL_NAMES = frozenset(names.CASE_NAMES).union(*names.USUAL.values())
 
@@ -26,160 +26,160 @@ _USUAL_NAMES = frozenset(names.CASE_NAMES).union(*names.USUAL.values())
 class Inferred(NamedTuple):
     table: Table
     mapping: FieldMap
-    notices: list[Notice]
-    known: frozenset[str]
-    """The paths that the inference took into account."""
+    notices: tuple[Notice, ...] = ()
+    extend: Extend | None = None
 
 
 def find_csv(source: Source) -> CsvRows | None:
     """The header is the row with the most known names. Without any, the file's name must tell."""
     known = _USUAL_NAMES | {plain(path) for paths in source.mapping.values() for path in paths}
-    table = source.table(partial(_count_names, known))
-    return table or (source.table() if source.suffix in (".csv", ".tsv") else None)
 
+    def count_names(cells: list[str]) -> int:
+        filled = {plain(cell.rpartition(".")[2]) for cell in cells if cell.strip()}
+        if len(filled) < 2 or any(c[:1].isdigit() and values.is_number(c) for c in cells[:2]):
+            return 0
+        found = (filled & known) | {plain(cell) for cell in cells if cell.lower().endswith("_id")}
+        # `pass` and `error` are values as well as names, so together they count once.
+        return len({"pass" if values.is_verdict(name) else name for name in found})
 
-def _count_names(known: Collection[str], cells: list[str]) -> int:
-    filled = {plain(cell.rpartition(".")[2]) for cell in cells if cell.strip()}
-    is_data = any(cell[:1].isdigit() and values.is_number(cell) for cell in cells[:2])
-    if len(filled) < 2 or is_data:
-        return 0
-    found = {name for name in filled if name in known}
-    found |= {cell for cell in cells if cell.lower().endswith("_id") and plain(cell) not in known}
-    # `pass` and `error` are values as well as names, so together they count once.
-    return len({"pass" if values.is_verdict(name) else name for name in found})
+    is_named_csv = source.suffix in (".csv", ".tsv")
+    return source.table(count_names) or (source.table() if is_named_csv else None)
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:
     """The user's mapping, completed. Raises a `Doubt` where the file allows several."""
     layout = Layout(source, source.document() if source.outline else {})
     given = given | layout.choose(given)
-    table = Table.find(source, find_csv(source), given, layout.inherited | named_by(given))
-    if given.get("rows") and not table.spans:
-        hint = f"Rows are under: {', '.join(layout.paths()) or 'nothing'}."
-        rows = map_option(rows=",".join(given["rows"]))
-        raise RowError(f"{rows} matches no rows in this file", hint=hint)
+    rows = given.get("rows", ())
+    table = Table.find(source, find_csv(source), Finder(given, layout.inherited(rows)))
+    if rows and not table.spans:
+        found = ", ".join(holder.path for holder in layout.holders if holder.sample.frame.rows)
+        hint = f"Rows are under: {found or 'nothing'}."
+        raise RowError(f"{map_option(rows=','.join(rows))} matches no rows in this file", hint=hint)
     if not table.sample.rows:
-        return Inferred(table, given, [], frozenset())
-    given |= _wide(table, given)
-    table = reshaped(table, given)
+        return Inferred(table, given)
+    given |= _wide(Sample(table.sample), given)
+    table = table.reshaped(given)
     given = spelled_as_in(table, given)
     sample = Sample(table.sample, exact_paths(given, but=("case", "metrics")))
 
-    mapping = _plain_fields(sample)
+    mapping = _by_name(sample)
     mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
     if not (sample.names_cases() or given.keys() & {"case", "input", "vars", "prompt"}):
-        mapping["input"] = tuple(p for p in sample.paths if names.INPUT.match(names.words(p)))[:1]
+        mapping["input"] = tuple(field for field in sample.fields if field.is_named(names.INPUT))[
+            :1
+        ]
     grades = choose_grades(sample, mapping)
     mapping = grades | mapping
     if named := given.get("metrics"):  # they add to the others
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
     _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
-    if _is_only_grades(sample, mapping):
+    is_only_grades = {*paths_of(mapping), *sample.grades}.issuperset(sample.frame.names)
+    if (
+        is_only_grades
+        and len(sample.frame.rows) > 1
+        and not ("case" in mapping or sample.names_cases())
+    ):
         message = "no field names the cases, so their position does, and they will not pair"
-        sample.warn("no-case", f"{message} across runs; add a column with an id or the input")
-        mapping["case"], table = (ROW_NUMBER,), table.numbered()
+        message += " across runs; add a column with an id or the input"
+        sample.notices.append(Notice("no-case", message))
+        mapping["case"], table = (ROW_NUMBER,), table.reshaped({"case": (ROW_NUMBER,)})
     else:
         mapping = Identity(sample, mapping, given).choose(table)
-    for field, paths in _wrapper_facts(table.wrapper).items():
-        mapping[field] = mapping.get(field, ()) if field in given else mapping.get(field) or paths
-    if not (mapping.get("latency_ms") or mapping.get("latency_s")):
-        for path in sample.filled("latency_ms", names.UNITLESS)[:1]:
-            advice = f"add {map_option(latency_s=path)} or {map_option(latency_ms=path)}"
-            sample.warn(
-                "latency-unit", f"`{path}` has no unit, so it is kept as metadata: {advice}"
-            )
-    known = {path for path in sample.columns if sample.values(path)}.union(*mapping.values())
-    return Inferred(table, mapping, layout.notices + sample.notices, frozenset(known))
+    mapping |= {
+        r: p for r, p in _of_the_run(table.wrapper).items() if not (r in given or mapping.get(r))
+    }
+    if not paths_of(mapping, ("latency_ms", "latency_s")):
+        for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
+            cause = f"`{field}` has no unit, so it is kept as metadata"
+            purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
+            sample.warn("latency-unit", cause, purpose, latency_s=field)
+
+    mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
+    known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())
+    settled = {*given, *filter(mapping.get, ("case", "task", "system"))}
+    extend = None if table.is_small else partial(_late_fields, known, settled)
+    return Inferred(table, mapping, (*layout.notices, *sample.notices), extend)
 
 
-def _wide(table: Table, given: FieldMap) -> FieldMap:
+def _wide(sample: Sample, given: FieldMap) -> FieldMap:
     """What a table needs if it has columns for each system."""
     if (pattern := wide_pattern(given)) == "*":
-        sample = Sample(table.sample)
         shared = [
-            name
-            for name in sample.frame.names
-            if plain(name) in _USUAL_NAMES
-            or name in sample.case_names
-            or not sample.is_mostly(values.is_grade, name)
+            field
+            for field in sample.at(sample.frame.names)
+            if field.name in _USUAL_NAMES
+            or field in sample.case_names
+            or values.TOTAL_LABEL.fullmatch(field)
+            or not field.is_mostly(values.is_grade)
         ]
-        return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *shared]))}
-    if pattern is None and given.keys().isdisjoint((*GRADES, "system")):
-        return {"system": (found,)} if (found := find_wide(Sample(table.sample))) else {}
-    return {}
+        return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *map(str, shared)]))}
+    found = given.keys().isdisjoint((*GRADES, "system")) and find_wide(sample)
+    return {"system": (found,)} if found and not pattern else {}
 
 
-def _plain_fields(sample: Sample) -> FieldMap:
-    found: FieldMap = {
-        field: tuple((sample.filled(field) or sample.find(field))[:1]) for field in _PLAIN_FIELDS
-    }
-    found["error"] = tuple(sample.find("error"))
-    outputs = [path for path in sample.find("output") if names.leaf(path) != "answer"]
-    outputs = [*found["output"], *sample.shallowest("output", outputs)]
+def _by_name(sample: Sample) -> FieldMap:
+    """The roles that go to the field with the best name."""
+    found = {role: (sample.filled(role) or sample.find(role))[:1] for role in _BY_NAME_ALONE}
+    found["error"] = sample.find("error")
+    others = [name for name in names.USUAL["output"] if name != "answer"]
+    outputs = [*found["output"], *sample.find("output", others, nearest=True)]
     inputs = list(map(plain, found["input"]))
     if inputs == ["input"]:  # which may be only the matter that an instruction is about
-        found["input"] = (*sample.find("input", ("instruction",))[:1], *found["input"])
+        found["input"] = [*sample.find("input", ("instruction",))[:1], *found["input"]]
     elif inputs == ["text"] and found["prompt"] and not outputs:
-        outputs, found["input"] = list(found["input"]), ()
+        outputs, found["input"] = found["input"], []
     # Prefer the text to the whole response around it.
-    texts = [f"{path}.{name}" for path in outputs[:1] for name in ("output", "content", "text")]
-    found["output"] = tuple(dict.fromkeys([*filter(sample.values, texts), *outputs]))
-    return {field: paths for field, paths in found.items() if paths}
+    texts = sample.at(f"{o}.{name}" for o in outputs[:1] for name in ("output", "content", "text"))
+    found["output"] = [*(text for text in texts if text.values), *outputs]
+    return {role: tuple(dict.fromkeys(fields)) for role, fields in found.items() if fields}
 
 
 def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
-    rows, errors = len(sample.frame.rows), sample.frame.column(*mapping.get("error", ()))
-    if is_lone and all(type(v) is dict and "0" in v for v in sample.frame.rows[0].values()):
+    rows, errors = sample.frame.rows, sample.frame.column(*mapping.get("error", ()))
+    if is_lone and all(type(column) is dict and "0" in column for column in rows[0].values()):
         hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
         raise RowError("the file has an object for each column", hint=hint)
-    if not any(map(mapping.get, GRADES)) and not all(map(values.error_text, errors)):
+    if not paths_of(mapping, GRADES) and not all(errors.parsed(values.error_text)):
         cause = "cannot tell which field holds the verdict or the score"
         raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
-    if sample.has("case") or any(map(mapping.get, ("case", "input", "prompt", "vars"))):
+    if sample.has("case") or paths_of(mapping, ("case", "input", "prompt", "vars", "passed")):
         return
     if mapping.get("output") and (sample.case_names or not is_lone):
         return
-    said = list(map(names.words, sample.paths))
-    is_by_system = any(len(sample.words(path)) == rows for path in sample.find("system"))
-    is_summary = is_lone or is_by_system or "metric_name" in mapping
-    is_summary = not sample.case_names and (is_summary or any(map(names.COUNT.search, said)))
-    if (is_summary or any(map(names.TOTAL.match, said))) and not mapping.get("passed"):
+    is_by_system = any(len(field.said) == len(rows) for field in sample.find("system"))
+    has_counts = any(field.is_named(names.COUNT) for field in sample.fields)
+    is_summary = is_lone or is_by_system or has_counts or "metric_name" in mapping
+    if (is_summary and not sample.case_names) or any(
+        f.is_named(names.TOTAL) for f in sample.fields
+    ):
         raise Doubt(sample, "the file seems to hold only totals, and no row for each case")
 
 
-def _is_only_grades(sample: Sample, mapping: FieldMap) -> bool:
-    used = set[str]().union(*mapping.values(), sample.grades)
-    is_named = "case" in mapping or sample.names_cases()
-    return not is_named and len(sample.frame.rows) > 1 and used.issuperset(sample.frame.names)
-
-
-def _wrapper_facts(wrapper: dict[str, object]) -> FieldMap:
+def _of_the_run(wrapper: Row) -> FieldMap:
     """Namesakes that differ, as `a.model` and `b.model` may, describe only parts of the run."""
-    sample = Sample([wrapper])
-    sample.paths = [p for p in sample.paths if type(sample.columns[p][0]) in (str, int, float)]
-    facts: FieldMap = {}
-    for field, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
-        found = sample.filled("system" if field == "system" else "input", usual)
-        kinds = {path: (path.count("."), names.leaf(path)) for path in found}
-        rivals = [path for path in found if kinds[path] == kinds[found[0]]]
-        if len({sample.columns[path][0] for path in rivals}) == 1:
-            facts[field] = (found[0],)
-    return facts
+    sample, facts = Sample([wrapper]), {}
+    sample.fields = [field for field in sample.fields if type(field.cells[0]) in (str, int, float)]
+    for role, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
+        found = sample.filled("system" if role == "system" else "input", usual, nearest=True)
+        if len({field.cells[0] for field in found if field.name == found[0].name}) == 1:
+            facts[role] = (found[0],)
+    return dict(facts)
 
 
-def late_fields(known: frozenset[str], given: Collection[str], frame: Frame) -> FieldMap:
+def _late_fields(known: set[str], settled: Collection[str], frame: Frame) -> FieldMap:
     """The roles of fields that first turn up beyond the sample, as an error may."""
-    late = Sample(frame, known)
-    late.paths = list(filter(late.values, late.paths))
-    if not late.paths:
+    if not any(column.types for path, column in frame.leaves().items() if path not in known):
         return {}
-    for field in {"case", "system"}.difference(given):
-        for path in late.shallowest(field, late.find(field)):
-            hint = f"Name the {field}, or ignore it with {map_option(**{field: ''})}."
-            raise RowError(f"this row names a {field} in `{path}`, but most rows do not", hint=hint)
-    found = {f: p for f, p in _plain_fields(late).items() if f not in ("input", "vars")}
+    late = Sample(frame, known)
+    late.fields = [field for field in late.fields if field.values]
+    for role in {"case", "system"}.difference(settled):
+        for field in late.find(role):
+            hint = f"Name the {role}, or ignore it with {map_option(**{role: ''})}."
+            raise RowError(f"this row names a {role} in `{field}`, but most rows do not", hint=hint)
+    found = {role: paths for role, paths in _by_name(late).items() if role not in ("input", "vars")}
     found["passed"] = tuple(late.find("passed", names.VERDICTS))
     found["score"] = tuple(late.find("score", names.SURE_SCORES))
-    found["metrics"] = tuple(p for p in late.grades if p not in found["passed"] + found["score"])
-    return {field: paths for field, paths in found.items() if paths and field not in given}
+    found["metrics"] = tuple(f for f in late.grades if f not in found["passed"] + found["score"])
+    return {role: tuple(map(str, p)) for role, p in found.items() if p and role not in settled}

@@ -2,219 +2,188 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from evalkit import JsonRows, Notice, Source
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain, star_match
-from evalkit_plugins.mapping.table import PARENT
+from evalkit_plugins.mapping.fields import GRADES, PARENT, paths_of
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain, star_match
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.grades import GRADES
-from evalkit_plugins.readers.generic.sample import Doubt, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Sample, preferred
 
 _DEPTH = 4
 _GLANCE = 20
 _OF_A_RUN = ("system", "variant", "task", "trial")
 _OF_A_CASE = ("case", "input", "vars", "prompt", "expected", "description")
-_FAILURES = ("errors", "failures", "failed")
-_EXCERPTS = ("fail", "wrong", "worst", "best", "error", "miss", "incorrect", "regress")
-"""Words in the names of arrays that may repeat some of another's rows."""
 
 
 class _Holder(NamedTuple):
     """An array of rows, or an object with a row under each key."""
 
-    path: tuple[str, ...]
+    keys: tuple[str, ...]
     sample: Sample
-    inherited: frozenset[str]
     has_results: bool
-    rows: Any
+    inherited: frozenset[str] = frozenset()
+    rows: JsonRows | None = None
 
     @property
-    def dotted(self) -> str:
-        return ".".join(self.path)
+    def path(self) -> str:
+        return ".".join(self.keys)
 
-    @property
     def is_usual(self) -> bool:
-        return any(plain(key) in names.WRAPPERS for key in self.path)
+        return any(plain(key) in names.WRAPPERS for key in self.keys)
 
-    @property
     def is_excerpt(self) -> bool:
-        return any(plain(key).startswith(_EXCERPTS) for key in self.path)
+        return any(plain(key).startswith(names.EXCERPTS) for key in self.keys)
+
+    def is_like(self, other: "_Holder") -> bool:
+        """Whether the two differ only in keys such as those of models or topics."""
+        if len(self.keys) != len(other.keys) or self.is_excerpt() != other.is_excerpt():
+            return False
+        forks = [pair for pair in zip(self.keys, other.keys, strict=True) if pair[0] != pair[1]]
+        return not any(plain(key) in (*names.WRAPPERS, "*") for pair in forks for key in pair)
+
+    def completes(self, main: "_Holder") -> bool:
+        """Whether it is an array such as `failures`, with only cases that the main one lacks."""
+        own = [f for role in ("case", "input", "prompt") for f in self.sample.filled(role)]
+        cases = [
+            field for field in own + self.sample.case_names if field in main.sample.frame.names
+        ]
+        is_beside = self.has_results and self.is_excerpt() and self.keys[:-1] == main.keys[:-1]
+        if not (is_beside and cases and self.rows and main.rows):
+            return False
+        identity = [cases[0], *(f for f in self.sample.filled("system") if f in main.sample.all)]
+        known, more = (
+            {str([row.get(path) for path in identity]) for row in rows if isinstance(row, dict)}
+            for rows in (main.rows, self.rows)
+        )
+        return known.isdisjoint(more)
 
 
 class Layout:
-    def __init__(self, source: Source, document: dict[str, Any]) -> None:
-        self._own = Sample([document] if document else source.sample)
-        if document:
-            self._holders = list(_in_object(document, ()))
-        else:
-            self._holders = [h for h in [_in_array(self._own, (), frozenset(), None)] if h.path]
-        self.found = [holder for holder in self._holders if holder.has_results]
-        self.inherited = frozenset[str]().union(*(h.inherited for h in self._holders))
-        """The fields that rows take from their parents."""
+    def __init__(self, source: Source, document: Row) -> None:
+        self._document, self._own = document, Sample([document] if document else source.sample)
+        holders = _in_object(document, ()) if document else [_in_array(self._own, ())]
+        self.holders = [holder for holder in holders if holder.keys]
+        self._results = [holder for holder in self.holders if holder.has_results]
         self.errors: tuple[str, ...] = ()
         """Paths that mark the rows of an array such as `errors`, which say no more themselves."""
-        self._document = document
         self.notices: list[Notice] = []
 
     def glance(self, given: FieldMap) -> Sample:
         """A few of the rows that most likely are the results."""
-        holders = self._candidates(given)
-        return holders[0].sample if holders else self._own
+        return next((holder.sample for holder in self._candidates(given)), self._own)
+
+    def inherited(self, patterns: Sequence[str]) -> set[str]:
+        """The names that rows take from their parents. One of several may name a system."""
+        found = set[str]().union(*(holder.inherited for holder in self.holders))
+        for pattern in patterns:
+            for parent in Frame([self._document]).matches(pattern.rpartition(".")[0]):
+                if parent.stars:
+                    found |= _members_for(Sample([values.members(parent.cells[0])]), _OF_A_RUN)
+        return found
 
     def choose(self, given: FieldMap) -> FieldMap:
         """The mapping's `rows`, and the arrays that its stars must not match."""
-        found = self._named(given) if "rows" in given else self._likeliest(given)
-        parts = (path.rpartition(".")[0] for path in found.get("rows", ()))
-        for parent in (m for part in parts for m in Frame([self._document]).matches(part)):
-            if parent.stars:  # it is one of several, so it may name a system
-                self.inherited |= _members_for(
-                    Sample(list(map(values.members, parent.column))), _OF_A_RUN
-                )
-        return found
-
-    def _named(self, given: FieldMap) -> FieldMap:
-        """The user's rows, or the results inside them if no grade of their own is named."""
-        inside = [h for h in self.found for p in given["rows"] if h.dotted.startswith(f"{p}.")]
-        is_outer = len(inside) == len(given["rows"]) == 1 and given.keys() <= {"rows", *_OF_A_RUN}
-        return {"rows": (inside[0].dotted,) if is_outer else given["rows"]}
-
-    def _likeliest(self, given: FieldMap) -> FieldMap:
-        chosen = self._candidates(given)
-        if not chosen:
+        if "rows" in given:  # or the results inside them, if no grade of their own is named
+            inside = [
+                h.path for h in self._results for p in given["rows"] if h.path.startswith(f"{p}.")
+            ]
+            is_outer = len(inside) == len(given["rows"]) == 1 and given.keys() <= {
+                "rows",
+                *_OF_A_RUN,
+            }
+            return {"rows": tuple(inside)} if is_outer else {}
+        if not (chosen := self._candidates(given)):
             return {}
         first = chosen[0]
-        if rival := next((h for h in chosen if not _are_alike(first, h)), None):
-            cause = f"cannot tell whether `{first.dotted}` or `{rival.dotted}` holds the results"
-            raise Doubt(first.sample, cause, *({"rows": holder.dotted} for holder in chosen))
+        if rival := next((holder for holder in chosen if not holder.is_like(first)), None):
+            cause = f"cannot tell whether `{first.path}` or `{rival.path}` holds the results"
+            raise Doubt(first.sample, cause, *({"rows": holder.path} for holder in chosen))
         chosen += [
-            h
-            for h in self.found
-            if h not in chosen and _are_alike(first, h) and (h.is_usual or not first.is_usual)
+            h for h in self._results if h.is_like(first) and h.is_usual() >= first.is_usual()
         ]
-        steps = zip(*(holder.path for holder in chosen), strict=True)
+        steps = zip(*(holder.keys for holder in chosen), strict=True)
         pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
-        others = [holder for holder in self._holders if holder not in chosen]
-        rest = [h for h in others if "*" not in pattern and _completes(first, h)]
+        others = [holder for holder in self.holders if holder not in chosen]
+        rest = [holder for holder in others if "*" not in pattern and holder.completes(first)]
         for holder in [h for h in others if h.has_results and h not in rest][:_DEPTH]:
-            rows = [holder.dotted] if holder.is_excerpt else [pattern, holder.dotted]
-            advice = f"{map_option(rows=','.join(rows))} would read it"
-            self.notices.append(Notice("unread-rows", f"`{holder.dotted}` was not read; {advice}"))
-        ungraded = [h for h in rest if not (h.sample.is_graded() or h.sample.has("error"))]
-        self.errors = tuple(f'@1=="{holder.path[-1]}"' for holder in ungraded)
-        beside = [h.dotted for h in others if len(h.path) == len(first.path)]
+            rows = holder.path if holder.is_excerpt() else f"{pattern},{holder.path}"
+            message = f"`{holder.path}` was not read; {map_option(rows=rows)} would read it"
+            self.notices.append(Notice("unread-rows", message))
+        self.errors = tuple(f'@1=="{h.keys[-1]}"' for h in rest if not h.sample.has_outcomes())
+        beside = [h.path for h in others if len(h.keys) == len(first.keys)]
         return {
-            "rows": (pattern, *(holder.dotted for holder in rest)),
+            "rows": (pattern, *(holder.path for holder in rest)),
             "exclude": (*given.get("exclude", ()), *(p for p in beside if star_match(pattern, p))),
         }
-
-    def paths(self) -> list[str]:
-        return [holder.dotted for holder in self._holders if holder.sample.frame.rows]
 
     def _candidates(self, given: FieldMap) -> list[_Holder]:
         if self._document and self._is_a_result(given):
             return []
-        graded = [h for h in self.found if h.sample.is_graded() or h.sample.has("error")]
-        whole = [holder for holder in graded if not holder.is_excerpt] or graded
-        usual = [holder for holder in whole if holder.is_usual]
-        main = [holder for holder in usual if "results" in map(plain, holder.path)]
-        arrays = [h for h in self._holders if h.path[-1] != "*"]
-        named = [h for h in arrays if plain(h.path[-1]) in names.WRAPPERS]
-        filled = [h for h in arrays if h.sample.names_cases()] or [
-            h for h in arrays if h.sample.frame.rows
-        ]
-        return main or usual or whole or named or filled
+        graded = [holder for holder in self._results if holder.sample.has_outcomes()]
+        graded = preferred(
+            graded,
+            lambda holder: not holder.is_excerpt(),
+            _Holder.is_usual,
+            lambda holder: "results" in map(plain, holder.keys),
+        )
+        arrays = [holder for holder in self.holders if holder.keys[-1] != "*"]
+        named = [holder for holder in arrays if plain(holder.keys[-1]) in names.WRAPPERS]
+        filled = [holder for holder in arrays if holder.sample.frame.rows]
+        return graded or named or preferred(filled, lambda holder: holder.sample.names_cases())
 
     def _is_a_result(self, given: FieldMap) -> bool:
         """Whether the object is a file's only row, whose arrays are its checks or its steps."""
-        own, grades = self._own, [path for field in GRADES for path in given.get(field, ())]
-        if any(h.is_usual or h.sample.has("case", "input") for h in self.found):
-            return own.is_graded() and any("." not in path for path in own.find("output"))
-        if grades:
-            return any(map(own.frame.has, grades)) and not any(h.is_usual for h in self._holders)
+        own = self._own
+        if any(h.is_usual() or h.sample.has("case", "input") for h in self._results):
+            return own.is_graded() and any("." not in field for field in own.find("output"))
+        if grades := paths_of(given, GRADES):
+            return any(map(own.frame.has, grades)) and not any(map(_Holder.is_usual, self.holders))
         return own.is_graded() and own.has("case", "input")
 
 
-def _are_alike(first: _Holder, other: _Holder) -> bool:
-    """Whether two holders differ only in keys such as those of models or topics."""
-    if len(first.path) != len(other.path) or first.is_excerpt != other.is_excerpt:
-        return False
-    forks = [keys for keys in zip(first.path, other.path, strict=True) if keys[0] != keys[1]]
-    return not any(plain(key) in (*names.WRAPPERS, "*") for keys in forks for key in keys)
-
-
-def _completes(main: _Holder, other: _Holder) -> bool:
-    """Whether an array such as `failures` holds only cases that the main one lacks."""
-    if not (other.has_results and other.is_excerpt and other.path[:-1] == main.path[:-1]):
-        return False
-    paths = [p for field in ("case", "input", "prompt") for p in other.sample.filled(field)]
-    shared = [p for p in paths + other.sample.case_names if p in main.sample.frame.names]
-    if not shared or main.rows is None or other.rows is None:
-        return False
-    identity = [shared[0], *(p for p in other.sample.filled("system") if p in main.sample.paths)]
-    known, more = (
-        {str([row.get(p) for p in identity]) for row in holder.rows if isinstance(row, dict)}
-        for holder in (main, other)
-    )
-    return known.isdisjoint(more)
-
-
-def _in_object(members: dict[str, Any], path: tuple[str, ...]) -> Iterator[_Holder]:
+def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
     rows = list(islice(members.values(), _GLANCE))
-    if _is_keyed(members):
+    if all(isinstance(row, dict) for row in members.values()) and _are_rows(rows):
         sample = Sample(rows)  # an object of models with their totals has the same shape
-        verdicts = [value for p in sample.find("passed") for value in sample.values(p)]
-        is_judged = any(type(value) in (bool, str) for value in verdicts)
+        is_judged = any(type(v) in (bool, str) for f in sample.find("passed") for v in f.values)
         has_results = is_judged or sample.has("case", "input", "prompt", "output")
-        yield _Holder((*path, "*"), sample, frozenset(), has_results and sample.is_graded(), None)
+        yield _Holder((*keys, "*"), sample, has_results and sample.is_graded())
         return
     for name, value in members.items():
         if isinstance(value, JsonRows):
-            yield _in_array(Sample(value.sample(_GLANCE)), (*path, name), frozenset(), value)
-        elif isinstance(value, dict) and len(path) < _DEPTH:
-            yield from _in_object(value, (*path, name))
+            yield _in_array(Sample(value.sample(_GLANCE)), (*keys, name), value)
+        elif isinstance(value, dict) and len(keys) < _DEPTH:
+            yield from _in_object(value, (*keys, name))
 
 
-def _is_keyed(members: dict[str, Any]) -> bool:
-    """Whether an object has a graded row under each key, rather than more wrappers."""
-    if not members or not all(isinstance(row, dict) for row in members.values()):
-        return False
-    graded = 0
-    for row in islice(members.values(), _GLANCE):
-        for name, value in row.items():
-            inner = Sample(value.sample(3) if isinstance(value, JsonRows) else [])
-            if inner.is_graded() and (plain(name) in names.WRAPPERS or inner.has("case", "input")):
-                return False
-        flat = Sample([{name: v for name, v in row.items() if not isinstance(v, dict)}])
-        graded += flat.is_graded() or flat.has("error")
-    return 2 * graded > min(len(members), _GLANCE)
+def _are_rows(objects: list[Row]) -> bool:
+    """Whether most are graded rows, rather than more wrappers."""
+    for name, value in (member for row in objects for member in row.items()):
+        inner = Sample(value.sample(3) if isinstance(value, JsonRows) else [])
+        if inner.is_graded() and (plain(name) in names.WRAPPERS or inner.has("case", "input")):
+            return False
+    flat = ({name: v for name, v in row.items() if not isinstance(v, dict)} for row in objects)
+    return 2 * sum(Sample([row]).has_outcomes() for row in flat) > len(objects)
 
 
-def _in_array(
-    outer: Sample, path: tuple[str, ...], inherited: frozenset[str], rows: Any
-) -> _Holder:
+def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None) -> _Holder:
     """The array's own rows; or theirs, as in a row for each model with its results."""
-    for member in outer.frame.names if len(path) <= _DEPTH else ():
-        arrays = [value for value in outer.columns[member] if isinstance(value, list)]
-        inner = Sample([row for array in arrays for row in array[:_GLANCE] if type(row) is dict])
+    for member in outer.frame.names if len(keys) <= _DEPTH else ():
+        arrays = [cell[:_GLANCE] for cell in outer.all[member].cells if isinstance(cell, list)]
+        inner = Sample([row for array in arrays for row in array if type(row) is dict])
         if inner.frame.rows and _holds_results(outer, member, inner):
-            inherited |= _members_for(outer, _OF_A_RUN)
-            if outer.has("input", "prompt") or not _names_cases_by_itself(inner):
-                inherited |= _members_for(outer, _OF_A_CASE) | set(outer.case_names)
-            else:
-                inherited |= {PARENT}
-            return _in_array(inner, (*path, member), inherited, None)._replace(has_results=True)
-    is_graded = (
-        outer.is_graded() or outer.has("error") or plain(path[-1] if path else "") in _FAILURES
-    )
-    is_a_trial = len(path) > 1 and outer.has("passed", "score") and not outer.has("system")
-    return _Holder(path, outer, inherited, is_graded and (outer.names_cases() or is_a_trial), rows)
-
-
-def _names_cases_by_itself(inner: Sample) -> bool:
-    named = [path for path in inner.case_names if plain(path) not in ("index", "idx")]
-    return bool(named) or inner.has("case", "input", "prompt", "vars")
+            own_names = [field for field in inner.case_names if field.name not in ("index", "idx")]
+            inherited = {PARENT}
+            if outer.has("input", "prompt") or not (own_names or inner.has(*_OF_A_CASE[:4])):
+                inherited = _members_for(outer, _OF_A_CASE).union(outer.case_names)
+            found = _in_array(inner, (*keys, member))
+            all_inherited = found.inherited | inherited | _members_for(outer, _OF_A_RUN)
+            return found._replace(has_results=True, inherited=all_inherited)
+    is_graded = outer.has_outcomes() or plain("".join(keys[-1:])) in names.FAILURE_ARRAYS
+    is_a_trial = len(keys) > 1 and outer.has("passed", "score") and not outer.has("system")
+    return _Holder(keys, outer, is_graded and (outer.names_cases() or is_a_trial), rows=rows)
 
 
 def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
@@ -222,17 +191,15 @@ def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
     if outer.has("output") or member in outer.find("metrics"):
         return False
     if not inner.is_graded():
-        arrays = [p for p in inner.frame.names if plain(p) in names.WRAPPERS and inner.values(p)]
-        return bool(arrays) and not outer.is_graded()
-    is_usual = plain(member) in names.WRAPPERS
+        has_more = any(plain(field) in names.WRAPPERS and field.values for field in inner.fields)
+        return has_more and not outer.is_graded()
     if outer.has("input", "prompt") or (outer.names_cases() and not inner.has("case", "input")):
-        is_repeated = plain(member) in ("runs", "trials", "attempts", "samples", "repeats")
-        if inner.has("trial") or is_repeated:
+        if inner.has("trial") or plain(member) in names.TRIAL_ARRAYS:
             return not outer.has("passed")
         if outer.has("input", "prompt", "case") or not inner.names_cases():
             return not outer.is_graded() and inner.has("system", "output")
-    return inner.names_cases() and (is_usual or not outer.is_graded())
+    return inner.names_cases() and (plain(member) in names.WRAPPERS or not outer.is_graded())
 
 
-def _members_for(parent: Sample, fields: Sequence[str]) -> frozenset[str]:
-    return frozenset(path.partition(".")[0] for field in fields for path in parent.find(field))
+def _members_for(parent: Sample, roles: Sequence[str]) -> set[str]:
+    return {field.partition(".")[0] for role in roles for field in parent.find(role)}

@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from evalkit_plugins.mapping.paths import plain
-
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.replace("_", "").split())
@@ -33,6 +31,10 @@ WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
 )
+EXCERPTS = _names("fail wrong worst best error miss incorrect regress")
+"""How the names of arrays start that may repeat some of another's rows."""
+FAILURE_ARRAYS = _names("errors failures failed")
+TRIAL_ARRAYS = _names("runs trials attempts samples repeats")
 VERDICTS = _names(
     "passed pass is_correct correct is_pass is_passed pass_fail overall_pass overall_passed"
     " all_passed resolved is_resolved solved"
@@ -134,7 +136,11 @@ FLAG = re.compile(
 )
 """A flag even if it is written as 0 or 1."""
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
-TOTAL = re.compile(r"(items|(n|num|total) (samples|questions|cases|examples|queries))$|(avg|mean) ")
+SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
+FAULT = re.compile(r"\bfalse (positive|negative|alarm)$")
+TOTAL = re.compile(
+    r"^(items|(n|num|total) (samples|questions|cases|examples|queries))$|^(avg|mean) "
+)
 COUNT = re.compile(r"\b(n|total|count)$")
 INPUT = re.compile(r"^[^.]* (question|query|input)$")
 TRUTH = re.compile(
@@ -158,23 +164,12 @@ _OF_THE_CASE = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
 
 
-def may_nest(field: str, parents: list[str]) -> bool:
-    """Whether a field may lie in these objects: a judge's model, say, is not the system."""
-    foreign = _OF_THE_CASE if field in _GRADED else _OF_A_GRADER
-    if field in _NEVER_NESTED or any(map(foreign.search, parents)):
+def may_nest(role: str, parents: list[str]) -> bool:
+    """Whether a role may lie in these objects: a judge's model, say, is not the system."""
+    foreign = _OF_THE_CASE if role in _GRADED else _OF_A_GRADER
+    if role in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
-    return field.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
-
-
-@lru_cache(maxsize=4096)
-def steps(path: str) -> tuple[str, ...]:
-    """A path's plain names. In a wide table, it starts at the system's own field."""
-    own = re.sub(r"^.*\.(?=[^.]*\*)", "", path).replace("*", "").strip("._ ")
-    return tuple(map(plain, (own if "*" in path else path).split(".")))
-
-
-def leaf(path: str) -> str:
-    return steps(path)[-1]
+    return role.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
 
 
 @lru_cache(maxsize=4096)

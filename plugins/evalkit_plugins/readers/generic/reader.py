@@ -5,12 +5,10 @@ from functools import partial
 from itertools import islice
 
 from evalkit import SCHEMAS, Claim, Record, RowError, Rows, RunInfo, Source, Strength
-from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.convert import Conversion
+from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap, map_option
-from evalkit_plugins.mapping.reader import listed_fields, records, users_mapping
-from evalkit_plugins.readers.generic.grades import GRADES
-from evalkit_plugins.readers.generic.inference import Inferred, find_csv, infer, late_fields
+from evalkit_plugins.mapping.reader import converter, listed_fields, records, valid
+from evalkit_plugins.readers.generic.inference import Inferred, find_csv, infer
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
@@ -57,15 +55,10 @@ def _other_file_of_ours(source: Source) -> str | None:
 
 
 def read(source: Source) -> Iterator[Record]:
-    given = users_mapping(source)
-    table, mapping, notices, known = _inferred(source, given)
-    if not table.sample.rows:
-        yield Rows(table.spans, _refuse)
-        return
-    yield RunInfo(notices=tuple(notices))
-    fixed = {*given, *(field for field in ("case", "task", "system") if mapping.get(field))}
-    yield from records(
-        table, mapping, None if table.is_small else partial(late_fields, known, fixed)
+    table, mapping, notices, extend = _inferred(source)
+    yield RunInfo(notices=notices)
+    yield from (
+        records(table, mapping, extend) if table.sample.rows else [Rows(table.spans, _refuse)]
     )
 
 
@@ -73,7 +66,8 @@ def _refuse(_: object) -> None:
     raise RowError("the rows before this one are not results, so its fields cannot be chosen")
 
 
-def _inferred(source: Source, given: FieldMap) -> Inferred:
+def _inferred(source: Source) -> Inferred:
+    given = valid(source.mapping)
     try:
         return infer(source, given)
     except Doubt as doubt:
@@ -90,7 +84,7 @@ def _inferred(source: Source, given: FieldMap) -> Inferred:
 
 def _advice(source: Source) -> str:
     try:
-        if not _inferred(source, users_mapping(source)).table.sample.rows:
+        if not _inferred(source).table.sample.rows:
             return "It has no rows."
     except RowError as fault:
         return "\n".join(filter(None, (f"As a file of your own: {fault.message}.", fault.hint)))
@@ -116,10 +110,8 @@ def _working_options(
 def _loses_no_row(inferred: Inferred) -> bool:
     """Whether the sample converts, with no row left unread and no id on two inputs."""
     table, mapping, notices, _ = inferred
-    if mapping.get("metric_name"):
-        table = table.by_result(mapping)
-    cells = (value for column in table.sample.leaves().values() for value in column)
-    made = Conversion(table.sample, mapping, values.decimal_style(cells)).columns()
+    sample = table.by_result(mapping).sample
+    made = converter(sample, mapping)(sample.rows)
     inputs: dict[object, object] = {}
     return not any(notice.code == "unread-rows" for notice in notices) and all(
         inputs.setdefault((case.id, case.task), case.input) == case.input

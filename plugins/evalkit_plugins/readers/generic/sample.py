@@ -1,18 +1,29 @@
 """Some rows, asked which of their fields could play which role, by name and by type."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from evalkit import Notice
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.convert import COUNTS, POSITIONS
-from evalkit_plugins.mapping.paths import Frame, plain
+from evalkit_plugins.mapping.fields import COUNTS, POSITIONS
+from evalkit_plugins.mapping.paths import Frame, Row, map_option, plain
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.names import leaf, words
+
+T = TypeVar("T")
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
+_PROSE = re.compile(r"^(\S+\s+){4}|\.$")
+
+
+def preferred(items: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
+    """The items that pass each test in turn. A test that none would pass is skipped."""
+    kept = list(items)
+    for test in tests:
+        kept = list(filter(test, kept)) or kept
+    return kept
 
 
 class Doubt(Exception):
@@ -23,150 +34,165 @@ class Doubt(Exception):
         self.rows, self.cause, self.options = sample.frame, cause, options
 
 
-class Sample:
-    def __init__(self, rows: Frame | Sequence[dict[str, Any]], taken: Collection[str] = ()) -> None:
-        self.frame = rows if isinstance(rows, Frame) else Frame(rows)
-        self.columns = self.frame.leaves()
-        self.paths = sorted(self.columns.keys() - taken)
-        """The paths that may still be chosen."""
-        self.notices: list[Notice] = []
-        self._filled: dict[str, list[Any]] = {}
+class Field(str):
+    """A path that knows its name and its sampled values."""
 
-    def warn(self, code: str, message: str) -> None:
-        self.notices.append(Notice(code, message))
-
-    def values(self, path: str) -> list[Any]:
-        """A column without its blanks."""
-        if path not in self._filled:
-            self._filled[path] = [v for v in self.columns.get(path, ()) if not values.is_blank(v)]
-        return self._filled[path]
-
-    def words(self, path: str) -> set[str]:
-        return set(map(values.word, self.values(path)))
-
-    def is_mostly(self, test: Any, path: str) -> bool:
-        """A stray value is an error in its row; it does not change the column's type."""
-        found = self.values(path)
-        found = found[:: len(found) // _TYPED_VALUES + 1]
-        return 2 * sum(map(bool, map(test, found))) >= len(found)
-
-    def is_flag(self, path: str) -> bool:
-        return bool(self.values(path)) and self.words(path) <= values.VERDICT_WORDS.keys()
-
-    def find(self, field: str, usual: Sequence[str] | None = None) -> list[str]:
-        """The paths that `field` may have, best first, each in one spelling."""
-        usual = names.USUAL[field] if usual is None else usual
-        ranked = sorted(filter(None, (_rank(field, usual, path) for path in self.paths)))
-        spellings = {plain(path): path for *_, path in reversed(ranked) if self._fits(field, path)}
-        return [path for *_, path in ranked if spellings.get(plain(path)) == path]
-
-    def filled(self, field: str, usual: Sequence[str] | None = None) -> list[str]:
-        return [path for path in self.find(field, usual) if self.values(path)]
-
-    def shallowest(self, field: str, paths: list[str]) -> list[str]:
-        depths = [(_rank(field, names.USUAL[field], path) or (0,))[0] for path in paths]
-        return [path for path, depth in zip(paths, depths, strict=True) if depth == depths[0]]
-
-    def best(self, field: str, paths: list[str]) -> list[str]:
-        """The shallowest paths, unless they are rivals, as `a.score` and `b.score` are."""
-        paths = self.shallowest(field, sorted(paths, key=lambda path: not self.values(path)))
-        rivals = [path for path in paths if leaf(path) == leaf(paths[0]) and self.values(path)]
-        return [] if len(rivals) > 1 else paths
-
-    def has(self, *fields: str) -> bool:
-        return any(map(self.find, fields))
+    cells: list[Any]
 
     @cached_property
-    def grades(self) -> list[str]:
+    def steps(self) -> list[str]:
+        """Its plain names. In a wide table, they start at the system's own field."""
+        own = re.sub(r"^.*\.(?=[^.]*\*)", "", self).replace("*", "").strip("._ ")
+        return list(map(plain, (own if "*" in self else self).split(".")))
+
+    @property
+    def name(self) -> str:
+        return self.steps[-1]
+
+    @cached_property
+    def words(self) -> str:
+        return names.words(self)
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return [cell for cell in self.cells if not values.is_blank(cell)]
+
+    @cached_property
+    def said(self) -> set[str]:
+        return set(map(values.word, self.values))
+
+    @property
+    def is_flag(self) -> bool:
+        return bool(self.said) and self.said <= values.VERDICT_WORDS.keys()
+
+    def is_named(self, pattern: re.Pattern[str]) -> bool:
+        return bool(pattern.search(self.words))
+
+    def is_mostly(self, test: Callable[[Any], object]) -> bool:
+        """A stray value is an error in its row; it does not change the column's type."""
+        some = self.values[:: len(self.values) // _TYPED_VALUES + 1]
+        return 2 * sum(map(bool, map(test, some))) >= len(some)
+
+    def rank(self, role: str, usual: Sequence[str]) -> tuple[int, int] | None:
+        """How deep and how unusual it is for a role. A system's own fields come first."""
+        *parents, last = self.steps
+        depth = len(parents) - (10 if "*" in self else 0)
+        if parents and not names.may_nest(role, parents):
+            return None
+        if parents and (joined := parents[-1] + last) in usual:
+            return depth - 1, usual.index(joined)
+        if last in usual and not (parents and last in names.TOO_BARE_TO_NEST):
+            return depth, usual.index(last)
+        return None
+
+
+class Sample:
+    def __init__(self, rows: Frame | Sequence[Row], taken: Collection[str] = ()) -> None:
+        self.frame = rows if isinstance(rows, Frame) else Frame(rows)
+        self.all = {path: _field(path, c.cells) for path, c in self.frame.leaves().items()}
+        self.fields = sorted(field for field in self.all.values() if field not in taken)
+        """Those that may still be chosen."""
+        self.notices: list[Notice] = []
+
+    def at(self, paths: Iterable[str]) -> list[Field]:
+        return [self.all.get(path) or _field(path, self.frame.column(path).cells) for path in paths]
+
+    def warn(self, code: str, cause: str, purpose: str, **option: str) -> None:
+        self.notices.append(Notice(code, f"{cause}; {purpose}, add {map_option(**option)}"))
+
+    def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
+        """The fields that may have a role, best first. `nearest` keeps only the least nested."""
+        ranks = {f: r for f in self.fields if (r := f.rank(role, usual or names.USUAL[role]))}
+        ranked = [
+            field for field in sorted(ranks, key=ranks.__getitem__) if self._fits(role, field)
+        ]
+        if nearest:
+            ranked.sort(key=lambda field: not field.values)
+            ranked = [field for field in ranked if ranks[field][0] == ranks[ranked[0]][0]]
+        spellings = {plain(field): field for field in reversed(ranked)}
+        return [field for field in ranked if spellings[plain(field)] is field]
+
+    def filled(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
+        return [field for field in self.find(role, usual, nearest=nearest) if field.values]
+
+    def has(self, *roles: str) -> bool:
+        return any(map(self.find, roles))
+
+    @cached_property
+    def grades(self) -> list[Field]:
         """The numbers and flags that are named like grades, or lie among grades."""
         holders = self.find("metrics")
-        named = [p for p in self.paths if p.rpartition(".")[0] in holders or self._is_grade(p)]
-        return [p for p in named if self.values(p) and self.is_mostly(values.is_grade, p)]
+        named = [f for f in self.fields if f.rpartition(".")[0] in holders or self._is_grade(f)]
+        return [field for field in named if field.values and field.is_mostly(values.is_grade)]
 
     @cached_property
-    def flags(self) -> list[str]:
-        """The grades that are true or false. Of 0 and 1, only the name can tell."""
-        return [
-            path
-            for path in filter(self.is_flag, self.grades)
-            if names.FLAG.search(words(path)) or not self.words(path) <= values.BITS
-        ]
-
-    def _is_count(self, path: str) -> bool:
-        """Whether it is out of some total, as `tests_passed` is beside `tests_total`."""
-        *things, last = words(path).split() or [""]
-        if last not in ("passed", "correct") or not all(map(str.isdecimal, self.words(path))):
-            return False
-        totals = {" ".join([*things, "total"]), " ".join(["total", *things])}
-        return not totals.isdisjoint(map(words, self.columns))
-
-    def _is_grade(self, path: str) -> bool:
-        name = words(path)
-        if names.NOT_A_GRADE.search(name) or _rank("error", names.USUAL["error"], path):
-            return False
-        if self._is_count(path):
-            return False
-        if name.endswith(" result"):  # which may be an answer
-            return self.is_flag(path) and not self.words(path) <= values.BITS | _ANSWERS
-        return bool(names.GRADE.search(name.rpartition(".")[2]) or names.GRADER.search(name))
-
-    @cached_property
-    def case_names(self) -> list[str]:
+    def case_names(self) -> list[Field]:
         """Fields that are not plainly the case's id, but may stand in for it."""
-        ids = [p for p in self.paths if p[:1] != "_" and names.OTHER_ID.match(words(p))]
+        ids = [f for f in self.fields if f[:1] != "_" and f.is_named(names.OTHER_ID) and f.values]
         named = self.filled("case", names.CASE_NAMES + POSITIONS)
-        return [p for p in ids if self.values(p) and leaf(p) not in names.USUAL["case"]] + named
+        return [field for field in ids if field.name not in names.USUAL["case"]] + named
 
     def is_graded(self) -> bool:
         is_a_metric = self.has("metric_name") and bool(self.filled("trial", ("value",)))
         return is_a_metric or bool(self.grades) or self.has("passed", "score", "metrics")
 
+    def has_outcomes(self) -> bool:
+        return self.is_graded() or self.has("error")
+
     def names_cases(self) -> bool:
         return self.has("case", "input", "prompt", "vars") or bool(self.case_names)
 
-    def _fits(self, field: str, path: str) -> bool:
-        """Whether the values under a usual name are of the type that the field has."""
-        if field in ("input", "prompt", "output", "expected"):
-            return True
-        name, found = leaf(path), self.values(path)
-        if field in ("metrics", "metadata", "vars"):
-            is_object = all(type(v) is dict or values.members(v) or v in ("{}", []) for v in found)
-            return is_object and (name != "score" or bool(found))
-        if field == "error":
-            return not (found and self.is_mostly(_is_distance, path))
-        if field == "latency_s" and name in names.DURATIONS:
-            return bool(found) and all(values.TIME_UNIT.search(str(v)) for v in found)
-        if field.startswith("latency"):
-            return self.is_mostly(
-                lambda v: values.is_number(values.TIME_UNIT.sub("", str(v))), path
-            )
-        if field in (*COUNTS, "trial") or (field, name) == ("score", "grade"):
-            return all(map(values.is_number, found))
-        if found and self.is_mostly(
-            lambda v: isinstance(v, dict | list) or values.members(v), path
-        ):
+    def _is_count(self, field: Field) -> bool:
+        """Whether it is out of some total, as `tests_passed` is beside `tests_total`."""
+        things, _, last = field.words.rpartition(" ")
+        if last not in ("passed", "correct") or not all(map(str.isdecimal, field.said)):
             return False
-        if field == "passed" and name in names.LOOSE_VERDICTS:  # `result: yes` may be the answer
-            unsure = values.BITS | (_ANSWERS if name == "result" else set())
-            return not self.words(path) <= unsure and self.is_mostly(values.is_verdict, path)
-        if field in ("passed", "cached"):  # `correct` may be the right answer, or a count
-            return self.is_mostly(values.is_verdict, path) and not self._is_count(path)
-        if field == "system" and name == "system":  # it may be the system prompt
-            return all(len(text.split()) <= 4 and text[-1] != "." for text in self.words(path))
-        return True
+        totals = f"{things} total".strip(), f"total {things}".strip()
+        return any(other.words in totals for other in self.all.values())
+
+    def _is_grade(self, field: Field) -> bool:
+        if field.is_named(names.NOT_A_GRADE) or field.rank("error", names.USUAL["error"]):
+            return False
+        if field.words.endswith(" result"):  # which may be an answer
+            return field.is_flag and not field.said <= values.BITS | _ANSWERS
+        is_named = names.GRADE.search(field.words.rpartition(".")[2]) or field.is_named(
+            names.GRADER
+        )
+        return bool(is_named) and not self._is_count(field)
+
+    def _fits(self, role: str, field: Field) -> bool:
+        """Whether the values under a usual name are of the type that the role has."""
+        name, found = field.name, field.values
+        match role:
+            case "input" | "prompt" | "output" | "expected":
+                return True
+            case "metrics" | "metadata" | "vars":
+                is_object = all(values.members(v) or v in ("{}", {}, []) for v in found)
+                return is_object and (name != "score" or bool(found))
+            case "error":
+                return not (found and field.is_mostly(_is_distance))
+            case "latency_s" if name in names.DURATIONS:
+                return bool(found) and all(map(values.TIME_UNIT.search, field.said))
+            case "latency_s" | "latency_ms":
+                return field.is_mostly(lambda v: values.is_number(values.TIME_UNIT.sub("", str(v))))
+            case "passed" if name in names.LOOSE_VERDICTS:  # `result: yes` may be the answer
+                unsure = values.BITS | (_ANSWERS if name == "result" else set())
+                return not field.said <= unsure and field.is_mostly(values.is_verdict)
+            case "passed" | "cached":  # `correct` may be the right answer, or a count
+                return field.is_mostly(values.is_verdict) and not self._is_count(field)
+            case _ if role in (*COUNTS, "trial") or name == "grade":
+                return all(map(values.is_number, found))
+            case "system" if name == "system" and any(map(_PROSE.search, field.said)):
+                return False  # it is the system prompt
+        return not (
+            found and field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
+        )
 
 
-def _rank(field: str, usual: Sequence[str], path: str) -> tuple[int, int, str] | None:
-    """How deep and how unusual a path is for a field. A system's own fields come first."""
-    *parents, last = names.steps(path)
-    depth = len(parents) - (10 if "*" in path else 0)
-    if parents and not names.may_nest(field, parents):
-        return None
-    if parents and (joined := parents[-1] + last) in usual:
-        return depth - 1, usual.index(joined), path
-    if last in usual and not (parents and last in names.TOO_BARE_TO_NEST):
-        return depth, usual.index(last), path
-    return None
+def _field(path: str, cells: list[Any]) -> Field:
+    field = Field(path)
+    field.cells = cells
+    return field
 
 
 def _is_distance(value: Any) -> bool:
