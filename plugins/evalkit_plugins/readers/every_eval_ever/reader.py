@@ -6,18 +6,8 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from evalkit import (
-    Figure,
-    Record,
-    Rows,
-    RunInfo,
-    Source,
-    as_time,
-    counted,
-)
-from evalkit_plugins.readers.common import (
-    warning,
-)
+from evalkit import Figure, Record, Rows, RunInfo, Source, as_time, counted
+from evalkit_plugins.readers.common import warning
 from evalkit_plugins.readers.every_eval_ever.lines import Index, to_result
 from evalkit_plugins.readers.every_eval_ever.schema import Aggregate, Metric
 

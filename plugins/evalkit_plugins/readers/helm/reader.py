@@ -22,10 +22,7 @@ from evalkit import (
     checked,
     digest,
 )
-from evalkit_plugins.readers.common import (
-    milliseconds,
-    unwrapped,
-)
+from evalkit_plugins.readers.common import milliseconds, unwrapped
 from evalkit_plugins.readers.helm import SIDE_FILES, STATS_FILE
 from evalkit_plugins.readers.helm.metrics import RunStats, is_lower_better, is_score, main_metric
 from evalkit_plugins.readers.helm.schema import (
@@ -93,10 +90,8 @@ def _join_requests(source: Source, trials: _Trials) -> Iterator[float]:
     try:
         for ref, decoded in source.array("request_states").index(State):
             state = decoded or ref.load(partial(checked, schema=State))
-            trial = (
-                _case_id(state.instance.id, state.instance.perturbation),
-                state.train_trial_index,
-            )
+            instance = state.instance
+            trial = _case_id(instance.id, instance.perturbation), state.train_trial_index
             if trial in trials:
                 trials[trial].append(ref)
             if state.result and state.result.request_datetime:
@@ -176,7 +171,5 @@ def _add_text(result: Result, states: Sequence[State]) -> None:
     if failed := next((reply for reply in replies if not reply.success), None):
         result.error, result.metrics = failed.error or "the request failed", None
     elif states[0].reference_index is None:  # otherwise the model only rated the choices
-        result.output = unwrapped(
-            [reply.completions[0].text for reply in replies if reply.completions]
-        )
+        result.output = unwrapped([r.completions[0].text for r in replies if r.completions])
     result.cached = bool(replies) and all(reply.cached for reply in replies)

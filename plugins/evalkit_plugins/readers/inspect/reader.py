@@ -4,17 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit import (
-    Record,
-    RowError,
-    Rows,
-    RunInfo,
-    Source,
-    Span,
-    checked,
-    decode_json,
-    load_json,
-)
+from evalkit import Record, RowError, Rows, RunInfo, Source, Span, checked, decode_json, load_json
 from evalkit_plugins.readers.inspect import ZIP_MAGIC
 from evalkit_plugins.readers.inspect.archive import Member, Members, list_members, spans
 from evalkit_plugins.readers.inspect.header import figures, run_info

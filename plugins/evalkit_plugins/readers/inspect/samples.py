@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evalkit import Case, Result, brief, checked
-from evalkit_plugins.readers.common import (
-    milliseconds,
-)
+from evalkit_plugins.readers.common import milliseconds
 from evalkit_plugins.readers.inspect.header import system
 from evalkit_plugins.readers.inspect.schema import Header, Message, Sample, Usage
 from evalkit_plugins.readers.inspect.scores import ScoreReader, Scores

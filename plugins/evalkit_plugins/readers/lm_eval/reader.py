@@ -18,9 +18,7 @@ from evalkit import (
     brief,
     counted,
 )
-from evalkit_plugins.readers.common import (
-    warning,
-)
+from evalkit_plugins.readers.common import warning
 from evalkit_plugins.readers.lm_eval import files
 from evalkit_plugins.readers.lm_eval.samples import Key, Task, is_score, parse
 from evalkit_plugins.readers.lm_eval.summary import Summary, TaskConfig

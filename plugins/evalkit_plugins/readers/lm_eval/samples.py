@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from evalkit import Case, Result, RowError, RowRef, checked, digest
-from evalkit_plugins.readers.common import (
-    unwrapped,
-)
+from evalkit_plugins.readers.common import unwrapped
 
 _QUESTIONS = ("question", "Question", "problem", "query", "prompt", "sentence", "goal", "text")
 _NOT_A_SCORE = ("perplexity", "bypass")

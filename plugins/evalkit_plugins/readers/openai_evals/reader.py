@@ -26,13 +26,7 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.common import (
-    means_by_name,
-    numbers,
-    total,
-    unwrapped,
-    warning,
-)
+from evalkit_plugins.readers.common import means_by_name, numbers, total, unwrapped, warning
 
 _AVERAGING_EVALS = ("evals.elsuite.basic.", "evals.elsuite.modelgraded.", "evals.elsuite.translate")
 _MEANS = ("accuracy", "score", "f1_score", "metascore")

@@ -20,11 +20,7 @@ from evalkit import (
     located_rows,
 )
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import (
-    all_passed,
-    first_objection,
-    numbers,
-)
+from evalkit_plugins.readers.common import all_passed, first_objection, numbers
 
 _NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)|.*\.passed")
 _DEFECT = re.compile(

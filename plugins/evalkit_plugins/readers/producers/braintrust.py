@@ -9,9 +9,7 @@ from msgspec import Struct, field
 
 from evalkit import Case, Check, Figure, Record, Result, Rows, RunInfo, Source, System, checked
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import (
-    error_message,
-)
+from evalkit_plugins.readers.common import error_message
 
 
 class _Mean(Struct):

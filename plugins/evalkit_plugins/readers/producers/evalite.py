@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from evalkit import (
     Case,
@@ -21,9 +21,7 @@ from evalkit import (
     located_rows,
 )
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import (
-    error_message,
-)
+from evalkit_plugins.readers.common import error_message
 
 
 class _Score(Struct):
@@ -43,12 +41,16 @@ class _Row(Struct, rename="camel"):
 
 class _Eval(Struct, rename="camel"):
     name: str
-    results: list[_Row] = []
-    evals: list[_Row] = []
-    """Version 1 calls an eval a suite, and its results evals."""
+    results: list[_Row]
     average_score: float | None = None
     variant_name: str | None = None
     variant_group: str | None = None
+
+
+class _Suite(_Eval):
+    """Version 1 calls an eval a suite, and its results evals."""
+
+    results: list[_Row] = field(name="evals")
 
 
 class _Run(Struct, rename="camel"):
@@ -60,15 +62,15 @@ class _Export(Struct):
 
 
 def read(source: Source) -> Iterator[Record]:
-    evals = source.array("suites" if "suites" in source.document() else "evals")
+    name, schema = ("suites", _Suite) if "suites" in source.document() else ("evals", _Eval)
     averages, scorers = [], set[str]()
-    for _, found in located_rows(evals.spans(), partial(checked, schema=_Eval)):
+    for _, found in located_rows(source.array(name).spans(), partial(checked, schema=schema)):
         if isinstance(found, RowError):
             yield found
             continue
         # The column lets a figure name the system of the evals that have no variant.
         system = System(found.variant_name) if found.variant_name else System(column=0)
-        task, rows = found.variant_group or found.name, found.results or found.evals
+        task, rows = found.variant_group or found.name, found.results
         yield from (_result(row, task, system) for row in rows)
         scorers.update(score.name for row in rows for score in row.scores)
         if found.average_score is not None and any(row.scores for row in rows):

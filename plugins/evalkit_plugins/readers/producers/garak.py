@@ -21,10 +21,7 @@ from evalkit import (
     checked,
     located_rows,
 )
-from evalkit_plugins.readers.common import (
-    all_passed,
-    warning,
-)
+from evalkit_plugins.readers.common import all_passed, warning
 
 _GRADED = 2
 

@@ -20,9 +20,7 @@ from evalkit import (
     checked,
     decode_json,
 )
-from evalkit_plugins.readers.common import (
-    unwrapped,
-)
+from evalkit_plugins.readers.common import unwrapped
 from evalkit_plugins.readers.producers.claims import ADK_AS_STRING
 
 _VERDICTS = {1: True, 2: False}

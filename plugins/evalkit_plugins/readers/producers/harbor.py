@@ -6,12 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import Case, Figure, Record, Result, RowError, RunInfo, Source, System, as_time
-from evalkit_plugins.readers.common import (
-    agent_system,
-    elapsed_ms,
-    numbers,
-    total,
-)
+from evalkit_plugins.readers.common import agent_system, elapsed_ms, numbers, total
 
 
 class _Model(Struct):

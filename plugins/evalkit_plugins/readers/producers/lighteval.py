@@ -22,11 +22,7 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.common import (
-    numbers,
-    unwrapped,
-    warning,
-)
+from evalkit_plugins.readers.common import numbers, unwrapped, warning
 from evalkit_plugins.readers.producers.claims import LIGHTEVAL_DETAILS
 
 _FILE = re.compile(r"details_(.+)_(\d{4}-\d\d-\d\dT)(\d\d-\d\d-[\d.]+)")

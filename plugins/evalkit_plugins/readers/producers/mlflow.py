@@ -11,9 +11,7 @@ from msgspec import Struct
 from evalkit import Figure, Record, RowError, Source, checked, located_rows
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping.values import members
-from evalkit_plugins.readers.common import (
-    pass_metric,
-)
+from evalkit_plugins.readers.common import pass_metric
 from evalkit_plugins.readers.producers.tables import read_table
 
 _MAPPING = {

@@ -4,20 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from evalkit import (
-    Case,
-    Figure,
-    Record,
-    Result,
-    RunInfo,
-    Source,
-    checked,
-    counted,
-    load_json,
-)
-from evalkit_plugins.readers.common import (
-    warning,
-)
+from evalkit import Case, Figure, Record, Result, RunInfo, Source, checked, counted, load_json
+from evalkit_plugins.readers.common import warning
 
 
 class _Report(Struct):

@@ -18,10 +18,7 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.common import (
-    agent_system,
-    elapsed_ms,
-)
+from evalkit_plugins.readers.common import agent_system, elapsed_ms
 
 
 class _Outcome(Struct):

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 from attrs import field, frozen
 
 from evalkit import JsonRows
-from evalkit_plugins.readers.common import (
-    object_or_empty,
-)
+from evalkit_plugins.readers.common import object_or_empty
 
 
 @frozen

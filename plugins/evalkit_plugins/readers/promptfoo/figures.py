@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalkit import Check, Figure, System
-from evalkit_plugins.readers.common import (
-    numbers,
-    object_or_empty,
-)
+from evalkit_plugins.readers.common import numbers, object_or_empty
 from evalkit_plugins.readers.promptfoo.columns import listed
 from evalkit_plugins.readers.promptfoo.schema import Row
 

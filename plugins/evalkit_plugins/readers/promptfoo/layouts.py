@@ -4,21 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from evalkit import (
-    JsonRows,
-    Record,
-    RowError,
-    Rows,
-    RunInfo,
-    Source,
-    Totals,
-    as_time,
-    brief,
-)
-from evalkit_plugins.readers.common import (
-    object_or_empty,
-    text_or_none,
-)
+from evalkit import JsonRows, Record, RowError, Rows, RunInfo, Source, Totals, as_time, brief
+from evalkit_plugins.readers.common import object_or_empty, text_or_none
 from evalkit_plugins.readers.promptfoo import SAMPLE_ROWS, is_early_row, is_row
 from evalkit_plugins.readers.promptfoo.columns import listed, read_columns
 from evalkit_plugins.readers.promptfoo.figures import figures

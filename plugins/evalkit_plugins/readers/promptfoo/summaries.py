@@ -7,9 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import JsonRows, Result, RowError, checked, located_rows
-from evalkit_plugins.readers.common import (
-    object_or_empty,
-)
+from evalkit_plugins.readers.common import object_or_empty
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
 from evalkit_plugins.readers.promptfoo.schema import Row
 
