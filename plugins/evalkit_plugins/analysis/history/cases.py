@@ -185,7 +185,11 @@ def _versions(
     workspace: Workspace, runs: Sequence[Run], text: str, conditions: dict[str, str]
 ) -> list[Version]:
     """The versions of the one case that `text` names, in each suite that has it."""
-    rows = workspace.rows(_MATCHING.format(closeness=closeness_sql(), **conditions), {"text": text})
+    # The vars are slow to search, and do not count if a name or an id is the very text.
+    for closeness in closeness_sql(vars="null", input="null"), closeness_sql():
+        rows = workspace.rows(_MATCHING.format(closeness=closeness, **conditions), {"text": text})
+        if any(row[0] == 0 for row in rows):
+            break
     ranked = [(row[0], _Match(row[1], Version(*row[2:6]), row[6])) for row in rows]
     if not (matches := closest(ranked, lambda match: match.version.case_id)):
         raise EvalkitError(f"no case in these runs has {text!r} in its name, id, vars or input")

@@ -35,6 +35,7 @@ _FOR_NOTEBOOKS = """
     c.input, c.vars, c.expected, r.prompt, r.output, c.metadata as case_metadata, r.metadata
 """
 _METRIC = "r.metrics[list_position(list_transform(r.metrics, lambda m: m.name), {name})].value"
+# Each piece gets a copy of its cases, or it would have to search and decompress them all.
 _ROWS = """
     create or replace temp table flat_rows as
     with sized as (
@@ -51,19 +52,21 @@ _ROWS = """
         position = min(position) over (partition by run_id, system) as is_first_of_system,
         sum(bytes) over in_order // {bytes_per_piece} as piece
     from sized join runs on id = run_id
-    window in_order as (order by time, run_id, position rows unbounded preceding)
+    window in_order as (order by time, run_id, position rows unbounded preceding);
+
+    create or replace temp table flat_cases as
+    from cases join (select distinct piece, run_id, case_id as id from flat_rows) using (run_id, id)
+    where {runs}
 """
 _PIECES = """
     select piece, list(distinct run_id), min(position), max(position)
     from flat_rows group by piece order by piece
 """
 _PIECE = """
-    with piece as (from flat_rows where piece = {piece})
     select {columns}
     from (from results where {runs} and position between {first} and {last}) r
-    join piece using (run_id, position)
-    join (from cases where {runs} and id in (select case_id from piece)) c
-        on c.run_id = r.run_id and c.id = r.case_id
+    join (from flat_rows where piece = {piece}) using (run_id, position)
+    join flat_cases c on c.piece = {piece} and c.run_id = r.run_id and c.id = r.case_id
     join systems s on s.run_id = r.run_id and s.name = r.system
     join runs on runs.id = r.run_id
     order by row_no

@@ -72,20 +72,24 @@ _FAILING = """
 _TEXTS = r"""
     create or replace temp table triaged_texts as
     with ends as (
-        select position, status, left(error, 300) as error, left(reason, 300) as reason,
+        select position, left(error, 300) as error, left(reason, 300) as reason,
             list_transform(checks, lambda c: {{
                 name: coalesce(c.name || ' (' || nullif(c.metric, c.name) || ')', c.name),
                 expected: left(c.expected, 300), passed: c.passed
             }}) as checks,
             case when error is null then
-                if(strlen(output) > 300, output[:200] || ' ' || output[201:][-100:], output)
+                if(length(output) > 300, left(output, 200) || ' ' || right(output, 100), output)
             end as output
-        from results join triaged using (position) where {run}
+        from results where {run} and position in (select position from triaged)
+    ), spaced as (
+        select *, trim(regexp_replace(lower(output), '{separators}', ' ', 'g')) as words from ends
     )
-    select *, trim(regexp_replace(lower(output), '[\s[:punct:][:digit:]]+', ' ', 'g')) as words,
+    select position, status, error, reason, checks, output,
         if(length(words) < 4, trim(lower(output), E' \n\t\r'), words) as wording
-    from ends
+    from spaced join triaged using (position)
 """
+# A lone space is not matched, since replacing each takes most of the time.
+_SEPARATORS = r"[\s[:punct:][:digit:]]{2,}|[\t\n\f\r[:punct:][:digit:]]"
 # Pairs of words make their order count.
 _TERMS = """
     select *, list_distinct(
@@ -129,7 +133,7 @@ _TRAITS = rf"""
         from triaged_texts left join ({_NEAREST_MODELS}) using (wording) where output is not null
     union all select position, 'opening', '', lower(opening), opening
         from (
-            select position, regexp_extract(output, '^\s*(\S+\s+){{{_OPENING_WORDS}}}') as opening
+            select position, regexp_extract(output, '^\s*(?:\S+\s+){{{_OPENING_WORDS}}}') as opening
             from triaged_texts
         )
         where opening <> ''
@@ -161,7 +165,7 @@ def _make_triaged(workspace: Workspace, run: Run, targets: str, sign: int) -> No
 
 def find_traits(workspace: Workspace, run: Run) -> None:
     """Make `traits`. Cells share a trait if its `kind`, `name` and `value` are equal."""
-    workspace.rows(_TEXTS.format(run=of_runs([run.id])))
+    workspace.rows(_TEXTS.format(run=of_runs([run.id]), separators=_SEPARATORS))
     columns = {"place": "integer", "wording": "varchar"}
     workspace.put("triage_models", columns, enumerate(_model_outputs(workspace)))
     slices = slices_sql(run, where="position in (select position from triaged)")
