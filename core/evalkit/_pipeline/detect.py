@@ -1,7 +1,7 @@
 """Chooses the reader for each input."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from attrs import frozen
@@ -11,7 +11,6 @@ from evalkit._errors import (
     InputError,
     Location,
     PluginError,
-    RowError,
     UnclaimedError,
 )
 from evalkit._options import Options
@@ -20,23 +19,11 @@ from evalkit._pipeline.read import MEMORY_READER, Shard
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Notice, RunInfo
-from evalkit._source.decoding import not_json
+from evalkit._source.damage import RESULT_SUFFIXES, damage_in, require_content
 from evalkit._source.source import Source
-from evalkit._source.unpacking import TAR_MAGIC, TAR_MAGIC_OFFSET, ZIP_MAGIC
 
 _UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*"
 """What a writer adds to a name until the file is whole."""
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_RESULT_SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv")
-_JSON_START = re.compile(rb"\{|\[\s*([\[\]{\"]|[-\d.]+\s*[,\]]|$)")
-_LATER_JSON = re.compile(rb"^(\{\s*\"|\[\s*\{)", re.MULTILINE)
-_WORKBOOK = "a spreadsheet workbook", 'Save the sheet with the results as "CSV UTF-8".'
-_UNPACK = "Unpack it, and name the folder or the files in it."
-_CONTAINERS = (
-    (0, ZIP_MAGIC, "a zip archive", _UNPACK),
-    (0, b"\xd0\xcf\x11\xe0", *_WORKBOOK),
-    (TAR_MAGIC_OFFSET, TAR_MAGIC, "a tar archive", _UNPACK),
-)
 
 
 class _SideFile(UnclaimedError):
@@ -98,7 +85,7 @@ class Detector:
         if (records := item.records) is not None:
             return Shard(source, Reader(MEMORY_READER, lambda _: None, lambda _: records))
         if not source.is_folder:
-            _require_content(source)
+            require_content(source)
         claims, notices = self._claims(source)
         source.mapping_was_read = False
         if self.options.format and not claims:
@@ -157,13 +144,13 @@ def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
     unfinished = re.sub(_UNFINISHED, "", source.file_name.lower())
     if {source.suffix, PurePath(unfinished).suffix} & {shard.source.suffix for shard in shards}:
         return True
-    return source.suffix in _RESULT_SUFFIXES and not (source.suffix == ".json" and source.outline)
+    return source.suffix in RESULT_SUFFIXES and not (source.suffix == ".json" and source.outline)
 
 
 def _unclaimed(
     source: Source, item: Input, claims: Sequence[Claim], notices: Sequence[Notice]
 ) -> InputError:
-    if damage := next(_damage(source, has_reasons=bool(claims or notices)), None):
+    if damage := next(damage_in(source, has_reasons=bool(claims or notices)), None):
         return damage
     reasons = [c.advice() if c.advice and not item.in_folder else c.reason for c in claims]
     return UnclaimedError(
@@ -185,45 +172,3 @@ def _strongest(source: Source, claims: Sequence[tuple[Reader, Claim]]) -> tuple[
             hint="Choose one with `format=...`.",
         )
     return strongest[0]
-
-
-def _error_type(source: Source) -> type[InputError]:
-    """In a folder, a damaged file is only an error if it is named like results."""
-    return InputError if source.suffix in _RESULT_SUFFIXES else UnclaimedError
-
-
-def _require_content(source: Source) -> None:
-    try:
-        is_empty = not source.head.strip() and len(source.head) < 1 << 16
-    except InputError as error:
-        raise _error_type(source)(error.message, location=error.location, hint=error.hint) from None
-    if is_empty:
-        raise _error_type(source)("the file is empty", location=Location(source.name, 1, 1))
-
-
-def _damage(source: Source, *, has_reasons: bool) -> Iterator[InputError]:
-    """Why no reader could claim the file, if its packaging or its JSON is at fault."""
-    where, head = Location(source.name, 1, 1), source.head.lstrip()
-    for offset, magic, kind, hint in _CONTAINERS:
-        if source.head.startswith(magic, offset):
-            is_workbook = magic == ZIP_MAGIC and (b"xl/" in head or source.suffix == ".ods")
-            kind, hint = _WORKBOOK if is_workbook else (kind, hint)
-            yield UnclaimedError(f"the file is {kind}", location=Location(source.name), hint=hint)
-    if not _JSON_START.match(head):
-        if _LATER_JSON.search(head) and not source.sample:
-            cause = not_json(head)
-            yield _error_type(source)(cause.message, location=where, hint=cause.hint)
-        elif source.suffix in _JSON_SUFFIXES:
-            yield InputError(
-                "the file is named as JSON, but starts with something else",
-                location=where,
-                hint="Look for a traceback, a log line or a Markdown fence at its top.",
-            )
-    elif not has_reasons:
-        try:
-            rows = source.rows()
-            if not source.outline:
-                next(iter(rows), None)
-        except RowError as fault:
-            where = source.locate(fault.at)
-            yield _error_type(source)(fault.message, location=where, hint=fault.hint)

@@ -43,51 +43,51 @@ _system_content = attrgetter("name", "provider", "variant", "column")
 
 
 def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> Part:
-    columns = dict(chunk.columns)
-    cases, case_refs = _distinct_cases(columns["case"])
-    systems, system_refs = _distinct_systems(columns["system"])
-    ids = columns["row_id"] = columns["id"]
-    columns["score"] = [score if score is None else float(score) for score in columns["score"]]
+    scores = [score if score is None else float(score) for score in chunk.columns["score"]]
+    columns = chunk.columns | {"row_id": chunk.columns["id"], "score": scores}
+    given, row_cases = _distinct_cases(columns["case"])
+    systems, row_systems = _distinct_systems(columns["system"])
 
-    id_digests, content_digest = [0] * len(ids), 0
-    if any(ids):
-        of_rows = _digests(ids, columns["outcome"], columns["score"])
-        id_digests = [of_row if id_ else 0 for of_row, id_ in zip(of_rows, ids, strict=True)]
-    own_ids = ids if options.trusts_row_ids else [None] * len(ids)
-    if not all(own_ids):
-        of_case = _digests(list(map(case_content, cases)))
-        of_system = _digests(list(map(_system_content, systems)))
-        rows = _digests(
-            list(map(of_case.__getitem__, case_refs)),
-            list(map(of_system.__getitem__, system_refs)),
-            *(columns[name] for name in _RESULTS.names),
-        )
-        content_digest = sum(compress(rows, map(not_, own_ids)))
-
-    masked, of_cases = mask_cases(cases, options)  # first, since an ignored var may be a secret
-    secrets = secrets_of_rows(columns, case_refs, of_cases)
+    masked, of_cases = mask_cases(given, options)  # first, since an ignored var may be a secret
+    secrets = secrets_of_rows(columns, row_cases, of_cases)
+    cases = given
     if ignored := options.ignore_vars:
-        given, cases = cases, [_without_vars(case, ignored) for case in cases]
+        cases = [_without_vars(case, ignored) for case in given]
         masked = [
             case if shown is whole else _without_vars(shown, ignored)
             for case, shown, whole in zip(cases, masked, given, strict=True)
         ]
     case_ids = identify_cases(resolver, cases)
+
+    own_ids = columns["id"] if options.trusts_row_ids else [None] * len(scores)
+    content_digest = 0
+    if not all(own_ids):
+        digests = _digests(
+            _for_rows(_digests(list(map(case_content, given))), row_cases),
+            _for_rows(_digests(list(map(_system_content, systems))), row_systems),
+            *(columns[name] for name in _RESULTS.names),
+        )
+        content_digest = sum(compress(digests, map(not_, own_ids)))
+
     tests = [None if case.test is None else index(case.test) for case in cases]
     part = Part(
         path=os.path.join(folder, os.urandom(8).hex()),
         cases=list(zip(map(tuple, case_ids), tests, strict=True)),
         systems=systems,
-        row_cases=array("I", case_refs),
-        row_systems=array("I", system_refs),
         runtime_vars={name for case in cases for name in case.runtime_vars},
-        id_digests=array("Q", id_digests),
+        row_cases=array("I", row_cases),
+        row_systems=array("I", row_systems),
+        id_digests=_id_digests(columns),
         content_digest=content_digest,
     )
     part.write("results", _batch(columns, secrets))
     part.write("cases", describe(cases, masked, case_ids))
     part.write_originals(chunk.places, cases, masked)
     return part
+
+
+def _for_rows(values: Sequence[int], numbers: Sequence[int]) -> list[int]:
+    return list(map(values.__getitem__, numbers))
 
 
 def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
@@ -119,6 +119,13 @@ def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int
     if any(type_error_in(system, System) for system in distinct):
         raise TypeError("a system has a field of the wrong type")
     return list(distinct), list(map(numbers.__getitem__, map(id, systems)))
+
+
+def _id_digests(columns: Mapping[str, Sequence[Any]]) -> "array[int]":
+    if not any(ids := columns["id"]):
+        return array("Q", [0]) * len(ids)
+    of_rows = zip(_digests(ids, columns["outcome"], columns["score"]), ids, strict=True)
+    return array("Q", [of_row if own_id else 0 for of_row, own_id in of_rows])
 
 
 def _digests(*columns: Sequence[Any]) -> list[int]:
