@@ -1,7 +1,6 @@
 """Masks the runs of store format 1 as they are read. The store itself is never changed."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -62,29 +61,32 @@ def _masked_header(run: Run) -> Run:
 class _MaskedRun(RunData):
     def __init__(self, stored: RunData) -> None:
         self._stored, self.run = stored, _masked_header(stored.run)
+        old_names = (system.name for system in stored.run.systems)
+        self._systems = dict(zip(old_names, self.run.systems, strict=True))
+        self._cases: dict[str, Case] = {}
+        self._secrets: dict[str, Collection[str]] = {}
+        """By id, as are `_cases`: the secrets of a case, which its results may repeat."""
+        for batch in stored.batches("cases"):
+            ids, cases = _values(batch, "id"), _cases(batch)
+            for row, secrets in masks.mask_cases(cases, Options())[1].items():
+                self._cases[ids[row]], self._secrets[ids[row]] = cases[row], secrets
 
-    def batches(self, table: tables.Table) -> Iterator[tables.Batch]:
-        if table == "cases":
-            yield from map(_masked_cases, self._stored.batches(table))
-        elif table == "results":
-            cases = dict(chain.from_iterable(map(_with_secrets, self._stored.batches("cases"))))
-            yield from (self._results(batch, cases) for batch in self._stored.batches(table))
-        else:
-            yield tables.run_batch(table, [self.run])
+    def batches(self, table: tables.Table) -> Iterable[tables.Batch]:
+        if table == "runs" or table == "systems":
+            return [tables.run_batch(table, [self.run])]
+        masked = _masked_cases if table == "cases" else self._masked_results
+        return map(masked, self._stored.batches(table))
 
-    def _results(
-        self, batch: tables.Batch, cases: Mapping[str, tuple[Case, Collection[str]]]
-    ) -> tables.Batch:
+    def _masked_results(self, batch: tables.Batch) -> tables.Batch:
         columns: dict[str, Any] = {name: _values(batch, name) for name in batch.column_names}
-        names = (system.name for system in self._stored.run.systems)
-        systems = list(map(dict(zip(names, self.run.systems, strict=True)).get, columns["system"]))
-        known = {row: cases[i] for row, i in enumerate(columns["case_id"]) if i in cases}
-        columns |= {"system": systems, "case": {row: case for row, (case, _) in known.items()}}
-        of_cases = {row: texts for row, (_, texts) in known.items()}
-        secrets = masks.secrets_of_rows(columns, range(batch.num_rows), of_cases)
+        ids = columns["case_id"]
+        columns["case"] = list(map(self._cases.get, ids))
+        columns["system"] = [self._systems[name] for name in columns["system"]]
+        of_cases = {row: self._secrets[i] for row, i in enumerate(ids) if i in self._secrets}
+        secrets = masks.secrets_of_rows(columns, range(len(ids)), of_cases)
         metadata, secrets = masks.mask_metadata(columns["metadata"], secrets)
         columns["metadata"] = list(map(tables.json_text, metadata))
-        columns["system"] = [system and system.name for system in systems]
+        columns["system"] = [system.name for system in columns["system"]]
         columns["row_id"] = masks.mask_names(columns["row_id"])
         columns |= {name: masks.mask_texts(columns[name], secrets) for name in _TEXTS}
         for name, fields in _LISTS.items():
@@ -103,13 +105,6 @@ def _masked_cases(batch: tables.Batch) -> tables.Batch:
             if MASK in str(case.vars):  # digests of only the other vars would pass for all
                 row["var_digests"] = None
     return tables.batch(batch.schema, {n: [row[n] for row in rows] for n in batch.column_names})
-
-
-def _with_secrets(batch: tables.Batch) -> Iterator[tuple[str, tuple[Case, Collection[str]]]]:
-    """By id, each case that has secrets which its results may repeat, with those secrets."""
-    cases = _cases(batch)
-    for row, secrets in masks.mask_cases(cases, Options())[1].items():
-        yield batch["id"][row].as_py(), (cases[row], secrets)
 
 
 def _cases(batch: tables.Batch) -> list[Case]:

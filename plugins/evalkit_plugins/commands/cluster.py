@@ -62,25 +62,13 @@ class _Watched(Executor):
             self._no_worker_since = None
         elif self._no_worker_since is None:
             self._no_worker_since = time.monotonic()
-            cli.note(
-                f"The cluster has no worker. Waiting up to {_WORKER_WAIT_SECONDS} s for one..."
-            )
+            cli.note(f"The cluster has no worker. Waiting up to {_WORKER_WAIT_SECONDS} s...")
         elif time.monotonic() - self._no_worker_since > _WORKER_WAIT_SECONDS:
             self._fail(f"the cluster has had no worker for {_WORKER_WAIT_SECONDS} s")
 
     def _fail(self, cause: str) -> None:
         hint = "Once the cluster is back, run the same command again: it adds only what is missing."
         self._failure = self._failure or EvalkitError(cause, location=self._location, hint=hint)
-
-
-@contextmanager
-def _without_logs() -> Iterator[None]:
-    """Dask and its event loop log a traceback for each lost connection."""
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 @contextmanager
@@ -91,13 +79,16 @@ def dask_executor(address: str) -> Iterator[Executor]:
         hint = "Install evalkit with it, as in: pip install '.[dask]'"
         raise EvalkitError("--scheduler needs the `dask` extra", hint=hint) from None
     connect: Any = distributed.Client
+    location = Location(mask_urls(address))
     try:
         client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
-        raise EvalkitError(
-            "cannot reach a Dask scheduler there",
-            location=Location(mask_urls(address)),
-            hint="Its address looks like tcp://HOST:8786. `dask scheduler` prints it.",
-        ) from error
-    with _without_logs(), client, _Watched(client, Location(mask_urls(address))) as executor:
-        yield executor
+        hint = "Its address looks like tcp://HOST:8786. `dask scheduler` prints it."
+        cause = "cannot reach a Dask scheduler there"
+        raise EvalkitError(cause, location=location, hint=hint) from error
+    logging.disable()  # Dask and its event loop log a traceback for each lost connection
+    try:
+        with client, _Watched(client, location) as executor:
+            yield executor
+    finally:
+        logging.disable(logging.NOTSET)

@@ -39,7 +39,7 @@ def test_a_flipped_bit_in_a_table(location, rows, has_blocks):
     if not has_blocks:  # as in format 1
         [head] = store._catalog.heads()
         head.manifest.files["results"].blocks = []
-        store._catalog.advance(head, head.manifest)
+        store._catalog.change(head.run_id, lambda _: head.manifest)
     assert len(everything(store)[-1]) == rows
     for name in data_files(store):
         content = backend.read(name)

@@ -5,16 +5,16 @@ import shutil
 import struct
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import duckdb
+from attrs import define, field
 
 from evalkit import Store
 from evalkit_plugins.engine.connection import Connection, engine, literal
 from evalkit_plugins.engine.schema import create_tables
-from evalkit_plugins.stores.duckdb.errors import as_store_errors, lock_holder, store_error
+from evalkit_plugins.stores.duckdb.errors import lock_holder, store_error
 from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of
 
 BLOCK_SIZE = "block_size 65536"  # each column of each run rounds up to whole blocks
@@ -23,38 +23,31 @@ _RETRY_SECONDS = 0.05
 _QUIET_SECONDS = 2
 
 
-@contextmanager
-def store_file(store: Store, path: Path, *, write: bool, row_group: int) -> Iterator["StoreFile"]:
-    """The file, not yet attached. DuckDB's errors in the block become `StoreError`s."""
-    with as_store_errors(path), engine() as connection, ExitStack() as resources:
-        yield StoreFile(connection, store, path, write, row_group, resources)
-
-
+@define
 class StoreFile:
     """A file that `connection` attaches as `store`. It is locked for as long as it is attached."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        store: Store,
-        path: Path,
-        write: bool,
-        row_group: int,
-        resources: ExitStack,
-    ) -> None:
-        self.connection, self.path, self.is_writable = connection, path, write
-        self.write_options = f"row_group_size {row_group}"
-        self.database: str | None = None
-        """The database that holds the tables, while the file is attached."""
-        self._store, self._resources = store, resources
+    _store: Store
+    _resources: ExitStack
+    """The file stays open until this closes."""
+    path: Path
+    is_writable: bool
+    row_group: int
+    connection: Connection = field(init=False)
+    database: str | None = None
+    """The database that holds the tables, while the file is attached."""
+
+    def __attrs_post_init__(self) -> None:
+        self.connection = self._resources.enter_context(engine())
 
     @property
     def draft(self) -> Path:
         """Where the holder of the write lock builds a copy of the file."""
         return self.path.with_name(f".{self.path.name}.draft")
 
-    def backup(self, format: int) -> Path:
-        return self.path.with_name(f"{self.path.name}.format-{format}.bak")
+    @property
+    def backup(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.format-1.bak")
 
     def open_for_reading(self) -> None:
         if not self.attach():  # a first ingest was cut short, so the store has no runs
@@ -64,7 +57,7 @@ class StoreFile:
 
     def attach(self) -> int:
         """Take the lock, and return the store's format."""
-        options = self.write_options if self.is_writable else "read_only"
+        options = f"row_group_size {self.row_group}" if self.is_writable else "read_only"
         if self.is_writable and not self.path.exists():  # on an existing file, it would convert it
             options += f", {_STORAGE}"
         # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
@@ -111,9 +104,7 @@ class StoreFile:
             return
         # DuckDB takes `?` for the start of a URL's query, and `\` for a separator.
         if "?" in str(path.parent) or (os.sep == "/" and "\\" in str(path)):
-            cause = (
-                "DuckDB cannot write under a folder with `?` in its name, or to a path with `\\`"
-            )
+            cause = "DuckDB cannot write under a folder with `?` in its name, or a path with `\\`"
             raise store_error(path, cause, "Keep the store in another place.")
         path.parent.mkdir(parents=True, exist_ok=True)
         empty = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

@@ -43,7 +43,7 @@ def rewritten(
     try:
         connection.execute(
             f"attach {literal(str(file.draft))} as draft (type duckdb, {BLOCK_SIZE}, "
-            f"storage_version {literal(storage.rstrip('+'))}, {file.write_options})"
+            f"storage_version {literal(storage.rstrip('+'))}, row_group_size {file.row_group})"
         )
         file.copy_permissions_to_draft()
         prepare(connection.execute("copy from database store to draft (schema); use draft"))

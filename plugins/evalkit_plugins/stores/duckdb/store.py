@@ -20,8 +20,7 @@ from evalkit_plugins.engine.bulk_insert import (
 from evalkit_plugins.engine.connection import Connection, cursor, of_runs
 from evalkit_plugins.engine.schema import missing_columns, run_column
 from evalkit_plugins.stores.duckdb.errors import as_store_errors, store_error
-from evalkit_plugins.stores.duckdb.file import StoreFile, store_file
-from evalkit_plugins.stores.duckdb.migrations import FORMAT
+from evalkit_plugins.stores.duckdb.file import StoreFile
 from evalkit_plugins.stores.duckdb.rewrite import rewritten
 from evalkit_plugins.stores.duckdb.upgrade import open_for_writing
 
@@ -51,7 +50,7 @@ class DuckDBStore(Store):
             removed = stored.intersection(replacing)
             new = list({d.run.id: d for d in runs if d.run.id not in stored - removed}.values())
             if removed:
-                self._remove_from_backups(file, removed)
+                self._remove_from_backup(file, removed)
             with (
                 rewritten(file, without=removed) if removed else nullcontext(),
                 limited_memory(file.connection, new),
@@ -138,8 +137,8 @@ class DuckDBStore(Store):
         self, *, write: bool = False, incoming: Sequence[RunData] = ()
     ) -> Iterator[StoreFile]:
         with as_store_errors(self.path), ExitStack() as stack:
-            file = self._held() or stack.enter_context(
-                store_file(self, self.path, write=write, row_group=row_group_size(incoming))
+            file = self._held() or StoreFile(
+                self, stack, self.path, write, row_group_size(incoming)
             )
             if write and not file.is_writable:
                 cause = "cannot write to the store while it is open for reading"
@@ -165,13 +164,15 @@ class DuckDBStore(Store):
             if is_first:
                 self._queue.release()
 
-    def _remove_from_backups(self, file: StoreFile, run_ids: Collection[str]) -> None:
-        """The copy that an upgrade made would keep the runs' text. It stays in its own format."""
-        for path in filter(Path.exists, map(file.backup, range(1, FORMAT + 1))):
-            with store_file(self, path, write=True, row_group=row_group_size(())) as backup:
+    def _remove_from_backup(self, file: StoreFile, run_ids: Collection[str]) -> None:
+        """The copy that the upgrade made would keep the runs' text. It stays in its own format."""
+        if file.backup.exists():
+            with as_store_errors(file.backup), ExitStack() as stack:
+                backup = StoreFile(
+                    self, stack, file.backup, is_writable=True, row_group=row_group_size(())
+                )
                 if backup.attach() and _stored_ids(backup, run_ids):
-                    with rewritten(backup, without=run_ids):
-                        pass
+                    stack.enter_context(rewritten(backup, without=run_ids))
 
 
 class _Snapshot(DuckDBStore):

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import duckdb
 
 from evalkit_plugins.engine.connection import Connection
-from evalkit_plugins.engine.schema import COMPRESSED, missing_columns
+from evalkit_plugins.engine.schema import COMPRESSED
 from evalkit_plugins.stores.duckdb.errors import store_error
 from evalkit_plugins.stores.duckdb.file import StoreFile
 from evalkit_plugins.stores.duckdb.migrations import FORMAT, migrate
@@ -25,7 +25,7 @@ _UNCOMPRESSED_TABLES = f"""
 
 def open_for_writing(file: StoreFile) -> None:
     file.create()
-    while (format := file.attach()) and (format != FORMAT or missing_columns(file.connection)):
+    while (format := file.attach()) and format < FORMAT:
         _upgrade(file, format)
     if not format:
         migrate(file.connection, format)
@@ -36,13 +36,13 @@ def _upgrade(file: StoreFile, format: int) -> None:
     file.connection.execute("checkpoint")
     # Closing any handle on the file drops this process's lock, so this one is closed last.
     with file.path.open("rb") as original:
-        _back_up(file, original, format)
+        _back_up(file, original)
         try:
             with rewritten(file, without=(), prepare=_compress_texts) as connection:
                 migrate(connection, format)
         except duckdb.Error as error:
             cause = f"cannot upgrade the store from format {format}: {error}"
-            hint = f"It is unchanged, and there is a copy at {file.backup(format)}."
+            hint = f"It is unchanged, and there is a copy at {file.backup}."
             raise store_error(file.path, cause, hint) from error
 
 
@@ -54,14 +54,14 @@ def _compress_texts(connection: Connection) -> None:
             connection.execute(statement)
 
 
-def _back_up(file: StoreFile, original: BinaryIO, format: int) -> None:
+def _back_up(file: StoreFile, original: BinaryIO) -> None:
     try:
         with file.draft.open("wb") as copy:
             file.copy_permissions_to_draft()
             shutil.copyfileobj(original, copy)
             copy.flush()
             os.fsync(copy.fileno())
-        file.draft.replace(file.backup(format))
+        file.draft.replace(file.backup)
     except OSError as error:
         file.discard_draft()
         cause = f"cannot back the store up before upgrading it: {error.strerror}"

@@ -1,18 +1,16 @@
 """What the store needs from a folder or a bucket."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from xxhash import xxh3_64
+
 from evalkit import Location, StoreError
 from evalkit_plugins.stores.parquet.manifest import File
-
-BAD_FILE_HINT = (
-    "If the run was just replaced or deleted, try again. "
-    "If not, restore the file, or delete the run and ingest it again."
-)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,9 +49,23 @@ class FileBackend(ABC):
     def local_copy(self, name: str) -> AbstractContextManager[Path]:
         """A local path at which a file can be read during the block."""
 
+    @contextmanager
+    def verified_copy(self, file: File) -> Iterator[Path]:
+        with self.local_copy(file.path) as path:
+            try:
+                with path.open("rb") as content:
+                    if hashlib.file_digest(content, xxh3_64).hexdigest() != file.xxh3:
+                        raise self.bad_file("the file is damaged", file.path)
+                yield path
+            except OSError as error:
+                cause = f"cannot read the file: {error.strerror or error}"
+                raise self.bad_file(cause, file.path) from error
+
     def filesystem(self, files: Sequence[File]) -> Any:
-        """An fsspec file system that serves these files and verifies them, or None if local."""
-        return None
+        """An fsspec file system that verifies what it serves. Local files need none."""
+        for file in files:
+            with self.verified_copy(file):
+                pass
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Make many small requests, concurrently where that is quicker."""
@@ -65,3 +77,10 @@ class FileBackend(ABC):
     def error(self, cause: str, hint: str | None = None, *, name: str = "") -> StoreError:
         where = self.address(name) if name else self.root
         return StoreError(cause, location=Location(where), hint=hint)
+
+    def bad_file(self, cause: str, name: str) -> StoreError:
+        hint = (
+            "If the run was just replaced or deleted, try again. "
+            "If not, restore the file, or delete the run and ingest it again."
+        )
+        return self.error(cause, hint, name=name)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit import StoreError
-from evalkit_plugins.stores.parquet.backend import BAD_FILE_HINT, FileBackend, R, T
+from evalkit_plugins.stores.parquet.backend import FileBackend, R, T
 from evalkit_plugins.stores.parquet.manifest import File
 
 _REQUESTS_AT_ONCE = 32
@@ -89,12 +89,7 @@ class Bucket(FileBackend):
     def filesystem(self, files: Sequence[File]) -> Any:
         from evalkit_plugins.stores.parquet.ranges import RangeFileSystem
 
-        return RangeFileSystem(self, files, self._read_range)
-
-    def _read_range(self, name: str, start: int, end: int) -> bytes:
-        if (content := self.read(name, Range=f"bytes={start}-{end - 1}")) is None:
-            raise self.error("the file is missing", BAD_FILE_HINT, name=name)
-        return content
+        return RangeFileSystem(self, files, self.read)
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

@@ -9,7 +9,7 @@ whose writer never finished.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import takewhile
 
 import msgspec
@@ -45,10 +45,6 @@ class Head(msgspec.Struct):
     number: int
     manifest: Manifest
 
-    @property
-    def folder(self) -> str:
-        return f"manifests/{self.run_id}"
-
 
 class Catalog:
     def __init__(self, backend: FileBackend) -> None:
@@ -67,29 +63,32 @@ class Catalog:
             heads = self.heads()
             backend.overwrite(MARKER, marker)  # first, so that older versions refuse the store
             unchecked = [head for head in heads if not head.manifest.has_checksum]
-            backend.each(lambda head: self.advance(head, head.manifest), unchecked)
+            backend.each(lambda head: self._advance(head, head.manifest), unchecked)
 
     def heads(self, run_ids: Collection[str] | None = None) -> list[Head]:
         """The last manifest of each of these runs that has one, or of all runs."""
         self._format()
         if run_ids is not None and len(run_ids) <= _MOST_SEPARATE_LISTINGS:
-            heads = self._backend.each(self.head, sorted(filter(RUN_ID.fullmatch, set(run_ids))))
+            heads = self._backend.each(self._last, sorted(filter(RUN_ID.fullmatch, set(run_ids))))
             return [head for head in heads if head.number]
         ids = (name.removeprefix("ids/") for name in self._backend.names("ids"))
         last = dict.fromkeys(filter(RUN_ID.fullmatch, ids), 1) | self._last_numbers("manifests")
         wanted = last.keys() if run_ids is None else last.keys() & run_ids
         return self._backend.each(lambda run_id: self._head(run_id, last[run_id]), sorted(wanted))
 
-    def head(self, run_id: str) -> Head:
-        """The manifest that a change to this run must follow."""
-        if not RUN_ID.fullmatch(run_id):
-            raise self._backend.error(f"{run_id!r} cannot be a run's id")
-        number = self._last_numbers(f"manifests/{run_id}").get(run_id)
-        if not number and self._backend.read(f"ids/{run_id}") is None:
-            return Head(run_id, 0, Manifest())
-        return self._head(run_id, number or 1)
+    def change(self, run_id: str, following: Callable[[Head], Manifest | None]) -> None:
+        """Follow the run's last manifest with another, if any. After a lost race, ask again."""
+        while manifest := following(head := self._last(run_id)):
+            if self._advance(head, manifest):
+                return
 
-    def advance(self, head: Head, manifest: Manifest) -> bool:
+    def finish_deletions(self) -> None:
+        """Remove what killed writers left of the runs that they were deleting."""
+        for head in self.heads({name["run"] for name in self._data_files()}):
+            if not head.manifest.run:
+                self._tidy(head)
+
+    def _advance(self, head: Head, manifest: Manifest) -> bool:
         """Make `manifest` the one after `head`, unless another writer has got there first."""
         last, content = Head(head.run_id, head.number + 1, manifest), encode(manifest)
         if not self._backend.create(_name(last.run_id, last.number), content):
@@ -102,12 +101,6 @@ class Catalog:
             if head.manifest.files.get("results") not in (None, manifest.files.get("results")):
                 raise
         return encode(last.manifest) == content
-
-    def finish_deletions(self) -> None:
-        """Remove what killed writers left of the runs that they were deleting."""
-        for head in self.heads({name["run"] for name in self._data_files()}):
-            if not head.manifest.run:
-                self._tidy(head)
 
     def _tidy(self, head: Head) -> None:
         """Blank the earlier manifests, and remove the files that no later one can name.
@@ -142,6 +135,14 @@ class Catalog:
                 "It was left untouched. Upgrade evalkit.",
             )
         return format
+
+    def _last(self, run_id: str) -> Head:
+        if not RUN_ID.fullmatch(run_id):
+            raise self._backend.error(f"{run_id!r} cannot be a run's id")
+        number = self._last_numbers(f"manifests/{run_id}").get(run_id)
+        if not number and self._backend.read(f"ids/{run_id}") is None:
+            return Head(run_id, 0, Manifest())
+        return self._head(run_id, number or 1)
 
     def _last_numbers(self, folder: str) -> dict[str, int]:
         names = map(_MANIFEST.fullmatch, sorted(self._backend.names(folder)))

@@ -1,6 +1,5 @@
 """One table of one run, as a Parquet file."""
 
-import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -53,9 +52,9 @@ class _GuardedFile:
         return self._file.seek(offset, whence)
 
 
-def write_table(data: RunData, table: Table, path: Path, name: str) -> File:
-    """Write the file through to the disk. The store will know it as `name`."""
-    with path.open("x+b") as file:
+def write_table(data: RunData, table: Table, folder: Path, name: str) -> File:
+    """Write the file through to the disk, in `folder`. The store will know it as `name`."""
+    with (folder / Path(name).name).open("x+b") as file:
         guarded = _GuardedFile(file)
         write_parquet(
             RecordBatchReader.from_batches(SCHEMAS[table], guarded.batches(data, table)),
@@ -80,11 +79,6 @@ def _described(file: IO[bytes], name: str) -> File:
         whole.update(block)
         blocks.append(xxh3_64_hexdigest(block))
     return File(name, file.tell(), whole.hexdigest(), blocks if len(blocks) > 1 else [])
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_64).hexdigest()
 
 
 def read_table(table: Table, path: Path) -> Iterator[Batch]:

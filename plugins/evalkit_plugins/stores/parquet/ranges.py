@@ -9,7 +9,7 @@ from fsspec import AbstractFileSystem
 from fsspec.spec import AbstractBufferedFile
 from xxhash import xxh3_64_hexdigest
 
-from evalkit_plugins.stores.parquet.backend import BAD_FILE_HINT, FileBackend
+from evalkit_plugins.stores.parquet.backend import FileBackend
 from evalkit_plugins.stores.parquet.manifest import BLOCK_BYTES, File
 
 _CACHED_BLOCKS = 4096
@@ -23,7 +23,7 @@ class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
     cachable = False
 
     def __init__(
-        self, backend: FileBackend, files: Sequence[File], fetch: Callable[[str, int, int], bytes]
+        self, backend: FileBackend, files: Sequence[File], fetch: Callable[..., bytes | None]
     ) -> None:
         super().__init__()
         self._backend, self._fetch = backend, fetch
@@ -70,10 +70,12 @@ class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
         file = self._files[path]
         digests, size = (file.blocks, BLOCK_BYTES) if file.blocks else ([file.xxh3], file.size)
         try:
-            content = self._fetch(file.path, first * size, min(stop * size, file.size))
+            part = f"bytes={first * size}-{min(stop * size, file.size) - 1}"
+            if (content := self._fetch(file.path, Range=part)) is None:
+                raise self._backend.bad_file("the file is missing", file.path)
             blocks = (content[at : at + size] for at in range(0, len(content), size))
             if list(map(xxh3_64_hexdigest, blocks)) != digests[first:stop]:
-                raise self._backend.error("the file is damaged", BAD_FILE_HINT, name=file.path)
+                raise self._backend.bad_file("the file is damaged", file.path)
         except Exception as failure:
             self.failure = failure
             raise
