@@ -31,9 +31,20 @@ def readable_bytes(path):
     for frame in re.finditer(re.escape(zstandard.FRAME_HEADER), content):
         decompress = zstandard.ZstdDecompressor().decompressobj().decompress
         with suppress(zstandard.ZstdError):
-            for at in range(frame.start(), len(content), 4096):
-                pieces.append(decompress(content[at : at + 4096]))
+            pieces += map(decompress, _pieces_from(content, frame.start()))
     return b"".join(pieces)
+
+
+def _pieces_from(content, at):
+    """In DuckDB's file, a block starts with a checksum and ends with the next one's number."""
+    headers, block = 3 * 4096, 65536
+    if content[8:12] != b"DUCK":
+        yield from (content[start : start + 4096] for start in range(at, len(content), 4096))
+        return
+    for _ in range(len(content) // block):
+        link = at + block - (at - headers) % block - 8
+        yield from (content[start : min(start + 4096, link)] for start in range(at, link, 4096))
+        at = headers + int.from_bytes(content[link : link + 8], "little") * block + 8
 
 
 def write_lines(path, rows):
