@@ -13,6 +13,8 @@ from evalkit_plugins.mapping.paths import Column, FieldMap, Frame, map_option
 
 T = TypeVar("T")
 
+_SCALARS = {str, int, float, bool}
+
 
 def shared(make: Callable[..., T], keys: Sequence[Any], *columns: list[Any]) -> list[T]:
     """`make` of each row's values. Rows with one key share one object, if they all agree."""
@@ -212,13 +214,18 @@ class Conversion:
         return list(map(system, *parts)) if parts else self._empty
 
     def _other_fields(self) -> list[Any]:
-        """Objects are left out: they may be a provider's settings."""
+        """Objects are left out, even as text in a cell: they may be a provider's settings."""
         unread = self._frame.names.keys() - self._names_read(fields.ALL) - {fields.SYSTEM}
         others = {name: name.strip() for name in unread if "." not in name}
         if not others:
             return self._empty
         return [
-            {others[name]: v for name, v in row.items() if name in others and values.is_scalar(v)}
+            {
+                others[name]: v
+                for name, v in row.items()
+                if name in others and type(v) in _SCALARS
+                if type(v) is not str or not v.startswith(("{", "[{"))
+            }
             for row in self._frame.rows
         ]
 

@@ -85,12 +85,10 @@ class Column:
                 return list(map(parsed.get, self.cells))
             return [None if cell is None else parse(cell) for cell in self.cells]
         except values.BadValue as fault:
-            hint = "Correct it, or name another field with `mapping=...`."
+            path, hint = self.path, "Correct it, or name another field with `mapping=...`."
             if parse is values.verdict:
-                hint += f"\nOr say which value passes: {map_option(passed=f'{self.path}==VALUE')}."
-            raise RowError(
-                f"`{self.path}` {fault}", field=self.path.split("."), hint=hint
-            ) from None
+                hint += f"\nOr say which value passes: {map_option(passed=f'{path}==VALUE')}."
+            raise RowError(f"`{path}` {fault}", field=path.split("."), hint=hint) from None
 
     def numbers(self, parse: Callable[..., Any], decimals: values.Decimals) -> list[Any]:
         """As `parsed`, where `parse` is needed only for what is not a plain number."""

@@ -36,9 +36,8 @@ def table_reader(
 
 def valid(mapping: Mapping[str, tuple[str, ...]], called: str = "`mapping=...`") -> FieldMap:
     for field in sorted(mapping.keys() - fields.ALL):
-        raise RowError(
-            f"{called} has no field {field!r}", hint=f"It takes: {', '.join(fields.ALL)}."
-        )
+        hint = f"It takes: {', '.join(fields.ALL)}."
+        raise RowError(f"{called} has no field {field!r}", hint=hint)
     if not all(re.fullmatch("-?[0-9]+", text) for text in mapping.get("sentinel", ())):
         raise RowError(f"{called} takes whole numbers for `sentinel`")
     if bool(mapping.get("metric_name")) != bool(mapping.get("metric_value")):

@@ -32,10 +32,10 @@ BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys([*_PASSES.split(), *"✓✔✅"], True),
     **dict.fromkeys([*_FAILS.split(), *"✗✘❌", "partially_correct"], False),
-    **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged"}),
+    **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged", "not_run", "running"}),
 }
 
-PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
 _FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
@@ -66,13 +66,6 @@ def label(value: Any) -> str | None:
         return None if value != value else repr(value).removesuffix(".0")
     text = value if type(value) is str else as_text(mask(value)) or ""
     return (text if text.isascii() else normalize("NFC", text)).strip() or None
-
-
-def is_scalar(value: Any) -> bool:
-    """A table's cell holds an object as text."""
-    if type(value) is str:
-        return not value.startswith(("{", "[{"))
-    return isinstance(value, int | float)
 
 
 def is_blank(value: Any) -> bool:
@@ -135,6 +128,8 @@ def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str,
     if not (named := members(value)):
         is_damaged = is_strict and type(value) is str and _LIKE_A_NUMBER.search(value)
         return score(value, decimals) if is_damaged or is_grade(value) else None
+    if set(map(type, named.values())) == {float}:
+        return named
     named = {n: v.get("score", v.get("value")) if type(v) is dict else v for n, v in named.items()}
     scores = {n: score(v, decimals) for n, v in named.items() if is_grade(v)}
     return {name: found for name, found in scores.items() if found is not None}

@@ -294,6 +294,17 @@ def test_map_switches_a_field_off():
     assert totals(run_of(path, mapping={"system": (), "error": ()})) == (6, 4, 2, 0, 1, 3)
 
 
+def test_map_switches_the_search_for_rows_off():
+    assert run_of(lines(answers()), mapping={"rows": ()}).results == 3
+
+
+def test_rows_that_the_user_names_take_the_system_of_their_parent():
+    turns = [{"said": text, "score": 3} for text in "xy"]
+    runs = [{"model": model, "avg_score": 3, "turns": turns} for model in (A, B)]
+    for path, rows in (document({"runs": runs}), "runs.turns"), (lines(runs), "turns"):
+        assert names(run_of(path, mapping={"rows": rows, "case": "said"})) == [B, A]
+
+
 def test_map_reaches_the_wrapper():
     path = document({"Setup": {"who": A}, "results": answers(model="judge")})
     assert names(run_of(path, mapping={"system": "setup.who"})) == [A]

@@ -165,6 +165,36 @@ def test_values_choose_a_role_only_with_a_warning(rows, code, pin):
     assert totals(run_of(path)) == totals(run_of(path, mapping=pin))
 
 
+@pytest.mark.parametrize(
+    ("rows", "pin", "expected"),
+    [
+        ([{"hit": 1}, {"hit": 0.5}], {"passed": "hit>=1"}, "passed failed"),
+        ([{"pass": 0, "error": code} for code in (2, 137)], {"error": "error"}, "error error"),
+    ],
+)
+def test_a_flag_with_other_numbers_gets_a_warning(rows, pin, expected):
+    path = numbered(*rows)
+    assert (warnings(path), warnings(path, mapping=pin)) == (["not-a-flag"], [])
+    assert outcomes(path, mapping=pin) == expected
+
+
+def test_a_row_for_each_check_is_not_taken_for_trials_in_silence():
+    rows = [
+        {"case": c, "check": c + k, "passed": True} for c, ks in ("ax", ("b", "xy")) for k in ks
+    ]
+    assert "trials-or-cases" in warnings(lines(rows))
+    assert run_of(lines(rows), mapping={"task": "check"}).cases == 3
+
+
+def test_an_array_of_only_the_failures_gets_a_warning():
+    assert warnings(document({"failures": [{"id": 1, "passed": False}]})) == ["unread-rows"]
+
+
+def test_every_member_of_an_object_of_scores_is_a_metric():
+    [system] = systems_of(numbered({"judge_scores": {"logic": 4, "style": 2}})).values()
+    assert system.metrics == {"judge_scores.logic": 4, "judge_scores.style": 2}
+
+
 def test_inputs_that_only_look_alike_get_a_warning():
     rows = [{"input": f"Why{gap}not?", "model": m, "pass": True} for m, gap in ("a ", "b\xa0")]
     assert (warnings(lines(rows)), run_of(lines(rows)).cases) == (["look-alikes"], 2)
@@ -174,6 +204,8 @@ def test_numbers_between_grades_are_grades():
     row = {"steps": 3, "clarity": 7, "use_of_context": 8, "n_words": 90, "fluency": 9, "age": 4}
     [system] = systems_of(numbered(row)).values()
     assert system.metrics == {"clarity": 7, "use_of_context": 8, "fluency": 9}
+    [warning] = run_of(numbered(row)).warnings
+    assert warning.message.endswith("add `mapping={'metrics': 'age'}`")
 
 
 @pytest.mark.parametrize(
@@ -282,6 +314,8 @@ def test_a_case_that_is_named_by_values_gets_a_warning():
         [{"prompt": q, "winner": q} for q in ("old", "new")],
         [{"question": q, "small": 7, "large": 9} for q in "ab"],
         [{"traceId": t, "name": n, "value": 0.5} for t in "ab" for n in ("tone", "recall")],
+        [{"id": word, "price": 9, "small": word, "large": word} for word in ("pass", "fail")],
+        [{"model": "m", "avg_score": 3, "turns": [{"said": q, "score": 3} for q in "ab"]}] * 2,
         [{"chore": c, "model": "m", "a_very_long_name_" * 4: c == "p"} for c in "pq"],
     ],
 )

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from itertools import groupby
 
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.doubts import doubt_checks
 from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
 
 _GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
@@ -34,18 +34,19 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     if given.keys().isdisjoint(("passed", "checks")):
         found["checks"] = _checks(sample, grades, score, bool(passed))
     if "completed" not in given:
-        found |= _call_flag(sample, calls, found | given, grades)
+        found |= _call_flag(sample, calls, found | given, bool(grades or score))
     if found["checks"] and not found["passed"]:
-        _doubt_checks(sample, sample.at(found["checks"]), grades)
+        doubt_checks(sample, sample.at(found["checks"]), grades)
         if len(found["checks"]) == 1:
             found["passed"], found["checks"] = found["checks"], ()
-    elif not (found["passed"] or given.get("checks")):
-        _doubt_score(sample, score)
 
     holders = sample.find("metrics")
     metrics = [field for field in grades if field.rpartition(".")[0] not in holders]
     metrics = [f for f in metrics if f not in score or f.name not in names.SURE_SCORES]
-    found["metrics"] = (*holders, *sorted({*metrics, *_between(sample, grades, given)}))
+    for run in sample.numbers_beside_grades:  # those between two are grades, whatever their names
+        places = [place for place, field in enumerate(run) if field in sample.grades]
+        metrics += [field for field in run[places[0] : places[-1]] if field not in sample.grades]
+    found["metrics"] = (*holders, *sorted(metrics))
     flags = [field for field in metrics if _is_flag(field) or field.is_named(names.FLAG)]
     found["lower_is_better"] = tuple(filter(is_failure_name, flags))
     if any(map(is_failure_name, score)):
@@ -108,24 +109,7 @@ def _judges_correctness(grades: list[Field]) -> bool:
     return any(field.words.endswith(" correct") for field in grades)
 
 
-def _between(sample: Sample, grades: list[Field], given: FieldMap) -> list[Field]:
-    """A column of numbers between two of grades is one too, whatever its name."""
-    taken, row = set[str]().union(*given.values()), list(sample.all.values())
-    runs = groupby(row, lambda f: bool(f.values) and f.is_mostly(_is_quantity) and f not in taken)
-    found = []
-    for numbers in (list(run) for is_numeric, run in runs if is_numeric):
-        places = [place for place, field in enumerate(numbers) if field in grades] or [0]
-        found += [f for f in numbers[places[0] : places[-1]] if f not in sample.grades]
-    return [field for field in found if not field.is_named(names.NOT_A_GRADE)]
-
-
-def _is_quantity(value: object) -> bool:
-    return type(value) is not bool and values.is_number(value)
-
-
-def _call_flag(
-    sample: Sample, calls: list[Field], chosen: FieldMap, grades: list[Field]
-) -> FieldMap:
+def _call_flag(sample: Sample, calls: list[Field], chosen: FieldMap, is_graded: bool) -> FieldMap:
     """`success` and `status` are the verdict, unless something else is."""
     calls = calls + [field for field in sample.find("status") if field.said & _CALL_WORDS]
     if not calls:
@@ -135,7 +119,7 @@ def _call_flag(
         return {} if chosen["passed"] else {"passed": (flag,)}
     if chosen["passed"] and is_status and not flag.said & _ENDING_WORDS:
         return {}  # `failed` may only repeat the verdict
-    if chosen["passed"] or (is_status and (grades or chosen["score"])):
+    if chosen["passed"] or (is_status and is_graded):
         if False in map(values.VERDICT_WORDS.get, flag.said):
             rule = f"a row whose `{flag}` says that it failed is read as an error"
             sample.warn("call-or-verdict", rule, "if it is a wrong answer", completed="")
@@ -153,27 +137,6 @@ def _common(sample: Sample, chosen: list[Field], grades: list[Field]) -> list[Fi
     cause = f"few rows have `{chosen[0]}`, so it is only a metric"
     sample.warn("sparse-grade", cause, "to grade by it", score=chosen[0])
     return []
-
-
-def _doubt_checks(sample: Sample, checks: list[Field], grades: list[Field]) -> None:
-    """Warn if flags that make the verdict look like systems, or tell no rows apart."""
-    rule = f"a row passed if it has {' and '.join(f'`{check}`' for check in checks)}"
-    parents, _, leaves = zip(*(check.rpartition(".") for check in checks), strict=True)
-    verdicts = {values.VERDICT_WORDS.get(word) for check in checks for word in check.said}
-    if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
-        sample.warn("checks-or-systems", rule, "if those are systems", passed=f"*.{leaves[0]}")
-    elif False not in verdicts and any(len(field.said) > 1 for field in grades):
-        option = {"completed": checks[0]} if checks[0].name in names.CALL_FLAGS else {"checks": ""}
-        cause = f"{rule}, but every row does, though their grades differ"
-        sample.warn("constant-verdict", cause, "if that is not the verdict", **option)
-
-
-def _doubt_score(sample: Sample, score: list[Field]) -> None:
-    """The core takes scores of 0 and 1 for verdicts, and one other value would undo that."""
-    if score and score[0].said and all(field.said <= values.BITS for field in score):
-        test = f"{score[0]}{'<=0' if is_failure_name(score[0]) else '>=1'}"
-        cause = f"`{score[0]}` is read as the verdict too, as long as it is only ever 0 or 1"
-        sample.warn("score-as-verdict", cause, "to read every run this way", passed=test)
 
 
 def _sentinel(sample: Sample, score: list[Field], numbers: list[Field]) -> tuple[str, ...]:

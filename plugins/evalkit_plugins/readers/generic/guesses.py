@@ -8,10 +8,11 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Sample
+from evalkit_plugins.readers.generic.sample import Field, Sample
 
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
+_PASSES = {"good", *filter(values.VERDICT_WORDS.get, values.VERDICT_WORDS)} - values.BITS - {*"yt"}
 _PASS_IN_PROSE = re.compile(r"\b(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 
@@ -21,30 +22,30 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     free = [field for field in sample.all.values() if field not in used and field.values]
     truths = [field for field in sample.all.values() if field.is_named(names.TRUTH)]
     faults = [field for field in free if field.is_flag and field.is_named(names.FAULT)]
-    free = [field for field in free if field not in faults]
+    flags = [field for field in free if field.is_flag and field not in faults]
+    for field in (field for field in free if not field.is_flag):
+        yield from ({"passed": test} for test in _stated_passes(field))
     no_faults = [f"{field}==false" for field in faults]
     for truth, answer in product(truths[:_MOST_TRUTHS], [*mapping.get("output", ()), *free]):
-        if answer not in truths and any(sample.frame.column(test := f"{answer}=={truth}").cells):
+        test = f"{answer}=={truth}"
+        if answer not in truths + faults and any(sample.frame.column(test).cells):
             yield {"checks": ",".join([test, *no_faults])} if faults else {"passed": test}
-    yield from ({"passed": test} for test in no_faults)
-    numbers: list[str] = []
-    for field in free:
-        if field.is_flag and (len(field.said) > 1 or field.said <= {"true", "false"}):
-            yield {"passed": field}
-        elif field.is_mostly(values.is_number):
-            if not (field.is_named(names.NOT_A_GRADE) or field.name in names.UNITLESS):
-                numbers.append(field)
-        elif stated := _PASS_IN_PROSE.search("\n".join(sorted(field.said))):
-            yield {"passed": f'{field}~="{stated[0]}"'}
-        elif len(field.said) <= _MOST_CATEGORIES:
-            is_a_vote = "winner" in field.words or "prefer" in field.words
-            for word in sorted(field.said):
-                if (
-                    is_a_vote
-                    or word == "good"
-                    or (len(word) > 1 and values.VERDICT_WORDS.get(word))
-                ):
-                    yield {"passed": f'{field}=="{word}"'}
+    if sum("pass" in field.said for field in flags) > 1:
+        yield {"passed": "*"}
+    varying = [f for f in flags if len(f.said) > 1 or f.said <= {"true", "false"}]
+    yield from ({"passed": path} for path in (*no_faults, *varying))
+    numeric = [field for field in free if field.is_numeric() and field not in varying]
+    numbers: list[str] = [field for field in numeric if names.is_unknown(field)]
     if len(numbers) > 1:
         yield from ({"metrics": ",".join(numbers)}, {"score": "*"})
-    yield from ({"score": field} for field in numbers)
+    yield from ({"score": path} for path in numbers)
+
+
+def _stated_passes(field: Field) -> list[str]:
+    """Tests for a pass that is a category, a vote, or part of a judge's text."""
+    said = sorted(field.said)
+    if stated := _PASS_IN_PROSE.search("\n".join(said)):
+        return [f'{field}~="{stated[0]}"']
+    if not ("winner" in field.words or "prefer" in field.words):
+        said = [word for word in said if word in _PASSES]
+    return [f'{field}=="{word}"' for word in said if len(field.said) <= _MOST_CATEGORIES]

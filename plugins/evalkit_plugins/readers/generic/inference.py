@@ -11,16 +11,15 @@ from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plai
 from evalkit_plugins.mapping.reader import Extend, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.doubts import doubt_mapping
 from evalkit_plugins.readers.generic.grades import choose_grades, find_wide
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
-_BY_NAME_ALONE = [
-    role for role in names.USUAL if role not in (*GRADES, "case", "system", "variant")
-]
-_USUAL_NAMES = frozenset(names.CASE_NAMES).union(*names.USUAL.values())
+_VERDICTS = values.VERDICT_WORDS.keys()
+_CHOSEN_LATER = (*GRADES, "case", "system", "variant")
 
 
 class Inferred(NamedTuple):
@@ -32,7 +31,7 @@ class Inferred(NamedTuple):
 
 def find_csv(source: Source) -> CsvRows | None:
     """The header is the row with the most known names. Without any, the file's name must tell."""
-    known = _USUAL_NAMES | {plain(path) for paths in source.mapping.values() for path in paths}
+    known = names.KNOWN | {plain(path) for paths in source.mapping.values() for path in paths}
 
     def count_names(cells: list[str]) -> int:
         filled = {plain(cell.rpartition(".")[2]) for cell in cells if cell.strip()}
@@ -66,35 +65,23 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     mapping = _by_name(sample)
     mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
     if not (sample.names_cases() or given.keys() & {"case", "input", "vars", "prompt"}):
-        mapping["input"] = tuple(field for field in sample.fields if field.is_named(names.INPUT))[
-            :1
-        ]
+        mapping["input"] = tuple(f for f in sample.fields if f.is_named(names.INPUT))[:1]
     grades = choose_grades(sample, mapping)
     mapping = grades | mapping
     if named := given.get("metrics"):  # they add to the others
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
     _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
-    is_only_grades = {*paths_of(mapping), *sample.grades}.issuperset(sample.frame.names)
-    if (
-        is_only_grades
-        and len(sample.frame.rows) > 1
-        and not ("case" in mapping or sample.names_cases())
-    ):
-        message = "no field names the cases, so their position does, and they will not pair"
-        message += " across runs; add a column with an id or the input"
-        sample.notices.append(Notice("no-case", message))
+    if _is_only_grades(sample, mapping):
+        cause = (
+            "no field names the cases, so their position does, and they will not pair across runs"
+        )
+        sample.notices.append(Notice("no-case", f"{cause}; add a column with an id or the input"))
         mapping["case"], table = (ROW_NUMBER,), table.reshaped({"case": (ROW_NUMBER,)})
     else:
         mapping = Identity(sample, mapping, given).choose(table)
-    mapping |= {
-        r: p for r, p in _of_the_run(table.wrapper).items() if not (r in given or mapping.get(r))
-    }
-    if not paths_of(mapping, ("latency_ms", "latency_s")):
-        for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
-            cause = f"`{field}` has no unit, so it is kept as metadata"
-            purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
-            sample.warn("latency-unit", cause, purpose, latency_s=field)
+    doubt_mapping(sample, mapping)
+    mapping |= _of_the_run(table.wrapper, {*given, *filter(mapping.get, mapping)})
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
     known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())
@@ -105,23 +92,25 @@ def infer(source: Source, given: FieldMap) -> Inferred:
 
 def _wide(sample: Sample, given: FieldMap) -> FieldMap:
     """What a table needs if it has columns for each system."""
-    if (pattern := wide_pattern(given)) == "*":
+    if wide_pattern(given) == "*":
+        is_verdict = given.get("passed") == ("*",)
         shared = [
-            field
+            str(field)
             for field in sample.at(sample.frame.names)
-            if field.name in _USUAL_NAMES
+            if field.name in names.KNOWN
             or field in sample.case_names
             or values.TOTAL_LABEL.fullmatch(field)
-            or not field.is_mostly(values.is_grade)
+            or not (field.said & _VERDICTS if is_verdict else field.is_mostly(values.is_grade))
         ]
-        return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *map(str, shared)]))}
+        return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *shared]))}
     found = given.keys().isdisjoint((*GRADES, "system")) and find_wide(sample)
-    return {"system": (found,)} if found and not pattern else {}
+    return {"system": (found,)} if found else {}
 
 
 def _by_name(sample: Sample) -> FieldMap:
     """The roles that go to the field with the best name."""
-    found = {role: (sample.filled(role) or sample.find(role))[:1] for role in _BY_NAME_ALONE}
+    roles = [role for role in names.USUAL if role not in _CHOSEN_LATER]
+    found = {role: (sample.filled(role) or sample.find(role))[:1] for role in roles}
     found["error"] = sample.find("error")
     others = [name for name in names.USUAL["output"] if name != "answer"]
     outputs = [*found["output"], *sample.find("output", others, nearest=True)]
@@ -151,21 +140,29 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     is_by_system = any(len(field.said) == len(rows) for field in sample.find("system"))
     has_counts = any(field.is_named(names.COUNT) for field in sample.fields)
     is_summary = is_lone or is_by_system or has_counts or "metric_name" in mapping
-    if (is_summary and not sample.case_names) or any(
-        f.is_named(names.TOTAL) for f in sample.fields
-    ):
-        raise Doubt(sample, "the file seems to hold only totals, and no row for each case")
+    has_totals = any(field.is_named(names.TOTAL) for field in sample.fields)
+    if has_totals or (is_summary and not sample.case_names):
+        arrays = [f for f in sample.fields if f.values and type(f.values[0]) is list]
+        arrays = [array for array in arrays if dict in map(type, array.values[0])]
+        inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
+        raise Doubt(sample, "the file seems to hold only totals, and no row for each case", *inside)
 
 
-def _of_the_run(wrapper: Row) -> FieldMap:
+def _is_only_grades(sample: Sample, mapping: FieldMap) -> bool:
+    is_named = "case" in mapping or sample.names_cases()
+    used = {*paths_of(mapping), *sample.grades}
+    return not is_named and len(sample.frame.rows) > 1 and used.issuperset(sample.frame.names)
+
+
+def _of_the_run(wrapper: Row, settled: Collection[str]) -> FieldMap:
     """Namesakes that differ, as `a.model` and `b.model` may, describe only parts of the run."""
-    sample, facts = Sample([wrapper]), {}
+    sample, facts = Sample([wrapper]), FieldMap()
     sample.fields = [field for field in sample.fields if type(field.cells[0]) in (str, int, float)]
     for role, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
         found = sample.filled("system" if role == "system" else "input", usual, nearest=True)
-        if len({field.cells[0] for field in found if field.name == found[0].name}) == 1:
+        if role not in settled and len({f.cells[0] for f in found if f.name == found[0].name}) == 1:
             facts[role] = (found[0],)
-    return dict(facts)
+    return facts
 
 
 def _late_fields(known: set[str], settled: Collection[str], frame: Frame) -> FieldMap:

@@ -76,25 +76,17 @@ class Layout:
 
     def inherited(self, patterns: Sequence[str]) -> set[str]:
         """The names that rows take from their parents. One of several may name a system."""
-        found = set[str]().union(*(holder.inherited for holder in self.holders))
+        parents = [] if self._document else [self._own]
         for pattern in patterns:
-            for parent in Frame([self._document]).matches(pattern.rpartition(".")[0]):
-                if parent.stars:
-                    found |= _members_for(Sample([values.members(parent.cells[0])]), _OF_A_RUN)
-        return found
+            parents += [h.sample for h in self.holders if pattern.startswith(f"{h.path}.")]
+            around = Frame([self._document]).matches(pattern.rpartition(".")[0])
+            parents += [Sample([values.members(m.cells[0])]) for m in around if m.stars]
+        of_runs = (_members_for(parent, _OF_A_RUN) for parent in parents)
+        return set[str]().union(*of_runs, *(holder.inherited for holder in self.holders))
 
     def choose(self, given: FieldMap) -> FieldMap:
         """The mapping's `rows`, and the arrays that its stars must not match."""
-        if "rows" in given:  # or the results inside them, if no grade of their own is named
-            inside = [
-                h.path for h in self._results for p in given["rows"] if h.path.startswith(f"{p}.")
-            ]
-            is_outer = len(inside) == len(given["rows"]) == 1 and given.keys() <= {
-                "rows",
-                *_OF_A_RUN,
-            }
-            return {"rows": tuple(inside)} if is_outer else {}
-        if not (chosen := self._candidates(given)):
+        if "rows" in given or not (chosen := self._candidates(given)):
             return {}
         first = chosen[0]
         if rival := next((holder for holder in chosen if not holder.is_like(first)), None):
@@ -111,6 +103,9 @@ class Layout:
             rows = holder.path if holder.is_excerpt() else f"{pattern},{holder.path}"
             message = f"`{holder.path}` was not read; {map_option(rows=rows)} would read it"
             self.notices.append(Notice("unread-rows", message))
+        if first.is_excerpt() and not rest:
+            message = f"`{first.path}` was read, but by its name it holds only some of the results"
+            self.notices.append(Notice("unread-rows", message))
         self.errors = tuple(f'@1=="{h.keys[-1]}"' for h in rest if not h.sample.has_outcomes())
         beside = [h.path for h in others if len(h.keys) == len(first.keys)]
         return {
@@ -121,9 +116,8 @@ class Layout:
     def _candidates(self, given: FieldMap) -> list[_Holder]:
         if self._document and self._is_a_result(given):
             return []
-        graded = [holder for holder in self._results if holder.sample.has_outcomes()]
         graded = preferred(
-            graded,
+            [holder for holder in self._results if holder.sample.has_outcomes()],
             lambda holder: not holder.is_excerpt(),
             _Holder.is_usual,
             lambda holder: "results" in map(plain, holder.keys),

@@ -4,6 +4,9 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from evalkit_plugins.mapping.fields import POSITIONS
+from evalkit_plugins.mapping.paths import plain
+
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.replace("_", "").split())
@@ -31,7 +34,7 @@ WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
 )
-EXCERPTS = _names("fail wrong worst best error miss incorrect regress")
+EXCERPTS = _names("fail wrong worst best error miss mismatch incorrect regress")
 """How the names of arrays start that may repeat some of another's rows."""
 FAILURE_ARRAYS = _names("errors failures failed")
 TRIAL_ARRAYS = _names("runs trials attempts samples repeats")
@@ -107,6 +110,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
 }
+KNOWN = frozenset(CASE_NAMES).union(*USUAL.values())
 TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
 # The patterns below are searched for in `words(path)`.
@@ -114,18 +118,18 @@ GRADE = re.compile(
     r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|grounded|similar"
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
-    r"|empath|readab|creativ|engag|sensitivity|\btone"
-    r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|iou|wer|cer|auc|hit|ok|valid|bias|sim"
-    r"|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
+    r"|composite|alignment|empath|readab|creativ|engag|sensitivity|\btone"
+    r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|map|iou|wer|cer|auc|hit|ok|valid|bias"
+    r"|sim|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
 NOT_A_GRADE = re.compile(
-    r"\b(max|min|threshold|confidence|difficulty|weight|count|n|num|id"
+    r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|id"
     r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
     r"|pass(ing)? score|top (score|similarity))\b"
     r"|\b(answer|option|choice|label|letter|index|idx|total|level|model|scored|graded)$"
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )
-GRADER = re.compile(r"\b(judge|grades|grader|grading|ratings|rubric|eval|evaluation|checks) \.")
+GRADER = re.compile(r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores) \.")
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
     r"\b(pass|passed|correct|verdict|result|success|fail|failed|failure|incorrect|wrong)$"
@@ -157,6 +161,9 @@ OTHER_ID = re.compile(
     r"[^.]+ id$"
 )
 
+_AMOUNT = re.compile(
+    r"\b(usd|price|steps|turns|calls|retries|words|chunks|attempts|retrieved|tstamp)\b"
+)
 _GRADED = ("passed", "score", "reason", "metrics", "error")
 _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
@@ -170,6 +177,13 @@ def may_nest(role: str, parents: list[str]) -> bool:
     if role in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
     return role.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
+
+
+def is_unknown(path: str) -> bool:
+    """Whether a name says nothing of its field."""
+    said = words(path)
+    is_usual = plain(path.rpartition(".")[2]) in (*KNOWN, *GROUPS, *REPEATS, *POSITIONS)
+    return not (is_usual or path[:1] == "@" or NOT_A_GRADE.search(said) or _AMOUNT.search(said))
 
 
 @lru_cache(maxsize=4096)

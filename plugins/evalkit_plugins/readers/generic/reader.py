@@ -36,9 +36,8 @@ def claim(syntax: str, source: Source) -> Claim | None:
         return Claim(Strength.FALLBACK, "it is Parquet") if syntax == "parquet" else None
     is_lone = bool(source.outline) and sample.frame.rows[0] is source.outline
     is_graded = sample.is_graded() or (sample.has("error") and sample.names_cases())
-    if any(map(given.get, (*GRADES, "rows"))) or (
-        is_graded and (sample.names_cases() or not is_lone)
-    ):
+    is_mapped = any(map(given.get, (*GRADES, "rows")))
+    if is_mapped or (is_graded and (sample.names_cases() or not is_lone)):
         return Claim(Strength.FALLBACK, "its rows have a verdict or a score")
     reason = "It has no rows with a verdict or a score."
     return Claim(Strength.NO, reason, advice=partial(_advice, source))
@@ -57,9 +56,10 @@ def _other_file_of_ours(source: Source) -> str | None:
 def read(source: Source) -> Iterator[Record]:
     table, mapping, notices, extend = _inferred(source)
     yield RunInfo(notices=notices)
-    yield from (
-        records(table, mapping, extend) if table.sample.rows else [Rows(table.spans, _refuse)]
-    )
+    if table.sample.rows:
+        yield from records(table, mapping, extend)
+    else:
+        yield Rows(table.spans, _refuse)
 
 
 def _refuse(_: object) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any, TypeVar
 
 from evalkit import Notice
@@ -13,6 +14,7 @@ from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
 
+PIN = "to read every run this way"
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
@@ -64,6 +66,9 @@ class Field(str):
     @property
     def is_flag(self) -> bool:
         return bool(self.said) and self.said <= values.VERDICT_WORDS.keys()
+
+    def is_numeric(self) -> bool:
+        return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
 
     def is_named(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(self.words))
@@ -126,6 +131,16 @@ class Sample:
         return [field for field in named if field.values and field.is_mostly(values.is_grade)]
 
     @cached_property
+    def numbers_beside_grades(self) -> list[list[Field]]:
+        """Each run of numeric columns that has a grade, less those that are known to be none."""
+        runs = [list(run) for key, run in groupby(self.all.values(), Field.is_numeric) if key]
+        return [
+            [f for f in run if f in self.grades or (f in self.fields and names.is_unknown(f))]
+            for run in runs
+            if any(field in self.grades for field in run)
+        ]
+
+    @cached_property
     def case_names(self) -> list[Field]:
         """Fields that are not plainly the case's id, but may stand in for it."""
         ids = [f for f in self.fields if f[:1] != "_" and f.is_named(names.OTHER_ID) and f.values]
@@ -155,10 +170,8 @@ class Sample:
             return False
         if field.words.endswith(" result"):  # which may be an answer
             return field.is_flag and not field.said <= values.BITS | _ANSWERS
-        is_named = names.GRADE.search(field.words.rpartition(".")[2]) or field.is_named(
-            names.GRADER
-        )
-        return bool(is_named) and not self._is_count(field)
+        is_named = names.GRADE.search(field.words.rpartition(".")[2])
+        return bool(is_named or field.is_named(names.GRADER)) and not self._is_count(field)
 
     def _fits(self, role: str, field: Field) -> bool:
         """Whether the values under a usual name are of the type that the role has."""
@@ -184,9 +197,8 @@ class Sample:
                 return all(map(values.is_number, found))
             case "system" if name == "system" and any(map(_PROSE.search, field.said)):
                 return False  # it is the system prompt
-        return not (
-            found and field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
-        )
+        is_nested = field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
+        return not (found and is_nested)
 
 
 def _field(path: str, cells: list[Any]) -> Field:
