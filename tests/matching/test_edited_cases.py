@@ -261,8 +261,9 @@ def test_nights_pool_with_those_stored_under_row_numbers():
         results = [evalkit.Result(test, evalkit.System("bot"), passed=True)]
         evalkit.ingest(results, "h.duckdb", evalkit.Options(suite="s", tags={"n": str(night)}))
     with open_workspace(store="h.duckdb") as workspace:
-        [[pooled]] = (found.tests for found in make_baseline(workspace).cases)
-    assert (pooled.name, len(pooled.means["passed"])) == ("a", 3)
+        baseline = make_baseline(workspace)
+    [(_, pooled)] = baseline.tests
+    assert (pooled.name, len(baseline.trials["passed"])) == ("a", 3)
 
 
 def test_history_follows_a_case_across_edits():

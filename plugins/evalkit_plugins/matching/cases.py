@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from msgspec.json import decode
+
 from evalkit import MASK, digest
 from evalkit_plugins.matching.file_vars import FileNames
 
@@ -61,7 +63,8 @@ class CaseFacts(NamedTuple):
     assertions: list[str] | None = None
 
     def variables(self, ignored: Collection[str]) -> dict[str, Any]:
-        return {n: value for n, value in json.loads(self.vars or "{}").items() if n not in ignored}
+        every = decode(self.vars or "{}")
+        return {name: value for name, value in every.items() if name not in ignored}
 
 
 class StoredCase(NamedTuple):
@@ -74,7 +77,7 @@ class StoredCase(NamedTuple):
 
     @classmethod
     def from_columns(cls, key: str, variables: str | None, digests: str | None) -> "StoredCase":
-        return cls(key, json.loads(variables or "{}"), json.loads(digests or "{}"))
+        return cls(key, decode(variables or "{}"), decode(digests or "{}"))
 
 
 class MatchKeys(NamedTuple):

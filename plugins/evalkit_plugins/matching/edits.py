@@ -1,6 +1,5 @@
 """How a case or a system was edited, in a few words."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterator
 from os.path import commonprefix
@@ -25,7 +24,9 @@ def changed_vars(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> di
     """What happened to each var that changed."""
     if old.vars == new.vars:
         return {}
-    before, after = (_without_folders(case.variables(ignored)) for case in (old, new))
+    before, after = old.variables(ignored), new.variables(ignored)
+    if FILE_PREFIX in f"{old.vars}{new.vars}":
+        before, after = _without_folders(before), _without_folders(after)
     changes = {}
     for name in sorted(before.keys() | after.keys()):
         was, now = (as_text(side.get(name)) or "" for side in (before, after))
@@ -146,7 +147,9 @@ def _assertion_changes(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
 def _answer_change(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
     """A row may leave the answer out, as an error's does, so only two answers can differ."""
     if old.expected and new.expected:
-        was, now = (as_text(json.loads(case.expected_json or "null")) for case in (old, new))
+        was, now = (
+            as_text(msgspec.json.decode(case.expected_json or "null")) for case in (old, new)
+        )
         if was is None:
             yield f"the expected answer is now {brief(now or '', _WIDTH)!r}"
         else:

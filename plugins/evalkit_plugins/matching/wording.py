@@ -8,10 +8,13 @@ import unicodedata
 from array import array
 from base64 import b64decode, b64encode
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain, starmap
 from struct import Struct, pack, unpack
 from zlib import crc32
 
+import numpy as np
 from attrs import field, frozen
 from xxhash import xxh3_64_intdigest
 
@@ -34,13 +37,18 @@ class Wording:
     words: Sequence[int] = field(eq=False)
     """A code for each word, sorted. The code of a number or a symbol is odd."""
     text: str | None = field(eq=False, default=None)
-    stored_letters: bytes = field(eq=False, default=b"")
+    letters: bytes = field(eq=False, default=b"")
+    """How many of its letters fall into each bucket, modulo 256."""
 
     @classmethod
     def of(cls, text: str) -> "Wording":
         words = _words(text.casefold())
         order = xxh3_64_intdigest(" ".join(words).encode(errors="replace"))
-        return cls(order, array("I", sorted(_codes(words))), text)
+        codes = chain.from_iterable(starmap(_codes, Counter(words).items()))
+        lowest_bytes = "".join(words).encode("utf-32-le", "surrogatepass")[::4]
+        buckets = np.frombuffer(lowest_bytes, np.uint8) % _LETTER_BUCKETS
+        letters = np.bincount(buckets, minlength=_LETTER_BUCKETS).astype(np.uint8).tobytes()
+        return cls(order, array("I", sorted(codes)), text, letters)
 
     @classmethod
     def from_sketch(cls, sketch: str) -> "Wording":
@@ -52,25 +60,19 @@ class Wording:
     def sketch(self) -> str:
         """All but the text, for a baseline."""
         words = pack(f"<{len(self.words)}I", *self.words)
-        return b64encode(_HEADER.pack(self.order, self._letters()) + words).decode()
+        return b64encode(_HEADER.pack(self.order, self.letters) + words).decode()
 
     def spelling(self) -> dict[int, str]:
         """Each word as it is written, by its code, in the order of the text."""
         words = _words(self.text or "")
-        return dict(zip(_codes([word.casefold() for word in words]), words, strict=True))
+        counts = Counter(map(str.casefold, words))
+        codes = {word: iter(_codes(word, count)) for word, count in counts.items()}
+        return {next(codes[word.casefold()]): word for word in words}
 
     def letters_changed(self, other: "Wording") -> int:
         """How many letters one has and the other lacks. A swap is 0, and a wrong letter 2."""
-        counts = zip(self._letters(), other._letters(), strict=True)
+        counts = zip(self.letters, other.letters, strict=True)
         return sum(min((a - b) % 256, (b - a) % 256) for a, b in counts if a != b)
-
-    def _letters(self) -> bytes:
-        if self.text is None:
-            return self.stored_letters
-        counts = [0] * _LETTER_BUCKETS
-        for letter, count in Counter("".join(_words(self.text.casefold()))).items():
-            counts[ord(letter) % _LETTER_BUCKETS] += count
-        return bytes(count % 256 for count in counts)
 
 
 def is_sketch(text: str) -> bool:
@@ -89,13 +91,13 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(_ACCENTS_AND_APOSTROPHES.sub("", unicodedata.normalize("NFKD", text)))
 
 
-def _codes(words: Iterable[str]) -> list[int]:
+@lru_cache(maxsize=1 << 16)
+def _codes(word: str, count: int) -> tuple[int, ...]:
     """A word that is repeated gets another code each time."""
-    latest: dict[str, int] = {}
-    codes = []
-    for word in words:
-        code = crc32(word.encode(errors="replace"), latest.get(word, 0))
-        is_plain = word.isalpha() or not _NUMBER_OR_SYMBOL.search(word)
-        code = latest[word] = code & ~1 if is_plain else code | 1
+    is_plain = word.isalpha() or not _NUMBER_OR_SYMBOL.search(word)
+    code, codes = 0, []
+    for _ in range(count):
+        code = crc32(word.encode(errors="replace"), code)
+        code = code & ~1 if is_plain else code | 1
         codes.append(code)
-    return codes
+    return tuple(codes)

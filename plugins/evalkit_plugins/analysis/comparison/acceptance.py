@@ -17,8 +17,8 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     BaselineCase,
     BaselineTest,
     PooledFigure,
+    set_results,
 )
-from evalkit_plugins.analysis.comparison.baseline_tables import fill_tables
 from evalkit_plugins.analysis.comparison.baselines import baseline_of, totals
 from evalkit_plugins.analysis.comparison.findings.figures import is_material
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags, Ints
@@ -29,7 +29,7 @@ from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
-from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, key_of, lookup
+from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, are_among, key_of, lookup
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.case_search import closeness_sql, closest
 
@@ -118,7 +118,7 @@ def accept_changes(
         key_of(new_case[grid.case[is_taken]], new_system[grid.system[is_taken]]),
         with_new_metrics=not wanted,
     )
-    fill_tables([each.test for each in tests], trials, len(systems))
+    set_results([each.test for each in tests], trials, len(systems))
 
     names = {baseline.systems[old].name: systems[new].name for old, new in old_systems.items()}
     figures = {names[name]: named for name, named in baseline.figures.items() if name in names}
@@ -161,13 +161,13 @@ def _updated_trials(
     old: TrialsByMeasure, new: TrialsByMeasure, taken: Ints, *, with_new_metrics: bool
 ) -> TrialsByMeasure:
     """The `taken` cells start afresh. A metric that was added is protected from now on."""
-    trials = TrialsByMeasure()
+    trials, taken, known = TrialsByMeasure(), np.sort(taken), old[ERROR].cell
     for measure in {*old, *new}:
         before, after = old[measure], new[measure]
-        is_taken = np.isin(after.cell, taken)
+        is_taken = are_among(after.cell, taken)
         if with_new_metrics and measure.startswith(METRIC):
-            is_taken |= np.isin(after.cell, old[ERROR].cell) & ~np.isin(after.cell, before.cell)
-        trials[measure] = Trials.join(before[~np.isin(before.cell, taken)], after[is_taken])
+            is_taken |= are_among(after.cell, known) & ~are_among(after.cell, before.cell)
+        trials[measure] = before[~are_among(before.cell, taken)] + after[is_taken]
     return trials
 
 
@@ -257,7 +257,7 @@ def _moved_as_a_whole(found: Comparison, judgement: Judgement, changed: Flags) -
         change = assessment.evidence.current.mean - assessment.baseline.levels.mean
         change *= ~changed[each.rows]
         falls, rises = assessment.falls(), assessment.rises()
-        for system, rows in assessment.evidence.systems().items():
+        for system, rows in assessment.evidence.systems.items():
             is_clear = assessment.is_clear(falls[system]) or assessment.is_clear(rises[system])
             remains = abs(change[rows].mean()) > MATERIAL / 2 or not changed[each.rows[rows]].any()
             if crossed_a_limit or (is_clear and remains):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,12 @@ import msgspec
 
 from evalkit import InputError, Location
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
-from evalkit_plugins.analysis.comparison.baseline_tables import Table, from_tables
+from evalkit_plugins.analysis.comparison.baseline_tables import (
+    Tables,
+    as_json,
+    from_tables,
+    to_tables,
+)
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
 from evalkit_plugins.matching.systems import SystemFacts
@@ -21,6 +27,7 @@ from evalkit_plugins.rendering.files import write_whole
 
 FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
+_NO_RESULTS = as_json(Tables())
 
 
 class PooledFigure(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -54,11 +61,8 @@ class BaselineTest(msgspec.Struct, omit_defaults=True, gc=False):
     """A sketch of the input's words, which is not the text."""
     assertions: list[str] | None = None
 
-    means: Table | None = None
-    counts: Table | None = None
-    """Without the measures that have one trial for each mean."""
-    variances: Table | None = None
-    """Without the measures that never vary within a run."""
+    results: msgspec.Raw = _NO_RESULTS
+    """Its `Tables`, which take far less memory as JSON than as lists."""
 
 
 class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
@@ -106,15 +110,21 @@ class Baseline(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
 
     @cached_property
     def trials(self) -> TrialsByMeasure:
-        tests = [test for _, test in self.tests]
-        return from_tables(tests, len(self.runs) or 1, len(self.systems) or 1)
+        results = (test.results for _, test in self.tests)
+        return from_tables(results, len(self.runs) or 1, len(self.systems) or 1)
 
 
 def _as_test(case: BaselineCase) -> BaselineTest:
     """supereval's figures, which are of all systems together."""
     figures = {PASSED: float(case.passed), SCORE: case.score}
     figures |= {COST: case.cost_usd or None, LATENCY: case.latency_ms}
-    return BaselineTest(means={name: [[value]] for name, value in figures.items()})
+    return BaselineTest(results=as_json(Tables({name: [[v]] for name, v in figures.items()})))
+
+
+def set_results(tests: Sequence[BaselineTest], trials: TrialsByMeasure, systems: int) -> None:
+    """`trials` numbers its cases by their places in `tests`."""
+    for test, results in zip(tests, to_tables(trials, len(tests), systems), strict=True):
+        test.results = results
 
 
 def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
@@ -168,7 +178,7 @@ def _decode(content: bytes, where: Location) -> Baseline:
         raise InputError(message, location=where, hint="Upgrade evalkit.")
     if version == 1:
         upgrade_from_format_1(data)
-    return msgspec.convert(data, Baseline)
+    return msgspec.json.decode(msgspec.json.encode(data), type=Baseline)
 
 
 def _check(baseline: Baseline) -> None:

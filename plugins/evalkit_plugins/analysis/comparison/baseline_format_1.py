@@ -78,8 +78,9 @@ def upgrade_from_format_1(data: dict[str, Any]) -> None:
                 raise ValueError(f"cases[{index}] has an unknown system")
             cells = [old_test.systems.get(name, _Cell()).measures() for name in names]
             measures = {measure for cell in cells for measure in cell}
+            test["results"] = {}
             for part, table in enumerate(("means", "counts", "variances")):
-                test[table] = {
+                test["results"][table] = {
                     measure: [[cell[measure][part] if measure in cell else None for cell in cells]]
-                    for measure in measures
+                    for measure in sorted(measures)
                 }

@@ -1,13 +1,15 @@
 """Trials as the baseline file lays them out, in three small tables for each test."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from typing import Protocol
+from collections.abc import Iterable, Iterator
+from math import nan
 
+import msgspec
 import numpy as np
+from attrs import evolve
 
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Ints
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR
 from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, distinct, key_of
 
@@ -17,28 +19,36 @@ Table = dict[str, Rows]
 """By measure."""
 
 
-class Test(Protocol):
-    means: Table | None
-    counts: Table | None
-    variances: Table | None
+class Tables(msgspec.Struct, omit_defaults=True, gc=False):
+    """One test's results."""
+
+    means: Table = {}
+    counts: Table = {}
+    """Without the measures that have one trial for each mean."""
+    variances: Table = {}
+    """Without the measures that never vary within a run."""
 
 
-def fill_tables(tests: Sequence[Test], trials: TrialsByMeasure, systems: int) -> None:
-    """`trials` numbers its cases by their places in `tests`."""
-    tables: list[list[Table]] = [[{} for _ in tests] for _ in range(3)]
+_decode = msgspec.json.Decoder(Tables).decode
+
+
+def to_tables(trials: TrialsByMeasure, tests: int, systems: int) -> list[msgspec.Raw]:
+    """Each test's `Tables`, as JSON."""
+    tables = [Tables() for _ in range(tests)]
     for measure, each in sorted(trials.items()):
         if measure == ERROR:  # most of these go without saying
             each = each[(each.mean > 0) | (each.count != _no_errors(trials).at(each.key).count)]
-        columns = (
-            (each.mean, np.ones(len(each), bool)),
-            (each.count, each.count > 1),
-            (each.variance, each.variance > 0),
-        )
-        for table, (values, is_needed) in zip(tables, columns, strict=True):
-            for case, rows in _as_rows(each, values, is_needed, systems):
-                table[case][measure] = rows
-    for test, means, counts, variances in zip(tests, *tables, strict=True):
-        test.means, test.counts, test.variances = means or None, counts or None, variances or None
+        for case, rows in _as_rows(each, each.mean, each.count > 0, systems):
+            tables[case].means[measure] = rows
+        for case, rows in _as_rows(each, each.count, each.count > 1, systems):
+            tables[case].counts[measure] = rows
+        for case, rows in _as_rows(each, each.variance, each.variance > 0, systems):
+            tables[case].variances[measure] = rows
+    return list(map(as_json, tables))
+
+
+def as_json(tables: Tables) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(tables))
 
 
 def _as_rows(
@@ -61,51 +71,60 @@ def _as_rows(
         yield case, rows[start : start + count]
 
 
-def from_tables(tests: Sequence[Test], runs: int, systems: int) -> TrialsByMeasure:
+def from_tables(tests: Iterable[msgspec.Raw], runs: int, systems: int) -> TrialsByMeasure:
     """Raises `ValueError` for tables that make no sense."""
-    means = _as_trials((test.means for test in tests), runs, systems)
-    counts = _as_trials((test.counts for test in tests), runs, systems)
-    variances = _as_trials((test.variances for test in tests), runs, systems)
-    trials = TrialsByMeasure()
-    for measure, given in means.items():
+    parts = _Numbers(runs, systems), _Numbers(runs, systems), _Numbers(runs, systems)
+    for number, tables in enumerate(map(_decode, tests)):
+        parts[0].add(number, tables.means)
+        parts[1].add(number, tables.counts)
+        parts[2].add(number, tables.variances)
+    means, counts, variances = (part.as_trials() for part in parts)
+    for measure in means.keys() & {*counts, *variances}:
+        given = means[measure]
         found = counts[measure].at(given.key)
         count = np.where(found.count > 0, found.mean, 1)
         variance = variances[measure].at(given.key).mean
         if ((count < 1) | (count % 1 > 0) | (count >= 2**53) | (variance < 0)).any():
             raise ValueError(f"a count or a variance of {measure} is impossible")
-        trials[measure] = Trials(given.key, count, given.mean, variance, given.mean)
-    implied = _no_errors(trials)
-    trials[ERROR] = Trials.join(trials[ERROR], implied[trials[ERROR].at(implied.key).count == 0])
-    return trials
+        means[measure] = evolve(given, count=count, variance=variance)
+    implied = _no_errors(means)
+    means[ERROR] += implied[means[ERROR].at(implied.key).count == 0]
+    return means
 
 
-def _as_trials(tables: Iterable[Table | None], runs: int, systems: int) -> TrialsByMeasure:
-    """Each number of the tables, as a single trial."""
-    by_measure: defaultdict[str, dict[int, Rows]] = defaultdict(dict)
-    for number, table in enumerate(tables):
-        for measure, rows in table.items() if table else ():
-            by_measure[measure][number] = rows
-    trials = TrialsByMeasure()
-    for measure, cases in by_measure.items():
-        sizes: Ints = np.array(list(map(len, cases.values())))
-        rows = list(chain.from_iterable(cases.values()))
-        if sizes.max() > runs or set(map(len, rows)) - {systems}:
-            raise ValueError(f"the results for {measure} do not fit its runs and systems")
-        ages = np.arange(len(rows)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        keys = key_of(np.repeat(list(cases), sizes), 0, ages)[:, None] + key_of(
-            0, np.arange(systems)
-        )
-        values = np.array(list(chain.from_iterable(rows)), float)  # None becomes NaN
-        given = Trials.single(keys.ravel(), values)[~np.isnan(values)]
-        trials[measure] = given.pooled(given.key)
-    return trials
+class _Numbers:
+    """Gathers one kind of table from all the tests."""
+
+    def __init__(self, runs: int, systems: int) -> None:
+        self._runs, self._systems = runs, systems
+        self._first_keys: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._values: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+
+    def add(self, test: int, table: Table) -> None:
+        first_key = int(key_of(test))
+        for measure, rows in table.items():
+            for age, row in enumerate(rows):
+                if age >= self._runs or len(row) != self._systems:
+                    raise ValueError(f"a table of {measure} does not fit the runs and systems")
+                self._first_keys[measure].append(first_key + age)
+                self._values[measure].fromlist([nan if v is None else v for v in row])
+
+    def as_trials(self) -> TrialsByMeasure:
+        """Each number as a single trial."""
+        trials, columns = TrialsByMeasure(), key_of(0, np.arange(self._systems))
+        for measure, listed in self._values.items():
+            keys = np.add.outer(self._first_keys[measure], columns).ravel()
+            values = np.array(listed)
+            found = Trials.single(keys[~np.isnan(values)], values[~np.isnan(values)])
+            trials[measure] = found.pooled(found.key)
+        return trials
 
 
 def _no_errors(trials: TrialsByMeasure) -> Trials:
     """The errors that the other measures imply: none, in as many trials as any of them has."""
     keys = distinct(*(each.key for measure, each in trials.items() if measure != ERROR))
-    implied = Trials.single(keys, np.zeros(len(keys)))
+    count, zeros = np.ones(len(keys)), np.zeros(len(keys))
     for measure in trials.keys() - {ERROR, COST}:
         rows = np.searchsorted(keys, trials[measure].key)
-        implied.count[rows] = np.maximum(implied.count[rows], trials[measure].count)
-    return implied
+        count[rows] = np.maximum(count[rows], trials[measure].count)
+    return Trials(keys, count, zeros, zeros, zeros)

@@ -1,5 +1,6 @@
 """Pools runs into a baseline."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCase,
     BaselineTest,
+    set_results,
 )
-from evalkit_plugins.analysis.comparison.baseline_tables import fill_tables
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.comparison.sides.side import Side, from_runs
@@ -57,11 +58,13 @@ def make_baseline(
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
     side = from_runs(workspace, "base", newest_first(runs), newest_cases=newest_cases)
-    return baseline_of(side)[0]
+    baseline, _ = baseline_of(side)
+    set_results([test for _, test in baseline.tests], baseline.trials, len(baseline.systems))
+    return baseline
 
 
 def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
-    """With the side's number for each of its tests."""
+    """A baseline whose tests have no `results` yet, and the side's number for each test."""
     runs = side.runs
     for run in runs:
         if run.partial:
@@ -75,7 +78,6 @@ def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
     cases, numbers = _described(side)
     places = lookup({number: place for place, number in enumerate(numbers)}, side.case_limit)
     trials = side.trials.renumbered(places)
-    fill_tables([test for case in cases for test in case.tests], trials, len(systems))
     _add_superevals_figures(cases, trials, len(runs))
     _shorten_long_vars(cases)
     baseline = Baseline(
@@ -97,7 +99,7 @@ def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
         fields=next(iter(mappings(runs)), {}),
         cases=cases,
     )
-    baseline.trials = trials  # which it would otherwise read back from its tables
+    baseline.trials = trials
     return baseline, numbers
 
 
@@ -132,7 +134,10 @@ def _described(side: Side) -> tuple[list[BaselineCase], list[int]]:
             cases.append(BaselineCase(key, _decoded(vars_), False, 0, 0, 0, _decoded(digests)))
         sketch = None if text is None else Wording.of(text).sketch()
         assertions = assertion_lines(expected) if expected else None
-        test = BaselineTest(name, basis, variant, digested, id_, task, sketch, assertions)
+        # Only the very same string counts as a default, and is left out of the file.
+        test = BaselineTest(
+            name, sys.intern(basis), variant, digested, id_, task, sketch, assertions
+        )
         cases[-1].tests.append(test)
     return cases, [row[0] for row in rows]
 

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from attrs import astuple, evolve, frozen
 
-from evalkit_plugins.analysis.comparison.inference.moments import Floats, Ints, Moments
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    Flags,
+    Floats,
+    Ints,
+    Moments,
+    first_rows,
+)
 
 _SYSTEM_SHIFT, _CASE_SHIFT = 16, 36
 LARGEST = 1e100
@@ -42,13 +48,18 @@ class Trials:
 
     @classmethod
     def single(cls, key: Ints, values: Floats) -> "Trials":
-        return cls(key, np.ones(len(key)), values, np.zeros(len(key)), values)
+        ones, zeros = (
+            np.broadcast_to(value, len(key)) for value in (1.0, 0.0)
+        )  # these take no memory
+        return cls(key, ones, values, zeros, values)
 
-    @classmethod
-    def join(cls, *parts: "Trials") -> "Trials":
-        columns = zip(*(astuple(part, recurse=False) for part in parts), strict=True)
-        joined = cls(*map(np.concatenate, columns))
-        return joined.pooled(joined.key)
+    def __add__(self, other: "Trials") -> "Trials":
+        """The rows of both, pooled where their keys are equal."""
+        both = self
+        if len(other):
+            columns = zip(astuple(self, recurse=False), astuple(other, recurse=False), strict=True)
+            both = Trials(*map(np.concatenate, columns))
+        return both.pooled(both.key)
 
     def __len__(self) -> int:
         return len(self.key)
@@ -82,6 +93,8 @@ class Trials:
 
     def pooled(self, keys: Ints) -> "Trials":
         """With new keys, under which rows may be joined. A negative key drops its row."""
+        if (np.diff(keys, prepend=-1) > 0).all():
+            return evolve(self, key=keys)
         order = np.argsort(keys, kind="stable")
         rows = evolve(self, key=keys)[order[keys[order] >= 0]]
         starts = first_rows(rows.key)
@@ -117,14 +130,15 @@ class TrialsByMeasure(dict[str, Trials]):
         return TrialsByMeasure({name: t.renumbered(cases, systems) for name, t in self.items()})
 
 
-def first_rows(keys: Ints) -> Ints:
-    """Where each group of equal keys starts."""
-    return np.flatnonzero(np.diff(keys, prepend=-1))
-
-
 def distinct(*keys: Ints) -> Ints:
     ordered = np.sort(np.concatenate([NO_TRIALS.key, *keys]), kind="stable")
     return ordered[first_rows(ordered)]
+
+
+def are_among(keys: Ints, ordered: Ints) -> Flags:
+    """Like `np.isin`, but quick for a few keys among many."""
+    found: Flags = np.searchsorted(ordered, keys) < np.searchsorted(ordered, keys, "right")
+    return found
 
 
 def lookup(numbers: Mapping[int, int], size: int, missing: int = -1) -> Ints:

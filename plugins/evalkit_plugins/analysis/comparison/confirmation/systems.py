@@ -42,7 +42,7 @@ def settle_systems(
 
 def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
     assessment, falls = measure.assessment, measure.assessment.falls()
-    for system, rows in assessment.evidence.systems().items():
+    for system, rows in assessment.evidence.systems.items():
         found, rows = falls[system], rows[eligible[measure.cells[rows]]]
         looks_lower = measure.number == 0 and found.is_material and found.p <= _LOOKS_LOWER
         if len(rows) and (looks_lower or assessment.is_clear(found)):

@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import evolve
 
-from evalkit_plugins.analysis.comparison.inference.moments import Ints
+from evalkit_plugins.analysis.comparison.inference.moments import Ints, dot
 from evalkit_plugins.analysis.comparison.inference.system import Fall
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
@@ -32,7 +32,7 @@ def add_deltas(judgement: Judgement) -> None:
     for each in judgement.judged + judgement.reported:
         assessment, is_judged = each.assessment, each in judgement.judged
         falls, rises = assessment.falls(), assessment.rises()
-        for system, rows in assessment.evidence.systems().items():
+        for system, rows in assessment.evidence.systems.items():
             delta, fall = _delta(each, rows), falls[system]
             move = min(fall, rises[system], key=lambda move: move.p)
             if is_judged:
@@ -86,7 +86,7 @@ def _delta(each: Assessed, rows: Ints | list[int]) -> Delta:
     before, after = (round_significant(float(side.mean())) + 0.0 for side in (old, new))
     change, changes, interval = round_significant(after - before), new - old, None
     if each.measure.key == PASSED:
-        interval = bonett_price(float(changes.sum()), float(changes @ changes), len(rows))
+        interval = bonett_price(float(changes.sum()), dot(changes, changes), len(rows))
     elif len(rows) > 1:
         interval = mean_interval(change, round(float(changes.std(ddof=1)), 12), len(rows))
     kind: Any = each.measure.kind

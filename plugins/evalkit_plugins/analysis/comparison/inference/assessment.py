@@ -72,7 +72,7 @@ class Assessment:
         before, after = self.baseline.levels * sign, self.evidence.current * sign
         return {
             system: fall(before[rows], after[rows], self.baseline.drift[system])
-            for system, rows in self.evidence.systems().items()
+            for system, rows in self.evidence.systems.items()
         }
 
 

@@ -61,7 +61,7 @@ class Weighed:
 
 
 def weigh(evidence: Evidence) -> Weighed:
-    history, current, systems = evidence.history, evidence.current, evidence.systems()
+    history, current, systems = evidence.history, evidence.current, evidence.systems
     cells, runs = history.count.shape
     if runs == 1:
         only, drift = history[:, 0], dict.fromkeys(systems, Drift())

@@ -1,6 +1,7 @@
 """The one form that evidence takes: a count, a mean and a variance."""
 
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,12 @@ class Moments:
         return Moments(self.count[index], self.mean[index], self.variance[index])
 
     def __mul__(self, factor: float) -> "Moments":
+        if factor == 1:
+            return self
         return Moments(self.count, self.mean * factor, self.variance * factor**2)
 
     def spread(self, rows: Ints, size: int) -> "Moments":
         """As these rows of `size` in all. The others are empty."""
-        if len(rows) == size:
-            return self
         whole = np.zeros((3, size, *self.count.shape[1:]))
         whole[:, rows] = self.count, self.mean, self.variance
         return Moments(*whole)
@@ -78,9 +79,26 @@ class Evidence:
     least_drop: float | None = None
     """How far a cell must fall to be broken, if the user has said."""
 
+    @cached_property
     def systems(self) -> dict[int, Ints]:
-        """The rows of each system."""
-        return {n: np.flatnonzero(self.system == n) for n in sorted(set(self.system.tolist()))}
+        return rows_by(self.system)
+
+
+def rows_by(numbers: Ints) -> dict[int, Ints]:
+    """The rows that have each number, from the lowest number up."""
+    order = np.argsort(numbers, kind="stable")
+    starts = first_rows(numbers[order])
+    return dict(zip(numbers[order[starts]].tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def first_rows(keys: Ints) -> Ints:
+    """Where each group of equal keys starts."""
+    return np.flatnonzero(np.diff(keys, prepend=-1))
+
+
+def dot(one: Floats, other: Floats) -> float:
+    # `@` would wake a pool of threads, which then spin and slow everything else.
+    return float((one * other).sum())
 
 
 def scale_of(means: Floats) -> float:

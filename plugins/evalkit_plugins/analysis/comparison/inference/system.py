@@ -13,6 +13,7 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
     STEP,
     Floats,
     Moments,
+    dot,
     ratio,
 )
 from evalkit_plugins.analysis.statistics import student_quantile, student_tail
@@ -49,7 +50,7 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     error, freedom = sqrt(luck + wander), _NORMAL
     if wander:
         freedom = min(round(max(drift.freedom, _LEAST_FREEDOM) * (1 + luck / wander)), _NORMAL)
-    shortfall = float(weight @ drop)
+    shortfall = dot(weight, drop)
     if shortfall <= 0:
         return Fall(1.0, False, error, freedom)
 
@@ -74,7 +75,7 @@ def _lumpiness(before: Moments, after: Moments) -> tuple[float, float]:
         return 0.0, 0.0
     shares, gap = variance / variance.sum(), cells.gap
     lean = (2 * rate - 1) * ratio(before.count - after.count, total - 2)
-    return float(shares @ gap), float(shares @ (gap * lean)) / sqrt(variance.sum())
+    return dot(shares, gap), dot(shares, gap * lean) / sqrt(variance.sum())
 
 
 def _unskewed(z: float, skew: float) -> float:

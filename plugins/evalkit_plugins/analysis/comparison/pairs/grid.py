@@ -28,8 +28,8 @@ class Grid:
     is_known: Flags
     """Whether its case is a known failure."""
     runs: int
-    measures: dict[str, tuple[Ints, Moments, Moments]]
-    """For each measure, the rows that have it on either side, and their `sides`."""
+    measures: dict[str, tuple[Ints | None, Moments, Moments]]
+    """Each measure's `sides`. For one that few cells have, only these rows are kept."""
 
     def sides(self, measure: str) -> tuple[Moments, Moments]:
         """A measure in each of the baseline's runs, newest first, and in the current run."""
@@ -37,6 +37,8 @@ class Grid:
         if measure not in self.measures:
             return Moments(*np.zeros((3, size, self.runs))), Moments(*np.zeros((3, size)))
         rows, history, current = self.measures[measure]
+        if rows is None:
+            return history, current
         return history.spread(rows, size), current.spread(rows, size)
 
     def errored(self) -> Flags:
@@ -56,10 +58,14 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
 
     tried = base.trials[ERROR]
     runs = int(tried.age[np.isin(tried.cell, base_cells)].max(initial=0)) + 1
-    base_keys, measures = base_cells[:, None] + np.arange(runs), {}
+    base_keys = base_cells[:, None] + np.arange(runs)
+    measures: dict[str, tuple[Ints | None, Moments, Moments]] = {}
     for name in sorted({*base.trials, *candidate.trials}):
         history, current = base.trials[name].at(base_keys), candidate.trials[name].at(cells)
-        if len(rows := np.flatnonzero(history.count.any(axis=1) | (current.count > 0))):
+        rows = np.flatnonzero(history.count.any(axis=1) | (current.count > 0))
+        if len(rows) > len(cells) / 2:
+            measures[name] = None, history, current
+        elif len(rows):
             measures[name] = rows, history[rows], current[rows]
     columns = {"cell_no": np.arange(len(cells)), "case_no": case, "system_no": system}
     pairing.workspace.put_arrays("grid", columns)

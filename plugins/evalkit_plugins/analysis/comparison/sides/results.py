@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Ints
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    Flags,
+    Floats,
+    Ints,
+    first_rows,
+    rows_by,
+)
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, METRIC, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.trials import (
     LARGEST,
     Trials,
     TrialsByMeasure,
-    first_rows,
     key_of,
 )
 from evalkit_plugins.analysis.workspace import Workspace
@@ -64,10 +69,8 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
     if names := [name for (name,) in workspace.rows(_METRIC_NAMES.format(results=results))]:
         workspace.put("metric_names", {"number": "integer", "name": "varchar"}, enumerate(names))
         key, cached, number, value = _fetch(workspace, _METRICS.format(rows=rows("metrics")))
-        order = np.argsort(number, kind="stable")
-        groups = np.split(order, np.searchsorted(number[order], range(1, len(names))))
-        for name, group in zip(names, groups, strict=True):
-            trials[METRIC + name] = _trials(key[group], value[group], cached[group])
+        for place, group in rows_by(number).items():
+            trials[METRIC + names[place]] = _trials(key[group], value[group], cached[group])
     return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
 
 
@@ -92,4 +95,4 @@ def _trials(key: Ints, values: Floats, cached: Flags, *, in_every_run: bool = Fa
     replayed = replayed[np.lexsort((replayed.mean, replayed.key))]
     starts = first_rows(replayed.key)
     replayed = replayed[starts + (np.diff(starts, append=len(replayed)) - 1) // 2]
-    return Trials.join(fresh, replayed if in_every_run else replayed[first_rows(replayed.cell)])
+    return fresh + (replayed if in_every_run else replayed[first_rows(replayed.cell)])
