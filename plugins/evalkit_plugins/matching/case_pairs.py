@@ -60,6 +60,7 @@ def pair_cases(
     if not ids_have_moved:
         pair_by_key()
     _pair_ids_with_inputs(pairing)
+    pairing.add(_alike_without_vars(pairing, old, new, ignored_vars))
 
     def has_no_id(case: CaseFacts) -> bool:
         return case.basis != "id" or ids_have_moved
@@ -98,6 +99,18 @@ def _pair_ids_with_inputs(pairing: _Pairing) -> None:
     if {"id", "input"} <= {case.basis for case in (*pairing.old, *pairing.new)}:
         for mark in (as_variant, as_key):
             pairing.add([(a, b) for a, b in pairing.alone_with(mark) if a.basis != b.basis])
+
+
+def _alike_without_vars(
+    pairing: _Pairing, old: Sequence[CaseFacts], new: Sequence[CaseFacts], ignored: Collection[str]
+) -> list[CasePair]:
+    """A case whose vars are all ignored is known by its variant: its description and assertions."""
+
+    def mark(case: CaseFacts) -> Hashable:
+        return case.has_only(ignored) and (case.task, case.variant)
+
+    uses = Counter(map(mark, old)) | Counter(map(mark, new))
+    return [pair for pair in pairing.alone_with(mark) if uses[mark(pair[0])] == 1]
 
 
 def _described_alike(

@@ -1,7 +1,7 @@
 """Stored cases, and which are the same case once some vars are ignored."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -66,6 +66,11 @@ class CaseFacts(NamedTuple):
         every = decode(self.vars or "{}")
         return {name: value for name, value in every.items() if name not in ignored}
 
+    def has_only(self, ignored: Collection[str]) -> bool:
+        """Whether it has no id, no input, and no vars but these."""
+        is_bare = self.basis in ("vars", "prompt") and self.input is None
+        return bool(ignored) and is_bare and not self.variables(ignored)
+
 
 class StoredCase(NamedTuple):
     """A case that is identified by its vars, as a store or a baseline keeps it."""
@@ -83,8 +88,8 @@ class StoredCase(NamedTuple):
 class MatchKeys(NamedTuple):
     by_run: list[dict[str, str]]
     """For each run, the key to match a case by, under its stored key."""
-    undecidable: set[str]
-    """The stored keys of the cases that the remaining vars cannot identify. They are left out."""
+    undecidable: dict[str, str]
+    """Under the stored key of each case that the remaining vars cannot identify, why not."""
 
 
 def match_keys(runs: Sequence[Sequence[StoredCase]], ignored: Collection[str]) -> MatchKeys:
@@ -93,33 +98,33 @@ def match_keys(runs: Sequence[Sequence[StoredCase]], ignored: Collection[str]) -
     They are the same whether or not a run was read with those vars ignored.
     """
     if not any(name in case.vars for cases in runs for case in cases for name in ignored):
-        return MatchKeys([{} for _ in runs], set())
-    by_run = [dict(_keys_without(ignored, cases)) for cases in runs]
-    undecidable = {stored for keys in by_run for stored, key in keys.items() if key is None}
+        return MatchKeys([{} for _ in runs], {})
+    found = [_keys_without(ignored, cases) for cases in runs]
+    undecidable = {key: why for _, causes in found for key, why in causes.items()}
     # Such a case can still match by its stored key, so its partner must keep that key too.
-    return MatchKeys(
-        [
-            {old: new for old, new in keys.items() if new and old not in undecidable}
-            for keys in by_run
-        ],
-        undecidable,
-    )
+    by_run = [{old: keys[old] for old in keys if old not in undecidable} for keys, _ in found]
+    return MatchKeys(by_run, undecidable)
 
 
 def _keys_without(
     ignored: Collection[str], cases: Sequence[StoredCase]
-) -> Iterator[tuple[str, str | None]]:
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Under the stored keys: the new keys, and why the other cases have none."""
     remaining = [{n: value for n, value in c.vars.items() if n not in ignored} for c in cases]
     all_files, remaining_files = FileNames(), FileNames()
     for case, variables in zip(cases, remaining, strict=True):
         all_files.add(case.vars)
         remaining_files.add(variables)
+    keys, causes = {}, {}
     for case, variables in zip(cases, remaining, strict=True):
-        if not variables or (MASK in canonical_json(variables) and _is_lossy(case, all_files)):
-            yield case.key, None
+        if not variables:
+            causes[case.key] = "they were stored by their vars, and have no other var"
+        elif MASK in canonical_json(variables) and _is_lossy(case, all_files):
+            causes[case.key] = "their other vars were stored masked"
         else:
             values = remaining_files.shortened(variables).items()
-            yield case.key, digest({n: case.var_digests.get(n) or digest(v) for n, v in values})
+            keys[case.key] = digest({n: case.var_digests.get(n) or digest(v) for n, v in values})
+    return keys, causes
 
 
 def _is_lossy(case: StoredCase, files: FileNames) -> bool:

@@ -52,6 +52,8 @@ def describe_edit(old: CaseFacts, new: CaseFacts, ignored: Collection[str] = ())
     changes = list(_assertion_changes(old, new))
     if {old.basis, new.basis} == {"id", "input"} and old.input in (None, new.input):
         return changes  # only what names the case is different
+    if old.has_only(ignored) and new.has_only(ignored):
+        return changes
     is_by_id = old.basis == new.basis == "id"
     if is_by_id and old.key != new.key:
         changes.append(f"id: {old.producer_id or old.name} → {new.producer_id}")

@@ -21,7 +21,10 @@ from xxhash import xxh3_64_intdigest
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
 _INDIC = "\u0900-\u0963\u0970-\u0dff"  # `\w` leaves out their vowel signs
 _PUNCTUATION = re.escape('.,;:!?#"`()[]{}-\\') + "¿¡«»\u0964\u2010-\u2027\u3001-\u3011"
-_WORD = re.compile(rf"[{_INDIC}]+|\d+\.\d+|[^\W{_UNSPACED}]+|-(?= ?\d)|[^\s{_PUNCTUATION}]")
+_WORD = re.compile(
+    r" ?([a-z]+\b"  # the commonest kind comes first, only for speed
+    rf"|[{_INDIC}]+|\d+\.\d+|[^\W{_UNSPACED}]+|-(?= ?\d)|[^\s{_PUNCTUATION}])"
+)
 _ACCENTS_AND_APOSTROPHES = re.compile("[\u0300-\u036f'\u2019]")
 _NUMBER_OR_SYMBOL = re.compile(rf"\d|[^\w{_INDIC}{_UNSPACED}]")
 _LETTER_BUCKETS = 32

@@ -9,6 +9,8 @@ from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
 from support import BASIC, FIXTURES, PROMPTFOO, promptfoo_row, write_lines
 
+SECRET = "sk-live-9f8e7d6c5b4a39281706f5e4"
+
 
 def written(*paths, **options):
     with open_workspace(paths, options=Options(**options)) as workspace:
@@ -108,3 +110,28 @@ def test_runs_are_pooled_by_their_time_in_whatever_order_they_are_given():
             make_baseline(workspace, workspace.runs[::step], newest_cases=True) for step in (1, -1)
         )
     assert one == other
+
+
+def test_a_secret_in_an_assertion_is_not_kept():
+    case = {"vars": {"q": "a"}, "assert": [{"type": "not-contains", "value": f"key {SECRET}"}]}
+    text = written(write_lines("r.jsonl", [promptfoo_row(0, case=case)]))
+    assert ("not-contains" in text, SECRET[-12:] in text) == (True, False)
+
+
+def test_the_file_gives_back_the_trials_that_it_was_made_from(team):
+    def grade(case, trial):
+        if (case + trial) % 5 == 0:
+            return {"error": "timeout"}
+        return {"score": (case * trial % 4) / 3, "cached": case == 3, "metrics": {f"m{case}": 1}}
+
+    nights = [team.run(grade, cases=6 + n, trials=1 + n, models="ab") for n in range(3)]
+    with open_workspace(team.store(nights), "evalkit.duckdb") as workspace:
+        made = make_baseline(workspace)
+    write_baseline(made, "baseline.json")
+    read = read_baseline("baseline.json")
+    assert read.trials.keys() == made.trials.keys()
+    for measure, trials in made.trials.items():
+        for column in ("key", "count", "mean", "variance"):
+            assert (
+                getattr(read.trials[measure], column).tolist() == getattr(trials, column).tolist()
+            )

@@ -200,3 +200,34 @@ def test_a_case_cannot_be_swapped_for_another(team):
 def test_the_headline_counts_what_was_not_judged(team):
     found = gate(team.failing(0, models="ab"), team.failing(models="a"), known_failures=["q0"])
     assert "1 allowed to fail, 1 new system not compared" in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("cases", "broken", "verdict"),
+    [(5, 5, "fail"), (5, 3, "fail"), (2, 2, "fail"), (5, 2, "pass"), (1, 1, "pass")],
+)
+def test_a_small_suite_that_mostly_broke_fails_as_a_suite(team, cases, broken, verdict):
+    before, after = team.failing(cases=cases), team.failing(*range(broken), cases=cases)
+    assert gate(after, before, fail_on="suite").verdict == verdict
+
+
+def test_a_missed_slice_minimum_names_its_cases_when_others_broke(team):
+    def run(*failed):
+        return team.run(lambda n, _: {"passed": n not in failed, "metadata": {"safety": n < 3}})
+
+    found = gate(run(1, 7), run(1), min_pass_rate="safety=true:100%")
+    assert found.reasons[0].message.endswith("(1 of 3 cases failed: q1)")
+
+
+def test_a_cell_that_was_rerun_is_listed_once(team):
+    def passes(cases, trials):
+        return [{"id": c["producer_id"], "model": "m", "passed": True} for c in cases] * trials
+
+    found = gate(team.failing(4), team.failing(), rerun=passes)
+    listing = [each.title for each in found.outline().sections if "q4" in str(each.rows)]
+    assert (found.verdict, listing) == ("pass", ["Re-run (1)"])
+
+
+@pytest.mark.parametrize("option", ["--junit", "--markdown", "--html"])
+def test_an_output_cannot_be_stdout(cli, option):
+    assert "takes a file" in cli("gate", BEFORE, option, "-", code=2).stderr

@@ -9,7 +9,7 @@ import evalkit
 from evalkit_plugins import audit, export, gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
-from support import FIXTURES, write_lines
+from support import FIXTURES, promptfoo_row, write_lines
 
 RELEASED = FIXTURES / "format-1-baselines"
 """What evalkit 0.1.0 wrote for `day("mon", ...)`. One was read with `day` ignored."""
@@ -52,6 +52,33 @@ def test_every_mixture_gives_the_same_pairs(kind):
     bases = [before, stored(before), as_baseline(before)]
     for run, base in product([after, stored(after)], bases):
         assert judged(run, base) == ("fail", 4, 1), (run, base)
+
+
+@pytest.mark.parametrize("field", ["description", "assert"])
+def test_cases_with_no_other_var_pair_by_what_else_they_have(field):
+    def run(name, broken=None):
+        rows = []
+        for n, word in enumerate(["refund", "shipping", "tax"]):
+            own = {"description": word, "assert": [{"type": "contains", "value": word}]}[field]
+            case = {"vars": {"day": name}, field: own}
+            rows.append(promptfoo_row(n, case=case, passed=n != broken))
+        return write_lines(f"{name}.jsonl", rows)
+
+    before, after = run("mon"), run("tue", broken=1)
+    for new, old in product([after, stored(after)], [before, stored(before), as_baseline(before)]):
+        found = gate(new, old, ignore_vars=["day"], store="runs.duckdb")
+        assert (found.verdict, found.paired, found.edited) == ("fail", 3, []), (new, old)
+
+
+def test_cases_that_only_an_ignored_var_told_apart_are_not_guessed_at():
+    before, after = (
+        stored(
+            write_lines("r.jsonl", [{"vars": {"day": f"{d}{n}"}, "passed": True} for n in "abc"])
+        )
+        for d in ("mon", "tue")
+    )
+    [reason] = gate(after, before, ignore_vars=["day"], store="runs.duckdb").reasons
+    assert (reason.verdict, "have no other var" in reason.message) == ("cannot-judge", True)
 
 
 def test_a_baseline_keeps_digests_and_no_secret():

@@ -83,8 +83,7 @@ def _counts(found: ComparisonData) -> list[str]:
     counts = found.counts
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
     noisy = [] if _has_dropped(found) else found.having("noisy")
-    suspects = found.reruns.suspects if found.reruns else []
-    cleared = {(s.case_id, s.system) for s in suspects if s.outcome == "flaky"}
+    cleared = {(s.case_id, s.system) for s in found.suspects if s.outcome == "flaky"}
     kinds = {
         "fixed": found.having("fixed"),
         "flaky": [cell for cell in noisy if (cell.case_id, cell.system) in cleared],

@@ -10,6 +10,7 @@ from evalkit_plugins.analysis.comparison.records import (
     ComparisonData,
     Delta,
     FreshResult,
+    Status,
     SystemPair,
 )
 from evalkit_plugins.analysis.slices import slice_sections
@@ -17,7 +18,7 @@ from evalkit_plugins.matching.edits import changed_text
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
 
-_TITLES = {
+_TITLES: dict[Status, str] = {
     "broke": "Broke",
     "fixed": "Fixed",
     "noisy": "Noisy: each drop is small, or could be chance",
@@ -31,8 +32,11 @@ _MOST_STEADY_ROWS = 6
 
 def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Section]:
     """With `is_brief`, what did not clearly change is left out, unless there is little of it."""
+    rerun = {(each.case_id, each.system) for each in found.suspects}
     for status, title in _TITLES.items():
-        cells = [cell for cell in found.cells if cell.status == status]
+        cells = found.having(status)
+        if status == "noisy":  # those that were re-run are listed with the outcome of that
+            cells = [cell for cell in cells if (cell.case_id, cell.system) not in rerun]
         if not (is_brief and status == "noisy" and found.verdict == "pass" and len(cells) > _FEW):
             yield from _cells(title, cells, is_prominent=status in ("broke", "errored"))
     yield from _suspects(found)
@@ -107,7 +111,7 @@ def _suspects(found: ComparisonData) -> Iterator[Section]:
             _fresh(s.candidate),
             s.outcome,
         )
-        for s in (found.reruns.suspects if found.reruns else ())
+        for s in found.suspects
     ]
     if rows:
         header = ("case", "system", "measure", "base", "this change", "outcome")

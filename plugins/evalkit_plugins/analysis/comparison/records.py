@@ -218,6 +218,10 @@ class ComparisonData:
     def judged_figures(self) -> list[FigureChange]:
         return [figure for system in self.systems for figure in system.figures if figure.is_judged]
 
+    @property
+    def suspects(self) -> list[Suspect]:
+        return self.reruns.suspects if self.reruns else []
+
     def having(self, status: Status) -> list[Cell]:
         check_choice("status", status, get_args(Status))
         return [cell for cell in self.cells if cell.status == status]

@@ -1,16 +1,23 @@
 """The reasons that a run cannot be judged: what went missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import sqrt
 
 import numpy as np
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Moments, median
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    Flags,
+    Floats,
+    Moments,
+    median,
+    rows_by,
+)
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement, is_primary, lost
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
 from evalkit_plugins.analysis.comparison.pairs.cases import why_few_pair
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
@@ -79,12 +86,13 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
 
     # Errors that are usual for the whole run may still be a surge, if one system has them all.
     is_settled = errored & ~has_worked if is_usual else errored
-    for number, system in enumerate(grid.pairing.candidate.systems):
-        rows = (grid.system == number) & is_checked
-        usual = _usual_rate(history[rows & has_worked])
-        failed, total = (current.count * current.mean)[rows & ~is_settled], current.count[rows]
+    failures = current.count * current.mean
+    for number, rows in rows_by(grid.system).items():
+        system, rows = grid.pairing.candidate.systems[number], rows[is_checked[rows]]
+        usual = _usual_rate(history[rows[has_worked[rows]]])
+        failed, total = failures[rows[~is_settled[rows]]], current.count[rows]
         if is_surge(failed.sum(), total.sum(), usual):
-            share = _share((current.count * current.mean)[rows], total)
+            share = _share(failures[rows], total)
             message = f"{share:.0%} of the calls to {system.name} ended in an error"
             if before.count[rows].any():
                 message += f", against {usual:.0%} in the baseline"
@@ -180,37 +188,40 @@ def unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
                 yield Reason("unpaired", "pass", message)
 
 
-def missing_cases(
-    found: ComparisonData, judgement: Judgement, undecidable: set[str], policy: Policy
-) -> Iterator[Reason]:
-    """`undecidable` has the keys of the cases that their remaining vars cannot identify."""
-    pairing = judgement.grid.pairing
-    count = max(sum(c.key in undecidable for c in side) for side in (found.removed, found.added))
-    if count and found.removed and found.added:
-        summary = f"{counted(count, 'case')} cannot be paired"
-        message = (
-            f"{summary} with `ignore_vars={list(policy.ignore_vars)}`, "
-            "because their other vars are absent or were stored masked; "
-            "write the baseline or ingest the runs again from their files, with that option"
-        )
-        yield gap(policy, "unpaired", message, summary)
+def incomplete_runs(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
     if found.missing_systems:
         advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""
         summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
         yield gap(policy, "missing-systems", summary + advice, summary)
+    for name in dict.fromkeys(run.sources[0].name for run in found.runs if run.partial):
+        yield gap(policy, "partial", f"{name} is a partial run")
+
+
+def missing_cases(
+    found: ComparisonData, pairing: Pairing, undecidable: Mapping[str, str], policy: Policy
+) -> Iterator[Reason]:
+    """`undecidable` says why, for each key whose case its remaining vars cannot identify."""
+    removed, added = found.removed, found.added
+    old, new = ([undecidable[c.key] for c in s if c.key in undecidable] for s in (removed, added))
+    is_explained = False
+    if (causes := max(old, new, key=len)) and removed and added:
+        summary = f"{counted(len(causes), 'case')} cannot be paired"
+        message = (
+            f"{summary} with `ignore_vars={list(policy.ignore_vars)}`, because {causes[0]}; "
+            "write the baseline or ingest the runs again from their files, with that option"
+        )
+        yield gap(policy, "unpaired", message, summary)
+        is_explained = len(causes) >= len(removed)
     # Added cases make up for nothing, or a case that broke could be swapped for one that passes.
-    is_only_unpaired = found.paired < len(found.removed) <= len(found.added)
-    if found.removed and not is_only_unpaired:
-        summary = f"{counted(len(found.removed), 'case')} went missing"
+    is_only_unpaired = found.paired < len(removed) <= len(added)
+    if removed and not is_only_unpaired:
+        summary = f"{counted(len(removed), 'case')} went missing"
         message = f"{summary}; if that is intended, run `evalkit accept`"
-        if found.added:
+        if added:
             message += ". A rewritten case pairs if it keeps its id or description"
         yield gap(policy, "removed", message, summary)
-    runs = [*pairing.base.runs, *pairing.candidate.runs]
-    for name in dict.fromkeys(run.sources[0].name for run in runs if run.partial):
-        yield gap(policy, "partial", f"{name} is a partial run")
-    if found.paired < len(found.removed):
-        total = found.paired + len(found.removed)
+    if found.paired < len(removed) and not is_explained:
+        total = found.paired + len(removed)
         summary = f"only {found.paired:,} of the baseline's {total:,} cases pair"
         why = why_few_pair(pairing.base, pairing.candidate, policy.ignore_vars)
         yield gap(policy, "unpaired", f"{summary}: {why}", summary)

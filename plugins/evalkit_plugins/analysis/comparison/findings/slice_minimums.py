@@ -28,11 +28,13 @@ _BY_SYSTEM = """
         )
         group by all
     )
-    select s.name, avg(pass_rate), count(pass_rate), count(*) filter (pass_rate < 1),
+    select s.name, avg(pass_rate), count(pass_rate),
+        list(named.name order by named.name) filter (pass_rate < 1),
         count(*) filter (not is_graded or (is_in and pass_rate is null)),
         count(*) filter (is_graded is null)
     from (select distinct case_id from cells where is_in) c cross join candidate_systems s
     left join cells on cells.case_id = c.case_id and cells.system = s.name
+    left join (select id, name from cases where {run}) named on named.id = c.case_id
     group by s.name order by s.name
 """
 _VALUES = "select distinct value from ({slices}) order by value"
@@ -50,7 +52,7 @@ def check_slice(
     for system, rate, graded, failing, ungraded, absent in rows:
         if rate is not None and round_significant(rate) < round_significant(minimum):
             below = f"below the minimum of {minimum:.2%}"
-            cases = f"{failing:,} of {counted(graded, 'case')} failed"
+            cases = f"{len(failing):,} of {counted(graded, 'case')} failed: {listed(failing)}"
             message = f"the pass rate of {system} for {where} is {rate:.2%}, {below} ({cases})"
             yield Reason(_CODE, "fail", message, f"the pass rate for {where} is {below}")
         if ungraded:

@@ -1,13 +1,14 @@
 """All the tests of a comparison, within one budget for false alarms."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import NamedTuple
 
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison.inference.cells import Breaks, breaks
 from evalkit_plugins.analysis.comparison.inference.history import Weighed, weigh
-from evalkit_plugins.analysis.comparison.inference.moments import Evidence, scale_of
+from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING, Evidence, scale_of
 from evalkit_plugins.analysis.comparison.inference.system import Fall, fall
 
 
@@ -17,13 +18,17 @@ class Budget(NamedTuple):
     cell: float
     case: float
     system: float
+    collapse: float = inf
+    """From this many cells, a mean that moves by over half the scale needs no test."""
 
 
-_MAIN = Budget(cell=0.009, case=0.0012, system=0.002)
-_OTHERS = Budget(cell=0.001, case=0.0005, system=0.002)
-"""Shared by all the other measures."""
+_MAIN = 0.009, 0.0012, 0.002
+_OTHERS = 0.001, 0.0005, 0.002
+"""For cells, cases and systems: the main measure's budget, and that which the others share."""
 _SYSTEMS_ALONE = 4
 """How many times more the tests of systems may spend, where a broken cell fails nothing."""
+_MAIN_COLLAPSE, _OTHER_COLLAPSE = 2, 4
+"""For there too. Under seven cells of one trial, no test could find that all of them flipped."""
 NOTICE = Budget(cell=0, case=0, system=0.025)
 """For a measure whose change is only reported."""
 
@@ -55,7 +60,8 @@ class Assessment:
         return self.budget.system / len(self.baseline.drift)
 
     def is_clear(self, move: Fall) -> bool:
-        return move.is_material and move.p <= self.system_alpha
+        has_collapsed = move.cells >= self.budget.collapse and move.size > 0.5 + ROUNDING
+        return has_collapsed or (move.is_material and move.p <= self.system_alpha)
 
     def _moves(self, sign: int) -> Breaks:
         return breaks(
@@ -91,8 +97,12 @@ def assess(evidence: Evidence, budget: Budget, *, is_relative: bool = False) -> 
 
 def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list[Assessment]:
     """The first measure is the main one. Without `cells_fail`, only a system's fall is an alarm."""
-    others = len(measures) - 1
-    budgets = [_MAIN, *(Budget(*(part / others for part in _OTHERS)) for _ in range(others))]
-    if not cells_fail:
-        budgets = [budget._replace(system=budget.system * _SYSTEMS_ALONE) for budget in budgets]
-    return list(map(assess, measures, budgets))
+    assessments = []
+    for place, evidence in enumerate(measures):
+        cell, case, system = (part / (len(measures) - 1) for part in _OTHERS) if place else _MAIN
+        budget = Budget(cell, case, system)
+        if not cells_fail:
+            collapse = _OTHER_COLLAPSE if place else _MAIN_COLLAPSE
+            budget = Budget(cell, case, system * _SYSTEMS_ALONE, collapse)
+        assessments.append(assess(evidence, budget))
+    return assessments

@@ -33,6 +33,9 @@ class Fall:
     error: float
     """The standard error of the change in the system's mean."""
     freedom: int
+    size: float
+    """How far the mean fell."""
+    cells: int
 
     def detectable(self, alpha: float) -> float:
         """The smallest drop that a test at `alpha` would usually find."""
@@ -52,14 +55,15 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
         freedom = min(round(max(drift.freedom, _LEAST_FREEDOM) * (1 + luck / wander)), _NORMAL)
     shortfall = dot(weight, drop)
     if shortfall <= 0:
-        return Fall(1.0, False, error, freedom)
+        return Fall(1.0, False, error, freedom, float(drop.mean()), len(drop))
 
     one_trial, skew = _lumpiness(before, after)
     z = (shortfall - one_trial / 2) / float(weight.sum()) / error
     p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
     if len(drop) > 2 and not (before.is_binary and after.is_binary):
         p = min(p, _paired(drop, wander, freedom))
-    return Fall(p, _is_material(drop, float(before.mean.mean())), error, freedom)
+    is_material = _is_material(drop, float(before.mean.mean()))
+    return Fall(p, is_material, error, freedom, float(drop.mean()), len(drop))
 
 
 def _lumpiness(before: Moments, after: Moments) -> tuple[float, float]:

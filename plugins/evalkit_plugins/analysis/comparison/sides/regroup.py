@@ -26,13 +26,15 @@ _JOIN_CASES = """
 """
 
 
-def ignore_vars(base: Side, candidate: Side, names: Collection[str]) -> tuple[Side, Side, set[str]]:
+def ignore_vars(
+    base: Side, candidate: Side, names: Collection[str]
+) -> tuple[Side, Side, dict[str, str]]:
     """Set both sides' `match_key` without these vars, and join the cases that become one.
 
-    Also gives the keys of the cases that the remaining vars cannot identify.
+    Also gives the keys of the cases that the remaining vars cannot identify, each with the cause.
     """
     if not names:
-        return base, candidate, set()
+        return base, candidate, {}
     runs = {
         (s.name, run): cases for s in (base, candidate) for run, cases in stored_cases(s).items()
     }
