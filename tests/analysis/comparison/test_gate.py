@@ -89,7 +89,7 @@ def test_markdown_is_short_and_text_stays_text():
 
 @pytest.mark.parametrize(("fail_on", "failures"), [("case", 2), ("suite", 0)])
 def test_junit_is_well_formed_and_fails_with_the_gate(fail_on, failures):
-    root = ElementTree.fromstring(to_junit(all_broken(2, 1, fail_on=fail_on)))
+    root = ElementTree.fromstring(to_junit(all_broken(1, 2, fail_on=fail_on)))
     assert len(root.findall(".//failure")) == int(root.get("failures")) == failures
 
 

@@ -70,7 +70,7 @@ class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
     vars: dict[str, Any]
     passed: bool
     score: float | None
-    latency_ms: float | None
+    latency_ms: int | float | None
     cost_usd: float | None
     var_digests: dict[str, str] = {}
     """A digest of the true value of each var that is masked or an excerpt. Format 1 has none."""
