@@ -1,5 +1,5 @@
 from .queries.answers import query
-from .summary import Failure, Summary, SystemSummary, failures, summarize
+from .summary.summary import Failure, Summary, SystemSummary, failures, summarize
 from .workspace import Workspace, find_run, open_workspace
 
 __all__ = [

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.statistics import round_significant, wilson
+from evalkit_plugins.analysis.statistics import rounded, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
 from evalkit_plugins.rendering import display
@@ -125,11 +125,10 @@ def breakdown(
             f"no case has {key!r} in its metadata or its vars",
             hint=f"The keys are: {', '.join(slice_keys(workspace, run)) or 'none'}.",
         )
-    found = []
-    for value, *counts, pass_rate, score in rows:
-        means = [mean and round_significant(mean) for mean in (pass_rate, score)]
-        found.append(SliceSummary(value or NO_VALUE, *counts, *means))
-    return found
+    return [
+        SliceSummary(value or NO_VALUE, *counts, *map(rounded, (pass_rate, score)))
+        for value, *counts, pass_rate, score in rows
+    ]
 
 
 def slice_sections(key: str, slices: Sequence[SliceSummary]) -> Iterator[Section]:

@@ -65,6 +65,11 @@ def round_significant(value: float) -> float:
     return float(f"{value:.12g}")
 
 
+def rounded(value: float | None) -> float | None:
+    """`round_significant` for a value that may be unknown, as None or as NaN."""
+    return None if value is None or value != value else round_significant(value)
+
+
 def is_surge(count: float, total: float, usual_rate: float) -> bool:
     """Whether `count` trials of `total` are both many more than usual, and more than by chance."""
     expected = usual_rate * total

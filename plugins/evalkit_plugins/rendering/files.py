@@ -39,9 +39,8 @@ def refuse_to_overwrite(outputs: Iterable[str | None], inputs: Iterable[str | No
     read = [path for path in inputs if path and os.path.isfile(path)]
     for output in outputs:
         if output and os.path.isfile(output) and any(os.path.samefile(output, p) for p in read):
-            raise EvalkitError(
-                "it is an input, so it will not be overwritten", location=Location(output)
-            )
+            message = "it is an input of this command, so it will not be overwritten"
+            raise EvalkitError(message, location=Location(output))
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:

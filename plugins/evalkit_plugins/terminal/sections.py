@@ -15,12 +15,8 @@ _DIFF_COLOURS = {"-": "red", "+": "green"}
 all_option = click.option(
     "--all", "whole", is_flag=True, help=f"Show whole lists, not only the first {MOST_ROWS} rows."
 )
-
-
 by_option = click.option(
-    "--by",
-    metavar="KEY",
-    help="Break the results down by a key of the metadata or vars, or `task`.",
+    "--by", metavar="KEY", help="Break the results down by a metadata key, a var, or `task`."
 )
 
 

@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 import evalkit
-from evalkit_plugins import analysis, export, table
+from evalkit_plugins import analysis, export, sql, table
 from evalkit_plugins.analysis.queries import flat_table
 from support import PROMPTFOO, write_lines
 
@@ -106,3 +106,13 @@ def test_an_empty_store_is_a_table_without_rows():
     assert export(store="none.duckdb", to="empty.csv") == []
     assert Path("empty.csv").read_text().startswith("run_id,suite,")
     assert len(table(store="none.duckdb")) == 0
+
+
+def test_an_answer_of_any_type_reaches_python():
+    query = "select * exclude (hugeint) from test_all_types()"
+    assert len(sql(query, store="none.duckdb").to_dicts()) == 3
+
+
+def test_the_sql_command_prints_nested_values_as_json(cli):
+    evalkit.ingest(awkward(), "evalkit.duckdb")
+    assert '[{"a": true}]' in cli("sql", "select [{a: true}] as nested").stdout

@@ -1,15 +1,5 @@
-from .records import Audit, AuditedCase, AuditedSystem, Kind, Reduction, Spending, spending
+from .records import Audit, AuditedCase, AuditedSystem, spending
 from .reduction import write_reduced
 from .steps import audit
 
-__all__ = [
-    "Audit",
-    "AuditedCase",
-    "AuditedSystem",
-    "Kind",
-    "Reduction",
-    "Spending",
-    "audit",
-    "spending",
-    "write_reduced",
-]
+__all__ = ["Audit", "AuditedCase", "AuditedSystem", "audit", "spending", "write_reduced"]

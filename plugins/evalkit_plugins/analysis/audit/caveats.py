@@ -9,9 +9,9 @@ from evalkit_plugins.analysis.audit.grid import Grid
 from evalkit_plugins.analysis.audit.model import FEWEST_CASES, Model, is_binary
 from evalkit_plugins.analysis.audit.records import AuditedSystem
 from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.rendering.display import first_few
 
 _FEWEST_SYSTEMS = 3
-_MOST_NAMED = 3
 
 _JOINS = """
     select count(*) filter (is_positional and runs = 1), count(*) filter (is_edited)
@@ -29,12 +29,11 @@ def gaps(
 ) -> Iterator[Notice]:
     """The missing evidence. If the reliability is unknown, there is at least one reason."""
     if not any(system.graded for system in systems):
-        yield Notice("nothing-graded", f"no result has a {grid.measure.name} to audit")
+        yield Notice("nothing-graded", f"no result was graded, so there is no {grid.measure.name}")
     elif len(systems) == 1:
         yield Notice(
             "one-system",
-            "there is only one system, so nothing can be told apart; "
-            "add runs of other models or prompts",
+            "there is only one system, and an audit compares several; add runs of other models",
         )
     elif model is None:
         yield Notice(
@@ -44,24 +43,25 @@ def gaps(
         )
     else:
         if len(model.effects) < _FEWEST_SYSTEMS:
-            yield Notice("few-systems", "two systems are too few to trust the reliability")
+            yield Notice("few-systems", "with only two systems, the reliability is a rough guess")
         if len(model.levels) < FEWEST_CASES or model.reliability is None:
             shared = counted(len(model.levels), "shared case")
-            yield Notice("few-cases", f"the systems have {shared}, too few to prove anything")
+            yield Notice("few-cases", f"the systems have {shared}, too few to compare them")
         if apart := [s.name for s in systems if s.rank is None]:
             yield Notice(
                 "unranked",
-                f"{_some(apart)} cannot be ranked: no graded case is shared with the others",
+                f"{first_few(apart)} cannot be ranked: no graded case is shared with the others",
             )
         graded = np.isfinite(grid.values)
         shares = graded[graded.sum(axis=1) > 1].sum(axis=0) / len(grid.cases)
         thin = [s.name for s, share in zip(grid.systems, shares, strict=True) if share < 0.5]
         if thin := [name for name in thin if name not in apart]:
             yield Notice(
-                "low-coverage", f"fewer than half of the cases can be used to compare {_some(thin)}"
+                "low-coverage",
+                f"fewer than half of the cases can be used to compare {first_few(thin)}",
             )
     if partial := [run.sources[0].name for run in runs if run.partial]:
-        yield Notice("partial", f"these runs are partial: {_some(partial)}")
+        yield Notice("partial", f"these runs are partial: {first_few(partial)}")
 
 
 def notes(
@@ -72,8 +72,8 @@ def notes(
     if model and len(model.effects) < needed:
         yield Notice(
             "inversion-unprovable",
-            f"{len(model.effects)} systems are too few to prove a case inverted; "
-            f"that takes at least {needed}",
+            f"it takes {needed} systems to confirm that weaker ones do better on a case, "
+            f"and there are {len(model.effects)}",
         )
     if len(runs) > 1:
         yield from _joining_notes(workspace, runs, grid)
@@ -81,12 +81,12 @@ def notes(
 
 def _joining_notes(workspace: Workspace, runs: Sequence[Run], grid: Grid) -> Iterator[Notice]:
     if repeated := [s.name for s in grid.systems if len(s.members) > 1]:
-        yield Notice("repeats", f"the runs of {_some(repeated)} are averaged as repeats")
+        yield Notice("repeats", f"the runs of {first_few(repeated)} are averaged as repeats")
     if numbered := [s.name for s in grid.systems if s.name != s.facts.name]:
         yield Notice(
             "namesakes",
-            "systems of one name whose provider, config or prompt differs are kept apart: "
-            + _some(numbered),
+            "systems with the same name but another provider, config or prompt count separately: "
+            + first_few(numbered),
         )
     if any("system" in run.assumed for run in runs):
         yield Notice(
@@ -105,8 +105,3 @@ def _joining_notes(workspace: Workspace, runs: Sequence[Run], grid: Grid) -> Ite
         yield Notice(
             "edited", f"the assertions or input of {counted(edited, 'case')} differ between runs"
         )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

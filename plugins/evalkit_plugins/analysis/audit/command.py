@@ -27,16 +27,9 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
 @click.option(
     "--pair-by-position", is_flag=True, help="Pair cases with no id or input by their position."
 )
+@click.option("--fail-under", metavar="MIN", type=float, help="Minimum reliability, such as 0.8.")
 @click.option(
-    "--fail-under",
-    metavar="RELIABILITY",
-    type=float,
-    help="Minimum reliability, such as 0.8.",
-)
-@click.option(
-    "--save-reduced",
-    metavar="FILE",
-    help="Write a subset of cases with the same ranking, as JSONL.",
+    "--save-reduced", metavar="FILE", help="Write fewer cases that give the same ranking, as JSONL."
 )
 @all_option
 @cli.reading_options()
@@ -58,7 +51,7 @@ def audit(
     """Check whether an eval set can tell systems apart.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
-    With --fail-under, exits 3 if the reliability is lower, and 4 if evidence is missing.
+    With --fail-under, exits 3 if the reliability is lower, and 4 if it cannot be judged.
     """
     refuse_to_overwrite([save_reduced], [*references, str(store)])
     if fail_under is not None:

@@ -13,10 +13,13 @@ from functools import cache, lru_cache
 from itertools import count
 
 import numpy as np
+from msgspec import json
 from numpy.typing import NDArray
 
-from evalkit import MASK
+from evalkit import MASK, Run
 from evalkit_plugins.analysis.audit.grid import Flags, Indexes
+from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.cases import canonical_json
 
 SIMILARITY = 0.8
@@ -32,8 +35,25 @@ _WORD_BYTES = 4
 _INPUTS_PER_BLOCK = 1024
 """So that a block's hashes stay in the processor's cache."""
 
+_INPUTS = """
+    select case_no, input, if(input is null, vars::varchar, null), var_digests::varchar
+    from audit_cases join cases using (run_id, id) where {runs}
+"""
+
 _Input = tuple[tuple[str, bytes], ...]
 """Each var's name, and its words as packed numbers."""
+
+
+def read_inputs(workspace: Workspace, runs: Sequence[Run]) -> dict[int, dict[str, object]]:
+    """Each case's vars, or its input with no name, by its row in the grid that was read last."""
+    inputs: dict[int, dict[str, object]] = {}
+    sql = _INPUTS.format(runs=of_runs([run.id for run in runs]))
+    for row, text, variables, digests in workspace.rows(sql):
+        if text is not None:
+            inputs[row] = {"": text}
+        else:  # masked values look alike, and their digests tell them apart
+            inputs[row] = json.decode(variables or "{}") | json.decode(digests or "{}")
+    return inputs
 
 
 def near_duplicates(cases: Iterable[Mapping[str, object]]) -> list[list[int]]:

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from attrs import frozen
-from msgspec import json
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError, Run
@@ -76,16 +75,12 @@ _CASES = """
     from newest join cases using (run_id, id) where {runs};
 
     with spent as (
-        select case_no, count(*) as results, sum(cost) as cost,
+        select case_no, count(*) as results, printf('%.12g', sum(cost))::double as cost,
             try_cast(sum(tokens) as bigint) as tokens
         from audit_trials group by case_no
     )
-    select key, id, name, producer_id, task, coalesce(results, 0), cost, tokens
+    select key, id, name, producer_id, task, coalesce(results, 0), tokens, cost
     from audit_cases left join spent using (case_no) order by case_no
-"""
-_INPUTS = """
-    select case_no, input, if(input is null, vars::varchar, null), var_digests::varchar
-    from audit_cases join cases using (run_id, id) where {runs}
 """
 # A cell's cached rows are one trial.
 _CELLS = """
@@ -94,21 +89,11 @@ _CELLS = """
             / (count(*) filter (not cached) + bool_or(cached)::int) as value
     from audit_trials where isfinite(value) group by all
 """
+_ERRORS = "select system_no, count(*) from audit_trials where outcome = 'error' group by 1"
 _GRADED = """
     select count(passed), count(*) from results
     where {runs} and (passed is not null or score is not null) group by run_id, system
 """
-
-
-class CaseFacts(NamedTuple):
-    key: str
-    id: str
-    name: str
-    producer_id: str | None
-    task: str | None
-    results: int
-    cost: float | None
-    tokens: int | None
 
 
 @frozen
@@ -121,12 +106,13 @@ class Measure:
 @frozen(eq=False)
 class Grid:
     measure: Measure
-    cases: list[CaseFacts]
+    cases: list[tuple[Any, ...]]
+    """The first fields of each `AuditedCase`."""
     systems: list[JoinedSystem]
     values: Floats
     """A row for each case and a column for each system: the trials' mean, or NaN."""
-    errors: list[int]
-    """How many results of each system are errors."""
+    errors: dict[int, int]
+    """How many results are errors, for the columns that have any."""
 
 
 def choose_measure(
@@ -158,7 +144,7 @@ def read_grid(
     by_position: bool,
     ignore_vars: Collection[str],
 ) -> Grid:
-    """Also leaves `audit_members`, which says which of the runs' cases is which row."""
+    """Also leaves `audit_members` and `audit_cases`, which say which case is in which row."""
     ids = [run.id for run in sorted(runs, key=lambda run: (run.time, run.id), reverse=True)]
     systems = join_systems(runs)
     workspace.put("audit_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
@@ -173,33 +159,18 @@ def read_grid(
     workspace.rows(
         _TRIALS.format(runs=of_runs(ids, "r.run_id"), value=measure.sql, once_each=once_each)
     )
-    cases = list(map(CaseFacts._make, workspace.rows(_CASES.format(runs=of_runs(ids)))))
+    cases = workspace.rows(_CASES.format(runs=of_runs(ids)))
     if len(systems) > _MOST_SYSTEMS or len(cases) * len(systems) > _MOST_CELLS:
         raise EvalkitError(
             f"{len(cases):,} cases by {len(systems):,} systems are too many to audit",
             hint=f"The limits are {_MOST_SYSTEMS:,} systems and {_MOST_CELLS:,} cells.",
         )
-    cells = workspace.connection.execute(_CELLS).fetchnumpy()
+    row, column, means = workspace.arrays(_CELLS)
     values = np.full((len(cases), len(systems)), np.nan)
-    values[cells["case_no"], cells["system_no"]] = cells["value"]
+    values[row, column] = means
     if (abs(values) > _LARGEST).any():
         raise EvalkitError(f"a value of {measure.name} is beyond ±{_LARGEST:g}, too large to audit")
-    errors = dict(
-        workspace.rows("select system_no, count_if(outcome = 'error') from audit_trials group by 1")
-    )
-    return Grid(measure, cases, systems, values, [errors.get(n, 0) for n in range(len(systems))])
-
-
-def read_inputs(workspace: Workspace, runs: Sequence[Run]) -> dict[int, dict[str, object]]:
-    """Each case's vars, or its input with no name, by its row in the grid that was read last."""
-    inputs: dict[int, dict[str, object]] = {}
-    sql = _INPUTS.format(runs=of_runs([run.id for run in runs]))
-    for row, text, variables, digests in workspace.rows(sql):
-        if text is not None:
-            inputs[row] = {"": text}
-        else:  # masked values look alike, and their digests tell them apart
-            inputs[row] = json.decode(variables or "{}") | json.decode(digests or "{}")
-    return inputs
+    return Grid(measure, cases, systems, values, dict(workspace.rows(_ERRORS)))
 
 
 def _put_match_keys(workspace: Workspace, run_ids: list[str], ignored: Collection[str]) -> None:

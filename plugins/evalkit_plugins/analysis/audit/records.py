@@ -13,7 +13,7 @@ from evalkit_plugins.rendering.outline import Verdict
 Kind = Literal["always passed", "always failed", "inverted", "leaning", "ordinary"]
 
 
-@frozen(kw_only=True)
+@frozen
 class AuditedCase:
     key: str
     case_id: str
@@ -21,6 +21,9 @@ class AuditedCase:
     name: str
     producer_id: str | None
     task: str | None
+    results: int
+    tokens: int | None
+    cost: float | None
     kind: Kind
     difficulty: float | None
     """The mean over the systems, so that an easy case has a high pass rate."""
@@ -30,9 +33,6 @@ class AuditedCase:
     """The chance of so low a correlation, where it is negative."""
     graded: int
     """On how many systems."""
-    results: int
-    cost: float | None
-    tokens: int | None
 
     def reference(self) -> dict[str, Any]:
         known = {"case": self.name, "key": self.key, "case_id": self.case_id}

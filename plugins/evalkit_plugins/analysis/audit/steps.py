@@ -7,19 +7,12 @@ import numpy as np
 from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.audit import caveats
 from evalkit_plugins.analysis.audit.discrimination import SIGNIFICANCE, discriminate
-from evalkit_plugins.analysis.audit.duplicates import near_duplicates
-from evalkit_plugins.analysis.audit.grid import (
-    Flags,
-    Floats,
-    Grid,
-    choose_measure,
-    read_grid,
-    read_inputs,
-)
+from evalkit_plugins.analysis.audit.duplicates import near_duplicates, read_inputs
+from evalkit_plugins.analysis.audit.grid import Flags, Floats, Grid, choose_measure, read_grid
 from evalkit_plugins.analysis.audit.model import ROUNDING, Model, comparable, fit, varies
 from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, AuditedSystem, Reduction
 from evalkit_plugins.analysis.audit.reduction import reduce
-from evalkit_plugins.analysis.statistics import round_significant
+from evalkit_plugins.analysis.statistics import rounded
 from evalkit_plugins.analysis.workspace import Workspace
 
 
@@ -80,7 +73,7 @@ def audit(
         cases=[cases[number] for number in by_name],
         systems=systems,
         reliability=reliability,
-        smallest_difference=_figure(difference and difference * scale.size),
+        smallest_difference=rounded(difference and difference * scale.size),
         duplicates=[[cases[number] for number in group] for group in groups],
         reduced=reduced,
         gaps=list(caveats.gaps(runs, grid, systems, model)),
@@ -116,27 +109,10 @@ def _cases(grid: Grid, scale: _Scale, correlations: Floats, p_values: Floats) ->
         ["always passed", "always failed", "inverted"],
         np.where(correlations < 0, "leaning", "ordinary"),
     )
-    columns = kinds, _means(grid.values, axis=1), correlations, p_values, graded
-    return [
-        AuditedCase(
-            key=case.key,
-            case_id=case.id,
-            name=case.name,
-            producer_id=case.producer_id,
-            task=case.task,
-            kind=kind,
-            difficulty=_figure(mean),
-            discrimination=_figure(correlation),
-            p=_figure(p),
-            graded=systems,
-            results=case.results,
-            cost=_figure(case.cost),
-            tokens=case.tokens,
-        )
-        for case, kind, mean, correlation, p, systems in zip(
-            grid.cases, *(column.tolist() for column in columns), strict=True
-        )
-    ]
+    figures = _means(grid.values, axis=1), correlations, p_values
+    columns = kinds.tolist(), *(map(rounded, each.tolist()) for each in figures), graded.tolist()
+    rows = zip(grid.cases, zip(*columns, strict=True), strict=True)
+    return [AuditedCase(*facts, *findings) for facts, findings in rows]
 
 
 def _ranking(grid: Grid, scale: _Scale, ranked: Flags, model: Model | None) -> list[AuditedSystem]:
@@ -155,9 +131,9 @@ def _ranking(grid: Grid, scale: _Scale, ranked: Flags, model: Model | None) -> l
             fingerprint=grid.systems[number].facts.fingerprint,
             runs=list(grid.systems[number].members),
             graded=int(np.isfinite(grid.values[:, number]).sum()),
-            errors=grid.errors[number],
-            mean=_figure(means[number]),
-            adjusted=_figure(scale.value(merits[number].round(14))),
+            errors=grid.errors.get(number, 0),
+            mean=rounded(means[number]),
+            adjusted=rounded(scale.value(merits[number].round(14))),
             rank=1 + int(beats[:, number].sum()) if is_ranked[number] else None,
             tied_with=[grid.systems[other].name for other in order[tied[number, order]]],
         )
@@ -169,7 +145,3 @@ def _means(values: Floats, axis: int) -> Floats:
     counts = np.isfinite(values).sum(axis=axis)
     means: Floats = np.nansum(values, axis=axis) / np.where(counts, counts, np.nan)
     return means
-
-
-def _figure(value: float | None) -> float | None:
-    return None if value is None or value != value else round_significant(value)

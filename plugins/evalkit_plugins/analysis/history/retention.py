@@ -1,15 +1,16 @@
 """Removes old runs."""
 
-import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
-from evalkit import EvalkitError, Plugins, Run, Store, open_store
+from evalkit import EvalkitError, Plugins, Run, open_store
+from evalkit_plugins.analysis.workspace import StoreLike
 
 
 def prune(
-    store: Store | str | os.PathLike[str],
+    store: StoreLike,
     *,
     keep: int | None = None,
     older_than: float | None = None,
@@ -30,22 +31,13 @@ def prune(
         raise EvalkitError(f"{name} must be 0 or more")
     store = open_store(store, plugins)
     runs = [run for run in store.runs() if suite in (None, run.suite)]
-    old = _older_than(runs, limits[0]) if keep is None else _after_newest(runs, keep)
+    if keep is None:
+        now = datetime.now(UTC)
+        old = [run for run in runs if (now - run.time) / timedelta(days=1) > limits[0]]
+    else:
+        places: defaultdict[str, count[int]] = defaultdict(count)
+        old = [run for run in runs if next(places[run.suite]) >= keep]
     if not old or not confirm(old):
         return []
     store.delete_many([run.id for run in old])
-    return old
-
-
-def _older_than(runs: Sequence[Run], days: float) -> list[Run]:
-    now = datetime.now(UTC)
-    return [run for run in runs if (now - run.time) / timedelta(days=1) > days]
-
-
-def _after_newest(runs: Sequence[Run], keep: int) -> list[Run]:
-    seen, old = Counter[str](), []
-    for run in runs:
-        seen[run.suite] += 1
-        if seen[run.suite] > keep:
-            old.append(run)
     return old

@@ -51,7 +51,7 @@ _TABLES = """
     group by all
 """
 _NEWEST_NAMES = "select case_no, arg_min(id, age), arg_min(name, age) from series_cases group by 1"
-_COUNTS = "select * exclude (series) from series_cells where series = $1"
+_COUNTS = "select * exclude (series) from series_cells where series = {series}"
 
 
 @frozen
@@ -178,7 +178,7 @@ def read_series(
     names = {row[0]: row[1:] for row in workspace.rows(_NEWEST_NAMES)}
 
     for number, ((suite, name), each) in enumerate(members.items()):
-        case, step, *values = workspace.connection.execute(_COUNTS, [number]).fetchnumpy().values()
+        case, step, *values = workspace.arrays(_COUNTS.format(series=number))
         cases, row = np.unique(case, return_inverse=True)
         counts = np.zeros((len(values), len(cases), len(each)))
         counts[:, row, step] = values

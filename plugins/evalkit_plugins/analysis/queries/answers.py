@@ -65,7 +65,7 @@ def _for_python(column: str, kind: str) -> str:
     return f"{column}::varchar" if _ONLY_AS_TEXT.search(kind) else column
 
 
-def write_answers(
+def write_file(
     workspace: Workspace, queries: Sequence[str], path: str | os.PathLike[str], format: FileFormat
 ) -> None:
     """Write the answers of queries with the same columns as one file, replacing `path`."""
@@ -121,7 +121,7 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
         kinds = [statement.type for statement in workspace.connection.extract_statements(sql)]
         if kinds != [duckdb.StatementType.SELECT]:
             raise EvalkitError(
-                "the store is read-only here, so the SQL must be exactly one query",
+                "the SQL must be a single query that only reads, such as a SELECT",
                 hint="`evalkit delete RUN` removes a run.",
             )
         yield workspace.connection.sql(_without_final_semicolon(sql))

@@ -4,7 +4,7 @@ import os
 
 from arro3.core import Table
 
-from evalkit_plugins.analysis.queries.answers import FileFormat, to_arrow, write_answers
+from evalkit_plugins.analysis.queries.answers import FileFormat, to_arrow, write_file
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
 
@@ -77,7 +77,7 @@ def write_flat_table(
     workspace: Workspace, path: str | os.PathLike[str], format: FileFormat
 ) -> None:
     """The workspace's runs, with all that it takes to ingest them again."""
-    write_answers(workspace, _pieces(workspace, _EXPORTED), path, format)
+    write_file(workspace, _pieces(workspace, _EXPORTED), path, format)
 
 
 def flat_table(workspace: Workspace) -> Table:

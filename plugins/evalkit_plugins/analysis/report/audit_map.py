@@ -4,8 +4,6 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from attrs import frozen
-
 from evalkit import brief
 from evalkit_plugins.analysis.audit import Audit, AuditedCase
 from evalkit_plugins.rendering import display
@@ -14,17 +12,11 @@ _STEPS = 24
 """Cases that share one of so many steps on both axes are one spot, which bounds the spots."""
 
 
-@frozen
-class AuditMap:
-    data: dict[str, Any] | None
-    spot_of: dict[str, int]
-    """By case id."""
-
-
-def map_of(audit: Audit | None) -> AuditMap:
+def map_of(audit: Audit | None) -> tuple[dict[str, Any] | None, dict[str, int]]:
+    """The script's data, and the number of each case's spot by its id."""
     placed = [(c, c.difficulty) for c in (audit.cases if audit else ()) if c.difficulty is not None]
     if not audit or not placed:
-        return AuditMap(None, {})
+        return None, {}
     low, high = min(x for _, x in placed), max(x for _, x in placed)
     groups: defaultdict[object, list[AuditedCase]] = defaultdict(list)
     for case, difficulty in placed:
@@ -38,7 +30,7 @@ def map_of(audit: Audit | None) -> AuditMap:
         "ungraded": len(audit.cases) - len(placed),
         "spots": list(map(_spot, groups.values())),
     }
-    return AuditMap(data, {c.case_id: n for n, cases in enumerate(groups.values()) for c in cases})
+    return data, {c.case_id: n for n, cases in enumerate(groups.values()) for c in cases}
 
 
 def _kind(case: AuditedCase) -> str:

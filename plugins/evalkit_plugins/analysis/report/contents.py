@@ -7,14 +7,8 @@ from functools import partial
 
 from evalkit import EvalkitError, Options, Plugins, Run, Store
 from evalkit_plugins.analysis.audit import Audit, audit
-from evalkit_plugins.analysis.comparison import (
-    Base,
-    Baseline,
-    Comparison,
-    Policy,
-    compare,
-    open_comparison,
-)
+from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy
+from evalkit_plugins.analysis.comparison.steps import compare, open_comparison
 from evalkit_plugins.analysis.report.details import details_of
 from evalkit_plugins.analysis.report.facets import find_facets
 from evalkit_plugins.analysis.report.grid import grid_rows

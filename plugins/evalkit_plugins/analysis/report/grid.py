@@ -4,21 +4,19 @@ Cases are numbered as the comparison numbered them, so it must have been made in
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
-from attrs import frozen
-
 from evalkit import Run
-from evalkit_plugins.analysis.comparison import Cell, Comparison, outline
+from evalkit_plugins.analysis.comparison import Cell, Comparison
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
+from evalkit_plugins.analysis.report.cells import Counts, GridCell, describe_cell, shown_fields
 from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.rendering import display
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
@@ -44,30 +42,7 @@ _COUNTS = """
         count(*) filter (outcome = 'unjudged') as unjudged, if(unjudged > 0, avg(score), null)
     from report_results where column_no is not null group by case_no, column_no
 """
-_Counts = tuple[int, int, int, int, float | None]
-_NOT_RUN: _Counts = 0, 0, 0, 0, None
-_AS_SHOWN = attrgetter(
-    *("status", "measure", "is_confirmed", "is_already_failing", "since"),
-    *("base_passes", "base_trials", "passes", "trials", "base_score", "score"),
-)
-
-
-@frozen(eq=False, kw_only=True)
-class GridCell:
-    """What the page says of a cell. Most cells are alike, and share one of these."""
-
-    counts: tuple[int, int, int, int]
-    """How many trials passed, failed, errored, and have no verdict."""
-    score: float | None
-    """Only where some have no verdict."""
-    before: str
-    after: str
-    """The grades that were compared. `after` is empty if nothing changed."""
-    marks: list[str]
-    """The comparison's status, and the other kinds of cell that it is."""
-    groups: Sequence[str]
-    outcomes: str
-    failing_since: str | None
+_NOT_RUN: Counts = 0, 0, 0, 0, None
 
 
 class GridRow(NamedTuple):
@@ -95,17 +70,15 @@ def grid_rows(
     workspace.rows(_RESULTS.format(results=of_runs([run.id], "r.run_id")))
     cases = workspace.rows(_CASES)
     edits = {(edit.key, edit.case[:_LONGEST_NAME]): edit.changes for edit in comparison.edited}
-    edited = {
-        id_: edits[key, name]
-        for _, id_, key, name, is_paired in cases
-        if is_paired and (key, name) in edits
-    }
-    case_marks = dict.fromkeys(edited, "edited")
-    if comparison.base is not None:
-        case_marks |= {id_: "added" for _, id_, _, _, is_paired in cases if not is_paired}
+    edited, case_marks = {}, {}
+    for _, id_, key, name, is_paired in cases:
+        if is_paired and (key, name) in edits:
+            edited[id_], case_marks[id_] = edits[key, name], "edited"
+        elif not is_paired and comparison.base is not None:
+            case_marks[id_] = "added"
 
     # Each is by system, and then by case.
-    counted: defaultdict[str, dict[int, _Counts]] = defaultdict(dict)
+    counted: defaultdict[str, dict[int, Counts]] = defaultdict(dict)
     for row in workspace.rows(_COUNTS):
         counted[systems[row[0]]][row[1]] = row[2:]
     compared: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
@@ -114,13 +87,13 @@ def grid_rows(
     reruns: defaultdict[str, dict[str | None, str]] = defaultdict(dict)
     for suspect in comparison.reruns.suspects if comparison.reruns else ():
         reruns[suspect.system][suspect.case_id] = suspect.outcome
-    groups: defaultdict[str, dict[str, str]] = defaultdict(lambda: defaultdict(str))
+    groups: defaultdict[str, dict[str, tuple[str, ...]]] = defaultdict(lambda: defaultdict(tuple))
     for place, group in enumerate(comparison.groups, 1):
         for member in group.members:
-            groups[member.system][member.case_id] += f" group-{place}"
+            groups[member.system][member.case_id] += (f"group-{place}",)
 
     ids, numbers = [case[1] for case in cases], [case[0] for case in cases]
-    shared_cell = _sharing(_cell)
+    describe = cache(describe_cell)  # most cells are alike
     columns = []
     for system in systems:
         counts = [counted[system].get(number, _NOT_RUN) for number in numbers]
@@ -128,7 +101,8 @@ def grid_rows(
         if as_one := compared.get(ALL_SYSTEMS.name):
             changes = map(_share_of, map(as_one.get, ids), counts)
         facts = histories.get(system, {}), reruns[system], groups[system], case_marks
-        columns.append(map(shared_cell, changes, counts, *(map(each.get, ids) for each in facts)))
+        shown = (change and shown_fields(change) for change in changes)
+        columns.append(map(describe, counts, shown, *(map(each.get, ids) for each in facts)))
 
     @cache
     def marks_and_rank(cells: tuple[GridCell, ...]) -> tuple[frozenset[str], tuple[float, ...]]:
@@ -158,64 +132,10 @@ def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
     return first + rest
 
 
-def _share_of(whole: Cell | None, counts: _Counts) -> Cell | None:
+def _share_of(whole: Cell | None, counts: Counts) -> Cell | None:
     """If all systems were judged as one, only those that failed are marked as broken."""
     _, failed, *_ = counts
     return None if whole and whole.status == "broke" and not failed else whole
-
-
-def _sharing(make: Callable[..., GridCell]) -> Callable[..., GridCell]:
-    """A cache, to which the changes of different cases are equal if they read alike."""
-    made: dict[object, GridCell] = {}
-
-    def shared(change: Cell | None, *facts: object) -> GridCell:
-        key = facts, change and _AS_SHOWN(change)
-        return made.get(key) or made.setdefault(key, make(change, *facts))
-
-    return shared
-
-
-def _cell(
-    change: Cell | None,
-    counts: _Counts,
-    history: CellHistory | None,
-    rerun: str | None,
-    groups: str | None,
-    case_mark: str | None,
-) -> GridCell:
-    """`rerun` is what fresh trials showed, if it was a suspect."""
-    passed, failed, errors, unjudged, score = counts
-    history = history or CellHistory()
-    status = change.status if change else "same"
-    kinds = {
-        "failed": failed,
-        "errored": errors,
-        "flaky": history.is_flaky or rerun == "flaky" or (passed and failed),
-        "doubted": change and _may_be_flakiness(change, history, rerun),
-        "confirmed": rerun == "confirmed",
-        "already": change and change.is_already_failing,
-    }
-    marks = [] if status in ("same", "errored") else [str(status)]
-    marks += [kind for kind, applies in kinds.items() if applies]
-    before, after = outline.grades(change) if change else ("", "")
-    return GridCell(
-        counts=(passed, failed, errors, unjudged),
-        score=score,
-        before="" if before == display.UNKNOWN else before,
-        after="" if status == "same" else after,
-        marks=[*marks, case_mark] if case_mark else marks,
-        groups=(groups or "").split(),
-        outcomes=history.outcomes,
-        failing_since=history.failing_since or (change.since if change else None),
-    )
-
-
-def _may_be_flakiness(change: Cell, history: CellHistory, rerun: str | None) -> bool:
-    """Whether it changed since the baseline, but as it did before or in fresh trials."""
-    if change.status not in ("broke", "fixed", "noisy"):
-        return False
-    is_flaky = history.was_flaky and history.is_flaky
-    return rerun == "flaky" or (is_flaky and not change.is_confirmed and not change.measure)
 
 
 def _rank(cells: Sequence[GridCell], sign: int) -> tuple[float, ...]:
@@ -224,10 +144,6 @@ def _rank(cells: Sequence[GridCell], sign: int) -> tuple[float, ...]:
     if "known" not in marks:
         for rank, mark in enumerate(URGENCY):
             if marked := [cell for cell in cells if mark in cell.marks]:
-                is_old = all(
-                    cell.failing_since or "doubted" in cell.marks or "already" in cell.marks
-                    for cell in marked
-                )
-                return rank, is_old, -len(marked)
+                return rank, all(cell.is_old for cell in marked), -len(marked)
     scores = [sign * cell.score for cell in cells if cell.score is not None]
     return len(URGENCY), -len(marks), min(scores, default=inf)

@@ -14,7 +14,7 @@ from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.analysis.report.system_names import short_names
 from evalkit_plugins.analysis.report.verdict import describe_verdict
 from evalkit_plugins.analysis.statistics import is_surge
-from evalkit_plugins.analysis.summary import SystemSummary
+from evalkit_plugins.analysis.summary.summary import SystemSummary
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Section
 
@@ -45,6 +45,12 @@ def describe(report: ReportData) -> Data:
     sizes = (len(report.rows), "case"), (len(run.systems), "system"), (run.results, "result")
     time = f"{display.moment(run.time)} UTC"
     figure = next(iter(report.summary.headlines), None)
+    sections = [
+        *_named_table("The producer's figures", report.systems, attrgetter("figures")),
+        *outline.sections(evolve(found, cells=[])),
+        *_named_table("Metrics", report.systems, SystemSummary.other_metrics),
+        _facts(run, found),
+    ]
     return {
         "suite": brief(report.trend.suite, _WIDTH),
         "byline": [
@@ -59,15 +65,7 @@ def describe(report: ReportData) -> Data:
         "isLowerBetter": report.is_lower_better,
         "facets": [{"key": facet.key, "values": facet.values} for facet in report.facets],
         "trend": _trend(report, figure),
-        "tables": [
-            *map(
-                _table,
-                _named_table("The producer's figures", report.systems, attrgetter("figures")),
-            ),
-            *map(_table, outline.sections(evolve(found, cells=[]))),
-            *map(_table, _named_table("Metrics", report.systems, SystemSummary.other_metrics)),
-            _table(_facts(run, found)),
-        ],
+        "tables": list(map(_table, sections)),
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison.headline import could_have_missed, explanation, totals
 from evalkit_plugins.analysis.report.records import ReportData
-from evalkit_plugins.analysis.summary import Summary
+from evalkit_plugins.analysis.summary.summary import Summary
 from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS

@@ -4,27 +4,22 @@ import click
 
 from evalkit import Options, Store, cli
 from evalkit_plugins.analysis.slices import slice_sections
-from evalkit_plugins.analysis.summary import view as run_view
+from evalkit_plugins.analysis.summary import view
 from evalkit_plugins.analysis.summary.api import summarize
 from evalkit_plugins.mapping.reader import as_toml
 from evalkit_plugins.terminal.sections import all_option, by_option, print_sections
-from evalkit_plugins.terminal.shared import (
-    one_run,
-    plugins,
-    print_warnings,
-    store_option,
-)
+from evalkit_plugins.terminal.shared import one_run, plugins, print_warnings, store_option
 
 
 @click.command()
 @click.argument("references", metavar="[RUN]...", nargs=-1)
-@click.option(
-    "--failed", is_flag=True, help="Show what the failures and errors share, and list them."
-)
+@click.option("--failed", is_flag=True, help="List the failures and errors, and what they share.")
 @by_option
 @all_option
 @click.option(
-    "--toml", metavar="NAME", help="Print the run's mapping, as format NAME for evalkit.toml."
+    "--toml",
+    metavar="NAME",
+    help="Print how the fields were read, as a format for evalkit.toml.",
 )
 @cli.reading_options()
 @store_option
@@ -52,7 +47,7 @@ def show(
     if toml is not None:
         mapping = {field: cli.split_paths(paths) for field, paths in summary.run.fields.items()}
         if mapping.keys().isdisjoint(("case", "input", "vars", "prompt")):
-            raise click.ClickException(f"format {summary.run.format} does not use a mapping")
+            raise click.ClickException(f"--toml is for your own formats, not {summary.run.format}")
         for line in as_toml(toml, mapping, [system.name for system in summary.systems]):
             cli.say(line)
         return
@@ -60,7 +55,7 @@ def show(
         cli.print_json(summary.as_json())
         return
     if failed:
-        run_view.print_failures(summary, whole=whole)
+        view.print_failures(summary, whole=whole)
     else:
-        run_view.print_run(summary)
+        view.print_run(summary)
     print_sections(slice_sections(by or "", summary.slices or ()), whole=whole)

@@ -10,7 +10,7 @@ from attrs import asdict, frozen
 
 from evalkit import Run, RunSystem
 from evalkit_plugins.analysis.slices import SliceSummary
-from evalkit_plugins.analysis.statistics import round_significant, wilson
+from evalkit_plugins.analysis.statistics import round_significant, rounded, wilson
 from evalkit_plugins.analysis.triage import Group
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs, spilling
@@ -187,12 +187,12 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
             errors=errors,
             unjudged=results - passed - failed - errors,
             cached=cached,
-            pass_rate=_rounded(pass_rate),
+            pass_rate=rounded(pass_rate),
             interval=wilson(round_significant(pass_rate), judged_cases) if judged_cases else None,
-            score=_rounded(score),
+            score=rounded(score),
             metrics={n: round_significant(mean) for n, mean in metrics[run_id, name].items()},
-            cost=_rounded(cost),
-            cost_per_result=_rounded(cost_per_result),
+            cost=rounded(cost),
+            cost_per_result=rounded(cost_per_result),
             unpriced=unpriced or 0,
             tokens=tokens,
             latency_p50_ms=p50,
@@ -204,10 +204,6 @@ def summarize(workspace: Workspace, runs: Sequence[Run] | None = None) -> list[S
 
 def _mean(values: list[float]) -> float:
     return sum(values) / len(values)
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round_significant(value)
 
 
 def failures(workspace: Workspace, run: Run, limit: int | None = None) -> list[Failure]:

@@ -29,6 +29,7 @@ _USAGE: list[_Column] = [
 ]
 _COLUMNS_PER_TABLE = 6
 _MOST_HEADLINES = 12
+_FIGURES = "The producer's figures"
 
 
 def totals(run: Run) -> str:
@@ -39,27 +40,25 @@ def totals(run: Run) -> str:
 def print_outcomes(summary: Summary) -> None:
     """The producer's headline figures, and how the results came out."""
     _print_fields(summary.run)
-    _print_figures(summary, list(summary.headlines)[:_MOST_HEADLINES])
+    _print_named(summary, "figures", list(summary.headlines)[:_MOST_HEADLINES], _FIGURES)
     _print_table(summary, _OUTCOMES)
 
 
 def print_run(summary: Summary) -> None:
     run = summary.run
     _print_title(run)
-    sources = ", ".join(source.name for source in run.sources[:3])
-    if len(run.sources) > 3:
-        sources += ", ..."
+    sources = display.first_few([source.name for source in run.sources])
     cli.say(f"{display.moment(run.time)} UTC, read as {run.format} from {sources}")
     if run.tags:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))
     _print_fields(run)
     names = [name for system in summary.systems for name in system.figures]
-    _print_figures(summary, list(dict.fromkeys([*summary.headlines, *names])))
+    _print_named(summary, "figures", list(dict.fromkeys([*summary.headlines, *names])), _FIGURES)
     _print_table(summary, _OUTCOMES)
     names = sorted({name for system in summary.systems for name in system.other_metrics()})
     has_figures = any(system.figures for system in summary.systems)
     caption = "Means of the results' metrics" if has_figures else None
-    _print_tables(summary, list(map(_metric, names)), caption)
+    _print_named(summary, "metrics", names, caption)
     _print_table(summary, _USAGE)
 
 
@@ -112,34 +111,24 @@ def _print_fields(run: Run) -> None:
         cli.say("Fields: " + " ".join(f"{field}={path}" for field, path in run.fields.items()))
 
 
-def _print_figures(summary: Summary, names: Sequence[str]) -> None:
-    _print_tables(summary, list(map(_figure, names)), "The producer's figures")
+def _print_named(summary: Summary, field: str, names: Sequence[str], caption: str | None) -> None:
+    """Some of the systems' `figures` or `metrics`, a few to a table."""
+
+    def column(name: str) -> _Column:
+        return name, lambda system: display.number(getattr(system, field).get(name))
+
+    for start in range(0, len(names), _COLUMNS_PER_TABLE):
+        columns = list(map(column, names[start : start + _COLUMNS_PER_TABLE]))
+        _print_table(summary, columns, None if start else caption)
 
 
-def _figure(name: str) -> _Column:
-    return name, lambda system: display.number(system.figures.get(name))
-
-
-def _metric(name: str) -> _Column:
-    return name, lambda system: display.number(system.metrics.get(name))
-
-
-def _print_tables(summary: Summary, columns: Sequence[_Column], caption: str | None) -> None:
-    for start in range(0, len(columns), _COLUMNS_PER_TABLE):
-        some = columns[start : start + _COLUMNS_PER_TABLE]
-        _print_table(summary, some, None if start else caption)
-
-
-def _print_table(summary: Summary, wanted: Sequence[_Column], caption: str | None = None) -> None:
+def _print_table(summary: Summary, columns: Sequence[_Column], caption: str | None = None) -> None:
     """A table of the systems, without the columns in which nothing is known."""
-    columns = [(title, list(map(cell, summary.systems))) for title, cell in wanted]
-    known = [(title, cells) for title, cells in columns if set(cells) != {display.UNKNOWN}]
-    if known:
+    known = [[cell(system) for _, cell in columns] for system in summary.systems]
+    titles, cells = display.known_columns([title for title, _ in columns], known)
+    if titles:
         cli.say()
         if caption:
             cli.say(f"{caption}:")
-        cli.print_table(
-            ["system", *(title for title, _ in known)],
-            zip([s.name for s in summary.systems], *(cells for _, cells in known), strict=True),
-            right=range(1, len(known) + 1),
-        )
+        rows = [[system.name, *row] for system, row in zip(summary.systems, cells, strict=True)]
+        cli.print_table(["system", *titles], rows, right=range(1, len(titles) + 1))

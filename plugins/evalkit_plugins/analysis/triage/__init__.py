@@ -5,16 +5,7 @@
 """
 
 from evalkit_plugins.analysis.triage.groups import failure_groups, find_groups
-from evalkit_plugins.analysis.triage.records import Example, Group, Member, Status, Trait
+from evalkit_plugins.analysis.triage.records import Group, Status
 from evalkit_plugins.analysis.triage.traits import Target
 
-__all__ = [
-    "Example",
-    "Group",
-    "Member",
-    "Status",
-    "Target",
-    "Trait",
-    "failure_groups",
-    "find_groups",
-]
+__all__ = ["Group", "Status", "Target", "failure_groups", "find_groups"]

@@ -6,16 +6,8 @@ from math import exp, lgamma
 from typing import NamedTuple, get_args
 
 from evalkit import Run
-from evalkit_plugins.analysis.triage import traits
-from evalkit_plugins.analysis.triage.records import (
-    Example,
-    Group,
-    Kind,
-    Member,
-    Status,
-    Trait,
-    make_group,
-)
+from evalkit_plugins.analysis.triage import records, traits
+from evalkit_plugins.analysis.triage.records import Example, Group, Kind, Member, Status, Trait
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 
@@ -102,7 +94,7 @@ def find_groups(
     """What some cells of a run share, largest group first. A cell may be in several or in none."""
     if len(targets) < 2:
         return []
-    traits.choose_cells(workspace, run, targets, lower_is_better=lower_is_better)
+    traits.of_targets(workspace, run, targets, lower_is_better=lower_is_better)
     return _groups(workspace, run)
 
 
@@ -111,15 +103,13 @@ def failure_groups(workspace: Workspace, run: Run, *, without: Sequence[str] = (
     workspace.check_holds([run])
     if run.failed + run.errors < 2:
         return []
-    traits.choose_failing_cells(workspace, run, without)
+    traits.of_failures(workspace, run, without)
     return _groups(workspace, run)
 
 
 def _groups(workspace: Workspace, run: Run) -> list[Group]:
-    traits.find_traits(workspace, run)
-    lines = list(_lines(_telling_traits(workspace)))
-    lines = sorted(lines, key=lambda line: -len(line[0].positions))[:MOST_GROUPS]
-    if not lines:
+    every_line = _lines(_distinctive_traits(workspace))
+    if not (lines := sorted(every_line, key=lambda line: -len(line[0].positions))[:MOST_GROUPS]):
         return []
     of_run = of_runs([run.id])
     members = {row[0]: Member(*row[1:]) for row in workspace.rows(_MEMBERS.format(run=of_run))}
@@ -133,7 +123,8 @@ def _groups(workspace: Workspace, run: Run) -> list[Group]:
         found = [members[each] for each in sorted(lead.positions)]
         shared = [_as_trait(each, lead.positions) for each in line]
         shared.sort(key=lambda trait: (-trait.cells, get_args(Kind).index(trait.kind)))
-        groups.append(make_group(lead.counts.status, shared, example, found, len(run.systems)))
+        status = lead.counts.status
+        groups.append(records.make_group(status, shared, example, found, len(run.systems)))
     return groups
 
 
@@ -142,18 +133,20 @@ def _as_trait(shared: _Shared, group: frozenset[int]) -> Trait:
     return Trait(shared.counts.kind, shared.counts.name, shared.text, cells, shared.is_exact)
 
 
-def _telling_traits(workspace: Workspace) -> list[_Shared]:
+def _distinctive_traits(workspace: Workspace) -> list[_Shared]:
     """Those that explain the most come first: many failing cells have them, and few that pass."""
     totals = dict(workspace.rows(_TOTALS))
     counts = map(_Count._make, workspace.rows(_COUNTS, {"least": _LEAST_SHARE}))
-    telling = [c for c in counts if _is_telling(c, totals[c.status], totals.get(None, 0))]
-    telling.sort(key=lambda c: (-c.cells * c.cases / (c.cases + c.passing_cases), *_vagueness(c)))
-    del telling[_MOST_TRAITS:]
+    distinctive = [c for c in counts if _is_distinctive(c, totals[c.status], totals.get(None, 0))]
+    distinctive.sort(
+        key=lambda c: (-c.cells * c.cases / (c.cases + c.passing_cases), *_vagueness(c))
+    )
+    del distinctive[_MOST_TRAITS:]
     columns = {"number": "integer"} | dict.fromkeys(("status", "kind", "name", "value"), "varchar")
-    chosen = [(n, c.status, c.kind, c.name, c.value) for n, c in enumerate(telling)]
+    chosen = [(n, c.status, c.kind, c.name, c.value) for n, c in enumerate(distinctive)]
     workspace.put("triage_chosen", columns, chosen)
     return [
-        _Shared(telling[number], frozenset(positions), is_exact, text)
+        _Shared(distinctive[number], frozenset(positions), is_exact, text)
         for number, positions, is_exact, text in workspace.rows(_HOLDERS)
     ]
 
@@ -163,7 +156,7 @@ def _vagueness(count: _Count) -> tuple[bool, bool]:
     return count.kind == "opening", not count.value
 
 
-def _is_telling(count: _Count, failing: int, passing: int) -> bool:
+def _is_distinctive(count: _Count, failing: int, passing: int) -> bool:
     """Cases are counted, and not cells, since a case tends to fail on every system at once."""
     is_exact_split = passing > 0 and count.cases == failing
     if not count.passing_cases and (count.kind != "slice" or is_exact_split):

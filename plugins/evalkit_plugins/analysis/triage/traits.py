@@ -1,7 +1,8 @@
 """What each cell has, as two temporary tables.
 
 `triaged` has one trial for each cell to explain, and for a sample of the cells that pass, whose
-`status` is null. `traits` has a row for each trait of each of those trials.
+`status` is null. `traits` has a row for each trait of each of those trials. Cells share a trait
+if its `kind`, `name` and `value` are equal.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,7 +30,7 @@ class Target(NamedTuple):
 
 _MOST_PASSING = 5000
 _SAMPLED_TEXTS = 200
-_MOST_MODELS = 8
+_MOST_TYPICAL = 8
 _LEAST_SIMILARITY = 0.65
 _OPENING_WORDS = 6
 
@@ -49,7 +50,7 @@ _TRIAGED = """
         anti join targets using (case_id, system)
         where is_passing
         qualify dense_rank() over (order by system not in (select system from targets)) = 1
-        order by hash(case_id, system) limit {most_passing}
+        order by hash(case_id, system) limit {most}
     )
     from targets union all from passing
 """
@@ -102,11 +103,11 @@ _COMMON_WORDINGS = f"""
     select wording, count(*) as cells from triaged_texts where status is not null and wording <> ''
     group by wording order by cells desc, hash(wording) limit {_SAMPLED_TEXTS}
 """
-_EVERY_WORDING = "select distinct wording from triaged_texts where exists (from triage_models)"
-_NEAREST_MODELS = f"""
-    select t.wording, arg_min(m.wording, m.place) as model
+_EVERY_WORDING = "select distinct wording from triaged_texts where exists (from triage_typical)"
+_NEAREST_TYPICAL = f"""
+    select t.wording, arg_min(m.wording, m.place) as typical
     from ({_TERMS.format(wordings=_EVERY_WORDING)}) t,
-        ({_TERMS.format(wordings="from triage_models")}) m
+        ({_TERMS.format(wordings="from triage_typical")}) m
     where 2 * len(list_intersect(t.terms, m.terms))
         >= {_LEAST_SIMILARITY} * (len(t.terms) + len(m.terms))
     group by all
@@ -129,8 +130,8 @@ _TRAITS = rf"""
     union all select position, 'error', '',
             left(regexp_replace(lower(error), '{_IDS_AND_NUMBERS}', '#', 'g'), 200), error
         from triaged_texts where error is not null
-    union all select position, 'output', '', coalesce(model, wording), output
-        from triaged_texts left join ({_NEAREST_MODELS}) using (wording) where output is not null
+    union all select position, 'output', '', coalesce(typical, wording), output
+        from triaged_texts left join ({_NEAREST_TYPICAL}) using (wording) where output is not null
     union all select position, 'opening', '', lower(opening), opening
         from (
             select position, regexp_extract(output, '^\s*(?:\S+\s+){{{_OPENING_WORDS}}}') as opening
@@ -140,34 +141,28 @@ _TRAITS = rf"""
 """
 
 
-def choose_cells(
+def of_targets(
     workspace: Workspace, run: Run, targets: Iterable[Target], *, lower_is_better: bool
 ) -> None:
-    """Make `triaged`, with these cells to explain."""
+    """Make the tables, with these cells to explain."""
     columns = dict.fromkeys(("case_id", "system", "status", "metric"), "varchar")
     workspace.put("triage_targets", columns | {"sign": "integer"}, targets)
     given = _GIVEN.format(run=of_runs([run.id]))
-    _make_triaged(workspace, run, given, sign=-1 if lower_is_better else 1)
+    _make_tables(workspace, run, given, sign=-1 if lower_is_better else 1)
 
 
-def choose_failing_cells(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
-    """Make `triaged`, with every cell that has a failure or an error, but for some cases."""
+def of_failures(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
+    """Make the tables, with every cell that has a failure or an error, but for some cases."""
     workspace.put("triage_targets", {"case_id": "varchar"}, [(case_id,) for case_id in without])
-    _make_triaged(workspace, run, _FAILING, sign=1)
+    _make_tables(workspace, run, _FAILING, sign=1)
 
 
-def _make_triaged(workspace: Workspace, run: Run, targets: str, sign: int) -> None:
+def _make_tables(workspace: Workspace, run: Run, targets: str, sign: int) -> None:
     of_run = of_runs([run.id])
-    workspace.rows(
-        _TRIAGED.format(run=of_run, targets=targets, sign=sign, most_passing=_MOST_PASSING)
-    )
-
-
-def find_traits(workspace: Workspace, run: Run) -> None:
-    """Make `traits`. Cells share a trait if its `kind`, `name` and `value` are equal."""
-    workspace.rows(_TEXTS.format(run=of_runs([run.id]), separators=_SEPARATORS))
+    workspace.rows(_TRIAGED.format(run=of_run, targets=targets, sign=sign, most=_MOST_PASSING))
+    workspace.rows(_TEXTS.format(run=of_run, separators=_SEPARATORS))
     columns = {"place": "integer", "wording": "varchar"}
-    workspace.put("triage_models", columns, enumerate(_model_outputs(workspace)))
+    workspace.put("triage_typical", columns, enumerate(_typical_outputs(workspace)))
     slices = slices_sql(run, where="position in (select position from triaged)")
     workspace.rows(
         f"create or replace temp table traits as from ({_TRAITS}) "
@@ -176,7 +171,7 @@ def find_traits(workspace: Workspace, run: Run) -> None:
     )
 
 
-def _model_outputs(workspace: Workspace) -> list[str]:
+def _typical_outputs(workspace: Workspace) -> list[str]:
     """The outputs that others nearly repeat, found in a sample so that no step is quadratic."""
     terms_of: dict[str, set[int]] = {}
     near_copies: dict[str, int] = {}
@@ -184,10 +179,10 @@ def _model_outputs(workspace: Workspace) -> list[str]:
     sql = f"select wording, cells, terms from ({sample}) order by cells desc, hash(wording)"
     for wording, cells, listed in workspace.rows(sql):
         terms = set(listed)
-        for model, known in terms_of.items():
+        for typical, known in terms_of.items():
             if 2 * len(terms & known) >= _LEAST_SIMILARITY * (len(terms) + len(known)):
-                near_copies[model] = near_copies.get(model, 0) + cells
+                near_copies[typical] = near_copies.get(typical, 0) + cells
                 break
         else:
             terms_of[wording] = terms
-    return sorted(near_copies, key=lambda model: -near_copies[model])[:_MOST_MODELS]
+    return sorted(near_copies, key=lambda typical: -near_copies[typical])[:_MOST_TYPICAL]
