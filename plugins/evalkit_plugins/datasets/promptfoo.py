@@ -108,12 +108,10 @@ def with_totals(results: Path) -> Path:
     whole = json.loads(export.read_bytes()) if export.exists() else {}
     if not (derived := whole.get("config", {}).get("derivedMetrics")):
         return results
-    config = json.dumps({"derivedMetrics": derived})
-    totals = json.dumps([{"metrics": each.get("metrics")} for each in whole["results"]["prompts"]])
+    totals = [{"metrics": column.get("metrics")} for column in whole["results"]["prompts"]]
+    empty = {"config": {"derivedMetrics": derived}, "results": {"prompts": totals, "results": []}}
     with results.open("rb") as lines, results.with_suffix(".json").open("wb") as joined:
-        joined.write(
-            f'{{"config": {config}, "results": {{"prompts": {totals}, "results": ['.encode()
-        )
+        joined.write(json.dumps(empty).removesuffix("]}}").encode())
         for number, row in enumerate(filter(bytes.strip, lines)):
             joined.write(b"," + row if number else row)
         joined.write(b"]}}")

@@ -300,6 +300,15 @@ def test_a_system_that_looks_lower_is_rerun_whole(team, level, verdict):
     assert (found.verdict, list(outcomes(found)), found.reruns.calls) == (verdict, [None], 40)
 
 
+def test_a_fall_against_one_run_alone_fails_though_it_may_be_drift(team):
+    run, base = (team.run(lambda *_, level=level: {"score": level}) for level in (0.7, 0.8))
+    found = gate(run, base, rerun=Harness(lambda *_: {"score": 0.7}))
+    assert (codes(found), "drift-unknown" in [note.code for note in found.notes]) == (
+        ["dropped"],
+        True,
+    )
+
+
 @pytest.mark.parametrize("cap", [0, 3, 7])
 def test_suspects_fail_at_the_cap(team, cap):
     found = gate(

@@ -67,6 +67,10 @@ def confirm(
     if suspects:
         found.findings += _unsettled(found.reruns, fresh.failure, rounds)
         found.findings += [_spent(found.reruns), *_worse_on_base(judgement, [*cells, *systems])]
+    has_one_run = len(judgement.grid.pairing.base.run_names) == 1
+    if has_one_run and not rounds.has_base and any(s.outcome == "confirmed" for s in systems):
+        message = "the overall drop may be the provider's drift, since the base was run only once"
+        found.findings.append(Reason("drift-unknown", "pass", message))
 
 
 def settle(
