@@ -36,6 +36,7 @@ class Conversion:
 
     def columns(self) -> dict[str, list[Any]]:
         """A list for each field of `Result` that the rows fill."""
+        self._refuse_totals(outputs := self._value("output"))
         made = {
             **self._grades(),
             **{field: self._numbers(field, values.number) for field in fields.COUNTS},
@@ -44,13 +45,16 @@ class Conversion:
             "case": self._cases(),
             "system": self._systems(),
             "prompt": self._column("prompt").cells,
-            "output": self._value("output"),
+            "output": outputs,
             "id": self._column("row_id").labels,
             "metadata": self._other_fields(),
         }
         if self._paths("cached"):
             made["cached"] = list(map(bool, self._column("cached").parsed(values.verdict)))
-        self._require_results(made["output"], made["passed"])
+        # An ungraded result still has a field, be it null, for a grade, an output or an error.
+        telling = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
+        if None in made["passed"] and any(map(telling.isdisjoint, self._frame.rows)):
+            raise RowError("the row is not a result: it has no verdict, score, output or error")
         return {field: cells for field, cells in made.items() if cells is not self._empty}
 
     def _paths(self, field: str) -> tuple[str, ...]:
@@ -229,17 +233,16 @@ class Conversion:
             for row in self._frame.rows
         ]
 
-    def _require_results(self, outputs: list[Any], passed: list[Any]) -> None:
-        """An ungraded result still has a field, be it null, for a grade, an output or an error."""
-        names = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
-        if None in passed and any(map(names.isdisjoint, self._frame.rows)):
-            raise RowError("the row is not a result: it has no verdict, score, output or error")
+    def _refuse_totals(self, outputs: list[Any]) -> None:
+        """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
+        verdicts = self._frame.column(*fields.paths_of(self._mapping, ("passed", "checks"))[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         for column in map(self._frame.column, self._mapping.get("totals", labels)):
             texts = column.parsed(str, ready=(str,)) if str in column.types else []
             totals = set(filter(values.TOTAL_LABEL.fullmatch, filter(None, set(texts))))
             for row in compress(count(), map(totals.__contains__, texts)) if totals else ():
-                is_a_case = passed[row] is not None and texts[row] == texts[row].lower()  # `sum`
+                is_judged = values.VERDICT_WORDS.get(values.word(verdicts.cells[row])) is not None
+                is_a_case = is_judged and texts[row] == texts[row].lower()
                 if values.is_blank(outputs[row]) and not is_a_case:
                     hint = "Remove it, or skip it with `skip_invalid=True`. "
                     hint += f"If it is a result, add {map_option(totals='')}."

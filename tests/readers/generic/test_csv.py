@@ -71,6 +71,7 @@ def test_other_encodings_are_not_guessed():
         ("model,question,score\na,Q,1\na,mean,1\nb,Q,0\n", "3:1: the row looks like a total"),
         ("model,question,score\na,Q,1\nOverall,Q,1\n", "3:1: the row looks like a total"),
         ("n,question,output,score\n1,Q,A,1\nSum,-,-,1\n", "3:1: the row looks like a total"),
+        ("id,model,question,pass\n1,a,Q,1\n,,Total,7\n", "3:1: the row looks like a total"),
         ("id,pass,recall\nq1,1,1\nq2,1,about 1\n", "3:1: `recall` is not a number"),
         ("```csv\nid,score\nq1,1\n```\n", "4:1: this line is a Markdown fence"),
         ("id,score\nq1,1\nq2,good\n", "3:1: `score` is not a number"),
