@@ -1,7 +1,8 @@
 """Result files of people's own harnesses: JSONL, JSON arrays, wrapped JSON, CSV and Parquet.
 
 `inference` makes a mapping once: `layout` finds the rows, and `grades` and `identity` choose the
-fields by the `names` in a `sample`. `evalkit_plugins.mapping` then converts the rows.
+fields by the `names` in a `sample`, and `doubts` warns where the values disagree.
+`evalkit_plugins.mapping` then converts the rows.
 """
 
 from collections.abc import Iterator

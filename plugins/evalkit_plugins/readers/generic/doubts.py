@@ -14,29 +14,33 @@ _LOOK_ALIKE = str.maketrans("\xa0\u2009\u202f‘’“”–—", "   ''\"\"--",
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     score, used = sample.at(mapping.get("score", ())), paths_of(mapping)
     has_verdict = bool(paths_of(mapping, ("passed", "checks")))
+
     # The core takes scores of 0 and 1 for verdicts, and one other value would undo that.
     said = set[str]().union(*(field.said for field in score))
     if said and said <= values.BITS and not has_verdict:
         cause = f"`{score[0]}` is read as the verdict too, as long as it is only ever 0 or 1"
         test = "<=0" if is_failure_name(score[0]) else ">=1"
         sample.warn("score-as-verdict", cause, PIN, passed=score[0] + test)
-    for field in (f for f in sample.fields if f.is_numeric() and f.said - values.BITS):
+
+    suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
+    for field in [f for f in suspects if f.is_numeric() and f.said - values.BITS]:
         cause = f"`{field}` has numbers besides 0 and 1, so it is not read as"
         if field.name == "error" and field not in used:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
-        elif field in sample.grades and field.is_named(names.FLAG) and not has_verdict:
+        elif field in sample.grades and not has_verdict:
             sample.warn("not-a-flag", f"{cause} a verdict", "if 1 passes", passed=f"{field}>=1")
+
     if not paths_of(mapping, ("latency_ms", "latency_s")):
         for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
             cause = f"`{field}` has no unit, so it is kept as metadata"
             purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
             sample.warn("latency-unit", cause, purpose, latency_s=field)
-    unread = [
-        f for run in sample.numbers_beside_grades for f in run if f not in used + sample.grades
-    ]
-    if unread:
+
+    beside = [field for run in sample.numbers_beside_grades for field in run]
+    if unread := [field for field in beside if field not in used + sample.grades]:
         cause = f"the numbers in `{'`, `'.join(unread)}` stand beside grades, but are not metrics"
         sample.warn("unread-numbers", cause, "if they are grades", metrics=",".join(unread))
+
     # Such texts are kept apart, since a test may be about just that difference.
     for field in sample.at(paths_of(mapping, IDENTITY)):
         if len({text.translate(_LOOK_ALIKE) for text in field.said}) < len(field.said):

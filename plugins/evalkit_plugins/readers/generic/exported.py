@@ -137,7 +137,8 @@ def _results(syntax: str, rows: Sequence[Row]) -> dict[str, list[Any]]:
     made = {name: column(name) for name in _OF_A_RESULT}
     made["cached"] = list(map(bool, made["cached"]))
     made["checks"] = [checks or () for checks in made["checks"]]
-    made["id"] = column("row_id")
+    # pandas turns ids of digits into numbers.
+    made["id"] = column("row_id") if syntax == "csv" else frame.member("row_id").labels
     made["system"] = list(map(cache(_system), *map(column, _OF_A_SYSTEM)))
     made["case"] = shared(_case, column("case_key"), *map(column, _OF_A_CASE))
     if _is_flat(frame):

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
-from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
@@ -12,7 +11,7 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
-_PASSES = {"good", *filter(values.VERDICT_WORDS.get, values.VERDICT_WORDS)} - values.BITS - {*"yt"}
+_PASSES = ("good", "ok", "pass", "passed", "correct", "right", "success", "resolved", "yes", "true")
 _PASS_IN_PROSE = re.compile(r"\b(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 

@@ -134,12 +134,10 @@ class Identity:
         ids = [field for field in self._narrowed(self.ids) if not self._counts_rows(field)]
         keys = [] if self.content else self.keys[-1:]
         chosen = (ids or list(filter(self._stands_in, self.stand_ins)) or keys)[:1]
-        for actual, by_name in zip(
-            chosen or self.content[:1], self.ids or self.content, strict=False
-        ):
-            if actual != by_name:
-                cause = f"the rows show that `{actual}` names the case, and not `{by_name}`"
-                self._warn(cause, case="".join(chosen))
+        actual, by_name = chosen or self.content, self.ids or self.content
+        if actual and by_name and actual[0] != by_name[0]:
+            cause = f"the rows show that `{actual[0]}` names the case, and not `{by_name[0]}`"
+            self._warn(cause, case="".join(chosen))
         return tuple(chosen)
 
     def _narrowed(self, ids: list[Field]) -> list[Field]:
@@ -215,9 +213,7 @@ class Identity:
             cause = f"cases recur once for each `{field}`, and are read as trials"
             self.sample.warn("trials-or-systems", cause, "if it names systems", variant=field)
         for field in texts[:1] if seen.rows % cells and not crossed else ():
-            cause = (
-                f"some cases have several rows, which differ in `{field}` and are read as trials"
-            )
+            cause = f"some cases have a row for each `{field}`, and these are read as trials"
             self.sample.warn("trials-or-cases", cause, "if each is a case of its own", task=field)
 
     def _warn(self, cause: str, **option: str) -> None:

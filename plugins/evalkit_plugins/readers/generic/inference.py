@@ -73,9 +73,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
     _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
     if _is_only_grades(sample, mapping):
-        cause = (
-            "no field names the cases, so their position does, and they will not pair across runs"
-        )
+        cause = "no field names the cases, so they go by position and will not pair across runs"
         sample.notices.append(Notice("no-case", f"{cause}; add a column with an id or the input"))
         mapping["case"], table = (ROW_NUMBER,), table.reshaped({"case": (ROW_NUMBER,)})
     else:

@@ -46,9 +46,7 @@ class _Holder(NamedTuple):
     def completes(self, main: "_Holder") -> bool:
         """Whether it is an array such as `failures`, with only cases that the main one lacks."""
         own = [f for role in ("case", "input", "prompt") for f in self.sample.filled(role)]
-        cases = [
-            field for field in own + self.sample.case_names if field in main.sample.frame.names
-        ]
+        cases = [f for f in own + self.sample.case_names if f in main.sample.frame.names]
         is_beside = self.has_results and self.is_excerpt() and self.keys[:-1] == main.keys[:-1]
         if not (is_beside and cases and self.rows and main.rows):
             return False
@@ -92,9 +90,8 @@ class Layout:
         if rival := next((holder for holder in chosen if not holder.is_like(first)), None):
             cause = f"cannot tell whether `{first.path}` or `{rival.path}` holds the results"
             raise Doubt(first.sample, cause, *({"rows": holder.path} for holder in chosen))
-        chosen += [
-            h for h in self._results if h.is_like(first) and h.is_usual() >= first.is_usual()
-        ]
+        alike = [holder for holder in self._results if holder.is_like(first)]
+        chosen += [holder for holder in alike if holder.is_usual() or not first.is_usual()]
         steps = zip(*(holder.keys for holder in chosen), strict=True)
         pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
         others = [holder for holder in self.holders if holder not in chosen]
