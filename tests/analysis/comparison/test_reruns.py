@@ -309,6 +309,13 @@ def test_a_fall_against_one_run_alone_fails_though_it_may_be_drift(team):
     )
 
 
+@pytest.mark.parametrize("base", [Harness(), None])
+def test_a_tiny_suite_that_collapses_again_is_not_cleared(team, base):
+    run, main = team.failing(0, 1, cases=2), team.failing(cases=2)
+    found = gate(run, main, rerun=failing(0, 1), rerun_base=base, fail_on="suite")
+    assert (found.verdict, outcomes(found)) == ("fail", {None: "confirmed"})
+
+
 @pytest.mark.parametrize("cap", [0, 3, 7])
 def test_suspects_fail_at_the_cap(team, cap):
     found = gate(

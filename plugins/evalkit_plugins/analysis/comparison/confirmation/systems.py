@@ -66,7 +66,7 @@ def _judge(suspect: SystemSuspect, *, has_base: bool) -> None:
     before, after = (side[suspect.has_trials()] for side in suspect.sides())
     found = fall(before, after, Drift() if has_base else assessment.baseline.drift[suspect.system])
     is_outweighed = suspect.asked >= suspect.first_trials and found.p > _NO_SIGN
-    if found.is_material and found.p <= alpha:
+    if assessment.is_clear(found) or (found.is_material and found.p <= alpha):
         suspect.outcome = "confirmed"
     elif is_outweighed or suspect.asked == sum(_ROUNDS):
         suspect.outcome = "flaky"
