@@ -15,6 +15,7 @@ class _Pairing:
     """The pairs so far, and the cases that are left on each side."""
 
     def __init__(self, old: Sequence[CaseFacts], new: Sequence[CaseFacts]) -> None:
+        self._whole = old, new
         self.old, self.new = list(old), list(new)
         self.pairs: list[CasePair] = []
 
@@ -33,6 +34,11 @@ class _Pairing:
                 if marked := mark(case):
                     groups[marked][side].append(case)
         return [(old[0], new[0]) for old, new in groups.values() if len(old) == len(new) == 1]
+
+    def unique_with(self, mark: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
+        """Likewise, if no case that has already paired has the mark either."""
+        old, new = (Counter(map(mark, side)) for side in self._whole)
+        return [(a, b) for a, b in self.alone_with(mark) if old[mark(a)] == new[mark(a)] == 1]
 
 
 def pair_cases(
@@ -60,13 +66,14 @@ def pair_cases(
     if not ids_have_moved:
         pair_by_key()
     _pair_ids_with_inputs(pairing)
-    pairing.add(_alike_without_vars(pairing, old, new, ignored_vars))
+    if ignored_vars:  # a case with no other var is known by its description and assertions
+        pairing.add(pairing.unique_with(lambda c: c.has_only(ignored_vars) and (c.task, c.variant)))
 
     def has_no_id(case: CaseFacts) -> bool:
         return case.basis != "id" or ids_have_moved
 
     if pairing.old and pairing.new:
-        pairing.add([p for p in _described_alike(pairing, old, new) if any(map(has_no_id, p))])
+        pairing.add([p for p in _described_alike(pairing) if any(map(has_no_id, p))])
         left = [list(filter(has_no_id, side)) for side in (pairing.old, pairing.new)]
         pairing.add(near_pairs(left[0], left[1], old, new, ignored_vars))
     if ids_have_moved:  # then an id is the weakest evidence
@@ -101,32 +108,16 @@ def _pair_ids_with_inputs(pairing: _Pairing) -> None:
             pairing.add([(a, b) for a, b in pairing.alone_with(mark) if a.basis != b.basis])
 
 
-def _alike_without_vars(
-    pairing: _Pairing, old: Sequence[CaseFacts], new: Sequence[CaseFacts], ignored: Collection[str]
-) -> list[CasePair]:
-    """A case whose vars are all ignored is known by its variant: its description and assertions."""
-
-    def mark(case: CaseFacts) -> Hashable:
-        return case.has_only(ignored) and (case.task, case.variant)
-
-    uses = Counter(map(mark, old)) | Counter(map(mark, new))
-    return [pair for pair in pairing.alone_with(mark) if uses[mark(pair[0])] == 1]
-
-
-def _described_alike(
-    pairing: _Pairing, old: Sequence[CaseFacts], new: Sequence[CaseFacts]
-) -> list[CasePair]:
-    """A description that several cases share names a group, even if the others have paired."""
-    uses = Counter((c.task, c.name) for c in old) | Counter((c.task, c.name) for c in new)
+def _described_alike(pairing: _Pairing) -> list[CasePair]:
     have_names_moved = any(before.name != after.name for before, after in pairing.pairs)
 
     def is_evidence(before: CaseFacts, after: CaseFacts) -> bool:
-        if not after.description or uses[after.task, after.name] > 1:
+        if not after.description:
             return False
         if is_position(after.description):
             return after.description == after.producer_id and not have_names_moved
         # A long name is cut short, but the variant covers the whole description.
         return not str(after.name).endswith("…") or before.variant == after.variant
 
-    alike = pairing.alone_with(lambda case: case.name and (case.task, case.name))
+    alike = pairing.unique_with(lambda case: case.name and (case.task, case.name))
     return [pair for pair in alike if is_evidence(*pair)]

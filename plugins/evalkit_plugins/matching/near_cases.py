@@ -8,8 +8,7 @@ from evalkit import as_text, digest
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.excerpts import later_versions
 from evalkit_plugins.matching.file_vars import FILE_PREFIX, FileNames
-from evalkit_plugins.matching.index import Index
-from evalkit_plugins.matching.near_text import Siblings, edit_size
+from evalkit_plugins.matching.near_text import Index, Siblings, edit_size
 from evalkit_plugins.matching.wording import Wording
 
 _Fields = dict[str | None, Wording]

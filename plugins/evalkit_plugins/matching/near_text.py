@@ -6,11 +6,11 @@ set it apart must survive.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from evalkit_plugins.matching.index import Index
 from evalkit_plugins.matching.wording import Wording, is_number
 
 _LEAST_OVERLAP, _LEAST_OVERLAP_IF_ALL_KEPT = 0.65, 0.5
@@ -26,6 +26,20 @@ _LIGHT_WORDS = re.compile(
 """Words that say little: English ones, and the shortest of any language."""
 _LIGHT_WEIGHT = 0.25
 _SIBLINGS_EXAMINED, _SIBLINGS_PER_WORD = 12, 4
+
+
+class Index:
+    """Finds the items that share the rarest keys with another, however many items there are."""
+
+    def __init__(self, items: Iterable[Iterable[int]]) -> None:
+        self._holders: defaultdict[int, list[int]] = defaultdict(list)
+        for number, keys in enumerate(items):
+            for key in keys:
+                self._holders[key].append(number)
+
+    def holders(self, keys: Iterable[int]) -> list[list[int]]:
+        """The numbers of the items that have each key, for the rarest key first."""
+        return sorted(filter(None, map(self._holders.get, keys)), key=len)
 
 
 class Template(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from math import isfinite
 
-from evalkit import Run, counted
+from evalkit import Run, brief, counted
 
 UNKNOWN = "-"
 _HUGE = 1e15
@@ -88,3 +88,11 @@ def known_columns(
     """A table without the columns in which nothing is known."""
     kept = [n for n in range(len(header)) if any(row[n] not in ("", UNKNOWN) for row in rows)]
     return [header[n] for n in kept], [[row[n] for n in kept] for row in rows]
+
+
+def listed(names: Sequence[str], most: int = 5, width: int = 60) -> str:
+    """Such as "a, b and 3 more"."""
+    *others, last = [brief(name, width) for name in names[:most]]
+    if len(names) > most:
+        others, last = [*others, last], f"{len(names) - most:,} more"
+    return f"{', '.join(others)} and {last}" if others else last

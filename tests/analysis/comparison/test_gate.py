@@ -155,7 +155,7 @@ def test_failing_on_thresholds_without_any():
     [
         lambda file: file.pop("evalkit_format"),
         lambda file: file["systems"].append(file["systems"][0]),
-        lambda file: file["cases"][0]["tests"][0]["results"]["means"]["score"][0].append(0),
+        lambda file: file["cases"][0]["tests"][0]["results"]["score"][0].append(0),
     ],
     ids=["no format", "system twice", "no values"],
 )

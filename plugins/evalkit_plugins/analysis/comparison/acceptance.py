@@ -21,17 +21,17 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
 )
 from evalkit_plugins.analysis.comparison.baselines import baseline_of, totals
 from evalkit_plugins.analysis.comparison.findings.figures import is_material
+from evalkit_plugins.analysis.comparison.findings.regressions import regressions
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags, Ints
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
 from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
-from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, are_among, key_of, lookup
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.case_search import closeness_sql, closest
+from evalkit_plugins.rendering.display import listed
 
 _CASES = """
     select c.case_no, b.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id)
@@ -84,14 +84,16 @@ def accept_changes(
             "supereval's baseline has no results for each system, so it cannot be changed in part",
             hint="Write it again with `evalkit baseline`.",
         )
-    found, judgement = steps.examine(workspace, baseline, run, policy)
+    found, judgement = steps.judge_run(workspace, baseline, run, policy)
     grid, pairing = judgement.grid, judgement.grid.pairing
     cases = [_Case(*row) for row in workspace.rows(_CASES)]
     fresh, numbers = baseline_of(pairing.candidate)
     fresh_tests = dict(zip(numbers, fresh.tests, strict=True))
 
     chosen = _find(pairing, cases, wanted)
-    is_taken, errored = _cells_to_take(found, judgement, chosen)
+    reasons = [*found.reasons, *regressions(found, judgement, policy)]
+    crossed_a_limit = any(reason.code.startswith("max-") for reason in reasons)
+    is_taken, errored = _cells_to_take(judgement, chosen, crossed_a_limit)
     if wanted:
         systems = baseline.systems
         old_systems = dict(enumerate(range(len(systems))))
@@ -226,7 +228,7 @@ def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> li
 
 
 def _cells_to_take(
-    found: Comparison, judgement: Judgement, named: Sequence[_Case]
+    judgement: Judgement, named: Sequence[_Case], crossed_a_limit: bool
 ) -> tuple[Flags, int]:
     """Which cells of the grid to take, and how many are skipped for their errors.
 
@@ -243,15 +245,14 @@ def _cells_to_take(
         changed |= ~np.isin(grid.case, grid.case[changed])
     else:
         changed |= ~np.isin(grid.system, list(grid.pairing.systems))
-        changed |= _moved_as_a_whole(found, judgement, changed)
+        changed |= _moved_as_a_whole(judgement, changed, crossed_a_limit)
     errored = grid.errored()
     return changed & is_wanted & ~errored, int((errored & is_wanted).sum())
 
 
-def _moved_as_a_whole(found: Comparison, judgement: Judgement, changed: Flags) -> Flags:
+def _moved_as_a_whole(judgement: Judgement, changed: Flags, crossed_a_limit: bool) -> Flags:
     """The cells behind a system's overall change, unless those that `changed` account for it."""
     moved = np.zeros(len(changed), bool)
-    crossed_a_limit = any(reason.code.startswith("max-") for reason in found.reasons)
     for each in judgement.judged + judgement.reported:
         assessment = each.assessment
         change = assessment.evidence.current.mean - assessment.baseline.levels.mean

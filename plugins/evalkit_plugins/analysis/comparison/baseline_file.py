@@ -14,12 +14,18 @@ import msgspec
 from evalkit import InputError, Location
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
 from evalkit_plugins.analysis.comparison.baseline_tables import (
-    Tables,
     as_json,
     from_tables,
     to_tables,
 )
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.measures import (
+    COST,
+    ERROR,
+    LATENCY,
+    PASSED,
+    SCORE,
+    Producer,
+)
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import is_sketch
@@ -27,7 +33,6 @@ from evalkit_plugins.rendering.files import write_whole
 
 FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
-_NO_RESULTS = as_json(Tables())
 
 
 class PooledFigure(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -61,8 +66,8 @@ class BaselineTest(msgspec.Struct, omit_defaults=True, gc=False):
     """A sketch of the input's words, which is not the text."""
     assertions: list[str] | None = None
 
-    results: msgspec.Raw = _NO_RESULTS
-    """Its `Tables`, which take far less memory as JSON than as lists."""
+    results: msgspec.Raw = as_json({})
+    """A `Table` for each measure. They take far less memory as JSON than as lists."""
 
 
 class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
@@ -77,7 +82,7 @@ class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
     tests: list[BaselineTest] = []
 
 
-class Baseline(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
+class Baseline(Producer, msgspec.Struct, kw_only=True, dict=True):
     evalkit_format: int | None = None
     """None in supereval's own files."""
     run_id: str
@@ -93,10 +98,6 @@ class Baseline(msgspec.Struct, kw_only=True, omit_defaults=True, dict=True):
     """For each system, the places in `runs` of the first runs after each of its edits."""
     figures: dict[str, dict[str, PooledFigure]] = {}
     """For each system, the producer's figures by name."""
-    format: str = ""
-    score_name: str | None = None
-    lower_is_better: list[str] = []
-    verdicts_are_scores: bool = False
     fields: dict[str, str] = {}
     """The mapping of the newest run that had more than errors."""
     cases: list[BaselineCase]
@@ -118,7 +119,7 @@ def _as_test(case: BaselineCase) -> BaselineTest:
     """supereval's figures, which are of all systems together."""
     figures = {PASSED: float(case.passed), SCORE: case.score}
     figures |= {COST: case.cost_usd or None, LATENCY: case.latency_ms}
-    return BaselineTest(results=as_json(Tables({name: [[v]] for name, v in figures.items()})))
+    return BaselineTest(results=as_json({name: [[v]] for name, v in figures.items()}))
 
 
 def set_results(tests: Sequence[BaselineTest], trials: TrialsByMeasure, systems: int) -> None:

@@ -77,10 +77,5 @@ def upgrade_from_format_1(data: dict[str, Any]) -> None:
             if old_test.systems.keys() - names:
                 raise ValueError(f"cases[{index}] has an unknown system")
             cells = [old_test.systems.get(name, _Cell()).measures() for name in names]
-            measures = {measure for cell in cells for measure in cell}
-            test["results"] = {}
-            for part, table in enumerate(("means", "counts", "variances")):
-                test["results"][table] = {
-                    measure: [[cell[measure][part] if measure in cell else None for cell in cells]]
-                    for measure in sorted(measures)
-                }
+            measures = sorted({measure for cell in cells for measure in cell})
+            test["results"] = {name: [[cell.get(name) for cell in cells]] for name in measures}

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalkit import MASK, EvalkitError, Location, Run, as_text, counted, digest
 from evalkit_plugins.analysis.comparison.baseline_file import (
@@ -57,7 +57,7 @@ def make_baseline(
     runs = workspace.runs if runs is None else runs
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
-    side = from_runs(workspace, "base", newest_first(runs), newest_cases=newest_cases)
+    side = from_runs(workspace, "base", runs, newest_cases=newest_cases)
     baseline, _ = baseline_of(side)
     set_results([test for _, test in baseline.tests], baseline.trials, len(baseline.systems))
     return baseline
@@ -92,12 +92,9 @@ def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
         commits=[run.tags.get("commit") for run in runs],
         edits={systems[number].name: list(ages) for number, ages in sorted(side.edits.items())},
         figures={systems[number].name: named for number, named in sorted(side.figures.items())},
-        format=side.producer.format,
-        score_name=side.producer.score_name,
-        lower_is_better=list(side.producer.lower_is_better),
-        verdicts_are_scores=side.producer.verdicts_are_scores,
         fields=next(iter(mappings(runs)), {}),
         cases=cases,
+        **asdict(side.producer),
     )
     baseline.trials = trials
     return baseline, numbers

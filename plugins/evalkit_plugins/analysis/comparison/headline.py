@@ -1,9 +1,9 @@
 """A comparison's first line: the verdict, why, and the pass rate before and after."""
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.phrases import listed, shown
 from evalkit_plugins.analysis.comparison.records import ComparisonData
 from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.display import listed
 from evalkit_plugins.rendering.outline import VERDICT_WORDS
 
 _MOST_REASONS = 4
@@ -46,7 +46,7 @@ def could_have_missed(found: ComparisonData) -> list[str]:
     if not (size := weakest.detectable):
         return []
     is_rate = weakest.kind == "passed"
-    amount = f"{min(size, 1) * 100:.1f} points" if is_rate else shown(weakest, size)
+    amount = f"{min(size, 1) * 100:.1f} points" if is_rate else weakest.shown(size)
     change = f"an overall {'rise' if weakest.better == 'lower' else 'drop'} of up to {amount}"
     return [f"this suite could have missed {change} in the {weakest.measure}"]
 
@@ -76,7 +76,7 @@ def _level(found: ComparisonData) -> str:
     before = sum(delta.before * delta.cases for delta in alike) / cases
     after = sum(delta.after * delta.cases for delta in alike) / cases
     name = f"mean {main.measure}" if main.kind == "metric" else main.measure
-    return f"{name} {shown(main, before)} → {shown(main, after)}"
+    return f"{name} {main.shown(before)} → {main.shown(after)}"
 
 
 def _counts(found: ComparisonData) -> list[str]:

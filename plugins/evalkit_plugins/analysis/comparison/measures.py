@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from attrs import frozen
+from msgspec import Struct
 
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.grade_names import is_failure_name, name_words, word_set
@@ -48,12 +49,11 @@ PASS_RATE = Measure(PASSED, "pass rate", "higher", "producer")
 EXPENSES = Measure(COST, COST, "lower", "name"), Measure(LATENCY, LATENCY, "lower", "name")
 
 
-@frozen
-class Producer:
+class Producer(Struct, omit_defaults=True):
     """What a side's source says of its measures."""
 
     format: str = ""
-    lower_is_better: Collection[str] = ()
+    lower_is_better: list[str] = []
     score_name: str | None = None
     """The field or the metric that was read as the score."""
     verdicts_are_scores: bool = False

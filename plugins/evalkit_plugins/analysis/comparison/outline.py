@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evalkit import brief, counted
-from evalkit_plugins.analysis.comparison.phrases import shown, signed
 from evalkit_plugins.analysis.comparison.records import (
-    CaseName,
     Cell,
     ComparisonData,
     Delta,
@@ -32,49 +30,35 @@ _MOST_STEADY_ROWS = 6
 
 def sections(found: ComparisonData, *, is_brief: bool = False) -> Iterator[Section]:
     """With `is_brief`, what did not clearly change is left out, unless there is little of it."""
+    return (section for section in _all_sections(found, is_brief) if section.rows)
+
+
+def _all_sections(found: ComparisonData, is_brief: bool) -> Iterator[Section]:
     rerun = {(each.case_id, each.system) for each in found.suspects}
     for status, title in _TITLES.items():
         cells = found.having(status)
         if status == "noisy":  # those that were re-run are listed with the outcome of that
             cells = [cell for cell in cells if (cell.case_id, cell.system) not in rerun]
         if not (is_brief and status == "noisy" and found.verdict == "pass" and len(cells) > _FEW):
-            yield from _cells(title, cells, is_prominent=status in ("broke", "errored"))
-    yield from _suspects(found)
-    yield from _cells("Added, and failing", found.added_failing, is_prominent=True)
+            yield _cells(title, cells, is_prominent=status in ("broke", "errored"))
+    yield _suspects(found)
+    yield _cells("Added, and failing", found.added_failing, is_prominent=True)
     if not is_brief:
-        yield from _cells("Already failing in the baseline", found.failing_on_baseline)
+        yield _cells("Already failing in the baseline", found.failing_on_baseline)
     failing = {cell.key for cell in found.added_failing}
-    yield from _cases("Added", [case for case in found.added if case.key not in failing])
-    yield from _cases("Removed", found.removed)
-    if edits := [(edit.case, change) for edit in found.edited for change in edit.changes]:
-        yield Section(
-            f"Edited ({counted(len(found.edited), 'case')})",
-            ("case", "edit"),
-            edits,
-            is_prominent=True,
-        )
-    if changes := list(_system_changes(found)):
-        yield Section("Changed systems", ("system", "change"), changes, is_list=False)
-    yield from _figures(found, is_brief=is_brief)
-    measures = [
-        (pair, d.measure, d)
-        for pair in found.systems
-        for d in pair.deltas
-        if _is_informative(pair, d)
-    ]
-    if is_brief and len(measures) > _MOST_STEADY_ROWS:
-        has_room = len(found.systems) <= _MOST_STEADY_ROWS
-        measures = [
-            (pair, name, delta)
-            for pair, name, delta in measures
-            if delta.is_clear or (has_room and delta is pair.main_delta)
-        ]
-    yield from _deltas("Paired change", "measure", measures, is_prominent=True)
-    slices = [(pair, *item) for pair in found.systems for item in pair.slices.items()]
-    if slices:
-        yield from _deltas(
-            f"By {found.sliced_by}", found.sliced_by or "", slices, is_prominent=True
-        )
+    added = [case for case in found.added if case.key not in failing]
+    for title, cases in ("Added", added), ("Removed", found.removed):
+        names = [(case.case, case.key) for case in cases]
+        yield Section(f"{title} ({counted(len(cases), 'case')})", ("case", "key"), names)
+    edits = [(edit.case, change) for edit in found.edited for change in edit.changes]
+    title = f"Edited ({counted(len(found.edited), 'case')})"
+    yield Section(title, ("case", "edit"), edits, is_prominent=True)
+    changes = list(_system_changes(found))
+    yield Section("Changed systems", ("system", "change"), changes, is_list=False)
+    yield _figures(found, is_brief)
+    yield _deltas("Paired change", "measure", _measures(found, is_brief))
+    if slices := [(pair, *item) for pair in found.systems for item in pair.slices.items()]:
+        yield _deltas(f"By {found.sliced_by}", found.sliced_by or "", slices)
     else:
         yield from slice_sections(found.sliced_by or "", found.slices)
 
@@ -92,32 +76,21 @@ def grades(cell: Cell) -> tuple[str, str]:
     return display.number(cell.base_score), display.number(cell.score)
 
 
-def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> Iterator[Section]:
-    if cells:
-        width = 5 if any(cell.reason for cell in cells) else 4
-        header = ("case", "system", "before", "after", "reason")[:width]
-        rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300))[:width] for c in cells]
-        size = display.cases_and_cells(len({cell.case_id for cell in cells}), len(cells))
-        yield Section(f"{title} ({size})", header, rows, (2, 3), is_prominent=is_prominent)
+def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> Section:
+    width = 5 if any(cell.reason for cell in cells) else 4
+    header = ("case", "system", "before", "after", "reason")[:width]
+    rows = [(c.case, c.system, *grades(c), brief(c.reason or "", 300))[:width] for c in cells]
+    size = display.cases_and_cells(len({cell.case_id for cell in cells}), len(cells))
+    return Section(f"{title} ({size})", header, rows, (2, 3), is_prominent=is_prominent)
 
 
-def _suspects(found: ComparisonData) -> Iterator[Section]:
-    rows = [
-        (
-            s.case or "(every case)",
-            s.system,
-            s.measure,
-            _fresh(s.base),
-            _fresh(s.candidate),
-            s.outcome,
-        )
-        for s in found.suspects
-    ]
-    if rows:
-        header = ("case", "system", "measure", "base", "this change", "outcome")
-        yield Section(
-            f"Re-run ({len(rows):,})", header, rows, (3, 4), is_prominent=found.verdict != "pass"
-        )
+def _suspects(found: ComparisonData) -> Section:
+    header, rows = ("case", "system", "measure", "base", "this change", "outcome"), []
+    for each in found.suspects:
+        fresh = _fresh(each.base), _fresh(each.candidate)
+        rows.append((each.case or "(every case)", each.system, each.measure, *fresh, each.outcome))
+    title = f"Re-run ({len(rows):,})"
+    return Section(title, header, rows, (3, 4), is_prominent=found.verdict != "pass")
 
 
 def _fresh(result: FreshResult | None) -> str:
@@ -126,15 +99,6 @@ def _fresh(result: FreshResult | None) -> str:
     if result.passes is None:
         return f"{display.number(result.mean)} (n={result.trials})"
     return f"{result.passes}/{result.trials}"
-
-
-def _cases(title: str, cases: Sequence[CaseName]) -> Iterator[Section]:
-    if cases:
-        yield Section(
-            f"{title} ({counted(len(cases), 'case')})",
-            ("case", "key"),
-            [(c.case, c.key) for c in cases],
-        )
 
 
 def _system_changes(found: ComparisonData) -> Iterator[tuple[str, str]]:
@@ -149,38 +113,39 @@ def _system_changes(found: ComparisonData) -> Iterator[tuple[str, str]]:
     yield from ((name, "missing") for name in found.missing_systems)
 
 
-def _figures(found: ComparisonData, *, is_brief: bool) -> Iterator[Section]:
+def _figures(found: ComparisonData, is_brief: bool) -> Section:
     rows = [
         (pair.name, figure.name, display.number(figure.before), display.number(figure.after))
         for pair in found.systems
         for figure in pair.figures
         if not is_brief or figure.is_headline or figure.is_judged
     ]
-    if rows:
-        header, title = ("system", "figure", "before", "after"), "Figures from the producer"
-        yield Section(title, header, rows, (2, 3), is_prominent=True)
+    header = "system", "figure", "before", "after"
+    return Section("Figures from the producer", header, rows, (2, 3), is_prominent=True)
+
+
+def _measures(found: ComparisonData, is_brief: bool) -> list[tuple[SystemPair, str, Delta]]:
+    rows = [(s, d.measure, d) for s in found.systems for d in s.deltas if _is_informative(s, d)]
+    if is_brief and len(rows) > _MOST_STEADY_ROWS:
+        has_room = len(found.systems) <= _MOST_STEADY_ROWS
+        return [(s, n, d) for s, n, d in rows if d.is_clear or (has_room and d is s.main_delta)]
+    return rows
 
 
 def _is_informative(pair: SystemPair, delta: Delta) -> bool:
     """A score that only repeats the pass rate, or a cost of nothing, is left out."""
-    same = [d for d in pair.deltas if (d.before, d.after) == (delta.before, delta.after)]
-    is_echo = delta.kind == "score" and same[0].kind == "passed"
+    first = pair.deltas[0]
+    is_same = (first.before, first.after) == (delta.before, delta.after)
+    is_echo = delta.kind == "score" and first.kind == "passed" and is_same
     return not is_echo and not (delta.kind == "cost" and delta.before == delta.after == 0)
 
 
-def _deltas(
-    title: str,
-    name: str,
-    deltas: Sequence[tuple[SystemPair, str, Delta]],
-    *,
-    is_prominent: bool = False,
-) -> Iterator[Section]:
+def _deltas(title: str, name: str, deltas: Sequence[tuple[SystemPair, str, Delta]]) -> Section:
     rows = []
     for pair, label, delta in deltas:
-        bounds = [signed(delta, bound) for bound in delta.interval or ()]
-        change, interval = signed(delta, delta.change), " to ".join(bounds) or display.UNKNOWN
-        levels = shown(delta, delta.before), shown(delta, delta.after)
+        bounds = [delta.signed(bound) for bound in delta.interval or ()]
+        change, interval = delta.signed(delta.change), " to ".join(bounds) or display.UNKNOWN
+        levels = delta.shown(delta.before), delta.shown(delta.after)
         rows.append((pair.name, label, display.count(delta.cases), *levels, change, interval))
-    if rows:
-        header = ("system", name, "cases", "before", "after", "change", "95% CI")
-        yield Section(title, header, rows, range(2, 7), is_list=False, is_prominent=is_prominent)
+    header = ("system", name, "cases", "before", "after", "change", "95% CI")
+    return Section(title, header, rows, range(2, 7), is_list=False, is_prominent=True)

@@ -9,6 +9,7 @@ from evalkit_plugins.analysis.comparison.policy import Direction
 from evalkit_plugins.analysis.settings import check_choice
 from evalkit_plugins.analysis.slices import SliceSummary
 from evalkit_plugins.analysis.triage import Group
+from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import Verdict
 
 Status = Literal["broke", "fixed", "noisy", "errored", "missing", "known", "same"]
@@ -96,6 +97,20 @@ class Delta:
     @property
     def is_worse(self) -> bool:
         return self.change > 0 if self.better == "lower" else self.change < 0
+
+    @property
+    def from_to(self) -> str:
+        return f"from {self.shown(self.before)} to {self.shown(self.after)}"
+
+    def shown(self, value: float) -> str:
+        """A value in the measure's unit."""
+        units = {"passed": display.percent, "cost": display.dollars, "latency": display.duration}
+        return units.get(self.kind, display.number)(value)
+
+    def signed(self, change: float) -> str:
+        text = f"{abs(change) * 100:.1f} pt" if self.kind == "passed" else self.shown(abs(change))
+        is_shown_as_zero = not any(digit in text for digit in "123456789")
+        return text if is_shown_as_zero else f"{'-' if change < 0 else '+'}{text}"
 
 
 @frozen

@@ -8,7 +8,6 @@ from attrs import evolve
 
 from evalkit import Run, brief, counted
 from evalkit_plugins.analysis.comparison import Comparison, outline
-from evalkit_plugins.analysis.comparison.phrases import signed
 from evalkit_plugins.analysis.history.stability import outages
 from evalkit_plugins.analysis.report.records import ReportData
 from evalkit_plugins.analysis.report.system_names import short_names
@@ -101,7 +100,7 @@ def _system(system: SystemSummary, found: Comparison, figure: str | None) -> Dat
         "hasManyErrors": is_surge(system.errors, system.results, 0),
         "results": system.results,
         "unpriced": system.unpriced,
-        "change": delta and {"before": delta.before, "text": signed(delta, delta.change)},
+        "change": delta and {"before": delta.before, "text": delta.signed(delta.change)},
     }
 
 

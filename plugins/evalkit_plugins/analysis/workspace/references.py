@@ -1,6 +1,5 @@
 """From what a user names to runs: files are read, and stored runs are looked up."""
 
-import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,53 +43,69 @@ class Pool:
     reference: Reference
 
 
-@frozen
-class References:
-    """A workspace's references, of which those that need no store have been read."""
+def load_references(
+    stack: ExitStack,
+    references: Iterable[Reference | Pool],
+    options: Options | None,
+    jobs: int,
+    plugins: Plugins | None,
+) -> list[Sequence[_Member]]:
+    """Read the references that are not stored runs. They stay readable until `stack` closes."""
+    if isinstance(references, str | os.PathLike):
+        raise TypeError(f"references must be a list, such as [{references!r}]")
+    options = as_options(options)
 
-    items: Sequence[Sequence[_Member]] | None
-    """None stands for every stored run."""
+    def read(given: Any, merge: bool) -> list[RunData]:
+        loading = evalkit.load(given, evolve(options, merge=merge), jobs=jobs, plugins=plugins)
+        if runs := stack.enter_context(loading):
+            return runs
+        if _is_path(given):
+            raise EvalkitError("the folder holds no results", location=Location(str(given)))
+        raise EvalkitError("there are no results")
 
-    def store(self, store: StoreLike | None, plugins: Plugins | None) -> Store | None:
-        """The store, if any reference needs it."""
-        opened = as_store(store, plugins)
-        is_needed = self.items is None or not all(isinstance(m, RunData) for m in self._members())
-        return opened if is_needed else None
+    return [_members(reference, read, options.merge) for reference in references]
 
-    def loaded(self) -> dict[str, RunData]:
-        """The runs that were read, by id."""
-        return {data.run.id: data for data in self._members() if isinstance(data, RunData)}
 
-    def runs(
-        self, store: Store | None, choose: Callable[[list[Run]], list[Run]]
-    ) -> list[list[Run]]:
-        """The runs behind each reference."""
-        stored = functools.cache(store.runs if store else list)
-        if self.items is None:
-            return [choose(stored())]
-        held = set(self.loaded())
-        if store and (ids := [run.id for run in self._members() if isinstance(run, Run)]):
-            held |= {run.id for run in store.find(ids)}
+def _members(
+    reference: Any, read: Callable[[Any, bool], list[RunData]], merge: bool
+) -> Sequence[_Member]:
+    is_pool = isinstance(reference, Pool)
+    given = reference.reference if is_pool else reference
+    parts = given if isinstance(given, list | tuple) else [given]
+    if parts and all(map(_needs_no_reading, parts)):
+        return list(map(_still_readable, parts))
+    if not (isinstance(given, Iterable | os.PathLike) or hasattr(given, "__arrow_c_stream__")):
+        raise TypeError(f"{_WANTED}, not {type(given).__name__}")
+    are_shards = len(parts) > 1 and all(_is_path(p) or hasattr(p, "read") for p in parts)
+    runs = read(given, merge or are_shards)
+    # Shards divide a run's cells between them. Files with the same cells are separate runs.
+    may_overlap = any(len(d.run.sources) > 1 and d.run.results > d.run.cells for d in runs)
+    if is_pool and may_overlap and (merge or are_shards) and all(map(_is_path, parts)):
+        return max(runs, read(given, False), key=lambda runs: sum(d.run.cells for d in runs))
+    return runs
 
-        def run_of(member: _Member) -> Run:
-            if isinstance(member, RunData):
-                return member.run
-            if isinstance(member, Run):
-                if member.id not in held:
-                    raise not_held(member)
-                return member
-            if store is None:
-                raise EvalkitError(
-                    "there is no such file",
-                    location=Location(member),
-                    hint="To name a stored run, give its store with `store=...`.",
-                )
-            return find_run(member, stored())
 
-        return [list(map(run_of, members)) for members in self.items]
+def find_runs(items: Sequence[Sequence[_Member]], store: Store | None) -> list[list[Run]]:
+    """The runs behind each reference."""
+    members = [member for members in items for member in members]
+    held = {data.run.id for data in members if isinstance(data, RunData)}
+    if store and (ids := [run.id for run in members if isinstance(run, Run)]):
+        held |= {run.id for run in store.find(ids)}
+    stored = store.runs() if store and any(isinstance(m, str) for m in members) else []
 
-    def _members(self) -> list[_Member]:
-        return [member for members in self.items or () for member in members]
+    def run_of(member: _Member) -> Run:
+        if isinstance(member, RunData):
+            return member.run
+        if isinstance(member, Run):
+            if member.id not in held:
+                raise not_held(member)
+            return member
+        if store is None:
+            hint = "To name a stored run, give its store with `store=...`."
+            raise EvalkitError("there is no such file", location=Location(member), hint=hint)
+        return find_run(member, stored)
+
+    return [list(map(run_of, members)) for members in items]
 
 
 def not_held(run: Run) -> EvalkitError:
@@ -104,67 +119,10 @@ def as_store(store: StoreLike | None, plugins: Plugins | None = None) -> Store |
     return None if store is None else evalkit.open_store(store, plugins)
 
 
-def load_references(
-    stack: ExitStack,
-    references: Iterable[Reference | Pool] | None,
-    options: Options | None,
-    *,
-    jobs: int,
-    plugins: Plugins | None,
-) -> References:
-    """Read the references that are not stored runs. They stay readable until `stack` closes."""
-    if isinstance(references, str | os.PathLike):
-        raise TypeError(f"references must be a list, such as [{references!r}]")
-    loader = _Loader(stack, as_options(options), jobs, plugins)
-    return References(None if references is None else list(map(loader.members, references)))
-
-
 def as_options(options: Options | None) -> Options:
     if not isinstance(options, Options | None):
         raise TypeError(f"options must be an evalkit.Options, not {type(options).__name__}")
     return options or Options()
-
-
-@frozen
-class _Loader:
-    stack: ExitStack
-    options: Options
-    jobs: int
-    plugins: Plugins | None
-
-    def members(self, reference: Any) -> Sequence[_Member]:
-        is_pool = isinstance(reference, Pool)
-        given = reference.reference if is_pool else reference
-        parts = given if isinstance(given, list | tuple) else [given]
-        if parts and all(map(_needs_no_reading, parts)):
-            return list(map(_still_readable, parts))
-        if not isinstance(given, Iterable | os.PathLike) and not hasattr(
-            given, "__arrow_c_stream__"
-        ):
-            raise TypeError(f"{_WANTED}, not {type(given).__name__}")
-        are_shards = len(parts) > 1 and all(_is_path(p) or hasattr(p, "read") for p in parts)
-        merge = self.options.merge or are_shards
-        runs = self._read(given, merge=merge)
-        if is_pool and merge and all(map(_is_path, parts)):
-            return self._apart_if_they_overlap(given, runs)
-        return runs
-
-    def _apart_if_they_overlap(self, paths: Any, merged: list[RunData]) -> list[RunData]:
-        """Shards divide a run's cells between them. Files with the same cells are separate runs."""
-        if any(len(data.run.sources) > 1 and data.run.results > data.run.cells for data in merged):
-            apart = self._read(paths, merge=False)
-            if sum(data.run.cells for data in apart) > sum(data.run.cells for data in merged):
-                return apart
-        return merged
-
-    def _read(self, given: Any, *, merge: bool) -> list[RunData]:
-        options = evolve(self.options, merge=merge)
-        loading = evalkit.load(given, options, jobs=self.jobs, plugins=self.plugins)
-        if runs := self.stack.enter_context(loading):
-            return runs
-        if _is_path(given):
-            raise EvalkitError("the folder holds no results", location=Location(str(given)))
-        raise EvalkitError("there are no results")
 
 
 def _is_path(given: object) -> bool:

@@ -8,11 +8,13 @@ from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
 import evalkit
-from evalkit import EvalkitError, Options, Plugins, Run
+from evalkit import EvalkitError, Options, Plugins, Run, RunData
 from evalkit_plugins.analysis.workspace.references import (
     Pool,
     Reference,
     StoreLike,
+    as_store,
+    find_runs,
     load_references,
     not_held,
 )
@@ -100,11 +102,16 @@ def open_workspace(
     none of those texts can skip it with `only_totals`.
     """
     with ExitStack() as stack:
-        given = load_references(stack, references, options, jobs=jobs, plugins=plugins)
-        store = given.store(store, plugins)
-        store = store and stack.enter_context(store.snapshot())
-        named = given.runs(store, choose)
-        loaded = given.loaded()
+        given = [] if references is None else references
+        items = load_references(stack, given, options, jobs, plugins)
+        members = [member for members in items for member in members]
+        loaded = {data.run.id: data for data in members if isinstance(data, RunData)}
+        is_store_needed = references is None or not all(isinstance(m, RunData) for m in members)
+        store = as_store(store, plugins)
+        store = stack.enter_context(store.snapshot()) if store and is_store_needed else None
+        named = find_runs(items, store)
+        if references is None:
+            named = [choose(store.runs() if store else [])]
         if store:
             stored = [run for run in _distinct(named) if run.id not in loaded]
             masked = evalkit.mask_old_runs(store, stored, only_totals=only_totals)

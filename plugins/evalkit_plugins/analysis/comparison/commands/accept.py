@@ -1,11 +1,12 @@
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli, counted
-from evalkit_plugins.analysis.comparison import Policy, api
+from evalkit import Options, cli, counted
+from evalkit_plugins.analysis.comparison import api
 from evalkit_plugins.analysis.comparison.commands.options import gate_options, policy_options
-from evalkit_plugins.analysis.comparison.phrases import listed
+from evalkit_plugins.rendering.display import listed
 from evalkit_plugins.terminal.shared import one_run, plugins, store_option
 
 
@@ -27,11 +28,9 @@ def accept(
     references: Sequence[str],
     cases: Sequence[str],
     baseline: str | None,
-    policy: Policy,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Update a baseline file, by default baseline.json, with an intended change.
 
@@ -39,16 +38,8 @@ def accept(
     The other cases keep their history.
     """
     file = baseline or "baseline.json"
-    accepted = api.accept(
-        one_run(references, options),
-        file,
-        cases=cases,
-        policy=policy,
-        store=store,
-        options=options,
-        jobs=jobs,
-        plugins=plugins(),
-    )
+    run = one_run(references, options)
+    accepted = api.accept(run, file, cases=cases, options=options, plugins=plugins(), **given)
     if accepted.errored_cells:
         cli.warn(f"not accepted: {counted(accepted.errored_cells, 'cell')} that had only errors")
     if as_json:

@@ -1,10 +1,11 @@
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy, api
+from evalkit import Options, cli
+from evalkit_plugins.analysis.comparison import api
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.options import policy_options
 from evalkit_plugins.analysis.comparison.commands.view import print_comparison
@@ -33,13 +34,10 @@ def compare(
     base: str,
     references: Sequence[str],
     diff: bool,
-    by: str | None,
     whole: bool,
-    policy: Policy,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Show what broke and what was fixed between two runs. BASE may be a baseline file.
 
@@ -52,17 +50,10 @@ def compare(
             "put each run's shards in a folder, or run "
             "`evalkit gate SHARDS --merge --baseline BASE`"
         )
+    before = with_stdin([base, *references])[0]
+    run = one_run(references, options) if references else None
     found = api.compare(
-        with_stdin([base, *references])[0],
-        one_run(references, options) if references else None,
-        by=by,
-        outputs=diff,
-        every_cell=False,
-        policy=policy,
-        store=store,
-        options=options,
-        jobs=jobs,
-        plugins=plugins(),
+        before, run, outputs=diff, every_cell=False, options=options, plugins=plugins(), **given
     ).reworded(with_gate_flags)
     print_warnings(*found.runs)
     if as_json:

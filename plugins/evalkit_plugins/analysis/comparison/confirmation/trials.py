@@ -16,10 +16,10 @@ from evalkit_plugins.analysis.comparison.confirmation.lookup import SideCells
 from evalkit_plugins.analysis.comparison.confirmation.rounds import Trials
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
-from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.analysis.workspace.references import as_options
+from evalkit_plugins.rendering.display import listed
 
 _DELIVERED = """
     select case_id, system, count_if(not cached), count_if(cached), sum(cost) filter (not cached)

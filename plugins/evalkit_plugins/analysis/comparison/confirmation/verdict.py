@@ -23,11 +23,11 @@ from evalkit_plugins.analysis.comparison.inference.assessment import Assessment
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import PASSED
-from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import FreshResult, Reason, RerunReport
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.display import listed
 
 _MOST_OF_THE_SCALE = 0.75
 _GRAVEST_FIRST = get_args(Outcome)

@@ -3,12 +3,13 @@
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
-from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.triage import Group, Status, Target, failure_groups, find_groups
 
 
-def find_causes(found: ComparisonData, candidate: Side, judgement: Judgement) -> list[Group]:
+def find_causes(found: ComparisonData, judgement: Judgement) -> list[Group]:
     """The groups among the regressions, or among the failures if those are what is judged."""
+    candidate = judgement.grid.pairing.candidate
     workspace, [run] = candidate.workspace, candidate.runs
     codes = {reason.code for reason in found.reasons}
     if found.base is None or ("min-pass-rate" in codes and not found.having("broke")):

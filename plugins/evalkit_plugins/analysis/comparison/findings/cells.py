@@ -1,16 +1,18 @@
 """The judged cells by name, each with the reason and the output that explain it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from attrs import astuple
 
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments
+from evalkit import counted
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments, rows_by
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import PASSED, SCORE, Measure
-from evalkit_plugins.analysis.comparison.records import Cell
+from evalkit_plugins.analysis.comparison.measures import PASS_RATE, PASSED, SCORE, Measure
+from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
 from evalkit_plugins.analysis.comparison.sides.side import Side
-from evalkit_plugins.analysis.statistics import round_significant
+from evalkit_plugins.analysis.comparison.trials import rounded
 from evalkit_plugins.engine.connection import of_runs
 
 _NAMES = """
@@ -46,19 +48,32 @@ _BASE_CELLS = """
 """
 
 
-def added_and_failing(judgement: Judgement) -> Flags:
-    grid = judgement.grid
+def add_cells(found: ComparisonData, judgement: Judgement, *, outputs: bool, every: bool) -> None:
+    """List the cells that changed or fail, or `every` cell."""
+    grid, since = judgement.grid, judgement.failing_since
     _, verdicts = grid.sides(PASSED)
-    has_verdicts = any(measure.key == PASSED for measure in judgement.grades)
-    return (
-        grid.is_added & ~grid.is_known & (verdicts.count > 0) & (verdicts.mean < 1) & has_verdicts
-    )
+    is_added_failure = grid.is_added & ~grid.is_known & (verdicts.count > 0) & (verdicts.mean < 1)
+    is_added_failure &= found.base is not None and PASS_RATE in judgement.grades
+    explained = (judgement.status != "same") | is_added_failure | (since >= 0)
+    found.already_failing = len(set(grid.case[judgement.already_failing].tolist()))
+    for row, cell in _cells(judgement, explained, outputs=outputs, every=every).items():
+        cell.is_already_failing = bool(judgement.already_failing[row])
+        if every or cell.status != "same":
+            found.cells.append(cell)
+        if is_added_failure[row]:
+            found.added_failing.append(cell)
+        elif since[row] >= 0:
+            cell.since = grid.pairing.base.run_names[since[row]]
+            found.failing_on_baseline.append(cell)
+    if count := len({cell.case_id for cell in found.added_failing}):
+        message = f"{counted(count, 'added case')} {'fails' if count == 1 else 'fail'}"
+        found.findings.append(Reason("added-failing", "pass", message, message))
 
 
-def listed_cells(
+def _cells(
     judgement: Judgement, explained: Flags, *, outputs: bool, every: bool
 ) -> dict[int, Cell]:
-    """The `explained` cells with their reasons, or `every` cell, by their rows in the grid."""
+    """By their rows in the grid. Those that are `explained` get a reason."""
     pairing, status = judgement.grid.pairing, judgement.status
     workspace, candidate = pairing.workspace, pairing.candidate
     rows = np.flatnonzero(explained | every)
@@ -100,57 +115,46 @@ def _change_of_score(cell: Cell) -> float:
 
 
 def _add_grades(judgement: Judgement, cells: dict[int, Cell]) -> None:
-    main = judgement.grades[0] if judgement.grades else None
-    if main and main.key not in (PASSED, SCORE):
-        scores = _sides(judgement, main.key)
-    else:
-        scores = _sides(judgement, SCORE)
-    for row, before, after in _means(scores, list(cells)):
-        cells[row].base_score, cells[row].score = before, after
-    if main:
-        _add_verdicts(main, _sides(judgement, main.key), cells)
+    """Of the main measure, or of what a cell broke on. Zeros and ones are shown as verdicts."""
+    main, rows = next(iter(judgement.grades), None), list(cells)
+    scored = main.key if main and main.key != PASSED else SCORE
+    for cell, *means in zip(cells.values(), *_means(judgement, scored, rows), strict=True):
+        cell.base_score, cell.score = means
+    if main and all(side.is_binary for side in _sides(judgement, main.key)):
+        counts = (_verdicts(main, side[rows]) for side in _sides(judgement, main.key))
+        for cell, before, after in zip(cells.values(), *counts, strict=True):
+            (cell.base_passes, cell.base_trials), (cell.passes, cell.trials) = before, after
 
-    broke = [row for row, cell in cells.items() if cell.status == "broke"]
-    for place, each in enumerate(judgement.judged):
-        shown = [row for row in broke if judgement.shown[row] == place]
-        for row, before, after in _means(_sides(judgement, each.measure.key), shown):
-            cell = cells[row]
-            cell.is_confirmed = bool(judgement.confirmed[row])
-            if each.measure != main:
-                cell.measure, cell.base_score, cell.score = each.measure.name, before, after
+    broke = np.flatnonzero(judgement.status == "broke")
+    for place, at in rows_by(judgement.shown[broke]).items():
+        measure, rows = judgement.judged[place].measure, broke[at].tolist()
+        for row, *means in zip(rows, *_means(judgement, measure.key, rows), strict=True):
+            cells[row].is_confirmed = bool(judgement.confirmed[row])
+            if measure != main:
+                cells[row].measure, cells[row].base_score, cells[row].score = measure.name, *means
 
 
-def _add_verdicts(main: Measure, sides: tuple[Moments, Moments], cells: dict[int, Cell]) -> None:
-    """A main measure that is only ever 0 or 1 is shown as verdicts."""
-    if not all(side.is_binary for side in sides):
-        return
-    rows, columns = list(cells), []
-    for side in sides:
-        rate = side.mean[rows] if main.better == "higher" else 1 - side.mean[rows]
-        counts = np.rint([rate * side.count[rows], side.count[rows]]).astype(int).tolist()
-        columns.append([pair if pair[1] else (None, None) for pair in zip(*counts, strict=True)])
-    for cell, before, after in zip(cells.values(), *columns, strict=True):
-        (cell.base_passes, cell.base_trials), (cell.passes, cell.trials) = before, after
+def _verdicts(main: Measure, side: Moments) -> list[Any]:
+    """Each cell's passes and trials."""
+    rate = side.mean if main.better == "higher" else 1 - side.mean
+    counts = np.rint([rate * side.count, side.count]).astype(int).T.tolist()
+    return [pair if pair[1] else (None, None) for pair in counts]
+
+
+def _means(judgement: Judgement, key: str, rows: list[int]) -> Iterator[list[Any]]:
+    """Of some cells, on each side."""
+    for side in _sides(judgement, key):
+        means = (rounded(side.mean[rows], 12) + 0.0).astype(object)
+        means[side.count[rows] == 0] = None
+        yield means.tolist()
 
 
 def _sides(judgement: Judgement, key: str) -> tuple[Moments, Moments]:
     """The baseline's trials that count, and the current ones, for every cell of the grid."""
     history, current = judgement.grid.sides(key)
-    before = Moments(*np.array(astuple(history.pooled())))  # a copy, to write in
+    before = np.array(astuple(history.pooled()))
     for each in judgement.judged + judgement.reported:
         if each.measure.key == key:
             weighed = each.assessment.baseline.cells * (each.assessment.scale * each.measure.sign)
-            before.count[each.rows], before.mean[each.rows] = weighed.count, weighed.mean
-            before.variance[each.rows] = weighed.variance
-    return before, current
-
-
-def _means(sides: tuple[Moments, Moments], rows: list[int]) -> "zip[Any]":
-    before, after = (
-        [
-            round_significant(mean) + 0.0 if count else None
-            for count, mean in zip(side.count[rows].tolist(), side.mean[rows].tolist(), strict=True)
-        ]
-        for side in sides
-    )
-    return zip(rows, before, after, strict=True)
+            before[:, each.rows] = astuple(weighed)
+    return Moments(*before), current

@@ -9,8 +9,8 @@ from evalkit_plugins.analysis.comparison.inference.moments import Ints, dot
 from evalkit_plugins.analysis.comparison.inference.system import Fall
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
 from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
-from evalkit_plugins.analysis.comparison.records import Delta
-from evalkit_plugins.analysis.slices import NO_VALUE, slices_sql
+from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta
+from evalkit_plugins.analysis.slices import NO_VALUE, breakdown, slices_sql
 from evalkit_plugins.analysis.statistics import bonett_price, mean_interval, round_significant
 from evalkit_plugins.engine.connection import of_runs
 
@@ -20,6 +20,7 @@ _SLICES = """
     join grid g on g.case_no = m.case_no and g.system_no = {system}
     where {results} group by cell_no
 """
+_CASE_IDS = "select id from candidate_members where case_no in (select unnest($numbers::bigint[]))"
 _ORDER = (PASSED, SCORE, "metric", COST, LATENCY)
 _NOTABLE_SHARE = 0.2
 """How far something that is no grade must move, of its own size, to be worth a mention."""
@@ -61,10 +62,13 @@ def _is_notable(delta: Delta) -> bool:
     return abs(delta.change) > max(_NOTABLE_SHARE * abs(delta.before), least)
 
 
-def add_slices(judgement: Judgement, key: str) -> None:
-    """The change in the main measure for each value of `key`."""
-    pairing = judgement.grid.pairing
+def add_slices(found: ComparisonData, judgement: Judgement, key: str) -> None:
+    """How the run did, and the change in the main measure, for each value of `key`."""
+    grid, pairing = judgement.grid, judgement.grid.pairing
     [run] = pairing.candidate.runs
+    known = pairing.workspace.rows(_CASE_IDS, {"numbers": grid.case[grid.is_known].tolist()})
+    found.sliced_by = key
+    found.slices = breakdown(pairing.workspace, run, key, without=[id_ for (id_,) in known])
     sql = _SLICES.format(
         slices=slices_sql(run, key),
         system="0" if len(pairing.candidate.systems) == 1 else "s.system_no",  # it may be folded

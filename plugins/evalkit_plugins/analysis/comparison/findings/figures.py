@@ -20,7 +20,6 @@ from evalkit_plugins.analysis.comparison.measures import (
     measure_of,
 )
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
-from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.analysis.comparison.records import (
     ComparisonData,
@@ -29,6 +28,7 @@ from evalkit_plugins.analysis.comparison.records import (
     SystemPair,
 )
 from evalkit_plugins.rendering import display
+from evalkit_plugins.rendering.display import listed
 
 _FEWEST_RUNS_FOR_NOISE = 4
 _USUAL_STEPS = 4

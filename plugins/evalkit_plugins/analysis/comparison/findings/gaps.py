@@ -1,6 +1,6 @@
 """The reasons that a run cannot be judged: what went missing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from math import sqrt
 
 import numpy as np
@@ -18,10 +18,10 @@ from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, S
 from evalkit_plugins.analysis.comparison.pairs.cases import why_few_pair
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
-from evalkit_plugins.analysis.comparison.phrases import listed
 from evalkit_plugins.analysis.comparison.policy import Gap, Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
 from evalkit_plugins.analysis.statistics import is_surge
+from evalkit_plugins.rendering.display import listed
 
 _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
@@ -33,6 +33,21 @@ def gap(policy: Policy, kind: Gap, message: str, summary: str = "", code: str = 
         return Reason(code or kind, "pass", f"{message} (allowed)")
     advised = f"{message} (`allow={[kind]}` tolerates this)"
     return Reason(code or kind, "cannot-judge", advised, summary or message)
+
+
+def missing_evidence(
+    found: ComparisonData, judgement: Judgement, policy: Policy
+) -> Iterator[Reason]:
+    yield from _unchecked_cells(judgement, policy)
+    yield from _errors(judgement.grid, policy)
+    yield from _missing_measures(judgement, policy)
+    if found.missing_systems:
+        advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""
+        summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
+        yield gap(policy, "missing-systems", summary + advice, summary)
+    for name in dict.fromkeys(run.sources[0].name for run in found.runs if run.partial):
+        yield gap(policy, "partial", f"{name} is a partial run")
+    yield from _missing_cases(found, judgement.grid.pairing, policy)
 
 
 def _by_chance(rate: float, trials: Floats) -> int:
@@ -61,13 +76,13 @@ def _crashing_cases(grid: Grid, rows: Flags, usual_rate: float) -> int:
     return int((has_only_errors & (trials > 0) & (chance < _UNLIKELY)).sum())
 
 
-def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
-    """`at_least` is the number of cells with only errors before systems were judged as one."""
+def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     history, current = grid.sides(ERROR)
     before, is_checked = history.pooled(), ~grid.is_known
     errored = grid.errored() & is_checked
     has_worked = before.mean < 1
-    count, allowed = max(int(errored.sum()), at_least), policy.max_errors
+    unfolded = np.isin(grid.pairing.candidate.folded_errors, grid.case[is_checked])
+    count, allowed = int(max(errored.sum(), unfolded.sum())), policy.max_errors
     usual = _usual_rate(history[is_checked])
     if allowed is None:
         by_chance = _by_chance(usual, current.count[is_checked])
@@ -99,7 +114,7 @@ def errors(grid: Grid, policy: Policy, at_least: int = 0) -> Iterator[Reason]:
             yield gap(policy, "errors", message, "errors surged", code="error-surge")
 
 
-def missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     grid, gone, rare = judgement.grid, {}, []
     is_told = judgement.status == "missing"
     if count := int(is_told.sum()):
@@ -169,7 +184,7 @@ def _score_is_gone(judgement: Judgement) -> bool:
     return is_judged and became_verdicts and bool(old.score_name) and not new.score_name
 
 
-def unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+def _unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     """Cells that only this run graded get a note, and are missing evidence if they are the most."""
     grid = judgement.grid
     is_graded = np.zeros(len(grid.case), bool)
@@ -188,20 +203,8 @@ def unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
                 yield Reason("unpaired", "pass", message)
 
 
-def incomplete_runs(found: ComparisonData, policy: Policy) -> Iterator[Reason]:
-    if found.missing_systems:
-        advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""
-        summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
-        yield gap(policy, "missing-systems", summary + advice, summary)
-    for name in dict.fromkeys(run.sources[0].name for run in found.runs if run.partial):
-        yield gap(policy, "partial", f"{name} is a partial run")
-
-
-def missing_cases(
-    found: ComparisonData, pairing: Pairing, undecidable: Mapping[str, str], policy: Policy
-) -> Iterator[Reason]:
-    """`undecidable` says why, for each key whose case its remaining vars cannot identify."""
-    removed, added = found.removed, found.added
+def _missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> Iterator[Reason]:
+    removed, added, undecidable = found.removed, found.added, pairing.candidate.undecidable
     old, new = ([undecidable[c.key] for c in s if c.key in undecidable] for s in (removed, added))
     is_explained = False
     if (causes := max(old, new, key=len)) and removed and added:

@@ -1,14 +1,20 @@
 """What a reader should know about a verdict: what was assumed, left out, or could be missed."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, Measure, matches
-from evalkit_plugins.analysis.comparison.phrases import from_to, listed
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
+from evalkit_plugins.analysis.comparison.sides.pool import mappings
+from evalkit_plugins.matching.runs import is_among
+from evalkit_plugins.rendering.display import listed
 
+_DECISIVE_FIELDS = "case", "task", "input", "passed", "score", "checks"
+"""Those that decide a result. One such as `error` comes and goes with the rows."""
 _SOURCES = {
     "settings": "as set",
     "producer": "according to the results file",
@@ -27,6 +33,28 @@ def notes(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterat
     yield from _directions(found, [each.measure for each in judgement.judged])
     yield from _assumed_gains(found, judgement)
     yield from _not_judged(found, judgement, policy)
+
+
+def warnings(pairing: Pairing) -> Iterator[Reason]:
+    """That the baseline may not be what the user meant."""
+    if pairing.is_within_one_run:
+        return
+    base, [run] = pairing.base, pairing.candidate.runs
+    if is_among(run, base.run_ids, base.runs):
+        why = "the baseline holds the very same results, so no regression can be found"
+        if (runs := len(base.run_ids)) > 1:
+            why = f"it is one of the baseline's {runs} runs, which can hide a regression"
+        yield _note("same-run", f"warning: the run is compared with itself: {why}")
+    earlier = [base.baseline.fields] if base.baseline else mappings(base.runs)
+    changes = dict.fromkeys(
+        f"{field} was {was.get(field, 'not set')} and is {now.get(field, 'not set')}"
+        for was, now in product(earlier, mappings([run]))
+        for field in _DECISIVE_FIELDS
+        if was and now and was.get(field) != now.get(field)
+    )
+    if changes:
+        message = f"warning: the runs were mapped differently: {'; '.join(changes)}"
+        yield _note("mapped-differently", message)
 
 
 def _already_failing(cells: Sequence[Cell]) -> Iterator[Reason]:
@@ -69,7 +97,7 @@ def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reas
     """A clear rise is a regression if the default direction is wrong, so it is never silent."""
     assumed = {measure.name for measure in judgement.grades if measure.source == "default"}
     gains = {
-        delta.measure: f"{delta.measure} rose {from_to(delta)}"
+        delta.measure: f"{delta.measure} rose {delta.from_to}"
         for system in found.systems
         for delta in system.deltas
         if delta.measure in assumed - {SCORE} and delta.is_clear and not delta.is_worse
@@ -85,7 +113,7 @@ def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> 
     for system in found.systems:
         for delta in system.deltas:
             if delta.better is None and delta.is_clear:
-                counts[delta.measure] = f" (which went {from_to(delta)})"
+                counts[delta.measure] = f" (which went {delta.from_to})"
     if counts and not policy.metric:
         names = listed([name + change for name, change in counts.items()], width=120)
         yield _note("counts", f"not judged, because their names suggest counts: {names}")

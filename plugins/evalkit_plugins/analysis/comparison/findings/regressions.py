@@ -8,9 +8,9 @@ from attrs import evolve
 from evalkit import EvalkitError, counted
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, SCORE
-from evalkit_plugins.analysis.comparison.phrases import from_to, listed
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta, Reason, SystemPair
+from evalkit_plugins.rendering.display import listed
 
 _UNCONFIRMED = (
     "there are too few trials to rule out noise. Confirm with `rerun=...`, "
@@ -81,9 +81,9 @@ def _by_measure(found: ComparisonData, is_wanted: Callable[[Delta], bool]) -> li
 
 def _on_each(found: ComparisonData, moves: _Moves) -> str:
     if len(found.systems) == 1:
-        return from_to(moves[0][1])
+        return moves[0][1].from_to
     largest_first = sorted(moves, key=lambda move: -abs(move[1].change))
-    return listed([f"{from_to(d)} on {s.name}" for s, d in largest_first], _MOST_SYSTEMS, 200)
+    return listed([f"{d.from_to} on {s.name}" for s, d in largest_first], _MOST_SYSTEMS, 200)
 
 
 def _largest_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:

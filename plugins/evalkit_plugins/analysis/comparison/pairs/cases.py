@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from evalkit import counted, digest
+from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.records import CaseName, Edit, Reason
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
+from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, fullest, is_loss
 from evalkit_plugins.analysis.comparison.sides.side import Side
+from evalkit_plugins.analysis.comparison.trials import key_of
 from evalkit_plugins.matching.case_pairs import pair_cases
 from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.edits import changed_vars, describe_edit
@@ -62,7 +67,11 @@ def fill_case_pairs(
     successors = dict(workspace.rows("select base_no, case_no from case_pairs"))
     added, removed = ([CaseName(*r) for r in _unpaired(s, "name, key")] for s in (candidate, base))
     edited = sorted(_edits(base, candidate, pairs, ignored), key=_assertions_first)
-    return CasePairs(successors, added, removed, edited, list(_per_run_vars(pairs, ignored)))
+    notes, retired = list(_per_run_vars(pairs, ignored)), _retired_keys(base)
+    if count := sum(case.key in retired for case in removed):
+        message = f"this run and the baseline's newest run both lack {counted(count, 'older case')}"
+        notes.append(Reason("retired", "pass", message))
+    return CasePairs(successors, added, [c for c in removed if c.key not in retired], edited, notes)
 
 
 def _edits(
@@ -135,3 +144,22 @@ def _told_apart(cases: Iterable[dict[str, Any]], ignored: Collection[str]) -> se
     remaining = ({name: case[name] for name in case if name not in ignored} for case in cases)
     uses = Counter(map(digest, filter(None, remaining)))
     return {kept for kept, count in uses.items() if count == 1}
+
+
+def _retired_keys(base: Side) -> set[str]:
+    """The cases that the baseline's newest run lacks by intent, and so a later run may lack too.
+
+    A run that lacks many cases at once is taken to have lost a shard.
+    """
+    if len(base.run_names) < 2:
+        return set()
+    tried = base.trials[ERROR]
+    tried = tried.pooled(key_of(tried.case, 0, tried.age))
+    sizes = np.bincount(tried.age, minlength=RUNS_TO_FORGET)[:RUNS_TO_FORGET].tolist()
+    oldest_needed = fullest(sizes) if is_loss(sizes[0], max(sizes)) else 0
+    is_recent = tried.age <= oldest_needed
+    keys = dict(base.workspace.rows("select case_no, key from base_cases"))
+    older, recent = (
+        set(map(keys.get, tried.case[rows].tolist())) for rows in (~is_recent, is_recent)
+    )
+    return set(filter(None, older - recent))

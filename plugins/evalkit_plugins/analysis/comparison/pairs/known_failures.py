@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from evalkit import counted
+from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.records import Reason
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import Side
@@ -21,31 +22,23 @@ _ALLOWED_TO_FAIL = """
 """
 
 
-def find_known_failures(
-    base: Side, candidate: Side, successors: Mapping[int, int], names: Collection[str]
-) -> tuple[list[int], list[Reason]]:
+def find_known_failures(pairing: Pairing, names: Collection[str]) -> tuple[list[int], list[Reason]]:
     """The numbers of the cases to mute, and notes. A name follows its case across an edit."""
-    muted = {number for (number,) in candidate.workspace.rows(_ALLOWED_TO_FAIL)}
+    muted = {number for (number,) in pairing.workspace.rows(_ALLOWED_TO_FAIL)}
     notes = []
     if muted:
         message = f"not judged: {counted(len(muted), 'case')} marked `allow_failure` or flaky"
         notes.append(Reason("known-failure", "pass", message))
-    for cases, note in _resolve(base, candidate, successors, names) if names else ():
+    for cases, note in _resolve(pairing, names) if names else ():
         muted |= cases
         if note:
             notes.append(Reason("known-failure", "pass", f"the known failure {note}"))
     return sorted(muted), notes
 
 
-def case_ids(candidate: Side, numbers: list[int]) -> list[str]:
-    sql = "select id from candidate_members where case_no in (select unnest($numbers::bigint[]))"
-    return [case_id for (case_id,) in candidate.workspace.rows(sql, {"numbers": numbers})]
-
-
-def _resolve(
-    base: Side, candidate: Side, successors: Mapping[int, int], names: Collection[str]
-) -> Iterator[tuple[set[int], str | None]]:
+def _resolve(pairing: Pairing, names: Collection[str]) -> Iterator[tuple[set[int], str | None]]:
     """For each known failure, the run's cases that it mutes, and what to say about it."""
+    base, candidate, successors = pairing.base, pairing.candidate, pairing.cases.successors
     old, new = case_facts(base), case_facts(candidate)
     was_named, is_named = _named(base, old, names), _named(candidate, new, names)
     keys = {case.key for case in new}

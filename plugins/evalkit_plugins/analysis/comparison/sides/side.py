@@ -9,16 +9,15 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
-from attrs import frozen
+from attrs import Factory, frozen
 
 from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
 from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC, Producer
 from evalkit_plugins.analysis.comparison.sides.pool import (
-    RUNS_TO_FORGET,
     fullest,
-    is_loss,
     line_up,
+    newest_first,
     pooled_figures,
 )
 from evalkit_plugins.analysis.comparison.sides.pooled_edits import (
@@ -26,7 +25,7 @@ from evalkit_plugins.analysis.comparison.sides.pooled_edits import (
     forget_what_edits_changed,
 )
 from evalkit_plugins.analysis.comparison.sides.results import read_trials
-from evalkit_plugins.analysis.comparison.trials import LARGEST, TrialsByMeasure, key_of
+from evalkit_plugins.analysis.comparison.trials import LARGEST, TrialsByMeasure
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.positions import GENERATED_NAME
@@ -103,6 +102,10 @@ class Side:
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
     baseline: Baseline | None = None
+    undecidable: Mapping[str, str] = Factory(dict)
+    """Why, for each key whose case cannot be identified without the ignored vars."""
+    folded_errors: Sequence[int] = ()
+    """If its systems were folded into one, the case of each cell that had only errors."""
 
     def __attrs_post_init__(self) -> None:
         for measure, trials in self.trials.items():
@@ -120,14 +123,15 @@ class Side:
     def case_limit(self) -> int:
         """A number above that of any of its cases."""
         [(highest,)] = self.workspace.rows(f"select max(case_no) from {self.name}_cases")
-        return max(highest or 0, int(self.trials[ERROR].case.max(initial=0))) + 1
+        return int(self.trials[ERROR].case.max(initial=highest or 0)) + 1
 
 
 def from_runs(
     workspace: Workspace, side: SideName, runs: Sequence[Run], *, newest_cases: bool = False
 ) -> Side:
-    """Pool `runs`, newest first. With `newest_cases`, cases that were removed since are dropped."""
+    """Pool `runs`. With `newest_cases`, cases that were removed since are dropped."""
     workspace.check_holds(runs)
+    runs = newest_first(runs)
     newest, ids, lineup = runs[0], [run.id for run in runs], line_up(runs)
     workspace.put(f"{side}_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
     columns = {"run_id": "varchar", "name": "varchar", "system_no": "bigint"}
@@ -150,7 +154,7 @@ def from_runs(
         runs=runs,
         producer=Producer(
             newest.format,
-            newest.lower_is_better,
+            list(newest.lower_is_better),
             newest.fields.get("score"),
             "verdict" in newest.assumed,
         ),
@@ -190,12 +194,7 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
         title=f"the baseline of {baseline.dataset}",
         systems=systems,
         runs=(),
-        producer=Producer(
-            baseline.format,
-            baseline.lower_is_better,
-            baseline.score_name,
-            baseline.verdicts_are_scores,
-        ),
+        producer=baseline,
         run_names=[_run_name(run, commits.get(age)) for age, run in enumerate(baseline.runs)],
         edits={n: baseline.edits.get(system.name, []) for n, system in enumerate(systems)},
         figures={n: baseline.figures.get(system.name, {}) for n, system in enumerate(systems)},
@@ -206,22 +205,3 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
 
 def json_text(fields: Mapping[str, Any]) -> str | None:
     return msgspec.json.encode(fields).decode() if fields else None
-
-
-def retired_keys(base: Side) -> set[str]:
-    """The cases that the baseline's newest run lacks by intent, and so a later run may lack too.
-
-    A run that lacks many cases at once is taken to have lost a shard.
-    """
-    if len(base.run_names) < 2:
-        return set()
-    tried = base.trials[ERROR]
-    tried = tried.pooled(key_of(tried.case, 0, tried.age))
-    sizes = np.bincount(tried.age, minlength=RUNS_TO_FORGET)[:RUNS_TO_FORGET].tolist()
-    oldest_needed = fullest(sizes) if is_loss(sizes[0], max(sizes)) else 0
-    is_recent = tried.age <= oldest_needed
-    keys = dict(base.workspace.rows("select case_no, key from base_cases"))
-    older, recent = (
-        set(map(keys.get, tried.case[rows].tolist())) for rows in (~is_recent, is_recent)
-    )
-    return set(filter(None, older - recent))
