@@ -1,7 +1,7 @@
 """Which case of one run is, or replaces, which case of an earlier one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from evalkit import digest
 from evalkit_plugins.matching.cases import CaseFacts, key_in_task, normal_text
@@ -42,8 +42,8 @@ class _Pairing:
 
 
 def pair_cases(
-    old: Sequence[CaseFacts],
-    new: Sequence[CaseFacts],
+    old: Iterable[CaseFacts],
+    new: Iterable[CaseFacts],
     *,
     ignored_vars: Collection[str] = (),
     by_position: bool = False,

@@ -17,10 +17,9 @@ def key_of(text: str) -> str:
     return sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-OWN_NAME = "if(c.description is not null or c.input is null or c.basis = 'id', c.name, null)"
-"""SQL for the name of a case `c`, unless that is only the start of its input."""
-FACT_COLUMNS = f"""
-    c.variant, c.basis, {OWN_NAME},
+FACT_COLUMNS = """
+    c.variant, c.basis,
+    case when c.description is not null or c.input is null or c.basis = 'id' then c.name end,
     c.producer_id, c.task, c.vars::varchar, left(md5(c.expected), 16),
     c.description, c.input, c.expected::varchar
 """

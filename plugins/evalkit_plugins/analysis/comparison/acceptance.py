@@ -1,7 +1,6 @@
 """Takes an intended change into a baseline, and leaves the rest of its history alone."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -28,31 +27,29 @@ from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
-from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, are_among, key_of, lookup
+from evalkit_plugins.analysis.comparison.trials import (
+    TrialsByMeasure,
+    are_among,
+    key_of,
+    renumbering,
+)
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.case_search import closeness_sql, closest
 from evalkit_plugins.rendering.display import listed
 
-_CASES = """
-    select c.case_no, b.case_no, coalesce(c.name, b.name), coalesce(c.id, b.id)
-    from candidate_cases c left join case_pairs p using (case_no)
-    full join base_cases b on b.case_no = p.base_no order by 3, 4
-"""
-_SEARCH = """
-    select {closeness}, case_no from {side}_cases
-    join (select number as case_no, known_as, vars, input from searched) using (case_no)
-"""
-_SEARCHED = {"number": "bigint", "known_as": "varchar", "vars": "varchar", "input": "varchar"}
+_SEARCHED = {"place": "bigint"} | dict.fromkeys(
+    ("name", "key", "id", "producer_id", "vars", "input"), "varchar"
+)
+_SEARCH = f"select min({closeness_sql()}), place from searched group by place order by place"
 _Figures = dict[str, dict[str, PooledFigure]]
 
 
 class _Case(NamedTuple):
-    """A case by its number on each side, or None where that side lacks it."""
-
-    new: int | None
-    old: int | None
     name: str
     id: str
+    old: int | None
+    new: int | None
+    """Its number on each side that has it."""
 
 
 class _Test(NamedTuple):
@@ -61,7 +58,7 @@ class _Test(NamedTuple):
     case: BaselineCase
     test: BaselineTest
     old: int | None
-    new: int | None = None
+    new: int | None
 
 
 @frozen
@@ -86,38 +83,31 @@ def accept_changes(
         )
     found, judgement = steps.judge_run(workspace, baseline, run, policy)
     grid, pairing = judgement.grid, judgement.grid.pairing
-    cases = [_Case(*row) for row in workspace.rows(_CASES)]
-    fresh, numbers = baseline_of(pairing.candidate)
-    fresh_tests = dict(zip(numbers, fresh.tests, strict=True))
+    cases, fresh = _cases(pairing), baseline_of(pairing.candidate)
+    fresh_tests = dict(zip(pairing.candidate.cases, fresh.tests, strict=True))
 
-    chosen = _find(pairing, cases, wanted)
+    chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
     reasons = [*found.reasons, *regressions(found, judgement, policy)]
     crossed_a_limit = any(reason.code.startswith("max-") for reason in reasons)
     is_taken, errored = _cells_to_take(judgement, chosen, crossed_a_limit)
     if wanted:
-        systems = baseline.systems
-        old_systems = dict(enumerate(range(len(systems))))
-        new_systems = pairing.base_systems
+        systems, new_systems = baseline.systems, pairing.base_systems
+        old_systems = {number: number for number in range(len(systems))}
     else:
         changed, edited = set(grid.case[is_taken].tolist()), {edit.key for edit in found.edited}
         changed |= {number for number, (case, _) in fresh_tests.items() if case.key in edited}
         chosen = [case for case in cases if case.new is None or case.new in changed]
-        systems = fresh.systems
+        systems, new_systems = fresh.systems, {n: n for n in range(len(fresh.systems))}
         old_systems = {before: after for after, before in pairing.base_systems.items()}
-        new_systems = dict(enumerate(range(len(systems))))
 
     tests = _updated_tests(baseline, fresh_tests, chosen, pairing.cases.successors)
-    old_places = {t.old: place for place, t in enumerate(tests) if t.old is not None}
-    new_places = {t.new: place for place, t in enumerate(tests) if t.new is not None}
-    new_case = lookup(new_places, pairing.candidate.case_limit)
-    new_system = lookup(new_systems, len(fresh.systems))
-    is_taken &= new_system[grid.system] >= 0
+    old_case = renumbering({t.old: place for place, t in enumerate(tests) if t.old is not None})
+    new_case = renumbering({t.new: place for place, t in enumerate(tests) if t.new is not None})
+    new_system = renumbering(new_systems)
     trials = _updated_trials(
-        baseline.trials.renumbered(
-            lookup(old_places, len(baseline.tests)), lookup(old_systems, len(baseline.systems))
-        ),
+        baseline.trials.renumbered(old_case, renumbering(old_systems)),
         pairing.candidate.trials.renumbered(new_case, new_system),
-        key_of(new_case[grid.case[is_taken]], new_system[grid.system[is_taken]]),
+        key_of(new_case(grid.case[is_taken]), new_system(grid.system[is_taken])),
         with_new_metrics=not wanted,
     )
     set_results([each.test for each in tests], trials, len(systems))
@@ -197,34 +187,35 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
     return updated, list(dict.fromkeys(moved))
 
 
-def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> list[_Case]:
+def _cases(pairing: Pairing) -> list[_Case]:
+    """Those of both sides, in the order of their names."""
+    old, new, successors = pairing.base.cases, pairing.candidate.cases, pairing.cases.successors
+    predecessors = {after: before for before, after in successors.items()}
+    cases = [_Case(case.name, case.id, predecessors.get(n), n) for n, case in new.items()]
+    cases += [_Case(case.name, case.id, n, None) for n, case in old.items() if n not in successors]
+    return sorted(cases, key=lambda case: (case.name, case.id))
+
+
+def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> Iterator[_Case]:
     """Each as the run has it, or as the baseline had it before an edit."""
-    workspace = pairing.workspace
-    closeness: defaultdict[str, dict[_Case, int]] = defaultdict(dict)
-    for side in (pairing.base, pairing.candidate) if wanted else ():
-        by_number = {case.old if side is pairing.base else case.new: case for case in cases}
-        facts = [
-            (case.number, case.producer_id, case.vars, case.input) for case in case_facts(side)
-        ]
-        workspace.put("searched", _SEARCHED, facts)
-        sql = _SEARCH.format(side=side.name, closeness=closeness_sql(producer_id="known_as"))
-        for text in wanted:
-            for rank, number in workspace.rows(sql, {"text": text}):
-                if rank is not None:
-                    case = by_number[number]
-                    closeness[text][case] = min(rank, closeness[text].get(case, rank))
-    chosen = []
+    rows = []
+    for side in pairing.base, pairing.candidate:
+        facts = case_facts(side)
+        for place, case in enumerate(cases):
+            if (number := case.old if side is pairing.base else case.new) is not None:
+                own, rest = side.cases[number], facts[number]
+                names = own.name, own.key, own.id, rest.producer_id
+                rows.append((place, *names, rest.vars, rest.input))
+    pairing.workspace.put("searched", _SEARCHED, rows)
     for text in wanted:
-        ranks = closeness[text]
-        matches = closest([(ranks[c], c) for c in cases if c in ranks], lambda case: case)
-        if not matches:
+        ranked = [(rank, cases[n]) for rank, n in pairing.workspace.rows(_SEARCH, {"text": text})]
+        if not (matches := closest(ranked, lambda case: case)):
             raise EvalkitError(f"no case of the run or the baseline matches {text!r}")
         if len(matches) > 1:
-            names = listed([f"{case.id} ({case.name})" for case in matches], width=120)
+            named = listed([f"{case.id} ({case.name})" for case in matches], width=120)
             message = f"{text!r} matches {len(matches):,} cases"
-            raise EvalkitError(message, hint=f"They are: {names}.")
-        chosen += matches
-    return list(dict.fromkeys(chosen))
+            raise EvalkitError(message, hint=f"They are: {named}.")
+        yield matches[0]
 
 
 def _cells_to_take(

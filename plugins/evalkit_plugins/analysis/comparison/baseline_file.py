@@ -13,11 +13,7 @@ import msgspec
 
 from evalkit import InputError, Location
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
-from evalkit_plugins.analysis.comparison.baseline_tables import (
-    as_json,
-    from_tables,
-    to_tables,
-)
+from evalkit_plugins.analysis.comparison.baseline_tables import as_json, from_tables, to_tables
 from evalkit_plugins.analysis.comparison.measures import (
     COST,
     ERROR,

@@ -17,24 +17,18 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     set_results,
 )
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
 from evalkit_plugins.analysis.comparison.sides.side import Side, from_runs
-from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, key_of, lookup, rounded
+from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, key_of, renumbering, rounded
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
-from evalkit_plugins.matching.cases import OWN_NAME
 from evalkit_plugins.matching.edits import assertion_lines
 from evalkit_plugins.matching.excerpts import excerpts
 from evalkit_plugins.matching.systems import facts_without_text
 from evalkit_plugins.matching.wording import Wording
 
-_CASES = """
-    select case_no, s.key, s.var_digests, c.vars::varchar, {name}, s.basis, s.variant, s.expected,
-        case when s.basis = 'id' then nullif(s.producer_id, s.name) end, s.task,
-        case when c.vars is null then c.input end, c.expected::varchar
-    from {side}_cases s join cases c using (run_id, id) where {cases} order by s.key, s.variant
-"""
 _USAGE = """
     select sum(cost) / {count}, sum(total_tokens) / {count}, sum(input_tokens) / {count},
         sum(output_tokens) / {count}, avg(latency_ms), median(latency_ms),
@@ -58,13 +52,13 @@ def make_baseline(
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
     side = from_runs(workspace, "base", runs, newest_cases=newest_cases)
-    baseline, _ = baseline_of(side)
+    baseline = baseline_of(side)
     set_results([test for _, test in baseline.tests], baseline.trials, len(baseline.systems))
     return baseline
 
 
-def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
-    """A baseline whose tests have no `results` yet, and the side's number for each test."""
+def baseline_of(side: Side) -> Baseline:
+    """With a test for each of the side's cases, in their order. They have no `results` yet."""
     runs = side.runs
     for run in runs:
         if run.partial:
@@ -75,16 +69,16 @@ def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
     systems = facts_without_text(side.stored_systems)
     if len(runs) > 1 and "system" in runs[0].assumed:
         systems = [replace(systems[0], name="system", label="system")]
-    cases, numbers = _described(side)
-    places = lookup({number: place for place, number in enumerate(numbers)}, side.case_limit)
-    trials = side.trials.renumbered(places)
+    cases = _described(side)
+    trials = side.trials.renumbered(renumbering({n: place for place, n in enumerate(side.cases)}))
     _add_superevals_figures(cases, trials, len(runs))
     _shorten_long_vars(cases)
     baseline = Baseline(
         evalkit_format=FORMAT,
         run_id=runs[0].id,
         dataset=runs[0].suite,
-        ran_at=_made_at(runs[0]),
+        # The time of the ingest is left out, since it would change the bytes.
+        ran_at="" if "time" in runs[0].assumed else runs[0].time.isoformat(),
         providers=sorted({system.label for system in systems}),
         summary=totals(cases) | _usage(side.workspace, runs),
         runs=[run.id for run in runs],
@@ -97,7 +91,7 @@ def baseline_of(side: Side) -> tuple[Baseline, list[int]]:
         **asdict(side.producer),
     )
     baseline.trials = trials
-    return baseline, numbers
+    return baseline
 
 
 def totals(cases: Sequence[BaselineCase]) -> dict[str, float]:
@@ -116,27 +110,21 @@ def _usage(workspace: Workspace, runs: Sequence[Run]) -> dict[str, float]:
     }
 
 
-def _made_at(run: Run) -> str:
-    """The time of the ingest is left out, since it would change the bytes."""
-    return "" if "time" in run.assumed else run.time.isoformat()
-
-
-def _described(side: Side) -> tuple[list[BaselineCase], list[int]]:
-    """The side's cases without their results, and its number for each test."""
-    of_side = of_runs([run.id for run in side.runs], "c.run_id")
-    rows = side.workspace.rows(_CASES.format(side=side.name, name=OWN_NAME, cases=of_side))
+def _described(side: Side) -> list[BaselineCase]:
     cases: list[BaselineCase] = []
-    for _, key, digests, vars_, name, basis, variant, digested, id_, task, text, expected in rows:
-        if not cases or cases[-1].key != key:
-            cases.append(BaselineCase(key, _decoded(vars_), False, 0, 0, 0, _decoded(digests)))
-        sketch = None if text is None else Wording.of(text).sketch()
-        assertions = assertion_lines(expected) if expected else None
+    for own, case in zip(side.cases.values(), case_facts(side).values(), strict=True):
+        if not cases or cases[-1].key != own.key:
+            variables, digests = _decoded(case.vars), _decoded(own.var_digests)
+            cases.append(BaselineCase(own.key, variables, False, 0, 0, 0, digests))
         # Only the very same string counts as a default, and is left out of the file.
-        test = BaselineTest(
-            name, sys.intern(basis), variant, digested, id_, task, sketch, assertions
-        )
+        test = BaselineTest(case.name, sys.intern(own.basis), own.variant, own.expected)
+        test.id = case.producer_id if case.basis == "id" and case.producer_id != case.name else None
+        test.task = case.task
+        if case.input is not None and not case.vars:
+            test.input = Wording.of(case.input).sketch()
+        test.assertions = assertion_lines(case.expected_json) if case.expected_json else None
         cases[-1].tests.append(test)
-    return cases, [row[0] for row in rows]
+    return cases
 
 
 def _decoded(text: str | None) -> dict[str, Any]:
@@ -176,13 +164,11 @@ def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
     errors = baseline.trials[ERROR]
     if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):
         yield f"{counted(ungraded, 'cell')} had only errors, and so will not be checked"
-    sizes = {"case": [run.cases for run in runs], "system": [len(run.systems) for run in runs]}
-    in_baseline = {
-        "case": len(baseline.tests),
-        "system": len(baseline.systems),
-    }
-    for noun, kept in in_baseline.items():
-        newest, most = sizes[noun][0], max(sizes[noun])
+    for noun, kept, sizes in (
+        ("case", len(baseline.tests), [run.cases for run in runs]),
+        ("system", len(baseline.systems), [len(run.systems) for run in runs]),
+    ):
+        newest, most = sizes[0], max(sizes)
         if most > kept:
             yield (
                 f"the baseline has {counted(kept, noun)}, where an earlier run had {most:,}: "

@@ -12,9 +12,7 @@ from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
 from evalkit_plugins.analysis.comparison.confirmation.verdict import confirm
 from evalkit_plugins.analysis.comparison.findings import gaps
 from evalkit_plugins.analysis.comparison.findings.causes import find_causes
-from evalkit_plugins.analysis.comparison.findings.cells import (
-    add_cells,
-)
+from evalkit_plugins.analysis.comparison.findings.cells import add_cells
 from evalkit_plugins.analysis.comparison.findings.deltas import add_deltas, add_slices
 from evalkit_plugins.analysis.comparison.findings.figures import judge_figures
 from evalkit_plugins.analysis.comparison.findings.notes import notes, warnings

@@ -1,7 +1,7 @@
 """A side's results as arrays: for each measure, a row for each case, system and run."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import numpy as np
 from attrs import astuple, evolve, frozen
@@ -17,13 +17,15 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
 _SYSTEM_SHIFT, _CASE_SHIFT = 16, 36
 LARGEST = 1e100
 """Sums and squares of larger values overflow, and a NaN would cross no threshold."""
-ABSENT = (1 << 20) - 1
-"""Stands for a system that a side lacks. A case that it lacks is -1."""
+Renumbering = Callable[[Ints], Ints]
 
 
 def key_of(case: Any, system: Any = 0, age: Any = 0) -> Ints:
-    """One number for a case, a system and a run, which sorts in that order. Age 0 is the newest."""
-    key: Ints = (case << _CASE_SHIFT) + (system << _SYSTEM_SHIFT) + age
+    """One number for a case, a system and a run, which sorts in that order. Age 0 is the newest.
+
+    It is negative if the case or the system is.
+    """
+    key: Ints = case << _CASE_SHIFT | system << _SYSTEM_SHIFT | age
     return key
 
 
@@ -32,7 +34,7 @@ def case_of(key: Ints) -> Ints:
 
 
 def system_of(key: Ints) -> Ints:
-    return (key >> _SYSTEM_SHIFT) & ABSENT
+    return (key & ((1 << _CASE_SHIFT) - 1)) >> _SYSTEM_SHIFT
 
 
 @frozen(eq=False)
@@ -48,9 +50,7 @@ class Trials:
 
     @classmethod
     def single(cls, key: Ints, values: Floats) -> "Trials":
-        ones, zeros = (
-            np.broadcast_to(value, len(key)) for value in (1.0, 0.0)
-        )  # these take no memory
+        ones, zeros = (np.broadcast_to(n, len(key)) for n in (1.0, 0.0))  # which take no memory
         return cls(key, ones, values, zeros, values)
 
     def __add__(self, other: "Trials") -> "Trials":
@@ -110,12 +110,6 @@ class Trials:
         low = np.minimum.reduceat(rows.low, starts)
         return Trials(rows.key[starts], count, mean, rounded(squares / count, 9), low)
 
-    def renumbered(self, cases: Ints, systems: Ints | None = None) -> "Trials":
-        """`cases` and `systems` give the new number for each old one, or -1 to drop it."""
-        system = self.system if systems is None else systems[self.system]
-        keys = key_of(cases[self.case], system, self.age)
-        return self.pooled(np.where(system < 0, -1, keys))
-
 
 NO_TRIALS = Trials.single(np.zeros(0, np.int64), np.zeros(0))
 
@@ -126,8 +120,13 @@ class TrialsByMeasure(dict[str, Trials]):
     def __missing__(self, measure: str) -> Trials:
         return NO_TRIALS
 
-    def renumbered(self, cases: Ints, systems: Ints | None = None) -> "TrialsByMeasure":
-        return TrialsByMeasure({name: t.renumbered(cases, systems) for name, t in self.items()})
+    def renumbered(self, cases: Renumbering, systems: Renumbering | None = None) -> Self:
+        renumbered = type(self)()
+        for measure, each in self.items():
+            system = systems(each.system) if systems else each.system
+            keys = key_of(cases(each.case), system, each.age)
+            renumbered[measure] = each.pooled(keys)
+        return renumbered
 
 
 def distinct(*keys: Ints) -> Ints:
@@ -141,11 +140,11 @@ def are_among(keys: Ints, ordered: Ints) -> Flags:
     return found
 
 
-def lookup(numbers: Mapping[int, int], size: int, missing: int = -1) -> Ints:
-    """A mapping of the numbers below `size`, as an array."""
-    table = np.full(size, missing)
+def renumbering(numbers: Mapping[int, int]) -> Renumbering:
+    """A mapping that applies to arrays. It gives -1 for a number that it lacks."""
+    table = np.full(max(numbers, default=0) + 2, -1)
     table[list(numbers)] = list(numbers.values())
-    return table
+    return lambda old: table.take(old, mode="clip")
 
 
 def rounded(values: Floats, digits: int) -> Floats:

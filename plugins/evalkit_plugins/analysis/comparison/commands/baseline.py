@@ -7,12 +7,7 @@ from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, writ
 from evalkit_plugins.analysis.comparison.baselines import baseline_warnings
 from evalkit_plugins.analysis.workspace import Reference, find_run, open_workspace
 from evalkit_plugins.rendering.files import refuse_to_overwrite
-from evalkit_plugins.terminal.shared import (
-    plugins,
-    print_warnings,
-    several_runs,
-    store_option,
-)
+from evalkit_plugins.terminal.shared import plugins, print_warnings, several_runs, store_option
 
 
 @click.command()

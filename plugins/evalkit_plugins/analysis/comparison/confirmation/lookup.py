@@ -3,7 +3,6 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple
 
 from evalkit import MASK, Run
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
@@ -36,21 +35,13 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
 )
 
 
-class _Labels(NamedTuple):
-    key: str
-    name: str
-    var_digests: str | None
-
-
 class SideCells:
     def __init__(self, grid: Grid, side: Side) -> None:
         self._side = side
         rows = side.workspace.rows
         # For each cell, this side's own numbers for its case and its system.
         self._places = {cell: (case, system) for cell, case, system in rows(_NUMBERS[side.name])}
-        labels = rows(f"select case_no, key, name, var_digests from {side.name}_cases")
-        self._labels = {number: _Labels(*rest) for number, *rest in labels}
-        self._cases = {case.number: case for case in case_facts(side)}
+        self._labels, self._cases = dict(side.cases), case_facts(side)
         self._systems = side.systems
         if side.systems == [ALL_SYSTEMS]:
             self._systems = list(map(facts_of, grid.pairing.candidate.runs[0].systems))
@@ -59,14 +50,13 @@ class SideCells:
 
     def _fill_in(self, grid: Grid) -> None:
         """A baseline file lacks inputs, and some ids and names. Unedited cases take the run's."""
-        current = {case.number: case for case in case_facts(grid.pairing.candidate)}
-        names = dict(self._side.workspace.rows("select case_no, name from candidate_cases"))
+        current, names = case_facts(grid.pairing.candidate), grid.pairing.candidate.cases
         for cell, (number, _) in self._places.items():
             old, new = self._cases[number], current[grid.case[cell]]
             if old.key == new.key:
                 old = old._replace(producer_id=new.producer_id, input=new.input)
                 self._labels[number] = self._labels[number]._replace(
-                    name=old.name or names[new.number]
+                    name=old.name or names[new.number].name
                 )
             elif old.basis == "id":
                 old = old._replace(producer_id=old.producer_id or old.name)

@@ -15,11 +15,6 @@ from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.comparison.trials import rounded
 from evalkit_plugins.engine.connection import of_runs
 
-_NAMES = """
-    select cell_no, name, key, id, system_no
-    from listed join grid using (cell_no) join candidate_cases using (case_no)
-    order by name, id, system_no
-"""
 # The trial that shows a change best: the worst one on the worse side, and the best on the other.
 _CLEAREST_TRIAL = """
     select t.cell_no, arg_min(
@@ -74,16 +69,18 @@ def _cells(
     judgement: Judgement, explained: Flags, *, outputs: bool, every: bool
 ) -> dict[int, Cell]:
     """By their rows in the grid. Those that are `explained` get a reason."""
-    pairing, status = judgement.grid.pairing, judgement.status
+    grid, pairing, status = judgement.grid, judgement.grid.pairing, judgement.status
     workspace, candidate = pairing.workspace, pairing.candidate
     rows = np.flatnonzero(explained | every)
     if not len(rows):
         return {}
     lean = np.where(status == "fixed", -1, 1) * (explained & (status != "missing"))
     workspace.put_arrays("listed", {"cell_no": rows, "lean": lean[rows]})
+    listed = zip(grid.case[rows].tolist(), grid.system[rows].tolist(), rows.tolist(), strict=True)
+    named = [(candidate.cases[case], system, row) for case, system, row in listed]
     cells = {
-        row: Cell(status[row], name, key, id_, candidate.systems[system].name)
-        for row, name, key, id_, system in workspace.rows(_NAMES)
+        row: Cell(status[row], case.name, case.key, case.id, candidate.systems[system].name)
+        for case, system, row in sorted(named, key=lambda each: (each[0].name, each[0].id))
     }
     _add_grades(judgement, cells)
     sign = next((measure.sign for measure in judgement.grades if measure.key == SCORE), 1)

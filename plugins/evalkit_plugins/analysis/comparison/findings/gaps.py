@@ -81,8 +81,10 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     before, is_checked = history.pooled(), ~grid.is_known
     errored = grid.errored() & is_checked
     has_worked = before.mean < 1
-    unfolded = np.isin(grid.pairing.candidate.folded_errors, grid.case[is_checked])
-    count, allowed = int(max(errored.sum(), unfolded.sum())), policy.max_errors
+    candidate = grid.pairing.candidate
+    known = {candidate.cases[number].match_key for number in grid.case[grid.is_known].tolist()}
+    unfolded = sum(key not in known for key in candidate.folded_errors)
+    count, allowed = max(int(errored.sum()), unfolded), policy.max_errors
     usual = _usual_rate(history[is_checked])
     if allowed is None:
         by_chance = _by_chance(usual, current.count[is_checked])
@@ -103,7 +105,7 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     is_settled = errored & ~has_worked if is_usual else errored
     failures = current.count * current.mean
     for number, rows in rows_by(grid.system).items():
-        system, rows = grid.pairing.candidate.systems[number], rows[is_checked[rows]]
+        system, rows = candidate.systems[number], rows[is_checked[rows]]
         usual = _usual_rate(history[rows[has_worked[rows]]])
         failed, total = failures[rows[~is_settled[rows]]], current.count[rows]
         if is_surge(failed.sum(), total.sum(), usual):
@@ -226,7 +228,9 @@ def _missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> I
     if found.paired < len(removed) and not is_explained:
         total = found.paired + len(removed)
         summary = f"only {found.paired:,} of the baseline's {total:,} cases pair"
-        why = why_few_pair(pairing.base, pairing.candidate, policy.ignore_vars)
+        why = why_few_pair(
+            pairing.base, pairing.candidate, pairing.cases.successors, policy.ignore_vars
+        )
         yield gap(policy, "unpaired", f"{summary}: {why}", summary)
 
 

@@ -1,10 +1,12 @@
 """Pairs the baseline's cases with those of the run, and says how they were edited."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from attrs import evolve
 
 from evalkit import counted, digest
 from evalkit_plugins.analysis.comparison.measures import ERROR
@@ -13,31 +15,10 @@ from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, fullest, is_loss
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.comparison.trials import key_of
-from evalkit_plugins.matching.case_pairs import pair_cases
-from evalkit_plugins.matching.cases import CaseFacts
+from evalkit_plugins.matching.case_pairs import CasePair, pair_cases
 from evalkit_plugins.matching.edits import changed_vars, describe_edit
 from evalkit_plugins.matching.positions import GENERATED_NAME
 
-# Most cases are unchanged, and need not leave the database.
-_UNCHANGED = """
-    create or replace temp table case_pairs as
-    select b.case_no as base_no, c.case_no
-    from base_cases b join candidate_cases c using (match_key, variant)
-    where ($by_position or 'position' not in (b.basis, c.basis))
-        and b.expected is not distinct from c.expected
-"""
-# 0.1.0 kept two equal rows of a CSV apart by their numbers. They are now trials of one case.
-_DROP_NUMBERED_COPIES = """
-    delete from base_cases where case_no in (
-        select case_no from base_cases
-        where regexp_full_match(name, $numbered) and case_no not in (select base_no from case_pairs)
-        qualify row_number() over (partition by match_key, expected order by variant) > 1
-    )
-"""
-_UNPAIRED = """
-    select {columns} from {side}_cases where case_no not in (select {number} from case_pairs)
-    order by name, key
-"""
 _CASES_TO_EXAMINE = 5000
 
 
@@ -53,51 +34,65 @@ class CasePairs(NamedTuple):
 def fill_case_pairs(
     base: Side, candidate: Side, ignored: Collection[str], *, by_position: bool
 ) -> CasePairs:
-    """Make the table `case_pairs`."""
-    workspace = candidate.workspace
-    workspace.rows(_UNCHANGED, {"by_position": by_position})
-    workspace.rows(_DROP_NUMBERED_COPIES, {"numbered": GENERATED_NAME})
-    pairs = []
-    if _unpaired(base, "key") and _unpaired(candidate, "key"):
-        pairs = pair_cases(
-            case_facts(base), case_facts(candidate), ignored_vars=ignored, by_position=by_position
-        )
-        numbers = [(old.number, new.number) for old, new in pairs]
-        workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, numbers)
-    successors = dict(workspace.rows("select base_no, case_no from case_pairs"))
-    added, removed = ([CaseName(*r) for r in _unpaired(s, "name, key")] for s in (candidate, base))
+    """Pair the cases, and make the table `case_pairs`."""
+    old, new = (
+        {
+            (case.match_key, case.variant, case.expected): number
+            for number, case in side.cases.items()
+            if by_position or case.basis != "position"
+        }
+        for side in (base, candidate)
+    )
+    successors = {number: new[unchanged] for unchanged, number in old.items() if unchanged in new}
+    base, pairs = _without_numbered_copies(base, successors), []
+    if len(successors) < min(len(base.cases), len(candidate.cases)):
+        before, after = (case_facts(side).values() for side in (base, candidate))
+        pairs = pair_cases(before, after, ignored_vars=ignored, by_position=by_position)
+        successors = {was.number: now.number for was, now in pairs}
+    base.workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, successors.items())
+
+    added = _unpaired(candidate, set(successors.values()))
+    removed, retired = _unpaired(base, successors), _retired_keys(base)
     edited = sorted(_edits(base, candidate, pairs, ignored), key=_assertions_first)
-    notes, retired = list(_per_run_vars(pairs, ignored)), _retired_keys(base)
+    notes = list(_per_run_vars(pairs, ignored))
     if count := sum(case.key in retired for case in removed):
         message = f"this run and the baseline's newest run both lack {counted(count, 'older case')}"
         notes.append(Reason("retired", "pass", message))
     return CasePairs(successors, added, [c for c in removed if c.key not in retired], edited, notes)
 
 
+def _without_numbered_copies(base: Side, paired: Collection[int]) -> Side:
+    """0.1.0 told equal rows of a CSV apart by their numbers. They are now trials of one case."""
+    cases, firsts = dict(base.cases), dict[Hashable, int]()
+    for number, case in base.cases.items():
+        is_numbered = number not in paired and re.fullmatch(GENERATED_NAME, case.name)
+        if is_numbered and firsts.setdefault((case.match_key, case.expected), number) != number:
+            del cases[number]
+    return evolve(base, cases=cases)
+
+
+def _unpaired(side: Side, paired: Collection[int]) -> list[CaseName]:
+    names = sorted((case.name, case.key) for n, case in side.cases.items() if n not in paired)
+    return [CaseName(name, key) for name, key in names]
+
+
 def _edits(
-    base: Side, candidate: Side, pairs: list[tuple[CaseFacts, CaseFacts]], ignored: Collection[str]
+    base: Side, candidate: Side, pairs: list[CasePair], ignored: Collection[str]
 ) -> Iterator[Edit]:
-    old_names, new_names = (_names(side) if pairs else {} for side in (base, candidate))
     # supereval's baseline does not say what the assertions were.
     are_assertions_known = any(system.fingerprint for system in base.systems)
     for old, new in pairs:
         known = old if are_assertions_known else old._replace(expected=new.expected)
         if changes := describe_edit(known, new, ignored):
-            yield Edit(*new_names[new.number], *old_names[old.number], changes)
-
-
-def _names(side: Side) -> dict[int, tuple[str, str]]:
-    rows = side.workspace.rows(f"select case_no, name, key from {side.name}_cases")
-    return {number: (name, key) for number, name, key in rows}
+            was, now = base.cases[old.number], candidate.cases[new.number]
+            yield Edit(now.name, now.key, was.name, was.key, changes)
 
 
 def _assertions_first(edit: Edit) -> tuple[bool, str, str]:
     return not edit.changes[0].startswith("assertion"), edit.case, edit.key
 
 
-def _per_run_vars(
-    pairs: list[tuple[CaseFacts, CaseFacts]], ignored: Collection[str]
-) -> Iterator[Reason]:
+def _per_run_vars(pairs: list[CasePair], ignored: Collection[str]) -> Iterator[Reason]:
     """Such cases still pair, but each night is another case to a baseline that pools nights."""
     examined = pairs[:_CASES_TO_EXAMINE]
     changes = Counter(name for old, new in examined for name in changed_vars(old, new, ignored))
@@ -110,25 +105,21 @@ def _per_run_vars(
             yield Reason("per-run-var", "pass", message)
 
 
-def _unpaired(side: Side, columns: str) -> list[tuple[Any, ...]]:
-    number = "base_no" if side.name == "base" else "case_no"
-    return side.workspace.rows(_UNPAIRED.format(side=side.name, number=number, columns=columns))
-
-
-def why_few_pair(base: Side, candidate: Side, ignored: Collection[str]) -> str:
-    sides = []
-    for side in base, candidate:
-        facts = {case.number: case for case in case_facts(side)}
-        sides.append([facts[number] for (number,) in _unpaired(side, "case_no")])
+def why_few_pair(
+    base: Side, candidate: Side, successors: Mapping[int, int], ignored: Collection[str]
+) -> str:
+    sides = [
+        [case for number, case in case_facts(side).items() if number not in paired]
+        for side, paired in ((base, set(successors)), (candidate, set(successors.values())))
+    ]
     if any(case.basis == "position" for cases in sides for case in cases):
         return (
             "some are known only by their position; "
             "add `pair_by_position=True` if both runs have the same tests in the same order"
         )
-    old, new = (
-        {case.key: case.variables(()) for case in cases[:_CASES_TO_EXAMINE]}.values()
-        for cases in sides
-    )
+    # In the order of their names, so that the few that are examined are likely to be the same.
+    first = (sorted(cases, key=lambda case: case.name or "")[:_CASES_TO_EXAMINE] for cases in sides)
+    old, new = ({case.key: case.variables(()) for case in cases}.values() for cases in first)
     rescued = Counter[str]()
     for name in sorted({name for case in [*old, *new] for name in case}.difference(ignored))[:50]:
         before, after = (_told_apart(side, {name, *ignored}) for side in (old, new))
@@ -157,9 +148,6 @@ def _retired_keys(base: Side) -> set[str]:
     tried = tried.pooled(key_of(tried.case, 0, tried.age))
     sizes = np.bincount(tried.age, minlength=RUNS_TO_FORGET)[:RUNS_TO_FORGET].tolist()
     oldest_needed = fullest(sizes) if is_loss(sizes[0], max(sizes)) else 0
-    is_recent = tried.age <= oldest_needed
-    keys = dict(base.workspace.rows("select case_no, key from base_cases"))
-    older, recent = (
-        set(map(keys.get, tried.case[rows].tolist())) for rows in (~is_recent, is_recent)
-    )
-    return set(filter(None, older - recent))
+    recent = tried.case[tried.age <= oldest_needed].tolist()
+    needed = {base.cases[number].key for number in recent if number in base.cases}
+    return {base.cases[n].key for n in tried.case.tolist() if n in base.cases} - needed

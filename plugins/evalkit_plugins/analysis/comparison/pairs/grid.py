@@ -7,11 +7,10 @@ from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, M
 from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.trials import (
-    ABSENT,
     case_of,
     distinct,
     key_of,
-    lookup,
+    renumbering,
     system_of,
 )
 
@@ -52,9 +51,8 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
     base, candidate, successors = pairing.base, pairing.candidate, pairing.cases.successors
     cells = _cells(pairing)
     case, system = case_of(cells), system_of(cells)
-    base_case = lookup({new: old for old, new in successors.items()}, candidate.case_limit)[case]
-    base_system = lookup(pairing.base_systems, len(candidate.systems), ABSENT)[system]
-    base_cells = key_of(base_case, base_system)
+    base_case = renumbering({new: old for old, new in successors.items()})(case)
+    base_cells = key_of(base_case, renumbering(pairing.base_systems)(system))
 
     tried = base.trials[ERROR]
     runs = int(tried.age[np.isin(tried.cell, base_cells)].max(initial=0)) + 1
@@ -78,7 +76,7 @@ def _cells(pairing: Pairing) -> Ints:
     old, new = (distinct(side.trials[ERROR].cell) for side in (pairing.base, pairing.candidate))
     if pairing.is_within_one_run:
         new = new[np.isin(system_of(new), list(pairing.systems))]
-    case = lookup(pairing.cases.successors, pairing.base.case_limit)[case_of(old)]
+    case = renumbering(pairing.cases.successors)(case_of(old))
     case, system = case[case >= 0], system_of(old[case >= 0])
     expected = (key_of(case[system == b], after) for after, b in pairing.base_systems.items())
     return distinct(new, *expected)

@@ -1,8 +1,7 @@
 """Which cases the known failures name, or their own metadata allows to fail."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
@@ -13,18 +12,12 @@ from evalkit_plugins.matching.cases import CaseFacts
 from evalkit_plugins.matching.positions import GENERATED_NAME, is_position
 from evalkit_plugins.matching.wording import Wording
 
-_NAMED = """
-    select case_no, known from {side}_cases, (select unnest($names::varchar[]) as known)
-    where known in (name, key, id)
-"""
-_ALLOWED_TO_FAIL = """
-    select case_no from candidate_cases where (metadata ->> 'allow_failure') = 'true'
-"""
+_ALLOWED = "select case_no from candidate_cases where (metadata ->> 'allow_failure') = 'true'"
 
 
 def find_known_failures(pairing: Pairing, names: Collection[str]) -> tuple[list[int], list[Reason]]:
     """The numbers of the cases to mute, and notes. A name follows its case across an edit."""
-    muted = {number for (number,) in pairing.workspace.rows(_ALLOWED_TO_FAIL)}
+    muted = {number for (number,) in pairing.workspace.rows(_ALLOWED)}
     notes = []
     if muted:
         message = f"not judged: {counted(len(muted), 'case')} marked `allow_failure` or flaky"
@@ -39,7 +32,7 @@ def find_known_failures(pairing: Pairing, names: Collection[str]) -> tuple[list[
 def _resolve(pairing: Pairing, names: Collection[str]) -> Iterator[tuple[set[int], str | None]]:
     """For each known failure, the run's cases that it mutes, and what to say about it."""
     base, candidate, successors = pairing.base, pairing.candidate, pairing.cases.successors
-    old, new = case_facts(base), case_facts(candidate)
+    old, new = case_facts(base).values(), case_facts(candidate).values()
     was_named, is_named = _named(base, old, names), _named(candidate, new, names)
     keys = {case.key for case in new}
     for name in names:
@@ -49,9 +42,8 @@ def _resolve(pairing: Pairing, names: Collection[str]) -> Iterator[tuple[set[int
         if followed and direct and followed.isdisjoint(direct):
             yield set(), f"{name!r} is a different case in the baseline, so neither is excused"
         elif renamed := followed - direct:
-            sql = "select name, key from candidate_cases where case_no = $number"
-            [(now, key)] = candidate.workspace.rows(sql, {"number": min(renamed)})
-            advice = f"name it {now!r} or {key} before the baseline is next written"
+            now = candidate.cases[min(renamed)]
+            advice = f"name it {now.name!r} or {now.key} before the baseline is next written"
             yield direct | followed, f"{name!r} was edited; {advice}"
         elif direct:
             yield direct, None
@@ -62,23 +54,24 @@ def _resolve(pairing: Pairing, names: Collection[str]) -> Iterator[tuple[set[int
             yield set(), f"{name!r} matches no case"
 
 
-def _named(
-    side: Side, cases: list[CaseFacts], names: Collection[str]
-) -> defaultdict[str, set[int]]:
-    found = defaultdict(set)
-    unnamed = {case.number for case in cases if _is_named_by_position(case)}
-    real = [name for name in names if not re.fullmatch(GENERATED_NAME, name)]
-    for number, name in side.workspace.rows(_NAMED.format(side=side.name), {"names": real}):
-        if number not in unnamed or not is_position(name):
-            found[name].add(number)
+def _named(side: Side, cases: Iterable[CaseFacts], names: Collection[str]) -> dict[str, set[int]]:
+    found: dict[str, set[int]] = {name: set() for name in names}
     for case in cases:
-        is_real_id = case.basis == "id" or case.producer_id == case.description
-        if case.producer_id and case.producer_id in real and is_real_id:
-            found[case.producer_id].add(case.number)
+        own = side.cases[case.number]
+        known_as = {own.name, own.key, own.id} & found.keys()
+        if case.basis == "prompt" and not case.description:  # it is called `test 3`
+            known_as = {name for name in known_as if not is_position(name)}
+        if case.producer_id in found and (
+            case.basis == "id" or case.producer_id == case.description
+        ):
+            known_as.add(case.producer_id)
+        for name in known_as:
+            if not re.fullmatch(GENERATED_NAME, name):
+                found[name].add(case.number)
     return found
 
 
-def _with_input(text: str, old: list[CaseFacts], current_keys: set[str]) -> set[int]:
+def _with_input(text: str, old: Iterable[CaseFacts], current_keys: set[str]) -> set[int]:
     """A baseline holds no input, so a case named by its input is known there only by a sketch."""
     wording = Wording.of(text)
     return {
@@ -87,8 +80,3 @@ def _with_input(text: str, old: list[CaseFacts], current_keys: set[str]) -> set[
         if case.key not in current_keys and not case.name and case.sketch
         if Wording.from_sketch(case.sketch) == wording
     }
-
-
-def _is_named_by_position(case: CaseFacts) -> bool:
-    """A test with no vars and no description is called `test 3`."""
-    return case.basis == "prompt" and not case.description

@@ -1,5 +1,6 @@
-"""A side's cases in full, for the steps that cannot do with its tables."""
+"""A side's cases in full, which only some steps need."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,32 +10,28 @@ from evalkit_plugins.analysis.comparison.sides.side import Side, json_text
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.excerpts import by_digest, is_excerpt
 
-_OF_RUNS = f"""
-    select s.case_no, s.match_key, {FACT_COLUMNS}
-    from {{side}}_cases s join cases c using (run_id, id)
-"""
+_FACTS = f"select case_no, {FACT_COLUMNS} from {{side}}_cases join cases c using (run_id, id)"
 _CANDIDATE_VARS = "select vars from candidate_cases join cases using (run_id, id)"
-_OF_BASELINE = "select case_no, match_key, nullif(name, key) from base_cases"
 
 
-def case_facts(side: Side) -> list[CaseFacts]:
+def case_facts(side: Side) -> dict[int, CaseFacts]:
+    """By their numbers. Each one's `key` is its `match_key`."""
     if side.baseline:
-        return _of_baseline(side, side.baseline)
-    return [CaseFacts(*row) for row in side.workspace.rows(_OF_RUNS.format(side=side.name))]
+        return dict(_of_baseline(side, side.baseline))
+    rows = {row[0]: row[1:] for row in side.workspace.rows(_FACTS.format(side=side.name))}
+    return {n: CaseFacts(n, case.match_key, *rows[n]) for n, case in side.cases.items()}
 
 
-def _of_baseline(side: Side, baseline: Baseline) -> list[CaseFacts]:
+def _of_baseline(side: Side, baseline: Baseline) -> Iterator[tuple[int, CaseFacts]]:
     """A var that is kept as an excerpt gets its whole value back, if the candidate has it."""
     whole: dict[str, Any] = {}
     if any(is_excerpt(value) for case in baseline.cases for value in case.vars.values()):
         rows = side.workspace.rows(_CANDIDATE_VARS)
         whole = by_digest(msgspec.json.decode(text) for (text,) in rows if text)
-    facts = []
-    for number, key, name in side.workspace.rows(_OF_BASELINE):
+    for number, own in side.cases.items():
         case, test = baseline.tests[number]
         restored = {n: whole[digest] for n, digest in case.var_digests.items() if digest in whole}
-        described = test.variant, test.basis, name, test.id, test.task
+        names = None if own.name == own.key else own.name, test.id, test.task
         content = json_text(case.vars | restored), test.expected
-        known = CaseFacts(number, key, *described, *content)
-        facts.append(known._replace(sketch=test.input, assertions=test.assertions))
-    return facts
+        facts = CaseFacts(number, own.match_key, test.variant, test.basis, *names, *content)
+        yield number, facts._replace(sketch=test.input, assertions=test.assertions)

@@ -1,30 +1,21 @@
 """Joins a side's cases or systems before they are paired."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 
 import numpy as np
 from attrs import evolve
 
-from evalkit_plugins.analysis.comparison.inference.moments import Ints
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
-from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
-from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, key_of, lookup
+from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side, SideCase
+from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, key_of, renumbering
 from evalkit_plugins.matching.cases import StoredCase, match_keys
 
-_KEYED_BY_VARS = "select case_no, run_id, var_digests from {side}_cases where basis = 'vars'"
-_REKEY = """
-    update {side}_cases c set match_key = k.match_key from rekeyed k
-    where k.run_id is not distinct from c.run_id and k.key = c.key
-"""
 _JOIN_CASES = """
-    create or replace temp table renumbered as
-    select case_no, min(case_no) over (partition by {shared}) as new_no from {side}_cases;
     delete from {side}_cases where case_no not in (select new_no from renumbered);
     create or replace temp table {side}_members as
-    select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no);
-    from renumbered
+    select m.* replace (new_no as case_no) from {side}_members m join renumbered using (case_no)
 """
 
 
@@ -34,33 +25,31 @@ def ignore_vars(base: Side, candidate: Side, names: Collection[str]) -> tuple[Si
         return base, candidate
     runs = defaultdict(list)
     for side in base, candidate:
-        facts = {case.number: case for case in case_facts(side)}
-        for number, run, digests in side.workspace.rows(_KEYED_BY_VARS.format(side=side.name)):
-            case = facts[number]
-            runs[side.name, run].append(StoredCase.from_columns(case.key, case.vars, digests))
+        for case, facts in zip(side.cases.values(), case_facts(side).values(), strict=True):
+            if case.basis == "vars":
+                stored = StoredCase.from_columns(case.key, facts.vars, case.var_digests)
+                runs[side.name, case.run_id].append(stored)
     found = match_keys(list(runs.values()), names)
+    keys = defaultdict(dict, zip(runs, found.by_run, strict=True))
 
     def rekeyed(side: Side) -> Side:
-        by_run = zip(runs, found.by_run, strict=True)
-        rows = [
-            (run, *k) for (name, run), keys in by_run if name == side.name for k in keys.items()
-        ]
-        side.workspace.put(
-            "rekeyed", dict.fromkeys(("run_id", "key", "match_key"), "varchar"), rows
-        )
-        side.workspace.rows(_REKEY.format(side=side.name))
-        trials = side.trials.renumbered(_join_cases(side, "match_key, variant"))
-        return evolve(side, trials=trials, undecidable=found.undecidable)
+        cases = {
+            number: case._replace(match_key=keys[side.name, case.run_id].get(case.key, case.key))
+            for number, case in side.cases.items()
+        }
+        side = evolve(side, cases=cases, undecidable=found.undecidable)
+        return _joined(side, lambda case: (case.match_key, case.variant))
 
     return rekeyed(base), rekeyed(candidate)
 
 
 def fold(side: Side) -> Side:
     """One trial for each key and all systems together, as supereval counts."""
-    numbers, by_cell = _join_cases(side, "match_key"), side.trials[ERROR]
-    joined, errored = side.trials.renumbered(numbers), numbers[by_cell.case[by_cell.mean == 1]]
+    by_cell = side.trials[ERROR]
+    errored = [side.cases[number].match_key for number in by_cell.case[by_cell.mean == 1]]
+    side = _joined(side, lambda case: case.match_key)
     verdicts, scores, errors, costs, latencies = (
-        joined[name].pooled(key_of(joined[name].case))
+        side.trials[name].pooled(key_of(side.trials[name].case))
         for name in (PASSED, SCORE, ERROR, COST, LATENCY)
     )
     is_errored = (errors.mean > 0) & ~np.isin(errors.key, verdicts.key[verdicts.low == 0])
@@ -73,11 +62,16 @@ def fold(side: Side) -> Side:
         LATENCY: Trials.single(latencies.key, latencies.mean),
     }
     return evolve(
-        side, systems=[ALL_SYSTEMS], trials=TrialsByMeasure(folded), folded_errors=errored.tolist()
+        side, systems=[ALL_SYSTEMS], trials=TrialsByMeasure(folded), folded_errors=errored
     )
 
 
-def _join_cases(side: Side, shared: str) -> Ints:
-    """Make one case of those that share some columns, and give each one's new number."""
-    numbers = dict(side.workspace.rows(_JOIN_CASES.format(side=side.name, shared=shared)))
-    return lookup(numbers, side.case_limit)
+def _joined(side: Side, shared: Callable[[SideCase], Hashable]) -> Side:
+    """The cases that share something become the first of them."""
+    firsts: dict[Hashable, int] = {}
+    numbers = {n: firsts.setdefault(shared(case), n) for n, case in side.cases.items()}
+    if side.runs:
+        side.workspace.put("renumbered", {"case_no": "bigint", "new_no": "bigint"}, numbers.items())
+        side.workspace.rows(_JOIN_CASES.format(side=side.name))
+    cases = {number: side.cases[number] for number in firsts.values()}
+    return evolve(side, cases=cases, trials=side.trials.renumbered(renumbering(numbers)))

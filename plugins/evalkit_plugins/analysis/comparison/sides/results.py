@@ -13,12 +13,7 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
     rows_by,
 )
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, METRIC, PASSED, SCORE
-from evalkit_plugins.analysis.comparison.trials import (
-    LARGEST,
-    Trials,
-    TrialsByMeasure,
-    key_of,
-)
+from evalkit_plugins.analysis.comparison.trials import LARGEST, Trials, TrialsByMeasure, key_of
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 

@@ -1,11 +1,11 @@
 """One side of a comparison, whether it came from some runs or from a baseline.
 
-Its cases are the rows of the temporary table `{side}_cases`, numbered by `case_no` and paired by
-`match_key`. For runs, `{side}_members` and `{side}_systems` give the numbers of each run's own.
+A side of runs has temporary tables too: `{side}_members` and `{side}_systems` give the number of
+each run's cases and systems, and `{side}_cases` has the newest version of each case.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from attrs import Factory, frozen
 
 from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
-from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC, Producer
+from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
 from evalkit_plugins.analysis.comparison.sides.pool import (
     fullest,
     line_up,
@@ -67,24 +67,32 @@ _POOLED_VARIANT = f"""
 """
 _CASES = """
     create or replace temp table {side}_cases as
-    select case_no, c.key, c.variant, c.basis, c.id, c.name, c.producer_id, c.task, c.metadata,
-        c.key as match_key, c.run_id, c.var_digests::varchar as var_digests,
-        left(md5(c.expected), 16) as expected
-    from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age
+    select case_no, c.name, c.key, c.id, c.variant, c.basis, c.run_id, c.task, c.metadata,
+        c.var_digests::varchar as var_digests, left(md5(c.expected), 16) as expected
+    from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age;
+
+    select case_no, name, key, id, key, variant, basis, expected, var_digests, run_id
+    from {side}_cases order by key, variant
 """
-_BASELINE_COLUMNS = {"case_no": "bigint"} | dict.fromkeys(
-    ("key", "variant", "basis", "name", "expected", "var_digests"), "varchar"
-)
-_BASELINE_CASES = """
-    create or replace temp table base_cases as
-    select *, key as id, key as match_key, null::varchar as run_id from base_cases
-"""
+
+
+class SideCase(NamedTuple):
+    """What names a case, and pairs it if it is unchanged. `case_facts` has the rest."""
+
+    name: str
+    key: str
+    id: str
+    match_key: str
+    """Its key without the ignored vars."""
+    variant: str
+    basis: str
+    expected: str | None
+    var_digests: str | None
+    run_id: str | None = None
 
 
 @frozen
 class Side:
-    """The owner of one side's tables. A step that reads them takes the side."""
-
     workspace: Workspace
     name: SideName
     title: str
@@ -98,14 +106,16 @@ class Side:
     """For each system, the ages of the first runs after its prompt or config changed."""
     figures: Mapping[int, dict[str, PooledFigure]]
     """The producer's figures, for the systems that have any."""
+    cases: Mapping[int, SideCase]
+    """By their numbers, in the order of their keys."""
     trials: TrialsByMeasure
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
     baseline: Baseline | None = None
     undecidable: Mapping[str, str] = Factory(dict)
     """Why, for each key whose case cannot be identified without the ignored vars."""
-    folded_errors: Sequence[int] = ()
-    """If its systems were folded into one, the case of each cell that had only errors."""
+    folded_errors: Sequence[str] = ()
+    """If its systems were folded into one, the `match_key` of each cell that had only errors."""
 
     def __attrs_post_init__(self) -> None:
         for measure, trials in self.trials.items():
@@ -119,12 +129,6 @@ class Side:
     def run_ids(self) -> list[str]:
         return self.baseline.runs if self.baseline else [run.id for run in self.runs]
 
-    @property
-    def case_limit(self) -> int:
-        """A number above that of any of its cases."""
-        [(highest,)] = self.workspace.rows(f"select max(case_no) from {self.name}_cases")
-        return int(self.trials[ERROR].case.max(initial=highest or 0)) + 1
-
 
 def from_runs(
     workspace: Workspace, side: SideName, runs: Sequence[Run], *, newest_cases: bool = False
@@ -137,15 +141,14 @@ def from_runs(
     columns = {"run_id": "varchar", "name": "varchar", "system_no": "bigint"}
     workspace.put(f"{side}_systems", columns, lineup.members)
     fill_edits(workspace, side, runs)
-    for sql in (_MEMBERS, _CASES):
-        workspace.rows(
-            sql.format(
-                side=side,
-                variant=_POOLED_VARIANT if len(runs) > 1 else "variant",
-                cases=of_runs(ids, "c.run_id"),
-                oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
-            )
+    rows = workspace.rows(
+        f"{_MEMBERS}; {_CASES}".format(
+            side=side,
+            variant=_POOLED_VARIANT if len(runs) > 1 else "variant",
+            cases=of_runs(ids, "c.run_id"),
+            oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
         )
+    )
     return Side(
         workspace,
         side,
@@ -161,6 +164,7 @@ def from_runs(
         run_names=[_run_name(run.id, run.tags.get("commit")) for run in runs],
         edits=lineup.edits,
         figures=pooled_figures(runs, lineup),
+        cases={row[0]: SideCase._make(row[1:]) for row in rows},
         trials=forget_what_edits_changed(workspace, side, read_trials(workspace, side, ids)),
         stored_systems=lineup.systems,
     )
@@ -171,21 +175,11 @@ def _run_name(run_id: str, commit: str | None) -> str:
 
 
 def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
-    rows = (
-        (
-            number,
-            case.key,
-            test.variant,
-            test.basis,
-            test.name or brief(", ".join(map(str, case.vars.values())), 80) or case.key,
-            test.expected,
-            json_text(case.var_digests),
-        )
-        for number, (case, test) in enumerate(baseline.tests)
-    )
-    workspace.put("base_cases", _BASELINE_COLUMNS, rows)
-    workspace.rows(_BASELINE_CASES)
-    workspace.put("base_members", {"case_no": "bigint"}, [])
+    cases = {}
+    for number, (case, test) in enumerate(baseline.tests):
+        name = test.name or brief(", ".join(map(str, case.vars.values())), 80) or case.key
+        described = test.variant, test.basis, test.expected, json_text(case.var_digests)
+        cases[number] = SideCase(name, case.key, case.key, case.key, *described)
     systems = baseline.systems if baseline.evalkit_format else [ALL_SYSTEMS]
     commits = dict(enumerate(baseline.commits))
     return Side(
@@ -198,6 +192,7 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
         run_names=[_run_name(run, commits.get(age)) for age, run in enumerate(baseline.runs)],
         edits={n: baseline.edits.get(system.name, []) for n, system in enumerate(systems)},
         figures={n: baseline.figures.get(system.name, {}) for n, system in enumerate(systems)},
+        cases=cases,
         trials=baseline.trials,
         baseline=baseline,
     )
