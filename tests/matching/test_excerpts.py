@@ -76,3 +76,15 @@ def test_accepting_a_case_changes_only_its_line(baseline):
     lines = set(baseline.read_text().splitlines()) - set(before)
     assert ["question 5" in line for line in lines if '"key"' in line] == [True]
     assert gate(changed, read_baseline(baseline)).verdict == "pass"
+
+
+@pytest.mark.parametrize("added", ["", " too"])
+def test_the_base_is_never_rerun_on_an_excerpt(baseline, added):
+    asked, doc = [], DOCUMENTS[0] + added
+
+    def rerun(cases, trials):
+        asked.append(cases[0]["vars"])
+        return [{"vars": cases[0]["vars"], "model": "m", "passed": True}] * trials
+
+    gate(run(failing=0, doc=doc), baseline, rerun=rerun, rerun_base=rerun)
+    assert [each.get("doc") for each in asked[:2]] == [doc, None if added else doc]

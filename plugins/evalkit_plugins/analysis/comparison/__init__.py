@@ -3,9 +3,9 @@
 Start with `api`, which has the one-call functions, and `steps`, which does these in order:
 
     policy         What counts as worse
-    sides/         Each side's trials, from some runs or from a baseline
+    sides/         Each side's cases and `trials`, from some runs or from a baseline
     pairs/         Which systems and cases are compared
-    judgement      Each cell's status, by the statistics in inference/
+    judgement      Each cell's status on the `measures`, by the statistics in inference/
     confirmation/  Fresh trials of what looks worse
     findings/      The reasons and notes, kept in `records`
     result         How they are shown, through `headline` and `outline`

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
 
 from evalkit import MASK, Run
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
@@ -11,6 +12,7 @@ from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json
+from evalkit_plugins.matching.excerpts import is_excerpt
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
@@ -76,7 +78,7 @@ class SideCells:
                 producer_id=self._cases[number].producer_id,
                 name=self._labels[number].name,
                 input=self._cases[number].input,
-                vars=json.loads(self._cases[number].vars or "{}"),
+                vars=_whole_vars(self._cases[number]),
                 systems=names,
             )
             for number, names in systems.items()
@@ -121,6 +123,11 @@ class SideCells:
             for old, new in pair_systems(self._systems, systems, [])
             if _is_same(self._systems[old], systems[new])
         }
+
+
+def _whole_vars(case: CaseFacts) -> dict[str, Any]:
+    """A trial on an excerpt would fail on the base, and so clear the suspect."""
+    return {name: value for name, value in case.variables(()).items() if not is_excerpt(value)}
 
 
 def _with_digests(case: CaseFacts, var_digests: str | None) -> CaseFacts:
