@@ -173,16 +173,17 @@ def _make_tables(workspace: Workspace, run: Run, targets: str, sign: int) -> Non
 
 def _typical_outputs(workspace: Workspace) -> list[str]:
     """The outputs that others nearly repeat, found in a sample so that no step is quadratic."""
-    terms_of: dict[str, set[int]] = {}
+    terms_of: dict[str, tuple[int, int]] = {}
+    bit_of: dict[int, int] = {}
     near_copies: dict[str, int] = {}
     sample = _TERMS.format(wordings=_COMMON_WORDINGS)
     sql = f"select wording, cells, terms from ({sample}) order by cells desc, hash(wording)"
     for wording, cells, listed in workspace.rows(sql):
-        terms = set(listed)
-        for typical, known in terms_of.items():
-            if 2 * len(terms & known) >= _LEAST_SIMILARITY * (len(terms) + len(known)):
+        terms = sum(1 << bit_of.setdefault(term, len(bit_of)) for term in listed)  # a set, as bits
+        for typical, (known, size) in terms_of.items():
+            if 2 * (terms & known).bit_count() >= _LEAST_SIMILARITY * (len(listed) + size):
                 near_copies[typical] = near_copies.get(typical, 0) + cells
                 break
         else:
-            terms_of[wording] = terms
+            terms_of[wording] = terms, len(listed)
     return sorted(near_copies, key=lambda typical: -near_copies[typical])[:_MOST_TYPICAL]
