@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from evalkit import Case, Result, System
 from evalkit_plugins import report
 from evalkit_plugins.analysis.comparison import Policy, Reruns, compare, open_comparison
 from evalkit_plugins.analysis.report import report_of
@@ -108,6 +109,16 @@ def test_a_shared_cause_leads_to_its_cases(visit, page):
     expect(tab.locator("#cases .cell:not(.unmatched)")).to_have_text(["fail broke"] * 2)
     tab.locator(".filters .chip:visible").click()
     expect(tab.get_by_role("status")).to_have_text("1–6 of 6 cases")
+
+
+def test_a_filter_takes_a_key_as_a_slice_does(visit):
+    def result(n, system):
+        case = Case(id=f"q{n}", metadata={"team": "red" if n < 2 else None, "weight": n % 2 + 0.5})
+        return Result(case, System(system), passed=True, metadata={"team": "blue"})
+
+    tab = visit(report([result(n, s) for n in range(4) for s in "ab"]), "#meta.team=blue")
+    expect_listed(tab, "q2", "q3")
+    expect(tab.get_by_role("combobox", name="weight")).to_have_count(0)
 
 
 def test_one_cell_must_meet_every_filter(visit, page):
