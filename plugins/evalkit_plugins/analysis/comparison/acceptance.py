@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from msgspec.structs import replace
 
 from evalkit import EvalkitError, Run
@@ -82,31 +82,36 @@ def accept_changes(
             hint="Write it again with `evalkit baseline`.",
         )
     found, judgement = steps.judge_run(workspace, baseline, run, policy)
-    grid, pairing = judgement.grid, judgement.grid.pairing
-    cases, fresh = _cases(pairing), baseline_of(pairing.candidate)
-    fresh_tests = dict(zip(pairing.candidate.cases, fresh.tests, strict=True))
-
+    grid, pairing, side = judgement.grid, judgement.grid.pairing, judgement.grid.pairing.candidate
+    cases = _cases(pairing)
     chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
     reasons = [*found.reasons, *regressions(found, judgement, policy)]
     crossed_a_limit = any(reason.code.startswith("max-") for reason in reasons)
     is_taken, errored = _cells_to_take(judgement, chosen, crossed_a_limit)
-    if wanted:
-        systems, new_systems = baseline.systems, pairing.base_systems
-        old_systems = {number: number for number in range(len(systems))}
-    else:
+    if not wanted:
         changed, edited = set(grid.case[is_taken].tolist()), {edit.key for edit in found.edited}
-        changed |= {number for number, (case, _) in fresh_tests.items() if case.key in edited}
+        changed |= {number for number, case in side.cases.items() if case.key in edited}
         chosen = [case for case in cases if case.new is None or case.new in changed]
-        systems, new_systems = fresh.systems, {n: n for n in range(len(fresh.systems))}
-        old_systems = {before: after for after, before in pairing.base_systems.items()}
 
+    keys = {side.cases[case.new].key for case in chosen if case.new is not None}
+    described = {number: case for number, case in side.cases.items() if case.key in keys}
+    fresh = baseline_of(evolve(side, cases=described))
+    fresh_tests = dict(zip(described, fresh.tests, strict=True))
     tests = _updated_tests(baseline, fresh_tests, chosen, pairing.cases.successors)
+
+    # Named cases leave the systems as they were. Otherwise, they become the run's.
+    systems = baseline.systems if wanted else fresh.systems
+    old_systems = new_systems = {number: number for number in range(len(systems))}
+    if wanted:
+        new_systems = pairing.base_systems
+    else:
+        old_systems = {before: after for after, before in pairing.base_systems.items()}
     old_case = renumbering({t.old: place for place, t in enumerate(tests) if t.old is not None})
     new_case = renumbering({t.new: place for place, t in enumerate(tests) if t.new is not None})
     new_system = renumbering(new_systems)
     trials = _updated_trials(
         baseline.trials.renumbered(old_case, renumbering(old_systems)),
-        pairing.candidate.trials.renumbered(new_case, new_system),
+        side.trials.renumbered(new_case, new_system),
         key_of(new_case(grid.case[is_taken]), new_system(grid.system[is_taken])),
         with_new_metrics=not wanted,
     )

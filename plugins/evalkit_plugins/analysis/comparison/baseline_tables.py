@@ -59,18 +59,18 @@ def from_tables(tests: Iterable[msgspec.Raw], runs: int, systems: int) -> Trials
     """Raises `ValueError` for a table that makes no sense."""
     row_keys, entries = defaultdict(list), defaultdict[str, list[Any]](list)
     for test, tables in enumerate(map(_decode, tests)):
+        first_key = int(key_of(test))
         for measure, table in tables.items():
-            for key, row in enumerate(table, start=int(key_of(test))):
-                if len(table) > runs or len(row) != systems:
+            for age, row in enumerate(table):
+                if age >= runs or len(row) != systems:
                     raise ValueError(f"a table of {measure} does not fit the runs and systems")
-                row_keys[measure].append(key)
+                row_keys[measure].append(first_key + age)
                 entries[measure] += row
     trials = TrialsByMeasure()
     for measure, means in entries.items():
         count, variance = np.ones(len(means)), np.zeros(len(means))
-        for place, entry in enumerate(means):
-            if type(entry) is tuple:
-                means[place], count[place], variance[place] = entry
+        for place in [place for place, entry in enumerate(means) if type(entry) is tuple]:
+            means[place], count[place], variance[place] = means[place]
         mean = np.array(means, float)  # None becomes NaN
         keys = np.add.outer(row_keys[measure], key_of(0, np.arange(systems))).ravel()
         found = Trials(keys, count, mean, variance, mean)

@@ -133,7 +133,7 @@ def _decoded(text: str | None) -> dict[str, Any]:
 
 def _add_superevals_figures(cases: list[BaselineCase], trials: TrialsByMeasure, runs: int) -> None:
     """For each key: whether all passed, the lowest score, the mean latency and a run's cost."""
-    place = np.repeat(np.arange(len(cases)), [len(case.tests) for case in cases])
+    place = np.array([n for n, case in enumerate(cases) for _ in case.tests], int)
     passed, score, latency, cost = figures = np.zeros((4, len(cases)))
     verdicts, scores, latencies, costs = (
         trials[name].pooled(key_of(place[trials[name].case]))
