@@ -211,7 +211,7 @@ def test_numbers_between_grades_are_grades():
 @pytest.mark.parametrize(
     "rows",
     [
-        [{"review": f"Checked.\nGRADE: {word}"} for word in ("CORRECT", "INCORRECT")],
+        [{"review": json.dumps(f"Seen.\nGRADE: {word}")} for word in ("CORRECT", "INCORRECT")],
         [{"caught": True, "should_find": True, "false_positive": no} for no in (False, True)],
     ],
 )

@@ -12,7 +12,7 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
 _PASSES = ("good", "ok", "pass", "passed", "correct", "right", "success", "resolved", "yes", "true")
-_PASS_IN_PROSE = re.compile(r"\b(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
+_PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 
 def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:
