@@ -28,7 +28,7 @@ _CAUSES = {
 
 def decode(text: bytes, at: int = 0) -> Any:
     """Decode JSON that starts at byte `at` of its source. Duplicate member names are refused."""
-    if len(text) > 2 * _PEEK_BYTES and text.count(b'":{"', 0, _PEEK_BYTES) > 1:
+    if len(text) > 2 * _PEEK_BYTES and text.find(b'":{"', 0, _PEEK_BYTES) > 0:
         # Looking for duplicates doubles the time that nested objects take. But a value that
         # encodes back to the very same bytes, as Node's output does, cannot have had any.
         try:
