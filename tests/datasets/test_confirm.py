@@ -76,6 +76,22 @@ def test_against_needs_no_baseline_and_leaves_uncommitted_work_alone(cli, git, c
     assert git("diff", "--cached") == before != ""
 
 
+def test_against_writes_the_page_of_the_confirmed_verdict(cli, commit, tmp_path_factory):
+    configure()
+    commit()
+    configure(fail=[1], flake=[2])
+    page = tmp_path_factory.mktemp("out") / "page.html"
+    cli(*AGAINST, "--html", str(page), code=3)
+    assert "FAIL: 1 case broke. " in page.read_text().partition("</title>")[0]
+
+
+@pytest.mark.parametrize("option", ["--html", "--markdown", "--junit"])
+def test_run_writes_no_report_over_its_config(cli, option):
+    configure()
+    assert "will not be overwritten" in cli.error(*RUN, option, str(CONFIG))
+    assert not Path("call.json").exists()
+
+
 @pytest.mark.parametrize("link", ["npm workspace", "PYTHONPATH", "editable install"])
 def test_against_runs_the_revisions_own_code_though_the_working_trees_is_installed(
     cli, commit, tmp_path_factory, link

@@ -11,7 +11,7 @@ from evalkit import Command, hookimpl
 
 _SUMMARIES = {
     "dataset": "List, check or export datasets of test cases.",
-    "run": "Run a dataset through Promptfoo, store the run and gate it.",
+    "run": "Run a Promptfoo config or a dataset, and gate the results.",
 }
 
 

@@ -10,7 +10,7 @@ from attrs import astuple, evolve, frozen
 
 import evalkit
 from evalkit import EvalkitError, Options, Plugins, Run, counted
-from evalkit_plugins.analysis import Summary, open_workspace, summarize
+from evalkit_plugins.analysis import Summary, open_workspace, report, summarize
 from evalkit_plugins.analysis.comparison import (
     Comparison,
     Policy,
@@ -26,11 +26,13 @@ from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEO
 from evalkit_plugins.analysis.comparison.policy import combine_settings
 from evalkit_plugins.analysis.settings import SettingError
 from evalkit_plugins.analysis.workspace import StoreLike
+from evalkit_plugins.analysis.workspace.references import as_store
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.promptfoo import Promptfoo, with_totals
 from evalkit_plugins.datasets.records import AnyCase
 from evalkit_plugins.datasets.reruns import NUMBER_TESTS, UNRECORDED, PromptfooHarness
 from evalkit_plugins.datasets.worktree import Worktree, open_worktree
+from evalkit_plugins.rendering.report import Page, to_page
 
 
 @frozen
@@ -41,6 +43,7 @@ class Outcome:
     baseline: Path | None
     """None if the base was a git revision."""
     is_baseline_updated: bool
+    page: Page | None = None
 
     def as_json(self) -> dict[str, Any]:
         return self.comparison.as_json() | {
@@ -65,6 +68,8 @@ def run_and_gate(
     rerun_timeout: float = DEFAULT_TIMEOUT,
     by: str | None = None,
     every_cell: bool = False,
+    with_page: bool = False,
+    reword: Callable[[str], str] = str,
     log: IO[Any] | None = None,
     progress: Callable[[str], object] | None = None,
     plugins: Plugins | None = None,
@@ -74,7 +79,8 @@ def run_and_gate(
     `policy` and `baseline` are by default the evaluation's own. With `update_baseline`, a whole,
     graded run becomes the baseline whatever the verdict, since that is how a change is accepted.
     `against` is a git revision to run as the base instead. With `confirm`, the tests that look
-    worse are run again, and those fresh trials are never stored. The rest is as for `gate`.
+    worse are run again, and those fresh trials are never stored. `with_page` adds the HTML report.
+    The rest is as for `gate` and `report`.
     """
     if against is not None and (baseline or update_baseline):
         raise SettingError("`against=...` takes the place of a baseline file")
@@ -102,8 +108,8 @@ def run_and_gate(
         sides, results = [Promptfoo(evaluation, env, log)], []
         if against is not None:
             worktree = stack.enter_context(open_worktree(against, env))
-            base = worktree.evaluation(evaluation)
-            sides.append(Promptfoo(base, worktree.environment(env), log, worktree.folder))
+            older = worktree.evaluation(evaluation)
+            sides.append(Promptfoo(older, worktree.environment(env), log, worktree.folder))
             if progress:
                 progress(f"Running {worktree.title}, and then the working tree")
             results.append(_run_base(stack, sides[1], worktree, arguments))
@@ -126,26 +132,32 @@ def run_and_gate(
             options=options,
             plugins=plugins,
         )
+        base = before or runs[1:] or None
         found = compare(
             workspace,
-            before or runs[1:] or None,
+            base,
             runs[0],
             policy,
             by=by,
-            every_cell=every_cell,
+            every_cell=every_cell or with_page,
             reruns=reruns if confirm else None,
         )
         if against is not None:
-            return Outcome(summary, evolve(found, base=worktree.title), None, False)
+            found = evolve(found, base=worktree.title, candidate="the working tree")
+        elif is_first and not update_baseline:
+            advice = f"there is no {file} yet; `update_baseline=True` writes it"
+            found.findings.append(Reason("no-baseline", "pass", advice))
+        page = None
+        if with_page:
+            history = as_store(store, plugins)
+            contents = report.report_of(workspace, base, runs[0], found, policy, history)
+            page = to_page(contents.reworded(reword))
 
         has_errors = any(reason.code in ("errors", "error-surge") for reason in found.reasons)
         is_updated = update_baseline and not (evaluation.filter or has_errors)
         if is_updated:
             write_baseline(make_baseline(workspace), file)
-        elif is_first and not update_baseline:
-            advice = f"there is no {file} yet; `update_baseline=True` writes it"
-            found.findings.append(Reason("no-baseline", "pass", advice))
-    return Outcome(summary, found, file, is_updated)
+    return Outcome(summary, found.reworded(reword), None if against else file, is_updated, page)
 
 
 def _run_base(

@@ -5,19 +5,24 @@ from pathlib import Path
 from typing import Any
 
 import click
-from attrs import evolve, fields_dict
+from attrs import fields_dict
 from click.core import ParameterSource
 
 from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, read_baseline
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
 from evalkit_plugins.analysis.comparison.commands.gate import gate
-from evalkit_plugins.analysis.comparison.commands.view import print_comparison, write_summaries
+from evalkit_plugins.analysis.comparison.commands.view import (
+    print_comparison,
+    write_page,
+    write_summaries,
+)
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.evaluation import Evaluation
 from evalkit_plugins.datasets.folders import read_dataset
 from evalkit_plugins.datasets.judging import Outcome, run_and_gate
+from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.ci_tags import ci_tags
 from evalkit_plugins.terminal.shared import (
     plugins,
@@ -29,7 +34,8 @@ from evalkit_plugins.terminal.shared import (
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 _POLICY = set(fields_dict(Policy))
-_FROM_GATE = {*_POLICY, "max_rerun_calls", "rerun_timeout", "markdown", "junit", "by", "whole"}
+_OUTPUTS = {"html", "markdown", "junit", "by", "whole"}
+_FROM_GATE = {*_POLICY, *_OUTPUTS, "max_rerun_calls", "rerun_timeout"}
 
 
 class _RunCommand(cli.InheritingCommand):
@@ -108,15 +114,16 @@ def run(
     store: Store,
     whole: bool,
     as_json: bool,
+    html: str | None,
     markdown: str | None,
     junit: str | None,
     **given: Any,
 ) -> None:
-    """Run a dataset through `promptfoo eval`, store the run, and gate it.
+    """Run a Promptfoo config or the dataset NAME, and gate the results.
 
-    With --config and no NAME, the config's own tests are run. The gate's options, given here or in
-    [gate], override the dataset's thresholds. Exits 0 if it passes, 3 if it fails, and 4 if
-    evidence is missing.
+    The gate's options, given here or in [gate], override a dataset's thresholds. The run is stored;
+    with --against, only if you name a store. Exits 0 if it passes, 3 if it fails, and 4 if evidence
+    is missing.
     """
     source = click.get_current_context().get_parameter_source
     typed = {n for n in ("config", "models", "prompt") if source(n) is ParameterSource.COMMANDLINE}
@@ -148,6 +155,8 @@ def run(
         raise click.UsageError(
             f"{evaluation.filter} runs only some tests, so it cannot make a baseline"
         )
+    inputs = config, baseline or evaluation.baseline, store
+    refuse_to_overwrite([html, markdown, junit], [str(path) for path in inputs if path])
 
     try:
         outcome = run_and_gate(
@@ -161,6 +170,8 @@ def run(
             against=against,
             progress=cli.note,
             every_cell=bool(junit),
+            with_page=bool(html),
+            reword=with_gate_flags,
             log=sys.stderr,
             plugins=plugins(),
             **given,
@@ -169,7 +180,8 @@ def run(
         kept = "\n".join(getattr(interrupt, "__notes__", ()))
         raise EvalkitError("the run was interrupted", hint=kept) from None
 
-    outcome = evolve(outcome, comparison=outcome.comparison.reworded(with_gate_flags))
+    if html and outcome.page:
+        write_page(outcome.page, html)
     write_summaries(outcome.comparison, markdown, junit)
     print_warnings(outcome.summary.run)
     if update_baseline and not outcome.is_baseline_updated:

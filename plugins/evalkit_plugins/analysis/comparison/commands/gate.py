@@ -11,10 +11,15 @@ from evalkit_plugins.analysis.comparison.commands.options import (
     policy_options,
     run_and_baseline,
 )
-from evalkit_plugins.analysis.comparison.commands.view import print_comparison, write_summaries
+from evalkit_plugins.analysis.comparison.commands.view import (
+    print_comparison,
+    write_page,
+    write_summaries,
+)
 from evalkit_plugins.analysis.comparison.confirmation.harness import reruns_of
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
 from evalkit_plugins.rendering.files import refuse_to_overwrite
+from evalkit_plugins.rendering.report import to_page
 from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, usage_errors
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
@@ -108,13 +113,9 @@ def gate(
         )
         if html:
             from evalkit_plugins.analysis.report.contents import report_of
-            from evalkit_plugins.rendering.report import MOST_BYTES, to_page
 
             report = report_of(workspace, before, after, found, policy, store)
-            page = to_page(report.reworded(cli.with_flags), MOST_BYTES)
-            page.write(html)
-            for omission in page.left_out:
-                cli.note(omission)
+            write_page(to_page(report.reworded(cli.with_flags)), html)
     found = found.reworded(cli.with_flags)
     write_summaries(found, markdown, junit)
     print_warnings(*found.runs)

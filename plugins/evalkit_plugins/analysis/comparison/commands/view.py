@@ -4,8 +4,15 @@ from evalkit import cli
 from evalkit_plugins.analysis.comparison import Comparison, outline
 from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.rendering.files import write_whole
+from evalkit_plugins.rendering.report import Page
 from evalkit_plugins.terminal.sections import MOST_ROWS, print_causes, print_diff, print_sections
 from evalkit_plugins.terminal.verdicts import COLOURS
+
+
+def write_page(page: Page, file: str) -> None:
+    page.write(file)
+    for omission in page.left_out:
+        cli.note(omission)
 
 
 def write_summaries(found: Comparison, markdown: str | None, junit: str | None) -> None:
