@@ -8,13 +8,20 @@ import click
 
 import evalkit
 import evalkit.cli
+from evalkit_plugins.analysis.comparison.commands.options import gate_options, policy_options
 
 PAGE = Path(__file__).with_name("commands.md")
 MARK = "<!-- What follows is written by docs/write_command_reference.py. -->\n"
-READING = "Options for reading files"
+SHARED = {
+    "Options for reading files": evalkit.cli.reading_options(),
+    "Options for comparing": policy_options,
+    "Options for gating": gate_options,
+}
+"""The groups of options that several commands take. Each is listed once."""
 
 
-def _option_rows(command, context):
+def _option_rows(command):
+    context = click.Context(command)
     records = (
         param.get_help_record(context)
         for param in command.params
@@ -36,22 +43,28 @@ def _section(name, command, shared):
         piece for piece in command.collect_usage_pieces(context) if "OPTIONS" not in piece
     )
     yield from (f"## `{f'evalkit {name} {usage}'.strip()}`", "", inspect.cleandoc(command.help), "")
-    rows = _option_rows(command, context)
-    is_reading = set(shared[1:]) <= set(rows)
-    yield from _table([row for row in rows if not (is_reading and row in shared)])
-    if is_reading:
-        yield from (
-            f"It also takes the [{READING.lower()}](#{READING.lower().replace(' ', '-')}).",
-            "",
-        )
+    rows, links = _option_rows(command), []
+    for title, group in shared.items():
+        if set(group[1:]) <= set(rows):  # a command may have its own --format or --baseline
+            rows = [row for row in rows if row not in group]
+            links.append(
+                f"[{title.removeprefix('Options for ')}](#{title.lower().replace(' ', '-')})"
+            )
+    yield from _table(rows)
+    if links:
+        yield from (f"It also takes the options for {', '.join(links)}.", "")
     for inner_name, inner in getattr(command, "commands", {}).items():
         yield from _section(f"{name} {inner_name}", inner, shared)
 
 
 def page():
-    reading = click.command()(evalkit.cli.reading_options()(lambda: None))
-    shared = _option_rows(reading, click.Context(reading))
-    lines = ["", f"## {READING}", "", *_table(shared)]
+    shared = {
+        title: _option_rows(click.command()(add_options(lambda: None)))
+        for title, add_options in SHARED.items()
+    }
+    lines = [""]
+    for title, rows in shared.items():
+        lines += [f"## {title}", "", *_table(rows)]
     for command in sorted(evalkit.Plugins().all(evalkit.Command), key=lambda item: item.name):
         lines += _section(command.name, pkgutil.resolve_name(command.target), shared)
     return PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK + "\n".join(lines)

@@ -8,13 +8,18 @@ import pytest
 
 from support import ROOT
 
-PACKAGES = ["evalkit", "evalkit.cli", "evalkit.testing", "evalkit_plugins"]
+PAGES_OF_PACKAGE = {
+    "evalkit": ["plugins", "library", "writing-a-reader"],
+    "evalkit.cli": ["plugins"],
+    "evalkit.testing": ["plugins"],
+    "evalkit_plugins": ["library", "formats/generic"],
+}
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 
 
-@pytest.mark.parametrize("package", PACKAGES)
+@pytest.mark.parametrize("package", PAGES_OF_PACKAGE)
 def test_every_exported_name_is_documented(package):
-    text = "\n".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
+    text = "\n".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES_OF_PACKAGE[package])
     code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL))
     assert set(import_module(package).__all__) - set(re.findall(r"\w+", code)) == set()
 
