@@ -7,7 +7,7 @@ import pytest
 
 import evalkit
 from evalkit import Case, Figure, Result, RunInfo, System
-from evalkit_plugins import gate
+from evalkit_plugins import accept, gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
 from support import FIXTURES, PROMPTFOO, write_lines
@@ -100,9 +100,8 @@ def trials(passes, day=0):
         ([3, 2, 3, 2, 2], {}, "pass"),
         ([1, 2, 1, 2, 1], {}, "cannot-judge"),
         ([1, 2, 1, 2, 1], {"metric": "acc"}, "cannot-judge"),
-        ([2, 2, 3, 2, 2], {"fail_on": "suite"}, "pass"),
-        ([2, 3, 2, 3, 2, 0, 0], {}, "cannot-judge"),
-        ([2, 3, 2, 3, 2, 0, 0], {"allow": ["unpaired"]}, "pass"),
+        ([1, 2, 1, 2, 1], {"fail_on": "suite"}, "pass"),
+        ([1, 2, 1, 2, 1, 0], {"allow": ["unpaired"]}, "cannot-judge"),
         ([0, 0, 0, 0, 0], {}, "fail"),
     ],
 )
@@ -110,10 +109,24 @@ def test_a_mean_that_fell_is_no_pass_though_no_case_broke(after, settings, verdi
     assert gate(trials(after), baseline=trials([2, 3, 2, 3, 2]), **settings).verdict == verdict
 
 
+@pytest.mark.parametrize("after", [[2, 2, 3, 2, 2], [2, 3, 2, 3, 2, 0, 0]], ids=["noise", "added"])
+def test_a_mean_that_noise_or_added_cases_lowered_is_only_noted(after):
+    found = gate(trials(after), baseline=trials([2, 3, 2, 3, 2]))
+    assert found.verdict == "pass"
+    assert "acc fell from 0.600" in repr(found)
+
+
+def test_a_mean_that_an_accepted_case_lowered_passes():
+    base, after = baseline_of(trials([4, 4, 4])), trials([4, 4, 0], day=1)
+    assert gate(after, baseline=base).verdict == "fail"
+    accept(after, base, cases=["c2"])
+    assert gate(after, baseline=base).verdict == "pass"
+
+
 def test_a_mean_may_move_as_it_does_between_the_baselines_runs():
     nights = [2, 3, 2, 3, 2], [2, 2, 2, 3, 2], [3, 3, 2, 3, 2], [2, 3, 2, 3, 2]
     base = baseline_of(*(trials(passes, day) for day, passes in enumerate(nights)))
-    assert gate(trials([2, 2, 3, 2, 2], day=9), baseline=base).verdict == "pass"
+    assert gate(trials([2, 2, 1, 2, 2], day=9), baseline=base).verdict == "pass"
 
 
 @pytest.mark.parametrize(("minimum", "verdict"), [(0.56, "fail"), (0.55, "pass")])

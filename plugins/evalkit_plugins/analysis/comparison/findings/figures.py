@@ -34,6 +34,8 @@ _FEWEST_RUNS_FOR_NOISE = 4
 _USUAL_STEPS = 4
 """For normal noise, this many median steps between runs is about 2.7 standard deviations."""
 _STANDARD_ERRORS = 2
+_LARGE = 0.1
+"""A mean that falls further than this does not pass, even in a suite too small to show it."""
 
 
 def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator[Reason]:
@@ -56,9 +58,7 @@ def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator
             if is_judged or (old.headline and not is_mean and policy.metric):
                 yield from _findings(found, pair, change, old, new, policy)
             elif is_wanted and old.headline and not are_means_settled:
-                rest = pair.main_delta  # which leaves out the known failures
-                if not grid.is_known.any() or (rest and is_material(rest.before, rest.after)):
-                    yield from _findings(found, pair, change, old, new, policy, is_mean=True)
+                yield from _findings(found, pair, change, old, new, policy, is_mean=True)
     if missing:
         names = listed(list(dict.fromkeys(missing)))
         message = f"the run lacks the producer's figure {names}, which the baseline has"
@@ -82,10 +82,16 @@ def _direction(
     return None if is_unknown and name != policy.metric else measure.better
 
 
-def is_material(before: float, after: float) -> bool:
+def is_material(before: float, after: float, least: float = MATERIAL) -> bool:
     is_share = 0 <= before <= 1 and 0 <= after <= 1
     scale = 1 if is_share else max(abs(before), abs(after))
-    return abs(after - before) > (MATERIAL + ROUNDING) * scale
+    return abs(after - before) > (least + ROUNDING) * scale
+
+
+def _is_far_worse(pair: SystemPair, mean_of: str | None) -> bool:
+    """Over the paired cases, which leaves out added and removed ones, and known failures."""
+    delta = next((each for each in pair.deltas if each.measure == mean_of), pair.main_delta)
+    return not delta or (delta.is_worse and is_material(delta.before, delta.after, _LARGE))
 
 
 def _findings(
@@ -120,11 +126,13 @@ def _findings(
         yield Reason(code, "pass", f"{message}; `fail_on={policy.fail_on!r}` allows it", summary)
     elif size <= _usual_move(old):
         yield Reason(code, "pass", f"{message}, which is usual between the baseline's runs")
+    elif is_mean and not _is_far_worse(pair, old.mean_of):
+        yield Reason(code, "pass", f"{message}, but no paired case clearly got worse", summary)
     elif change.better is None:
         advice = "set it, as in `directions={'NAME': 'higher'}`"
         why = f"the producer does not say which way is better; {advice}"
         yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
-    elif found.added or found.removed or found.edited:
+    elif not is_mean and (found.added or found.removed or found.edited):
         yield gap(policy, "unpaired", f"{message}, but the cases changed too", summary, code)
     elif is_mean or size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
         why = f"may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
