@@ -57,7 +57,9 @@ _PLACEHOLDER = re.compile(
        |(?-i:^[A-Z_]+_(KEY|KEY_ID|TOKEN|SECRET|PASSWORD)$)""",
     re.VERBOSE | re.IGNORECASE,
 )
-_WORDS_ONLY = re.compile(r"[A-Za-z_.-]*|(new_)?password[12]")
+_WORDS_ONLY = re.compile(r"([^\W\d]|[.-])*|(new_)?password[12]")
+_TOPICS = ("auth", "bearer", "jwt")
+"""First in a list, these are more often a tag or a module's name than a credential's."""
 _TAKES_PHRASES = re.compile("pass|pw|secret|key|token", re.IGNORECASE)
 _MESSAGE = re.compile(
     r"""\b(must|should|cannot|required|invalid|incorrect|please|enter|your)\b
@@ -98,6 +100,8 @@ def kind_in_pair(pair: Sequence[Any] | Mapping[Any, Any], place: object) -> Kind
     name, value = pair[0], without_scheme(pair[1])
     if not (kind := _kind_of_name(name)):
         return None
+    if name.lower() in _TOPICS:
+        return "doubtful"
     if " " in value:
         return kind if is_passphrase(name, value) else "doubtful"
     # `["password", "email"]` is only a list of names.
