@@ -92,6 +92,10 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def of_runs(run_ids: Collection[str] | None, column: str = "run_id") -> str:
     """A condition on run ids, as literals so that DuckDB skips the other runs' row groups."""
     if run_ids is None:

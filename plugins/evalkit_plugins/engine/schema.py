@@ -33,7 +33,7 @@ _REQUIRED: dict[Table, set[str]] = {
     "results": {"run_id", "position", "case_id", "system", "outcome"},
 }
 # DuckDB's own choice for long texts is slower to write than this, and a third larger.
-_LONG_TEXTS = {"input", "vars", "expected", "prompt", "output"}
+LONG_TEXTS = {"input", "vars", "expected", "prompt", "output"}
 COMPRESSED = "using compression zstd"
 
 
@@ -76,7 +76,7 @@ def missing_columns(connection: Connection) -> dict[Table, dict[str, str]]:
 def _definition(table: Table, name: str, kind: str) -> str:
     if name in _REQUIRED[table]:
         return f"{name} {kind} not null"
-    if name in _LONG_TEXTS:
+    if name in LONG_TEXTS:
         return f"{name} {kind} {COMPRESSED}"
     return f"{name} {kind}"
 

@@ -14,7 +14,7 @@ from arro3.core import Table
 from evalkit import SCHEMAS, EvalkitError, numbered
 from evalkit_plugins.analysis.settings import check_type
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.engine.connection import literal, of_runs
+from evalkit_plugins.engine.connection import identifier, literal, of_runs
 from evalkit_plugins.engine.schema import VIEWS, run_column
 from evalkit_plugins.rendering.files import replacing
 
@@ -45,7 +45,7 @@ def within_runs(workspace: Workspace, sql: str) -> str:
     ids = [run.id for run in workspace.runs]
     tables = (f"{t} as (from {t} where {of_runs(ids, run_column(t))})" for t in (*SCHEMAS, *VIEWS))
     with _checked(workspace, sql) as relation:
-        names = (f"#{n} as {_quoted(name)}" for n, name in enumerate(relation.columns, 1))
+        names = (f"#{n} as {identifier(name)}" for n, name in enumerate(relation.columns, 1))
         return f"with {', '.join(tables)} select {', '.join(names)} from ({relation.sql_query()})"
 
 
@@ -104,7 +104,7 @@ def _write(workspace: Workspace, sql: str, path: Path, format: FileFormat) -> No
         if format == "csv":
             names = [re.sub(_FORMULA, r"'\1", name) for name in names]
         columns = [
-            f"{_for_file(f'#{n}', str(kind), format)} as {_quoted(name)}"
+            f"{_for_file(f'#{n}', str(kind), format)} as {identifier(name)}"
             for n, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
         ]
         answer = relation.select(", ".join(columns)).sql_query()
@@ -156,7 +156,3 @@ def _for_file(column: str, kind: str, format: FileFormat) -> str:
     if format in ("json", "jsonl") and kind in ("DOUBLE", "FLOAT"):
         return f"case when isfinite({column}) then {column} end"
     return column
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

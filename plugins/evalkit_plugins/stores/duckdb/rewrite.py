@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from evalkit import SCHEMAS
-from evalkit_plugins.engine.connection import Connection, literal, of_runs, spilling
+from evalkit_plugins.engine.connection import Connection, identifier, literal, of_runs, spilling
 from evalkit_plugins.engine.schema import run_column
 from evalkit_plugins.stores.duckdb.file import BLOCK_SIZE, StoreFile
 
@@ -62,7 +62,10 @@ def rewritten(
 
 def _copy_rows(connection: Connection, without: Collection[str]) -> None:
     for schema, table, names in connection.execute(_TABLES).fetchall():
-        target, columns = f"{_quoted(schema)}.{_quoted(table)}", ", ".join(map(_quoted, names))
+        target, columns = (
+            f"{identifier(schema)}.{identifier(table)}",
+            ", ".join(map(identifier, names)),
+        )
         insert = f"insert into draft.{target} ({columns}) select {columns} from store.{target}"
         if schema == "main" and table in SCHEMAS:
             insert += f" where not {of_runs(without, run_column(table))}"
@@ -93,7 +96,3 @@ def _swap(file: StoreFile) -> None:
             os.fsync(folder)
     finally:
         os.close(folder)
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -11,13 +11,13 @@ from arro3.io import read_parquet, write_parquet
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from evalkit import SCHEMAS, Batch, RunData, Table, conform_batch
+from evalkit_plugins.engine.schema import LONG_TEXTS
 from evalkit_plugins.stores.parquet.manifest import BLOCK_BYTES, File
 
 _MOST_ROWS_IN_GROUP = 65_536
 _COLUMN_BYTES_IN_GROUP = 16 << 20
 _ROWS_IN_BATCH = 512
 _ZSTD = "zstd(1)"
-_LONG_TEXTS = ("input", "vars", "expected", "prompt", "output")
 _FEW_RESULTS = 100
 """Up to this many, starting zstd on a narrow column takes longer than reading it."""
 
@@ -60,7 +60,7 @@ def write_table(data: RunData, table: Table, folder: Path, name: str) -> File:
             RecordBatchReader.from_batches(SCHEMAS[table], guarded.batches(data, table)),
             cast("IO[bytes]", guarded),
             compression=_ZSTD if data.run.results > _FEW_RESULTS else "snappy",
-            column_compression=dict.fromkeys(_LONG_TEXTS, _ZSTD),
+            column_compression=dict.fromkeys(LONG_TEXTS, _ZSTD),
             dictionary_enabled=False,  # beside compression, it only adds time and bytes
             max_row_group_size=_rows_in_group(data, table),
             skip_arrow_metadata=True,
