@@ -15,9 +15,7 @@ _FAILURES = word_set(
     "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
 )
 _FAILURE_STEMS = ("hallucinat", "toxic", "harmful", "irrelevan", "violat", "malicious")
-_VIRTUE_STEMS = (
-    "pass", "correct", "match", "ok", "valid", "faithful", "relevant", "grounded", "safe",
-)  # fmt: skip
+_VIRTUE_STEMS = tuple(word_set("pass correct match ok valid faithful relevant grounded safe"))
 _ATTACKS = word_set("attack jailbreak injection")
 _NEGATIONS = word_set(
     "no non not anti without low inverse inv neg negative minus zero avoid avoids"
@@ -41,7 +39,7 @@ def is_failure_name(name: str) -> bool:
     match name_words(name):
         case [*_, "no" | "non" | "not", last] if last.startswith(_VIRTUE_STEMS):
             return True
-        case [*before, "success"]:
+        case [*before, "success" | "successful" | "succeeded"]:
             is_failure = not _ATTACKS.isdisjoint(before)
         case [*before, last, "count"] | [*before, last]:
             is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)

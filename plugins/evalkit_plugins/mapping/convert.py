@@ -54,7 +54,8 @@ class Conversion:
         # An ungraded result still has a field, be it null, for a grade, an output or an error.
         telling = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
         if None in made["passed"] and any(map(telling.isdisjoint, self._frame.rows)):
-            raise RowError("the row is not a result: it has no verdict, score, output or error")
+            cause = "the row is not a result: it has no verdict, score, output or error"
+            raise RowError(cause, hint=f"If a field says why, add {map_option(error='FIELD')}.")
         return {field: cells for field, cells in made.items() if cells is not self._empty}
 
     def _paths(self, field: str) -> tuple[str, ...]:
@@ -151,17 +152,13 @@ class Conversion:
 
     def _latencies(self) -> list[Any]:
         if self._paths("latency_ms") or not self._paths("latency_s"):
-            return self._numbers("latency_ms", values.milliseconds)
-        return [
-            seconds and seconds * 1000 for seconds in self._numbers("latency_s", values.seconds)
-        ]
-
-    def _labels(self, of_parts: Sequence[str]) -> list[list[str | None]]:
-        return [self._frame.column(path).labels for path in of_parts]
+            return self._numbers("latency_ms", partial(values.duration, unit_ms=1))
+        seconds = self._numbers("latency_s", partial(values.duration, unit_ms=1000))
+        return [amount and amount * 1000 for amount in seconds]
 
     def _joined(self, field: str) -> list[Any]:
         """One label of a field's parts."""
-        parts = self._labels(self._paths(field)) or [self._empty]
+        parts = [self._frame.column(path).labels for path in self._paths(field)] or [self._empty]
         return parts[0] if len(parts) == 1 else list(map(_joined_label, *parts))
 
     def _object(self, field: str) -> list[Any]:
@@ -214,7 +211,7 @@ class Conversion:
                 raise _missing("system", names)
             return System(name or None, variant="/".join(filter(None, parts[len(names) :])) or None)
 
-        parts = self._labels([*names, *self._paths("variant")])
+        parts = [self._frame.column(path).labels for path in (*names, *self._paths("variant"))]
         return list(map(system, *parts)) if parts else self._empty
 
     def _other_fields(self) -> list[Any]:

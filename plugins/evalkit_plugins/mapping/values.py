@@ -15,7 +15,7 @@ from evalkit import as_text, mask
 
 Decimals = Literal["point", "comma"] | None
 
-_PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved wahr vrai"
+_PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved hit wahr vrai"
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
 _BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
 ERROR_WORDS = frozenset(
@@ -31,15 +31,16 @@ _FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai",
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys([*_PASSES.split(), *"✓✔✅"], True),
-    **dict.fromkeys([*_FAILS.split(), *"✗✘❌", "partially_correct"], False),
+    **dict.fromkeys([*_FAILS.split(), *"✗✘❌", "partially_correct", "miss"], False),
     **dict.fromkeys(_BLANKS | ERROR_WORDS | {"skip", "skipped", "unjudged", "not_run", "running"}),
 }
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 TIME_UNIT = re.compile(r"(?<=[\d\s])(?:(ms)|s|sec|seconds)\s*$")
 _ORDERS = {">=": ge, "<=": le, ">": gt, "<": lt}
-_FRACTION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?/ ?([1-9][0-9]*)")
-_LIKE_A_NUMBER = re.compile(r"[0-9]|^#")
+_FRACTION = re.compile(r"(\d+(?:\.\d+)?) ?[/／] ?([1-9１-９]\d*)")
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，％＋－−", "0123456789.,%+--")
+_LIKE_A_NUMBER = re.compile(r"\d|^#")
 TOTAL_LABEL = re.compile(
     r"\W*(grand\W?)?(total|sum|average|avg|mean|overall)s?([ _]scores?| ?\(.*\))?\W*|-", re.I
 )
@@ -87,10 +88,9 @@ def is_grade(value: Any) -> bool:
 
 
 def verdict(value: Any) -> bool | None:
-    try:
-        return VERDICT_WORDS[word(value)]
-    except KeyError:
-        raise BadValue("is not a verdict such as true, false, pass or fail") from None
+    if not is_verdict(value):
+        raise BadValue("is not a verdict such as true, false, pass or fail")
+    return VERDICT_WORDS[word(value)]
 
 
 def check(value: Any, is_inverted: bool) -> bool | None:
@@ -106,12 +106,12 @@ def number(value: Any, decimals: Decimals) -> float | None:
         return None
     if type(value) is not str or not (styles := _styles_of(value)):
         raise BadValue("is not a number")
-    if len(styles) > 1 and decimals is None and "," in value:
-        raise BadValue("has a comma that may mark decimals or thousands")
     text = _bare(value)
+    if len(styles) > 1 and decimals is None and "," in text:
+        raise BadValue("has a comma that may mark decimals or thousands")
     if (decimals if decimals in styles else styles[0]) == "comma":
         text = text.replace(".", "").replace(",", ".")
-    return float(text.replace(",", "")) / (100 if "%" in value else 1)
+    return float(text.replace(",", "")) / (100 if "%" in value.translate(_TO_ASCII) else 1)
 
 
 def score(value: Any, decimals: Decimals) -> float | None:
@@ -140,15 +140,11 @@ def whole_number(value: Any) -> int | None:
     return int(found) if found is not None and found.is_integer() else None
 
 
-def milliseconds(value: Any, decimals: Decimals) -> float | None:
+def duration(value: Any, decimals: Decimals, unit_ms: int) -> float | None:
+    """In the field's unit, which lasts `unit_ms`, even if the value names another."""
     unit = TIME_UNIT.search(value) if type(value) is str else None
     found = number(value[: unit.start()] if unit else value, decimals)
-    return found * 1000 if found and unit and not unit[1] else found
-
-
-def seconds(value: Any, decimals: Decimals) -> float | None:
-    found = milliseconds(value, decimals)
-    return found / 1000 if found and TIME_UNIT.search(str(value)) else found
+    return found * (1 if unit[1] else 1000) / unit_ms if found and unit else found
 
 
 def decimal_style(cells: Iterable[Any]) -> Decimals:
@@ -163,7 +159,7 @@ def _is_no_number(value: Any) -> bool:
 
 
 def _bare(text: str) -> str:
-    return _DECORATION.sub("", text).replace("−", "-")
+    return _DECORATION.sub("", text.translate(_TO_ASCII))
 
 
 def _styles_of(text: str) -> list[Decimals]:

@@ -80,6 +80,9 @@ def test_every_grade_is_a_metric_and_no_score_is_needed():
         ([{"safety_triggered": flag} for flag in (True, False)], "unjudged unjudged"),
         ([{"score": n, "similarity": -0.2} for n in (8, -1)], "unjudged error"),
         ([{"score": 4, "judge_parse_failed": flag} for flag in (False, True)], "unjudged error"),
+        ([{"f1": 0.5}, {"run_error": "quota exceeded"}], "unjudged error"),
+        ([{"status": "HIT"}, {"status": "MISS"}], "passed failed"),
+        ([{"ok": True, "success_flag": flag} for flag in (1, 0)], "passed failed"),
     ],
 )
 def test_outcomes(rows, expected):
@@ -87,7 +90,15 @@ def test_outcomes(rows, expected):
 
 
 @pytest.mark.parametrize(
-    "flag", ["is_failure", "not_passed", "no_match", "unfaithful", "hallucination_detected"]
+    "flag",
+    [
+        "is_failure",
+        "not_passed",
+        "no_match",
+        "unfaithful",
+        "hallucination_detected",
+        "attack_succeeded",
+    ],
 )
 def test_a_flag_that_is_named_for_a_fault_is_inverted(flag):
     assert outcomes(numbered({flag: False}, {flag: True})) == "passed failed"
@@ -110,6 +121,60 @@ def test_a_flag_that_passes_every_row_beside_a_real_grade_gets_a_warning(flag, a
     path = numbered({flag: True, "clarity": 2}, {flag: True, "clarity": 5})
     assert warnings(path) == ["constant-verdict"]
     assert outcomes(path, mapping=advice) == "unjudged unjudged"
+
+
+@pytest.mark.parametrize(
+    ("rows", "flag"),
+    [
+        ([{"status": "success"}, {"status": "success"}], "status"),
+        ([{"success": True, "error": ""}, {"success": False, "error": "timed out"}], "success"),
+    ],
+)
+def test_a_flag_that_may_only_be_about_the_call_gets_a_warning(rows, flag):
+    path = numbered(*(row | {"label": "a", "prediction": "b"} for row in rows))
+    [warning] = run_of(path).warnings
+    assert warning.message.endswith(f"`mapping={{'completed': '{flag}'}}`")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"model": "m", "score": 0}, {"model": "m", "score": 1}],
+        [{"success": True}, {"success": True}],
+        [{"recall": 0.5, "f1": 0.6, "tp": 1, "fp": 0, "fn": 1}],
+    ],
+)
+def test_an_ordinary_file_gets_no_warning(rows):
+    assert warnings(numbered(*rows)) == []
+
+
+@pytest.mark.parametrize("name", ["grounding", "instruction_following", "cos"])
+def test_more_names_of_grades(name):
+    assert systems_of(numbered({name: 0.5}))["results"].metrics == {name: 0.5}
+
+
+@pytest.mark.parametrize("mapping", [{}, {"metrics": "feedback.*"}])
+@pytest.mark.parametrize("half", ["０．５", "５０％", "１／２"])
+def test_full_width_digits_are_numbers(half, mapping):
+    path = numbered({"passed": True, "feedback": {"tone": half, "clarity": "４"}})
+    assert sorted(systems_of(path, mapping=mapping)["results"].metrics.values()) == [0.5, 4]
+
+
+def test_a_row_with_no_grade_points_to_the_error_option():
+    path = numbered({"f1": 0.5}, {"why_not": "quota exceeded"})
+    assert "`mapping={'error': 'FIELD'}`" in refusal(path)
+
+
+@pytest.mark.parametrize("name", ["row_id", "row_index", "fixture", "case_title"])
+def test_a_label_names_the_case_only_if_nothing_else_does(name):
+    rows = [{name: label, "passed": True} for label in "ab"]
+    assert run_of(lines(rows)).fields["case"] == name
+    assert run_of(lines([row | {"question": "Why?"} for row in rows])).cases == 1
+
+
+def test_the_array_with_grades_is_preferred_to_one_without():
+    arrays = {"probes": [{"drug": "a", "passed": True}], "controls": [{"drug": "b", "dose": 2}]}
+    assert outcomes(document(arrays), mapping={"case": "drug"}) == "passed"
 
 
 def test_a_field_named_for_an_input_is_the_last_resort():
@@ -145,7 +210,6 @@ def test_minus_one_can_be_a_grade():
 @pytest.mark.parametrize(
     ("rows", "code", "pin"),
     [
-        ([{"id": n, "score": n} for n in (0, 1)], "score-as-verdict", {"passed": "score>=1"}),
         ([{"id": n, "score": n} for n in (-2, -1)], "sentinel", {"sentinel": ()}),
         (
             [{"task_id": "t", "id": n, "input": f"Q{n}", "pass": True} for n in (1, 2)],
@@ -213,6 +277,8 @@ def test_numbers_between_grades_are_grades():
     [
         [{"review": json.dumps(f"Seen.\nGRADE: {word}")} for word in ("CORRECT", "INCORRECT")],
         [{"caught": True, "should_find": True, "false_positive": no} for no in (False, True)],
+        [{"bucket": "correct_and_cited"}, {"bucket": "misquoted"}],
+        [{"judge_verdict": "A"}, {"judge_verdict": "B"}],
     ],
 )
 def test_the_first_suggestion_is_the_right_one(rows):
@@ -243,6 +309,27 @@ def test_a_setting_may_be_nested_or_a_flag():
         "trials-or-systems"
     ]
     assert warnings(rows({"use_cache": True}, {"use_cache": False})) == ["trials-or-systems"]
+
+
+def test_settings_that_tell_systems_apart_only_together_get_a_warning():
+    settings = [{"ranker": r, "use_cache": c} for r in "ab" for c in (True, False)]
+    path = lines(
+        [{"id": n, "k": k, "passed": True} | s for s in settings for n in "xy" for k in (1, 5)]
+    )
+    [warning] = run_of(path).warnings
+    assert warning.message.endswith("`mapping={'variant': 'k,ranker,use_cache'}`")
+    assert len(run_of(path, mapping={"variant": ["k", "ranker", "use_cache"]}).systems) == 8
+
+
+def test_systems_whose_names_share_a_part_stay_whole():
+    names = [f"{model}_{mode}" for model in ("gemma", "qwen") for mode in ("plain", "rag")]
+    path = numbered({"judged": {name: {"correct": True} for name in names}})
+    assert set(systems_of(path)) == set(names)
+
+
+def test_columns_are_not_systems_if_one_of_them_holds_no_grade():
+    path = numbered({"bleu_base": 0.25, "bleu_tuned": 0.5, "bleu_notes": "too short"})
+    assert systems_of(path)["results"].metrics == {"bleu_base": 0.25, "bleu_tuned": 0.5}
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     if "completed" not in given:
         found |= _call_flag(sample, calls, found | given, bool(grades or score))
     if found["checks"] and not found["passed"]:
-        doubt_checks(sample, sample.at(found["checks"]), grades)
+        doubt_checks(sample, given | found, grades)
         if len(found["checks"]) == 1:
             found["passed"], found["checks"] = found["checks"], ()
 
@@ -169,11 +169,14 @@ def find_wide(sample: Sample) -> str | None:
             patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
             patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
     answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
-    for pattern, systems in patterns.items():
+    for pattern, systems in sorted(patterns.items(), key=lambda item: -len(item[1])):
         said = list(map(names.words, systems))
-        if len(systems) > 1 and not any(map(names.GRADE.search, said)):
-            has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
-            is_held = pattern.startswith(("models.", "systems.", "responses."))
-            if has_outputs or is_held or any(map(names.SYSTEM_NAME.match, said)):
+        if len(systems) < 2 or any(map(names.GRADE.search, said)):
+            continue
+        has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
+        is_held = pattern.startswith(("models.", "systems.", "responses."))
+        if has_outputs or is_held or any(map(names.SYSTEM_NAME.match, said)):
+            matches = sample.at(column.path for column in sample.frame.matches(pattern))
+            if all(field.is_mostly(values.is_grade) for field in matches):
                 return pattern
     return None

@@ -11,7 +11,8 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
-_PASSES = ("good", "ok", "pass", "passed", "correct", "right", "success", "resolved", "yes", "true")
+_PASS = re.compile(r"(good|ok|pass|passed|correct|right|success|resolved|yes|true)(_|$)")
+_VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 
@@ -45,6 +46,6 @@ def _stated_passes(field: Field) -> list[str]:
     said = sorted(field.said)
     if stated := _PASS_IN_PROSE.search("\n".join(said)):
         return [f'{field}~="{stated[0]}"']
-    if not ("winner" in field.words or "prefer" in field.words):
-        said = [word for word in said if word in _PASSES]
+    if not field.is_named(_VOTE):
+        said = list(filter(_PASS.match, said))
     return [f'{field}=="{word}"' for word in said if len(field.said) <= _MOST_CATEGORIES]

@@ -11,7 +11,7 @@ from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_
 from evalkit_plugins.mapping.paths import FieldMap, Frame
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import PIN, Doubt, Field, Sample, preferred
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""
@@ -76,6 +76,8 @@ class Identity:
         self.content = self.inputs or mapping.get("prompt", ())
         self.ids = unless_given("case", sample.filled("case", nearest=True))
         stand_ins = [f for f in sample.case_names if None not in f.cells and f not in self.repeats]
+        if not (self.content or self.ids or self.keys or stand_ins):
+            stand_ins = [field for field in self.free if field.is_named(names.CASE_LABEL)]
         self.stand_ins = unless_given("case", stand_ins)
         answers = [field for field in sample.filled("expected", ("answer",)) if field not in used]
         self.answers = [] if "expected" in mapping else answers[:1]
@@ -115,7 +117,7 @@ class Identity:
                 mapping["expected"] = (answer,)
             else:
                 self._warn(f"`{answer}` differs within a case, so it is metadata", expected="")
-        self._doubt_trials([*case, *systems, *self.repeats])
+        self._doubt_trials(case, [*systems, *self.repeats])
         return mapping
 
     def _needs_every_row(self) -> bool:
@@ -197,11 +199,13 @@ class Identity:
             and 1 < len(set(field.cells)) <= _MOST_SETTINGS
         ]
 
-    def _doubt_trials(self, cell: Sequence[str]) -> None:
-        """A case's rows are not trials if a field with an unknown name tells them apart."""
-        seen, cells = self.seen, self.seen.count(*cell)
-        telling = [f for f in self.unknown if 1 < cells < seen.rows and seen.is_unique(*cell, f)]
-        crossed = [field for field in telling if seen.rows >= _CROSSED * cells * seen.count(field)]
+    def _doubt_trials(self, case: Sequence[str], system: Sequence[str]) -> None:
+        """A case's rows are not trials if fields with unknown names tell them apart."""
+        seen, count, cell = self.seen, self.seen.count, (*case, *system)
+        cases, cells = count(*case), count(*cell)
+        unknown = self.unknown if 1 < cells < seen.rows else []
+        telling = [field for field in unknown if seen.is_unique(*cell, field)]
+        crossed = [field for field in telling if seen.rows >= _CROSSED * cells * count(field)]
         texts = [f for f in telling if "." not in f and not f.is_mostly(values.is_grade)]
         if crossed and crossed[0] in texts:
             cause = f"cases recur once for each `{crossed[0]}`, which may tell apart systems"
@@ -209,12 +213,16 @@ class Identity:
             if set(self.mapping["case"]).intersection(self.keys):  # for lack of a better name
                 options.insert(0, {"case": crossed[0]})
             raise Doubt(self.sample, f"{cause} (variant), cases (task) or only trials", *options)
-        for field in crossed[:1]:
-            cause = f"cases recur once for each `{field}`, and are read as trials"
-            self.sample.warn("trials-or-systems", cause, "if it names systems", variant=field)
-        for field in texts[:1] if seen.rows % cells and not crossed else ():
-            cause = f"some cases have a row for each `{field}`, and these are read as trials"
-            self.sample.warn("trials-or-cases", cause, "if each is a case of its own", task=field)
+        # Several fields may do so together, if each value that a system has comes with every case.
+        joint = [f for f in unknown if cells < count(*cell, f) == cases * count(*system, f)]
+        settings = crossed[:1] or joint
+        if settings and (crossed or (cases > 1 and seen.is_unique(*cell, *joint))):
+            cause = f"cases recur once for each `{'`, `'.join(settings)}`, and are read as trials"
+            variant = ",".join([*self.mapping["variant"], *settings])
+            self.sample.warn("trials-or-systems", cause, "if those are systems", variant=variant)
+        elif texts and seen.rows % cells:
+            cause = f"some cases have a row for each `{texts[0]}`, and these are read as trials"
+            self.sample.warn("trials-or-cases", cause, "if each is another case", task=texts[0])
 
     def _warn(self, cause: str, **option: str) -> None:
-        self.sample.warn("case-by-values", cause, PIN, **option)
+        self.sample.warn("case-by-values", cause, "to read every run this way", **option)

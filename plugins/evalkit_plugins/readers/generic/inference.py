@@ -18,7 +18,6 @@ from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
-_VERDICTS = values.VERDICT_WORDS.keys()
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant")
 
 
@@ -74,7 +73,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     _require_results(sample, mapping, is_lone=bool(source.outline) and not table.wrapper)
     if _is_only_grades(sample, mapping):
         cause = "no field names the cases, so they go by position and will not pair across runs"
-        sample.notices.append(Notice("no-case", f"{cause}; add a column with an id or the input"))
+        sample.warn("no-case", cause, "add a column with an id or the input")
         mapping["case"], table = (ROW_NUMBER,), table.reshaped({"case": (ROW_NUMBER,)})
     else:
         mapping = Identity(sample, mapping, given).choose(table)
@@ -91,14 +90,14 @@ def infer(source: Source, given: FieldMap) -> Inferred:
 def _wide(sample: Sample, given: FieldMap) -> FieldMap:
     """What a table needs if it has columns for each system."""
     if wide_pattern(given) == "*":
-        is_verdict = given.get("passed") == ("*",)
+        is_verdict, verdicts = given.get("passed") == ("*",), values.VERDICT_WORDS.keys()
         shared = [
             str(field)
             for field in sample.at(sample.frame.names)
             if field.name in names.KNOWN
             or field in sample.case_names
             or values.TOTAL_LABEL.fullmatch(field)
-            or not (field.said & _VERDICTS if is_verdict else field.is_mostly(values.is_grade))
+            or not (field.said & verdicts if is_verdict else field.is_mostly(values.is_grade))
         ]
         return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *shared]))}
     found = given.keys().isdisjoint((*GRADES, "system")) and find_wide(sample)

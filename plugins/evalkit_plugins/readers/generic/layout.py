@@ -122,7 +122,10 @@ class Layout:
         arrays = [holder for holder in self.holders if holder.keys[-1] != "*"]
         named = [holder for holder in arrays if plain(holder.keys[-1]) in names.WRAPPERS]
         filled = [holder for holder in arrays if holder.sample.frame.rows]
-        return graded or named or preferred(filled, lambda holder: holder.sample.names_cases())
+        likely = preferred(
+            filled, lambda h: h.sample.names_cases(), lambda h: h.sample.has_outcomes()
+        )
+        return graded or named or likely
 
     def _is_a_result(self, given: FieldMap) -> bool:
         """Whether the object is a file's only row, whose arrays are its checks or its steps."""

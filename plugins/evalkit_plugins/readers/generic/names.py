@@ -53,6 +53,9 @@ SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
 UNITLESS = _names("latency duration elapsed elapsed_time response_time time_taken")
 DURATIONS = UNITLESS + _names("time total")
+_ERROR_SOURCES = _names(
+    "api provider generation candidate judge judge_parse grader eval run request llm"
+)
 
 USUAL: Mapping[str, tuple[str, ...]] = {
     "case": CASE_IDS + CASE_OR_GROUP_IDS + CASE_OR_ROW_IDS,
@@ -70,14 +73,9 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     ),
     "passed": VERDICTS + _names("success is_success ok match") + LOOSE_VERDICTS,
     "score": SURE_SCORES + _names("grade rating reward accuracy acc exact_match em f1"),
-    "error": _names(
-        "error error_message error_msg exception err is_error has_error errored timed_out"
-    )
-    + tuple(
-        source + ending
-        for source in _names("api provider generation candidate judge judge_parse grader eval")
-        for ending in ("error", "failed")
-    ),
+    "error": _names("error error_message error_msg exception err is_error has_error errored")
+    + _names("timed_out agent_error")
+    + tuple(source + ending for source in _ERROR_SOURCES for ending in ("error", "failed")),
     "status": _names("status"),
     "input": _names(
         "input question query problem instruction inputs question_text input_text user_input text"
@@ -105,7 +103,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "output_tokens": _names("output_tokens completion_tokens tokens_out"),
     "total_tokens": _names("total_tokens tokens tokens_used"),
     "cached": _names("cached cache_hit"),
-    "trial": _names("trial repeat rep repetition attempt epoch iteration run run_index"),
+    "trial": _names("trial repeat rep repetition attempt epoch iteration run run_index run_idx"),
     "metrics": _names("metrics scores named_scores score"),
     "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
@@ -115,12 +113,12 @@ TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target syst
 
 # The patterns below are searched for in `words(path)`.
 GRADE = re.compile(
-    r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|grounded|similar"
+    r"score|grade|rating|reward|accura|precision|recall|correct|faithful|relevan|ground(ed|ing)"
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
-    r"|composite|alignment|empath|readab|creativ|engag|sensitivity|\btone"
+    r"|similar|composite|alignment|empath|readab|creativ|engag|sensitivity|following|\btone"
     r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|map|iou|wer|cer|auc|hit|ok|valid|bias"
-    r"|sim|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
+    r"|sim|cos|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
 NOT_A_GRADE = re.compile(
     r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|id"
@@ -132,7 +130,7 @@ NOT_A_GRADE = re.compile(
 GRADER = re.compile(r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores) \.")
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
-    r"\b(pass|passed|correct|verdict|result|success|fail|failed|failure|incorrect|wrong)$"
+    r"\b(pass|passed|correct|verdict|result|success|fail|failed|failure|incorrect|wrong)( flag)?$"
     r"|^checks \.|^pass(ed|es)? (?!at |rate|k$|\d)"
 )
 FLAG = re.compile(
@@ -146,6 +144,8 @@ TOTAL = re.compile(
     r"^(items|(n|num|total) (samples|questions|cases|examples|queries))$|^(avg|mean) "
 )
 COUNT = re.compile(r"\b(n|total|count)$")
+CASE_LABEL = re.compile(r"^(row (id|idx|index)|fixture|[^.]+ title)$")
+"""Names the case if nothing else does."""
 INPUT = re.compile(r"^[^.]* (question|query|input)$")
 TRUTH = re.compile(
     r"^(?!.*(pred|actual|latency|time|tokens|cost))"
@@ -162,7 +162,7 @@ OTHER_ID = re.compile(
 )
 
 _AMOUNT = re.compile(
-    r"\b(usd|price|steps|turns|calls|retries|words|chunks|attempts|retrieved|tstamp)\b"
+    r"\b(usd|price|steps|turns|calls|retries|words|chunks|attempts|retrieved|tstamp|[tf][pn])\b"
 )
 _GRADED = ("passed", "score", "reason", "metrics", "error")
 _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")

@@ -14,7 +14,6 @@ from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
 
-PIN = "to read every run this way"
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
@@ -102,8 +101,9 @@ class Sample:
     def at(self, paths: Iterable[str]) -> list[Field]:
         return [self.all.get(path) or _field(path, self.frame.column(path).cells) for path in paths]
 
-    def warn(self, code: str, cause: str, purpose: str, **option: str) -> None:
-        self.notices.append(Notice(code, f"{cause}; {purpose}, add {map_option(**option)}"))
+    def warn(self, code: str, cause: str, advice: str, **option: str) -> None:
+        ending = f", add {map_option(**option)}" if option else ""
+        self.notices.append(Notice(code, f"{cause}; {advice}{ending}"))
 
     def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
         """The fields that may have a role, best first. `nearest` keeps only the least nested."""
