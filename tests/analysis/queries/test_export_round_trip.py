@@ -113,6 +113,11 @@ def test_an_answer_of_any_type_reaches_python():
     assert len(sql(query, store="none.duckdb").to_dicts()) == 3
 
 
+def test_the_sql_command_prints_a_sum_past_64_bits_and_names_a_date_it_cannot(cli):
+    assert str(2**70) in cli("sql", f"select sum(n) from (values ({2**70}), (0)) t(n)").stdout
+    assert "Cast the column" in cli.error("sql", "select date '12000-01-01'")
+
+
 def test_the_sql_command_prints_nested_values_as_json(cli):
     evalkit.ingest(awkward(), "evalkit.duckdb")
     assert '[{"a": true}]' in cli("sql", "select [{a: true}] as nested").stdout

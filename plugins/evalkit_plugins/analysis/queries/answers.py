@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from arro3.core import Table
+from arro3.core import ChunkedArray, DataType, Table
 
 from evalkit import SCHEMAS, EvalkitError, numbered
 from evalkit_plugins.analysis.settings import check_type
@@ -53,13 +53,19 @@ def to_arrow(workspace: Workspace, sql: str) -> Table:
     with _checked(workspace, sql) as relation:
         columns = [_for_python(f"#{n}", str(kind)) for n, kind in enumerate(relation.types, 1)]
         table = Table.from_arrow(relation.select(", ".join(columns)))
-        return table.rename_columns(list(numbered(relation.columns)))
+        typed = zip(table.columns, map(str, relation.types), strict=True)
+        arrays = [_as_integers(array) if kind == "HUGEINT" else array for array, kind in typed]
+        return Table.from_arrays(arrays, names=list(numbered(relation.columns)))
+
+
+def _as_integers(decimals: ChunkedArray) -> ChunkedArray:
+    """Sums and counts reach Arrow as decimals. They stay so only if one does not fit."""
+    integers = decimals.cast(DataType.int64())
+    return integers if integers.null_count == decimals.null_count else decimals
 
 
 def _for_python(column: str, kind: str) -> str:
-    """Sums and counts would reach Arrow as decimals, and some types would not reach Python."""
-    if kind == "HUGEINT":
-        return f"{column}::bigint"
+    """Some types would not reach Python."""
     if re.fullmatch(r"DECIMAL\(.*\)", kind):
         return f"{column}::double"
     return f"{column}::varchar" if _ONLY_AS_TEXT.search(kind) else column

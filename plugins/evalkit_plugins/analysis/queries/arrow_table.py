@@ -6,7 +6,7 @@ from typing import Any
 from arro3.core import DataType, Table
 from attrs import frozen
 
-from evalkit import counted, rows_of
+from evalkit import EvalkitError, counted, rows_of
 
 
 @frozen(repr=False)
@@ -30,7 +30,11 @@ class ArrowTable:
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """A dict for each row."""
-        return list(rows_of(self._table.to_batches()))
+        try:
+            return list(rows_of(self._table.to_batches()))
+        except (ValueError, OverflowError) as error:  # such as a date after the year 9999
+            hint = "Cast the column to varchar in the query."
+            raise EvalkitError(f"Python cannot hold a value: {error}", hint=hint) from None
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
