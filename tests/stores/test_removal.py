@@ -53,6 +53,17 @@ def test_deleted_runs_leave_no_trace_and_free_their_space(cli):
     assert STORE.stat().st_size < size - 1_250_000
 
 
+def test_deleting_a_small_run_does_not_make_a_large_one_take_more_room():
+    noise = random.Random(0)
+    scores = (
+        {f"m{m}_score": noise.randrange(1000) / 1000 for m in range(40)} for _ in range(12_000)
+    )
+    evalkit.ingest([{"id": n, "passed": True} | row for n, row in enumerate(scores)], STORE)
+    small, size = add("small"), STORE.stat().st_size
+    open_store(STORE).delete(small.id)
+    assert STORE.stat().st_size < size
+
+
 def test_a_replaced_run_leaves_no_trace_and_a_failed_replacement_changes_nothing():
     leaky, store = add("leaky"), open_store(STORE)
     with evalkit.load(write_lines("clean.jsonl", [{"id": "a", "passed": True}])) as [clean]:

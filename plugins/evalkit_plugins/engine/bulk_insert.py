@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
+from typing import Protocol
 
 from arro3.core import RecordBatchReader
 
@@ -23,7 +24,18 @@ _MOST_THREADS = 4
 BULK_TABLES: tuple[Table, ...] = ("cases", "results")
 
 
-def row_group_size(runs: Sequence[RunData]) -> int:
+class Sized(Protocol):
+    """Rows to be written, such as a `RunData`."""
+
+    def sizes(self, table: Table) -> Iterable[tuple[int, int]]: ...
+
+
+def block_size(row_group: int) -> int:
+    """Small row groups waste less of small blocks, but only large blocks compress floats."""
+    return (64 if row_group == _SMALLEST_ROW_GROUP else 256) << 10
+
+
+def row_group_size(runs: Sequence[Sized]) -> int:
     """Larger is quicker, but DuckDB holds a whole column of a row group in memory to write it.
 
     A small write takes the smallest, so that it never rewrites earlier runs to merge them.
@@ -57,11 +69,11 @@ def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[
     connection.execute("checkpoint;" + "".join(f"reset {name};" for name in settings))
 
 
-def _is_large(runs: Sequence[RunData]) -> bool:
+def _is_large(runs: Sequence[Sized]) -> bool:
     return _column_bytes(runs, sys.maxsize) > _SMALL_WRITE
 
 
-def _column_bytes(runs: Sequence[RunData], rows: int) -> int:
+def _column_bytes(runs: Sequence[Sized], rows: int) -> int:
     """The most that one column can hold in any stretch of that many rows."""
     widest = 0
     for table in BULK_TABLES:

@@ -12,13 +12,13 @@ import duckdb
 from attrs import define, field
 
 from evalkit import Store
+from evalkit_plugins.engine.bulk_insert import block_size
 from evalkit_plugins.engine.connection import Connection, engine, literal
 from evalkit_plugins.engine.schema import create_tables
 from evalkit_plugins.stores.duckdb.errors import lock_holder, store_error
 from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of
 
-BLOCK_SIZE = "block_size 65536"  # each column of each run rounds up to whole blocks
-_STORAGE = f"storage_version 'v1.4.0', {BLOCK_SIZE}"  # so that DuckDB 1.4 can open the file
+_STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
 _RETRY_SECONDS = 0.05
 _QUIET_SECONDS = 2
 
@@ -59,7 +59,7 @@ class StoreFile:
         """Take the lock, and return the store's format."""
         options = f"row_group_size {self.row_group}" if self.is_writable else "read_only"
         if self.is_writable and not self.path.exists():  # on an existing file, it would convert it
-            options += f", {_STORAGE}"
+            options += f", {_STORAGE}, block_size {block_size(self.row_group)}"
         # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
         self.connection.execute("pragma disable_checkpoint_on_shutdown")
         while True:
@@ -109,9 +109,9 @@ class StoreFile:
         path.parent.mkdir(parents=True, exist_ok=True)
         empty = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
-            self.connection.execute(
-                f"attach {literal(str(empty))} as blank (type duckdb, {_STORAGE}); detach blank"
-            )
+            options = f"type duckdb, {_STORAGE}, block_size {block_size(self.row_group)}"
+            self.connection.execute(f"attach {literal(str(empty))} as blank ({options})")
+            self.connection.execute("detach blank")
             if not path.exists():
                 # A link cannot overwrite another writer's store. Without links, attach creates it.
                 with suppress(OSError):

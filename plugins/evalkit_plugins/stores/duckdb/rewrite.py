@@ -5,15 +5,17 @@ SQL's `delete` would leave their text in free blocks, and the file would never s
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import duckdb
 
-from evalkit import SCHEMAS
+from evalkit import SCHEMAS, RunData, Table
+from evalkit_plugins.engine.bulk_insert import block_size, row_group_size
 from evalkit_plugins.engine.connection import Connection, identifier, literal, of_runs, spilling
 from evalkit_plugins.engine.schema import run_column
-from evalkit_plugins.stores.duckdb.file import BLOCK_SIZE, StoreFile
+from evalkit_plugins.stores.duckdb.file import StoreFile
 
 # In order of creation, so that a user's table comes after those that its foreign keys name.
 _TABLES = """
@@ -22,6 +24,10 @@ _TABLES = """
     where database_name = 'store' and not is_generated
     group by schema_name, table_name, table_oid order by table_oid
 """
+_WIDE_COLUMNS = {
+    "cases": ("strlen(input)", "strlen(vars)", "strlen(expected)"),
+    "results": ("strlen(prompt)", "strlen(output)", "strlen(reason)", "32 * len(metrics)"),
+}
 _MEMORY_LIMITS = (160, 320, 640, 1280, 2560)
 _STORAGE = "select tags['storage_version'] from duckdb_databases() where database_name = 'store'"
 
@@ -30,20 +36,23 @@ _STORAGE = "select tags['storage_version'] from duckdb_databases() where databas
 def rewritten(
     file: StoreFile,
     without: Collection[str],
+    incoming: Sequence[RunData] = (),
     prepare: Callable[[Connection], None] = lambda _: None,
 ) -> Iterator[Connection]:
     """A connection to a copy of the file that lacks these runs. Users' own objects are kept.
 
-    `prepare` may change its tables while they are empty.
+    The block may add the `incoming` runs. `prepare` may change its tables while they are empty.
     If the block ends well, the copy replaces the file in one step, and the file is detached.
     """
     connection = file.connection
     connection.execute("checkpoint")  # the old file's log must not outlive it
     [(storage,)] = connection.execute(_STORAGE).fetchall()
+    row_group = row_group_size([_KeptRows(connection, without), *incoming])
     try:
         connection.execute(
-            f"attach {literal(str(file.draft))} as draft (type duckdb, {BLOCK_SIZE}, "
-            f"storage_version {literal(storage.rstrip('+'))}, row_group_size {file.row_group})"
+            f"attach {literal(str(file.draft))} as draft (type duckdb, "
+            f"block_size {block_size(row_group)}, "
+            f"storage_version {literal(storage.rstrip('+'))}, row_group_size {row_group})"
         )
         file.copy_permissions_to_draft()
         prepare(connection.execute("copy from database store to draft (schema); use draft"))
@@ -60,6 +69,21 @@ def rewritten(
         raise
 
 
+class _KeptRows:
+    def __init__(self, connection: Connection, without: Collection[str]) -> None:
+        self._sizes = {}
+        for table, widths in _WIDE_COLUMNS.items():
+            widest = ", ".join(f"sum({width})" for width in widths)
+            self._sizes[table] = _execute_in_little_memory(
+                connection,
+                f"select count(*), greatest(0, {widest}) from store.{table} "
+                f"where not {of_runs(without)} group by rowid // 2048 order by min(rowid)",
+            )
+
+    def sizes(self, table: Table) -> list[Any]:
+        return self._sizes[table]
+
+
 def _copy_rows(connection: Connection, without: Collection[str]) -> None:
     for schema, table, names in connection.execute(_TABLES).fetchall():
         target, columns = (
@@ -72,13 +96,12 @@ def _copy_rows(connection: Connection, without: Collection[str]) -> None:
         _execute_in_little_memory(connection, insert)
 
 
-def _execute_in_little_memory(connection: Connection, statement: str) -> None:
+def _execute_in_little_memory(connection: Connection, statement: str) -> list[Any]:
     """With no limit, DuckDB would cache the whole file. Very long texts need a higher one."""
     for megabytes in _MEMORY_LIMITS:
         with suppress(duckdb.OutOfMemoryException), spilling(connection, megabytes):
-            connection.execute(statement)
-            return
-    connection.execute(statement)
+            return connection.execute(statement).fetchall()
+    return connection.execute(statement).fetchall()
 
 
 def _swap(file: StoreFile) -> None:

@@ -52,7 +52,7 @@ class DuckDBStore(Store):
             if removed:
                 self._remove_from_backup(file, removed)
             with (
-                rewritten(file, without=removed) if removed else nullcontext(),
+                rewritten(file, removed, new) if removed else nullcontext(),
                 limited_memory(file.connection, new),
                 _transaction(file) as connection,
             ):
