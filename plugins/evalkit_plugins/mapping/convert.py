@@ -234,6 +234,7 @@ class Conversion:
         """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
         verdicts = self._frame.column(*fields.paths_of(self._mapping, ("passed", "checks"))[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
+        labels = [path for path in labels if "*" not in path]  # which would lead to a grade
         for column in map(self._frame.column, self._mapping.get("totals", labels)):
             texts = column.parsed(str, ready=(str,)) if str in column.types else []
             totals = set(filter(values.TOTAL_LABEL.fullmatch, filter(None, set(texts))))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ import evalkit
 from evalkit import Claim, Notice, Reader, Record, RowError, Source, Strength
 from evalkit_plugins.mapping import fields, values
 from evalkit_plugins.mapping.convert import Conversion
-from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, operands
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, is_among, map_option, operands
 from evalkit_plugins.mapping.table import Finder, Table
 
 _LISTED_FIELDS = 60
@@ -89,7 +90,7 @@ def spelled_as_in(table: Table, given: FieldMap) -> FieldMap:
 def records(table: Table, mapping: FieldMap, extend: Extend | None = None) -> Iterator[Record]:
     """The run and its results."""
     sample, wrapper, mapping = table.sample, Frame([table.wrapper]), dict(mapping)
-    doubts: list[Notice] = []
+    doubts = list(_stray_texts(sample, mapping))
     for field in mapping.keys() - fields.NOT_PATHS:
         mapping[field] = tuple(_quoted(path, sample, doubts) for path in mapping[field])
     shown = {f: ",".join(map(_no_comma, p)) for f, p in mapping.items() if p and f != "requires"}
@@ -126,6 +127,23 @@ def _convert(
     if more := extend and extend(frame):
         mapping = mapping | {field: mapping.get(field, ()) + more[field] for field in more}
     return Conversion(frame, mapping, decimals).columns()
+
+
+def _stray_texts(sample: Frame, mapping: FieldMap) -> Iterator[Notice]:
+    """A column of text is no metric, but text amid a metric's numbers is a lost grade."""
+    for path in mapping.get("metrics", ()):
+        for column in (*sample.matches(path), *sample.matches(f"{path}.*")):
+            if str not in column.types or is_among(column.path, mapping.get("exclude", ())):
+                continue
+            texts = Counter(cell for cell in column.cells if type(cell) is str)
+            stray = sum(
+                n
+                for text, n in texts.items()
+                if not (values.is_grade(text) or values.members(text))
+            )
+            if stray and 2 * stray <= sum(not values.is_blank(cell) for cell in column.cells):
+                message = f"`{column.path}` has text amid its grades; those rows lack that metric"
+                yield Notice("text-in-metric", message)
 
 
 def _label(wrapper: Frame, *paths: str) -> str | None:

@@ -1,11 +1,16 @@
 """Warns where the sampled values cast doubt on a mapping that the names chose."""
 
+import re
+from itertools import compress
+
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import IDENTITY, paths_of
-from evalkit_plugins.mapping.paths import FieldMap, map_option
+from evalkit_plugins.mapping.paths import FieldMap, map_option, operands
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Field, Sample
 
+_MOST_LABELS = 8
+_SHARE = re.compile(r"0([.,]\d+)?|1([.,]0+)?")
 _LOOK_ALIKE = str.maketrans("\xa0\u2009\u202f‘’“”–—", "   ''\"\"--", "\xad\u200b\ufeff")
 
 
@@ -26,16 +31,55 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
             purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
             sample.warn("latency-unit", cause, purpose, latency_s=field)
 
-    beside = [field for run in sample.numbers_beside_grades for field in run]
-    if unread := [field for field in beside if field not in used + sample.grades]:
-        cause = f"the numbers in `{'`, `'.join(unread)}` stand beside grades, but are not metrics"
-        sample.warn("unread-numbers", cause, "if they are grades", metrics=",".join(unread))
-
     # Such texts are kept apart, since a test may be about just that difference.
     for field in sample.at(paths_of(mapping, IDENTITY)):
         if len({text.translate(_LOOK_ALIKE) for text in field.said}) < len(field.said):
             cause = f"some values of `{field}` differ only in a no-break space, a quote or a dash"
             sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
+
+
+def doubt_unread(sample: Sample, mapping: FieldMap) -> None:
+    """Name the fields that look like grades, unless the mapping or another warning has them."""
+    used = {operands(path)[0] for path in paths_of(mapping)}.union(sample.grades, sample.advised)
+    free = [field for field in sample.fields if used.isdisjoint((field, field.partition(".")[0]))]
+    free = [field for field in free if not field.is_named(names.OF_THE_CASE)]
+    beside = {field for run in sample.numbers_beside_grades for field in run}
+    passes = _passes(sample, mapping)
+    if unread := [f for f in free if f in beside or _varies_like_a_grade(f, passes)]:
+        cause = f"the values in `{'`, `'.join(unread)}` are not read as metrics"
+        sample.warn("unread-grades", cause, "if they are grades", metrics=",".join(unread))
+    for field in free:
+        if field.holds_python_grades():
+            cause = f"`{field}` holds Python dicts, which are not read"
+            sample.warn("unread-grades", cause, "write them as JSON")
+        elif not any(passes) and sample.is_grade_name(field) and _is_label(field):
+            cause = f"`{field}` is named like a grade, but its words are not read as one"
+            sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
+
+
+def _passes(sample: Sample, mapping: FieldMap) -> list[bool]:
+    """Whether each row has a verdict, and passed."""
+    frame, checks = sample.frame, mapping.get("checks", ())
+    verdicts = mapping.get("passed", ())
+    columns = map(frame.column, checks) if checks and not verdicts else [frame.column(*verdicts)]
+    stated = (c.parsed(lambda v: values.VERDICT_WORDS.get(values.word(v))) for c in columns)
+    return list(map(all, zip(*stated, strict=True)))
+
+
+def _is_label(field: Field) -> bool:
+    """Whether it has a few words that recur."""
+    most = min(_MOST_LABELS, len(field.values) // 2)
+    return 1 < len(field.said) <= most and all(said[:1].isalpha() for said in field.said)
+
+
+def _varies_like_a_grade(field: Field, passes: list[bool]) -> bool:
+    """True of numbers from 0 to 1, and of a flag unless passing rows have both of its values."""
+    if len(field.said) < 2 or not names.is_unknown(field):
+        return False
+    if field.is_flag:
+        passing = map(values.word, compress(field.cells, passes))
+        return not {True, False}.issubset(map(values.VERDICT_WORDS.get, passing))
+    return all(map(_SHARE.fullmatch, field.said))
 
 
 def doubt_checks(sample: Sample, mapping: FieldMap, grades: list[Field]) -> None:

@@ -1,8 +1,5 @@
 """Chooses the verdict, the score and the metrics."""
 
-import re
-from collections import defaultdict
-
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
@@ -11,10 +8,8 @@ from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.doubts import doubt_checks
 from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
 
-_GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
-_OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
 
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
@@ -115,7 +110,7 @@ def _call_flag(sample: Sample, calls: list[Field], chosen: FieldMap, is_graded: 
     if not calls:
         return {}
     flag, is_status = calls[0], calls[0].name == "status"
-    if flag.said & _GRADING_WORDS or (is_status and not flag.said & _CALL_WORDS):
+    if flag.said & names.GRADING_WORDS or (is_status and not flag.said & _CALL_WORDS):
         return {} if chosen["passed"] else {"passed": (flag,)}
     if chosen["passed"] and is_status and not flag.said & _ENDING_WORDS:
         return {}  # `failed` may only repeat the verdict
@@ -154,29 +149,3 @@ def _sentinel(sample: Sample, score: list[Field], numbers: list[Field]) -> tuple
             cause = f"-1 in `{field}` is read as a grader's failure"
             sample.warn("sentinel", cause, "if it is a grade", sentinel="")
     return () if is_signed else ("-1",)
-
-
-def find_wide(sample: Sample) -> str | None:
-    """A path such as `*.correct`, if the rows hold a grade for each of several systems."""
-    shared = [field for role in ("passed", "score", "output") for field in sample.find(role)]
-    if any("." not in field and field.name != "answer" for field in shared):
-        return None
-    patterns: defaultdict[str, list[str]] = defaultdict(list)
-    for path in sample.grades:
-        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.all else path
-        holder = path.removesuffix(name)
-        for gap in re.finditer("[._ ]", name):
-            patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
-            patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
-    answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
-    for pattern, systems in sorted(patterns.items(), key=lambda item: -len(item[1])):
-        said = list(map(names.words, systems))
-        if len(systems) < 2 or any(map(names.GRADE.search, said)):
-            continue
-        has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
-        is_held = pattern.startswith(("models.", "systems.", "responses."))
-        if has_outputs or is_held or any(map(names.SYSTEM_NAME.match, said)):
-            matches = sample.at(column.path for column in sample.frame.matches(pattern))
-            if all(field.is_mostly(values.is_grade) for field in matches):
-                return pattern
-    return None

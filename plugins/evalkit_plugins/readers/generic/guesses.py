@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import product
 
+from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
@@ -12,7 +13,7 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
 _PASS = re.compile(r"(good|ok|pass|passed|correct|right|success|resolved|yes|true)(_|$)")
-_VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
+_LETTER = re.compile(r"[a-f][+-]?")
 _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 
@@ -30,7 +31,7 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         test = f"{answer}=={truth}"
         if answer not in truths + faults and any(sample.frame.column(test).cells):
             yield {"checks": ",".join([test, *no_faults])} if faults else {"passed": test}
-    if sum("pass" in field.said for field in flags) > 1:
+    if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:
         yield {"passed": "*"}
     varying = [f for f in flags if len(f.said) > 1 or f.said <= {"true", "false"}]
     yield from ({"passed": path} for path in (*no_faults, *varying))
@@ -46,6 +47,10 @@ def _stated_passes(field: Field) -> list[str]:
     said = sorted(field.said)
     if stated := _PASS_IN_PROSE.search("\n".join(said)):
         return [f'{field}~="{stated[0]}"']
-    if not field.is_named(_VOTE):
+    if field.words.endswith("grade") and field.is_mostly(
+        lambda v: _LETTER.fullmatch(values.word(v))
+    ):
+        return [f'{field}!="F"', f'{field}~="A"']
+    if not field.is_named(names.VOTE):
         said = list(filter(_PASS.match, said))
     return [f'{field}=="{word}"' for word in said if len(field.said) <= _MOST_CATEGORIES]

@@ -118,6 +118,7 @@ class Identity:
             else:
                 self._warn(f"`{answer}` differs within a case, so it is metadata", expected="")
         self._doubt_trials(case, [*systems, *self.repeats])
+        self._doubt_cases(case, systems)
         return mapping
 
     def _needs_every_row(self) -> bool:
@@ -185,7 +186,7 @@ class Identity:
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
         labels = [f for f in self.free if set(map(type, f.cells)) <= {str, int}]
         labels = [f for f in labels if 4 * len(f.said) > cases and f not in self.systems]
-        return sorted(labels, key=lambda field: -len(field.said))
+        return sorted(labels, key=lambda f: (f not in self.sample.case_names, -len(f.said)))
 
     def _unknown_settings(self) -> list[Field]:
         known = {*self.systems, *self.settings, *self.ids, *self.sample.grades}
@@ -223,6 +224,15 @@ class Identity:
         elif texts and seen.rows % cells:
             cause = f"some cases have a row for each `{texts[0]}`, and these are read as trials"
             self.sample.warn("trials-or-cases", cause, "if each is another case", task=texts[0])
+
+    def _doubt_cases(self, case: Sequence[str], system: Sequence[str]) -> None:
+        """Trials of one case expect the same answer."""
+        for expected in self.mapping.get("expected", ())[:1]:
+            seen = _Combinations([self.sample.frame], [*case, *system, expected])
+            if not seen.determines([*case, *system], expected):
+                cause = f"rows with one `{case[0]}` differ in `{expected}`, yet are read as trials"
+                advice = "if a field tells those cases apart"
+                self.sample.warn("trials-or-cases", cause, advice, task="FIELD")
 
     def _warn(self, cause: str, **option: str) -> None:
         self.sample.warn("case-by-values", cause, "to read every run this way", **option)

@@ -11,12 +11,13 @@ from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plai
 from evalkit_plugins.mapping.reader import Extend, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.doubts import doubt_mapping
-from evalkit_plugins.readers.generic.grades import choose_grades, find_wide
+from evalkit_plugins.readers.generic.doubts import doubt_mapping, doubt_unread
+from evalkit_plugins.readers.generic.grades import choose_grades
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
+from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant")
 
@@ -78,6 +79,10 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     else:
         mapping = Identity(sample, mapping, given).choose(table)
     doubt_mapping(sample, mapping)
+    if given.keys().isdisjoint(GRADES):  # else the user has chosen among them
+        doubt_unread(sample, mapping)
+        if "system" not in given:
+            doubt_one_system(sample)
     mapping |= _of_the_run(table.wrapper, {*given, *filter(mapping.get, mapping)})
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
@@ -124,11 +129,13 @@ def _by_name(sample: Sample) -> FieldMap:
 
 def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
     rows, errors = sample.frame.rows, sample.frame.column(*mapping.get("error", ()))
-    if is_lone and all(type(column) is dict and "0" in column for column in rows[0].values()):
+    if is_lone and _is_by_column(sample):
         hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
         raise RowError("the file has an object for each column", hint=hint)
     if not paths_of(mapping, GRADES) and not all(errors.parsed(values.error_text)):
         cause = "cannot tell which field holds the verdict or the score"
+        for field in [field for field in sample.fields if field.holds_python_grades()][:1]:
+            cause += f": `{field}` holds Python dicts, which must be written as JSON"
         raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
     if sample.has("case") or paths_of(mapping, ("case", "input", "prompt", "vars", "passed")):
         return
@@ -143,6 +150,14 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
         arrays = [array for array in arrays if dict in map(type, array.values[0])]
         inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
         raise Doubt(sample, "the file seems to hold only totals, and no row for each case", *inside)
+
+
+def _is_by_column(sample: Sample) -> bool:
+    """Whether each column is an object by case, as from pandas, or under `recall.per_query`."""
+    if all(type(column) is dict and "0" in column for column in sample.frame.rows[0].values()):
+        return True
+    by_case = [field.cells[0] for field in sample.fields if field.is_named(names.PER_CASE)]
+    return any(type(c) is dict and all(map(values.is_number, c.values())) for c in by_case)
 
 
 def _is_only_grades(sample: Sample, mapping: FieldMap) -> bool:

@@ -30,6 +30,11 @@ class _Holder(NamedTuple):
     def path(self) -> str:
         return ".".join(self.keys)
 
+    def may_have_results(self) -> bool:
+        """A word such as `correct` gives away a verdict, whatever its field is called."""
+        verdicts = (f for f in self.sample.fields if f.is_flag and f.said & names.GRADING_WORDS)
+        return self.has_results or (self.sample.names_cases() and any(verdicts))
+
     def is_usual(self) -> bool:
         return any(plain(key) in names.WRAPPERS for key in self.keys)
 
@@ -96,10 +101,12 @@ class Layout:
         pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
         others = [holder for holder in self.holders if holder not in chosen]
         rest = [holder for holder in others if "*" not in pattern and holder.completes(first)]
-        for holder in [h for h in others if h.has_results and h not in rest][:_DEPTH]:
-            rows = holder.path if holder.is_excerpt() else f"{pattern},{holder.path}"
+        for holder in [h for h in others if h.may_have_results() and h not in rest][:_DEPTH]:
+            is_more = holder.has_results and not holder.is_excerpt()
+            rows = f"{pattern},{holder.path}" if is_more else holder.path
             message = f"`{holder.path}` was not read; {map_option(rows=rows)} would read it"
-            self.notices.append(Notice("unread-rows", message))
+            code = "unread-rows" if holder.has_results else "unread-grades"
+            self.notices.append(Notice(code, message))
         if first.is_excerpt() and not rest:
             message = f"`{first.path}` was read, but by its name it holds only some of the results"
             self.notices.append(Notice("unread-rows", message))

@@ -46,6 +46,7 @@ CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
 LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment status")
 """Verdicts only if they hold such words as `pass`."""
+GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
 )
@@ -155,6 +156,14 @@ SYSTEM_NAME = re.compile(
     r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
     r"|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"
 )
+VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
+CUTOFF = re.compile(r"^\D{0,4}\d+$")
+"""The end of `recall_at_5` or `hit_top3`."""
+PER_CASE = re.compile(r"\. (per|by) (query|question|case|sample|example|item)$")
+OF_THE_CASE = re.compile(
+    r"\b(expect\w*|must|should|requires?|gold|true|truth|answerable)\b|case \."
+)
+"""What a case asks for, as opposed to what a system did."""
 OTHER_ID = re.compile(
     r"^(?!_|.*(run|eval|experiment|job|batch|request|response|completion|generation|trace|span|call"
     r"|session|message|result|row|trial|attempt|user|model|system|agent|provider|judge|config))"
@@ -167,13 +176,13 @@ _AMOUNT = re.compile(
 _GRADED = ("passed", "score", "reason", "metrics", "error")
 _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
-_OF_THE_CASE = re.compile("^(input|question|context|doc)|retriev")
+_OF_THE_INPUT = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
 
 
 def may_nest(role: str, parents: list[str]) -> bool:
     """Whether a role may lie in these objects: a judge's model, say, is not the system."""
-    foreign = _OF_THE_CASE if role in _GRADED else _OF_A_GRADER
+    foreign = _OF_THE_INPUT if role in _GRADED else _OF_A_GRADER
     if role in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
     return role.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
+_KEY = re.compile(r"'(\w+)': [\dTF]")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
 
 
@@ -69,6 +70,13 @@ class Field(str):
     def is_numeric(self) -> bool:
         return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
 
+    def holds_python_grades(self) -> bool:
+        """Whether it has text such as `{'score': 1}`, which is how pandas writes an object."""
+        texts = [text for text in self.values[:1] if type(text) is str and text.startswith("{'")]
+        return any(
+            names.GRADE.search(said) for text in texts for said in (self.words, *_KEY.findall(text))
+        )
+
     def is_named(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(self.words))
 
@@ -97,6 +105,8 @@ class Sample:
         self.fields = sorted(field for field in self.all.values() if field not in taken)
         """Those that may still be chosen."""
         self.notices: list[Notice] = []
+        self.advised: set[str] = set()
+        """The paths for which a warning suggests a role."""
 
     def at(self, paths: Iterable[str]) -> list[Field]:
         return [self.all.get(path) or _field(path, self.frame.column(path).cells) for path in paths]
@@ -104,6 +114,7 @@ class Sample:
     def warn(self, code: str, cause: str, advice: str, **option: str) -> None:
         ending = f", add {map_option(**option)}" if option else ""
         self.notices.append(Notice(code, f"{cause}; {advice}{ending}"))
+        self.advised.update(",".join(option.values()).split(","))
 
     def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
         """The fields that may have a role, best first. `nearest` keeps only the least nested."""
@@ -127,7 +138,7 @@ class Sample:
     def grades(self) -> list[Field]:
         """The numbers and flags that are named like grades, or lie among grades."""
         holders = self.find("metrics")
-        named = [f for f in self.fields if f.rpartition(".")[0] in holders or self._is_grade(f)]
+        named = [f for f in self.fields if f.rpartition(".")[0] in holders or self.is_grade_name(f)]
         return [field for field in named if field.values and field.is_mostly(values.is_grade)]
 
     @cached_property
@@ -165,7 +176,7 @@ class Sample:
         totals = f"{things} total".strip(), f"total {things}".strip()
         return any(other.words in totals for other in self.all.values())
 
-    def _is_grade(self, field: Field) -> bool:
+    def is_grade_name(self, field: Field) -> bool:
         if field.is_named(names.NOT_A_GRADE) or field.rank("error", names.USUAL["error"]):
             return False
         if field.words.endswith(" result"):  # which may be an answer

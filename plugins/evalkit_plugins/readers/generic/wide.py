@@ -1,0 +1,72 @@
+"""Recognises wide tables, whose rows hold a grade for each of several systems."""
+
+import re
+from collections import defaultdict
+
+from evalkit_plugins.mapping import values
+from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.sample import Sample
+
+_OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
+_SMALLEST_GRID = 6
+"""Two grades for each of two names are common within one system, as for chunks and pages."""
+
+
+def find_wide(sample: Sample) -> str | None:
+    """A path such as `*.correct`, if its star surely stands for systems."""
+    shared = [field for role in ("passed", "score", "output") for field in sample.find(role)]
+    if any("." not in field and field.name != "answer" for field in shared):
+        return None
+    answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
+    for pattern, systems in _patterns(sample).items():
+        has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
+        is_held = pattern.startswith(("models.", "systems.", "responses."))
+        is_named = has_outputs or is_held or any(map(_is_system_name, systems))
+        if is_named and _splits_cleanly(sample, pattern):
+            return pattern
+    return None
+
+
+def doubt_one_system(sample: Sample) -> None:
+    """Warn if the names on some grades repeat for other grades, win votes, or are a model's."""
+    patterns = _patterns(sample)
+    votes = [field for field in sample.fields if field.is_named(names.VOTE)]
+    for pattern, systems in patterns.items():
+        repeats = sum(set(systems) == set(others) for others in patterns.values())
+        is_grid = repeats > 1 and repeats * len(systems) >= _SMALLEST_GRID
+        is_grid &= not all(map(names.CUTOFF.search, systems))
+        is_voted_on = any(vote.said.intersection(map(values.word, systems)) for vote in votes)
+        if is_grid or is_voted_on or any(map(_is_system_name, systems)):
+            cause = f"the grades of `{'`, `'.join(systems)}` are read as metrics of one system"
+            if _splits_cleanly(sample, pattern):
+                sample.warn("metrics-or-systems", cause, "if those are systems", system=pattern)
+            else:
+                sample.warn("metrics-or-systems", cause, "give each system a row of its own")
+            return
+
+
+def _splits_cleanly(sample: Sample, pattern: str) -> bool:
+    """Whether it matches only grades, and misses none, as `bleu_*` would miss `bleu`."""
+    matches = sample.at(column.path for column in sample.frame.matches(pattern))
+    is_whole = pattern.replace("*", "").strip("._ ") not in sample.grades
+    return is_whole and all(field.is_mostly(values.is_grade) for field in matches)
+
+
+def _patterns(sample: Sample) -> dict[str, list[str]]:
+    """Paths with a star that match several grades, widest first, and what the star stands for."""
+    patterns: defaultdict[str, list[str]] = defaultdict(list)
+    for path in sample.grades:
+        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.all else path
+        holder = path.removesuffix(name)
+        for gap in re.finditer("[._ ]", name):
+            patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
+            patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
+    return {
+        pattern: systems
+        for pattern, systems in sorted(patterns.items(), key=lambda item: -len(item[1]))
+        if len(systems) > 1 and not any(names.GRADE.search(names.words(s)) for s in systems)
+    }
+
+
+def _is_system_name(name: str) -> bool:
+    return bool(names.SYSTEM_NAME.match(names.words(name)))
