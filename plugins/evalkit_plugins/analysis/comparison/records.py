@@ -1,5 +1,6 @@
 """What a comparison finds."""
 
+from collections import Counter
 from typing import Any, Literal, get_args
 
 from attrs import Factory, asdict, define, frozen
@@ -245,7 +246,8 @@ class ComparisonData:
     def counts(self) -> dict[str, int]:
         cases = {"paired": self.paired, "added": len(self.added), "removed": len(self.removed)}
         cases["edited"] = len(self.edited)
-        return cases | {status: len(self.having(status)) for status in LISTED}
+        cells = Counter(cell.status for cell in self.cells)
+        return cases | {status: cells[status] for status in LISTED}
 
     def as_json(self) -> dict[str, Any]:
         return {
