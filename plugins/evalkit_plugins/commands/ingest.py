@@ -49,7 +49,8 @@ def ingest(
 
     def summarize_while_open(landed: Sequence[Ingested]) -> None:
         if landed and (as_json or (len(landed) == 1 and not summaries)):
-            with open_workspace([item.run for item in landed], store) as workspace:
+            runs = [item.run for item in landed]
+            with open_workspace(runs, store, only_totals=not as_json) as workspace:
                 summaries.update((summary.run.id, summary) for summary in summarize(workspace))
 
     with _executor(scheduler) as executor, _progress_bar() as progress:
