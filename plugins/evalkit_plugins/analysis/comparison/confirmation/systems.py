@@ -45,7 +45,8 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
     for system, rows in assessment.evidence.systems.items():
         found, rows = falls[system], rows[eligible[measure.cells[rows]]]
         looks_lower = measure.number == 0 and found.is_material and found.p <= _LOOKS_LOWER
-        if len(rows) and (looks_lower or assessment.is_clear(found)):
+        is_clear = assessment.is_clear(found)
+        if len(rows) and (looks_lower or is_clear):
             trials = round(float(assessment.evidence.current.count[rows].mean()))
             if trials <= sum(_ROUNDS):
                 yield SystemSuspect(
@@ -53,7 +54,7 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
                     cells=measure.cells[rows].tolist(),
                     baseline=assessment.baseline.levels[rows],
                     system=system,
-                    was_clear=assessment.is_clear(found),
+                    was_clear=is_clear,
                     first_trials=trials,
                 )
 

@@ -119,16 +119,14 @@ def _reported(
     judgement: Judgement, cells: dict[int, CellSuspect], systems: Sequence[SystemSuspect]
 ) -> Iterator[records.Suspect]:
     grid = judgement.grid
-    rows = grid.pairing.workspace.rows(
-        "select case_no, name, id from candidate_cases where case_no in (select unnest($cases))",
-        {"cases": grid.case[list(cells)].tolist() or [-1]},
-    )
-    cases = {number: (name, case_id) for number, name, case_id in rows}
-    by_name = sorted(cells, key=lambda cell: (cases[grid.case[cell]], cell))
+    candidate = grid.pairing.candidate
+    cases = {cell: candidate.cases[grid.case[cell]] for cell in cells}
+    by_name = sorted(cells, key=lambda cell: (cases[cell].name, cases[cell].id, cell))
     for suspect in (*systems, *(cells[cell] for cell in by_name)):
         cell, each = suspect.cells[0], judgement.judged[suspect.measure.number]
-        case, case_id = cases[grid.case[cell]] if isinstance(suspect, CellSuspect) else (None, None)
-        system = grid.pairing.candidate.systems[grid.system[cell]].name
+        is_cell = isinstance(suspect, CellSuspect)
+        case, case_id = (cases[cell].name, cases[cell].id) if is_cell else (None, None)
+        system = candidate.systems[grid.system[cell]].name
         current, base, *_ = [*(_result(each, side) for side in suspect.fresh), None, None]
         yield records.Suspect(
             suspect.outcome, case, case_id, system, each.measure.name, base, current

@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from evalkit import as_text
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline
-from evalkit_plugins.analysis.comparison.sides.side import Side, json_text
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.excerpts import by_digest, is_excerpt
 
@@ -32,6 +33,6 @@ def _of_baseline(side: Side, baseline: Baseline) -> Iterator[tuple[int, CaseFact
         case, test = baseline.tests[number]
         restored = {n: whole[digest] for n, digest in case.var_digests.items() if digest in whole}
         names = None if own.name == own.key else own.name, test.id, test.task
-        content = json_text(case.vars | restored), test.expected
+        content = as_text(case.vars | restored or None), test.expected
         facts = CaseFacts(number, own.match_key, test.variant, test.basis, *names, *content)
         yield number, facts._replace(sketch=test.input, assertions=test.assertions)

@@ -5,13 +5,12 @@ each run's cases and systems, and `{side}_cases` has the newest version of each 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-import msgspec
 import numpy as np
 from attrs import Factory, frozen
 
-from evalkit import MASK, EvalkitError, Run, RunSystem, brief
+from evalkit import MASK, EvalkitError, Run, RunSystem, as_text, brief
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
 from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
 from evalkit_plugins.analysis.comparison.sides.pool import (
@@ -178,7 +177,7 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
     cases = {}
     for number, (case, test) in enumerate(baseline.tests):
         name = test.name or brief(", ".join(map(str, case.vars.values())), 80) or case.key
-        described = test.variant, test.basis, test.expected, json_text(case.var_digests)
+        described = test.variant, test.basis, test.expected, as_text(case.var_digests or None)
         cases[number] = SideCase(name, case.key, case.key, case.key, *described)
     systems = baseline.systems if baseline.evalkit_format else [ALL_SYSTEMS]
     commits = dict(enumerate(baseline.commits))
@@ -196,7 +195,3 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
         trials=baseline.trials,
         baseline=baseline,
     )
-
-
-def json_text(fields: Mapping[str, Any]) -> str | None:
-    return msgspec.json.encode(fields).decode() if fields else None
