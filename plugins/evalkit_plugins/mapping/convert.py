@@ -239,7 +239,7 @@ class Conversion:
             texts = column.parsed(str, ready=(str,)) if str in column.types else []
             totals = set(filter(values.TOTAL_LABEL.fullmatch, filter(None, set(texts))))
             for row in compress(count(), map(totals.__contains__, texts)) if totals else ():
-                is_judged = values.VERDICT_WORDS.get(values.word(verdicts.cells[row])) is not None
+                is_judged = values.stated_verdict(verdicts.cells[row]) is not None
                 is_a_case = is_judged and texts[row] == texts[row].lower()
                 if values.is_blank(outputs[row]) and not is_a_case:
                     hint = "Remove it, or skip it with `skip_invalid=True`. "

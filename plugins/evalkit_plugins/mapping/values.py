@@ -77,6 +77,11 @@ def is_verdict(value: Any) -> bool:
     return word(value) in VERDICT_WORDS
 
 
+def stated_verdict(value: Any) -> bool | None:
+    """As `verdict`, but None for a value that is no verdict."""
+    return VERDICT_WORDS.get(word(value))
+
+
 def is_number(value: Any) -> bool:
     if type(value) is str:
         return bool(_styles_of(value)) or _is_no_number(value)
@@ -95,7 +100,7 @@ def verdict(value: Any) -> bool | None:
 
 def check(value: Any, is_inverted: bool) -> bool | None:
     """A verdict that is not written as a number. Only true and false can be inverted."""
-    stated = None if word(value) in BITS else VERDICT_WORDS.get(word(value))
+    stated = None if word(value) in BITS else stated_verdict(value)
     return not stated if is_inverted and word(value) in _FLAG_WORDS else stated
 
 

@@ -62,7 +62,7 @@ def _passes(sample: Sample, mapping: FieldMap) -> list[bool]:
     frame, checks = sample.frame, mapping.get("checks", ())
     verdicts = mapping.get("passed", ())
     columns = map(frame.column, checks) if checks and not verdicts else [frame.column(*verdicts)]
-    stated = (c.parsed(lambda v: values.VERDICT_WORDS.get(values.word(v))) for c in columns)
+    stated = (column.parsed(values.stated_verdict) for column in columns)
     return list(map(all, zip(*stated, strict=True)))
 
 
@@ -77,8 +77,7 @@ def _varies_like_a_grade(field: Field, passes: list[bool]) -> bool:
     if len(field.said) < 2 or not names.is_unknown(field):
         return False
     if field.is_flag:
-        passing = map(values.word, compress(field.cells, passes))
-        return not {True, False}.issubset(map(values.VERDICT_WORDS.get, passing))
+        return not {True, False}.issubset(map(values.stated_verdict, compress(field.cells, passes)))
     return all(map(_SHARE.fullmatch, field.said))
 
 
@@ -91,7 +90,7 @@ def doubt_checks(sample: Sample, mapping: FieldMap, grades: list[Field]) -> None
     cells = (c for check in checks for c, e in zip(check.cells, errors, strict=True) if not e)
     if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
         sample.warn("checks-or-systems", rule, "if those are systems", passed=f"*.{leaves[0]}")
-    elif False not in map(values.VERDICT_WORDS.get, map(values.word, cells)):
+    elif False not in map(values.stated_verdict, cells):
         flag, grades_differ = checks[0], any(len(field.said) > 1 for field in grades)
         is_call = flag.name in names.CALL_FLAGS
         if grades_differ or flag.name == "status" or (is_call and any(errors)):
