@@ -108,13 +108,15 @@ def add_up(of_rows: Iterable[tuple[System, Sequence[Term]]]) -> dict[System, lis
     of_system = defaultdict[System, list[Term]](list)
     for system, terms in of_rows:
         of_system[system] += terms
-    for terms in of_system.values():
-        totals, weights = defaultdict[str, float](float), defaultdict[str, float](float)
-        for name, total, weight in terms:
-            totals[name] += total
-            weights[name] += weight
-        terms[:] = zip(totals, totals.values(), weights.values(), strict=True)
-    return dict(of_system)
+    return {system: _by_figure(terms) for system, terms in of_system.items()}
+
+
+def _by_figure(terms: Iterable[Term]) -> list[Term]:
+    totals, weights = defaultdict[str, float](float), defaultdict[str, float](float)
+    for name, total, weight in terms:
+        totals[name] += total
+        weights[name] += weight
+    return [(name, total, weights[name]) for name, total in totals.items()]
 
 
 def process_span(

@@ -24,7 +24,7 @@ _MOST_THREADS = 4
 BULK_TABLES: tuple[Table, ...] = ("cases", "results")
 
 
-class Sized(Protocol):
+class HasSizes(Protocol):
     """Rows to be written, such as a `RunData`."""
 
     def sizes(self, table: Table) -> Iterable[tuple[int, int]]: ...
@@ -35,7 +35,7 @@ def block_size(row_group: int) -> int:
     return (64 if row_group == _SMALLEST_ROW_GROUP else 256) << 10
 
 
-def row_group_size(runs: Sequence[Sized]) -> int:
+def row_group_size(runs: Sequence[HasSizes]) -> int:
     """Larger is quicker, but DuckDB holds a whole column of a row group in memory to write it.
 
     A small write takes the smallest, so that it never rewrites earlier runs to merge them.
@@ -69,11 +69,11 @@ def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[
     connection.execute("checkpoint;" + "".join(f"reset {name};" for name in settings))
 
 
-def _is_large(runs: Sequence[Sized]) -> bool:
+def _is_large(runs: Sequence[HasSizes]) -> bool:
     return _column_bytes(runs, sys.maxsize) > _SMALL_WRITE
 
 
-def _column_bytes(runs: Sequence[Sized], rows: int) -> int:
+def _column_bytes(runs: Sequence[HasSizes], rows: int) -> int:
     """The most that one column can hold in any stretch of that many rows."""
     widest = 0
     for table in BULK_TABLES:

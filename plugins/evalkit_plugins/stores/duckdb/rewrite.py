@@ -70,6 +70,8 @@ def rewritten(
 
 
 class _KeptRows:
+    """The sizes of the rows that are copied, as `RunData.sizes` gives those of a new run."""
+
     def __init__(self, connection: Connection, without: Collection[str]) -> None:
         self._sizes = {}
         for table, widths in _WIDE_COLUMNS.items():
