@@ -12,7 +12,7 @@ from msgspec import structs
 
 from evalkit._errors import Place, PluginError, RowError
 from evalkit._plugins.descriptors import ColumnConverter, Columns, RowConverter, Rows
-from evalkit._records import OUTCOME_OF_VERDICT, Result, System
+from evalkit._records import OUTCOME_OF_VERDICT, Notice, Result, System
 from evalkit._source.rows import Span, decoded
 from evalkit._tables import columns_of
 from evalkit._type_errors import type_error_in
@@ -80,6 +80,7 @@ class Chunk:
     columns: dict[str, Sequence[Any]]
     places: Sequence[Place | None]
     faults: list[RowError] = Factory(list)
+    notices: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, results: Sequence[Result], places: Sequence[Place | None]) -> "Chunk":
@@ -101,6 +102,7 @@ class Processed(NamedTuple, Generic[T]):
     """What was made of its results, if it has any."""
     tally: Tally = Tally()
     terms: Mapping[System, Sequence[Term]] = {}
+    notices: tuple[Notice, ...] = ()
 
 
 def add_up(of_rows: Iterable[tuple[System, Sequence[Term]]]) -> dict[System, list[Term]]:
@@ -137,7 +139,7 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
         terms = judged.columns["figure_terms"]
         of_rows = compress(zip(judged.columns["system"], terms, strict=True), terms)
         made = process(judged) if tally.results else None
-        return Processed(chunk.faults, made, tally, add_up(of_rows))
+        return Processed(chunk.faults, made, tally, add_up(of_rows), chunk.notices)
 
     try:
         return attempt(chunk)
@@ -179,11 +181,13 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
     columns: dict[str, list[Any]] = {name: [] for name in _DEFAULTS}
     kept: list[Place] = []
     refused = []
+    notices: list[Notice] = []
     pending = [(0, len(rows))] if rows else []
     while pending:
         start, end = pending.pop()
         try:
-            made = convert(rows[start:end])
+            made = {**convert(rows[start:end])}
+            notices += made.pop("notices", ())
             if made.keys() - _DEFAULTS or {len(c) for c in made.values()} != {end - start}:
                 raise ReaderCrash(
                     "`convert` must return Result fields, each with one value per row"
@@ -200,7 +204,7 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
             for name, column in columns.items():
                 column += made[name] if name in made else [_DEFAULTS[name]] * (end - start)
     faults = sorted(refused + faults, key=lambda f: f.at if isinstance(f.at, int) else inf)
-    return Chunk(dict(columns), kept, faults)
+    return Chunk(dict(columns), kept, faults, tuple(notices))
 
 
 def _decode_rows(

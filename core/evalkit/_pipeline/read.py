@@ -105,7 +105,9 @@ def read_shards(
                 source, rows = record.source or source, evolve(record, spans=(), source=None)
                 task = partial(convert.process_span, rows, process, options.skip_invalid)
                 answers = workers.map_spans(task, _spans(record, source, shard.reader), source)
-            for faults, made, tally, terms in answers:
+            for faults, made, tally, terms, notices in answers:
+                if notices:
+                    shard.infos.append(RunInfo(notices=notices))
                 figure_terms += terms.items()
                 shard.tally = Tally.total([shard.tally, tally])
                 if made is not None:

@@ -77,7 +77,8 @@ class Rows:
 class Columns:
     """As `Rows`, for a mapping that is quicker a column at a time.
 
-    `convert` is given many rows, and returns a list for each field of `Result` that it fills.
+    `convert` is given many rows, and returns a list for each field of `Result` that it fills,
+    and under `notices` any warnings about those rows.
     If it raises a `RowError`, the core gives it fewer rows until the bad one is found.
     """
 

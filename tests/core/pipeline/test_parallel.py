@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import evalkit
-from support import EVALKIT, promptfoo_row, tables, write_lines
+from support import EVALKIT, plugins_with, promptfoo_row, tables, write_lines
 
 ROWS = 3000
 
@@ -158,3 +158,19 @@ def test_stopping_leaves_no_process_and_no_half_run(reading, stop, says):
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
     assert not Path("evalkit.duckdb").exists()
     assert os.listdir("scratch") == []
+
+
+def _with_a_notice(rows):
+    cases = [evalkit.Case(row["id"]) for row in rows]
+    return {"case": cases, "notices": [evalkit.Notice("seen", "some rows were seen")]}
+
+
+def test_a_notice_about_each_span_is_one_warning(large):
+    reader = evalkit.Reader(
+        "acme",
+        lambda _: None,
+        lambda source: [evalkit.Columns(source.rows().spans(), _with_a_notice)],
+    )
+    options, plugins = evalkit.Options(format="acme"), plugins_with(reader)
+    with evalkit.load(large, options, plugins=plugins, jobs=2) as [loaded]:
+        assert [warning.code for warning in loaded.run.warnings] == ["seen"]
