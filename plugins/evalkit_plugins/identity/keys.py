@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evalkit import MASK, Case, CaseId, digest
+from evalkit_plugins.identity.look_alikes import named_case
 from evalkit_plugins.matching.cases import canonical_json, key_in_task, key_of, normal_text
 from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
@@ -19,9 +20,7 @@ def identify_case(case: Case) -> CaseId:
         given = normal_text(given)
     if case.id is not None and not case.id_is_position:
         content = given or case.vars
-        return CaseId(
-            key_in_task(case.task, "id", case.id), "id", digest(content) if content else ""
-        )
+        return named_case(case.task, "id", case.id, digest(content) if content else "")
     if case.vars or case.test is not None:
         kept, ignored = without_runtime_vars(case.vars or {})
         text = canonical_json(kept)
@@ -29,7 +28,7 @@ def identify_case(case: Case) -> CaseId:
         return CaseId(key_of(text), "vars" if is_settled else UNSETTLED, variant_of(case), ignored)
     if given is not None:
         variant = _variant(case, None) if case.id is None else digest(case.id)
-        return CaseId(key_in_task(case.task, "input", given), "input", variant)
+        return named_case(case.task, "input", given, variant)
     if case.id is not None:
         return CaseId(key_in_task(case.task, "position", case.id), "position")
     return CaseId(key_of(""), UNSETTLED, variant_of(case))

@@ -12,12 +12,14 @@ from evalkit_plugins.identity.keys import (
     UNSETTLED,
     without_runtime_vars,
 )
+from evalkit_plugins.identity.look_alikes import join_look_alikes
 from evalkit_plugins.matching.cases import canonical_json, key_of
 from evalkit_plugins.matching.file_vars import FileNames
 
 
 def settle_cases(draft: Draft) -> Sequence[CaseId]:
     ids = [sighting.id for sighting in draft.sightings]
+    join_look_alikes(draft, ids)
     settle_named_cases(draft, ids)
     warn_of_extra_rows(draft, ids)
     tests = _tests_to_settle(draft, ids)

@@ -259,9 +259,22 @@ def test_every_member_of_an_object_of_scores_is_a_metric():
     assert system.metrics == {"judge_scores.logic": 4, "judge_scores.style": 2}
 
 
-def test_inputs_that_only_look_alike_get_a_warning():
-    rows = [{"input": f"Why{gap}not?", "model": m, "pass": True} for m, gap in ("a ", "b\xa0")]
-    assert (warnings(lines(rows)), run_of(lines(rows)).cases) == (["look-alikes"], 2)
+@pytest.mark.parametrize("field", ["input", "id"])
+@pytest.mark.parametrize("twin", ["It's\xa0so", "It’s so"])
+def test_a_respelled_case_is_another_only_for_a_system_that_has_both(field, twin):
+    def read(*given):
+        rows = [{field: text, "model": model, "pass": True} for model, text in given]
+        run, cases, _ = tables(lines(rows))
+        return {(case["key"], case["basis"]) for case in cases}, [w.code for w in run.warnings]
+
+    plain, respelled = ("a", "It's so"), ("a", twin)
+    assert read(plain, ("b", twin)) == read(plain) != read(respelled)
+    assert read(plain, respelled) == (read(plain)[0] | read(respelled)[0], ["look-alikes"])
+
+
+def test_systems_that_only_look_alike_get_a_warning():
+    path = numbered(*({"model": f"Big{gap}one", "pass": True} for gap in " \xa0"))
+    assert warnings(path) == ["look-alikes"]
 
 
 def test_numbers_between_grades_are_grades():

@@ -4,14 +4,13 @@ import re
 from itertools import compress
 
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.fields import IDENTITY, paths_of
+from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, operands
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Field, Sample
 
 _MOST_LABELS = 8
 _SHARE = re.compile(r"0([.,]\d+)?|1([.,]0+)?")
-_LOOK_ALIKE = str.maketrans("\xa0\u2009\u202f‘’“”–—", "   ''\"\"--", "\xad\u200b\ufeff")
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
@@ -31,10 +30,9 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
             purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
             sample.warn("latency-unit", cause, purpose, latency_s=field)
 
-    # Such texts are kept apart, since a test may be about just that difference.
-    for field in sample.at(paths_of(mapping, IDENTITY)):
-        if len({text.translate(_LOOK_ALIKE) for text in field.said}) < len(field.said):
-            cause = f"some values of `{field}` differ only in a no-break space, a quote or a dash"
+    for field in sample.at(paths_of(mapping, ("system", "variant", "task"))):
+        if len({" ".join(text.split()) for text in field.said}) < len(field.said):
+            cause = f"some values of `{field}` differ only in their spaces"
             sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
 
 
