@@ -41,7 +41,41 @@ def test_the_file_is_small(baseline):
 def test_a_small_suite_and_texts_of_one_template_are_kept_whole():
     assert excerpts([{"doc": text} for text in DOCUMENTS[:10]]) == {}
     assert excerpts([{"doc": f"{DOCUMENTS[0]} {n}"} for n in range(CASES)]) == {}
-    assert len(excerpts([{"doc": DOCUMENTS[0], "q": n} for n in range(CASES)])) == CASES
+    assert len(excerpts([{"doc": text} for text in DOCUMENTS])) == CASES
+
+
+def rewritten(start, stop):
+    words, others = DOCUMENTS[0].split(), document(-1).split()
+    return " ".join(words[:start] + others[start:stop] + words[stop:])
+
+
+@pytest.mark.parametrize(
+    ("doc", "is_edit"),
+    [
+        (rewritten(700, 800), True),
+        (rewritten(0, 200), True),
+        (rewritten(200, 400), True),
+        (rewritten(10, 740), False),
+        (rewritten(10, 1490), False),
+        (DOCUMENTS[0].upper(), False),
+    ],
+    ids=["middle", "start", "an eighth", "half", "all but the ends", "letter case"],
+)
+def test_a_run_and_its_baseline_give_the_same_pairs(baseline, doc, is_edit):
+    for base in run(), baseline:
+        found = gate(run(doc=doc), base)
+        assert (len(found.edited), len(found.removed)) == (is_edit, not is_edit)
+        assert found.verdict == ("pass" if is_edit else "cannot-judge")
+
+
+def test_another_question_before_a_shared_text_is_another_case():
+    def asking(first):
+        questions = [first, *(document(n, words=n + 3) for n in range(1, CASES))]
+        return [{"vars": {"q": f"{q} {DOCUMENTS[0]}"}, "passed": True} for q in questions]
+
+    with open_workspace([asking("Who wrote this, and in what year?")]) as workspace:
+        made = make_baseline(workspace)
+    assert gate(asking("Translate every line into French."), made).verdict == "cannot-judge"
 
 
 @pytest.mark.parametrize(

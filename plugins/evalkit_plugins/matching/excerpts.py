@@ -1,5 +1,10 @@
-"""Long vars as a large baseline keeps them: three short pieces, and a digest of the whole."""
+"""The long values of a var that has very many, reduced to a few short pieces each.
 
+A baseline stores only these excerpts. So that it gives the same pairs as its runs, matching uses
+only the excerpts too, even when it has the whole texts.
+"""
+
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -7,47 +12,54 @@ from typing import Any
 from evalkit import MASK, as_text, digest
 from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
-_LONG, _PIECE, _GAP = 200, 24, " … "
-_STRIDE = _PIECE + len(_GAP)
+_LONG = 200
 _MOST_KEPT_WHOLE = 1_000_000
-"""Characters, in all the long vars together."""
+"""Characters, in the distinct long values of one var. Ignoring other vars does not change that."""
+_END, _PIECE, _INNER_PIECES = 24, 8, 5
+_EXCERPT = re.compile(
+    "…".join(f"(.{{{width}}})" for width in (_END, *[_PIECE] * _INNER_PIECES, _END)), re.DOTALL
+)
+
+Excerpts = dict[tuple[str, str], str]
+"""By a var's name and its value as text."""
 
 
-def excerpts(cases: Sequence[Mapping[str, Any]]) -> dict[int, dict[str, str]]:
-    """For the places of some cases, the excerpts of those vars that need not be kept whole.
+def excerpts(cases: Iterable[Mapping[str, Any]]) -> Excerpts:
+    """The values that are reduced. The answer is the same if some of them already are."""
+    long = defaultdict(set)
+    for variables in cases:
+        for name, value in variables.items():
+            if len(text := as_text(value) or "") >= _LONG or is_excerpt(text):
+                long[name].add(text)
+    return {
+        (name, text): _excerpt(text)
+        for name, texts in long.items()
+        if sum(map(len, texts)) > _MOST_KEPT_WHOLE or any(map(is_excerpt, texts))
+        for text in _distinctive(texts)
+    }
 
-    An excerpt must tell its text from the others, so texts that share a template stay whole.
-    """
-    long = [
-        (place, name, text)
-        for place, variables in enumerate(cases)
-        for name, value in variables.items()
-        if len(text := as_text(value) or "") >= _LONG
+
+def _distinctive(texts: Collection[str]) -> list[str]:
+    """An excerpt cannot tell apart texts that share a template, nor masked values or files."""
+    starts, ends = Counter(t[:_END] for t in texts), Counter(t[-_END:] for t in texts)
+    return [
+        text
+        for text in texts
+        if starts[text[:_END]] == ends[text[-_END:]] == 1 or is_excerpt(text)
+        if MASK not in text and FILE_PREFIX not in text
     ]
-    if sum(len(text) for _, _, text in long) <= _MOST_KEPT_WHOLE:
-        return {}
-    # Masked values and files are identified in ways of their own, which need them whole.
-    pieces = {t: _pieces(t) for _, _, t in long if MASK not in t and FILE_PREFIX not in t}
-    uses = Counter(piece for three in pieces.values() for piece in three)
-    found: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    for place, name, text in long:
-        if text in pieces and sum(uses[piece] == 1 for piece in pieces[text]) >= 2:
-            found[place][name] = _GAP.join(pieces[text])
-    return found
 
 
-def _pieces(text: str) -> tuple[str, str, str]:
-    middle = (len(text) - _PIECE) // 2
-    return text[:_PIECE], text[middle : middle + _PIECE], text[-_PIECE:]
+def _excerpt(text: str) -> str:
+    if is_excerpt(text):
+        return text
+    step = len(text) // (_INNER_PIECES + 1)
+    inner = [text[n * step : n * step + _PIECE] for n in range(1, _INNER_PIECES + 1)]
+    return "…".join([text[:_END], *inner, text[-_END:]])
 
 
 def is_excerpt(value: object) -> bool:
-    return (
-        isinstance(value, str)
-        and len(value) == 2 * _STRIDE + _PIECE
-        and value.startswith(_GAP, _PIECE)
-        and value.startswith(_GAP, _STRIDE + _PIECE)
-    )
+    return isinstance(value, str) and _EXCERPT.fullmatch(value) is not None
 
 
 def by_digest(cases: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -56,19 +68,32 @@ def by_digest(cases: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     return {digest(value): value for value in values if len(as_text(value) or "") >= _LONG}
 
 
-def later_versions(old: Iterable[str], new: Collection[str]) -> dict[str, str]:
-    """For each excerpt among `old`, the one text of `new` that still has two of its pieces."""
-    if not (wanted := list(filter(is_excerpt, old))):
+def stand_ins(old: Iterable[Mapping[str, Any]], new: Iterable[Mapping[str, Any]]) -> Excerpts:
+    """What to match by, in place of each reduced value that `new` lacks.
+
+    That is its edited version in `new`, if there is one, and otherwise its excerpt.
+    """
+    if not (reduced := excerpts(old)):
         return {}
+    texts = {as_text(value) or "" for variables in new for value in variables.values()}
     by_end = defaultdict(list)
-    for text in new:
-        for end in {text[:_PIECE], text[-_PIECE:]}:
+    for text in texts:
+        for end in {text[:_END], text[-_END:]}:
             by_end[end].append(text)
-    found = {}
-    for excerpt in wanted:
-        head, _, tail = pieces = _pieces(excerpt)
-        texts = {by_end[end][0] for end in (head, tail) if len(by_end[end]) == 1}
-        texts = {text for text in texts if sum(piece in text for piece in pieces) >= 2}
-        if len(texts) == 1:
-            found[excerpt] = texts.pop()
-    return found
+    return {
+        (name, text): _edited_version(excerpt, by_end) or excerpt
+        for (name, text), excerpt in reduced.items()
+        if text not in texts
+    }
+
+
+def _edited_version(excerpt: str, by_end: Mapping[str, Sequence[str]]) -> str | None:
+    """The one text that alone has one of the excerpt's ends, and lacks at most one piece."""
+    [pieces] = _EXCERPT.findall(excerpt)
+    holders = (by_end.get(end, ()) for end in (pieces[0], pieces[-1]))
+    found = {
+        texts[0]
+        for texts in holders
+        if len(texts) == 1 and sum(piece not in texts[0] for piece in pieces) <= 1
+    }
+    return found.pop() if len(found) == 1 else None

@@ -1,12 +1,12 @@
 """Pairs cases whose inputs are nearly the same, without comparing every two."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache, partial
 
 from evalkit import as_text, digest
 from evalkit_plugins.matching.cases import CaseFacts
-from evalkit_plugins.matching.excerpts import later_versions
+from evalkit_plugins.matching.excerpts import Excerpts, stand_ins
 from evalkit_plugins.matching.file_vars import FILE_PREFIX, FileNames
 from evalkit_plugins.matching.near_text import Index, Siblings, edit_size
 from evalkit_plugins.matching.wording import Wording
@@ -25,9 +25,9 @@ class _Run:
     """The wording of a run's cases, worked out when it is needed."""
 
     def __init__(
-        self, cases: Sequence[CaseFacts], ignored: Collection[str], stand_ins: Mapping[str, str]
+        self, cases: Sequence[CaseFacts], ignored: Collection[str], replaced: Excerpts
     ) -> None:
-        self._cases, self._ignored, self._stand_ins = cases, ignored, stand_ins
+        self._cases, self._ignored, self._replaced = cases, ignored, replaced
         self._files = FileNames()
         for case in cases:
             if FILE_PREFIX in (case.vars or ""):
@@ -47,7 +47,7 @@ class _Run:
             text = as_text(value) or ""
             if FILE_PREFIX in text:  # similar paths say nothing about the files
                 text = digest(self._files.shortened(value))
-            yield name, self._wording(self._stand_ins.get(text, text))
+            yield name, self._wording(self._replaced.get((name, text), text))
         if not variables and case.input is not None:
             yield None, self._wording(case.input)
         elif not variables and case.sketch:
@@ -67,8 +67,8 @@ def near_pairs(
     """The pairs among `old` and `new` in which each is clearly the other's nearest."""
     if not old or not new:
         return []
-    stand_ins = later_versions(_texts(old), _texts(new))
-    before, after = _Run(whole_old, ignored_vars, stand_ins), _Run(whole_new, ignored_vars, {})
+    replaced = stand_ins(*((case.variables(()) for case in run) for run in (whole_old, whole_new)))
+    before, after = _Run(whole_old, ignored_vars, replaced), _Run(whole_new, ignored_vars, {})
     old_fields, new_fields = list(map(before.fields, old)), list(map(after.fields, new))
 
     @lru_cache(maxsize=256)  # many cases may share an edited document, or a date
@@ -108,10 +108,6 @@ def near_pairs(
         by_new[j].append((distance, i))
     nearest = ((_nearest(options), j) for j, options in by_new.items())
     return [(old[i], new[j]) for i, j in nearest if i is not None and _nearest(by_old[i]) == j]
-
-
-def _texts(cases: Sequence[CaseFacts]) -> set[str]:
-    return {as_text(value) or "" for case in cases for value in case.variables(()).values()}
 
 
 def _differ_unseen(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> bool:

@@ -18,7 +18,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     PooledFigure,
     set_results,
 )
-from evalkit_plugins.analysis.comparison.baselines import baseline_of, totals
+from evalkit_plugins.analysis.comparison.baselines import baseline_of, shorten_long_vars, totals
 from evalkit_plugins.analysis.comparison.findings.figures import is_material
 from evalkit_plugins.analysis.comparison.findings.regressions import regressions
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags, Ints
@@ -123,6 +123,7 @@ def accept_changes(
     if not wanted:  # a figure is of the whole run, so it cannot be taken in part
         figures, moved = _updated_figures(figures, fresh.figures)
     updated = _grouped(tests, {case.new for case in chosen})
+    shorten_long_vars(updated)
     accepted = replace(
         baseline,
         evalkit_format=FORMAT,

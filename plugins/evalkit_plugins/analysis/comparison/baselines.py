@@ -53,6 +53,7 @@ def make_baseline(
         raise EvalkitError("there are no runs to make a baseline from")
     side = from_runs(workspace, "base", runs, newest_cases=newest_cases)
     baseline = baseline_of(side)
+    shorten_long_vars(baseline.cases)
     set_results([test for _, test in baseline.tests], baseline.trials, len(baseline.systems))
     return baseline
 
@@ -72,7 +73,6 @@ def baseline_of(side: Side) -> Baseline:
     cases = _described(side)
     trials = side.trials.renumbered(renumbering({n: place for place, n in enumerate(side.cases)}))
     _add_superevals_figures(cases, trials, len(runs))
-    _shorten_long_vars(cases)
     baseline = Baseline(
         evalkit_format=FORMAT,
         run_id=runs[0].id,
@@ -149,13 +149,15 @@ def _add_superevals_figures(cases: list[BaselineCase], trials: TrialsByMeasure, 
         case.passed, case.latency_ms = bool(has_passed), round(milliseconds)
 
 
-def _shorten_long_vars(cases: list[BaselineCase]) -> None:
-    for place, shortened in excerpts([case.vars for case in cases]).items():
-        case = cases[place]
+def shorten_long_vars(cases: list[BaselineCase]) -> None:
+    reduced = excerpts(case.vars for case in cases)
+    for case in cases if reduced else ():
+        texts = {name: as_text(value) or "" for name, value in case.vars.items()}
         # Without digests of its own, a masked case is identified through all its vars.
-        if case.var_digests or MASK not in str(as_text(case.vars)):
-            case.var_digests |= {name: digest(case.vars[name]) for name in shortened}
-            case.vars |= shortened
+        if case.var_digests or MASK not in "".join(texts.values()):
+            for name, text in texts.items():
+                if (excerpt := reduced.get((name, text), text)) != text:
+                    case.var_digests[name], case.vars[name] = digest(case.vars[name]), excerpt
 
 
 def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
