@@ -64,6 +64,10 @@ class Store(ABC):
         """The `id` and `source_key` of each run that was deleted and not stored again, if known."""
         return ()
 
+    def unmasked(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        """As `find`, but only the runs that 0.1.0 wrote here, which may hold credentials."""
+        return [run for run in self.find(run_ids) if run.reader_version is None]
+
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[object]:
         """Keep other writers out while `incoming` is checked and added, if there is a way to."""
         return nullcontext()

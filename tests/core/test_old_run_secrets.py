@@ -11,9 +11,9 @@ from click.testing import CliRunner
 import evalkit
 import evalkit.cli
 from evalkit import SCHEMAS, open_store, rows_of
-from evalkit_plugins.analysis import open_workspace
+from evalkit_plugins.analysis import failures, open_workspace, query
 from evalkit_plugins.analysis.comparison import make_baseline
-from support import FIXTURES, tables
+from support import FIXTURES, readable_bytes, tables
 
 STORE = "parquet:leaky"
 
@@ -85,8 +85,50 @@ def test_a_copy_holds_no_credential_and_gives_the_same_verdict(target):
     evalkit.copy(STORE, target)
     store = open_store(target)
     assert "canary" not in repr([list(rows_of(store.scan(table))) for table in SCHEMAS])
+    assert (len(open_store(STORE).unmasked()), store.unmasked()) == (2, [])
     gate = "gate latest --baseline latest~1 --ignore-var day --json"
     assert run(gate, target).output == run(gate).output
+
+
+@pytest.fixture
+def old_file():
+    """The same runs, still unmasked, in a DuckDB file of format 1 with a view of the user's."""
+    source = open_store(STORE)
+    open_store("old.duckdb").add([source.data(run) for run in source.runs()])
+    with duckdb.connect("old.duckdb") as connection:
+        connection.execute("delete from evalkit_migrations where version = 2")
+        connection.execute("create view mine as select output from results")
+    return open_store("old.duckdb")
+
+
+def test_a_workspace_masks_the_old_runs_that_it_does_not_name(old_file):
+    other = old_file.runs()[1]
+    with open_workspace(["latest"], old_file) as workspace:
+        assert "canary" not in repr(workspace.rows("from results"))
+        assert query(workspace, "select count(distinct run_id) from results")[1] == [(2,)]
+        for relation in ("cases", "results", "mine"):
+            shown = repr(query(workspace, f"from {relation}"))
+            assert ("REDACTED" in shown, "canary" in shown) == (True, False)
+    with open_workspace(["latest"], old_file) as workspace, open_workspace([other], STORE) as named:
+        assert failures(workspace, other) == failures(named, other)
+
+
+def test_the_upgrade_masks_a_duckdb_file_once_and_changes_no_answer(old_file):
+    lines = [f"sql 'from {table} order by all' --json" for table in SCHEMAS]
+    lines.append("gate latest --baseline latest~1 --ignore-var day --json")
+    expected = [run(line, "old.duckdb").output for line in lines]
+    assert old_file.unmasked() == old_file.find()
+    old_file.add([])
+    assert [run(line, "old.duckdb").output for line in lines] == expected
+    assert old_file.unmasked() == []
+    assert b"canary" not in readable_bytes(Path("old.duckdb"))
+    assert b"canary" in readable_bytes(Path("old.duckdb.format-1.bak"))
+
+
+def test_an_old_run_that_only_looks_suspect_is_read_in_place():
+    as_in_format_1(results={"output": "api_key=YOUR_API_KEY"}, cases={"vars": {"token": "ETH"}})
+    store = open_store("old.duckdb")
+    assert (len(store.unmasked()), evalkit.mask_old_runs(store, store.runs())) == (1, {})
 
 
 def as_in_format_1(**changes):
@@ -98,6 +140,7 @@ def as_in_format_1(**changes):
             for column, value in values.items():
                 connection.execute(f"update {table} set {column} = ?", [value])
         connection.execute("update runs set reader_version = null")
+        connection.execute("delete from evalkit_migrations where version = 2")
 
 
 @pytest.mark.parametrize(

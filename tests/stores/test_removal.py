@@ -229,7 +229,7 @@ def test_the_prune_command_lists_and_asks(cli):
 
 
 def test_a_copy_that_runs_out_of_memory_is_tried_again_with_more(monkeypatch):
-    monkeypatch.setattr("evalkit_plugins.stores.duckdb.rewrite._MEMORY_LIMITS", (1, 2, 160))
+    monkeypatch.setattr("evalkit_plugins.stores.duckdb.rewrite._LIMITS", [(1, 2), (160, 1)])
     kept, gone = add("kept", rows=3000), add("gone")
     store = open_store(STORE)
     store.delete(gone.id)

@@ -1,4 +1,4 @@
-"""Masks the runs of store format 1 as they are read. The store itself is never changed."""
+"""Masks the runs of store format 1, which may hold credentials."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -30,22 +30,29 @@ _MAY_HOLD_SECRETS: dict[tables.Table, Sequence[str]] = {
 def mask_old_runs(
     store: Store, runs: Sequence[Run], *, only_totals: bool = False
 ) -> dict[str, RunData]:
-    """Masked views, by id, of those runs that format 1 may have stored with a credential.
+    """Masked views, by id, of those runs that format 1 stored with a credential.
 
     With `only_totals`, the caller shows no text of a case or a result, so none is searched.
     """
-    old = {run.id: run for run in runs if run.reader_version is None}
-    suspects = {run.id for run in old.values() if _masked_header(run) != run}
+    ids = [run.id for run in runs if run.reader_version is None]
+    old = store.unmasked(ids) if ids else []
+    leaky = {run.id for run in old if _masked_header(run) != run}
     if old and not only_totals:
-        suspects.update(_with_suspect_text(store, old.keys()))
-    return {i: _MaskedRun(store.data(run)) for i, run in old.items() if i in suspects}
+        leaky.update(_with_secret_text(store, [run.id for run in old]))
+    return {run.id: _MaskedRun(store.data(run)) for run in old if run.id in leaky}
 
 
-def _with_suspect_text(store: Store, run_ids: Collection[str]) -> Iterator[str]:
+def _with_secret_text(store: Store, run_ids: Collection[str]) -> Iterator[str]:
     for table, names in _MAY_HOLD_SECRETS.items():
         for batch in store.scan(table, run_ids):
-            rows = {row for name in names for row in suspect_rows(_values(batch, name))}
-            yield from (batch["run_id"][row].as_py() for row in rows)
+            for name in names:
+                values = _values(batch, name)
+                for row in suspect_rows(values):
+                    # The value of a var that was masked may be in the prompt.
+                    if mask(values[row]) != values[row] or (
+                        name == "vars" and MASK in str(values[row])
+                    ):
+                        yield batch["run_id"][row].as_py()
 
 
 def _masked_header(run: Run) -> Run:
@@ -78,7 +85,9 @@ class _MaskedRun(RunData):
         return map(masked, self._stored.batches(table))
 
     def _masked_results(self, batch: tables.Batch) -> tables.Batch:
-        columns: dict[str, Any] = {name: _values(batch, name) for name in batch.column_names}
+        columns: dict[str, Any] = dict(zip(batch.column_names, batch.columns, strict=True))
+        for name in ("case_id", "system", *_MAY_HOLD_SECRETS["results"]):
+            columns[name] = _values(batch, name)
         ids = columns["case_id"]
         columns["case"] = list(map(self._cases.get, ids))
         columns["system"] = [self._systems[name] for name in columns["system"]]

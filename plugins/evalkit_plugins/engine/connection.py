@@ -75,9 +75,9 @@ def _interruptible(connection: Connection) -> Iterator[None]:
 
 
 @contextmanager
-def spilling(connection: Connection, megabytes: int = 160) -> Iterator[None]:
+def spilling(connection: Connection, megabytes: int = 160, threads: int = 2) -> Iterator[None]:
     """Limit memory, so that a large query uses the disk. Each thread needs its own share."""
-    connection.execute(f"set threads = 2; set memory_limit = '{megabytes}MB'")
+    connection.execute(f"set threads = {threads}; set memory_limit = '{megabytes}MB'")
     try:
         yield
     finally:

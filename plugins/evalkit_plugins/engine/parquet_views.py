@@ -14,13 +14,15 @@ _THREADS_FOR_REMOTE_FILES = 16
 
 
 @contextmanager
-def parquet_views(connection: Connection, store: Store, runs: Sequence[Run]) -> Iterator[bool]:
+def parquet_views(
+    connection: Connection, store: Store | None, runs: Sequence[Run]
+) -> Iterator[bool]:
     """Give the database in use the tables, with these runs in them, if the store has such files.
 
     The block is told whether it has.
     """
     runs = sorted(runs, key=lambda run: run.ingested_at)
-    if not runs or not (offered := store.parquet_files(runs)):
+    if not (store and runs and (offered := store.parquet_files(runs))):
         yield False
         return
     files, filesystem = offered

@@ -32,6 +32,7 @@ _FORMULA = r"^('*[=+\-@\t\r])"
 
 def query(workspace: Workspace, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The column names and the rows of a query. Times and nested values come as text."""
+    workspace.unhide_old_runs()
     with _checked(workspace, sql) as relation:
         columns = [
             f"#{n}" if _is_plain(str(kind)) else f"#{n}::varchar"

@@ -35,6 +35,8 @@ class Workspace:
     connection: Connection
     named: Sequence[Sequence[Run]]
     """The runs behind each reference. A folder or a database may hold several."""
+    unhide_old_runs: Callable[[], None]
+    """Masks the store's other runs of format 1, which the tables leave out until then."""
 
     @property
     def runs(self) -> list[Run]:
@@ -56,6 +58,8 @@ class Workspace:
         for run in runs:
             if not isinstance(run, Run):
                 raise TypeError(f"expected one of the workspace's runs, not {type(run).__name__}")
+        if not {run.id for run in runs} <= {run.id for run in self.runs}:
+            self.unhide_old_runs()
         held = set(self.rows(f"select id from runs where {of_runs([r.id for r in runs], 'id')}"))
         for run in runs:
             if (run.id,) not in held:
@@ -117,10 +121,10 @@ def open_workspace(
             masked = evalkit.mask_old_runs(store, stored, only_totals=only_totals)
             named = [[masked[r.id].run if r.id in masked else r for r in runs] for runs in named]
             loaded |= masked
-        with open_tables(_distinct(named), loaded, store) as connection:
+        with open_tables(_distinct(named), loaded, store) as (connection, unhide):
             # By default DuckDB keeps up to 512 MB of freed memory. Keeping none is slow.
             connection.execute("set allocator_bulk_deallocation_flush_threshold = '4MB'")
-            yield Workspace(connection, named)
+            yield Workspace(connection, named, unhide)
 
 
 def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:

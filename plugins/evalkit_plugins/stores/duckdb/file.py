@@ -36,6 +36,8 @@ class StoreFile:
     connection: Connection = field(init=False)
     database: str | None = None
     """The database that holds the tables, while the file is attached."""
+    format: int | None = None
+    """The format that it had when it was last attached."""
 
     def __attrs_post_init__(self) -> None:
         self.connection = self._resources.enter_context(engine())
@@ -75,7 +77,7 @@ class StoreFile:
             cause = f"the store has format {format}, from a newer evalkit; this one has {FORMAT}"
             raise store_error(self.path, cause, "It was left untouched. Upgrade evalkit.")
         self.connection.execute("pragma enable_checkpoint_on_shutdown")
-        self.database = "store"
+        self.database, self.format = "store", format
         if self.is_writable:
             self.discard_draft()  # a killed writer's
         return format

@@ -5,14 +5,14 @@ SQL's `delete` would leave their text in free blocks, and the file would never s
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import duckdb
 
 from evalkit import SCHEMAS, RunData, Table
-from evalkit_plugins.engine.bulk_insert import block_size, row_group_size
+from evalkit_plugins.engine.bulk_insert import append, block_size, limited_memory, row_group_size
 from evalkit_plugins.engine.connection import Connection, identifier, literal, of_runs, spilling
 from evalkit_plugins.engine.schema import run_column
 from evalkit_plugins.stores.duckdb.file import StoreFile
@@ -28,26 +28,26 @@ _WIDE_COLUMNS = {
     "cases": ("strlen(input)", "strlen(vars)", "strlen(expected)"),
     "results": ("strlen(prompt)", "strlen(output)", "strlen(reason)", "32 * len(metrics)"),
 }
-_MEMORY_LIMITS = (160, 320, 640, 1280, 2560)
+_LIMITS = ((160, 2), (320, 1), (640, 1), (1280, 1), (2560, 1))
+"""Megabytes and threads, tried in turn. Each thread holds 2,048 rows, however long they are."""
 _STORAGE = "select tags['storage_version'] from duckdb_databases() where database_name = 'store'"
 
 
-@contextmanager
-def rewritten(
+def rewrite(
     file: StoreFile,
     without: Collection[str],
     incoming: Sequence[RunData] = (),
     prepare: Callable[[Connection], None] = lambda _: None,
-) -> Iterator[Connection]:
-    """A connection to a copy of the file that lacks these runs. Users' own objects are kept.
+) -> None:
+    """Replace the file, in one step, by a copy without some runs and with others. Ends detached.
 
-    The block may add the `incoming` runs. `prepare` may change its tables while they are empty.
-    If the block ends well, the copy replaces the file in one step, and the file is detached.
+    Users' own objects are kept. `prepare` may change the copy's tables while they are empty.
     """
     connection = file.connection
     connection.execute("checkpoint")  # the old file's log must not outlive it
     [(storage,)] = connection.execute(_STORAGE).fetchall()
-    row_group = row_group_size([_KeptRows(connection, without), *incoming])
+    returning = {data.run.id for data in incoming}  # a masked run does not know its own sizes
+    row_group = row_group_size([_StoredRows(connection, set(without) - returning), *incoming])
     try:
         connection.execute(
             f"attach {literal(str(file.draft))} as draft (type duckdb, "
@@ -57,7 +57,8 @@ def rewritten(
         file.copy_permissions_to_draft()
         prepare(connection.execute("copy from database store to draft (schema); use draft"))
         _copy_rows(connection, without)
-        yield connection
+        with limited_memory(connection, incoming):
+            append(connection, incoming)
         connection.execute("checkpoint draft; use store; detach draft")
         _swap(file)
     except BaseException:
@@ -69,8 +70,8 @@ def rewritten(
         raise
 
 
-class _KeptRows:
-    """The sizes of the rows that are copied, as `RunData.sizes` gives those of a new run."""
+class _StoredRows:
+    """The sizes of the rows in the file, as `RunData.sizes` gives those of a new run."""
 
     def __init__(self, connection: Connection, without: Collection[str]) -> None:
         self._sizes = {}
@@ -88,10 +89,8 @@ class _KeptRows:
 
 def _copy_rows(connection: Connection, without: Collection[str]) -> None:
     for schema, table, names in connection.execute(_TABLES).fetchall():
-        target, columns = (
-            f"{identifier(schema)}.{identifier(table)}",
-            ", ".join(map(identifier, names)),
-        )
+        target = f"{identifier(schema)}.{identifier(table)}"
+        columns = ", ".join(map(identifier, names))
         insert = f"insert into draft.{target} ({columns}) select {columns} from store.{target}"
         if schema == "main" and table in SCHEMAS:
             insert += f" where not {of_runs(without, run_column(table))}"
@@ -99,9 +98,9 @@ def _copy_rows(connection: Connection, without: Collection[str]) -> None:
 
 
 def _execute_in_little_memory(connection: Connection, statement: str) -> list[Any]:
-    """With no limit, DuckDB would cache the whole file. Very long texts need a higher one."""
-    for megabytes in _MEMORY_LIMITS:
-        with suppress(duckdb.OutOfMemoryException), spilling(connection, megabytes):
+    """With no limit, DuckDB would cache the whole file."""
+    for megabytes, threads in _LIMITS:
+        with suppress(duckdb.OutOfMemoryException), spilling(connection, megabytes, threads):
             return connection.execute(statement).fetchall()
     return connection.execute(statement).fetchall()
 

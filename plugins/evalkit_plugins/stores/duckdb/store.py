@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,10 @@ from evalkit_plugins.engine.bulk_insert import (
     row_group_size,
 )
 from evalkit_plugins.engine.connection import Connection, cursor, of_runs
-from evalkit_plugins.engine.schema import missing_columns, run_column
+from evalkit_plugins.engine.schema import run_column
 from evalkit_plugins.stores.duckdb.errors import as_store_errors, store_error
 from evalkit_plugins.stores.duckdb.file import StoreFile
-from evalkit_plugins.stores.duckdb.rewrite import rewritten
+from evalkit_plugins.stores.duckdb.rewrite import rewrite
 from evalkit_plugins.stores.duckdb.upgrade import open_for_writing
 
 _RESERVE_BYTES = 1 << 20
@@ -51,12 +51,10 @@ class DuckDBStore(Store):
             new = list({d.run.id: d for d in runs if d.run.id not in stored - removed}.values())
             if removed:
                 self._remove_from_backup(file, removed)
-            with (
-                rewritten(file, removed, new) if removed else nullcontext(),
-                limited_memory(file.connection, new),
-                _transaction(file) as connection,
-            ):
-                append(connection, new)
+                rewrite(file, removed, new)
+            else:
+                with limited_memory(file.connection, new), _transaction(file) as connection:
+                    append(connection, new)
 
     def amend(self, run: Run) -> None:
         with self.exclusive(()) as file, _transaction(file) as connection:
@@ -89,6 +87,12 @@ class DuckDBStore(Store):
         with self._holding():
             return super().find(run_ids)
 
+    def unmasked(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        if not self._exists():
+            return []
+        with self._holding() as file:
+            return super().unmasked(run_ids) if file.format == 1 else []
+
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[StoreFile]:
         return self._holding(write=True, incoming=incoming)
 
@@ -106,13 +110,7 @@ class DuckDBStore(Store):
             yield None
             return
         with self._holding() as file, cursor(file.connection) as connection:
-            connection.execute(f"use {file.database}")
-            for table, columns in missing_columns(connection).items():  # reading never upgrades
-                nulls = ", ".join(f"null::{kind} as {name}" for name, kind in columns.items())
-                connection.execute(
-                    f"create temp view {table} as select *, {nulls} from {file.database}.{table}"
-                )
-            yield connection
+            yield connection.execute(f"use {file.database}")
 
     def _exists(self) -> bool:
         return self.path.exists() and self.path.stat().st_size > 0
@@ -146,7 +144,7 @@ class DuckDBStore(Store):
             if not file.database:  # not opened yet, or swapped for a rewritten one
                 with self._in_turn():
                     if file.is_writable:
-                        open_for_writing(file)
+                        open_for_writing(file, _Snapshot(file))
                     else:
                         file.open_for_reading()
             yield file
@@ -172,7 +170,7 @@ class DuckDBStore(Store):
                     self, stack, file.backup, is_writable=True, row_group=row_group_size(())
                 )
                 if backup.attach() and _stored_ids(backup, run_ids):
-                    stack.enter_context(rewritten(backup, without=run_ids))
+                    rewrite(backup, without=run_ids)
 
 
 class _Snapshot(DuckDBStore):

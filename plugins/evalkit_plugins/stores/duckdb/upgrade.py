@@ -6,12 +6,14 @@ from typing import BinaryIO
 
 import duckdb
 
+import evalkit
+from evalkit import Store
 from evalkit_plugins.engine.connection import Connection
 from evalkit_plugins.engine.schema import COMPRESSED
 from evalkit_plugins.stores.duckdb.errors import store_error
 from evalkit_plugins.stores.duckdb.file import StoreFile
-from evalkit_plugins.stores.duckdb.migrations import FORMAT, migrate
-from evalkit_plugins.stores.duckdb.rewrite import rewritten
+from evalkit_plugins.stores.duckdb.migrations import migrate
+from evalkit_plugins.stores.duckdb.rewrite import rewrite
 
 _UNCOMPRESSED = "USING COMPRESSION Uncompressed"
 _UNCOMPRESSED_TABLES = f"""
@@ -23,35 +25,37 @@ _UNCOMPRESSED_TABLES = f"""
 """
 
 
-def open_for_writing(file: StoreFile) -> None:
+def open_for_writing(file: StoreFile, view: Store) -> None:
+    """`view` is a store that reads the same open file."""
     file.create()
-    while (format := file.attach()) and format < FORMAT:
-        _upgrade(file, format)
-    if not format:
-        migrate(file.connection, format)
+    while file.attach() == 1:
+        _upgrade(file, view)
+    if not file.format:
+        migrate(file.connection, 0)
 
 
-def _upgrade(file: StoreFile, format: int) -> None:
-    """Back the store up, and put a migrated copy in its place. Ends detached."""
+def _upgrade(file: StoreFile, view: Store) -> None:
+    """Back the store up, and put a migrated and masked copy in its place. Ends detached."""
     file.connection.execute("checkpoint")
     # Closing any handle on the file drops this process's lock, so this one is closed last.
     with file.path.open("rb") as original:
         _back_up(file, original)
         try:
-            with rewritten(file, without=(), prepare=_compress_texts) as connection:
-                migrate(connection, format)
+            masked = evalkit.mask_old_runs(view, view.runs())
+            rewrite(file, masked.keys(), list(masked.values()), prepare=_upgrade_tables)
         except duckdb.Error as error:
-            cause = f"cannot upgrade the store from format {format}: {error}"
+            cause = f"cannot upgrade the store from format 1: {error}"
             hint = f"It is unchanged, and there is a copy at {file.backup}."
             raise store_error(file.path, cause, hint) from error
 
 
-def _compress_texts(connection: Connection) -> None:
-    """A column's compression cannot be altered, so its table is made again while still empty."""
+def _upgrade_tables(connection: Connection) -> None:
+    # A column's compression cannot be altered, so its table is made again while still empty.
     for table, definition, indexes in connection.execute(_UNCOMPRESSED_TABLES).fetchall():
         connection.execute(f"drop table {table}")
         for statement in (definition.replace(_UNCOMPRESSED, COMPRESSED), *(indexes or ())):
             connection.execute(statement)
+    migrate(connection, 1)
 
 
 def _back_up(file: StoreFile, original: BinaryIO) -> None:

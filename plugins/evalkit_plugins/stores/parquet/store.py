@@ -71,6 +71,10 @@ class ParquetStore(Store):
     def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
         return [manifest.run for manifest in self._manifests(run_ids) if manifest.run]
 
+    def unmasked(self, run_ids: Collection[str] | None = None) -> list[Run]:
+        stored = self._manifests(run_ids)
+        return [m.run for m in stored if m.run and m.files["results"].path.startswith("data/")]
+
     def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
         if table == "runs" or table == "systems":
             if runs := self.find(run_ids):
