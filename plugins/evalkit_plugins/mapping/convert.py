@@ -105,6 +105,11 @@ class Conversion:
                 reasons[row] = reasons[row] or error  # it was graded after all
             else:
                 error_texts[row], metrics[row], checks[row] = error, None, ()
+        for name, column, _ in self._named("other_metrics"):
+            parse = partial(values.other_metric, decimals=self._decimals)
+            for row, found in enumerate(column.parsed(parse, ready=(float,))):
+                if found is not None and found == found and row not in errors:
+                    metrics[row] = {**(metrics[row] or {}), name: found}
         if self._paths("score"):  # without NaN, the verdict would stand in for a missing score
             scores = [math.nan if score is None else score for score in scores]
         grades = {"passed": passed, "score": scores, "metrics": metrics, "checks": checks}
@@ -216,7 +221,7 @@ class Conversion:
 
     def _other_fields(self) -> list[Any]:
         """Objects are left out, even as text in a cell: they may be a provider's settings."""
-        unread = self._frame.names.keys() - self._names_read(fields.ALL) - {fields.SYSTEM}
+        unread = self._frame.names.keys() - self._names_read(fields.NOT_METADATA) - {fields.SYSTEM}
         others = {name: name.strip() for name in unread if "." not in name}
         if not others:
             return self._empty

@@ -12,8 +12,10 @@ NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNT
 OF_A_PARENT = (*IDENTITY, "expected", "description")
 OF_THE_RUN = ("suite", "time", "run_id")
 NOT_PATHS = ("requires", "rows", "exclude", "sentinel", "lower_is_better")
-_OTHERS = ("output", "reason", "cached", "metadata", "row_id", "totals")
+_OTHERS = ("other_metrics", "output", "reason", "cached", "metadata", "row_id", "totals")
 ALL = sorted({*OF_A_PARENT, *GRADES, *NUMERIC, *ERRORS, *OF_THE_RUN, *NOT_PATHS, *_OTHERS})
+NOT_METADATA = frozenset(ALL) - {"other_metrics"}
+"""One of the other metrics may as well describe the case, so results can still be split by it."""
 
 PARENT, SYSTEM, ROW_NUMBER, METRICS = "@0", "@system", "@row", "@metrics"
 """Names that reshaping adds to rows, as are `@1`, `@2` for the keys that stars in `rows` match."""

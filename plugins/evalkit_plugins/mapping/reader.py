@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import evalkit
@@ -16,8 +16,8 @@ from evalkit_plugins.mapping.table import Finder, Table
 
 _LISTED_FIELDS = 60
 
-Extend = Callable[[Frame], FieldMap]
-"""Gives the paths to add for rows that have fields which the sample lacks."""
+Review = Callable[[Frame], tuple[FieldMap, list[Notice]]]
+"""Sees every batch of rows, and gives the paths to add for it and any warnings."""
 
 
 def table_reader(
@@ -87,10 +87,10 @@ def spelled_as_in(table: Table, given: FieldMap) -> FieldMap:
     return found
 
 
-def records(table: Table, mapping: FieldMap, extend: Extend | None = None) -> Iterator[Record]:
+def records(table: Table, mapping: FieldMap, review: Review | None = None) -> Iterator[Record]:
     """The run and its results."""
     sample, wrapper, mapping = table.sample, Frame([table.wrapper]), dict(mapping)
-    doubts = list(_stray_texts(sample, mapping))
+    doubts: list[Notice] = []
     for field in mapping.keys() - fields.NOT_PATHS:
         mapping[field] = tuple(_quoted(path, sample, doubts) for path in mapping[field])
     shown = {f: ",".join(map(_no_comma, p)) for f, p in mapping.items() if p and f != "requires"}
@@ -109,39 +109,43 @@ def records(table: Table, mapping: FieldMap, extend: Extend | None = None) -> It
     )
     if not fields.paths_of(mapping, ("case", "input", "vars", "prompt")):
         raise RowError("the mapping names neither a `case` nor an `input`")
-    yield evalkit.Columns(table.by_result(mapping).spans, converter(sample, mapping, extend))
+    yield evalkit.Columns(table.by_result(mapping).spans, converter(sample, mapping, review))
 
 
 def converter(
-    sample: Frame, mapping: FieldMap, extend: Extend | None = None
+    sample: Frame, mapping: FieldMap, review: Review | None = None
 ) -> Callable[[Sequence[Row]], dict[str, list[Any]]]:
-    numeric = (c for path in fields.paths_of(mapping, fields.NUMERIC) for c in sample.matches(path))
+    numeric = (
+        c
+        for path in fields.paths_of(mapping, (*fields.NUMERIC, "other_metrics"))
+        for c in sample.matches(path)
+    )
     decimals = values.decimal_style(cell for column in numeric for cell in column.cells)
-    return partial(_convert, mapping, decimals, extend)
+    return partial(_convert, mapping, decimals, review)
 
 
 def _convert(
-    mapping: FieldMap, decimals: values.Decimals, extend: Extend | None, rows: Sequence[Row]
+    mapping: FieldMap, decimals: values.Decimals, review: Review | None, rows: Sequence[Row]
 ) -> dict[str, list[Any]]:
     frame = Frame(rows)
-    if more := extend and extend(frame):
-        mapping = mapping | {field: mapping.get(field, ()) + more[field] for field in more}
-    return Conversion(frame, mapping, decimals).columns()
+    more, notices = review(frame) if review else ({}, [])
+    mapping = mapping | {field: mapping.get(field, ()) + more[field] for field in more}
+    notices += _stray_texts(frame, mapping)
+    return Conversion(frame, mapping, decimals).columns() | {"notices": notices}
 
 
-def _stray_texts(sample: Frame, mapping: FieldMap) -> Iterator[Notice]:
+def _stray_texts(frame: Frame, mapping: FieldMap) -> Iterator[Notice]:
     """A column of text is no metric, but text amid a metric's numbers is a lost grade."""
-    for path in mapping.get("metrics", ()):
-        for column in (*sample.matches(path), *sample.matches(f"{path}.*")):
-            if str not in column.types or is_among(column.path, mapping.get("exclude", ())):
-                continue
-            texts = Counter(cell for cell in column.cells if type(cell) is str)
-            stray = sum(
-                n
-                for text, n in texts.items()
-                if not (values.is_grade(text) or values.members(text))
-            )
-            if stray and 2 * stray <= sum(not values.is_blank(cell) for cell in column.cells):
+    columns = [column for path in mapping.get("metrics", ()) for column in frame.matches(path)]
+    for holder in [column for column in columns if not column.types <= {int, float}]:
+        columns += frame.matches(f"{holder.path}.*")
+    for column in columns:
+        if str in column.types and not is_among(column.path, mapping.get("exclude", ())):
+            texts = [cell for cell in column.cells if type(cell) is str]
+            odd = set(filterfalse(values.PLAIN_NUMBER.fullmatch, set(texts)))
+            stray = {text for text in odd if not (values.is_grade(text) or values.members(text))}
+            filled = filterfalse(values.is_blank, column.cells)
+            if stray and 2 * sum(text in stray for text in texts) <= len(list(filled)):
                 message = f"`{column.path}` has text amid its grades; those rows lack that metric"
                 yield Notice("text-in-metric", message)
 

@@ -140,6 +140,13 @@ def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str,
     return {name: found for name, found in scores.items() if found is not None}
 
 
+def other_metric(value: Any, decimals: Decimals) -> float | None:
+    """A field that nobody called a grade never makes its row invalid."""
+    with suppress(BadValue):
+        return score(value, decimals)
+    return None
+
+
 def whole_number(value: Any) -> int | None:
     found = number(value, "point")
     return int(found) if found is not None and found.is_integer() else None

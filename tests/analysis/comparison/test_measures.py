@@ -122,7 +122,7 @@ def test_a_score_of_zero_or_one_that_is_named_for_a_harm(team):
 def test_a_count_is_told_but_not_judged(team):
     found = team.gate(team.run(metric("length", 900)), team.run(metric("length", 300)))
     assert found.verdict == "pass"
-    assert "suggest counts: length (which went from 936.0 to 312.0)" in found.to_markdown()
+    assert "way is better: length (which went from 936.0 to 312.0)" in found.to_markdown()
 
 
 @pytest.mark.parametrize("field", ["cost", "latency_ms"])

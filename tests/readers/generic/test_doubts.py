@@ -1,12 +1,17 @@
 """What a file holds and its mapping leaves out is named, and a clean file gets no warning."""
 
+import ast
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import evalkit
-from support import run_of, systems_of, write_lines
+from evalkit._source import limits
+from evalkit_plugins import gate
+from evalkit_plugins.mapping import table
+from support import run_of, systems_of, tables, write_lines
 
 
 def file_of(**columns):
@@ -43,17 +48,132 @@ NOTES = ["a", "b", "c", "d"]
         ({"score": SCORES, "odd": [2, 4, 4, 2]}, 3),
     ],
 )
-def test_an_unread_grade_is_named_with_the_mapping_that_reads_it(columns, mean):
+def test_any_other_number_or_flag_is_kept_as_a_metric(columns, mean):
     path = file_of(**columns)
-    assert "{'metrics': 'odd'}" in warnings(path)["unread-grades"]
-    assert not warnings(path, metrics="odd")
-    assert systems_of(path, mapping={"metrics": "odd"})["results"].metrics == {"odd": mean}
+    assert (run_of(path).fields["other_metrics"], warnings(path)) == ("odd", {})
+    assert systems_of(path)["results"].metrics == {"odd": mean}
+    assert "other_metrics" not in run_of(path, mapping={"metrics": "odd"}).fields
+    assert not systems_of(path, mapping={"other_metrics": ()})["results"].metrics
+
+
+@pytest.mark.parametrize("name", ["overall_score", "correct", "length_score", "within_time"])
+def test_a_second_verdict_or_score_is_not_lost(name):
+    path = file_of(passed=PASSED, score=SCORES, **{name: [True, False, False, False]})
+    assert systems_of(path)["results"].metrics == {name: 0.25}
+
+
+@pytest.mark.parametrize(
+    "name", ["n_chunks", "max_score", "seed", "gold_year", "password", "config.depth"]
+)
+def test_amounts_settings_and_secrets_are_no_metrics(name):
+    assert not systems_of(file_of(passed=PASSED, **{name: [7] * 4}))["results"].metrics
+
+
+def test_another_metric_changes_no_outcome_and_stays_in_the_metadata():
+    path = file_of(score=[1, 0, -1, 1], odd=["2", "-1", "9", "#DIV/0!"])
+    results = tables(path)[2]
+    assert [result["outcome"] for result in results] == ["passed", "failed", "error", "passed"]
+    assert systems_of(path)["results"].metrics == {"odd": 0.5}
+    assert json.loads(results[0]["metadata"]) == {"odd": "2"}
+
+
+def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(cli):
+    for name, value in (("old", 5), ("new", 2)):
+        file_of(passed=[True] * 30, **{"Odd, one": [value] * 30}).rename(f"{name}.jsonl")
+    cli("baseline", "old.jsonl", "-o", "baseline.json")
+    for base in ("old.jsonl", "baseline.json"):
+        found = gate("new.jsonl", baseline=base)
+        assert found.verdict == "pass"
+        assert "(which went from 5.000 to 2.000)" in found.to_markdown()
+        assert gate("new.jsonl", baseline=base, directions={"Odd, one": "higher"}).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"faithful": PASSED, "retrieval_hit": PASSED[::-1]},
+        {"refusal_correct": PASSED, "safety_triggered": PASSED},
+        {"guardrail": [{"passed": flag} for flag in PASSED], "recall": SCORES},
+        {"success": PASSED, "score": SCORES},
+        {"status": ["success", "success", "failed", "success"]},
+        {"ok": [True] * 4, "label": NOTES},
+    ],
+)
+def test_a_guessed_verdict_is_said_with_the_mapping_that_confirms_it(columns):
+    path = file_of(**columns)
+    advice = re.findall("`mapping=(.*?)`", warnings(path)["guessed-verdict"])
+    [(field, paths)] = ast.literal_eval(advice[0]).items()
+    assert "guessed-verdict" not in warnings(path, **{field: paths.split(",")})
+    assert run_of(path, mapping={field: paths.split(",")}).passed == run_of(path).passed
+
+
+@pytest.mark.parametrize("word", ["success", "ok"])
+def test_a_status_that_fails_no_row_is_no_verdict(word):
+    path = file_of(status=[word, word, "error"], output=["a", "b", ""])
+    assert "{'passed': 'status'}" in refusal(path)
+    assert run_of(path, mapping={"passed": "status"}).passed == 2
+
+
+def test_the_first_column_names_the_case_if_no_name_does():
+    rows = [{"drug": d, "model": m, "note": m + d, "passed": True} for m in "ab" for d in "xyz"]
+    path = write_lines(Path("results.jsonl"), rows)
+    assert (run_of(path).cases, list(warnings(path))) == (3, ["guessed-case"])
+    assert not warnings(path, case="drug")
+
+
+def test_a_choice_among_ids_is_said():
+    rows = [{"ticket_id": n // 2, "turn_id": n, "passed": True} for n in range(4)]
+    assert "`turn_id`" in warnings(write_lines(Path("results.jsonl"), rows))["guessed-case"]
+
+
+def test_sections_are_not_pooled_in_silence():
+    sections = {
+        name: {"detailed_results": [{"query": name + q, "correct": True} for q in "ab"]}
+        for name in ("routing", "languages")
+    }
+    path = document(sections)
+    assert "'rows': 'routing.detailed_results'" in warnings(path)["pooled-rows"]
+    assert not warnings(path, task="@1")
+    assert "pooled-rows" not in warnings(path, rows="routing.detailed_results")
+
+
+def test_an_array_with_the_same_fields_is_named():
+    rows = [{"drug": drug, "dose": 2, "note": "So."} for drug in "ab"]
+    path = document({"probes": [row | {"passed": True} for row in rows], "controls": rows})
+    assert "`controls` was not read" in warnings(path)["unread-grades"]
+
+
+def _late(odd):
+    rows = [{"id": n, "score": 0.5, "scores": {"tone": 3}} for n in range(60)]
+    rows[33] |= odd
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "code"),
+    [
+        (_late({"score": -1}), "sentinel"),
+        (_late({"scores": {"tone": "about 4", "wit": 2}}), "text-in-metric"),
+        (_late({"odd": 0.5}), "unread-grades"),
+        (
+            [{"id": n, "alpha": a, "passed": True} for a in (1, 5) for n in range(100, 131)],
+            "trials-or-systems",
+        ),
+    ],
+)
+def test_a_doubt_about_rows_beyond_the_sample(rows, code, monkeypatch):
+    monkeypatch.setattr(limits, "SPAN_BYTES", 400)
+    monkeypatch.setattr(table, "SMALL_FILE", 0)
+    monkeypatch.setattr(table, "SAMPLED_ROWS_OF_A_SPAN", 1)
+    assert list(warnings(write_lines(Path("results.jsonl"), rows))) == [code]
 
 
 @pytest.mark.parametrize(
     "columns",
     [
         {"passed": PASSED, "long": [True, False, True, False]},
+        {"answer_correct": PASSED, "faithfulness": SCORES},
+        {"format_pass": PASSED, "tone_pass": PASSED, "grading": [{"f1": 1}] * 4},
         {"score": SCORES, "must_refuse": PASSED, "live": [True] * 4},
         {"passed": PASSED, "page": [3, 9, 1, 4], "quality": ["high", "high", "low", "low"]},
         {"score": SCORES, "judge_scores": ["[1, 2]", "[1, 2]", "[3, 3]", "[3, 3]"]},

@@ -119,14 +119,14 @@ def test_a_flag_is_not_the_score():
 )
 def test_a_flag_that_passes_every_row_beside_a_real_grade_gets_a_warning(flag, advice):
     path = numbered({flag: True, "clarity": 2}, {flag: True, "clarity": 5})
-    assert warnings(path) == ["constant-verdict"]
+    assert warnings(path) == ["guessed-verdict"]
     assert outcomes(path, mapping=advice) == "unjudged unjudged"
 
 
 @pytest.mark.parametrize(
     ("rows", "flag"),
     [
-        ([{"status": "success"}, {"status": "success"}], "status"),
+        ([{"status": "success"}, {"status": "failed"}], "status"),
         ([{"success": True, "error": ""}, {"success": False, "error": "timed out"}], "success"),
     ],
 )
@@ -188,7 +188,7 @@ def test_a_table_saved_by_columns_is_not_one_result():
 
 
 def test_a_field_may_have_no_name():
-    assert "names the case" in refusal(lines([{"": n, "passed": True} for n in "ab"]))
+    assert "names the case" in refusal(lines([{"": n, "passed": True} for n in "aab"]))
 
 
 def test_named_metrics_add_to_the_others():
@@ -280,9 +280,8 @@ def test_systems_that_only_look_alike_get_a_warning():
 def test_numbers_between_grades_are_grades():
     row = {"steps": 3, "clarity": 7, "use_of_context": 8, "n_words": 90, "fluency": 9, "age": 4}
     [system] = systems_of(numbered(row)).values()
-    assert system.metrics == {"clarity": 7, "use_of_context": 8, "fluency": 9}
-    [warning] = run_of(numbered(row)).warnings
-    assert warning.message.endswith("add `mapping={'metrics': 'age'}`")
+    assert system.metrics == {"clarity": 7, "use_of_context": 8, "fluency": 9, "age": 4}
+    assert run_of(numbered(row)).fields["other_metrics"] == "age"
 
 
 @pytest.mark.parametrize(
@@ -360,7 +359,7 @@ def test_columns_that_are_named_like_systems(row):
 
 def test_other_rival_verdicts_are_checks_with_a_warning():
     path = numbered({"search": {"correct": True}, "reply": {"correct": False}})
-    assert (outcomes(path), warnings(path)) == ("failed", ["checks-or-systems"])
+    assert (outcomes(path), warnings(path)) == ("failed", ["guessed-verdict"])
 
 
 @pytest.mark.parametrize("cause", ["error", "message"])

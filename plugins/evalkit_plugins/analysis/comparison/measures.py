@@ -32,7 +32,7 @@ class Measure:
     key: str
     name: str
     better: Direction | None
-    """None for a count, which is no grade."""
+    """None for a count, or anything else that may be no grade."""
     source: Source
     """What gave the direction."""
 
@@ -57,6 +57,16 @@ class Producer(Struct, omit_defaults=True):
     score_name: str | None = None
     """The field or the metric that was read as the score."""
     verdicts_are_scores: bool = False
+    other_metrics: str = ""
+    """The paths of fields that are kept as metrics, though nothing says that they are grades."""
+
+    def is_other_metric(self, name: str) -> bool:
+        paths = self.other_metrics.split(",")
+        return _letters(name) in map(_letters, filter(None, paths))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text))
 
 
 def measure_of(
@@ -90,6 +100,8 @@ def measure_of(
         return Measure(key, name, "higher", "producer")
     if by_name == "lower":
         return Measure(key, name, "lower", "name")
+    if not is_compared and all(producer.is_other_metric(name) for producer in producers):
+        return Measure(key, name, None, "name")
     return Measure(key, name, "higher", "default")
 
 

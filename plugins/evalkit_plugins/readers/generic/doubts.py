@@ -1,16 +1,15 @@
-"""Warns where the sampled values cast doubt on a mapping that the names chose."""
+"""Warns where a mapping rests on a guess, or leaves out what may be a grade."""
 
-import re
-from itertools import compress
+from collections.abc import Iterator, Sequence
 
+from evalkit import Notice
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
-from evalkit_plugins.mapping.paths import FieldMap, map_option, operands
+from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample
+from evalkit_plugins.readers.generic.sample import Field, Sample, warning
 
 _MOST_LABELS = 8
-_SHARE = re.compile(r"0([.,]\d+)?|1([.,]0+)?")
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
@@ -36,32 +35,44 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
 
 
-def doubt_unread(sample: Sample, mapping: FieldMap) -> None:
-    """Name the fields that look like grades, unless the mapping or another warning has them."""
-    used = {operands(path)[0] for path in paths_of(mapping)}.union(sample.grades, sample.advised)
-    free = [field for field in sample.fields if used.isdisjoint((field, field.partition(".")[0]))]
-    free = [field for field in free if not field.is_named(names.OF_THE_CASE)]
-    beside = {field for run in sample.numbers_beside_grades for field in run}
-    passes = _passes(sample, mapping)
-    if unread := [f for f in free if f in beside or _varies_like_a_grade(f, passes)]:
-        cause = f"the values in `{'`, `'.join(unread)}` are not read as metrics"
-        sample.warn("unread-grades", cause, "if they are grades", metrics=",".join(unread))
-    for field in free:
+def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
+    """Say which verdict is a guess, and which texts may be grades that cannot be read."""
+    tests = mapping.get("passed", ())[:1] or mapping.get("checks", ())
+    flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
+    if flags and not _is_plain_verdict(sample, mapping, tests, flags):
+        rule = " and ".join(f"`{test}`" for test in tests)
+        cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
+        same = map_option(**{"checks" if tests[1:] else "passed": ",".join(tests)})
+        other = {"completed": flags[0]} if flags[0].name in names.CALL_FLAGS else {"passed": ""}
+        sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
+    for field in sample.unused(mapping):
         if field.holds_python_grades():
             cause = f"`{field}` holds Python dicts, which are not read"
             sample.warn("unread-grades", cause, "write them as JSON")
-        elif not any(passes) and sample.is_grade_name(field) and _is_label(field):
+        elif not flags and sample.is_grade_name(field) and _is_label(field):
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
 
 
-def _passes(sample: Sample, mapping: FieldMap) -> list[bool]:
-    """Whether each row has a verdict, and passed."""
-    frame, checks = sample.frame, mapping.get("checks", ())
-    verdicts = mapping.get("passed", ())
-    columns = map(frame.column, checks) if checks and not verdicts else [frame.column(*verdicts)]
-    stated = (column.parsed(values.stated_verdict) for column in columns)
-    return list(map(all, zip(*stated, strict=True)))
+def _is_plain_verdict(
+    sample: Sample, mapping: FieldMap, tests: Sequence[str], flags: list[Field]
+) -> bool:
+    """Whether the names say that it is the verdict, or nothing else in the rows could be."""
+    flag, rivals = flags[0], [field for field in sample.grades if field not in flags]
+    errors = sample.frame.column(*mapping.get("error", ())).parsed(values.error_text)
+    stated = (sample.frame.column(test).parsed(values.stated_verdict) for test in tests)
+    fails_a_row = any(False in row and not e for e, *row in zip(errors, *stated, strict=True))
+    if flag.name in names.CALL_FLAGS and not flag.said & names.GRADING_WORDS:
+        outputs = mapping.get("output", ())
+        has_truths = any(f.is_named(names.TRUTH) for f in sample.fields if f not in outputs)
+        is_only_the_call = not fails_a_row and (has_truths or any(errors))
+        return not (rivals or flags[1:] or flag.name == "status" or is_only_the_call)
+    if flag.name in names.USUAL["passed"] + names.FAILURE_FLAGS and not flags[1:]:
+        return names.is_about_the_result(flag.parent) or not rivals
+    if any(map(Field.is_verdict_flag, rivals)) or (rivals and not fails_a_row):
+        return False
+    are_namesakes = len({field.name for field in flags}) < len(flags)  # as systems would be
+    return not flags[1:] or (not are_namesakes and all(f.is_named(names.PASS_FLAG) for f in flags))
 
 
 def _is_label(field: Field) -> bool:
@@ -70,28 +81,13 @@ def _is_label(field: Field) -> bool:
     return 1 < len(field.said) <= most and all(said[:1].isalpha() for said in field.said)
 
 
-def _varies_like_a_grade(field: Field, passes: list[bool]) -> bool:
-    """True of numbers from 0 to 1, and of a flag unless passing rows have both of its values."""
-    if len(field.said) < 2 or not names.is_unknown(field):
-        return False
-    if field.is_flag:
-        return not {True, False}.issubset(map(values.stated_verdict, compress(field.cells, passes)))
-    return all(map(_SHARE.fullmatch, field.said))
-
-
-def doubt_checks(sample: Sample, mapping: FieldMap, grades: list[Field]) -> None:
-    """Warn if flags that make the verdict look like systems, or fail no row."""
-    checks = sample.at(mapping["checks"])
-    rule = f"a row passed if it has {' and '.join(f'`{check}`' for check in checks)}"
-    parents, _, leaves = zip(*(check.rpartition(".") for check in checks), strict=True)
-    errors = sample.frame.column(*mapping.get("error", ())).parsed(values.error_text)
-    cells = (c for check in checks for c, e in zip(check.cells, errors, strict=True) if not e)
-    if leaves.count(leaves[0]) > 1 and "." not in "".join(parents):
-        sample.warn("checks-or-systems", rule, "if those are systems", passed=f"*.{leaves[0]}")
-    elif False not in map(values.stated_verdict, cells):
-        flag, grades_differ = checks[0], any(len(field.said) > 1 for field in grades)
-        is_call = flag.name in names.CALL_FLAGS
-        if grades_differ or flag.name == "status" or (is_call and any(errors)):
-            option = {"completed": flag} if is_call else {"checks": ""}
-            cause = f"{rule}, and by that rule no row fails"
-            sample.warn("constant-verdict", cause, "if that is not the verdict", **option)
+def doubt_minus_one(frame: Frame, grades: Sequence[str], is_sentinel: bool) -> Iterator[Notice]:
+    for column in map(frame.column, grades):
+        spellings = (-1, "-1", "-1.0") if str in column.types else (-1,)
+        if any(spelling in column.cells for spelling in spellings):
+            if is_sentinel:
+                cause = "a grade of -1 is read as a grader's failure"
+                yield warning("sentinel", cause, "if it is a grade", sentinel="")
+            else:
+                cause = "-1 is read as a grade, since other grades are negative too"
+                yield warning("sentinel", cause, "if it is a grader's failure", sentinel="-1")

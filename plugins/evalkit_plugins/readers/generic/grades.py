@@ -1,11 +1,12 @@
 """Chooses the verdict, the score and the metrics."""
 
+from itertools import groupby
+
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.doubts import doubt_checks
 from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
 
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
@@ -30,30 +31,34 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
         found["checks"] = _checks(sample, grades, score, bool(passed))
     if "completed" not in given:
         found |= _call_flag(sample, calls, found | given, bool(grades or score))
-    if found["checks"] and not found["passed"]:
-        doubt_checks(sample, given | found, grades)
-        if len(found["checks"]) == 1:
-            found["passed"], found["checks"] = found["checks"], ()
+    if len(found["checks"]) == 1 and not found["passed"]:
+        found["passed"], found["checks"] = found["checks"], ()
 
     holders = sample.find("metrics")
-    metrics = [field for field in grades if field.rpartition(".")[0] not in holders]
-    metrics = [f for f in metrics if f not in score or f.name not in names.SURE_SCORES]
-    for run in sample.numbers_beside_grades:  # those between two are grades, whatever their names
-        places = [place for place, field in enumerate(run) if field in sample.grades]
-        metrics += [field for field in run[places[0] : places[-1]] if field not in sample.grades]
-    found["metrics"] = (*holders, *sorted(metrics))
-    flags = [field for field in metrics if _is_flag(field) or field.is_named(names.FLAG)]
+    shown_as_score = [field for field in score[:1] if field.name in names.SURE_SCORES]
+    metrics = [f for f in grades if f.parent not in holders and f not in shown_as_score]
+    between = [field for field in _between_grades(sample) if field not in sample.grades]
+    found["metrics"] = (*holders, *sorted(metrics + between))
+    flags = [field for field in metrics if field.is_verdict_flag() or field.is_named(names.FLAG)]
     found["lower_is_better"] = tuple(filter(is_failure_name, flags))
     if any(map(is_failure_name, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
-    if "sentinel" not in given:
-        found["sentinel"] = _sentinel(sample, score, [f for f in grades if not _is_flag(f)])
+    scales = score or [field for field in grades if not field.is_verdict_flag()]
+    if not all(field.is_named(names.SIGNED) for field in scales):
+        # -1 says that the grader failed, unless other grades are negative too.
+        negative = {word for f in scales for word in f.said if word.startswith(("-", "−"))}
+        found["sentinel"] = ("-1",) if negative <= {"-1", "-1.0"} else ()
     return found
 
 
-def _is_flag(grade: Field) -> bool:
-    """Of 0 and 1, only the name can tell."""
-    return grade.is_flag and (grade.is_named(names.FLAG) or not grade.said <= values.BITS)
+def _between_grades(sample: Sample) -> list[Field]:
+    """The numbers in the columns between two grades, which are grades whatever their names."""
+    found = []
+    for is_numeric, columns in groupby(sample.all.values(), Field.is_numeric):
+        run = list(columns)
+        if is_numeric and (places := [n for n, field in enumerate(run) if field in sample.grades]):
+            found += run[places[0] : places[-1]]
+    return [f for f in found if f in sample.fields and f.is_unknown_number()]
 
 
 def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:
@@ -75,7 +80,7 @@ def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field
     named = _unrivalled(sample, "score", *unwanted)
     if named and named[0].name in names.SURE_SCORES:
         return [field for field in named if field.name in names.SURE_SCORES]
-    numbers = [f for f in grades if f.is_mostly(values.is_number) and not _is_flag(f)]
+    numbers = [f for f in grades if f.is_mostly(values.is_number) and not f.is_verdict_flag()]
     numbers = [field for field in numbers if field.name not in names.EXACT_MATCH]
     is_lone = len(numbers) == 1 and (not has_verdict or "score" in numbers[0].words)
     return _common(sample, named[:1] or (numbers if is_lone else []), grades)
@@ -87,7 +92,7 @@ def _checks(
     """The flags that a row must all pass, unless it has a verdict or a score of its own."""
     if not has_verdict and any(field.name in names.USUAL["score"] for field in score):
         return ()
-    flags = [field for field in grades if _is_flag(field) and field not in score]
+    flags = [field for field in grades if field.is_verdict_flag() and field not in score]
     checks = [field for field in flags if field.is_named(names.PASS_FLAG)]
     if not has_verdict and (checks or flags == grades):
         # A name such as `safety_triggered` does not say which value is the good one.
@@ -114,8 +119,9 @@ def _call_flag(sample: Sample, calls: list[Field], chosen: FieldMap, is_graded: 
         return {} if chosen["passed"] else {"passed": (flag,)}
     if chosen["passed"] and is_status and not flag.said & _ENDING_WORDS:
         return {}  # `failed` may only repeat the verdict
-    if chosen["passed"] or (is_status and is_graded):
-        if False in map(values.VERDICT_WORDS.get, flag.said):
+    has_failures = False in map(values.VERDICT_WORDS.get, flag.said)
+    if chosen["passed"] or (is_status and (is_graded or not has_failures)):
+        if has_failures:
             rule = f"a row whose `{flag}` says that it failed is read as an error"
             sample.warn("call-or-verdict", rule, "if it is a wrong answer", completed="")
         return {"completed": (flag,)}
@@ -132,20 +138,3 @@ def _common(sample: Sample, chosen: list[Field], grades: list[Field]) -> list[Fi
     cause = f"few rows have `{chosen[0]}`, so it is only a metric"
     sample.warn("sparse-grade", cause, "to grade by it", score=chosen[0])
     return []
-
-
-def _sentinel(sample: Sample, score: list[Field], numbers: list[Field]) -> tuple[str, ...]:
-    """-1 says that the grader failed, unless the scale's name or values say that it is signed."""
-    scales = score or numbers
-    if all(field.is_named(names.SIGNED) for field in scales):
-        return ()
-    negative = {word for field in scales for word in field.said if word.startswith(("-", "−"))}
-    is_signed = bool(negative - {"-1", "-1.0"})
-    for field in [field for field in (*score, *numbers) if field.said & {"-1", "-1.0"}][:1]:
-        if is_signed:
-            cause = f"-1 in `{field}` is read as a grade, since other grades are negative too"
-            sample.warn("sentinel", cause, "if it is a grader's failure", sentinel="-1")
-        else:
-            cause = f"-1 in `{field}` is read as a grader's failure"
-            sample.warn("sentinel", cause, "if it is a grade", sentinel="")
-    return () if is_signed else ("-1",)

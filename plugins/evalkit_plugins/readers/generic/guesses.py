@@ -35,11 +35,11 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         yield {"passed": "*"}
     varying = [f for f in flags if len(f.said) > 1 or f.said <= {"true", "false"}]
     yield from ({"passed": path} for path in (*no_faults, *varying))
-    numeric = [field for field in free if field.is_numeric() and field not in varying]
-    numbers: list[str] = [field for field in numeric if names.is_unknown(field)]
+    numbers: list[str] = [f for f in free if f.is_unknown_number() and f not in varying]
     if len(numbers) > 1:
         yield from ({"metrics": ",".join(numbers)}, {"score": "*"})
     yield from ({"score": path} for path in numbers)
+    yield from ({"passed": path} for path in mapping.get("completed", ()))
 
 
 def _stated_passes(field: Field) -> list[str]:

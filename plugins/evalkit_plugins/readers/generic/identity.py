@@ -5,10 +5,11 @@ Names decide. Where the rows contradict them, the case is read another way, with
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_of
-from evalkit_plugins.mapping.paths import FieldMap, Frame
+from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
@@ -48,6 +49,11 @@ class _Combinations:
         return map(hash, zip(bytes(self.rows), *map(self.hashes.__getitem__, paths), strict=True))
 
 
+def _comes_in_blocks(field: Field) -> bool:
+    """Whether the rows may be sorted by it, as when one configuration runs after another."""
+    return 2 * len(field.said) >= len(list(groupby(field.cells)))
+
+
 class Identity:
     """Sorts the fields by their names, and then tests them against the rows."""
 
@@ -82,10 +88,12 @@ class Identity:
         answers = [field for field in sample.filled("expected", ("answer",)) if field not in used]
         self.answers = [] if "expected" in mapping else answers[:1]
         self.unknown = unless_given("variant", self._unknown_settings())
+        self.sections = [] if given.keys() & {"system", "variant", "task"} else self.keys
 
         paths = [*self.systems, *self.settings, *self.keys, *self.unknown, *self.repeats]
         paths += [*self.ids, *self.stand_ins, *self.content, *self.groups, *self.answers]
-        self.seen = _Combinations([sample.frame], paths + paths_of(mapping, ("case", "task")))
+        paths += [*self._labels()[:1], *paths_of(mapping, ("case", "task", "expected"))]
+        self.seen = _Combinations([sample.frame], paths)
         is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
         if is_keyed and not self.ids and self.seen.is_unique(*self.keys):
             self.ids = unless_given("case", self.keys)  # each key leads to one row
@@ -96,8 +104,7 @@ class Identity:
         mapping, seen = self.mapping, self.seen
         ids = mapping["case"] = mapping["case"] if "case" in mapping else self._case()
         if not (ids or self.content):
-            options = [{"case": path} for path in self._possible_ids() or [ROW_NUMBER]]
-            raise Doubt(self.sample, "cannot tell which field names the case", *options)
+            ids = mapping["case"] = (self._guessed_case(),)
         if mapping.get("task") == ids:
             mapping["task"] = ()
         case, systems = [*(ids or self.content), *mapping.get("task", ())], list(self.systems)
@@ -129,6 +136,9 @@ class Identity:
         may_count_rows = ids and ids[0].name in names.CASE_OR_ROW_IDS and seen.is_unique(*ids)
         if may_count_rows and seen.count(*self.systems, *self.repeats) > 1:
             return True
+        cell = [*(ids or self.content), *self.systems, *self.repeats]
+        if not seen.determines(cell, *self.unknown) or any(map(_comes_in_blocks, self.unknown)):
+            return True
         groups = [] if self.content else self.groups
         return not seen.determines(self.systems, *self.settings, *groups)
 
@@ -138,9 +148,12 @@ class Identity:
         keys = [] if self.content else self.keys[-1:]
         chosen = (ids or list(filter(self._stands_in, self.stand_ins)) or keys)[:1]
         actual, by_name = chosen or self.content, self.ids or self.content
+        rivals = [field for field in self.stand_ins if field.name not in POSITIONS]
         if actual and by_name and actual[0] != by_name[0]:
             cause = f"the rows show that `{actual[0]}` names the case, and not `{by_name[0]}`"
             self._warn(cause, case="".join(chosen))
+        elif chosen and not by_name and len({self.seen.count(f) for f in rivals}) > 1:
+            self._warn_of_guess(chosen[0])
         return tuple(chosen)
 
     def _narrowed(self, ids: list[Field]) -> list[Field]:
@@ -181,12 +194,31 @@ class Identity:
             return self.seen.count(field) != self.seen.count(*self.content)
         return field.name in names.CASE_NAMES + POSITIONS or self._is_once_for_each_system(field)
 
-    def _possible_ids(self) -> Sequence[str]:
-        """Fields with no role, and a value for about every row of a system."""
+    def _labels(self) -> list[Field]:
+        """The fields with no role that could name a case, in the file's order."""
+        others = {*self.systems, *self.settings, *self.sample.grades}
+        free = [f for f in self.sample.all.values() if f in self.free and f not in others]
+        free = [f for f in free if f.name not in names.REPEATS and not f.is_fraction()]
+        return [] if self.content else [f for f in free if set(map(type, f.cells)) <= {str, int}]
+
+    def _guessed_case(self) -> str:
+        """The first column, if each system has each of its values once, and rows are no totals."""
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
-        labels = [f for f in self.free if set(map(type, f.cells)) <= {str, int}]
-        labels = [f for f in labels if 4 * len(f.said) > cases and f not in self.systems]
-        return sorted(labels, key=lambda f: (f not in self.sample.case_names, -len(f.said)))
+        labels = self._labels()
+        is_judged = paths_of(self.mapping, ("passed", "checks", "output", "expected", "reason"))
+        are_results = is_judged or any(field.is_prose() for field in self.free)
+        if (
+            are_results
+            and labels
+            and not self.stand_ins
+            and self.seen.count(labels[0]) == cases > 1
+        ):
+            self._warn_of_guess(labels[0])
+            return labels[0]
+        labels = [field for field in labels if 4 * len(field.said) > cases]
+        labels.sort(key=lambda field: (field not in self.sample.case_names, -len(field.said)))
+        options = [{"case": path} for path in list(map(str, labels)) or [ROW_NUMBER]]
+        raise Doubt(self.sample, "cannot tell which field names the case", *options)
 
     def _unknown_settings(self) -> list[Field]:
         known = {*self.systems, *self.settings, *self.ids, *self.sample.grades}
@@ -226,13 +258,25 @@ class Identity:
             self.sample.warn("trials-or-cases", cause, "if each is another case", task=texts[0])
 
     def _doubt_cases(self, case: Sequence[str], system: Sequence[str]) -> None:
-        """Trials of one case expect the same answer."""
+        """Trials of one case expect the same answer, and a file's sections may not be alike."""
         for expected in self.mapping.get("expected", ())[:1]:
-            seen = _Combinations([self.sample.frame], [*case, *system, expected])
-            if not seen.determines([*case, *system], expected):
+            if not self.seen.determines([*case, *system], expected):
                 cause = f"rows with one `{case[0]}` differ in `{expected}`, yet are read as trials"
                 advice = "if a field tells those cases apart"
                 self.sample.warn("trials-or-cases", cause, advice, task="FIELD")
+        rows = "".join(self.mapping.get("rows", ())[:1])
+        for key in self.sections if "*" in rows else ():
+            is_pooled = key not in case and not self.seen.determines(system, key)
+            if is_pooled and self.seen.count(key) < self.seen.count(*case):
+                parts = list(dict.fromkeys(key.values))
+                cause = f"the rows under `{parts[0]}` and `{parts[1]}` are read as one set of cases"
+                alone = map_option(rows=rows.replace("*", parts[0], 1))
+                advice = f"for one alone, add {alone}, and to confirm it"
+                self.sample.warn("pooled-rows", cause, advice, task=key)
+
+    def _warn_of_guess(self, case: str) -> None:
+        cause = f"no field is plainly the id or the input, so `{case}` names the case"
+        self.sample.warn("guessed-case", cause, "to confirm it", case=case)
 
     def _warn(self, cause: str, **option: str) -> None:
         self.sample.warn("case-by-values", cause, "to read every run this way", **option)

@@ -8,15 +8,15 @@ from evalkit import CsvRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, paths_of, wide_pattern
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
-from evalkit_plugins.mapping.reader import Extend, spelled_as_in
+from evalkit_plugins.mapping.reader import Review, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.doubts import doubt_mapping, doubt_unread
+from evalkit_plugins.readers.generic.doubts import doubt_grades, doubt_mapping, doubt_minus_one
 from evalkit_plugins.readers.generic.grades import choose_grades
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
-from evalkit_plugins.readers.generic.sample import Doubt, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, warning
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant")
@@ -26,7 +26,7 @@ class Inferred(NamedTuple):
     table: Table
     mapping: FieldMap
     notices: tuple[Notice, ...] = ()
-    extend: Extend | None = None
+    review: Review | None = None
 
 
 def find_csv(source: Source) -> CsvRows | None:
@@ -78,18 +78,23 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         mapping["case"], table = (ROW_NUMBER,), table.reshaped({"case": (ROW_NUMBER,)})
     else:
         mapping = Identity(sample, mapping, given).choose(table)
+    if "other_metrics" not in given and not mapping.get("metric_name"):
+        mapping["other_metrics"] = tuple(f for f in sample.unused(mapping) if f.may_be_a_grade())
     doubt_mapping(sample, mapping)
-    if given.keys().isdisjoint(GRADES):  # else the user has chosen among them
-        doubt_unread(sample, mapping)
-        if "system" not in given:
-            doubt_one_system(sample)
+    if given.keys().isdisjoint(("passed", "checks")):
+        doubt_grades(sample, mapping)
+    if given.keys().isdisjoint((*GRADES, "system")):
+        doubt_one_system(sample)
     mapping |= _of_the_run(table.wrapper, {*given, *filter(mapping.get, mapping)})
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
     known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())
     settled = {*given, *filter(mapping.get, ("case", "task", "system"))}
-    extend = None if table.is_small else partial(_late_fields, known, settled)
-    return Inferred(table, mapping, (*layout.notices, *sample.notices), extend)
+    scales = []
+    if "sentinel" in grades and "sentinel" not in given:
+        scales = [*mapping["score"], *(str(f) for f in sample.grades if not f.is_flag)]
+    review = partial(_review, mapping, known, settled, scales)
+    return Inferred(table, mapping, (*layout.notices, *sample.notices), review)
 
 
 def _wide(sample: Sample, given: FieldMap) -> FieldMap:
@@ -129,7 +134,7 @@ def _by_name(sample: Sample) -> FieldMap:
 
 def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
     rows, errors = sample.frame.rows, sample.frame.column(*mapping.get("error", ()))
-    if is_lone and _is_by_column(sample):
+    if is_lone and rows and _is_by_column(sample):
         hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
         raise RowError("the file has an object for each column", hint=hint)
     if not paths_of(mapping, GRADES) and not all(errors.parsed(values.error_text)):
@@ -177,18 +182,26 @@ def _of_the_run(wrapper: Row, settled: Collection[str]) -> FieldMap:
     return facts
 
 
-def _late_fields(known: set[str], settled: Collection[str], frame: Frame) -> FieldMap:
-    """The roles of fields that first turn up beyond the sample, as an error may."""
+def _review(
+    mapping: FieldMap, known: set[str], settled: set[str], scales: list[str], frame: Frame
+) -> tuple[FieldMap, list[Notice]]:
+    """Look through each batch for what the sample may lack: a -1, or a field such as an error."""
+    notices = list(doubt_minus_one(frame, scales, bool(mapping.get("sentinel"))))
     if not any(column.types for path, column in frame.leaves().items() if path not in known):
-        return {}
+        return {}, notices
     late = Sample(frame, known)
-    late.fields = [field for field in late.fields if field.values]
-    for role in {"case", "system"}.difference(settled):
+    late.fields = [field for field in late.fields if field.values and field[:1] != "@"]
+    for role in {"case", "system"} - settled:
         for field in late.find(role):
             hint = f"Name the {role}, or ignore it with {map_option(**{role: ''})}."
             raise RowError(f"this row names a {role} in `{field}`, but most rows do not", hint=hint)
     found = {role: paths for role, paths in _by_name(late).items() if role not in ("input", "vars")}
     found["passed"] = tuple(late.find("passed", names.VERDICTS))
     found["score"] = tuple(late.find("score", names.SURE_SCORES))
-    found["metrics"] = tuple(f for f in late.grades if f not in found["passed"] + found["score"])
-    return {role: tuple(map(str, p)) for role, p in found.items() if p and role not in settled}
+    late.fields = late.unused(mapping)
+    found["metrics"] = tuple(field for field in late.unused(found) if field in late.grades)
+    for field in filter(Field.may_be_a_grade, late.unused(found)):
+        cause = f"few rows have `{field}`, and it is not read as a metric"
+        notices.append(warning("unread-grades", cause, "if it is a grade", metrics=field))
+    paths = {role: tuple(map(str, p)) for role, p in found.items() if p and role not in settled}
+    return paths, notices

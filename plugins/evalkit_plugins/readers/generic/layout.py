@@ -30,10 +30,12 @@ class _Holder(NamedTuple):
     def path(self) -> str:
         return ".".join(self.keys)
 
-    def may_have_results(self) -> bool:
-        """A word such as `correct` gives away a verdict, whatever its field is called."""
+    def may_add_to(self, main: "_Holder") -> bool:
+        """Whether it has results, most of the main rows' fields, or words such as `correct`."""
+        own, of_main = self.sample.frame.names, main.sample.frame.names
         verdicts = (f for f in self.sample.fields if f.is_flag and f.said & names.GRADING_WORDS)
-        return self.has_results or (self.sample.names_cases() and any(verdicts))
+        is_judged = self.sample.names_cases() and any(verdicts)
+        return self.has_results or is_judged or 2 * len(own.keys() & of_main) > len(of_main)
 
     def is_usual(self) -> bool:
         return any(plain(key) in names.WRAPPERS for key in self.keys)
@@ -101,7 +103,7 @@ class Layout:
         pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
         others = [holder for holder in self.holders if holder not in chosen]
         rest = [holder for holder in others if "*" not in pattern and holder.completes(first)]
-        for holder in [h for h in others if h.may_have_results() and h not in rest][:_DEPTH]:
+        for holder in [h for h in others if h.may_add_to(first) and h not in rest][:_DEPTH]:
             is_more = holder.has_results and not holder.is_excerpt()
             rows = f"{pattern},{holder.path}" if is_more else holder.path
             message = f"`{holder.path}` was not read; {map_option(rows=rows)} would read it"
@@ -125,6 +127,7 @@ class Layout:
             lambda holder: not holder.is_excerpt(),
             _Holder.is_usual,
             lambda holder: "results" in map(plain, holder.keys),
+            lambda holder: holder.sample.has("case", "input", "prompt", "output"),
         )
         arrays = [holder for holder in self.holders if holder.keys[-1] != "*"]
         named = [holder for holder in arrays if plain(holder.keys[-1]) in names.WRAPPERS]

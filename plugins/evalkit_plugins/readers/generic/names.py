@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from evalkit_plugins.mapping.fields import POSITIONS
-from evalkit_plugins.mapping.paths import plain
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -110,6 +109,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "metadata": _names("metadata meta"),
 }
 KNOWN = frozenset(CASE_NAMES).union(*USUAL.values())
+NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS).difference(USUAL["passed"], USUAL["score"])
 TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
 # The patterns below are searched for in `words(path)`.
@@ -128,6 +128,13 @@ NOT_A_GRADE = re.compile(
     r"|\b(answer|option|choice|label|letter|index|idx|total|level|model|scored|graded)$"
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )
+AMOUNT = re.compile(
+    r"(^|\. )(max|min|n|num|count)\b"
+    r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|usage|cost|usd)\b(?! score$)"
+    r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
+    r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port)$"
+)
+"""A number that is surely no grade."""
 GRADER = re.compile(r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores) \.")
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
@@ -161,7 +168,8 @@ CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
 PER_CASE = re.compile(r"\. (per|by) (query|question|case|sample|example|item)$")
 OF_THE_CASE = re.compile(
-    r"\b(expect\w*|must|should|requires?|gold|true|truth|answerable)\b|case \."
+    r"\b(expect\w*|must|should|requires?|gold|true|truth|answerable)\b"
+    r"|(case|input|question|context|doc|config|param|setting|option|meta)\w* \."
 )
 """What a case asks for, as opposed to what a system did."""
 OTHER_ID = re.compile(
@@ -170,11 +178,9 @@ OTHER_ID = re.compile(
     r"[^.]+ id$"
 )
 
-_AMOUNT = re.compile(
-    r"\b(usd|price|steps|turns|calls|retries|words|chunks|attempts|retrieved|tstamp|[tf][pn])\b"
-)
 _GRADED = ("passed", "score", "reason", "metrics", "error")
 _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
+_WHOLE_RESULT = re.compile("^$|judg|grad|eval|scor|metric|result|verdict|outcome|overall")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
 _OF_THE_INPUT = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
@@ -188,11 +194,9 @@ def may_nest(role: str, parents: list[str]) -> bool:
     return role.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
 
 
-def is_unknown(path: str) -> bool:
-    """Whether a name says nothing of its field."""
-    said = words(path)
-    is_usual = plain(path.rpartition(".")[2]) in (*KNOWN, *GROUPS, *REPEATS, *POSITIONS)
-    return not (is_usual or path[:1] == "@" or NOT_A_GRADE.search(said) or _AMOUNT.search(said))
+def is_about_the_result(path: str) -> bool:
+    """Whether an object speaks for the whole result, as `grading` does and `guardrail` does not."""
+    return bool(_WHOLE_RESULT.search(words(path)))
 
 
 @lru_cache(maxsize=4096)

@@ -54,10 +54,10 @@ def _other_file_of_ours(source: Source) -> str | None:
 
 
 def read(source: Source) -> Iterator[Record]:
-    table, mapping, notices, extend = _inferred(source)
+    table, mapping, notices, review = _inferred(source)
     yield RunInfo(notices=notices)
     if table.sample.rows:
-        yield from records(table, mapping, extend)
+        yield from records(table, mapping, review)
     else:
         yield Rows(table.spans, _refuse)
 

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Any, TypeVar
 
-from evalkit import Notice
+from evalkit import Notice, mask
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.fields import COUNTS, POSITIONS
-from evalkit_plugins.mapping.paths import Frame, Row, map_option, plain
+from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, operands, plain
 from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
@@ -26,6 +25,11 @@ def preferred(items: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
     for test in tests:
         kept = list(filter(test, kept)) or kept
     return kept
+
+
+def warning(code: str, cause: str, advice: str, **option: str) -> Notice:
+    ending = f", add {map_option(**option)}" if option else ""
+    return Notice(code, f"{cause}; {advice}{ending}")
 
 
 class Doubt(Exception):
@@ -51,6 +55,10 @@ class Field(str):
     def name(self) -> str:
         return self.steps[-1]
 
+    @property
+    def parent(self) -> str:
+        return self.rpartition(".")[0]
+
     @cached_property
     def words(self) -> str:
         return names.words(self)
@@ -66,6 +74,28 @@ class Field(str):
     @property
     def is_flag(self) -> bool:
         return bool(self.said) and self.said <= values.VERDICT_WORDS.keys()
+
+    def is_verdict_flag(self) -> bool:
+        """Of 0 and 1, only the name can tell."""
+        return self.is_flag and (self.is_named(names.FLAG) or not self.said <= values.BITS)
+
+    def may_be_a_grade(self) -> bool:
+        """True of any number or flag, unless its name says that it is something else."""
+        if not (self.values and self.is_mostly(values.is_grade)) or self.startswith("@"):
+            return False
+        if any(mask({step: "1234"}) != {step: "1234"} for step in self.split(".")):
+            return False  # it is named like a secret
+        is_amount = self.is_named(names.AMOUNT) and not self.is_verdict_flag()
+        return not (is_amount or self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE))
+
+    def is_unknown_number(self) -> bool:
+        return self.is_numeric() and self.may_be_a_grade() and not self.is_named(names.NOT_A_GRADE)
+
+    def is_prose(self) -> bool:
+        return any(type(value) is str and _PROSE.search(value) for value in self.values)
+
+    def is_fraction(self) -> bool:
+        return self.is_numeric() and not all(map(str.isdecimal, self.said))
 
     def is_numeric(self) -> bool:
         return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
@@ -105,16 +135,23 @@ class Sample:
         self.fields = sorted(field for field in self.all.values() if field not in taken)
         """Those that may still be chosen."""
         self.notices: list[Notice] = []
-        self.advised: set[str] = set()
-        """The paths for which a warning suggests a role."""
 
     def at(self, paths: Iterable[str]) -> list[Field]:
         return [self.all.get(path) or _field(path, self.frame.column(path).cells) for path in paths]
 
     def warn(self, code: str, cause: str, advice: str, **option: str) -> None:
-        ending = f", add {map_option(**option)}" if option else ""
-        self.notices.append(Notice(code, f"{cause}; {advice}{ending}"))
-        self.advised.update(",".join(option.values()).split(","))
+        self.notices.append(warning(code, cause, advice, **option))
+
+    def unused(self, mapping: FieldMap) -> list[Field]:
+        """The fields that a mapping does not read, in the file's order.
+
+        Of several verdicts or scores, a row may fill more than the first, which is all it reads.
+        """
+        read = paths_of(mapping | {role: mapping.get(role, ())[:1] for role in ("passed", "score")})
+        sides = (side for path in read for side in operands(path, self.frame.names)[::2])
+        used = {column.path for side in sides for column in self.frame.matches(side)}
+        free = set(self.fields) - used
+        return [field for field in self.all.values() if field in free and field.parent not in used]
 
     def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
         """The fields that may have a role, best first. `nearest` keeps only the least nested."""
@@ -138,18 +175,8 @@ class Sample:
     def grades(self) -> list[Field]:
         """The numbers and flags that are named like grades, or lie among grades."""
         holders = self.find("metrics")
-        named = [f for f in self.fields if f.rpartition(".")[0] in holders or self.is_grade_name(f)]
+        named = [f for f in self.fields if f.parent in holders or self.is_grade_name(f)]
         return [field for field in named if field.values and field.is_mostly(values.is_grade)]
-
-    @cached_property
-    def numbers_beside_grades(self) -> list[list[Field]]:
-        """Each run of numeric columns that has a grade, less those that are known to be none."""
-        runs = [list(run) for key, run in groupby(self.all.values(), Field.is_numeric) if key]
-        return [
-            [f for f in run if f in self.grades or (f in self.fields and names.is_unknown(f))]
-            for run in runs
-            if any(field in self.grades for field in run)
-        ]
 
     @cached_property
     def case_names(self) -> list[Field]:
@@ -206,7 +233,7 @@ class Sample:
                 return field.is_mostly(values.is_verdict) and not self._is_count(field)
             case _ if role in (*COUNTS, "trial") or name == "grade":
                 return all(map(values.is_number, found))
-            case "system" if name == "system" and any(map(_PROSE.search, field.said)):
+            case "system" if name == "system" and field.is_prose():
                 return False  # it is the system prompt
         is_nested = field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
         return not (found and is_nested)

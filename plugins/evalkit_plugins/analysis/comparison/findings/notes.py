@@ -116,7 +116,9 @@ def _not_judged(found: ComparisonData, judgement: Judgement, policy: Policy) -> 
                 counts[delta.measure] = f" (which went {delta.from_to})"
     if counts and not policy.metric:
         names = listed([name + change for name, change in counts.items()], width=120)
-        yield _note("counts", f"not judged, because their names suggest counts: {names}")
+        yield _note(
+            "counts", f"not judged, because their names do not say which way is better: {names}"
+        )
     metrics = [key.removeprefix(METRIC) for key in judgement.grid.measures if METRIC in key]
     metrics += [SCORE, *(each.measure.name for each in judgement.judged + judgement.reported)]
     metrics += [name for named in judgement.grid.pairing.base.figures.values() for name in named]

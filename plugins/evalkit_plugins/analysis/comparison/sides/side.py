@@ -159,6 +159,7 @@ def from_runs(
             list(newest.lower_is_better),
             newest.fields.get("score"),
             "verdict" in newest.assumed,
+            newest.fields.get("other_metrics", ""),
         ),
         run_names=[_run_name(run.id, run.tags.get("commit")) for run in runs],
         edits=lineup.edits,
