@@ -13,9 +13,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Literal
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from numpy.random import Generator
 
 from evalkit_plugins.analysis.comparison.inference.assessment import assess_all
@@ -32,8 +33,11 @@ Draw = Callable[[Generator, str], list[Evidence]]
 
 
 def fails(measures: Sequence[Evidence]) -> bool:
+    """Whether the gate would not pass."""
     return any(
-        found.breaks().broke.any() or any(map(found.is_clear, found.falls().values()))
+        found.breaks().broke.any()
+        or any(map(found.is_clear, found.falls().values()))
+        or any(map(found.has_headline_fallen, found.evidence.headlines))
         for found in assess_all(measures)
     )
 
@@ -62,9 +66,12 @@ class Suite:
     trials: int = 3
     drift: float = 0.3
     """The standard deviation of a run's log odds. A metric's mean drifts by a twentieth of it."""
+    headline: Literal["verdict", "score"] | None = None
+    """The main measure, if the producer leads with its mean."""
 
     def __str__(self) -> str:
-        return f"{self.cases:,} cases, {self.trials} against {self.trials * self.nights}"
+        name = f"{self.cases:,} cases, {self.trials} against {self.trials * self.nights}"
+        return f"{name}, the mean {self.headline} as headline" if self.headline else name
 
     def draw(self, rng: Generator, change: str) -> list[Evidence]:
         """A verdict and five metrics: two scores, a judge's 1 to 5, and two of pass or fail."""
@@ -79,7 +86,9 @@ class Suite:
             score[:, :, 0] -= 0.1
         judge = np.rint(1 + 4 * self._scores(rng))
         others = self._scores(rng), judge, self._verdicts(rng), self._verdicts(rng)
-        return list(map(evidence, (verdicts, score, *others)))
+        leading = (score, verdicts) if self.headline == "score" else (verdicts, score)
+        main, *rest = map(evidence, (*leading, *others))
+        return [evolve(main, headlines=range(self.systems if self.headline else 0)), *rest]
 
     @property
     def _shape(self) -> tuple[int, int, int, int]:
@@ -145,8 +154,10 @@ def real_runs(
 
 
 def table(rounds: int, repeats: str | None) -> Iterator[list[str]]:
-    suites = Suite(50), Suite(200), Suite(50, trials=1)
+    suites = [Suite(50), Suite(200), Suite(50, trials=1)]
     rows: list[tuple[str, Draw, Sequence[str]]] = [(str(s), s.draw, [*CHANGES]) for s in suites]
+    led = [Suite(cases, headline=name) for cases in (10, 200) for name in ("verdict", "score")]
+    rows += [(str(suite), suite.draw, ["none"]) for suite in led]
     if repeats:
         systems, changes = read_repeats(repeats), ["none", "cell", "broad"]
         rows = [

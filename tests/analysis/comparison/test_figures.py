@@ -1,8 +1,11 @@
 """The gate on the producer's figures."""
 
 import json
+import runpy
 from pathlib import Path
+from statistics import fmean
 
+import numpy as np
 import pytest
 
 import evalkit
@@ -10,9 +13,10 @@ from evalkit import Case, Figure, Result, RunInfo, System
 from evalkit_plugins import accept, gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
-from support import FIXTURES, PROMPTFOO, write_lines
+from support import FIXTURES, PROMPTFOO, ROOT, write_lines
 
 BOT = System("bot")
+SIMULATION = runpy.run_path(str(ROOT / "benchmarks" / "gate_errors.py"))
 
 
 def run(value, *, day=0, cases=4, name="bleu", **facts):
@@ -36,6 +40,9 @@ def baseline_of(*runs):
         (30, 40, {}, {}, "pass"),
         (0.5, 0.47, {}, {}, "fail"),
         (0.5, 0.48, {}, {}, "pass"),
+        (0.02, 0, {}, {}, "fail"),
+        (0.002, 0.004, {"lower_is_better": True}, {}, "pass"),
+        (-30, -40, {}, {}, "fail"),
         (30, 40, {"lower_is_better": True}, {}, "fail"),
         (30, 40, {"name": "hallucination_rate"}, {}, "fail"),
         (30, 20, {"stderr": 1}, {}, "fail"),
@@ -94,26 +101,121 @@ def trials(passes, day=0):
     return [RunInfo(suite="sums", time=evalkit.as_time(day + 1)), accuracy, *rows]
 
 
+def scored(scores, day=0, *, scale=1, repeats=1, **facts):
+    """A run whose headline is its mean score. A case has one score, or a list with each trial's."""
+    rows = [
+        Result(Case(f"c{n}"), BOT, score=score * scale, trial=trial, output=f"{day} {trial}")
+        for n, own in enumerate(scores)
+        for trial, score in enumerate(own if isinstance(own, list) else [own] * repeats)
+    ]
+    mean = Figure("mean", fmean(row.score for row in rows), headline=True, mean_of="score", **facts)
+    return [RunInfo(suite="essays", time=evalkit.as_time(day + 1)), mean, *rows]
+
+
+STEADY = [0.7] * 10
+LOWER = [0.51] * 4 + [0.7] * 6
+"""By 7.6 points, and no case by as much as a quarter of the scale."""
+
+
 @pytest.mark.parametrize(
     ("after", "settings", "verdict"),
     [
-        ([3, 2, 3, 2, 2], {}, "pass"),
-        ([1, 2, 1, 2, 1], {}, "cannot-judge"),
-        ([1, 2, 1, 2, 1], {"metric": "acc"}, "cannot-judge"),
-        ([1, 2, 1, 2, 1], {"fail_on": "suite"}, "pass"),
-        ([1, 2, 1, 2, 1, 0], {"allow": ["unpaired"]}, "cannot-judge"),
-        ([0, 0, 0, 0, 0], {}, "fail"),
+        (LOWER, {}, "cannot-judge"),
+        ([0.46, *STEADY[1:]], {}, "cannot-judge"),
+        ([0.51, *STEADY[1:]], {}, "pass"),
+        ([0.65] * 10, {}, "fail"),
+        ([*LOWER, 1, 1, 1, 1], {}, "cannot-judge"),
+        ([*STEADY, 0.1, 0.1], {}, "pass"),
+        (LOWER, {"metric": "mean"}, "cannot-judge"),
+        (LOWER, {"metric": "score"}, "cannot-judge"),
+        (LOWER, {"fail_on": "suite"}, "cannot-judge"),
+        (LOWER, {"max_drop": 0.5}, "cannot-judge"),
+        (LOWER, {"known_failures": ["c0", "c1", "c2"]}, "cannot-judge"),
+        (LOWER, {"known_failures": ["c0", "c1", "c2", "c3"]}, "pass"),
+        (LOWER, {"ignore_metrics": ["mean"]}, "pass"),
+        (LOWER, {"fail_on": "thresholds", "min_metrics": {"mean": 0.5}}, "pass"),
     ],
 )
-def test_a_mean_that_fell_is_no_pass_though_no_case_broke(after, settings, verdict):
-    assert gate(trials(after), baseline=trials([2, 3, 2, 3, 2]), **settings).verdict == verdict
+def test_a_mean_that_fell_at_one_trial_is_no_pass(after, settings, verdict):
+    assert gate(scored(after, 1), baseline=scored(STEADY), **settings).verdict == verdict
 
 
-@pytest.mark.parametrize("after", [[2, 2, 3, 2, 2], [2, 3, 2, 3, 2, 0, 0]], ids=["noise", "added"])
-def test_a_mean_that_noise_or_added_cases_lowered_is_only_noted(after):
-    found = gate(trials(after), baseline=trials([2, 3, 2, 3, 2]))
+@pytest.mark.parametrize(
+    "facts", [{"scale": 100}, {"scale": -1, "lower_is_better": False}, {"lower_is_better": True}]
+)
+def test_a_mean_of_another_scale_or_direction_is_no_pass_either(facts):
+    is_reversed = facts.get("lower_is_better") or facts["scale"] < 0
+    good, bad = ([1 - s if is_reversed else s for s in side] for side in (STEADY, LOWER))
+    assert not gate(scored(bad, 1, **facts), baseline=scored(good, **facts))
+    assert gate(scored(good, 1, **facts), baseline=scored(bad, **facts)).verdict == "pass"
+
+
+def test_a_mean_that_cannot_be_judged_says_how_to_settle_it_and_can_be_accepted():
+    base, after = baseline_of(scored(STEADY)), scored(LOWER, 1)
+    [reason] = gate(after, baseline=base).reasons
+    assert reason.message.startswith("mean fell from 0.700 to 0.624, and no measured noise")
+    assert accept(after, base).cases == ["c0", "c1", "c2", "c3"]
+    assert gate(after, baseline=base).verdict == "pass"
+
+
+def test_a_mean_is_judged_against_a_baseline_that_has_no_figures():
+    base = [record for record in scored(STEADY) if not isinstance(record, Figure)]
+    assert gate(scored(LOWER, 1), baseline=base).verdict == "cannot-judge"
+
+
+def test_repeats_excuse_a_fall_only_if_they_vary_as_much():
+    base, one_lower = scored(STEADY, repeats=3), [0.46, *STEADY[1:]]
+    assert gate(scored(one_lower, 1, repeats=3), baseline=base).verdict == "cannot-judge"
+    found = gate(scored([[s - 0.2, s, s + 0.2] for s in one_lower], 1), baseline=base)
     assert found.verdict == "pass"
-    assert "acc fell from 0.600" in repr(found)
+    assert "mean fell from 0.700 to 0.676" in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("after", "verdict"),
+    [([3, 3, 3, 4, 4], "pass"), ([2, 2, 3, 3, 3], "cannot-judge"), ([0, 0, 0, 0, 0], "fail")],
+)
+def test_a_pass_rate_may_fall_as_far_as_its_trials_vary(after, verdict):
+    assert gate(trials(after), baseline=trials([4] * 5)).verdict == verdict
+
+
+def test_a_fall_that_the_baselines_newest_run_has_too_is_not_the_changes():
+    one_lower = [0.46, *STEADY[1:]]
+    base = baseline_of(*(scored(STEADY, day) for day in range(15)), scored(one_lower, 20))
+    assert gate(scored(one_lower, 21), baseline=base).verdict == "pass"
+
+
+def rerun_as(scores):
+    def harness(cases, trials):
+        ids = [case["producer_id"] for case in cases] * trials
+        return [Result(Case(name), BOT, score=scores[int(name[1:])]) for name in ids]
+
+    return harness
+
+
+@pytest.mark.parametrize("after", [LOWER, [0.46, *STEADY[1:]], [0.1, *STEADY[1:]]])
+@pytest.mark.parametrize("base_harness", [None, rerun_as(STEADY)])
+def test_reruns_settle_a_mean_that_fell(after, base_harness):
+    for fresh, verdict in (STEADY, "pass"), (after, "fail"):
+        settings = {"rerun": rerun_as(fresh), "rerun_base": base_harness}
+        assert gate(scored(after, 1), baseline=scored(STEADY), **settings).verdict == verdict
+
+
+@pytest.mark.parametrize(("cases", "headline"), [(10, "verdict"), (10, "score"), (100, "score")])
+def test_a_headline_keeps_false_alarms_within_the_budget(cases, headline):
+    suite = SIMULATION["Suite"](cases, headline=headline)
+    assert SIMULATION["share_failed"](suite.draw, "none", 200) <= 0.02
+
+
+@pytest.mark.parametrize("cases", [6, 10, 100])
+def test_no_material_fall_at_one_trial_passes(cases):
+    rng, falls = np.random.default_rng(0), 0
+    while falls < 10:
+        before = rng.uniform(0.4, 0.8, cases)
+        after = before + rng.normal(-0.03, 0.06, cases)
+        if before.mean() - after.mean() > 0.02:
+            falls += 1
+            assert not gate(scored(after.tolist(), 1), baseline=scored(before.tolist()))
 
 
 def test_a_mean_that_an_accepted_case_lowered_passes():

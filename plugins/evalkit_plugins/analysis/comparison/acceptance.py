@@ -258,6 +258,7 @@ def _moved_as_a_whole(judgement: Judgement, changed: Flags, crossed_a_limit: boo
         for system, rows in assessment.evidence.systems.items():
             is_clear = assessment.is_clear(falls[system]) or assessment.is_clear(rises[system])
             remains = abs(change[rows].mean()) > MATERIAL / 2 or not changed[each.rows[rows]].any()
-            if crossed_a_limit or (is_clear and remains):
+            has_moved = is_clear or assessment.has_headline_fallen(system)
+            if crossed_a_limit or (has_moved and remains):
                 moved[each.rows[rows]] |= abs(change[rows]) > ROUNDING
     return moved

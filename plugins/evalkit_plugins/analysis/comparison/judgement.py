@@ -1,13 +1,14 @@
 """Chooses the measures to judge, runs the statistics on them, and gives each cell its status."""
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError
+from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
 from evalkit_plugins.analysis.comparison.inference.assessment import (
     NOTICE,
     Assessment,
@@ -61,6 +62,8 @@ class Judgement:
     """Those of them that could be compared."""
     reported: list[Assessed]
     """Cost, latency, counts, and the measures that are left out or only repeat another."""
+    leading_means: dict[tuple[int, str], Measure]
+    """By system and name, the producer's leading figures that are means of grades."""
 
     # For each cell of the grid:
     status: NDArray[np.object_]
@@ -79,12 +82,13 @@ def is_primary(measure: Measure, grades: list[Measure]) -> bool:
 
 def judge(grid: Grid, policy: Policy) -> Judgement:
     grades, others = _choose_measures(grid, policy)
-    usable = list(_evidence(grid, grades, policy))
+    leading = dict(_leading_means(grid, grades, policy))
+    usable = list(_evidence(grid, grades, policy, leading))
     assessments = assess_all([e for _, _, e in usable], cells_fail=policy.fail_on == "case")
     judged = [Assessed(m, rows, a) for (m, rows, _), a in zip(usable, assessments, strict=True)]
     reported = [
         Assessed(measure, rows, assess(evidence, NOTICE, is_relative=_is_amount(measure)))
-        for measure, rows, evidence in _evidence(grid, others, policy)
+        for measure, rows, evidence in _evidence(grid, others, policy, {})
     ]
     size = len(grid.case)
     found = Judgement(
@@ -92,6 +96,7 @@ def judge(grid: Grid, policy: Policy) -> Judgement:
         grades,
         judged,
         reported,
+        leading,
         status=np.full(size, "same", object),
         shown=np.full(size, -1),
         confirmed=np.zeros(size, bool),
@@ -165,7 +170,7 @@ def _mark_breaks(found: Judgement, place: int) -> None:
 
 
 def _evidence(
-    grid: Grid, measures: list[Measure], policy: Policy
+    grid: Grid, measures: list[Measure], policy: Policy, leading: Mapping[tuple[int, str], Measure]
 ) -> Iterator[tuple[Measure, Ints, Evidence]]:
     pairing = grid.pairing
     edits = {new: pairing.base.edits.get(old, ()) for new, old in pairing.base_systems.items()}
@@ -176,8 +181,29 @@ def _evidence(
         if len(rows):
             sides = history[rows] * measure.sign, current[rows] * measure.sign
             least_drop = policy.score_drop if is_score else None
-            evidence = Evidence(grid.case[rows], grid.system[rows], *sides, edits, least_drop)
-            yield measure, rows, evidence
+            headlines = {system for (system, _), own in leading.items() if own == measure}
+            cells = grid.case[rows], grid.system[rows]
+            yield measure, rows, Evidence(*cells, *sides, edits, least_drop, headlines)
+
+
+def is_leading(name: str, figure: PooledFigure, policy: Policy) -> bool:
+    """Whether a figure is a headline that is not ignored, or the one that the user named."""
+    is_ignored = any(matches(n, policy.ignore_metrics) for n in (name, figure.mean_of or name))
+    return name == policy.metric or (figure.headline and not is_ignored)
+
+
+def _leading_means(
+    grid: Grid, grades: list[Measure], policy: Policy
+) -> Iterator[tuple[tuple[int, str], Measure]]:
+    by_key = {grade.key: grade for grade in grades}
+    for system, figures in grid.pairing.candidate.figures.items():
+        for name, figure in figures.items():
+            if figure.mean_of and is_leading(name, figure, policy):
+                key = METRIC + figure.mean_of
+                key = key if key in grid.measures else figure.mean_of
+                twins = (grade for grade in grades if grid.repeats(grade.key, key))
+                if grade := by_key.get(key) or next(twins, None):
+                    yield (system, name), grade
 
 
 def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Measure]]:
@@ -190,11 +216,7 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
         is_share = all(((mean >= 0) & (mean <= 1)).all() for mean in means)
         return measure_of(key, known_as, producers, policy, is_share=is_share)
 
-    def repeats(one: str, other: str) -> bool:
-        pairs = zip(grid.sides(one), grid.sides(other), strict=True)
-        return all((a.count == b.count).all() and (a.mean == b.mean).all() for a, b in pairs)
-
-    twins = [name for name in names if repeats(SCORE, METRIC + name)]
+    twins = [name for name in names if grid.repeats(SCORE, METRIC + name)]
     given = [producer.score_name for producer in producers if producer.score_name]
     score = measure(SCORE, SCORE, *twins[:1], *given)
     metrics = {name: measure(METRIC + name, name) for name in names}
@@ -224,7 +246,7 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
     else:
         grades = [PASS_RATE] if has_verdicts else []
         is_ignored = any(matches(name, policy.ignore_metrics) for name in (SCORE, score.name))
-        if not (is_ignored or (has_verdicts and repeats(SCORE, PASSED))):
+        if not (is_ignored or (has_verdicts and grid.repeats(SCORE, PASSED))):
             grades.append(score)
         grades += [
             metric

@@ -98,7 +98,7 @@ def compare(
     add_cells(found, judgement, outputs=outputs, every=every_cell)
     found.findings += regressions(found, judgement, policy)
     found.findings += gaps.missing_evidence(found, judgement, policy)
-    found.findings += judge_figures(found, grid, policy)
+    found.findings += judge_figures(found, judgement, policy)
     found.findings += gaps.nothing_to_check(found, judgement, policy)
     found.findings += notes(found, judgement, policy)
     if not (judgement.judged or found.judged_figures):

@@ -7,7 +7,7 @@ from attrs import define
 from evalkit_plugins.analysis.comparison.confirmation.rounds import Measured, Rounds, Suspect
 from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.moments import Flags
-from evalkit_plugins.analysis.comparison.inference.system import fall
+from evalkit_plugins.analysis.comparison.inference.system import fall, tolerated_fall
 
 _ROUNDS = (1, 2)
 """How many trials each round asks for. A finding on more than these together stands."""
@@ -46,7 +46,7 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[SystemSuspect]:
         found, rows = falls[system], rows[eligible[measure.cells[rows]]]
         looks_lower = measure.number == 0 and found.is_material and found.p <= _LOOKS_LOWER
         is_clear = assessment.is_clear(found)
-        if len(rows) and (looks_lower or is_clear):
+        if len(rows) and (looks_lower or is_clear or assessment.has_headline_fallen(system)):
             trials = round(float(assessment.evidence.current.count[rows].mean()))
             if trials <= sum(_ROUNDS):
                 yield SystemSuspect(
@@ -65,9 +65,13 @@ def _judge(suspect: SystemSuspect, *, has_base: bool) -> None:
     if not (has_base or suspect.was_clear):
         alpha = assessment.system_alpha  # the baseline's luck may be what made it a suspect
     before, after = (side[suspect.has_trials()] for side in suspect.sides())
-    found = fall(before, after, Drift() if has_base else assessment.baseline.drift[suspect.system])
-    is_outweighed = suspect.asked >= suspect.first_trials and found.p > _NO_SIGN
-    if assessment.is_clear(found) or (found.is_material and found.p <= alpha):
+    drift = Drift() if has_base else assessment.baseline.drift[suspect.system]
+    found, is_last = fall(before, after, drift), suspect.asked == sum(_ROUNDS)
+    tolerated = tolerated_fall(before, after, drift, assessment.headline_alpha)
+    fell_again = suspect.system in assessment.evidence.headlines and found.size > tolerated
+    is_outweighed = suspect.asked >= suspect.first_trials and found.p > _NO_SIGN and not fell_again
+    is_significant = assessment.is_clear(found) or (found.is_material and found.p <= alpha)
+    if is_significant or (is_last and fell_again):
         suspect.outcome = "confirmed"
-    elif is_outweighed or suspect.asked == sum(_ROUNDS):
+    elif is_outweighed or is_last:
         suspect.outcome = "flaky"

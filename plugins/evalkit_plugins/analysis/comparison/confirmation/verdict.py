@@ -87,8 +87,18 @@ def settle(
         for number, assessment in enumerate(assessments)
     ]
     suspects = settle_cells(measures, eligible, rounds) if cells_fail else []
+    _mark_cleared(suspects)
     is_open = all(suspect.outcome == "flaky" for suspect in suspects)
-    return suspects, settle_systems(measures, eligible, rounds) if is_open else []
+    systems = settle_systems(measures, eligible, rounds) if is_open else []
+    _mark_cleared(systems)
+    return suspects, systems
+
+
+def _mark_cleared(suspects: Sequence[Suspect]) -> None:
+    for suspect in suspects:
+        if suspect.outcome == "flaky":
+            rows = np.searchsorted(suspect.measure.cells, suspect.cells)
+            suspect.measure.assessment.cleared[rows] = True
 
 
 def _gravity(suspect: Suspect | records.Suspect) -> int:

@@ -1,7 +1,4 @@
-"""How the producer's figures moved, and whether a headline got worse.
-
-Only the tests on cells can fail a figure that is a mean of the results, since they know its noise.
-"""
+"""How the producer's figures moved. A headline that got worse passes only as measured noise."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,14 +8,9 @@ from statistics import median_low
 from evalkit import brief
 from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
 from evalkit_plugins.analysis.comparison.findings.gaps import gap
-from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING
-from evalkit_plugins.analysis.comparison.measures import (
-    METRIC,
-    SCORE,
-    Producer,
-    matches,
-    measure_of,
-)
+from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, least_material
+from evalkit_plugins.analysis.comparison.judgement import Judgement, is_leading
+from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE, Producer, measure_of
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.analysis.comparison.records import (
@@ -30,35 +22,47 @@ from evalkit_plugins.analysis.comparison.records import (
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.display import listed
 
+_CODE = "figure-changed"
 _FEWEST_RUNS_FOR_NOISE = 4
 _USUAL_STEPS = 4
 """For normal noise, this many median steps between runs is about 2.7 standard deviations."""
 _STANDARD_ERRORS = 2
-_LARGE = 0.1
-"""A mean that falls further than this does not pass, even in a suite too small to show it."""
+
+_ALLOWED = "`fail_on='thresholds'` allows it"
+_UNEXPLAINED = (
+    "and no measured noise accounts for that. To settle it, run more trials of each case, "
+    "use a baseline of several runs, or set `rerun=...`"
+)
+_NO_DIRECTION = (
+    "and the producer does not say which way is better; "
+    "set it, as in `directions={'NAME': 'higher'}`"
+)
+_MAY_BE_NOISE = (
+    f"which may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
+)
 
 
-def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator[Reason]:
+def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     """Fill in the `figures` of the pairing's systems, and give the findings on them."""
-    pairing, missing = grid.pairing, list[str]()
-    are_means_settled = found.verdict != "pass" or found.reruns
-    for after, before in sorted(pairing.base_systems.items()):
-        pair, current = pairing.systems[after], pairing.candidate.figures.get(after, {})
-        for name, old in pairing.base.figures.get(before, {}).items():
-            new = current.get(name)
-            is_mean = bool(old.mean_of and (new is None or new.mean_of))
+    grid, pairing, missing = judgement.grid, judgement.grid.pairing, list[str]()
+    if found.verdict != "fail":
+        yield from _judge_means(found, judgement, policy)
+    for system, base_system in sorted(pairing.base_systems.items()):
+        pair, current = pairing.systems[system], pairing.candidate.figures.get(system, {})
+        for name, old in pairing.base.figures.get(base_system, {}).items():
             is_wanted = _is_wanted(name, old, grid, policy)
-            is_judged = is_wanted and not is_mean
-            if new is None:
-                missing += [name] if is_judged else []
+            if (new := current.get(name)) is None:
+                missing += [name] if is_wanted and not old.mean_of else []
                 continue
-            better = _direction(name, new, policy, is_judged=is_wanted)
+            better = _direction(name, new, policy, is_wanted=is_wanted)
+            # The cells speak for a mean, if they are judged in the figure's own direction.
+            measure = judgement.leading_means.get((system, name))
+            is_mean = bool(old.mean_of and measure and measure.better == better)
+            is_judged = is_wanted and not is_mean
             change = FigureChange(name, old.value, new.value, better, old.headline, is_judged)
             pair.figures.append(change)
-            if is_judged or (old.headline and not is_mean and policy.metric):
-                yield from _findings(found, pair, change, old, new, policy)
-            elif is_wanted and old.headline and not are_means_settled:
-                yield from _findings(found, pair, change, old, new, policy, is_mean=True)
+            if is_judged or (old.headline and policy.metric and not is_mean):
+                yield from _judge_figure(found, pair, change, old, new, policy)
     if missing:
         names = listed(list(dict.fromkeys(missing)))
         message = f"the run lacks the producer's figure {names}, which the baseline has"
@@ -68,77 +72,89 @@ def judge_figures(found: ComparisonData, grid: Grid, policy: Policy) -> Iterator
 def _is_wanted(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
     if policy.metric:
         return name == policy.metric and (figure.headline or METRIC + name not in grid.measures)
-    return figure.headline and not matches(name, policy.ignore_metrics)
+    return is_leading(name, figure, policy)
 
 
 def _direction(
-    name: str, figure: PooledFigure, policy: Policy, *, is_judged: bool
+    name: str, figure: PooledFigure, policy: Policy, *, is_wanted: bool
 ) -> Direction | None:
     # A headline stands in for the score, so the settings for that apply to it.
-    names = [SCORE, name] if is_judged else [name]
+    names = [SCORE, name] if is_wanted else [name]
     producer = Producer(lower_is_better=[name] if figure.lower_is_better else [])
     measure = measure_of(name, names, [producer], policy, is_share=False)
     is_unknown = figure.lower_is_better is None and measure.source == "default"
     return None if is_unknown and name != policy.metric else measure.better
 
 
-def is_material(before: float, after: float, least: float = MATERIAL) -> bool:
+def is_material(before: float, after: float) -> bool:
     is_share = 0 <= before <= 1 and 0 <= after <= 1
     scale = 1 if is_share else max(abs(before), abs(after))
-    return abs(after - before) > (least + ROUNDING) * scale
+    least = least_material(before / scale) if after < before else MATERIAL
+    return abs(after - before) / scale > least + ROUNDING
 
 
-def _is_far_worse(pair: SystemPair, mean_of: str | None) -> bool:
-    """Over the paired cases, which leaves out added and removed ones, and known failures."""
-    delta = next((each for each in pair.deltas if each.measure == mean_of), pair.main_delta)
-    return not delta or (delta.is_worse and is_material(delta.before, delta.after, _LARGE))
+def _judge_means(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
+    """Headlines that are means of the results. The tests of the cells have failed none of them."""
+    assessed = {each.measure: each for each in judgement.judged}
+    for (system, name), measure in judgement.leading_means.items():
+        if not (each := assessed.get(measure)) or system not in each.assessment.evidence.systems:
+            continue
+        before, after = each.assessment.means(system)
+        if before - after <= least_material(before) + ROUNDING:
+            continue
+        pair, unit = judgement.grid.pairing.systems[system], each.assessment.scale * measure.sign
+        summary, message = _described(found, pair, name, before * unit + 0.0, after * unit + 0.0)
+        if policy.fail_on == "thresholds":
+            yield Reason(_CODE, "pass", f"{message}; {_ALLOWED}", summary)
+        elif each.assessment.has_headline_fallen(system):
+            yield Reason(_CODE, "cannot-judge", f"{message}, {_UNEXPLAINED}", summary)
+        else:
+            yield Reason(_CODE, "pass", f"{message}, which is within the measured noise", summary)
 
 
-def _findings(
+def _judge_figure(
     found: ComparisonData,
     pair: SystemPair,
     change: FigureChange,
     old: PooledFigure,
     new: PooledFigure,
     policy: Policy,
-    *,
-    is_mean: bool = False,
 ) -> Iterator[Reason]:
-    size, has_fallen = abs(change.after - change.before), change.after < change.before
-    if change.better == ("lower" if has_fallen else "higher"):
+    """A figure of the whole run, which no test of the cells can speak for."""
+    if change.better == ("lower" if change.after < change.before else "higher"):
         return
-    summary = (
-        f"{brief(change.name, 60)} {'fell' if has_fallen else 'rose'} "
-        f"from {display.number(change.before)} to {display.number(change.after)}"
-    )
-    message = summary if len(found.systems) == 1 else f"{summary} on {pair.name}"
+    size = abs(change.after - change.before)
+    summary, message = _described(found, pair, change.name, change.before, change.after)
     limit = policy.max_drop if change.is_judged and change.better and not pair.main_delta else None
     if limit is not None and size > limit + ROUNDING:
         yield Reason("max-drop", "fail", f"{message}, more than {limit:g}", summary)
+    elif not is_material(change.before, change.after):
         return
-    if not is_material(change.before, change.after):
-        return
-
-    code = "figure-changed"
-    if not (change.is_judged or is_mean):
-        yield Reason(code, "pass", f"{message}, but only {policy.metric} is judged", summary)
-    elif policy.fail_on == "thresholds" or (is_mean and policy.fail_on == "suite"):
-        yield Reason(code, "pass", f"{message}; `fail_on={policy.fail_on!r}` allows it", summary)
+    elif not change.is_judged:
+        yield Reason(_CODE, "pass", f"{message}, but only {policy.metric} is judged", summary)
+    elif policy.fail_on == "thresholds":
+        yield Reason(_CODE, "pass", f"{message}; {_ALLOWED}", summary)
     elif size <= _usual_move(old):
-        yield Reason(code, "pass", f"{message}, which is usual between the baseline's runs")
-    elif is_mean and not _is_far_worse(pair, old.mean_of):
-        yield Reason(code, "pass", f"{message}, but no paired case clearly got worse", summary)
+        yield Reason(_CODE, "pass", f"{message}, which is usual between the baseline's runs")
     elif change.better is None:
-        advice = "set it, as in `directions={'NAME': 'higher'}`"
-        why = f"the producer does not say which way is better; {advice}"
-        yield Reason(code, "cannot-judge", f"{message}, and {why}", summary)
-    elif not is_mean and (found.added or found.removed or found.edited):
-        yield gap(policy, "unpaired", f"{message}, but the cases changed too", summary, code)
-    elif is_mean or size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
-        why = f"may be noise; a baseline of {_FEWEST_RUNS_FOR_NOISE} or more runs would tell"
-        yield Reason(code, "cannot-judge", f"{message}, which {why}", summary)
+        yield Reason(_CODE, "cannot-judge", f"{message}, {_NO_DIRECTION}", summary)
+    elif found.added or found.removed or found.edited:
+        yield gap(policy, "unpaired", f"{message}, but the cases changed too", summary, _CODE)
+    elif size <= _STANDARD_ERRORS * hypot(old.stderr or 0, new.stderr or 0):
+        yield Reason(_CODE, "cannot-judge", f"{message}, {_MAY_BE_NOISE}", summary)
     else:
-        yield Reason(code, "fail", message, summary)
+        yield Reason(_CODE, "fail", message, summary)
+
+
+def _described(
+    found: ComparisonData, pair: SystemPair, name: str, before: float, after: float
+) -> tuple[str, str]:
+    """A summary of the change, and a message that also names the system if there are several."""
+    summary = (
+        f"{brief(name, 60)} {'fell' if after < before else 'rose'} "
+        f"from {display.number(before)} to {display.number(after)}"
+    )
+    return summary, summary if len(found.systems) == 1 else f"{summary} on {pair.name}"
 
 
 def _usual_move(figure: PooledFigure) -> float:

@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison.inference.cells import Breaks, breaks
 from evalkit_plugins.analysis.comparison.inference.history import Weighed, weigh
-from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING, Evidence, scale_of
-from evalkit_plugins.analysis.comparison.inference.system import Fall, fall
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    ROUNDING,
+    Evidence,
+    Flags,
+    scale_of,
+)
+from evalkit_plugins.analysis.comparison.inference.system import Fall, fall, tolerated_fall
 
 
 class Budget(NamedTuple):
@@ -18,13 +24,15 @@ class Budget(NamedTuple):
     cell: float
     case: float
     system: float
+    headline: float = 0
+    """Mostly spent on falls that the test of the system also finds."""
     collapse: float = inf
     """From this many cells, a mean that moves by over half the scale needs no test."""
 
 
-_MAIN = 0.009, 0.0012, 0.002
-_OTHERS = 0.001, 0.0005, 0.002
-"""For cells, cases and systems: the main measure's budget, and that which the others share."""
+_MAIN = 0.009, 0.0012, 0.002, 0.01
+_OTHERS = 0.001, 0.0005, 0.002, 0.002
+"""The main measure's `Budget`, and that which the others share."""
 _SYSTEMS_ALONE = 4
 """How many times more the tests of systems may spend, where a broken cell fails nothing."""
 _MAIN_COLLAPSE, _OTHER_COLLAPSE = 2, 4
@@ -41,6 +49,8 @@ class Assessment:
     scale: float
     baseline: Weighed
     budget: Budget
+    cleared: Flags
+    """The cells in which fresh trials have shown no fall."""
 
     def breaks(self) -> Breaks:
         return self._moves(1)
@@ -59,9 +69,29 @@ class Assessment:
     def system_alpha(self) -> float:
         return self.budget.system / len(self.baseline.drift)
 
+    @property
+    def headline_alpha(self) -> float:
+        return self.budget.headline / len(self.baseline.drift)
+
     def is_clear(self, move: Fall) -> bool:
         has_collapsed = move.cells >= self.budget.collapse and move.size > 0.5 + ROUNDING
         return has_collapsed or (move.is_material and move.p <= self.system_alpha)
+
+    def means(self, system: int) -> tuple[float, float]:
+        """Before and after. A fall that the baseline's newest run already had is not this run's."""
+        rows = self.evidence.systems[system]
+        before = min(self.baseline.levels.mean[rows].mean(), self.baseline.latest[rows].mean())
+        return float(before), float(self.evidence.current.mean[rows].mean())
+
+    def has_headline_fallen(self, system: int) -> bool:
+        """Materially, and by more than repeats, the baseline's runs and re-runs account for."""
+        if system not in self.evidence.headlines:
+            return False
+        rows, (level, mean) = self.evidence.systems[system], self.means(system)
+        before, after = self.baseline.levels[rows], self.evidence.current[rows]
+        cleared = float(((before.mean - after.mean) * self.cleared[rows]).mean())
+        drift = self.baseline.drift[system]
+        return level - mean - cleared > tolerated_fall(before, after, drift, self.headline_alpha)
 
     def _moves(self, sign: int) -> Breaks:
         return breaks(
@@ -92,17 +122,16 @@ def assess(evidence: Evidence, budget: Budget, *, is_relative: bool = False) -> 
         current=evidence.current * (1 / scale),
         least_drop=evidence.least_drop and evidence.least_drop / scale,
     )
-    return Assessment(scaled, scale, weigh(scaled), budget)
+    return Assessment(scaled, scale, weigh(scaled), budget, np.zeros(len(means), bool))
 
 
 def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list[Assessment]:
     """The first measure is the main one. Without `cells_fail`, only a system's fall is an alarm."""
     assessments = []
     for place, evidence in enumerate(measures):
-        cell, case, system = (part / (len(measures) - 1) for part in _OTHERS) if place else _MAIN
-        budget = Budget(cell, case, system)
+        budget = Budget(*((part / (len(measures) - 1) for part in _OTHERS) if place else _MAIN))
         if not cells_fail:
             collapse = _OTHER_COLLAPSE if place else _MAIN_COLLAPSE
-            budget = Budget(cell, case, system * _SYSTEMS_ALONE, collapse)
+            budget = budget._replace(system=budget.system * _SYSTEMS_ALONE, collapse=collapse)
         assessments.append(assess(evidence, budget))
     return assessments

@@ -42,6 +42,11 @@ class Drift:
     runs: int = 1
     """How many runs the baseline's mean rests on."""
 
+    @property
+    def of_a_change(self) -> float:
+        """The variance that it adds to the difference between a new run and the baseline."""
+        return self.variance * (1 + 1 / self.runs)
+
 
 @frozen(eq=False)
 class Weighed:

@@ -78,10 +78,17 @@ class Evidence:
     """For each system, the columns of the first runs after its prompt or config was edited."""
     least_drop: float | None = None
     """How far a cell must fall to be broken, if the user has said."""
+    headlines: Collection[int] = ()
+    """The systems whose producer leads with the mean of this measure."""
 
     @cached_property
     def systems(self) -> dict[int, Ints]:
         return rows_by(self.system)
+
+
+def least_material(level: float) -> float:
+    """How far a mean must fall from `level` to have fallen materially."""
+    return min(MATERIAL, STEP * level) if level > 0 else MATERIAL
 
 
 def rows_by(numbers: Ints) -> dict[int, Ints]:

@@ -8,12 +8,12 @@ from attrs import frozen
 from evalkit_plugins.analysis.comparison.inference.cells import as_verdicts
 from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.moments import (
-    MATERIAL,
     ROUNDING,
     STEP,
     Floats,
     Moments,
     dot,
+    least_material,
     ratio,
 )
 from evalkit_plugins.analysis.statistics import student_quantile, student_tail
@@ -49,10 +49,7 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     weight = before.count * after.count / trials
     squares = before.count * before.variance + after.count * after.variance + weight * drop**2
     luck = float((weight * squares / (trials - 1)).sum() / weight.sum() ** 2)
-    wander = drift.variance * (1 + 1 / drift.runs)
-    error, freedom = sqrt(luck + wander), _NORMAL
-    if wander:
-        freedom = min(round(max(drift.freedom, _LEAST_FREEDOM) * (1 + luck / wander)), _NORMAL)
+    error, freedom = _with_drift(luck, drift)
     shortfall = dot(weight, drop)
     if shortfall <= 0:
         return Fall(1.0, False, error, freedom, float(drop.mean()), len(drop))
@@ -61,9 +58,31 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     z = (shortfall - one_trial / 2) / float(weight.sum()) / error
     p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
     if len(drop) > 2 and not (before.is_binary and after.is_binary):
-        p = min(p, _paired(drop, wander, freedom))
+        p = min(p, _paired(drop, drift.of_a_change, freedom))
     is_material = _is_material(drop, float(before.mean.mean()))
     return Fall(p, is_material, error, freedom, float(drop.mean()), len(drop))
+
+
+def tolerated_fall(before: Moments, after: Moments, drift: Drift, alpha: float) -> float:
+    """The largest fall in the mean that is immaterial, or that measured noise accounts for.
+
+    Unlike `fall`, this takes only the spread within a side for noise. One trial has none.
+    """
+    old, new = (ratio(side.variance * side.count, side.count - 1) for side in (before, after))
+    # One trial takes its noise from the other side, and a few new ones may agree by luck.
+    old, new = np.where(before.count > 1, old, new), np.maximum(old, new)
+    luck = float((old / before.count + new / after.count).sum()) / len(old) ** 2
+    error, freedom = _with_drift(luck, drift)
+    noise = student_quantile(alpha, freedom) * error
+    return max(least_material(float(before.mean.mean())), noise) + ROUNDING
+
+
+def _with_drift(luck: float, drift: Drift) -> tuple[float, int]:
+    """The standard error of a change whose trials give it the variance `luck`, and its freedom."""
+    if not (wander := drift.of_a_change):
+        return sqrt(luck), _NORMAL
+    freedom = round(max(drift.freedom, _LEAST_FREEDOM) * (1 + luck / wander))
+    return sqrt(luck + wander), min(freedom, _NORMAL)
 
 
 def _lumpiness(before: Moments, after: Moments) -> tuple[float, float]:
@@ -97,6 +116,6 @@ def _paired(drop: Floats, wander: float, freedom: int) -> float:
 
 def _is_material(drop: Floats, level: float) -> bool:
     """Whether the mean fell enough, or fell mostly through cells that moved by a step."""
-    enough = min(MATERIAL, STEP * level) if level > 0 else MATERIAL
     in_steps = float(drop[abs(drop) > STEP].sum())
-    return float(drop.mean()) >= enough - ROUNDING or in_steps > max(float(drop.sum()) / 2, 0)
+    is_enough = float(drop.mean()) >= least_material(level) - ROUNDING
+    return is_enough or in_steps > max(float(drop.sum()) / 2, 0)

@@ -40,6 +40,11 @@ class Grid:
             return history, current
         return history.spread(rows, size), current.spread(rows, size)
 
+    def repeats(self, one: str, other: str) -> bool:
+        """Whether two measures have the same values in every cell."""
+        pairs = zip(self.sides(one), self.sides(other), strict=True)
+        return all((a.count == b.count).all() and (a.mean == b.mean).all() for a, b in pairs)
+
     def errored(self) -> Flags:
         """The cells that had only errors in the current run."""
         _, errors = self.sides(ERROR)
