@@ -21,7 +21,8 @@ PREFIXES = (
 )
 PLAIN_NAMES = (
     "password api_key apiKey X-API-Key GROQ_KEY ACME_KEY HF_TOKEN_2 OPENAI_API_KEY_PROD jwt "
-    "auth_header github_pat db_pass db_pw passcode "
+    "auth_header github_pat db_pass db_pw passcode login_pass mongo_pass ACME_PW password_confirm "
+    "api_key_for_tests openai_key_eu "
     "clientSecret Authorization AWS_ACCESS_KEY_ID credentials"
 )
 KEYS = [prefix + BODY for prefix in PREFIXES.split()] + [

@@ -13,7 +13,7 @@ import evalkit
 import evalkit.cli
 from evalkit import SCHEMAS, StoreError, StoreType, open_store, rows_of
 from evalkit_plugins.analysis import open_workspace
-from evalkit_plugins.stores.duckdb import migrations
+from evalkit_plugins.stores.duckdb import file, migrations
 from support import FIXTURES, PROMPTFOO, ROOT, plugins_with, readable_bytes, write_lines
 
 DUCKDB, BACKUP = Path("history.duckdb"), Path("history.duckdb.format-1.bak")
@@ -43,7 +43,7 @@ def files():
 
 def format_of(path):
     with duckdb.connect(path, read_only=True) as connection:
-        return migrations.format_of(connection)
+        return file.format_of(connection)
 
 
 def assert_has_every_value(store):

@@ -46,6 +46,7 @@ def test_deleted_runs_leave_no_trace_and_free_their_space(cli):
     size = STORE.stat().st_size
     assert holders("private-large") == [STORE.name]
     assert "no such" in cli.error("delete", large.id, "ffffffff")
+    assert "at least 4 characters" in cli.error("delete", large.id[0])
     said = cli("delete", "latest", "latest~1", large.id[:8]).stdout.splitlines()
     assert [line.split()[2] for line in said] == [small.id, large.id]
     assert ids() == [kept.id]

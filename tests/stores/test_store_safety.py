@@ -194,6 +194,14 @@ def overwritten():
     STORE.write_bytes(content[:12288] + bytes(byte ^ 1 for byte in content[12288:]))
 
 
+def restored_beside_a_log():
+    evalkit.ingest(BASIC, STORE)
+    evalkit.ingest(BASIC, "backup.duckdb")
+    with duckdb.connect(STORE) as connection:
+        connection.execute("pragma disable_checkpoint_on_shutdown; create table mine (n int)")
+    os.replace("backup.duckdb", STORE)
+
+
 @pytest.mark.parametrize(
     ("make", "says"),
     [
@@ -202,6 +210,7 @@ def overwritten():
         (of_sqlite, "not a DuckDB file"),
         (cut_short, "damaged"),
         (overwritten, "damaged"),
+        (restored_beside_a_log, "belongs to another file"),
     ],
 )
 def test_a_store_that_is_not_ours_to_write_is_refused_and_untouched(make, says):
@@ -227,6 +236,19 @@ def test_a_path_that_duckdb_would_misread_is_refused(name):
     with pytest.raises(evalkit.StoreError, match="another place"):
         evalkit.ingest(BASIC, name)
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize("kind", ["", "parquet:"])
+def test_a_link_that_leads_to_itself_is_refused(kind):
+    os.symlink("loop", "loop")
+    with pytest.raises(evalkit.StoreError, match="loop"):
+        evalkit.ingest(BASIC, f"{kind}loop")
+
+
+def test_a_parquet_store_that_is_named_without_its_kind_gets_a_hint():
+    evalkit.ingest(BASIC, "parquet:shared")
+    with pytest.raises(evalkit.StoreError, match="write parquet:shared"):
+        evalkit.open_store("shared")
 
 
 def test_an_empty_file_becomes_a_store():

@@ -23,12 +23,13 @@ SCHEMES = "bearer|basic|token|api-?key"
 _LONGEST_NAME = 80
 _NAME_FIELDS = ("name", "Name", "key", "Key", "header")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ENDING = r"s?(_(prod|production|dev|staging|test|live|old|new|backup|value|header|string|v))*$"
+_ENDING = r"""s?(_(prod|production|dev|staging|test|live|old|new|backup|value|header|string|v|us|eu
+                  |confirm|confirmation|for_\w+))*$"""
 _PLAIN = re.compile(
     rf"""({PASSWORD_WORDS}|pass_word|pass_phrase|connection_?string|access_?key_?id
          |({OWNERS})_?(key|token|pat)
-         |(^|_)(db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|redis|mysql|pg|postgres)
-          _?(pass|pw)
+         |(^|_)(db|database|user|admin|root|smtp|mail|ftp|ssh|proxy|redis|mysql|pg|postgres
+                |sql|mongo|login|account|app|auth)_?(pass|pw)
          |^(x_|basic_|http_|proxy_)?auth|^bearer|^jwt|^set_cookie
         ){_ENDING}""",
     re.VERBOSE,
@@ -41,7 +42,7 @@ _HARMLESS = re.compile(
        |(?<!session)_(id|name|hash|digest|address|path|file|url|type|count)s?$""",
     re.VERBOSE,
 )
-_ENVIRONMENT_VARIABLE = re.compile(r"[A-Z][A-Z\d_]*_(KEY|TOKEN|PASS|PAT)(_\d+)?")
+_ENVIRONMENT_VARIABLE = re.compile(r"[A-Z][A-Z\d_]*_(KEY|TOKEN|PASS|PW|PAT)(_\d+)?")
 
 UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
 _NO_CREDENTIAL = re.compile(r"(?i:x{8})|\s|[^!-~]|://|^0x[\da-fA-F]{1,40}$|\.[a-z]{2,5}$")

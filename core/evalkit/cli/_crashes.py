@@ -48,7 +48,7 @@ def _owners(error: BaseException) -> list[str | None]:
     """For each frame below the shell, its plugin or None for evalkit. Libraries are left out."""
     packages = _packages()
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    called = (_package(frame) for frame in frames if _module(frame) not in _COMMAND_CALLERS)
+    called = (_package(f) for f in frames if f.f_globals.get("__name__") not in _COMMAND_CALLERS)
     return [packages[package] for package in called if package in packages]
 
 
@@ -63,12 +63,8 @@ def _packages() -> dict[str, str | None]:
     return {**plugins, **dict.fromkeys(_OWN_PACKAGES)}
 
 
-def _module(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
 def _package(frame: FrameType) -> str:
-    return _module(frame).partition(".")[0]
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _invalid_text() -> str | None:

@@ -14,6 +14,7 @@ from evalkit._errors import EvalkitError, PluginError
 from evalkit._plugins.descriptors import Command
 from evalkit._plugins.registry import Plugins
 from evalkit._process import tune_process
+from evalkit._secrets.text import mask_text
 from evalkit.cli._crashes import explain, is_exit_code
 from evalkit.cli._flags import remember_flags
 from evalkit.cli._process import Interrupts, prepare_streams
@@ -52,7 +53,7 @@ class _Program(click.Group):
                 if plugin.absence and not ctx.resilient_parsing:
                     note(plugin.absence)
             return None
-        command = self._load(cmd_name)
+        command = load_command(self._plugins.get(Command, cmd_name))
         remember_flags(ctx, command)
         ctx.meta[FORMATS] = formats_in(self._settings)
         loaders = {name: partial(self._load_or_stub, name) for name in self._summaries}
@@ -65,6 +66,8 @@ class _Program(click.Group):
         except EvalkitError as error:
             fail(error)  # here, while the command's flags are known
             ctx.exit(1)
+        except click.BadParameter as error:  # it quotes the argument
+            raise click.UsageError(mask_text(error.format_message()), error.ctx) from None
         except SystemExit as request:
             if is_exit_code(request):
                 raise
@@ -73,12 +76,9 @@ class _Program(click.Group):
         except (EOFError, BrokenPipeError) as error:  # click would exit without naming the cause
             raise explain(error) from error
 
-    def _load(self, name: str) -> click.Command:
-        return load_command(self._plugins.get(Command, name))
-
     def _load_or_stub(self, name: str) -> click.Command:
         try:
-            return self._load(name)
+            return load_command(self._plugins.get(Command, name))
         except PluginError:
             return click.Command(name)
 

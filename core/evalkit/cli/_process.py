@@ -30,6 +30,8 @@ def prepare_streams() -> None:
         if stream is None:
             _point_at_null(descriptor)
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)))
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="surrogateescape")  # like arguments, whatever the locale
     if sys.stdout is sys.__stdout__ and sys.stderr is sys.__stderr__:
         sys.stdout, sys.stderr = _output(sys.stdout, 1), _output(sys.stderr, 2)
 

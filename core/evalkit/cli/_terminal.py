@@ -68,13 +68,12 @@ def print_table(
     """Print aligned columns. On a terminal, the widest text is cut to fit."""
     cells = [[safe("" if cell is None else cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    texts = [number for number in range(len(widths)) if number not in right]
-    while texts and (excess := sum(widths) + len(_GAP) * (len(widths) - 1) - room) > 0:
-        widest = max(texts, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST:
-            break
-        widths[widest] = max(_NARROWEST, widths[widest] - max(1, excess // 4))
+    if sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns - len(_GAP) * (len(widths) - 1)
+        for most in range(max(room, _NARROWEST), _NARROWEST - 1, -1):
+            widths = [width if n in right else min(width, most) for n, width in enumerate(widths)]
+            if sum(widths) <= room:
+                break
     lines = [
         _GAP.join(_fit(cell, widths[n], n in right) for n, cell in enumerate(row)).rstrip()
         for row in cells

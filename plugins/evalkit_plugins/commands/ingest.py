@@ -136,22 +136,13 @@ def _report_problems(report: IngestReport) -> None:
 
 
 def _print_runs(runs: Sequence[Ingested]) -> None:
+    totals = ("results", "passed", "failed", "errors")
     rows = []
     for item in runs:
         run = item.run
-        counts = run.results, run.passed, run.failed, run.errors, len(run.systems)
+        counts = [*(getattr(run, total) for total in totals), len(run.systems)]
         rows.append([item.status, run.id, run.suite, *map(display.count, counts), item.source])
-    header = [
-        "status",
-        "run",
-        "suite",
-        "results",
-        "passed",
-        "failed",
-        "errors",
-        "systems",
-        "source",
-    ]
+    header = ["status", "run", "suite", *totals, "systems", "source"]
     cli.print_table(header, rows, right=range(3, 8))
 
 

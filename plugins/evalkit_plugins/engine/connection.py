@@ -30,27 +30,21 @@ def engine() -> Iterator[Connection]:
             "autoload_known_extensions": False,
             "temp_directory": os.path.join(scratch, "spill"),
         }
-        with duckdb.connect(":memory:", config=settings) as connection, _in_use(connection):
+        with duckdb.connect(":memory:", config=settings) as connection, _interruptible(connection):
             yield connection
 
 
 @contextmanager
 def cursor(connection: Connection) -> Iterator[Connection]:
     """Another connection to the same databases, with its own results and temporary tables."""
-    with connection.cursor() as other, _in_use(other):
+    with connection.cursor() as other, _interruptible(other):
         yield other
-
-
-@contextmanager
-def _in_use(connection: Connection) -> Iterator[None]:
-    connection.execute("set enable_progress_bar = false")
-    with _interruptible(connection):
-        yield
 
 
 @contextmanager
 def _interruptible(connection: Connection) -> Iterator[None]:
     """Stop the query when a signal's handler raises. DuckDB would wait for it to finish first."""
+    connection.execute("set enable_progress_bar = false")
 
     def interrupt(handler: Callable[..., object], *arguments: object) -> None:
         try:

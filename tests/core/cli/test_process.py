@@ -184,3 +184,20 @@ def test_columns_line_up_whatever_the_script(capsys):
     names = ["日本", "e\u0301abc", "👩\u200d💻ab", "กิabc"]
     print_table(["name", "n"], [[name, 1] for name in names])
     assert capsys.readouterr().out.splitlines()[1:] == [f"{name}  1" for name in names]
+
+
+def test_a_terminal_gets_the_widest_texts_cut_to_fit(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "60")
+    print_table(["a", "b", "c", "n"], [["a" * 99, "b" * 40, "short", 12345]], right=[3])
+    assert capsys.readouterr().out.splitlines()[1] == f"{'a' * 21}…  {'b' * 21}…  short  12345"
+
+
+def test_a_refused_argument_is_masked(cli):
+    said = cli("ingest", BASIC, "--tag", "sk-" + "Qm7Lp2Vt9Rk4Wn8Yc3Hd", code=2).stderr
+    assert "'--tag': '[REDACTED]' is not KEY=VALUE" in said
+
+
+def test_a_query_from_standard_input_must_be_utf_8(cli):
+    strict = {"PYTHONIOENCODING": "utf-8:strict"}
+    assert "not valid UTF-8" in cli.error("sql", "-", stdin=b"select 'caf\xe9'", env=strict)

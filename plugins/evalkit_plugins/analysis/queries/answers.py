@@ -124,6 +124,7 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
     import duckdb
 
     check_type("the query", sql, str, "a string of SQL")
+    literal(sql)  # refuses text that is not UTF-8
     try:
         kinds = [statement.type for statement in workspace.connection.extract_statements(sql)]
         if kinds != [duckdb.StatementType.SELECT]:

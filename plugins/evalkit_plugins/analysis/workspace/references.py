@@ -30,6 +30,9 @@ StoreLike = Store | str | os.PathLike[str]
 _Member = str | Run | RunData
 """A run that has been read, or one to look up in the store."""
 
+_SHORTEST_ID = 4
+"""Or else `delete 1`, or the name of a missing file, would pick a run by chance."""
+
 _WANTED = (
     "a run is a path, a list of shards, a stored run such as 'latest', what `evalkit.load` gives, "
     "or results in memory (Results, dicts or a data frame)"
@@ -156,7 +159,10 @@ def find_run(reference: str, runs: Sequence[Run]) -> Run:
             held = evalkit.counted(len(suite), "run")
             raise EvalkitError(f"there is no {reference}: suite {runs[0].suite!r} has only {held}")
         return suite[back]
-    found = [run for run in runs if reference and run.id.startswith(reference.lower())]
+    found = [run for run in runs if run.id.startswith(reference.lower())]
+    if found and len(reference) < _SHORTEST_ID:
+        cause = f"there is no such file, and a run's id needs at least {_SHORTEST_ID} characters"
+        raise EvalkitError(cause, location=Location(reference))
     if len(found) > 1:
         ids = ", ".join(run.id for run in found[:5])
         raise EvalkitError(f"{reference!r} starts the ids of {len(found)} runs, such as {ids}")

@@ -58,12 +58,12 @@ class Workspace:
         for run in runs:
             if not isinstance(run, Run):
                 raise TypeError(f"expected one of the workspace's runs, not {type(run).__name__}")
-        if not {run.id for run in runs} <= {run.id for run in self.runs}:
+        named = {run.id for run in self.runs}
+        if others := {run.id: run for run in runs if run.id not in named}:
             self.unhide_old_runs()
-        held = set(self.rows(f"select id from runs where {of_runs([r.id for r in runs], 'id')}"))
-        for run in runs:
-            if (run.id,) not in held:
-                raise not_held(run)
+            held = self.rows(f"select id from runs where {of_runs(others, 'id')}")
+            if missing := others.keys() - {run_id for (run_id,) in held}:
+                raise not_held(others[min(missing)])
 
     def rows(
         self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()

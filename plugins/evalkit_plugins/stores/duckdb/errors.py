@@ -51,6 +51,9 @@ def _cause_and_hint(error: duckdb.Error) -> tuple[str, str | None]:
     if "not a valid DuckDB" in cause:
         hint = "It was left untouched. Choose another file as the store, or restore a backup."
         return "this is not a DuckDB file, or its header is damaged", hint
+    if "WAL does not match" in cause:
+        hint = "If this file was put in another's place, move that `.wal` file away."
+        return "the log beside the store belongs to another file", hint
     if re.search("checksum|[Cc]orrupt|Could not read enough bytes|Serialization", cause):
         return f"the store is damaged ({cause})", "Restore a backup, or choose another store."
     return cause, None

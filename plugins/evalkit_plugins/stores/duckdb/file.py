@@ -5,20 +5,22 @@ import shutil
 import struct
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import duckdb
 from attrs import define, field
 
-from evalkit import Store
-from evalkit_plugins.engine.bulk_insert import block_size
+from evalkit import RunData, Store
+from evalkit_plugins.engine.bulk_insert import block_size, row_group_size
 from evalkit_plugins.engine.connection import Connection, engine, literal
 from evalkit_plugins.engine.schema import create_tables
 from evalkit_plugins.stores.duckdb.errors import lock_holder, store_error
-from evalkit_plugins.stores.duckdb.migrations import FORMAT, format_of
 
-_STORAGE = "storage_version 'v1.4.0'"  # so that notebooks with DuckDB 1.4 can open the file
+FORMAT = 2
+LEDGER = "evalkit_migrations"
+
 _RETRY_SECONDS = 0.05
 _QUIET_SECONDS = 2
 
@@ -31,16 +33,18 @@ class StoreFile:
     _resources: ExitStack
     """The file stays open until this closes."""
     path: Path
-    is_writable: bool
-    row_group: int
+    _incoming: Sequence[RunData] | None
+    """The runs that it is opened to add, or None if it is opened for reading."""
     connection: Connection = field(init=False)
-    database: str | None = None
-    """The database that holds the tables, while the file is attached."""
     format: int | None = None
-    """The format that it had when it was last attached."""
+    """The store's format while it is attached: 0 if it has no tables yet."""
 
     def __attrs_post_init__(self) -> None:
         self.connection = self._resources.enter_context(engine())
+
+    @property
+    def is_writable(self) -> bool:
+        return self._incoming is not None
 
     @property
     def draft(self) -> Path:
@@ -52,16 +56,20 @@ class StoreFile:
         return self.path.with_name(f"{self.path.name}.format-1.bak")
 
     def open_for_reading(self) -> None:
-        if not self.attach():  # a first ingest was cut short, so the store has no runs
-            self.database = "memory"
-            create_tables(self.connection.execute("use memory"))
-        self._keep_read_lock()
+        if has_content(self.path) and self.attach():
+            self._keep_read_lock()
+            return
+        self.detach()  # nothing was ever stored, or the first ingest was cut short
+        create_tables(self.connection.execute("attach ':memory:' as store; use store"))
+        self.format = FORMAT
 
     def attach(self) -> int:
         """Take the lock, and return the store's format."""
-        options = f"row_group_size {self.row_group}" if self.is_writable else "read_only"
-        if self.is_writable and not self.path.exists():  # on an existing file, it would convert it
-            options += f", {_STORAGE}, block_size {block_size(self.row_group)}"
+        options = "read_only"
+        if self._incoming is not None:
+            options = f"row_group_size {row_group_size(self._incoming)}"
+            if not self.path.exists():  # on an existing file, these would convert it
+                options += f", {self._new_file_options()}"
         # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
         self.connection.execute("pragma disable_checkpoint_on_shutdown")
         while True:
@@ -77,14 +85,14 @@ class StoreFile:
             cause = f"the store has format {format}, from a newer evalkit; this one has {FORMAT}"
             raise store_error(self.path, cause, "It was left untouched. Upgrade evalkit.")
         self.connection.execute("pragma enable_checkpoint_on_shutdown")
-        self.database, self.format = "store", format
+        self.format = format
         if self.is_writable:
             self.discard_draft()  # a killed writer's
         return format
 
     def detach(self) -> None:
-        self.connection.execute("use memory; detach store")
-        self.database = None
+        self.connection.execute("use memory; detach database if exists store")
+        self.format = None
 
     def discard_draft(self) -> None:
         for leftover in (self.draft, Path(f"{self.draft}.wal")):
@@ -102,7 +110,7 @@ class StoreFile:
     def create(self) -> None:
         """Put an empty database in place in one step, so that no one sees half a header."""
         path = self.path
-        if path.exists() and path.stat().st_size:
+        if has_content(path):
             return
         # DuckDB takes `?` for the start of a URL's query, and `\` for a separator.
         if "?" in str(path.parent) or (os.sep == "/" and "\\" in str(path)):
@@ -111,7 +119,7 @@ class StoreFile:
         path.parent.mkdir(parents=True, exist_ok=True)
         empty = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
         try:
-            options = f"type duckdb, {_STORAGE}, block_size {block_size(self.row_group)}"
+            options = f"type duckdb, {self._new_file_options()}"
             self.connection.execute(f"attach {literal(str(empty))} as blank ({options})")
             self.connection.execute("detach blank")
             if not path.exists():
@@ -122,6 +130,11 @@ class StoreFile:
                 empty.replace(path)
         finally:
             empty.unlink(missing_ok=True)
+
+    def _new_file_options(self) -> str:
+        """Its storage version lets notebooks with DuckDB 1.4 open the file."""
+        size = block_size(row_group_size(self._incoming or ()))
+        return f"storage_version 'v1.4.0', block_size {size}"
 
     def _attach_when_free(self, options: str) -> int | None:
         """Returns the inode that the path had just before it was attached."""
@@ -161,6 +174,20 @@ class StoreFile:
             with suppress(OSError):  # the file system may have no such locks
                 file = self._resources.enter_context(self.path.open("rb"))
                 fcntl.fcntl(file, fcntl.F_OFD_SETLK, whole_file)
+
+
+def has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
+
+
+def format_of(connection: Connection) -> int | None:
+    """The format of the database in use: 0 if it is empty, None if it is another program's."""
+    listing = "select table_name from duckdb_tables() where database_name = current_database()"
+    tables = [name for (name,) in connection.execute(listing).fetchall()]
+    if LEDGER not in tables:
+        return None if tables else 0
+    [(version,)] = connection.execute(f"select max(version) from {LEDGER}").fetchall()
+    return int(version or 0)
 
 
 def _inode(path: Path) -> int | None:

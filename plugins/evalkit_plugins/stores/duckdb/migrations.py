@@ -1,36 +1,79 @@
-"""Brings a store's tables up to the current schema, and keeps the ledger of its formats."""
+"""Opens a store's file for writing, which first brings it up to the current format."""
 
+import os
+import shutil
+from typing import BinaryIO
+
+import duckdb
+
+import evalkit
+from evalkit import Store
 from evalkit_plugins.engine.connection import Connection
-from evalkit_plugins.engine.schema import create_tables, missing_columns
+from evalkit_plugins.engine.schema import COMPRESSED, create_tables, missing_columns
+from evalkit_plugins.stores.duckdb.errors import store_error
+from evalkit_plugins.stores.duckdb.file import FORMAT, LEDGER, StoreFile
+from evalkit_plugins.stores.duckdb.rewrite import rewrite
 
-_LEDGER = "evalkit_migrations"
-_STEPS = ("create the tables", "add the nullable columns of format 2")
-FORMAT = len(_STEPS)
+_STEPS = [(1, "create the tables"), (2, "add the nullable columns of format 2")]
+_CREATE_LEDGER = f"create table {LEDGER} (version integer, name varchar, applied_at timestamp)"
+_RECORD = f"insert into {LEDGER} values (?, ?, make_timestamp(epoch_us(now())))"
+_UNCOMPRESSED = "USING COMPRESSION Uncompressed"
+_UNCOMPRESSED_TABLES = f"""
+    select table_name, sql,
+           (select list(i.sql) from duckdb_indexes() i where i.table_oid = t.table_oid)
+    from duckdb_tables() t
+    where database_name = current_database() and schema_name = 'main'
+      and table_name in ('cases', 'results') and contains(sql, '{_UNCOMPRESSED}')
+"""
 
 
-def format_of(connection: Connection) -> int | None:
-    """The format of the database in use: 0 if it is empty, None if it is another program's."""
-    listing = "select table_name from duckdb_tables() where database_name = current_database()"
-    tables = [name for (name,) in connection.execute(listing).fetchall()]
-    if _LEDGER not in tables:
-        return None if tables else 0
-    [(version,)] = connection.execute(f"select max(version) from {_LEDGER}").fetchall()
-    return int(version or 0)
+def open_for_writing(file: StoreFile, view: Store) -> None:
+    """`view` is a store that reads the same open file."""
+    file.create()
+    while file.attach() == 1:
+        _upgrade(file, view)
+    if not file.format:
+        create_tables(file.connection.execute(f"begin; {_CREATE_LEDGER}"))
+        file.connection.executemany(_RECORD, _STEPS).commit()
+        file.format = FORMAT
 
 
-def migrate(connection: Connection, format: int) -> None:
-    """Go from `format` to the current one, with the ledger's new rows, in one transaction."""
-    connection.begin()
-    if not format:
-        connection.execute(
-            f"create table {_LEDGER} (version integer, name varchar, applied_at timestamp)"
-        )
-        create_tables(connection)
+def _upgrade(file: StoreFile, view: Store) -> None:
+    """Back the store up, and put a migrated and masked copy in its place. Ends detached."""
+    file.connection.execute("checkpoint")
+    # Closing any handle on the file drops this process's lock, so this one is closed last.
+    with file.path.open("rb") as original:
+        _back_up(file, original)
+        try:
+            masked = evalkit.mask_old_runs(view, view.runs())
+            rewrite(file, masked.keys(), list(masked.values()), prepare=_upgrade_tables)
+        except duckdb.Error as error:
+            cause = f"cannot upgrade the store from format 1: {error}"
+            hint = f"It is unchanged, and there is a copy at {file.backup}."
+            raise store_error(file.path, cause, hint) from error
+
+
+def _upgrade_tables(connection: Connection) -> None:
+    # A column's compression cannot be altered, so its table is made again while still empty.
+    for table, definition, indexes in connection.execute(_UNCOMPRESSED_TABLES).fetchall():
+        connection.execute(f"drop table {table}")
+        for statement in (definition.replace(_UNCOMPRESSED, COMPRESSED), *(indexes or ())):
+            connection.execute(statement)
     for table, columns in missing_columns(connection).items():
         for name, kind in columns.items():
             connection.execute(f"alter table {table} add column {name} {kind}")
-    for number, step in enumerate(_STEPS[format:], format + 1):
-        connection.execute(
-            f"insert into {_LEDGER} values (?, ?, make_timestamp(epoch_us(now())))", [number, step]
-        )
-    connection.commit()
+    connection.execute(_RECORD, _STEPS[1])
+
+
+def _back_up(file: StoreFile, original: BinaryIO) -> None:
+    try:
+        with file.draft.open("wb") as copy:
+            file.copy_permissions_to_draft()
+            shutil.copyfileobj(original, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+        file.draft.replace(file.backup)
+    except OSError as error:
+        file.discard_draft()
+        cause = f"cannot back the store up before upgrading it: {error.strerror}"
+        raise store_error(file.path, cause, "It was left untouched.") from error

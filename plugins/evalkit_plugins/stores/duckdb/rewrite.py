@@ -65,7 +65,7 @@ def rewrite(
         connection.interrupt()  # after Ctrl-C, the copy would go on
         with suppress(duckdb.Error):
             connection.execute("use store; detach database if exists draft")
-        if file.database:
+        if file.format is not None:
             file.discard_draft()
         raise
 

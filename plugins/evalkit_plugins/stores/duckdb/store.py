@@ -1,28 +1,23 @@
 """Runs in one DuckDB file."""
 
 import os
-import tempfile
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from arro3.core import RecordBatchReader
 
 from evalkit import Batch, Run, RunData, Store, Table, conform_batch
-from evalkit_plugins.engine.bulk_insert import (
-    append,
-    append_headers,
-    limited_memory,
-    row_group_size,
-)
+from evalkit_plugins.engine.bulk_insert import append, append_headers, limited_memory
 from evalkit_plugins.engine.connection import Connection, cursor, of_runs
 from evalkit_plugins.engine.schema import run_column
 from evalkit_plugins.stores.duckdb.errors import as_store_errors, store_error
-from evalkit_plugins.stores.duckdb.file import StoreFile
+from evalkit_plugins.stores.duckdb.file import StoreFile, has_content
+from evalkit_plugins.stores.duckdb.migrations import open_for_writing
 from evalkit_plugins.stores.duckdb.rewrite import rewrite
-from evalkit_plugins.stores.duckdb.upgrade import open_for_writing
 
 _RESERVE_BYTES = 1 << 20
 _QUEUE_SECONDS = 2
@@ -32,9 +27,10 @@ class DuckDBStore(Store):
     """Threads may share one. Each opens the file for itself, as another process would."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().resolve()
-        if self.path.is_dir():
-            raise store_error(Path(path), "the store must be a file, not a folder")
+        self.path = Path(os.path.realpath(os.path.expanduser(path)))
+        if os.path.isdir(self.path):
+            hint = f"For Parquet files in that folder, write parquet:{path}"
+            raise store_error(Path(path), "the store must be a file, not a folder", hint)
         self._held_by_thread: dict[int, StoreFile] = {}
         self._queue = threading.Lock()
 
@@ -68,80 +64,61 @@ class DuckDBStore(Store):
         self.delete_many([run_id])
 
     def delete_many(self, run_ids: Collection[str]) -> None:
-        if run_ids and self._exists():
+        if run_ids and has_content(self.path):
             self.add([], replacing=run_ids)
 
     def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
-        if not self._exists():
-            return
         # The caller may pause this generator, so the thread's other calls must not share its file.
         with self._opened() as file, cursor(file.connection) as connection:
             wanted = of_runs(run_ids, run_column(table))
-            rows = connection.sql(f"from {file.database}.{table} where {wanted}")
+            rows = connection.sql(f"from store.{table} where {wanted}")
             for batch in RecordBatchReader.from_arrow(rows):
                 yield conform_batch(table, batch)
 
     def find(self, run_ids: Collection[str] | None = None) -> list[Run]:
-        if not self._exists():
+        if not has_content(self.path):
             return []
         with self._holding():
             return super().find(run_ids)
 
     def unmasked(self, run_ids: Collection[str] | None = None) -> list[Run]:
-        if not self._exists():
-            return []
         with self._holding() as file:
             return super().unmasked(run_ids) if file.format == 1 else []
 
     def exclusive(self, incoming: Sequence[RunData]) -> AbstractContextManager[StoreFile]:
-        return self._holding(write=True, incoming=incoming)
+        return self._holding(incoming)
 
     @contextmanager
     def snapshot(self) -> Iterator[Store]:
-        if not self._exists():
-            yield self
-            return
         with self._holding() as file:
             yield _Snapshot(file)
 
     @contextmanager
-    def query_connection(self) -> Iterator["Connection | None"]:
-        if not self._exists():
-            yield None
-            return
+    def query_connection(self) -> Iterator[Connection]:
         with self._holding() as file, cursor(file.connection) as connection:
-            yield connection.execute(f"use {file.database}")
-
-    def _exists(self) -> bool:
-        return self.path.exists() and self.path.stat().st_size > 0
+            yield connection.execute("use store")
 
     def _held(self) -> StoreFile | None:
         return self._held_by_thread.get(threading.get_ident())
 
     @contextmanager
-    def _holding(
-        self, *, write: bool = False, incoming: Sequence[RunData] = ()
-    ) -> Iterator[StoreFile]:
+    def _holding(self, incoming: Sequence[RunData] | None = None) -> Iterator[StoreFile]:
         """The open file, which this thread's other calls share until the block ends."""
         with ExitStack() as stack:
-            file = stack.enter_context(self._opened(write=write, incoming=incoming))
+            file = stack.enter_context(self._opened(incoming))
             if not self._held():
                 self._held_by_thread[threading.get_ident()] = file
                 stack.callback(self._held_by_thread.pop, threading.get_ident())
             yield file
 
     @contextmanager
-    def _opened(
-        self, *, write: bool = False, incoming: Sequence[RunData] = ()
-    ) -> Iterator[StoreFile]:
+    def _opened(self, incoming: Sequence[RunData] | None = None) -> Iterator[StoreFile]:
         with as_store_errors(self.path), ExitStack() as stack:
-            file = self._held() or StoreFile(
-                self, stack, self.path, write, row_group_size(incoming)
-            )
-            if write and not file.is_writable:
+            file = self._held() or StoreFile(self, stack, self.path, incoming)
+            if incoming is not None and not file.is_writable:
                 cause = "cannot write to the store while it is open for reading"
                 raise store_error(self.path, cause, "Close the workspace or snapshot first.")
-            if not file.database:  # not opened yet, or swapped for a rewritten one
+            if file.format is None:  # not opened yet, or swapped for a rewritten one
                 with self._in_turn():
                     if file.is_writable:
                         open_for_writing(file, _Snapshot(file))
@@ -166,9 +143,7 @@ class DuckDBStore(Store):
         """The copy that the upgrade made would keep the runs' text. It stays in its own format."""
         if file.backup.exists():
             with as_store_errors(file.backup), ExitStack() as stack:
-                backup = StoreFile(
-                    self, stack, file.backup, is_writable=True, row_group=row_group_size(())
-                )
+                backup = StoreFile(self, stack, file.backup, incoming=())
                 if backup.attach() and _stored_ids(backup, run_ids):
                     rewrite(backup, without=run_ids)
 
@@ -194,20 +169,14 @@ def _transaction(file: StoreFile) -> Iterator[Connection]:
     connection = file.connection
     connection.begin()
     try:
-        with _reserved_space(file.path.parent):
+        with ExitStack() as stack:
+            # A write that fills the disk leaves this much room, so that the next one can tidy up.
+            with suppress(OSError):
+                reserve = stack.enter_context(TemporaryFile(dir=file.path.parent, buffering=0))
+                reserve.write(bytes(_RESERVE_BYTES))
             yield connection
     except BaseException:
         with suppress(Exception):  # the cause matters more than a failure to roll back
             connection.rollback()
         raise
     connection.commit()
-
-
-@contextmanager
-def _reserved_space(folder: Path) -> Iterator[None]:
-    """A write that fills the disk leaves this much room, so that the next one can tidy up."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            reserve = stack.enter_context(tempfile.TemporaryFile(dir=folder, buffering=0))
-            reserve.write(bytes(_RESERVE_BYTES))
-        yield

@@ -3,8 +3,9 @@
 import io
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
-from typing import IO, cast
+from typing import Any
 
 from arro3.core import RecordBatchReader
 from arro3.io import read_parquet, write_parquet
@@ -22,63 +23,46 @@ _FEW_RESULTS = 100
 """Up to this many, starting zstd on a narrow column takes longer than reading it."""
 
 
-class _GuardedFile:
+class _GuardedFile(io.FileIO):
     """Holds exceptions back from arro3, which swallows a batch's and panics at a file's."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.failure: BaseException | None = None
+    failure: BaseException | None = None
 
     def batches(self, data: RunData, table: Table) -> Iterator[Batch]:
         try:
-            for batch in data.batches(table):
-                if self.failure:
-                    return
-                yield batch
+            yield from takewhile(lambda _: not self.failure, data.batches(table))
         except BaseException as failure:
             self.failure = failure
 
-    def write(self, content: bytes) -> int:
+    def write(self, content: Any) -> int:
         try:
-            self._file.write(content)
+            return super().write(content)
         except BaseException as failure:
             self.failure = failure
-        return len(content)
-
-    def flush(self) -> None:
-        pass
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._file.seek(offset, whence)
+            return len(content)
 
 
 def write_table(data: RunData, table: Table, folder: Path, name: str) -> File:
     """Write the file through to the disk, in `folder`. The store will know it as `name`."""
-    with (folder / Path(name).name).open("x+b") as file:
-        guarded = _GuardedFile(file)
+    with _GuardedFile(folder / Path(name).name, "x+") as file:
         write_parquet(
-            RecordBatchReader.from_batches(SCHEMAS[table], guarded.batches(data, table)),
-            cast("IO[bytes]", guarded),
+            RecordBatchReader.from_batches(SCHEMAS[table], file.batches(data, table)),
+            file,
             compression=_ZSTD if data.run.results > _FEW_RESULTS else "snappy",
             column_compression=dict.fromkeys(LONG_TEXTS, _ZSTD),
             dictionary_enabled=False,  # beside compression, it only adds time and bytes
             max_row_group_size=_rows_in_group(data, table),
             skip_arrow_metadata=True,
         )
-        if guarded.failure:
-            raise guarded.failure
-        file.flush()
+        if file.failure:
+            raise file.failure
         os.fsync(file.fileno())
-        return _described(file, name)
-
-
-def _described(file: IO[bytes], name: str) -> File:
-    whole, blocks = xxh3_64(), []
-    file.seek(0)
-    while block := file.read(BLOCK_BYTES):
-        whole.update(block)
-        blocks.append(xxh3_64_hexdigest(block))
-    return File(name, file.tell(), whole.hexdigest(), blocks if len(blocks) > 1 else [])
+        file.seek(0)
+        whole, blocks = xxh3_64(), []
+        while block := file.read(BLOCK_BYTES):
+            whole.update(block)
+            blocks.append(xxh3_64_hexdigest(block))
+        return File(name, file.tell(), whole.hexdigest(), blocks if len(blocks) > 1 else [])
 
 
 def read_table(table: Table, path: Path) -> Iterator[Batch]:

@@ -13,7 +13,7 @@ _NO_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 class Folder(FileBackend):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.root = str(Path(path).expanduser().resolve())
+        self.root = os.path.realpath(os.path.expanduser(path))
         if os.path.isfile(self.root):
             raise self.error("a Parquet store must be a folder, not a file")
         if self.root != self.root.encode(errors="replace").decode():
