@@ -17,7 +17,7 @@ Decimals = Literal["point", "comma"] | None
 
 _PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved hit wahr vrai"
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
-_BLANKS = frozenset({"", "-", "—", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
+_BLANKS = frozenset({"", "-", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
 ERROR_WORDS = frozenset(
     {"error", "errored", "timeout", "timed_out", "timed out", "exception", "crashed"}
     | {"rate_limited", "judge_failed"}

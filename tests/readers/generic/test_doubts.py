@@ -143,6 +143,27 @@ def test_an_array_with_the_same_fields_is_named():
     assert "`controls` was not read" in warnings(path)["unread-grades"]
 
 
+@pytest.mark.parametrize(
+    "other", [{"dedupe": {"details": [{"gold": 1}]}}, {"ranks": [{"query": "a", "top3": True}]}]
+)
+def test_other_sections_are_named(other):
+    path = document({"impact": {"details": [{"id": 1, "match": True}]}} | other)
+    assert "was not read" in warnings(path)["unread-grades"]
+
+
+def test_trials_that_are_compared_with_different_labels():
+    rows = [{"question": "Which?", "label": label, "prediction": "A"} for label in "AB"]
+    path = write_lines(Path("results.jsonl"), rows)
+    assert "differ in `label`" in warnings(path, passed="prediction==label")["trials-or-cases"]
+
+
+def test_no_suggestion_makes_a_case_of_the_row_of_totals():
+    rows = [{"dataset": name, "ann": 1.5, "bo": 2.5} for name in ("a", "b", "Average")]
+    message = refusal(write_lines(Path("results.jsonl"), rows))
+    assert "{'score': '*', 'case': 'dataset'}" in message
+    assert "@row" not in message
+
+
 def _late(odd):
     rows = [{"id": n, "score": 0.5, "scores": {"tone": 3}} for n in range(60)]
     rows[33] |= odd

@@ -277,11 +277,11 @@ def test_systems_that_only_look_alike_get_a_warning():
     assert warnings(path) == ["look-alikes"]
 
 
-def test_numbers_between_grades_are_grades():
+def test_the_order_of_columns_does_not_make_a_grade():
     row = {"steps": 3, "clarity": 7, "use_of_context": 8, "n_words": 90, "fluency": 9, "age": 4}
     [system] = systems_of(numbered(row)).values()
     assert system.metrics == {"clarity": 7, "use_of_context": 8, "fluency": 9, "age": 4}
-    assert run_of(numbered(row)).fields["other_metrics"] == "age"
+    assert run_of(numbered(row)).fields["other_metrics"] == "use_of_context,age"
 
 
 @pytest.mark.parametrize(
@@ -349,6 +349,7 @@ def test_columns_are_not_systems_if_one_of_them_holds_no_grade():
     [
         {"GPT-4 Score": 1, "Claude Score": 0},
         {"by": {"x": {"score": 1, "answer": "A"}, "y": {"score": 0, "answer": "B"}}},
+        {"correct_no_tools": "N", "correct_with_tools": "Y"},
         {"old": {"correct": False}, "new": {"correct": True}},
         {"agent_correct": True, "agent_answer": "A", "no_agent_correct": 0, "no_agent_answer": ""},
     ],

@@ -1,13 +1,12 @@
 """Warns where a mapping rests on a guess, or leaves out what may be a grade."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from evalkit import Notice
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
+from evalkit_plugins.mapping.paths import FieldMap, map_option, operands
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample, warning
+from evalkit_plugins.readers.generic.sample import Field, Sample
 
 _MOST_LABELS = 8
 
@@ -20,7 +19,7 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
         cause = f"`{field}` has numbers besides 0 and 1, so it is not read as"
         if field.name == "error" and field not in used:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
-        elif field in sample.grades and not has_verdict:
+        elif field in sample.grades and not has_verdict and field.said & {"1", "1.0"}:
             sample.warn("not-a-flag", f"{cause} a verdict", "if 1 passes", passed=f"{field}>=1")
 
     if not paths_of(mapping, ("latency_ms", "latency_s")):
@@ -49,7 +48,7 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if field.holds_python_grades():
             cause = f"`{field}` holds Python dicts, which are not read"
             sample.warn("unread-grades", cause, "write them as JSON")
-        elif not flags and sample.is_grade_name(field) and _is_label(field):
+        elif not flags and sample.is_grade_name(field) and _has_few_words(field):
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
 
@@ -68,26 +67,21 @@ def _is_plain_verdict(
         is_only_the_call = not fails_a_row and (has_truths or any(errors))
         return not (rivals or flags[1:] or flag.name == "status" or is_only_the_call)
     if flag.name in names.USUAL["passed"] + names.FAILURE_FLAGS and not flags[1:]:
-        return names.is_about_the_result(flag.parent) or not rivals
+        return flag.is_named(names.WHOLE_RESULT) or not rivals
     if any(map(Field.is_verdict_flag, rivals)) or (rivals and not fails_a_row):
         return False
     are_namesakes = len({field.name for field in flags}) < len(flags)  # as systems would be
     return not flags[1:] or (not are_namesakes and all(f.is_named(names.PASS_FLAG) for f in flags))
 
 
-def _is_label(field: Field) -> bool:
-    """Whether it has a few words that recur."""
+def _has_few_words(field: Field) -> bool:
     most = min(_MOST_LABELS, len(field.values) // 2)
     return 1 < len(field.said) <= most and all(said[:1].isalpha() for said in field.said)
 
 
-def doubt_minus_one(frame: Frame, grades: Sequence[str], is_sentinel: bool) -> Iterator[Notice]:
-    for column in map(frame.column, grades):
+def doubt_minus_one(sample: Sample, scales: Sequence[str], is_sentinel: bool) -> None:
+    for column in map(sample.frame.column, scales):
         spellings = (-1, "-1", "-1.0") if str in column.types else (-1,)
         if any(spelling in column.cells for spelling in spellings):
-            if is_sentinel:
-                cause = "a grade of -1 is read as a grader's failure"
-                yield warning("sentinel", cause, "if it is a grade", sentinel="")
-            else:
-                cause = "-1 is read as a grade, since other grades are negative too"
-                yield warning("sentinel", cause, "if it is a grader's failure", sentinel="-1")
+            cause = "-1 is read as " + ("a grader's failure" if is_sentinel else "a grade")
+            sample.warn("sentinel", cause, "if it is not", sentinel="" if is_sentinel else "-1")

@@ -1,7 +1,5 @@
 """Chooses the verdict, the score and the metrics."""
 
-from itertools import groupby
-
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
@@ -37,8 +35,7 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     holders = sample.find("metrics")
     shown_as_score = [field for field in score[:1] if field.name in names.SURE_SCORES]
     metrics = [f for f in grades if f.parent not in holders and f not in shown_as_score]
-    between = [field for field in _between_grades(sample) if field not in sample.grades]
-    found["metrics"] = (*holders, *sorted(metrics + between))
+    found["metrics"] = (*holders, *sorted(metrics))
     flags = [field for field in metrics if field.is_verdict_flag() or field.is_named(names.FLAG)]
     found["lower_is_better"] = tuple(filter(is_failure_name, flags))
     if any(map(is_failure_name, score)):
@@ -49,16 +46,6 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
         negative = {word for f in scales for word in f.said if word.startswith(("-", "−"))}
         found["sentinel"] = ("-1",) if negative <= {"-1", "-1.0"} else ()
     return found
-
-
-def _between_grades(sample: Sample) -> list[Field]:
-    """The numbers in the columns between two grades, which are grades whatever their names."""
-    found = []
-    for is_numeric, columns in groupby(sample.all.values(), Field.is_numeric):
-        run = list(columns)
-        if is_numeric and (places := [n for n, field in enumerate(run) if field in sample.grades]):
-            found += run[places[0] : places[-1]]
-    return [f for f in found if f in sample.fields and f.is_unknown_number()]
 
 
 def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:

@@ -35,7 +35,8 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         yield {"passed": "*"}
     varying = [f for f in flags if len(f.said) > 1 or f.said <= {"true", "false"}]
     yield from ({"passed": path} for path in (*no_faults, *varying))
-    numbers: list[str] = [f for f in free if f.is_unknown_number() and f not in varying]
+    numeric = [f for f in free if f.is_numeric() and f.may_be_a_grade() and f not in varying]
+    numbers: list[str] = [field for field in numeric if not field.is_named(names.NOT_A_GRADE)]
     if len(numbers) > 1:
         yield from ({"metrics": ",".join(numbers)}, {"score": "*"})
     yield from ({"score": path} for path in numbers)

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_of
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option
+from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
@@ -88,11 +88,14 @@ class Identity:
         answers = [field for field in sample.filled("expected", ("answer",)) if field not in used]
         self.answers = [] if "expected" in mapping else answers[:1]
         self.unknown = unless_given("variant", self._unknown_settings())
+        compared = [side for test in given.get("passed", ()) for side in operands(test)[2:]]
+        self.truths = mapping.get("expected", [side for side in compared if side in sample.all])[:1]
+        self.labels = [] if self.content or self.ids else self._labels()
         self.sections = [] if given.keys() & {"system", "variant", "task"} else self.keys
 
         paths = [*self.systems, *self.settings, *self.keys, *self.unknown, *self.repeats]
         paths += [*self.ids, *self.stand_ins, *self.content, *self.groups, *self.answers]
-        paths += [*self._labels()[:1], *paths_of(mapping, ("case", "task", "expected"))]
+        paths += [*self.labels[:1], *self.truths, *paths_of(mapping, ("case", "task"))]
         self.seen = _Combinations([sample.frame], paths)
         is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
         if is_keyed and not self.ids and self.seen.is_unique(*self.keys):
@@ -195,27 +198,21 @@ class Identity:
         return field.name in names.CASE_NAMES + POSITIONS or self._is_once_for_each_system(field)
 
     def _labels(self) -> list[Field]:
-        """The fields with no role that could name a case, in the file's order."""
-        others = {*self.systems, *self.settings, *self.sample.grades}
-        free = [f for f in self.sample.all.values() if f in self.free and f not in others]
-        free = [f for f in free if f.name not in names.REPEATS and not f.is_fraction()]
-        return [] if self.content else [f for f in free if set(map(type, f.cells)) <= {str, int}]
+        """The fields that could name a case if nothing else does, in the file's order."""
+        spare = {*self.free, *self.mapping.get("task", ())} - {*self.systems, *self.settings}
+        fields = [f for f in self.sample.all.values() if f in spare and f.name not in names.REPEATS]
+        return [field for field in fields if field not in self.sample.grades and field.is_label()]
 
     def _guessed_case(self) -> str:
-        """The first column, if each system has each of its values once, and rows are no totals."""
+        """The first column, if each system has each of its values once."""
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
-        labels = self._labels()
+        first = [field for field in self.labels[:1] if self.seen.count(field) == cases > 1]
         is_judged = paths_of(self.mapping, ("passed", "checks", "output", "expected", "reason"))
-        are_results = is_judged or any(field.is_prose() for field in self.free)
-        if (
-            are_results
-            and labels
-            and not self.stand_ins
-            and self.seen.count(labels[0]) == cases > 1
-        ):
-            self._warn_of_guess(labels[0])
-            return labels[0]
-        labels = [field for field in labels if 4 * len(field.said) > cases]
+        may_be_totals = not (is_judged or any(field.is_prose() for field in self.free))
+        if first and not (may_be_totals or self.stand_ins):
+            self._warn_of_guess(first[0])
+            return first[0]
+        labels = [field for field in self.labels if 4 * len(field.said) > cases]
         labels.sort(key=lambda field: (field not in self.sample.case_names, -len(field.said)))
         options = [{"case": path} for path in list(map(str, labels)) or [ROW_NUMBER]]
         raise Doubt(self.sample, "cannot tell which field names the case", *options)
@@ -259,7 +256,7 @@ class Identity:
 
     def _doubt_cases(self, case: Sequence[str], system: Sequence[str]) -> None:
         """Trials of one case expect the same answer, and a file's sections may not be alike."""
-        for expected in self.mapping.get("expected", ())[:1]:
+        for expected in self.truths:
             if not self.seen.determines([*case, *system], expected):
                 cause = f"rows with one `{case[0]}` differ in `{expected}`, yet are read as trials"
                 advice = "if a field tells those cases apart"

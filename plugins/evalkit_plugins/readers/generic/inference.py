@@ -16,7 +16,7 @@ from evalkit_plugins.readers.generic.grades import choose_grades
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, warning
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant")
@@ -186,11 +186,11 @@ def _review(
     mapping: FieldMap, known: set[str], settled: set[str], scales: list[str], frame: Frame
 ) -> tuple[FieldMap, list[Notice]]:
     """Look through each batch for what the sample may lack: a -1, or a field such as an error."""
-    notices = list(doubt_minus_one(frame, scales, bool(mapping.get("sentinel"))))
-    if not any(column.types for path, column in frame.leaves().items() if path not in known):
-        return {}, notices
     late = Sample(frame, known)
-    late.fields = [field for field in late.fields if field.values and field[:1] != "@"]
+    doubt_minus_one(late, scales, bool(mapping.get("sentinel")))
+    late.fields = [f for f in late.fields if f[:1] != "@" and f.values]
+    if not late.fields:
+        return {}, late.notices
     for role in {"case", "system"} - settled:
         for field in late.find(role):
             hint = f"Name the {role}, or ignore it with {map_option(**{role: ''})}."
@@ -202,6 +202,6 @@ def _review(
     found["metrics"] = tuple(field for field in late.unused(found) if field in late.grades)
     for field in filter(Field.may_be_a_grade, late.unused(found)):
         cause = f"few rows have `{field}`, and it is not read as a metric"
-        notices.append(warning("unread-grades", cause, "if it is a grade", metrics=field))
+        late.warn("unread-grades", cause, "if it is a grade", metrics=field)
     paths = {role: tuple(map(str, p)) for role, p in found.items() if p and role not in settled}
-    return paths, notices
+    return paths, late.notices

@@ -9,7 +9,7 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, PARENT, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain, star_match
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Doubt, Sample, preferred
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
 
 _DEPTH = 4
 _GLANCE = 20
@@ -31,11 +31,12 @@ class _Holder(NamedTuple):
         return ".".join(self.keys)
 
     def may_add_to(self, main: "_Holder") -> bool:
-        """Whether it has results, most of the main rows' fields, or words such as `correct`."""
+        """Whether it has the main rows' name or most of their fields, or cases with numbers."""
         own, of_main = self.sample.frame.names, main.sample.frame.names
-        verdicts = (f for f in self.sample.fields if f.is_flag and f.said & names.GRADING_WORDS)
-        is_judged = self.sample.names_cases() and any(verdicts)
-        return self.has_results or is_judged or 2 * len(own.keys() & of_main) > len(of_main)
+        is_namesake = bool(own) and self.keys[-1] == main.keys[-1] != "*"
+        is_graded = self.sample.names_cases() and any(map(Field.may_be_a_grade, self.sample.fields))
+        is_twin = 2 * len(own.keys() & of_main) > len(of_main)
+        return self.has_results or is_namesake or is_graded or is_twin
 
     def is_usual(self) -> bool:
         return any(plain(key) in names.WRAPPERS for key in self.keys)

@@ -145,6 +145,8 @@ FLAG = re.compile(
     PASS_FLAG.pattern + r"|\b(ok|em|match|contains|hit|valid|succeeded|(re)?solved|hallucinat\w+)$"
 )
 """A flag even if it is written as 0 or 1."""
+WHOLE_RESULT = re.compile(r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall).*\.")
+"""A field of the row, or of an object such as `grading`; but not of one such as `guardrail`."""
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
 FAULT = re.compile(r"\bfalse (positive|negative|alarm)$")
@@ -161,7 +163,7 @@ TRUTH = re.compile(
 )
 SYSTEM_NAME = re.compile(
     r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
-    r"|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"
+    r"|with(out)? \w+$|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"
 )
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
@@ -180,7 +182,6 @@ OTHER_ID = re.compile(
 
 _GRADED = ("passed", "score", "reason", "metrics", "error")
 _NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
-_WHOLE_RESULT = re.compile("^$|judg|grad|eval|scor|metric|result|verdict|outcome|overall")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
 _OF_THE_INPUT = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")
@@ -192,11 +193,6 @@ def may_nest(role: str, parents: list[str]) -> bool:
     if role in _NEVER_NESTED or any(map(foreign.search, parents)):
         return False
     return role.endswith(("tokens", "cost")) or not any(map(_NOT_THE_RESULT.search, parents))
-
-
-def is_about_the_result(path: str) -> bool:
-    """Whether an object speaks for the whole result, as `grading` does and `guardrail` does not."""
-    return bool(_WHOLE_RESULT.search(words(path)))
 
 
 @lru_cache(maxsize=4096)

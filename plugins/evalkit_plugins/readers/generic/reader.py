@@ -111,7 +111,7 @@ def _loses_no_row(inferred: Inferred) -> bool:
     """Whether the sample converts, with no row left unread and no id on two inputs."""
     table, mapping, notices, _ = inferred
     sample = table.by_result(mapping).sample
-    made = converter(sample, mapping)(sample.rows)
+    made = converter(sample, mapping | {"totals": ()})(sample.rows)  # those have their own advice
     inputs: dict[object, object] = {}
     return not any(notice.code == "unread-rows" for notice in notices) and all(
         inputs.setdefault((case.id, case.task), case.input) == case.input

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from evalkit import Notice, mask
 from evalkit_plugins.mapping import values
@@ -27,11 +27,6 @@ def preferred(items: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
     return kept
 
 
-def warning(code: str, cause: str, advice: str, **option: str) -> Notice:
-    ending = f", add {map_option(**option)}" if option else ""
-    return Notice(code, f"{cause}; {advice}{ending}")
-
-
 class Doubt(Exception):
     """The mapping cannot be inferred. Each of `options` might settle it."""
 
@@ -44,6 +39,11 @@ class Field(str):
     """A path that knows its name and its sampled values."""
 
     cells: list[Any]
+
+    def __new__(cls, path: str, cells: list[Any]) -> Self:
+        field = super().__new__(cls, path)
+        field.cells = cells
+        return field
 
     @cached_property
     def steps(self) -> list[str]:
@@ -65,7 +65,7 @@ class Field(str):
 
     @cached_property
     def values(self) -> list[Any]:
-        return [cell for cell in self.cells if not values.is_blank(cell)]
+        return [cell for cell in self.cells if cell not in (None, "") and not values.is_blank(cell)]
 
     @cached_property
     def said(self) -> set[str]:
@@ -88,14 +88,13 @@ class Field(str):
         is_amount = self.is_named(names.AMOUNT) and not self.is_verdict_flag()
         return not (is_amount or self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE))
 
-    def is_unknown_number(self) -> bool:
-        return self.is_numeric() and self.may_be_a_grade() and not self.is_named(names.NOT_A_GRADE)
-
     def is_prose(self) -> bool:
         return any(type(value) is str and _PROSE.search(value) for value in self.values)
 
-    def is_fraction(self) -> bool:
-        return self.is_numeric() and not all(map(str.isdecimal, self.said))
+    def is_label(self) -> bool:
+        """Whether every row has a text or a whole number."""
+        is_fraction = self.is_numeric() and not all(map(str.isdecimal, self.said))
+        return set(map(type, self.cells)) <= {str, int} and not is_fraction
 
     def is_numeric(self) -> bool:
         return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
@@ -131,16 +130,17 @@ class Field(str):
 class Sample:
     def __init__(self, rows: Frame | Sequence[Row], taken: Collection[str] = ()) -> None:
         self.frame = rows if isinstance(rows, Frame) else Frame(rows)
-        self.all = {path: _field(path, c.cells) for path, c in self.frame.leaves().items()}
+        self.all = {path: Field(path, c.cells) for path, c in self.frame.leaves().items()}
         self.fields = sorted(field for field in self.all.values() if field not in taken)
         """Those that may still be chosen."""
         self.notices: list[Notice] = []
 
     def at(self, paths: Iterable[str]) -> list[Field]:
-        return [self.all.get(path) or _field(path, self.frame.column(path).cells) for path in paths]
+        return [self.all.get(path) or Field(path, self.frame.column(path).cells) for path in paths]
 
     def warn(self, code: str, cause: str, advice: str, **option: str) -> None:
-        self.notices.append(warning(code, cause, advice, **option))
+        ending = f", add {map_option(**option)}" if option else ""
+        self.notices.append(Notice(code, f"{cause}; {advice}{ending}"))
 
     def unused(self, mapping: FieldMap) -> list[Field]:
         """The fields that a mapping does not read, in the file's order.
@@ -237,12 +237,6 @@ class Sample:
                 return False  # it is the system prompt
         is_nested = field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
         return not (found and is_nested)
-
-
-def _field(path: str, cells: list[Any]) -> Field:
-    field = Field(path)
-    field.cells = cells
-    return field
 
 
 def _is_distance(value: Any) -> bool:
