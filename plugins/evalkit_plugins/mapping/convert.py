@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, compress, count
+from operator import not_
 from typing import Any, TypeVar
 
 from evalkit import Case, Check, RowError, System
@@ -53,7 +54,8 @@ class Conversion:
             made["cached"] = list(map(bool, self._column("cached").parsed(values.verdict)))
         # An ungraded result still has a field, be it null, for a grade, an output or an error.
         telling = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
-        if None in made["passed"] and any(map(telling.isdisjoint, self._frame.rows)):
+        unpassed = compress(self._frame.rows, map(not_, made["passed"]))
+        if any(map(telling.isdisjoint, unpassed)):
             cause = "the row is not a result: it has no verdict, score, output or error"
             raise RowError(cause, hint=f"If a field says why, add {map_option(error='FIELD')}.")
         return {field: cells for field, cells in made.items() if cells is not self._empty}
@@ -237,16 +239,17 @@ class Conversion:
 
     def _refuse_totals(self, outputs: list[Any]) -> None:
         """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
+        rows = values.blank_rows(outputs)
         verdicts = self._frame.column(*fields.paths_of(self._mapping, ("passed", "checks"))[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         labels = [path for path in labels if "*" not in path]  # which would lead to a grade
         for column in map(self._frame.column, self._mapping.get("totals", labels)):
-            texts = column.parsed(str, ready=(str,)) if str in column.types else []
-            totals = set(filter(values.TOTAL_LABEL.fullmatch, filter(None, set(texts))))
-            for row in compress(count(), map(totals.__contains__, texts)) if totals else ():
+            cells = map(column.cells.__getitem__, rows)
+            texts = [cell if type(cell) is str else "" for cell in cells]
+            totals = set(filter(values.TOTAL_LABEL.fullmatch, set(texts)))
+            for row, text in zip(rows, texts, strict=True) if totals else ():
                 is_judged = values.stated_verdict(verdicts.cells[row]) is not None
-                is_a_case = is_judged and texts[row] == texts[row].lower()
-                if values.is_blank(outputs[row]) and not is_a_case:
+                if text in totals and not (is_judged and text == text.lower()):
                     hint = "Remove it, or skip it with `skip_invalid=True`. "
                     hint += f"If it is a result, add {map_option(totals='')}."
                     raise RowError("the row looks like a total of the others", hint=hint)

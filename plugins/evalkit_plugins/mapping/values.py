@@ -18,6 +18,7 @@ Decimals = Literal["point", "comma"] | None
 _PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved hit wahr vrai"
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
 _BLANKS = frozenset({"", "-", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
+_LONGEST_BLANK = max(map(len, _BLANKS))
 ERROR_WORDS = frozenset(
     {"error", "errored", "timeout", "timed_out", "timed out", "exception", "crashed"}
     | {"rate_limited", "judge_failed"}
@@ -71,6 +72,15 @@ def label(value: Any) -> str | None:
 
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str | float) and word(value) in _BLANKS)
+
+
+def blank_rows(cells: Iterable[Any]) -> list[int]:
+    return [
+        row
+        for row, cell in enumerate(cells)
+        if cell is None
+        or ((type(cell) is not str or len(cell.strip()) <= _LONGEST_BLANK) and is_blank(cell))
+    ]
 
 
 def is_verdict(value: Any) -> bool:

@@ -22,9 +22,9 @@ class Prompt(_Model):
 
 
 class Tokens(_Model):
-    total: float | None = None
-    prompt: float | None = None
-    completion: float | None = None
+    total: int | float | None = None
+    prompt: int | float | None = None
+    completion: int | float | None = None
 
 
 class Response(_Model):
