@@ -33,4 +33,4 @@ _FOLDERS = ("harbor", "lighteval", "terminal-bench")
 def evalkit_readers() -> Iterator[Reader]:
     for name, target, claim, summary in _FORMATS:
         read = f"{__name__}.{target}" if ":" in target else f"{__name__}.{target}:read"
-        yield Reader(name, claim, read, summary, claims_folders=name in _FOLDERS)
+        yield Reader(name, claim, read, summary, version="1", claims_folders=name in _FOLDERS)
