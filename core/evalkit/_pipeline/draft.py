@@ -3,16 +3,17 @@
 import os
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from arro3.core import Array
 from arro3.io import read_ipc_stream, write_ipc_stream
 from attrs import Factory, define
+from msgspec.json import decode
+from msgspec.structs import astuple
 
 from evalkit._errors import Location, Place
 from evalkit._identity import PromptSeen, Sighting
@@ -74,18 +75,24 @@ class Part:
         return batch.take(Array(list(rows), WHOLE))
 
     def write_originals(
-        self, places: Sequence[Place | None], cases: Sequence[Case], masked: Sequence[Case]
+        self, places: Sequence[Place | None], masked: Mapping[int, Case], case_lines: bytes
     ) -> None:
         """Keep on disk what only errors and resolvers need."""
-        changed = [None if one is case else one for case, one in zip(cases, masked, strict=True)]
-        Path(self.path).write_bytes(encode_json([places, cases, changed]))
+        changed = {row: astuple(case) for row, case in masked.items()}
+        with open(self.path, "wb") as file:
+            file.writelines([encode_json(places), b"\n", encode_json(changed), b"\n", case_lines])
+
+    def place(self, row: int) -> Place | None:
+        with open(self.path, "rb") as file:
+            places: list[Place | None] = decode(file.readline())
+        return places[self.kept[row] if self.kept else row]
 
     def original_cases(self, rows: Sequence[int]) -> tuple[list[Case], list[Case]]:
         """Some of its cases as they were given, and as they were masked."""
-        _, given, changed = msgspec.json.decode(Path(self.path).read_bytes())
-        cases = {row: _case(given[row]) for row in rows}
-        masked = [_case(changed[row]) if changed[row] else cases[row] for row in rows]
-        return list(cases.values()), masked
+        _, changed, *lines = Path(self.path).read_bytes().splitlines()
+        masked = {int(row): _case(fields) for row, fields in decode(changed).items()}
+        cases = {row: _case(decode(lines[row])) for row in rows}
+        return list(cases.values()), [masked.get(row, case) for row, case in cases.items()]
 
     def discard(self) -> None:
         for suffix in ("", ".results", ".cases"):
@@ -108,9 +115,10 @@ class Part:
         return Tally.of(list(gone["outcome"].to_pylist()), list(gone["score"].to_pylist()))
 
 
-def _case(fields: dict[str, Any]) -> Case:
-    known_id = fields.pop("known_id")
-    return Case(**fields, known_id=known_id and CaseId(*known_id))
+def _case(fields: list[Any]) -> Case:
+    case = Case(*fields[: len(Case.__struct_fields__)])
+    case.known_id = case.known_id and CaseId(*case.known_id)
+    return case
 
 
 class RunDraft:
@@ -227,8 +235,7 @@ class RunDraft:
     def locate(self, row: int) -> Location:
         for part, source in zip(self.parts, self._sources, strict=True):
             if row < len(part):
-                places, _, _ = msgspec.json.decode(Path(part.path).read_bytes())
-                return source.locate(places[part.kept[row] if part.kept else row])
+                return source.locate(part.place(row))
             row -= len(part)
         raise IndexError("the run has no such row")
 

@@ -10,21 +10,39 @@ from msgspec.structs import replace
 from evalkit._options import Options
 from evalkit._records import Case, System
 from evalkit._secrets.text import MASK
-from evalkit._secrets.values import mask_name, masked, secrets_in, spellings, suspect_rows
+from evalkit._secrets.values import (
+    encode_lines,
+    mask_name,
+    masked,
+    secrets_in,
+    spellings,
+    suspect_lines,
+    suspect_rows,
+)
 from evalkit._values import as_text
 
 Secrets = Mapping[int, Collection[str]]
 """For some rows, the texts that are known to be secret there."""
 
-case_content = attrgetter("id", "task", "input", "vars", "description", "expected", "metadata")
+_case_fields = attrgetter(*Case.__struct_fields__)
 _SHORTEST_HIDDEN = 3
 _SLOT = re.compile(r"\{\{([^{}]*)\}\}")
 _ANCHOR_WIDTH = 40
 
 
-def mask_cases(cases: Sequence[Case], options: Options) -> tuple[list[Case], Secrets]:
-    """The cases as they may be stored, and the secrets that their results may repeat."""
-    rows = set(suspect_rows(list(map(case_content, cases))))
+def case_lines(cases: Sequence[Case]) -> bytes:
+    """A line for each case, with the array of its fields."""
+    return encode_lines(map(_case_fields, cases))
+
+
+def mask_cases(
+    cases: Sequence[Case], options: Options, lines: bytes = b""
+) -> tuple[list[Case], Secrets]:
+    """The cases as they may be stored, and the secrets that their results may repeat.
+
+    A caller that has their `case_lines` can spare the work of making them again.
+    """
+    rows = set(suspect_lines(lines or case_lines(cases)))
     if hidden := set(options.hide_vars):
         rows.update(row for row, case in enumerate(cases) if not hidden.isdisjoint(case.vars or ()))
     shown, secrets = list(cases), {}

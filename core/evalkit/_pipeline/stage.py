@@ -20,7 +20,7 @@ from evalkit._pipeline.convert import Chunk
 from evalkit._pipeline.draft import TRUE_PROMPT, Part
 from evalkit._pipeline.masks import (
     Secrets,
-    case_content,
+    case_lines,
     mask_cases,
     mask_metadata,
     mask_names,
@@ -48,7 +48,10 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     given, row_cases = _distinct_cases(columns["case"])
     systems, row_systems = _distinct_systems(columns["system"])
 
-    masked, of_cases = mask_cases(given, options)  # first, since an ignored var may be a secret
+    lines = case_lines(given)
+    masked, of_cases = mask_cases(
+        given, options, lines
+    )  # an ignored var may be a secret too
     secrets = secrets_of_rows(columns, row_cases, of_cases)
     cases = given
     if ignored := options.ignore_vars:
@@ -63,7 +66,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     content_digest = 0
     if not all(own_ids):
         digests = _digests(
-            _for_rows(_digests(list(map(case_content, given))), row_cases),
+            _for_rows(list(map(xxh3_64_intdigest, lines.splitlines())), row_cases),
             _for_rows(_digests(list(map(_system_content, systems))), row_systems),
             *(columns[name] for name in _RESULTS.names),
         )
@@ -82,7 +85,8 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     )
     part.write("results", _batch(columns, secrets))
     part.write("cases", describe(cases, masked, case_ids))
-    part.write_originals(chunk.places, cases, masked)
+    changed = {row: case for row, case in enumerate(masked) if case is not cases[row]}
+    part.write_originals(chunk.places, changed, lines if cases is given else case_lines(cases))
     return part
 
 

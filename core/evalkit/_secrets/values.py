@@ -5,7 +5,8 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import compress, count, islice
+from types import NoneType
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -25,6 +26,8 @@ from evalkit._secrets.names import (
 )
 from evalkit._secrets.text import MASK, TRIGGERS, compiled, credentials_in, mask_text
 
+encode_lines = msgspec.json.Encoder().encode_lines
+
 _HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
 _SESSION_IDS = ("sessionId", "session_id")
 """They are masked, but the same id under another name is no credential."""
@@ -35,31 +38,35 @@ _SUSPECT_ROW = (
     rf'|(?i:(?:{PASSWORD_WORDS}|pass|pw|key|token|auth)(?:[^"\\\ns][^"\\\n]*)?":-?\d)'
 ).encode()
 """A row, as JSON, with a suspect text or a suspect name. `(?U)` ends each match early."""
+_SAMPLE = 100
+"""If this many texts of a column have repeats, each distinct text is scanned only once."""
 _MOST_SECRETS = 100
 """Of one value, to look for in other texts. Each costs a pass over them."""
 
 
-def suspect_rows(values: Sequence[Any]) -> Iterator[int]:
+def suspect_rows(values: Sequence[Any]) -> Iterable[int]:
     """The indexes of the values that `mask` may change, from one pass over them all."""
     if not any(values):
-        return
+        return ()
     try:
-        lines = _as_lines(values)
+        if not set(map(type, values)) <= {str, NoneType}:
+            return suspect_lines(encode_lines(values))
+        sample = values[:_SAMPLE]
+        texts = list(set(values)) if len(set(sample)) < len(sample) * 0.8 else values
+        lines = orjson.dumps(texts, option=orjson.OPT_INDENT_2)  # three times as fast on text
     except (TypeError, UnicodeError):  # a foreign type, or a lone surrogate
-        yield from range(len(values))
-        return
-    row, position = -1, 0
+        return range(len(values))
+    suspects = {texts[line - 1] for line in suspect_lines(lines)}  # the first line is `[`
+    return compress(count(), map(suspects.__contains__, values)) if suspects else ()
+
+
+def suspect_lines(lines: bytes) -> Iterator[int]:
+    """The same for values as lines of JSON."""
+    line = position = 0
     while match := compiled(_SUSPECT_ROW).search(lines, position):
-        row += lines.count(b"\n", position, match.start())
-        yield row
-        row, position = row + 1, lines.index(b"\n", match.start()) + 1
-
-
-def _as_lines(values: Sequence[Any]) -> bytes:
-    """A line of JSON for each value, after a first line that holds none."""
-    if set(map(type, values)) <= {str, type(None)}:  # orjson writes text three times as fast
-        return orjson.dumps(values, option=orjson.OPT_INDENT_2)
-    return msgspec.json.Encoder().encode_lines([None, *values])
+        line += lines.count(b"\n", position, match.start())
+        yield line
+        line, position = line + 1, lines.index(b"\n", match.start()) + 1
 
 
 def mask(value: Any) -> Any:
