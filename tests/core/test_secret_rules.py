@@ -17,18 +17,19 @@ PEM = (
 )
 PREFIXES = (
     "sk- sk-proj- sk-ant-api03- sk_live_ ghp_ github_pat_ glpat- hf_ gsk_ xai- pplx- r8_ xoxb- "
-    "AIza ya29. npm_ lsv2_pt_ nvapi-"
+    "AIza ya29. npm_ lsv2_pt_ nvapi- fw_ tgp_v1_ csk- wandb_v1_"
 )
 PLAIN_NAMES = (
     "password api_key apiKey X-API-Key GROQ_KEY ACME_KEY HF_TOKEN_2 OPENAI_API_KEY_PROD jwt "
     "auth_header github_pat db_pass db_pw passcode login_pass mongo_pass ACME_PW password_confirm "
     "api_key_for_tests openai_key_eu "
-    "clientSecret Authorization AWS_ACCESS_KEY_ID credentials"
+    "clientSecret Authorization AWS_ACCESS_KEY_ID credentials creds"
 )
 KEYS = [prefix + BODY for prefix in PREFIXES.split()] + [
     "AKIA" + "Q7LP2VT4RK4WN5YC",
     "hf_" + "QmLpVtRkWnYcHdJfZxBgNsAeIoUyTrEwQa",
     "eyJ" + f"hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjMifQ.{BODY}",
+    "123456789:" + f"AA{BODY}{BODY[:9]}",
     PEM,
 ]
 
@@ -106,6 +107,14 @@ def test_a_key_is_known_by_its_shape(around):
         ('os.environ["HF_TOKEN"] = "{}"', BODY),
         ("Incorrect API key provided: {}.", HEX),
         ("run --api-key {} now", BODY),
+        ("run --api_key {}", BODY),
+        ("run --key {}", "QmLpVtRkWnYcHdJfZxBgNsAe"),
+        ("psql --db-password {} app", "hunter22x"),
+        ("login --password '{}'", "letmein"),
+        ("the API key ({}) expired", BODY),
+        ("Bearer\n{}", BODY),
+        ("api_key\t{}", BODY),
+        ("| api_key | {} |", BODY),
         ("Cookie: {}\nHost: a", f"theme=dark; sid={HEX}"),
         ("https://hooks.slack.com/services/T01/B02/{}", BODY),
     ],
@@ -142,6 +151,8 @@ def test_ordinary_code_and_prose_are_left_alone():
         """[('auth', '0001_initial')] ["auth", "P1"] ["password", "contraseña"]""",
         'get("api_key", "") ("token", "ETH") ("password", "Enter it again") ["password", "{{pw}}"]',
         '{"name": "token", "value": "ETH"} {"name": "password", "type": "string"}',
+        "pass --password to set one; sort --key 2,2n; --token $TOKEN; --api-key <key>",
+        "| token | price |\nthe next token\nprobabilities; secret (see-the-appendix)",
         "docker run -u 1000:1000 x; Authorization: Bearer $TOKEN; sk-" + "x" * 40,
     ]
     assert stored(texts) == texts
@@ -213,6 +224,7 @@ def test_the_quick_scan_misses_nothing_that_the_rules_find():
         *("=", ": ", " = ", '"', "'", "\\", "\n", "\t", " ", "?", "&", "@", ":", "://", "é", "\0"),
         *("sk-", "abc", "hunter2", BODY, HEX, PEM, ")", "%3D", ">", "\x1b[0m", "\f", "Basic "),
         *('("password", "', '["token","', '")', '"]', 'secret", "value": "', "\nvalue: ", 'a b"'),
+        *("--", "--password ", "(", "|"),
     ]
     rng = random.Random(1)
     texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 Kind = Literal["plain", "doubtful"]
 """Any value under a plain name is a credential. Under a doubtful name, it must look like one."""
 
-PASSWORD_WORDS = "password|passwd|passphrase|passcode|pwd|secret|credential|authorization"
+PASSWORD_WORDS = "password|passwd|passphrase|passcode|pwd|secret|credential|creds|authorization"
 OTHER_WORDS = "key|token|pass|pw|pat|auth|bearer|jwt|cookie|sig|signature|session_?id|dsn"
 OWNERS = (
     "api|access|secret|private|signing|subscription|license|auth|oauth|client|master|encryption"

@@ -33,7 +33,9 @@ _KEY_FORMATS = (
     r"sk-[\w-]{16,}",  # OpenAI, Anthropic, OpenRouter, DeepSeek and others
     r"[sr]k_(?:live_|test_|prod_)?[A-Za-z\d]{16,}",  # Stripe, ElevenLabs
     r"(?:gh[pousr]|hf|api_org|gsk|r8|npm|ntn|lin_api|whsec|shp(?:at|ss)|do[opr]_v1)_[A-Za-z\d]{20,}",
-    r"(?:github_pat|lsv2_(?:pt|sk)|pcsk|glsa|sntry[su])_\w{20,}",
+    r"(?:github_pat|lsv2_(?:pt|sk)|pcsk|glsa|sntry[su]|wandb_v1)_\w{20,}",
+    r"fw_[A-Za-z\d]{20,}|(?:tgp_v1_|csk-)[\w-]{20,}",  # Fireworks, Together, Cerebras
+    r"(?:bot)?\d{8,10}:AA[\w-]{30,}",  # Telegram
     r"(?:gl(?:pat|dt|rt|ptt|cbt|oas)|xai|pplx|nvapi|tvly|xox[abeoprs]|xapp)-[\w-]{20,}",
     r"pypi-AgE[\w-]{20,}|dapi[\da-f]{32}|ATATT3[\w=-]{20,}|hv[sb]\.[\w-]{20,}",
     r"SG\.[\w-]{20,}\.[\w-]{20,}|AGE-SECRET-KEY-1\w{20,}",
@@ -52,6 +54,9 @@ _THEN_VALUE = rf"(?:{_QUOTE})?,?{_BREAK}*(?:{_QUOTE})?value"
 _SCHEME = rf"(?:(?:{SCHEMES}) +)?"
 _WORDS = f"{PASSWORD_WORDS}|{OTHER_WORDS}"
 _PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|_pw|auth|bearer|jwt)"
+_THEN_WORD = rf"(?: provided| is)?[:*]*(?:{_BREAK}|%20)+(?:[(|] *)?(?:{_QUOTE})?"
+"""What stands between `API key` and its value in a sentence or a table."""
+_FLAG = rf"--[\w-]*(?:{PASSWORD_WORDS}|key|token) "
 _GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{5}|[\w+/=.~%-]{5}\d|[a-z]{16})"
 """The least that a value needs to look random. It spares most code a closer look."""
 
@@ -99,7 +104,7 @@ def _private_key(text: str, start: int, end: int) -> Span:
 
 
 def _last_word(text: str, start: int, end: int) -> Span | None:
-    word = re.split(r"""[ "'`]|%20""", text[start:end])[-1].rstrip(".")
+    word = re.split(rf"""["'`(|]|{_BREAK}|%20""", text[start:end])[-1].rstrip(".")
     start = text.rindex(word, start, end)
     return (start, start + len(word)) if looks_random(word) else None
 
@@ -156,7 +161,7 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
         return None
     value, after = found[0], text[found.end() : found.end() + 2]
     if kind == "doubtful" and (inner := _INNER_LABEL.match(value)) and kind_of_label(inner[1]):
-        return None  # the inner label speaks for the rest, so that a chain is judged only once
+        return None  # `key=token=...` is judged at its last label, and so only once
     if is_placeholder(value) or value[0] == "=" or after[:1] in ("(", "["):
         return None
     if " " in separator and not quote and _NAME_IN_CODE.fullmatch(value):
@@ -221,11 +226,15 @@ _RULES = (
     ),
     _Rule(r"""(?i:cookie): [\w.-]+=[^\s"'\\;]+(?:; [\w.-]+=[^\s"'\\;]+)*""", _cookies),
     _Rule(
-        r"(?i:bearer|(?:api key|access key|secret key|token|password|secret)(?: provided| is)?[:*]*"
-        rf"|--(?:api-)?key)(?: |%20)(?:{_QUOTE})?[\w+/=.~-]{{12,}}",
+        rf"(?i:(?:bearer|(?:api|access|secret)[ _-]?key|token|password|secret){_THEN_WORD})"
+        r"[\w+/=.~-]{12,}",
         _last_word,
-        r"(?i:(?:bearer|key|token|password|secret)(?: provided| is)?[:*]*(?: |%20)"
-        rf"(?:{_QUOTE})?{_GENERATED})",
+        rf"(?i:(?:bearer|key|token|password|secret){_THEN_WORD}{_GENERATED})",
+    ),
+    _Rule(
+        rf"(?i:{_FLAG}(?:{_QUOTE})?)",
+        _labelled,
+        rf"(?i:{_FLAG}(?:{_QUOTE}|[^\s\d]*\d|{_GENERATED}))",
     ),
     _Rule(
         rf"(?i:(?:[?&#]?[\w-]*(?:{_WORDS})[\w-]*|[?&]code)(?:{_THEN_VALUE})?{_ASSIGNED}{_SCHEME})",

@@ -30,7 +30,7 @@ encode_lines = msgspec.json.Encoder().encode_lines
 
 _HEADERS_OR_ENV = re.compile(r"headers$|^env[_-]?(vars)?$", re.IGNORECASE)
 _SESSION_IDS = ("sessionId", "session_id")
-"""They are masked, but the same id under another name is no credential."""
+"""These fields are masked, but their values are left alone in other texts."""
 _FIELD_WORDS = rf"{PASSWORD_WORDS}|{OTHER_WORDS}|session.id|connection.?string|headers|env"
 _SUSPECT_ROW = (
     rf'(?U){TRIGGERS}|"{re.escape(MASK)}"'
