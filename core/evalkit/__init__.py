@@ -33,6 +33,7 @@ from evalkit._plugins.descriptors import (
 )
 from evalkit._plugins.hookspecs import hookimpl
 from evalkit._plugins.registry import Plugin, Plugins, open_store
+from evalkit._readable import Readable
 from evalkit._records import (
     Case,
     CaseId,
@@ -45,6 +46,7 @@ from evalkit._records import (
     System,
     Totals,
 )
+from evalkit._run_data import RunData
 from evalkit._runs import Run, RunFigure, RunSystem, SourceFile
 from evalkit._secrets.settings import mask_urls, safe_config
 from evalkit._secrets.text import MASK
@@ -56,7 +58,7 @@ from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, load_json, located_rows
 from evalkit._source.source import Source
 from evalkit._source.unpacking import uncompressed_name
-from evalkit._store import RunData, Store
+from evalkit._store import Store
 from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted
 
@@ -66,7 +68,6 @@ if TYPE_CHECKING:
     from evalkit._pipeline.api import (
         Ingested,
         IngestReport,
-        Readable,
         copy,
         ingest,
         load,

@@ -6,24 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from evalkit._errors import Location, StoreError
+from evalkit._run_data import RunData
 from evalkit._runs import Run
 from evalkit._tables import Batch, Table, conform_batch, run_batch, runs_from
-
-
-class RunData(ABC):
-    """A run, complete and checked, whose tables can be streamed any number of times."""
-
-    run: Run
-
-    @abstractmethod
-    def batches(self, table: Table) -> Iterable[Batch]: ...
-
-    def discard(self) -> None:  # noqa: B027
-        """Remove any temporary files, once the run has been stored."""
-
-    def sizes(self, table: Table) -> Iterable[tuple[int, int]]:
-        """For each batch, if known: its rows, and at least the bytes of its largest column."""
-        return ()
 
 
 class Store(ABC):
@@ -85,7 +70,7 @@ class Store(ABC):
         return sorted(self.find(), key=lambda r: (r.time, r.ingested_at, r.id), reverse=True)
 
     def query_connection(self) -> AbstractContextManager[Any]:
-        """A connection of the analysis's SQL engine, whose tables hold every run.
+        """A DuckDB connection whose tables hold every run.
 
         The block gets None if the store cannot offer one.
         """

@@ -16,7 +16,7 @@ from evalkit import Case, EvalkitError, Result, System
 from evalkit_plugins import analysis, audit, compare, gate, report, sql, summarize, table
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings
-from support import BASIC, PROMPTFOO, write_lines
+from support import BASIC, PROMPTFOO, read_lines, write_lines
 
 
 def rows(broken=None, system="bot"):
@@ -211,3 +211,12 @@ def test_a_table_is_judged_as_its_run_is(before, after, convert):
     expected, found = gate(after, before), gate(convert(table(after)), before)
     assert (found.counts, found.reasons) == (expected.counts, expected.reasons)
     assert {s.name: s.deltas for s in found.systems} == {s.name: s.deltas for s in expected.systems}
+
+
+@pytest.mark.parametrize("baseline", [BASIC, "latest"])
+def test_an_edited_copy_of_the_baseline_is_judged_by_its_own_numbers(baseline):
+    evalkit.ingest(BASIC, "runs.duckdb")
+    slow = write_lines("slow.jsonl", [row | {"latencyMs": 9000} for row in read_lines(BASIC)])
+    limits = {"max_p95_latency_ms": 5000, "store": "runs.duckdb"}
+    assert gate(BASIC, baseline, **limits).verdict == "pass"
+    assert gate(slow, baseline, **limits).verdict == "fail"

@@ -12,14 +12,16 @@ from evalkit._errors import InputError, Location, StoreError
 from evalkit._options import Options
 from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, Target
 from evalkit._pipeline.detect import Detector
-from evalkit._pipeline.inputs import Group, Readable, scratch_folder, size_of
+from evalkit._pipeline.inputs import Group, scratch_folder, size_of
 from evalkit._pipeline.loader import Loader, confirmed
 from evalkit._pipeline.old_runs import mask_old_runs
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, given_or_installed, open_store
+from evalkit._readable import Readable
 from evalkit._records import Notice, Result
-from evalkit._store import RunData, Store
+from evalkit._run_data import RunData
+from evalkit._store import Store
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 __all__ = [
     "IngestReport",
     "Ingested",
-    "Readable",
     "copy",
     "ingest",
     "load",
@@ -36,7 +37,7 @@ __all__ = [
 ]
 
 Progress = Callable[[int, int], None]
-"""Is told the bytes read so far and the bytes in all."""
+"""Called with the bytes read so far, and the bytes in all."""
 
 
 def read(
@@ -106,13 +107,14 @@ def ingest(
     `on_stored` is told of each batch of runs as it lands, before the store's lock is released.
     """
     plugins, meter = given_or_installed(plugins), _Meter(progress)
-    target = Target(open_store(store, plugins), replace)
+    store = open_store(store, plugins)
     with scratch_folder() as scratch, closing(Workers(jobs, scratch, meter.advance)) as workers:
         loader = Loader.using(plugins, options, scratch)
         groups = loader.detector.groups(paths)
+        target = Target(store, replace, any(item.in_memory for item in chain(*groups)))
         if executor:
             loaded = meter.counting(groups, loader.ingest_on(executor, groups, target))
-            report = confirmed(target.commit_all(loaded, keep_going), target.store)
+            report = confirmed(target.commit_all(loaded, keep_going), store)
             on_stored(report.runs)
         else:
             loaded = meter.counting(groups, loader.load_all(groups, workers, target))

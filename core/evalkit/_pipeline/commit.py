@@ -1,7 +1,7 @@
 """Adds a run to a store, unless it is there already or conflicts with a stored one."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -13,10 +13,11 @@ from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group
 from evalkit._records import Notice
+from evalkit._run_data import Renamed, RunData
 from evalkit._runs import CI_TAGS, Run
 from evalkit._secrets.text import MASK
 from evalkit._source.source import Source
-from evalkit._store import RunData, Store
+from evalkit._store import Store
 
 _RUNS_PER_WRITE = 500
 _RESULTS_PER_WRITE = 50_000
@@ -71,6 +72,7 @@ class Target:
 
     store: Store
     replace: bool = False
+    from_memory: bool = False
 
     @cached_property
     def ids_by_hash(self) -> dict[str, list[str]]:
@@ -126,9 +128,11 @@ class Target:
         write()
         return report
 
-    def _commit(self, runs: Sequence[RunData]) -> IngestReport:
+    def _commit(self, runs: list[RunData]) -> IngestReport:
         """Add the runs that are new, in one write, and say what became of each."""
-        stored = {run.id: run for run in self._candidates([data.run for data in runs])}
+        stored = self._candidates(runs)
+        if not self.replace and (distinct := self._kept_apart(runs, stored)) != runs:
+            runs, stored = distinct, self._candidates(distinct)
         by_hash = _ids_by_hash(stored.values())
         new: dict[str, RunData] = {}
         replaced, amended, report = set[str](), set[str](), IngestReport()
@@ -164,11 +168,32 @@ class Target:
             report.extend(self._commit([data for data in runs if data.run.id in lost]))
         return report
 
-    def _candidates(self, runs: Sequence[Run]) -> list[Run]:
+    def _candidates(self, runs: Sequence[RunData]) -> dict[str, Run]:
+        """By id, the stored runs that these may be. Listing a shared store is slow."""
         if not self.store.is_shared:
-            return self.store.runs()
-        of_same_file = (i for run in runs for i in self.ids_by_hash.get(run.sources[0].hash, ()))
-        return self.store.find({*of_same_file, *(run.id for run in runs)})
+            return {run.id: run for run in self.store.runs()}
+        ids = {data.run.id for data in runs}
+        ids.update(*(self.ids_by_hash.get(data.run.sources[0].hash, ()) for data in runs))
+        return {run.id: run for run in self.store.find(ids)}
+
+    def _kept_apart(self, runs: Sequence[RunData], stored: Mapping[str, Run]) -> list[RunData]:
+        """The runs, with a new id for each that has the id of another but is not that run."""
+        firsts = {d.run.id: self.store.data(stored[d.run.id]) for d in runs if d.run.id in stored}
+        distinct = []
+        for data in runs:
+            first = firsts.setdefault(data.run.id, data)
+            if first is not data and same_run.is_read_alike(first.run, data.run):
+                data = data.apart_from(first)
+                if self.from_memory and data.run.id in stored and "time" in data.run.assumed:
+                    data = self._after_newest(data)
+            distinct.append(data)
+        return distinct
+
+    def _after_newest(self, data: RunData) -> RunData:
+        """Results in memory have just happened, so only the newest run can be the same run."""
+        run = data.run
+        newest = next(other for other in [*self.store.runs(), run] if other.suite == run.suite)
+        return data if newest.id == run.id else Renamed(data, digest([run.id, newest.id]))
 
 
 def _ids_by_hash(runs: Iterable[Run]) -> dict[str, list[str]]:

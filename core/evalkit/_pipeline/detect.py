@@ -14,10 +14,11 @@ from evalkit._errors import (
     UnclaimedError,
 )
 from evalkit._options import Options
-from evalkit._pipeline.inputs import Group, Input, Readable, find_inputs
+from evalkit._pipeline.inputs import Group, Input, find_inputs
 from evalkit._pipeline.read import MEMORY_READER, Shard
 from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
+from evalkit._readable import Readable
 from evalkit._records import Notice, RunInfo
 from evalkit._source.damage import RESULT_SUFFIXES, damage_in, require_content
 from evalkit._source.source import Source
@@ -42,7 +43,7 @@ class Detector:
 
     @classmethod
     def using(cls, plugins: Plugins, options: Options | None, scratch: Path) -> "Detector":
-        if not isinstance(options := options or Options(), Options):
+        if not isinstance(options := Options() if options is None else options, Options):
             raise TypeError(f"options must be an evalkit.Options, not {type(options).__name__}")
         own = _own_formats(plugins, options)
         if options.format:

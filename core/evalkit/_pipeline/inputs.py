@@ -2,13 +2,14 @@
 
 import io
 import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any
 
 from arro3.core import RecordBatchReader
 from attrs import evolve, frozen
@@ -20,18 +21,6 @@ from evalkit._source.source import Source
 from evalkit._source.unpacking import spool
 from evalkit._tables import rows_of
 from evalkit._values import encode_json, plain
-
-
-class DataFrame(Protocol):
-    """A pandas or Polars frame, or an Arrow table."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
-
-
-File = str | os.PathLike[str] | IO[bytes]
-InMemory = Iterable[Result | RunInfo | Figure | RunBreak] | Iterable[Mapping[str, Any]] | DataFrame
-Readable = File | Iterable[File] | InMemory
-"""Files, folders or binary streams; or results in memory, as `Result`s, dicts or a data frame."""
 
 _IN_MEMORY = "results"
 _WANTED = "paths, binary streams, evalkit.Results, dicts or a data frame"
@@ -45,8 +34,9 @@ class Input:
     """Whether it was found rather than named, and so may hold something other than results."""
     named_beside: Container[str] = ()
     """If it was named, the names of all the inputs that are in its folder."""
+    in_memory: bool = False
     records: Iterable[Any] | None = None
-    """Results in memory, for which `file` only stands in."""
+    """`Result`s in memory, for which `file` only stands in."""
 
     def open(self, scratch: Path, options: Options) -> Source:
         try:
@@ -76,7 +66,7 @@ def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) 
     first = list(islice(items, 1))
     if first and isinstance(first[0], Result | RunInfo | Figure | RunBreak):
         unique = spool(io.BytesIO(os.urandom(16)), scratch)
-        return [Input(_IN_MEMORY, unique, records=chain(first, items))]
+        return [Input(_IN_MEMORY, unique, in_memory=True, records=chain(first, items))]
     if first and isinstance(first[0], Mapping):
         return [_as_json_lines(chain(first, items), scratch)]
 
@@ -119,7 +109,7 @@ def _as_json_lines(rows: Iterable[Any], scratch: Path) -> Input:
             except (TypeError, ValueError) as error:
                 where = Location(_IN_MEMORY, number)
                 raise InputError(f"the row is not JSON data: {error}", location=where) from None
-    return Input(_IN_MEMORY, file)
+    return Input(_IN_MEMORY, file, in_memory=True)
 
 
 def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> Iterator[Input]:
@@ -130,6 +120,8 @@ def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> It
         name = getattr(item, "name", None)
         is_named = isinstance(name, str) and not name.startswith("<")
         yield Input(str(name) if is_named else "stdin", spool(item, scratch))
+    elif hasattr(item, "__arrow_c_stream__"):
+        raise TypeError("expected one data frame, not a list of them: concatenate them first")
     elif not isinstance(item, str | os.PathLike):
         raise TypeError(f"expected {_WANTED}, not {type(item).__name__}")
     elif os.path.isdir(item):
@@ -151,7 +143,7 @@ def _search(
         return
     # A hidden folder is only entered when the user names it, and then for its hidden files too.
     is_hidden = folder.name.startswith(".") and folder.name != ".."
-    for path in sorted(folder.iterdir()):
+    for path in sorted(folder.iterdir(), key=_natural_order):
         is_wanted = not path.name.startswith(".") or (is_hidden and path.is_file())
         if not is_wanted or path.name == "node_modules":
             continue
@@ -161,6 +153,12 @@ def _search(
                 yield from _search(path, is_claimed, visited)
         elif path.is_file() or not path.exists():  # a broken link may be a lost shard
             yield Input(_printable(path), path.absolute(), in_folder=True)
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    """`night-9` comes before `night-10`, since runs without a time are ordered as they are read."""
+    pieces = re.split("([0-9]+)", path.name)
+    return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path.name
 
 
 def _printable(path: str | os.PathLike[str]) -> str:

@@ -20,9 +20,10 @@ from evalkit._pipeline.run import finish
 from evalkit._pipeline.stage import stage
 from evalkit._plugins.descriptors import Resolver
 from evalkit._plugins.registry import Plugins
+from evalkit._run_data import RunData
 from evalkit._source import limits
 from evalkit._source.source import Source
-from evalkit._store import RunData, Store
+from evalkit._store import Store
 from evalkit._values import brief, counted
 
 if TYPE_CHECKING:

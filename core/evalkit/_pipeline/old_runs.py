@@ -13,10 +13,11 @@ from evalkit._pipeline import masks
 from evalkit._pipeline.run import mask_header
 from evalkit._pipeline.stage import describe
 from evalkit._records import Case, CaseId
+from evalkit._run_data import RunData
 from evalkit._runs import Run
 from evalkit._secrets.text import MASK
 from evalkit._secrets.values import mask, suspect_rows
-from evalkit._store import RunData, Store
+from evalkit._store import Store
 
 _JSON = ("vars", "expected", "metadata")
 _TEXTS = ("error", "reason", "prompt", "output")

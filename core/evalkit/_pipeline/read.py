@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import chain, count, groupby, islice
 from math import isfinite
 from typing import Any, TypeVar
 
@@ -144,26 +144,26 @@ def records(detected: Shard) -> Iterator[Record]:
             raise InputError(
                 f"format {detected.reader.name} takes no `mapping=...`",
                 location=Location(detected.source.name),
-                hint="Leave it out, or read the file as your own with `format='jsonl'`.",
+                hint=None
+                if detected.reader.name == MEMORY_READER
+                else "Leave it out, or read the file as a generic one with `format='jsonl'`.",
             )
         detected.source.check_unread()
 
 
 def _with_results_in_chunks(stream: Iterable[Any]) -> Iterator[Any]:
     waiting: list[Result] = []
-    size = 0
-    for record in stream:
+    places, size = map("result {}".format, count(1)), 0
+    for record in chain(stream, [None]):
         if is_result := isinstance(record, Result):
             waiting.append(record)
             size += sum(len(text) for text in (record.output, record.prompt) if type(text) is str)
         is_full = len(waiting) >= _MOST_RESULTS_IN_CHUNK or size > limits.SPAN_BYTES
         if waiting and (is_full or not is_result):
-            yield Chunk.of(waiting, [None] * len(waiting))
+            yield Chunk.of(waiting, list(islice(places, len(waiting))))
             waiting, size = [], 0
-        if not is_result:
+        if not is_result and record is not None:
             yield record
-    if waiting:
-        yield Chunk.of(waiting, [None] * len(waiting))
 
 
 def _spans(rows: Rows | Columns, source: Source, reader: Reader) -> Iterator[Span]:
@@ -187,7 +187,7 @@ def _located(fault: RowError, source: Source, reader: Reader) -> EvalkitError:
     error = source.error(fault)
     if isinstance(fault, ReaderCrash):
         if reader.name == MEMORY_READER:  # the caller made these results, so no plugin is at fault
-            return InputError(f"a result is not valid: {fault.message}", location=error.location)
+            return InputError(fault.message, location=error.location)
         message = f"reader {reader.name} failed: {fault.message}"
         return PluginError(message, location=error.location, hint=fault.hint)
     return error

@@ -33,6 +33,8 @@ def identify_cases(resolver: Resolver, cases: Sequence[Case]) -> list[CaseId]:
         ids = list(map(resolver.identify_case, cases))
         if set(map(type, ids)) != {CaseId}:
             raise TypeError("identify_case must return an evalkit.CaseId")
+        if {type(case.key) for case in ids} != {str}:
+            raise TypeError("the key of each CaseId must be text")
     return ids
 
 

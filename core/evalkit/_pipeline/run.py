@@ -22,10 +22,10 @@ from evalkit._pipeline.read import Shard
 from evalkit._pipeline.stage import describe
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
+from evalkit._run_data import RunData
 from evalkit._runs import Run, SourceFile
 from evalkit._secrets.text import mask_text
 from evalkit._secrets.values import mask, mask_name
-from evalkit._store import RunData
 from evalkit._values import as_time, counted
 
 _NO_VERDICTS = Notice(

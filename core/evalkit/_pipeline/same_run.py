@@ -11,13 +11,17 @@ from evalkit._runs import CI_TAGS, Run
 
 
 def is_same_run(stored: Run, run: Run) -> bool:
-    """It has the same id; or it is the same bytes of the same occasion, read in another way."""
+    """It has the same id; or it is the same file, suite and tags, read in another way."""
     if stored.id == run.id:
         return True
-    is_read_alike = stored.reader_version == run.reader_version and not differing_options(
-        stored, run
-    )
-    return not is_read_alike and stored.occasion == run.occasion and _has_same_bytes(stored, run)
+    is_same_input = stored.occasion == run.occasion and _has_same_bytes(stored, run)
+    is_read_again = stored.reader_version != run.reader_version or differing_options(stored, run)
+    return is_same_input and bool(is_read_again)
+
+
+def is_read_alike(stored: Run, run: Run) -> bool:
+    """If not, the reader's version or an option may be why their numbers differ."""
+    return not (outdated(stored, run) or differing_options(stored, run))
 
 
 def _has_same_bytes(stored: Run, run: Run) -> bool:

@@ -49,9 +49,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     systems, row_systems = _distinct_systems(columns["system"])
 
     lines = case_lines(given)
-    masked, of_cases = mask_cases(
-        given, options, lines
-    )  # an ignored var may be a secret too
+    masked, of_cases = mask_cases(given, options, lines)  # an ignored var may be a secret too
     secrets = secrets_of_rows(columns, row_cases, of_cases)
     cases = given
     if ignored := options.ignore_vars:

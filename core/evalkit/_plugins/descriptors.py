@@ -35,9 +35,9 @@ class Strength(IntEnum):
 
 @frozen
 class Claim:
-    """A reader's word that a source is in its format, or is one of the format's side files."""
+    """A reader's statement that a source is in its format, or is one of the format's side files."""
 
-    strength: Strength
+    strength: Strength = field(converter=Strength)
     reason: str
     part_of: str | None = field(default=None, kw_only=True)
     """The name of a file beside this one whose run includes it. This one is skipped whenever
@@ -132,7 +132,7 @@ def line_reader(
     name: str, convert: RowConverter, *, fields: Iterable[str], summary: str = "", version: str = ""
 ) -> Reader:
     """A reader of JSON Lines, a JSON array, CSV or Parquet, whose rows have all of `fields`."""
-    claim = partial(_claim_rows, frozenset(fields))
+    claim = partial(_claim_rows, frozenset([fields] if isinstance(fields, str) else fields))
     return Reader(name, claim, partial(_read_rows, convert), summary, version=version)
 
 

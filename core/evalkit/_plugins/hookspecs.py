@@ -28,7 +28,7 @@ def evalkit_resolvers() -> Iterable[Resolver]:  # type: ignore[empty-body]
 
     @evalkit.hookimpl
     def evalkit_resolvers():
-        yield evalkit.Resolver("by-id", lambda case: evalkit.CaseId(case.id))
+        yield evalkit.Resolver("by-vars", lambda case: evalkit.CaseId(evalkit.digest(case.vars)))
     """
 
 

@@ -9,7 +9,7 @@ from attrs import evolve
 
 import evalkit
 from evalkit import Case, Options, Result, line_reader
-from support import BASIC, install, plugins_with, write_lines
+from support import BASIC, install, plugins_with, read_lines, write_lines
 
 GOOD = [{"id": "a", "model": "m", "passed": True}, {"id": "b", "model": "m", "passed": True}]
 BAD = [GOOD[0], GOOD[1] | {"passed": False}]
@@ -163,3 +163,33 @@ def test_runs_that_differ_only_in_a_masked_tag_are_kept_apart(store):
     values = ["9f86d081884c7d659a2f", "1f86d081884c7d659a2e", "9f86d081884c7d659a2f"]
     found = [ingest(store, tags={"key": value}).status for value in values]
     assert found == ["added", "added", "exists"]
+
+
+def statuses(store, *runs):
+    return [evalkit.ingest(run, store).runs[0].status for run in runs]
+
+
+def test_results_in_memory_that_undo_a_regression_are_the_latest_run(store):
+    assert statuses(store, GOOD, GOOD, BAD, GOOD) == ["added", "exists", "added", "added"]
+    assert [run.failed for run in store.runs()] == [0, 1, 0]
+    assert len(list(evalkit.rows_of(store.scan("results", [store.runs()[0].id])))) == 2
+
+
+@pytest.mark.parametrize("edit", [{"latency_ms": 9}, {"metrics": {"tone": 0.1}}, {"cost": 1.0}])
+def test_a_run_with_known_row_ids_but_other_numbers_is_new(store, edit):
+    time = evalkit.RunInfo(time=evalkit.as_time("2026-01-01"))
+    first, edited = ([time, Result(Case("a"), id="r1", passed=True, **e)] for e in ({}, edit))
+    assert statuses(store, first, edited, edited, first) == ["added", "added", "exists", "exists"]
+
+
+def test_a_run_that_differs_only_in_a_figure_is_new(store):
+    runs = [[Result(Case("a"), passed=True), evalkit.Figure("bleu", bleu)] for bleu in (30, 10)]
+    assert statuses(store, *runs) == ["added", "added"]
+    assert [run.systems[0].figures["bleu"].value for run in store.runs()] == [10, 30]
+
+
+def test_an_edited_copy_is_kept_apart_within_one_ingest(store):
+    write_lines("slow.jsonl", [row | {"latencyMs": 9000} for row in read_lines(BASIC)])
+    report = evalkit.ingest([BASIC, "slow.jsonl"], store)
+    assert [item.status for item in report.runs] == ["added", "added"]
+    assert statuses(store, "slow.jsonl", BASIC) == ["exists", "exists"]

@@ -174,6 +174,20 @@ def test_the_contract_tries_a_claim_on_other_types():
 
 
 def test_a_bad_result_in_memory_is_not_blamed_on_a_plugin():
-    result = evalkit.Result(evalkit.Case("a"), score="high")
-    with pytest.raises(evalkit.InputError, match=r"a result is not valid: `Result\.score` must be"):
-        evalkit.ingest([result], "evalkit.duckdb")
+    results = [Result(Case("a"), score=1), Result(Case("b"), score="high")]
+    with pytest.raises(evalkit.InputError, match=r"\[result 2\]: `Result\.score` must be"):
+        evalkit.ingest(results, "evalkit.duckdb")
+
+
+def test_a_list_of_frames_is_refused():
+    with pytest.raises(TypeError, match="concatenate"):
+        evalkit.ingest([pandas_frame(), pandas_frame()], "evalkit.duckdb")
+
+
+def test_numbered_files_without_a_time_are_stored_in_the_order_of_their_numbers():
+    Path("nights").mkdir()
+    for night in (1, 2, 10):
+        write_lines(f"nights/night-{night}.jsonl", [ROWS[0] | {"score": night / 20}])
+    evalkit.ingest("nights", "runs.duckdb")
+    newest_first = [run.suite for run in evalkit.open_store("runs.duckdb").runs()]
+    assert newest_first == ["night-10", "night-2", "night-1"]

@@ -2,26 +2,17 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, Protocol
+from typing import Any
 
 from attrs import evolve, frozen
 
 import evalkit
-from evalkit import EvalkitError, Location, Options, Plugins, Result, Run, RunData, Store
+from evalkit import EvalkitError, Location, Options, Plugins, Readable, Run, RunData, Store
+from evalkit_plugins.matching.runs import is_among
 
-
-class Frame(Protocol):
-    """A pandas, Polars or Arrow table."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
-
-
-_File = str | os.PathLike[str] | IO[bytes]
-Reference = (
-    _File | Run | RunData | Frame | Iterable[_File | Run | RunData | Result | Mapping[str, Any]]
-)
+Reference = Readable | Run | RunData | Iterable[str | Run | RunData]
 """A file or a folder, a list of shards, a stored run (or its id, the start of its id, `latest` or
 `latest~N`), what `evalkit.load` gives, or results in memory."""
 
@@ -88,27 +79,41 @@ def _members(
     return runs
 
 
-def find_runs(items: Sequence[Sequence[_Member]], store: Store | None) -> list[list[Run]]:
-    """The runs behind each reference."""
+def find_runs(
+    items: Sequence[Sequence[_Member]], store: Store | None
+) -> tuple[list[list[Run]], dict[str, RunData]]:
+    """The runs behind each reference, and by id the tables of those that were read."""
     members = [member for members in items for member in members]
     held = {data.run.id for data in members if isinstance(data, RunData)}
     if store and (ids := [run.id for run in members if isinstance(run, Run)]):
         held |= {run.id for run in store.find(ids)}
-    stored = store.runs() if store and any(isinstance(m, str) for m in members) else []
+    history = store.runs() if store and any(isinstance(m, str) for m in members) else []
 
-    def run_of(member: _Member) -> Run:
-        if isinstance(member, RunData):
-            return member.run
+    def looked_up(member: str | Run) -> Run:
         if isinstance(member, Run):
             if member.id not in held:
                 raise not_held(member)
             return member
         if store is None:
-            hint = "To name a stored run, give its store with `store=...`."
+            is_path = re.search(r"[./\\]", member)
+            hint = None if is_path else "To name a stored run, give its store with `store=...`."
             raise EvalkitError("there is no such file", location=Location(member), hint=hint)
-        return find_run(member, stored)
+        return find_run(member, history)
 
-    return [list(map(run_of, members)) for members in items]
+    stored = (looked_up(member) for member in members if not isinstance(member, RunData))
+    firsts = {run.id: store.data(run) for run in stored if store}
+    loaded = {}
+
+    def run_of(member: _Member) -> Run:
+        if not isinstance(member, RunData):
+            return looked_up(member)
+        first = firsts.setdefault(member.run.id, member)
+        if first is not member and not is_among(member.run, (), [first.run]):
+            member = member.apart_from(first)
+        loaded[member.run.id] = member
+        return member.run
+
+    return [list(map(run_of, members)) for members in items], loaded
 
 
 def not_held(run: Run) -> EvalkitError:
