@@ -282,4 +282,6 @@ def _drop_sentinel(sentinel: float, scores: list[Any], metrics: list[Any]) -> It
 
 
 def _missing(field: str, named_by: Sequence[str]) -> RowError:
-    return RowError(f"the row has no `{named_by[0]}`, which names the {field} in the other rows")
+    cause = f"the row has no `{named_by[0]}`, which names the {field} in the other rows"
+    one_system = f"If all the rows are of one system, add {map_option(system='')}."
+    return RowError(cause, hint=one_system if field == "system" else None)

@@ -164,6 +164,44 @@ def test_no_suggestion_makes_a_case_of_the_row_of_totals():
     assert "@row" not in message
 
 
+def test_sections_with_different_grades_are_not_systems():
+    sections = {g: {"rows": [{"id": 1, g: 0.5}]} for g in ("recall", "fluency")}
+    assert "whether `recall.rows` or `fluency.rows`" in refusal(document(sections))
+
+
+def test_an_object_with_a_row_for_each_query():
+    per_query = {query: {"recall": 1, "mrr": 0.5} for query in ("Why?", "How?")}
+    run = run_of(document({"per_query": per_query, "average": {"mean_mrr": 0.5}}))
+    assert (run.cases, len(run.systems), run.warnings) == (2, 1, ())
+
+
+def test_a_position_that_recurs_is_a_guess():
+    rows = [{"index": n % 2, "passed": True} for n in range(4)]
+    assert "guessed-case" in warnings(write_lines(Path("results.jsonl"), rows))
+
+
+def test_a_table_of_configurations_is_not_read_by_its_first_column():
+    rows = [{"setup": f"Search with {n} more steps", "recall": 0.5} for n in range(3)]
+    assert "names the case" in refusal(write_lines(Path("results.jsonl"), rows))
+
+
+def test_errors_that_have_grades():
+    path = file_of(recall=SCORES, error=["", "BLOCKED", "", ""])
+    assert "{'error': ''}" in warnings(path)["error-or-grade"]
+    assert not warnings(file_of(recall=[1, 0, 1, 0.5], error=["", "timeout", "", ""]))
+
+
+def test_a_grid_of_unknown_names_is_suggested_by_system():
+    path = file_of(**{f"{s}_{m}": SCORES for s in ("ann", "bo") for m in ("rel", "cov", "div")})
+    assert "{'score': '*_rel'}" in refusal(path)
+    assert systems_of(path, mapping={"score": "*_rel"})["bo"].metrics == {"cov": 0.5, "div": 0.5}
+
+
+def test_rows_without_their_system_have_a_way_out():
+    path = file_of(passed=PASSED, model=[None, "m", "m", "m"])
+    assert "{'system': ''}" in refusal(path)
+
+
 def _late(odd):
     rows = [{"id": n, "score": 0.5, "scores": {"tone": 3}} for n in range(60)]
     rows[33] |= odd

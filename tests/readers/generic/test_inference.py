@@ -81,6 +81,8 @@ def test_every_grade_is_a_metric_and_no_score_is_needed():
         ([{"score": n, "similarity": -0.2} for n in (8, -1)], "unjudged error"),
         ([{"score": 4, "judge_parse_failed": flag} for flag in (False, True)], "unjudged error"),
         ([{"f1": 0.5}, {"run_error": "quota exceeded"}], "unjudged error"),
+        ([{"Correct or Incorrect": said} for said in ("Correct", "Incorrect")], "passed failed"),
+        ([{"hallucination": said} for said in ("pass", "fail")], "passed failed"),
         ([{"status": "HIT"}, {"status": "MISS"}], "passed failed"),
         ([{"ok": True, "success_flag": flag} for flag in (1, 0)], "passed failed"),
     ],
@@ -371,6 +373,7 @@ def test_failures_beside_the_results_are_read(cause):
 
 def test_a_parent_names_the_case():
     runs = [{"index": n, "status": "success" if n else "failed"} for n in range(2)]
+    runs = [run | {"finding": {"title": "Slow"}} for run in runs]
     path = document({"pages": [{"url": url, "runs": runs} for url in "abc"]})
     assert totals(run_of(path)) == (6, 3, 3, 0, 1, 3)
 

@@ -1,6 +1,7 @@
 """Warns where a mapping rests on a guess, or leaves out what may be a grade."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
@@ -21,6 +22,17 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
         elif field in sample.grades and not has_verdict and field.said & {"1", "1.0"}:
             sample.warn("not-a-flag", f"{cause} a verdict", "if 1 passes", passed=f"{field}>=1")
+
+    for error in sample.at(mapping.get("error", ())[:1] if not mapping.get("passed") else ()):
+        broken = list(map(values.error_text, error.cells))
+        grades = (
+            cell for f in sample.grades if not f.is_inverted() for cell in compress(f.cells, broken)
+        )
+        if error in sample.fields and any(
+            (values.other_metric(cell, None) or 0) > 0 for cell in grades
+        ):
+            cause = f"rows with an `{error}` are read as errors, though some have grades above zero"
+            sample.warn("error-or-grade", cause, "to keep their grades", error="")
 
     if not paths_of(mapping, ("latency_ms", "latency_s")):
         for field in sample.filled("latency_ms", names.UNITLESS)[:1]:

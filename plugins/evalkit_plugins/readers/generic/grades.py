@@ -1,6 +1,5 @@
 """Chooses the verdict, the score and the metrics."""
 
-from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap
@@ -37,8 +36,8 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     metrics = [f for f in grades if f.parent not in holders and f not in shown_as_score]
     found["metrics"] = (*holders, *sorted(metrics))
     flags = [field for field in metrics if field.is_verdict_flag() or field.is_named(names.FLAG)]
-    found["lower_is_better"] = tuple(filter(is_failure_name, flags))
-    if any(map(is_failure_name, score)):
+    found["lower_is_better"] = tuple(filter(Field.is_inverted, flags))
+    if any(map(Field.is_inverted, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     scales = score or [field for field in grades if not field.is_verdict_flag()]
     if not all(field.is_named(names.SIGNED) for field in scales):
@@ -57,7 +56,7 @@ def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:
 def _verdicts(sample: Sample) -> tuple[str, ...]:
     failures = [f for f in sample.find("passed", names.FAILURE_FLAGS) if "." not in f and f.is_flag]
     passes = _unrivalled(sample, "passed", *names.CALL_FLAGS)
-    return tuple(passes or [f"{field}==false" for field in failures])
+    return tuple(passes or map(_as_test, failures))
 
 
 def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field]:
@@ -84,11 +83,15 @@ def _checks(
     if not has_verdict and (checks or flags == grades):
         # A name such as `safety_triggered` does not say which value is the good one.
         ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
-        checks = [f for f in flags if f in checks or f in ends_well or is_failure_name(f)]
+        checks = [f for f in flags if f in checks or f in ends_well or f.is_inverted()]
         if _judges_correctness(checks):
             checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)
-    return tuple(f"{field}==false" if is_failure_name(field) else field for field in checks)
+    return tuple(map(_as_test, checks))
+
+
+def _as_test(flag: Field) -> str:
+    return f"{flag}==false" if flag.is_inverted() else flag
 
 
 def _judges_correctness(grades: list[Field]) -> bool:

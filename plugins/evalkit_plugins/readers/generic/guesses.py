@@ -9,6 +9,7 @@ from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Field, Sample
+from evalkit_plugins.readers.generic.wide import grids_among, star_patterns
 
 _MOST_TRUTHS = 4
 _MOST_CATEGORIES = 8
@@ -38,7 +39,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     numeric = [f for f in free if f.is_numeric() and f.may_be_a_grade() and f not in varying]
     numbers: list[str] = [field for field in numeric if not field.is_named(names.NOT_A_GRADE)]
     if len(numbers) > 1:
-        yield from ({"metrics": ",".join(numbers)}, {"score": "*"})
+        grids = grids_among(star_patterns(sample, numbers))
+        by_system = min(grids, key=lambda pattern: len(grids[pattern]), default="*")
+        yield from ({"metrics": ",".join(numbers)}, {"score": by_system})
     yield from ({"score": path} for path in numbers)
     yield from ({"passed": path} for path in mapping.get("completed", ()))
 

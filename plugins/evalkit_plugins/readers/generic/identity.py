@@ -151,13 +151,18 @@ class Identity:
         keys = [] if self.content else self.keys[-1:]
         chosen = (ids or list(filter(self._stands_in, self.stand_ins)) or keys)[:1]
         actual, by_name = chosen or self.content, self.ids or self.content
-        rivals = [field for field in self.stand_ins if field.name not in POSITIONS]
         if actual and by_name and actual[0] != by_name[0]:
             cause = f"the rows show that `{actual[0]}` names the case, and not `{by_name[0]}`"
             self._warn(cause, case="".join(chosen))
-        elif chosen and not by_name and len({self.seen.count(f) for f in rivals}) > 1:
+        elif chosen and not by_name and self._is_doubtful(chosen[0]):
             self._warn_of_guess(chosen[0])
         return tuple(chosen)
+
+    def _is_doubtful(self, case: Field) -> bool:
+        """Whether a position recurs, or another stand-in would make other cases."""
+        if case.name in POSITIONS:
+            return not self._is_once_for_each_system(case)
+        return len({self.seen.count(f) for f in self.stand_ins if f.name not in POSITIONS}) > 1
 
     def _narrowed(self, ids: list[Field]) -> list[Field]:
         """Of several ids, the one that names the case."""
@@ -200,16 +205,16 @@ class Identity:
     def _labels(self) -> list[Field]:
         """The fields that could name a case if nothing else does, in the file's order."""
         spare = {*self.free, *self.mapping.get("task", ())} - {*self.systems, *self.settings}
-        fields = [f for f in self.sample.all.values() if f in spare and f.name not in names.REPEATS]
-        return [field for field in fields if field not in self.sample.grades and field.is_label()]
+        fields = [f for f in self.sample.all.values() if f in spare and f not in self.sample.grades]
+        return [field for field in fields if field.is_label() and "time" not in field.words]
 
     def _guessed_case(self) -> str:
         """The first column, if each system has each of its values once."""
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
         first = [field for field in self.labels[:1] if self.seen.count(field) == cases > 1]
         is_judged = paths_of(self.mapping, ("passed", "checks", "output", "expected", "reason"))
-        may_be_totals = not (is_judged or any(field.is_prose() for field in self.free))
-        if first and not (may_be_totals or self.stand_ins):
+        may_be_totals = not (is_judged or any(f.is_prose() for f in self.free if f not in first))
+        if first and not (may_be_totals or self.stand_ins or first[0].name in names.REPEATS):
             self._warn_of_guess(first[0])
             return first[0]
         labels = [field for field in self.labels if 4 * len(field.said) > cases]

@@ -142,7 +142,9 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
         for field in [field for field in sample.fields if field.holds_python_grades()][:1]:
             cause += f": `{field}` holds Python dicts, which must be written as JSON"
         raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
-    if sample.has("case") or paths_of(mapping, ("case", "input", "prompt", "vars", "passed")):
+    if sample.has("case") or paths_of(
+        mapping, ("case", "input", "prompt", "vars", "passed", "checks")
+    ):
         return
     if mapping.get("output") and (sample.case_names or not is_lone):
         return

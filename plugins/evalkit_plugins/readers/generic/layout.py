@@ -45,8 +45,11 @@ class _Holder(NamedTuple):
         return any(plain(key).startswith(names.EXCERPTS) for key in self.keys)
 
     def is_like(self, other: "_Holder") -> bool:
-        """Whether the two differ only in keys such as those of models or topics."""
+        """Whether the two share a grade, and differ only in keys such as those of models."""
         if len(self.keys) != len(other.keys) or self.is_excerpt() != other.is_excerpt():
+            return False
+        grades, others = ({field.name for field in h.sample.grades} for h in (self, other))
+        if grades and others and grades.isdisjoint(others):
             return False
         forks = [pair for pair in zip(self.keys, other.keys, strict=True) if pair[0] != pair[1]]
         return not any(plain(key) in (*names.WRAPPERS, "*") for pair in forks for key in pair)
@@ -153,7 +156,8 @@ def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
     if all(isinstance(row, dict) for row in members.values()) and _are_rows(rows):
         sample = Sample(rows)  # an object of models with their totals has the same shape
         is_judged = any(type(v) in (bool, str) for f in sample.find("passed") for v in f.values)
-        has_results = is_judged or sample.has("case", "input", "prompt", "output")
+        is_by_case = bool(names.PER_CASE.search(names.words(".".join(keys))))
+        has_results = is_judged or is_by_case or sample.has("case", "input", "prompt", "output")
         yield _Holder((*keys, "*"), sample, has_results and sample.is_graded())
         return
     for name, value in members.items():
@@ -179,7 +183,9 @@ def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None
         arrays = [cell[:_GLANCE] for cell in outer.all[member].cells if isinstance(cell, list)]
         inner = Sample([row for array in arrays for row in array if type(row) is dict])
         if inner.frame.rows and _holds_results(outer, member, inner):
-            own_names = [field for field in inner.case_names if field.name not in ("index", "idx")]
+            own_names = [
+                f for f in inner.case_names if f.name not in ("index", "idx") and not f.parent
+            ]
             inherited = {PARENT}
             if outer.has("input", "prompt") or not (own_names or inner.has(*_OF_A_CASE[:4])):
                 inherited = _members_for(outer, _OF_A_CASE).union(outer.case_names)

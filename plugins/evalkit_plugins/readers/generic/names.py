@@ -132,7 +132,8 @@ AMOUNT = re.compile(
     r"(^|\. )(max|min|n|num|count)\b"
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
-    r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port)$"
+    r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
+    r"|response|prediction|category)$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores) \.")
@@ -156,7 +157,7 @@ TOTAL = re.compile(
 COUNT = re.compile(r"\b(n|total|count)$")
 CASE_LABEL = re.compile(r"^(row (id|idx|index)|fixture|[^.]+ title)$")
 """Names the case if nothing else does."""
-INPUT = re.compile(r"^[^.]* (question|query|input)$")
+INPUT = re.compile(r"^(?!per |by )[^.]* (question|query|input)$")
 TRUTH = re.compile(
     r"^(?!.*(pred|actual|latency|time|tokens|cost))"
     r".*\b(expected|gold|true|truth|label|reference|target|should|total|correct)\b|^answer$"
@@ -168,7 +169,7 @@ SYSTEM_NAME = re.compile(
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
-PER_CASE = re.compile(r"\. (per|by) (query|question|case|sample|example|item)$")
+PER_CASE = re.compile(r"\b(per|by) (query|question|case|sample|example|item)$")
 OF_THE_CASE = re.compile(
     r"\b(expect\w*|must|should|requires?|gold|true|truth|answerable)\b"
     r"|(case|input|question|context|doc|config|param|setting|option|meta)\w* \."

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from evalkit import Notice, mask
+from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, operands, plain
@@ -78,6 +79,10 @@ class Field(str):
     def is_verdict_flag(self) -> bool:
         """Of 0 and 1, only the name can tell."""
         return self.is_flag and (self.is_named(names.FLAG) or not self.said <= values.BITS)
+
+    def is_inverted(self) -> bool:
+        """Whether true is bad. A word such as `correct` means the same under any name."""
+        return is_failure_name(self) and not self.said & names.GRADING_WORDS
 
     def may_be_a_grade(self) -> bool:
         """True of any number or flag, unless its name says that it is something else."""

@@ -1,7 +1,8 @@
 """Recognises wide tables, whose rows hold a grade for each of several systems."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.readers.generic import names
@@ -18,7 +19,7 @@ def find_wide(sample: Sample) -> str | None:
     if any("." not in field and field.name != "answer" for field in shared):
         return None
     answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
-    for pattern, systems in _patterns(sample).items():
+    for pattern, systems in star_patterns(sample, sample.grades).items():
         has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
         is_held = pattern.startswith(("models.", "systems.", "responses."))
         is_named = has_outputs or is_held or any(map(_is_system_name, systems))
@@ -29,20 +30,29 @@ def find_wide(sample: Sample) -> str | None:
 
 def doubt_one_system(sample: Sample) -> None:
     """Warn if the names on some grades repeat for other grades, win votes, or are a model's."""
-    patterns = _patterns(sample)
+    patterns = star_patterns(sample, sample.grades)
+    grids = grids_among(patterns)
     votes = [field for field in sample.fields if field.is_named(names.VOTE)]
     for pattern, systems in patterns.items():
-        repeats = sum(set(systems) == set(others) for others in patterns.values())
-        is_grid = repeats > 1 and repeats * len(systems) >= _SMALLEST_GRID
-        is_grid &= not all(map(names.CUTOFF.search, systems))
         is_voted_on = any(vote.said.intersection(map(values.word, systems)) for vote in votes)
-        if is_grid or is_voted_on or any(map(_is_system_name, systems)):
+        if pattern in grids or is_voted_on or any(map(_is_system_name, systems)):
             cause = f"the grades of `{'`, `'.join(systems)}` are read as metrics of one system"
             if _splits_cleanly(sample, pattern):
                 sample.warn("metrics-or-systems", cause, "if those are systems", system=pattern)
             else:
                 sample.warn("metrics-or-systems", cause, "give each system a row of its own")
             return
+
+
+def grids_among(patterns: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The patterns whose names recur in another, as with several grades for each system."""
+    repeats = Counter(map(frozenset, patterns.values()))
+    return {
+        pattern: systems
+        for pattern, systems in patterns.items()
+        if (times := repeats[frozenset(systems)]) > 1 and times * len(systems) >= _SMALLEST_GRID
+        if not all(map(names.CUTOFF.search, systems))
+    }
 
 
 def _splits_cleanly(sample: Sample, pattern: str) -> bool:
@@ -52,10 +62,10 @@ def _splits_cleanly(sample: Sample, pattern: str) -> bool:
     return is_whole and all(field.is_mostly(values.is_grade) for field in matches)
 
 
-def _patterns(sample: Sample) -> dict[str, list[str]]:
+def star_patterns(sample: Sample, grades: Sequence[str]) -> dict[str, list[str]]:
     """Paths with a star that match several grades, widest first, and what the star stands for."""
     patterns: defaultdict[str, list[str]] = defaultdict(list)
-    for path in sample.grades:
+    for path in grades:
         name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.all else path
         holder = path.removesuffix(name)
         for gap in re.finditer("[._ ]", name):
