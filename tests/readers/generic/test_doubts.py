@@ -261,6 +261,14 @@ def test_python_dicts_are_named():
     assert "Python dicts" in warnings(file_of(passed=PASSED, marks=dicts))["unread-grades"]
 
 
+def test_grades_in_a_cell_of_json_are_named():
+    cells = [json.dumps({"clarity": score}) for score in SCORES]
+    assert "{'metrics': 'marks'}" in refusal(file_of(marks=cells))
+    path = file_of(passed=PASSED, marks=cells)
+    assert "{'metrics': 'marks'}" in warnings(path)["unread-grades"]
+    assert systems_of(path, mapping={"metrics": "marks"})["results"].metrics == {"clarity": 0.5}
+
+
 def test_an_object_for_each_metric_is_not_taken_for_totals():
     path = document({"recall": {"mean": 0.5, "per_query": {"q1": 1, "q2": 0}}})
     assert "an object for each column" in refusal(path)

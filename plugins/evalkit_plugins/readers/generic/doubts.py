@@ -1,7 +1,7 @@
 """Warns where a mapping rests on a guess, or leaves out what may be a grade."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import chain, compress
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
@@ -23,14 +23,10 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
         elif field in sample.grades and not has_verdict and field.said & {"1", "1.0"}:
             sample.warn("not-a-flag", f"{cause} a verdict", "if 1 passes", passed=f"{field}>=1")
 
-    for error in sample.at(mapping.get("error", ())[:1] if not mapping.get("passed") else ()):
-        broken = list(map(values.error_text, error.cells))
-        grades = (
-            cell for f in sample.grades if not f.is_inverted() for cell in compress(f.cells, broken)
-        )
-        if error in sample.fields and any(
-            (values.other_metric(cell, None) or 0) > 0 for cell in grades
-        ):
+    for error in [] if mapping.get("passed") else sample.filled("error")[:1]:
+        is_error = list(map(values.error_text, error.cells))
+        lost = (compress(f.cells, is_error) for f in sample.grades if not f.is_inverted())
+        if error in used and any((values.other_metric(c, None) or 0) > 0 for c in chain(*lost)):
             cause = f"rows with an `{error}` are read as errors, though some have grades above zero"
             sample.warn("error-or-grade", cause, "to keep their grades", error="")
 
@@ -57,9 +53,9 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         other = {"completed": flags[0]} if flags[0].name in names.CALL_FLAGS else {"passed": ""}
         sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
     for field in sample.unused(mapping):
-        if field.holds_python_grades():
-            cause = f"`{field}` holds Python dicts, which are not read"
-            sample.warn("unread-grades", cause, "write them as JSON")
+        if field.holds_grades_as_text():
+            cause = f"`{field}` holds JSON or Python dicts, which are not read"
+            sample.warn("unread-grades", cause, "for JSON that holds grades", metrics=field)
         elif not flags and sample.is_grade_name(field) and _has_few_words(field):
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")

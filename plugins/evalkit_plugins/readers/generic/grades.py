@@ -36,7 +36,7 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     metrics = [f for f in grades if f.parent not in holders and f not in shown_as_score]
     found["metrics"] = (*holders, *sorted(metrics))
     flags = [field for field in metrics if field.is_verdict_flag() or field.is_named(names.FLAG)]
-    found["lower_is_better"] = tuple(filter(Field.is_inverted, flags))
+    found["lower_is_better"] = tuple(field for field in flags if field.is_inverted())
     if any(map(Field.is_inverted, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     scales = score or [field for field in grades if not field.is_verdict_flag()]

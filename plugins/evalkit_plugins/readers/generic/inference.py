@@ -139,8 +139,8 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
         raise RowError("the file has an object for each column", hint=hint)
     if not paths_of(mapping, GRADES) and not all(errors.parsed(values.error_text)):
         cause = "cannot tell which field holds the verdict or the score"
-        for field in [field for field in sample.fields if field.holds_python_grades()][:1]:
-            cause += f": `{field}` holds Python dicts, which must be written as JSON"
+        for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
+            cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
         raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
     if sample.has("case") or paths_of(
         mapping, ("case", "input", "prompt", "vars", "passed", "checks")

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
-_KEY = re.compile(r"'(\w+)': [\dTF]")
+_KEY = re.compile(r"(\w+)['\"]: ?(?:\d|[Tt]rue|[Ff]alse)")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
 
 
@@ -104,12 +104,11 @@ class Field(str):
     def is_numeric(self) -> bool:
         return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
 
-    def holds_python_grades(self) -> bool:
+    def holds_grades_as_text(self) -> bool:
         """Whether it has text such as `{'score': 1}`, which is how pandas writes an object."""
-        texts = [text for text in self.values[:1] if type(text) is str and text.startswith("{'")]
-        return any(
-            names.GRADE.search(said) for text in texts for said in (self.words, *_KEY.findall(text))
-        )
+        first = next(iter(self.values), None)
+        keys = _KEY.findall(first) if type(first) is str and first.startswith("{") else []
+        return bool(keys) and any(map(names.GRADE.search, (self.words, *keys)))
 
     def is_named(self, pattern: re.Pattern[str]) -> bool:
         return bool(pattern.search(self.words))
