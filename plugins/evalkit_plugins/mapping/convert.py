@@ -110,8 +110,9 @@ class Conversion:
         for name, column, _ in self._named("other_metrics"):
             parse = partial(values.other_metric, decimals=self._decimals)
             for row, found in enumerate(column.parsed(parse, ready=(float,))):
-                if found is not None and found == found and row not in errors:
-                    metrics[row] = {**(metrics[row] or {}), name: found}
+                if found is not None and found == found and error_texts[row] is None:
+                    own = metrics[row] = metrics[row] or {}
+                    own[name] = found
         if self._paths("score"):  # without NaN, the verdict would stand in for a missing score
             scores = [math.nan if score is None else score for score in scores]
         grades = {"passed": passed, "score": scores, "metrics": metrics, "checks": checks}

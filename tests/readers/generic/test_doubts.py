@@ -63,10 +63,12 @@ def test_a_second_verdict_or_score_is_not_lost(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["n_chunks", "max_score", "seed", "gold_year", "password", "config.depth"]
+    "name", ["n_chunks", "max_score", "seed", "gold_year", "password", "token", "config.depth"]
 )
 def test_amounts_settings_and_secrets_are_no_metrics(name):
-    assert not systems_of(file_of(passed=PASSED, **{name: [7] * 4}))["results"].metrics
+    assert not systems_of(file_of(passed=PASSED, **{name: ["123456789012345678"] * 4}))[
+        "results"
+    ].metrics
 
 
 def test_another_metric_changes_no_outcome_and_stays_in_the_metadata():
@@ -82,6 +84,7 @@ def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(c
         file_of(passed=[True] * 30, **{"Odd, one": [value] * 30}).rename(f"{name}.jsonl")
     cli("baseline", "old.jsonl", "-o", "baseline.json")
     for base in ("old.jsonl", "baseline.json"):
+        assert gate(file_of(passed=[True] * 30), baseline=base).verdict == "pass"
         found = gate("new.jsonl", baseline=base)
         assert found.verdict == "pass"
         assert "(which went from 5.000 to 2.000)" in found.to_markdown()

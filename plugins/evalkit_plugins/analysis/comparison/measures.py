@@ -100,7 +100,7 @@ def measure_of(
         return Measure(key, name, "higher", "producer")
     if by_name == "lower":
         return Measure(key, name, "lower", "name")
-    if not is_compared and all(producer.is_other_metric(name) for producer in producers):
+    if not is_compared and any(producer.is_other_metric(name) for producer in producers):
         return Measure(key, name, None, "name")
     return Measure(key, name, "higher", "default")
 

@@ -44,7 +44,7 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         yield from ({"metrics": ",".join(numbers)}, {"score": by_system})
     yield from ({"score": path} for path in numbers)
     as_text = filter(Field.holds_grades_as_text, free)
-    yield from ({"metrics": field} for field in as_text if values.members(field.values[0]))
+    yield from ({"metrics": str(field)} for field in as_text if values.members(field.values[0]))
     yield from ({"passed": path} for path in mapping.get("completed", ()))
 
 

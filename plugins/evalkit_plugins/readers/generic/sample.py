@@ -88,8 +88,9 @@ class Field(str):
         """True of any number or flag, unless its name says that it is something else."""
         if not (self.values and self.is_mostly(values.is_grade)) or self.startswith("@"):
             return False
-        if any(mask({step: "1234"}) != {step: "1234"} for step in self.split(".")):
-            return False  # it is named like a secret
+        as_secrets = dict.fromkeys(self.split("."), max(self.said, key=len))
+        if mask(as_secrets) != as_secrets:  # a metric would show what metadata masks
+            return False
         is_amount = self.is_named(names.AMOUNT) and not self.is_verdict_flag()
         return not (is_amount or self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE))
 
