@@ -63,7 +63,7 @@ def test_a_second_verdict_or_score_is_not_lost(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["n_chunks", "max_score", "seed", "gold_year", "password", "token", "config.depth"]
+    "name", ["n_chunks", "max_score", "seed", "gold_year", "password", "api_key", "config.depth"]
 )
 def test_amounts_settings_and_secrets_are_no_metrics(name):
     assert not systems_of(file_of(passed=PASSED, **{name: ["123456789012345678"] * 4}))[
@@ -98,6 +98,7 @@ def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(c
         {"refusal_correct": PASSED, "safety_triggered": PASSED},
         {"guardrail": [{"passed": flag} for flag in PASSED], "recall": SCORES},
         {"success": PASSED, "score": SCORES},
+        {"grounded_guess": [1, 1, 1, 0], "exact_match": [0] * 4},
         {"status": ["success", "success", "failed", "success"]},
         {"ok": [True] * 4, "label": NOTES},
     ],
@@ -203,6 +204,10 @@ def test_a_grid_of_unknown_names_is_suggested_by_system():
 def test_rows_without_their_system_have_a_way_out():
     path = file_of(passed=PASSED, model=[None, "m", "m", "m"])
     assert "{'system': ''}" in refusal(path)
+
+
+def test_a_column_of_passes_is_suggested_whatever_its_name():
+    assert "{'passed': 'mark'}" in refusal(file_of(mark=["Pass"] * 4))
 
 
 def _late(odd):

@@ -437,6 +437,7 @@ def test_every_suggestion_works(rows):
         [{"name": name, "n_samples": 50, "avg_score": 0.8} for name in "ab"],
         [{"category": name, "total": 10, "passed": 5, "accuracy": 0.5} for name in "ab"],
         [{"metric": name, "value": 0.5} for name in ("recall", "precision")],
+        [{"task": name, "metric": "accuracy", "value": 0.5} for name in ("sst2", "mrpc")],
     ],
 )
 def test_totals_are_refused(rows):

@@ -44,13 +44,16 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
 
 def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     """Say which verdict is a guess, and which texts may be grades that cannot be read."""
-    tests = mapping.get("passed", ())[:1] or mapping.get("checks", ())
+    bits = [f for f in sample.at(mapping.get("score", ())[:1]) if f.is_flag and not f.is_inverted()]
+    tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
     flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
     if flags and not _is_plain_verdict(sample, mapping, tests, flags):
         rule = " and ".join(f"`{test}`" for test in tests)
         cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
         same = map_option(**{"checks" if tests[1:] else "passed": ",".join(tests)})
-        other = {"completed": flags[0]} if flags[0].name in names.CALL_FLAGS else {"passed": ""}
+        other = {"score" if tests is bits else "passed": ""}
+        if flags[0].name in names.CALL_FLAGS:
+            other = {"completed": flags[0]}
         sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
     for field in sample.unused(mapping):
         if field.holds_grades_as_text():
@@ -74,7 +77,10 @@ def _is_plain_verdict(
         has_truths = any(f.is_named(names.TRUTH) for f in sample.fields if f not in outputs)
         is_only_the_call = not fails_a_row and (has_truths or any(errors))
         return not (rivals or flags[1:] or flag.name == "status" or is_only_the_call)
-    if flag.name in names.USUAL["passed"] + names.FAILURE_FLAGS and not flags[1:]:
+    if (
+        flag.name in names.USUAL["passed"] + names.USUAL["score"] + names.FAILURE_FLAGS
+        and not flags[1:]
+    ):
         return flag.is_named(names.WHOLE_RESULT) or not rivals
     if any(map(Field.is_verdict_flag, rivals)) or (rivals and not fails_a_row):
         return False

@@ -34,7 +34,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
             yield {"checks": ",".join([test, *no_faults])} if faults else {"passed": test}
     if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:
         yield {"passed": "*"}
-    varying = [f for f in flags if len(f.said) > 1 or f.said <= {"true", "false"}]
+    varying = [
+        f for f in flags if len(f.said) > 1 or f.said & {"true", "false", *names.GRADING_WORDS}
+    ]
     yield from ({"passed": path} for path in (*no_faults, *varying))
     numeric = [f for f in free if f.is_numeric() and f.may_be_a_grade() and f not in varying]
     numbers: list[str] = [field for field in numeric if not field.is_named(names.NOT_A_GRADE)]

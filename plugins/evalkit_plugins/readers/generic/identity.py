@@ -218,7 +218,7 @@ class Identity:
             self._warn_of_guess(first[0])
             return first[0]
         labels = [field for field in self.labels if 4 * len(field.said) > cases]
-        labels.sort(key=lambda field: (field not in self.sample.case_names, -len(field.said)))
+        labels.sort(key=lambda f: (f not in self.stand_ins, f.may_be_a_grade(), -len(f.said)))
         options = [{"case": path} for path in list(map(str, labels)) or [ROW_NUMBER]]
         raise Doubt(self.sample, "cannot tell which field names the case", *options)
 

@@ -149,14 +149,16 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     if mapping.get("output") and (sample.case_names or not is_lone):
         return
     is_by_system = any(len(field.said) == len(rows) for field in sample.find("system"))
-    has_counts = any(field.is_named(names.COUNT) for field in sample.fields)
+    has_counts = any(field.is_named(names.COUNT) for field in sample.fields if "*" not in field)
     is_summary = is_lone or is_by_system or has_counts or "metric_name" in mapping
     has_totals = any(field.is_named(names.TOTAL) for field in sample.fields)
-    if has_totals or (is_summary and not sample.case_names):
+    tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
+    if has_totals or (is_summary and sample.case_names == tasks):
         arrays = [f for f in sample.fields if f.values and type(f.values[0]) is list]
         arrays = [array for array in arrays if dict in map(type, array.values[0])]
         inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
-        raise Doubt(sample, "the file seems to hold only totals, and no row for each case", *inside)
+        cause = "the file seems to hold only totals, and no row for each case"
+        raise Doubt(sample, cause, *inside, *({"case": str(task)} for task in tasks))
 
 
 def _is_by_column(sample: Sample) -> bool:

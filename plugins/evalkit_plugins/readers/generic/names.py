@@ -43,7 +43,7 @@ VERDICTS = _names(
 )
 CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
-LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment status")
+LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment evaluation status")
 """Verdicts only if they hold such words as `pass`."""
 GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 FAILURE_FLAGS = _names(
@@ -122,7 +122,7 @@ GRADE = re.compile(
     r"|sim|cos|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
 NOT_A_GRADE = re.compile(
-    r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|id"
+    r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|ids?"
     r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
     r"|pass(ing)? score|top (score|similarity))\b"
     r"|\b(answer|option|choice|label|letter|index|idx|total|level|model|scored|graded)$"

@@ -99,7 +99,7 @@ class Field(str):
 
     def is_label(self) -> bool:
         """Whether every row has a text or a whole number."""
-        is_fraction = self.is_numeric() and not all(map(str.isdecimal, self.said))
+        is_fraction = self.is_numeric() and "." in "".join(self.said)
         return set(map(type, self.cells)) <= {str, int} and not is_fraction
 
     def is_numeric(self) -> bool:
