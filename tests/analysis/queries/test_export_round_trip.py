@@ -110,12 +110,32 @@ def test_an_empty_store_is_a_table_without_rows():
 
 def test_an_answer_of_any_type_reaches_python():
     query = "select * exclude (hugeint) from test_all_types()"
-    assert len(sql(query, store="none.duckdb").to_dicts()) == 3
+    assert len(sql(query, times_as_text=True, store="none.duckdb").to_dicts()) == 3
 
 
-def test_the_sql_command_prints_a_sum_past_64_bits_and_names_a_date_it_cannot(cli):
+@pytest.mark.parametrize("time", ["'infinity'::timestamp", "date '12000-01-01'"])
+def test_a_time_that_python_cannot_hold_is_printed_or_refused(cli, time):
+    assert cli("sql", f"select {time} as t").stdout.split() == ["t", time.split("'")[1]]
+    with pytest.raises(evalkit.EvalkitError, match="Cast the column"):
+        sql(f"select {time}", store="none.duckdb").to_dicts()
+
+
+def test_the_sql_command_prints_a_sum_past_64_bits(cli):
     assert str(2**70) in cli("sql", f"select sum(n) from (values ({2**70}), (0)) t(n)").stdout
-    assert "Cast the column" in cli.error("sql", "select date '12000-01-01'")
+
+
+def test_the_sql_command_prints_every_row_of_a_long_answer(cli):
+    words = cli("sql", "select range as n from range(4001)").stdout.split()
+    assert [word for word in words if word != "n"] == list(map(str, range(4001)))
+
+
+def test_a_query_that_fails_after_many_rows_is_an_error_and_writes_nothing():
+    query = "select if(range > 500000, 'x', '1')::int from range(600000)"
+    with pytest.raises(evalkit.EvalkitError, match=r"^Conversion Error"):
+        sql(query, store="none.duckdb")
+    with pytest.raises(evalkit.EvalkitError, match=r"^Conversion Error"):
+        export(query=query, to="answer.csv", store="none.duckdb")
+    assert not Path("answer.csv").exists()
 
 
 def test_the_sql_command_prints_nested_values_as_json(cli):

@@ -1,20 +1,19 @@
 """A query's answer as rows, as Arrow or as a file."""
 
-import glob
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
-from arro3.core import ChunkedArray, DataType, Table
+from arro3.core import ChunkedArray, DataType, RecordBatch, RecordBatchReader, Table
 
 from evalkit import SCHEMAS, EvalkitError, numbered
 from evalkit_plugins.analysis.settings import check_type
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.engine.connection import identifier, literal, of_runs
+from evalkit_plugins.engine.connection import engine, identifier, literal, of_runs
 from evalkit_plugins.engine.schema import VIEWS, run_column
 from evalkit_plugins.rendering.files import replacing
 
@@ -26,7 +25,10 @@ _COPY_OPTIONS: dict[FileFormat, str] = {
     "csv": "format csv, header true",
     "parquet": "format parquet, compression zstd, row_group_size 8192",
 }
-_ONLY_AS_TEXT = re.compile(r"\b(INTERVAL|BIT|BIGNUM|ENUM|UNION|VARIANT|UHUGEINT|TIME)\b")
+_ONLY_AS_TEXT = re.compile(r"\b(INTERVAL|BIT|BIGNUM|ENUM|UNION|VARIANT|UHUGEINT|TIME|TIME_NS)\b")
+_TIMES = re.compile(r"\b(DATE|TIMESTAMP\w*)\b")
+_IN_A_STREAM = "C Data interface error: "
+"""What arro3 puts before an error that a query raises after its first rows."""
 _FORMULA = r"^('*[=+\-@\t\r])"
 
 
@@ -50,11 +52,12 @@ def within_runs(workspace: Workspace, sql: str) -> str:
         return f"with {', '.join(tables)} select {', '.join(names)} from ({relation.sql_query()})"
 
 
-def to_arrow(workspace: Workspace, sql: str) -> Table:
+def to_arrow(workspace: Workspace, sql: str, *, times_as_text: bool = False) -> Table:
     with _checked(workspace, sql) as relation:
-        columns = [_for_python(f"#{n}", str(kind)) for n, kind in enumerate(relation.types, 1)]
+        kinds = list(map(str, relation.types))
+        columns = [_for_python(f"#{n}", kind, times_as_text) for n, kind in enumerate(kinds, 1)]
         table = Table.from_arrow(relation.select(", ".join(columns)))
-        typed = zip(table.columns, map(str, relation.types), strict=True)
+        typed = zip(table.columns, kinds, strict=True)
         arrays = [_as_integers(array) if kind == "HUGEINT" else array for array, kind in typed]
         return Table.from_arrays(arrays, names=list(numbered(relation.columns)))
 
@@ -65,46 +68,40 @@ def _as_integers(decimals: ChunkedArray) -> ChunkedArray:
     return integers if integers.null_count == decimals.null_count else decimals
 
 
-def _for_python(column: str, kind: str) -> str:
+def _for_python(column: str, kind: str, times_as_text: bool) -> str:
     """Some types would not reach Python."""
     if re.fullmatch(r"DECIMAL\(.*\)", kind):
         return f"{column}::double"
-    return f"{column}::varchar" if _ONLY_AS_TEXT.search(kind) else column
+    is_text = _ONLY_AS_TEXT.search(kind) or (times_as_text and _TIMES.search(kind))
+    return f"{column}::varchar" if is_text else column
 
 
 def write_file(
     workspace: Workspace, queries: Sequence[str], path: str | os.PathLike[str], format: FileFormat
 ) -> None:
     """Write the answers of queries with the same columns as one file, replacing `path`."""
-    with replacing(Path(path)) as draft:
-        parts = [draft.with_name(f"part-{number}") for number in range(len(queries))]
-        if format == "parquet" and len(queries) > 1:  # it cannot be appended to
-            for sql, part in zip(queries, parts, strict=True):
-                _write(workspace, sql, part, format)
-            files = ", ".join(literal(glob.escape(str(part))) for part in parts)
-            every_part = f"from read_parquet([{files}], hive_partitioning = false)"
-            _write(workspace, every_part, draft, format)
-        else:
-            _write(workspace, queries[0], draft, format)
-            for sql, part in zip(queries[1:], parts[1:], strict=True):
-                _write(workspace, sql, part, format)
-                _append(draft, part, format)
+    readers = (_for_format(workspace, sql, format) for sql in queries)
+    failures = []
+
+    def batches(first: RecordBatchReader) -> Iterator[RecordBatch]:
+        try:
+            yield from chain(first, chain.from_iterable(readers))
+        except BaseException as error:  # DuckDB would keep only its text
+            failures.append(error)
+
+    workspace.rows("set arrow_lossless_conversion = true")
+    with _query_errors(), replacing(Path(path)) as draft, engine() as writer:
+        first = next(readers)
+        writer.register("answer", RecordBatchReader.from_batches(first.schema, batches(first)))
+        # With more threads, it would hold most rows in memory to keep their order.
+        writer.execute("set threads = 1")
+        options = f"{_COPY_OPTIONS[format]}, use_tmp_file false"
+        writer.execute(f"copy answer to {literal(str(draft))} ({options})")
+        if failures:
+            raise failures[0]
 
 
-def _append(whole: Path, part: Path, format: FileFormat) -> None:
-    """Move the rows of one text file to the end of another."""
-    with whole.open("r+b") as target, part.open("rb") as source:
-        target.seek(0, os.SEEK_END)
-        if format == "json":
-            target.seek(-len("\n]\n"), os.SEEK_END)
-            target.write(b",\n")
-        if format != "jsonl":
-            source.readline()  # the header, or the array's opening bracket
-        shutil.copyfileobj(source, target)
-    part.unlink()
-
-
-def _write(workspace: Workspace, sql: str, path: Path, format: FileFormat) -> None:
+def _for_format(workspace: Workspace, sql: str, format: FileFormat) -> RecordBatchReader:
     """In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
     with _checked(workspace, sql) as relation:
         names = relation.columns
@@ -114,9 +111,7 @@ def _write(workspace: Workspace, sql: str, path: Path, format: FileFormat) -> No
             f"{_for_file(f'#{n}', str(kind), format)} as {identifier(name)}"
             for n, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
         ]
-        answer = relation.select(", ".join(columns)).sql_query()
-        options = f"{_COPY_OPTIONS[format]}, use_tmp_file false"
-        workspace.connection.execute(f"copy ({answer}) to {literal(str(path))} ({options})")
+        return RecordBatchReader.from_arrow(relation.select(", ".join(columns)))
 
 
 @contextmanager
@@ -125,7 +120,7 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
 
     check_type("the query", sql, str, "a string of SQL")
     literal(sql)  # refuses text that is not UTF-8
-    try:
+    with _query_errors():
         kinds = [statement.type for statement in workspace.connection.extract_statements(sql)]
         if kinds != [duckdb.StatementType.SELECT]:
             raise EvalkitError(
@@ -133,10 +128,20 @@ def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
                 hint="`evalkit delete RUN` removes a run.",
             )
         yield workspace.connection.sql(_without_final_semicolon(sql))
-    except duckdb.Error as error:
+
+
+@contextmanager
+def _query_errors() -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, duckdb.Error) or str(error).startswith(_IN_A_STREAM)):
+            raise
         if "No space left" in str(error):
             raise EvalkitError("cannot write the file: the disk is full") from None
-        cause, _, detail = str(error).partition("\n")
+        cause, _, detail = str(error).removeprefix(_IN_A_STREAM).partition("\n")
         raise EvalkitError(cause, hint=detail.strip("\n") or None) from None
 
 
@@ -161,6 +166,8 @@ def _for_file(column: str, kind: str, format: FileFormat) -> str:
         return rf"regexp_replace({column}::varchar, {literal(_FORMULA)}, '''\1')"
     if format == "csv" and kind.endswith(("]", ")")) and not kind.startswith("DECIMAL"):
         return f"to_json({column})"
+    if format != "parquet" and kind == "INTERVAL":  # a long one would overflow in Arrow
+        return f"{column}::varchar"
     if format in ("json", "jsonl") and kind in ("DOUBLE", "FLOAT"):
         return f"case when isfinite({column}) then {column} end"
     return column

@@ -15,14 +15,19 @@ from evalkit_plugins.analysis.workspace import Reference, StoreLike, open_worksp
 def sql(
     query: str,
     *runs: Reference,
+    times_as_text: bool = False,
     store: StoreLike | None = None,
     options: Options | None = None,
     jobs: int = 1,
     plugins: Plugins | None = None,
 ) -> ArrowTable:
-    """The answer to one read-only query over some runs or, if none is named, the whole store."""
+    """The answer to one read-only query over some runs or, if none is named, the whole store.
+
+    `times_as_text` keeps the dates that Python cannot hold, such as `infinity`.
+    """
     with open_workspace(_or_all(runs, store), store, options, jobs=jobs, plugins=plugins) as opened:
-        return ArrowTable(to_arrow(opened, within_runs(opened, query) if runs else query))
+        query = within_runs(opened, query) if runs else query
+        return ArrowTable(to_arrow(opened, query, times_as_text=times_as_text))
 
 
 def table(

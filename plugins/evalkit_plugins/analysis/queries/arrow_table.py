@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import Any
 
-from arro3.core import DataType, Table
+from arro3.core import ChunkedArray, DataType, Table
 from attrs import frozen
 
-from evalkit import EvalkitError, counted, rows_of
+from evalkit import EvalkitError, counted
 
 
 @frozen(repr=False)
@@ -30,11 +30,8 @@ class ArrowTable:
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """A dict for each row."""
-        try:
-            return list(rows_of(self._table.to_batches()))
-        except (ValueError, OverflowError) as error:  # such as a date after the year 9999
-            hint = "Cast the column to varchar in the query."
-            raise EvalkitError(f"Python cannot hold a value: {error}", hint=hint) from None
+        names, columns = self.columns, map(_values, self._table.columns)
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def to_polars(self) -> Any:
         """A `polars.DataFrame`."""
@@ -46,10 +43,21 @@ class ArrowTable:
         # pandas reads Arrow only through pyarrow, which is large and which nothing else here needs.
         return pandas.DataFrame(
             {
-                name: pandas.Series(column.to_pylist(), dtype=_pandas_type(column.type))
+                name: pandas.Series(_values(column), dtype=_pandas_type(column.type))
                 for name, column in zip(self.columns, self._table.columns, strict=True)
             }
         )
+
+
+def _values(column: ChunkedArray) -> list[Any]:
+    try:
+        values = list(column.to_pylist())
+        if DataType.is_temporal(column.type) and values.count(None) > column.null_count:
+            raise ValueError("a date is infinite, or out of range")
+    except (ValueError, OverflowError) as error:  # such as a date after the year 9999
+        hint = "Cast the column to varchar in the query, or add `times_as_text=True`."
+        raise EvalkitError(f"Python cannot hold a value: {error}", hint=hint) from None
+    return values
 
 
 def _pandas_type(kind: DataType) -> str | None:

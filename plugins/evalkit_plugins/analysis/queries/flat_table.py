@@ -103,7 +103,6 @@ def _prefixed(name: str, taken: set[str]) -> str:
 
 def _pieces(workspace: Workspace, columns: str) -> list[str]:
     """Queries whose answers, one after another, are the table. There is at least one."""
-    workspace.rows("reset allocator_bulk_deallocation_flush_threshold")  # pieces reuse memory
     ids = [run.id for run in workspace.runs]
     runs, results = of_runs(ids), of_runs(ids, "r.run_id")
     workspace.rows(_ROWS.format(runs=runs, results=results, bytes_per_piece=_BYTES_PER_PIECE))

@@ -1,10 +1,10 @@
 import sys
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
-from evalkit import Options, Store, cli, counted
+from evalkit import Options, cli, counted
 from evalkit_plugins.analysis.queries import api
 from evalkit_plugins.analysis.queries.answers import FileFormat
 from evalkit_plugins.rendering.files import refuse_to_overwrite
@@ -31,30 +31,18 @@ from evalkit_plugins.terminal.shared import (
 @cli.reading_options(format_flag="--input-format")
 @store_option
 def export(
-    references: Sequence[str],
-    output: str,
-    shape: FileFormat | None,
-    options: Options,
-    jobs: int,
-    store: Store,
+    references: Sequence[str], output: str, shape: FileFormat | None, options: Options, **given: Any
 ) -> None:
     """Write runs as one flat table, with a row for each result.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     """
-    refuse_to_overwrite([output], [*references, str(store)])
+    refuse_to_overwrite([output], [*references, str(given["store"])])
     if shape == "parquet" and output == "-" and sys.stdout.isatty():
         raise click.UsageError("Parquet is not text: name a file with -o")
-    with file_or_stdout(output) as path:
-        runs = api.export(
-            *several_runs(references, options),
-            to=path,
-            format=shape,
-            store=store,
-            options=options,
-            jobs=jobs,
-            plugins=plugins(),
-        )
+    named = several_runs(references, options)
+    with file_or_stdout(output) as to:
+        runs = api.export(*named, to=to, format=shape, options=options, plugins=plugins(), **given)
     print_warnings(*runs)
     if output != "-":
         cli.note(f"Wrote {counted(sum(run.results for run in runs), 'result')} to {output}")

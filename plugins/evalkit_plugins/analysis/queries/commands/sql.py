@@ -2,10 +2,14 @@ import json
 import sys
 
 import click
+from arro3.core import Table
 
-from evalkit import Store, cli
+from evalkit import Store, cli, rows_of
 from evalkit_plugins.analysis.queries import api
 from evalkit_plugins.terminal.shared import file_or_stdout, store_option
+
+_ROWS_PER_PAGE = 2000
+"""Each page has its own header and column widths, so that a long answer takes little memory."""
 
 
 @click.command()
@@ -33,10 +37,12 @@ def sql(text: str, shape: str, as_csv: bool, as_json: bool, store: Store) -> Non
         with file_or_stdout("-") as path:
             api.export(query=text, to=path, format="csv" if is_csv else "json", store=store)
         return
-    answer = api.sql(text, store=store)
-    rows = [row.values() for row in answer.to_dicts()]
-    numeric = {n for row in rows for n, cell in enumerate(row) if type(cell) in (int, float)}
-    cli.print_table(answer.columns, [list(map(_cell, row)) for row in rows], right=numeric)
+    answer = Table.from_arrow(api.sql(text, times_as_text=True, store=store))
+    for start in range(0, answer.num_rows or 1, _ROWS_PER_PAGE):
+        page = answer.slice(start, min(_ROWS_PER_PAGE, answer.num_rows - start))
+        rows = [row.values() for row in rows_of(page.to_batches())]
+        numeric = {n for row in rows for n, cell in enumerate(row) if type(cell) in (int, float)}
+        cli.print_table(answer.column_names, [list(map(_cell, row)) for row in rows], right=numeric)
 
 
 def _cell(value: object) -> object:
