@@ -1,6 +1,7 @@
 """Re-running suspects and `--against`, with a real git and a stand-in for Promptfoo."""
 
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -60,6 +61,15 @@ def test_a_rerun_that_fails_is_no_pass(cli):
     configure(flake=[2], rerun={"exit": 1})
     assert "promptfoo exited with 1" in cli(*RUN, code=3).stdout
     assert not list(Path().glob("evalkit-run-*"))
+
+
+def test_against_does_not_blame_the_base_if_promptfoo_cannot_start(cli, commit):
+    configure()
+    commit()
+    Path(shutil.which("promptfoo")).write_text("#!/bin/sh\necho Node is too old >&2; exit 1\n")
+    said = cli.error(*RUN, "--against", "main")
+    assert "the version of Node" in said
+    assert "committed" not in said
 
 
 def test_against_needs_no_baseline_and_leaves_uncommitted_work_alone(cli, git, commit):

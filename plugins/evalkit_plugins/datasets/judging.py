@@ -169,8 +169,8 @@ def _run_base(
         raise EvalkitError(
             f"on {worktree.title}, {error.message}",
             hint=error.hint
-            or "The base is run from what is committed. It may need a file that only the "
-            "working tree has; `git status --ignored` lists those.",
+            or "If Promptfoo's output above names a missing file: the base has only what is "
+            "committed, and `git status --ignored` lists the rest.",
         ) from None
 
 

@@ -24,6 +24,7 @@ _EXPORT = "export.json"
 _FATAL_HTTP_STATUSES = (401, 403, 404, 501)
 _SIGNS_HOLD_FROM = (0, 122)
 """In older versions, the rows of a finished eval may look like drafts."""
+_CANNOT_START = "`promptfoo --version` fails too: check its installation, and the version of Node."
 _KEEP_TRANSFORM = f"file://{Path(__file__).with_name('keep_transform.cjs')}:hook"
 
 
@@ -63,7 +64,8 @@ class Promptfoo:
             command += [*self.evaluation.arguments, *arguments]
             status = call(command, env, self.log, folder=self.folder, timeout=timeout)
         if status not in (0, _TESTS_FAILED):
-            raise EvalkitError(f"promptfoo {ending(status)}")
+            hint = None if _version(program, env) else _CANNOT_START
+            raise EvalkitError(f"promptfoo {ending(status)}", hint=hint)
         if not _has_content(results):
             raise EvalkitError("promptfoo wrote no results")
         if (sign := _sign_of_stopping(results)) and _version(program, env) >= _SIGNS_HOLD_FROM:
