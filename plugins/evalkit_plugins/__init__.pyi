@@ -1,5 +1,7 @@
 from .analysis.audit.api import audit
 from .analysis.comparison.api import accept, compare, gate
+from .analysis.comparison.baselines import baseline
+from .analysis.history.api import history
 from .analysis.history.retention import prune
 from .analysis.queries.api import export, sql, table
 from .analysis.report.api import report
@@ -9,9 +11,11 @@ from .mapping.reader import table_reader
 __all__ = [
     "accept",
     "audit",
+    "baseline",
     "compare",
     "export",
     "gate",
+    "history",
     "prune",
     "report",
     "sql",

@@ -1,4 +1,4 @@
-"""`summarize`, `compare`, `gate`, `audit`, `report`, `sql` and `table`."""
+"""The functions of `evalkit_plugins`, each of which does a job in one call."""
 
 import math
 import re
@@ -13,7 +13,18 @@ from attrs import fields_dict
 
 import evalkit
 from evalkit import Case, EvalkitError, Result, System
-from evalkit_plugins import analysis, audit, compare, gate, report, sql, summarize, table
+from evalkit_plugins import (
+    analysis,
+    audit,
+    baseline,
+    compare,
+    gate,
+    history,
+    report,
+    sql,
+    summarize,
+    table,
+)
 from evalkit_plugins.analysis import comparison
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings
 from support import BASIC, PROMPTFOO, read_lines, write_lines
@@ -220,3 +231,21 @@ def test_an_edited_copy_of_the_baseline_is_judged_by_its_own_numbers(baseline):
     limits = {"max_p95_latency_ms": 5000, "store": "runs.duckdb"}
     assert gate(BASIC, baseline, **limits).verdict == "pass"
     assert gate(slow, baseline, **limits).verdict == "fail"
+
+
+def test_a_baseline_and_the_history_come_from_a_store():
+    for night, broken in enumerate([None, 1, None, 1]):
+        evalkit.ingest(rows(broken), "s.duckdb", evalkit.Options(suite="s", tags={"n": str(night)}))
+    found = history("s.duckdb", limit=3)
+    assert [summary.pass_rate for summary in found.summaries] == [0.75, 1, 0.75]
+    assert [each.case for each in history("s.duckdb", flaky=True).flaky] == ["q1"]
+    assert len(history("s.duckdb", case="q1", tags={"n": "2"}).case.systems[0].runs) == 1
+
+    written = baseline(found.runs[1], last=5, store="s.duckdb", to="b.json")
+    assert (len(written.runs), len(written.warnings)) == (3, 1)
+    assert broke(gate(rows(broken=2), "b.json")) == ("fail", 4, ["q2"])
+
+
+def test_a_report_confirms_as_the_gate_does():
+    page = report(rows(broken=1), rows(), rerun=lambda _, trials: rows()[1:2] * trials)
+    assert [suspect.outcome for suspect in page.comparison.suspects] == ["flaky"]

@@ -20,7 +20,7 @@ def key_of(text: str) -> str:
 FACT_COLUMNS = """
     c.variant, c.basis,
     case when c.description is not null or c.input is null or c.basis = 'id' then c.name end,
-    c.producer_id, c.task, c.vars::varchar, left(md5(c.expected), 16),
+    c.producer_id, c.task, c.vars::varchar, c.var_digests::varchar, left(md5(c.expected), 16),
     c.description, c.input, c.expected::varchar
 """
 """SQL for the fields of `CaseFacts` that follow `key`, from the table `cases` as `c`."""
@@ -49,6 +49,7 @@ class CaseFacts(NamedTuple):
     producer_id: str | None = None
     task: str | None = None
     vars: str | None = None
+    var_digests: str | None = None
     expected: str | None = None
     """A digest of its assertions or its reference answer."""
 

@@ -31,30 +31,29 @@ def excerpts(cases: Iterable[Mapping[str, Any]]) -> Excerpts:
         for name, value in variables.items():
             if len(text := as_text(value) or "") >= _LONG or is_excerpt(text):
                 long[name].add(text)
-    return {
-        (name, text): _excerpt(text)
-        for name, texts in long.items()
-        if sum(map(len, texts)) > _MOST_KEPT_WHOLE or any(map(is_excerpt, texts))
-        for text in _distinctive(texts)
-    }
+    found: Excerpts = {}
+    for name, texts in long.items():
+        reduced = {text for text in texts if len(text) < _LONG}
+        if reduced or sum(map(len, texts)) > _MOST_KEPT_WHOLE:
+            found |= {(name, text): _excerpt(text) for text in _distinctive(texts)}
+            found |= {(name, text): text for text in reduced}
+    return found
 
 
 def _distinctive(texts: Collection[str]) -> list[str]:
     """An excerpt cannot tell apart texts that share a template, nor masked values or files."""
-    starts, ends = Counter(t[:_END] for t in texts), Counter(t[-_END:] for t in texts)
+    starts, ends = [text[:_END] for text in texts], [text[-_END:] for text in texts]
+    starting, ending = Counter(starts), Counter(ends)
     return [
         text
-        for text in texts
-        if starts[text[:_END]] == ends[text[-_END:]] == 1 or is_excerpt(text)
-        if MASK not in text and FILE_PREFIX not in text
+        for text, start, end in zip(texts, starts, ends, strict=True)
+        if starting[start] == ending[end] == 1 and MASK not in text and FILE_PREFIX not in text
     ]
 
 
 def _excerpt(text: str) -> str:
-    if is_excerpt(text):
-        return text
     step = len(text) // (_INNER_PIECES + 1)
-    inner = [text[n * step : n * step + _PIECE] for n in range(1, _INNER_PIECES + 1)]
+    inner = [text[at : at + _PIECE] for at in range(step, step * _INNER_PIECES + 1, step)]
     return "…".join([text[:_END], *inner, text[-_END:]])
 
 

@@ -1,9 +1,10 @@
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli
+from evalkit import Options, cli
 from evalkit_plugins.analysis.audit import api
 from evalkit_plugins.analysis.audit.records import check_reliability
 from evalkit_plugins.analysis.audit.reduction import write_reduced
@@ -37,36 +38,24 @@ from evalkit_plugins.terminal.verdicts import EXIT_CODES
 @cli.json_option
 def audit(
     references: Sequence[str],
-    metric: str | None,
-    lower_is_better: bool,
-    pair_by_position: bool,
     fail_under: float | None,
     save_reduced: str | None,
     whole: bool,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Check whether an eval set can tell systems apart.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
     With --fail-under, exits 3 if the reliability is lower, and 4 if it cannot be judged.
     """
-    refuse_to_overwrite([save_reduced], [*references, str(store)])
+    refuse_to_overwrite([save_reduced], [*references, str(given["store"])])
     if fail_under is not None:
         with usage_errors():
             check_reliability(fail_under)
-    found = api.audit(
-        *several_runs(references, options),
-        metric=metric,
-        lower_is_better=lower_is_better,
-        pair_by_position=pair_by_position,
-        store=store,
-        options=options,
-        jobs=jobs,
-        plugins=plugins(),
-    ).reworded(cli.with_flags)
+    runs = several_runs(references, options)
+    found = api.audit(*runs, options=options, plugins=plugins(), **given).reworded(cli.with_flags)
     if save_reduced:
         write_reduced(found, save_reduced)
     print_warnings(*found.runs)

@@ -6,7 +6,6 @@ from .pairs.systems import two_systems
 from .policy import FailOn, Gap, Policy
 from .records import CaseName, Cell, Delta, Reason, SystemPair
 from .result import Comparison
-from .sides.pool import recent_runs
 from .steps import Base, compare, open_comparison
 
 __all__ = [
@@ -28,7 +27,6 @@ __all__ = [
     "make_baseline",
     "open_comparison",
     "read_baseline",
-    "recent_runs",
     "two_systems",
     "write_baseline",
 ]

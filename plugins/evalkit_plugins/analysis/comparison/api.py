@@ -1,4 +1,4 @@
-"""A comparison, the gate, or accepting a change, in one call."""
+"""A comparison, the gate, or accepting a change, in one call. `baselines` has `baseline`."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -81,14 +81,7 @@ def gate(
     the base. `progress` is given a line before each such call.
     """
     policy, options = combine_settings(policy, settings, options)
-    reruns = reruns_of(
-        rerun,
-        rerun_base,
-        max_rerun_calls=max_rerun_calls,
-        progress=progress,
-        options=options,
-        plugins=plugins,
-    )
+    reruns = reruns_of(rerun, rerun_base, max_rerun_calls, progress, options, plugins)
     opening = steps.open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, before, after):
         return steps.compare(

@@ -13,7 +13,7 @@ import msgspec
 
 from evalkit import InputError, Location
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
-from evalkit_plugins.analysis.comparison.baseline_tables import as_json, from_tables, to_tables
+from evalkit_plugins.analysis.comparison.baseline_tables import Results, from_tables, to_tables
 from evalkit_plugins.analysis.comparison.measures import (
     COST,
     ERROR,
@@ -25,7 +25,7 @@ from evalkit_plugins.analysis.comparison.measures import (
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import is_sketch
-from evalkit_plugins.rendering.files import write_whole
+from evalkit_plugins.rendering.files import replacing
 
 FORMAT = 2
 _SNIFFED_BYTES = 1 << 16
@@ -62,8 +62,7 @@ class BaselineTest(msgspec.Struct, omit_defaults=True, gc=False):
     """A sketch of the input's words, which is not the text."""
     assertions: list[str] | None = None
 
-    results: msgspec.Raw = as_json({})
-    """A `Table` for each measure. They take far less memory as JSON than as lists."""
+    results: Results = {}
 
 
 class BaselineCase(msgspec.Struct, omit_defaults=True, gc=False):
@@ -115,7 +114,8 @@ def _as_test(case: BaselineCase) -> BaselineTest:
     """supereval's figures, which are of all systems together."""
     figures = {PASSED: float(case.passed), SCORE: case.score}
     figures |= {COST: case.cost_usd or None, LATENCY: case.latency_ms}
-    return BaselineTest(results=as_json({name: [[v]] for name, v in figures.items()}))
+    tables = {name: msgspec.Raw(msgspec.json.encode([[v]])) for name, v in figures.items()}
+    return BaselineTest(results=tables)
 
 
 def set_results(tests: Sequence[BaselineTest], trials: TrialsByMeasure, systems: int) -> None:
@@ -129,8 +129,11 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     header = msgspec.to_builtins(msgspec.structs.replace(baseline, cases=[]))
     del header["cases"]
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
-    cases = b",\n    ".join(map(msgspec.json.encode, baseline.cases))
-    write_whole(path, b'{\n%b  "cases": [\n    %b\n  ]\n}\n' % (fields.encode(), cases))
+    with replacing(Path(path)) as draft, draft.open("wb") as file:
+        file.write(f'{{\n{fields}  "cases": ['.encode())
+        for place, case in enumerate(baseline.cases):
+            file.write((b",\n    " if place else b"\n    ") + msgspec.json.encode(case))
+        file.write(b"\n  ]\n}\n")
 
 
 def _dumps(value: Any) -> str:

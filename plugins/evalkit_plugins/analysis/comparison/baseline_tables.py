@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain, compress, repeat
+from operator import getitem
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from evalkit_plugins.analysis.comparison.inference.moments import Floats
+from evalkit_plugins.analysis.comparison.inference.moments import Floats, Ints
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR
 from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, distinct, key_of
 
@@ -16,36 +18,32 @@ Entry = float | tuple[float, Count, Annotated[float, msgspec.Meta(ge=0)]] | None
 """One trial, the mean, count and variance of several, or none."""
 Table = list[list[Entry]]
 """A row for each run, newest first, with a column for each system."""
-
-_decode = msgspec.json.Decoder(dict[str, Table]).decode
-
-
-def as_json(tables: dict[str, Table]) -> msgspec.Raw:
-    return msgspec.Raw(msgspec.json.encode(tables))
+Results = dict[str, msgspec.Raw]
+"""A test's `Table` for each measure. As JSON they are small, and quick to convert all at once."""
 
 
-def to_tables(trials: TrialsByMeasure, tests: int, systems: int) -> list[msgspec.Raw]:
-    tables: list[dict[str, Table]] = [{} for _ in range(tests)]
+def to_tables(trials: TrialsByMeasure, tests: int, systems: int) -> list[Results]:
+    results: list[Results] = [{} for _ in range(tests)]
     for measure, each in sorted(trials.items()):
         if measure == ERROR:  # most of these go without saying
             each = each[(each.mean > 0) | (each.count != _no_errors(trials).at(each.key).count)]
-        for test, table in _tables(each, systems):
-            tables[test][measure] = table
-    return list(map(as_json, tables))
+        holders = distinct(each.case)
+        lines = msgspec.json.Encoder().encode_lines(_tables(each, holders, systems)).splitlines()
+        for test, table in zip(holders.tolist(), map(msgspec.Raw, lines), strict=True):
+            results[test][measure] = table
+    return results
 
 
-def _tables(trials: Trials, systems: int) -> Iterator[tuple[int, Table]]:
-    """For each test that has the measure, down to its oldest run."""
+def _tables(trials: Trials, tests: Ints, systems: int) -> Iterator[Table]:
+    """For each of the tests, down to its oldest run."""
     entries, several = _numbers(trials.mean), trials[trials.count > 1]
     groups = zip(*map(_numbers, (several.mean, several.count, several.variance)), strict=True)
     entries[trials.count > 1] = np.fromiter(groups, object)
-    tests = distinct(trials.case)
     place, runs = np.searchsorted(tests, trials.case), np.zeros(len(tests), int)
     np.maximum.at(runs, place, trials.age + 1)
     tables = np.full((len(tests), runs.max(initial=0), systems), None)
     tables[place, trials.age, trials.system] = entries
-    for test, table, rows in zip(tests.tolist(), tables.tolist(), runs.tolist(), strict=True):
-        yield test, table[:rows]
+    return map(getitem, tables.tolist(), map(slice, runs.tolist()))
 
 
 def _numbers(values: Floats) -> Any:
@@ -55,24 +53,26 @@ def _numbers(values: Floats) -> Any:
     return numbers
 
 
-def from_tables(tests: Iterable[msgspec.Raw], runs: int, systems: int) -> TrialsByMeasure:
+def from_tables(tests: Iterable[Results], runs: int, systems: int) -> TrialsByMeasure:
     """Raises `ValueError` for a table that makes no sense."""
-    row_keys, entries = defaultdict(list), defaultdict[str, list[Any]](list)
-    for test, tables in enumerate(map(_decode, tests)):
-        first_key = int(key_of(test))
-        for measure, table in tables.items():
-            for age, row in enumerate(table):
-                if age >= runs or len(row) != systems:
-                    raise ValueError(f"a table of {measure} does not fit the runs and systems")
-                row_keys[measure].append(first_key + age)
-                entries[measure] += row
+    by_measure = defaultdict[str, dict[int, msgspec.Raw]](dict)
+    for test, results in enumerate(tests):
+        for measure, table in results.items():
+            by_measure[measure][test] = table
     trials = TrialsByMeasure()
-    for measure, means in entries.items():
+    for measure, by_test in by_measure.items():
+        tables = msgspec.json.decode(b"[%b]" % b",".join(by_test.values()), type=list[Table])
+        heights, rows = np.fromiter(map(len, tables), int), list(chain.from_iterable(tables))
+        if heights.max() > runs or set(map(len, rows)) - {systems}:
+            raise ValueError(f"a table of {measure} does not fit the runs and systems")
+        means: list[Any] = list(chain.from_iterable(rows))
         count, variance = np.ones(len(means)), np.zeros(len(means))
-        for place in [place for place, entry in enumerate(means) if type(entry) is tuple]:
+        for place in compress(range(len(means)), map(isinstance, means, repeat(tuple))):
             means[place], count[place], variance[place] = means[place]
         mean = np.array(means, float)  # None becomes NaN
-        keys = np.add.outer(row_keys[measure], key_of(0, np.arange(systems))).ravel()
+        test_place, age = np.nonzero(np.arange(runs) < heights[:, None])
+        row_keys = key_of(np.fromiter(by_test, int)[test_place], 0, age)
+        keys = np.add.outer(row_keys, key_of(0, np.arange(systems))).ravel()
         found = Trials(keys, count, mean, variance, mean)
         trials[measure] = found.pooled(np.where(np.isnan(mean), -1, keys))
     implied = _no_errors(trials)

@@ -1,28 +1,54 @@
 """Pools runs into a baseline."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
+from attrs import frozen
 from msgspec.structs import asdict, replace
 
-from evalkit import MASK, EvalkitError, Location, Run, as_text, counted, digest
+from evalkit import (
+    MASK,
+    EvalkitError,
+    Location,
+    Options,
+    Plugins,
+    Run,
+    as_text,
+    counted,
+    digest,
+    open_store,
+)
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
     Baseline,
     BaselineCase,
     BaselineTest,
     set_results,
+    write_baseline,
 )
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
-from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, mappings, newest_first
+from evalkit_plugins.analysis.comparison.sides.pool import (
+    RUNS_TO_FORGET,
+    mappings,
+    newest_first,
+    recent_runs,
+)
 from evalkit_plugins.analysis.comparison.sides.side import Side, from_runs
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, key_of, renumbering, rounded
+from evalkit_plugins.analysis.settings import SettingError, check_number
 from evalkit_plugins.analysis.statistics import round_significant
-from evalkit_plugins.analysis.workspace import Workspace
+from evalkit_plugins.analysis.workspace import (
+    Reference,
+    StoreLike,
+    Workspace,
+    find_run,
+    open_workspace,
+)
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.edits import assertion_lines
 from evalkit_plugins.matching.excerpts import excerpts
@@ -39,6 +65,43 @@ _USAGE_DIGITS = {
     "total_cost_usd": 6, "total_tokens": None, "prompt_tokens": None, "completion_tokens": None,
     "avg_latency_ms": 1, "p50_latency_ms": 1, "p95_latency_ms": 1,
 }  # fmt: skip
+
+
+@frozen
+class Written:
+    baseline: Baseline
+    runs: list[Run]
+    warnings: list[str]
+    """What the baseline will not check, or may wrongly expect."""
+
+
+def baseline(
+    *runs: Reference,
+    to: str | os.PathLike[str] = "baseline.json",
+    last: int | None = None,
+    branch: str | None = None,
+    store: StoreLike | None = None,
+    options: Options | None = None,
+    jobs: int = 1,
+    plugins: Plugins | None = None,
+) -> Written:
+    """Pool some runs, or the `last` few stored runs of one suite and branch, into a baseline file.
+
+    With `last`, a run is the one to count back from, and `options.suite` may name the suite.
+    """
+    if last is not None:
+        check_number("last", last, least=1)
+        if store is None or len(runs) > 1:
+            raise SettingError("`last=...` needs a store, and at most one run")
+        stored = open_store(store, plugins).runs()
+        newest = [run if isinstance(run, Run) else find_run(str(run), stored) for run in runs]
+        start = stored.index(newest[0]) if newest else 0
+        suite = options.suite if options else None
+        runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))
+    with open_workspace(runs, store, options, jobs=jobs, plugins=plugins) as workspace:
+        made = make_baseline(workspace, newest_cases=bool(last))
+    write_baseline(made, to)
+    return Written(made, workspace.runs, list(_warnings(made, workspace.runs, last or 0)))
 
 
 def make_baseline(
@@ -114,7 +177,7 @@ def _described(side: Side) -> list[BaselineCase]:
     cases: list[BaselineCase] = []
     for own, case in zip(side.cases.values(), case_facts(side).values(), strict=True):
         if not cases or cases[-1].key != own.key:
-            variables, digests = _decoded(case.vars), _decoded(own.var_digests)
+            variables, digests = _decoded(case.vars), _decoded(case.var_digests)
             cases.append(BaselineCase(own.key, variables, False, 0, 0, 0, digests))
         # Only the very same string counts as a default, and is left out of the file.
         test = BaselineTest(case.name, sys.intern(own.basis), own.variant, own.expected)
@@ -160,8 +223,7 @@ def shorten_long_vars(cases: list[BaselineCase]) -> None:
                     case.var_digests[name], case.vars[name] = digest(case.vars[name]), excerpt
 
 
-def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
-    """What the baseline that was made from these runs will not check, or may wrongly expect."""
+def _warnings(baseline: Baseline, runs: Sequence[Run], wanted: int) -> Iterator[str]:
     runs = newest_first(runs)
     errors = baseline.trials[ERROR]
     if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):
@@ -181,3 +243,5 @@ def baseline_warnings(baseline: Baseline, runs: Sequence[Run]) -> Iterator[str]:
                 f"the newest run has only {counted(newest, noun)}, where an earlier one had "
                 f"{most:,}; the baseline keeps the others, in case a shard was lost"
             )
+    if len(runs) < wanted:
+        yield f"only {counted(len(runs), 'run')} had this suite, branch and systems"

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any, Literal, get_args
 
 from attrs import Factory, asdict, define, frozen
+from msgspec import Struct
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison.policy import Direction
@@ -28,8 +29,7 @@ class Reason:
     """A few words for the headline. A note that has none is left out of it."""
 
 
-@define
-class Cell:
+class Cell(Struct, gc=False):
     """One case on one system. A side has passes and trials, a score, or both."""
 
     status: Status

@@ -1,10 +1,9 @@
+from typing import Any
+
 import click
 
-from evalkit import Run, Store, cli
-from evalkit_plugins.analysis.history import view
-from evalkit_plugins.analysis.history.cases import case_history
-from evalkit_plugins.analysis.summary.summary import summarize
-from evalkit_plugins.analysis.workspace import open_workspace
+from evalkit import cli
+from evalkit_plugins.analysis.history import api, view
 from evalkit_plugins.terminal.shared import store_option
 
 
@@ -25,38 +24,20 @@ from evalkit_plugins.terminal.shared import store_option
 @click.option("--flaky", is_flag=True, help="List the cases that both pass and fail, worst first.")
 @store_option
 @cli.json_option
-def history(
-    suite: str | None,
-    tags: dict[str, str],
-    limit: int | None,
-    case: str | None,
-    flaky: bool,
-    store: Store,
-    as_json: bool,
-) -> None:
+def history(case: str | None, flaky: bool, as_json: bool, **given: Any) -> None:
     """List the stored runs, newest first, with each suite's trend."""
     if case and flaky:
         raise click.UsageError("choose --case or --flaky, not both")
-
-    def choose(runs: list[Run]) -> list[Run]:
-        matching = [r for r in runs if suite in (None, r.suite) and tags.items() <= r.tags.items()]
-        return matching[:limit]
-
-    with open_workspace(store=store, choose=choose, only_totals=not (case or flaky)) as workspace:
-        runs = workspace.runs
-        if not runs and not as_json:
-            return cli.note(
-                "No runs match." if suite or tags else "No runs yet: try `evalkit ingest`."
-            )
-        if case:
-            followed = case_history(workspace, runs, case)
-            return cli.print_json(followed) if as_json else view.print_case(followed)
-        if flaky:
-            from evalkit_plugins.analysis.history.stability import flaky_cases  # needs NumPy
-
-            unstable = flaky_cases(workspace, runs)
-            return cli.print_json({"flaky": unstable}) if as_json else view.print_flaky(unstable)
-        summaries = summarize(workspace, runs)
+    found = api.history(case=case, flaky=flaky, **given)
     if as_json:
-        return cli.print_json({"runs": [summary.as_json() for summary in summaries]})
-    return view.print_runs(summaries)
+        runs = [summary.as_json() for summary in found.summaries]
+        cli.print_json(found.case or ({"flaky": found.flaky} if flaky else {"runs": runs}))
+    elif not found.runs:
+        is_filtered = given["suite"] or given["tags"]
+        cli.note("No runs match." if is_filtered else "No runs yet: try `evalkit ingest`.")
+    elif found.case:
+        view.print_case(found.case)
+    elif flaky:
+        view.print_flaky(found.flaky)
+    else:
+        view.print_runs(found.summaries)

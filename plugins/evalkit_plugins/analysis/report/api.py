@@ -7,6 +7,7 @@ from attrs import frozen
 
 from evalkit import Options, Plugins
 from evalkit_plugins.analysis.comparison import Baseline, Comparison
+from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, reruns_of
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.report.contents import open_report
 from evalkit_plugins.analysis.workspace import Reference, StoreLike
@@ -25,6 +26,12 @@ def report(
     *,
     most_bytes: int = MOST_BYTES,
     reword: Callable[[str], str] = str,
+    rerun: Harness | None = None,
+    rerun_base: Harness | None = None,
+    max_rerun_calls: int | None = None,
+    progress: Callable[[str], object] | None = None,
+    by: str | None = None,
+    every_cell: bool = False,
     policy: Policy | None = None,
     store: StoreLike | None = None,
     options: Options | None = None,
@@ -37,7 +44,15 @@ def report(
     With a store, the page has the suite's trend. `reword` is applied to each reason and warning.
     """
     policy, options = combine_settings(policy, settings, options)
-    with open_report(run, baseline, policy, store, options, jobs=jobs, plugins=plugins) as opened:
+    reruns = reruns_of(rerun, rerun_base, max_rerun_calls, progress, options, plugins)
+    with open_report(
+        *(run, baseline, policy, store, options),
+        by=by,
+        every_cell=every_cell,
+        reruns=reruns,
+        jobs=jobs,
+        plugins=plugins,
+    ) as opened:
         reworded = opened.reworded(reword)
         page = to_page(reworded, most_bytes)
     return ReportPage(page.html, page.left_out, reworded.comparison)

@@ -1,9 +1,9 @@
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy
+from evalkit import Options, cli
 from evalkit_plugins.analysis.comparison.commands.options import (
     gate_options,
     policy_options,
@@ -36,29 +36,16 @@ from evalkit_plugins.terminal.shared import (
 @policy_options
 @store_option
 def report(
-    references: Sequence[str],
-    output: str,
-    baseline: str | None,
-    policy: Policy,
-    options: Options,
-    jobs: int,
-    store: Store,
+    references: Sequence[str], output: str, baseline: str | None, options: Options, **given: Any
 ) -> None:
     """Write a run as one HTML page that works offline. RUN defaults to `latest`.
 
     The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
     With --merge, several paths are the shards of one run.
     """
-    refuse_to_overwrite([output], [*references, baseline, str(store)])
-    page = api.report(
-        *run_and_baseline(references or ["latest"], baseline, options),
-        reword=with_gate_flags,
-        policy=policy,
-        store=store,
-        options=options,
-        jobs=jobs,
-        plugins=plugins(),
-    )
+    refuse_to_overwrite([output], [*references, baseline, str(given["store"])])
+    runs = run_and_baseline(references or ["latest"], baseline, options)
+    page = api.report(*runs, reword=with_gate_flags, options=options, plugins=plugins(), **given)
     with file_or_stdout(output) as path:
         page.write(path)
     print_warnings(*page.comparison.runs)

@@ -7,7 +7,7 @@ from functools import partial
 
 from evalkit import EvalkitError, Options, Plugins, Run, Store
 from evalkit_plugins.analysis.audit import Audit, audit
-from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy
+from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy, Reruns
 from evalkit_plugins.analysis.comparison.steps import compare, open_comparison
 from evalkit_plugins.analysis.report.details import details_of
 from evalkit_plugins.analysis.report.facets import find_facets
@@ -30,6 +30,9 @@ def open_report(
     store: StoreLike | None = None,
     options: Options | None = None,
     *,
+    by: str | None = None,
+    every_cell: bool = False,
+    reruns: Reruns | None = None,
     jobs: int = 1,
     plugins: Plugins | None = None,
 ) -> Iterator[Report]:
@@ -38,8 +41,9 @@ def open_report(
     store = as_store(store, plugins)
     opening = open_comparison(baseline, reference, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, run):
-        comparison = compare(workspace, base, run, policy, every_cell=base is not None)
-        yield report_of(workspace, base, run, comparison, policy, store)
+        every_cell |= base is not None
+        found = compare(workspace, base, run, policy, by=by, every_cell=every_cell, reruns=reruns)
+        yield report_of(workspace, base, run, found, policy, store)
 
 
 def report_of(

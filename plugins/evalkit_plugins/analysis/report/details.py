@@ -135,11 +135,10 @@ def _trials(
     """As JSON, by row and column."""
     results = of_runs([run.id for run in runs], "r.run_id")
     sql = _TRIALS.format(cells=cells, results=results, **limits)
-    rows = iter(workspace.connection.execute(sql).fetchone, None) if runs else ()
-    trials = sorted((row[:4], _trial(*row[4:])) for row in rows)
+    rows = workspace.rows(sql) if runs else []
     found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
-    for (_, _, number, column), trial in trials:
-        found[number].setdefault(column, []).append(trial)
+    for _, _, number, column, *trial in sorted(rows, key=lambda row: row[:2]):
+        found[number].setdefault(column, []).append(_trial(*trial))
     return found
 
 

@@ -4,11 +4,13 @@ Cases are numbered as the comparison numbered them, so it must have been made in
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
+
+import numpy as np
 
 from evalkit import Run
 from evalkit_plugins.analysis.comparison import Cell, Comparison
@@ -39,10 +41,10 @@ _CASES = f"""
 _COUNTS = """
     select column_no, case_no, count(*) filter (outcome = 'passed'),
         count(*) filter (outcome = 'failed'), count(*) filter (outcome = 'error'),
-        count(*) filter (outcome = 'unjudged') as unjudged, if(unjudged > 0, avg(score), null)
+        count(*) filter (outcome = 'unjudged') as unjudged,
+        coalesce(if(unjudged > 0, avg(score), null), 'nan')
     from report_results where column_no is not null group by case_no, column_no
 """
-_NOT_RUN: Counts = 0, 0, 0, 0, None
 
 
 class GridRow(NamedTuple):
@@ -78,9 +80,6 @@ def grid_rows(
             case_marks[id_] = "added"
 
     # Each is by system, and then by case.
-    counted: defaultdict[str, dict[int, Counts]] = defaultdict(dict)
-    for row in workspace.rows(_COUNTS):
-        counted[systems[row[0]]][row[1]] = row[2:]
     compared: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in (*comparison.cells, *comparison.failing_on_baseline):
         compared[cell.system][cell.case_id] = cell
@@ -95,8 +94,7 @@ def grid_rows(
     ids, numbers = [case[1] for case in cases], [case[0] for case in cases]
     describe = cache(describe_cell)  # most cells are alike
     columns = []
-    for system in systems:
-        counts = [counted[system].get(number, _NOT_RUN) for number in numbers]
+    for system, counts in zip(systems, _counts(workspace, numbers, len(systems)), strict=True):
         changes = map(compared[system].get, ids)
         if as_one := compared.get(ALL_SYSTEMS.name):
             changes = map(_share_of, map(as_one.get, ids), counts)
@@ -114,6 +112,17 @@ def grid_rows(
         for (number, id_, _, name, _), cells in zip(cases, zip(*columns, strict=True), strict=True)
     ]
     return sorted(rows, key=attrgetter("rank"))
+
+
+def _counts(workspace: Workspace, cases: list[int], columns: int) -> Iterator[list[Counts]]:
+    """For each column, those of each case."""
+    column, case, *outcomes, score = workspace.arrays(_COUNTS)
+    counts = np.zeros((columns, max(cases) + 1, len(outcomes)), int)
+    scores = np.full(counts.shape[:2], None)
+    counts[column, case] = np.column_stack(outcomes)
+    scores[column, case] = np.where(np.isnan(score), None, score)
+    for number in range(columns):
+        yield list(zip(*counts[number, cases].T.tolist(), scores[number, cases], strict=True))
 
 
 def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:

@@ -28,7 +28,7 @@ class Target(NamedTuple):
     """-1 if a lower value of that metric is better."""
 
 
-_MOST_PASSING = 5000
+_MOST_PASSING = 2000
 _SAMPLED_TEXTS = 200
 _MOST_TYPICAL = 8
 _LEAST_SIMILARITY = 0.65

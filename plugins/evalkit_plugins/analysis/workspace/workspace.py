@@ -121,8 +121,6 @@ def open_workspace(
             named = [[masked[r.id].run if r.id in masked else r for r in runs] for runs in named]
             loaded |= masked
         with open_tables(_distinct(named), loaded, store) as (connection, unhide):
-            # By default DuckDB keeps up to 512 MB of freed memory. Keeping none is slow.
-            connection.execute("set allocator_bulk_deallocation_flush_threshold = '4MB'")
             yield Workspace(connection, named, unhide)
 
 

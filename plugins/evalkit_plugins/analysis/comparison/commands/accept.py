@@ -32,7 +32,7 @@ def accept(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Update a baseline file, by default baseline.json, with an intended change.
+    """Update a baseline file with an intended change.
 
     It finds changes as the gate does, with the settings under [gate] in evalkit.toml.
     The other cases keep their history.
@@ -50,3 +50,11 @@ def accept(
             cli.say(f"Accepted {counted(len(names), noun)} into {file}: {listed(names)}")
     if not (accepted.cases or accepted.figures):
         cli.say(f"No case changed clearly, so {file} keeps its cases")
+
+
+# `accept` has these only so that it reads [gate] as the gate does.
+for option in accept.params:
+    if isinstance(option, click.Option):
+        if option.name == "baseline":
+            option.metavar, option.help = "FILE", "The file to update.  [default: baseline.json]"
+        option.hidden |= str(option.name).startswith(("min_", "max_", "fail_on", "allow"))

@@ -1,11 +1,10 @@
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli, counted
-from evalkit_plugins.analysis.comparison import make_baseline, recent_runs, write_baseline
-from evalkit_plugins.analysis.comparison.baselines import baseline_warnings
-from evalkit_plugins.analysis.workspace import Reference, find_run, open_workspace
+from evalkit import Options, cli, counted
+from evalkit_plugins.analysis.comparison import baselines
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.shared import plugins, print_warnings, several_runs, store_option
 
@@ -37,11 +36,9 @@ def baseline(
     references: Sequence[str],
     output: str,
     last: int | None,
-    branch: str | None,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Write a baseline file for the gate. Several runs are pooled, to show what is flaky.
 
@@ -52,21 +49,15 @@ def baseline(
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")
-    refuse_to_overwrite([output], [*references, str(store)])
-    named: Sequence[Reference] = several_runs(references, options)
-    if last:
-        stored = store.runs()
-        start = stored.index(find_run(references[0], stored)) if references else 0
-        named = recent_runs(stored[start:], last, suite=options.suite, branch=branch)
-    with open_workspace(named, store, options, jobs=jobs, plugins=plugins()) as workspace:
-        made = make_baseline(workspace, newest_cases=bool(last))
-    write_baseline(made, output)
-    print_warnings(*workspace.runs)
-    for warning in baseline_warnings(made, workspace.runs):
+    refuse_to_overwrite([output], [*references, str(given["store"])])
+    runs = several_runs(references, options)
+    written = baselines.baseline(
+        *runs, to=output, last=last, options=options, plugins=plugins(), **given
+    )
+    print_warnings(*written.runs)
+    for warning in written.warnings:
         cli.warn(warning)
-    if last and len(made.runs) < last:
-        cli.warn(f"only {counted(len(made.runs), 'run')} had this suite, branch and systems")
-    cases = len(made.tests)
+    made, cases = written.baseline, len(written.baseline.tests)
     if as_json:
         cli.print_json({"file": output, "runs": made.runs, "cases": cases, "summary": made.summary})
     else:

@@ -1,11 +1,12 @@
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli
-from evalkit_plugins.analysis.comparison import Policy, compare, open_comparison
+from evalkit import Options, cli
+from evalkit_plugins.analysis.comparison import api
 from evalkit_plugins.analysis.comparison.commands.options import (
     gate_options,
     policy_options,
@@ -16,12 +17,10 @@ from evalkit_plugins.analysis.comparison.commands.view import (
     write_page,
     write_summaries,
 )
-from evalkit_plugins.analysis.comparison.confirmation.harness import reruns_of
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
 from evalkit_plugins.rendering.files import refuse_to_overwrite
-from evalkit_plugins.rendering.report import to_page
 from evalkit_plugins.terminal.sections import all_option, by_option
-from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, usage_errors
+from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
 from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 
@@ -72,18 +71,14 @@ def gate(
     baseline: str | None,
     rerun: str | None,
     rerun_base: str | None,
-    max_rerun_calls: int | None,
     rerun_timeout: float,
     html: str | None,
     markdown: str | None,
     junit: str | None,
-    by: str | None,
     whole: bool,
-    policy: Policy,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Check a run against a baseline and thresholds.
 
@@ -91,32 +86,21 @@ def gate(
     With --merge, several paths are the shards of one run.
     Exits 0 if it passes, 3 if it fails, and 4 if evidence is missing.
     """
-    refuse_to_overwrite([markdown, junit, html], [*references, baseline, str(store)])
-    command, base_command = (
-        ShellCommand(text, os.environ, rerun_timeout, sys.stderr) if text else None
-        for text in (rerun, rerun_base)
-    )
-    with usage_errors():
-        reruns = reruns_of(
-            command,
-            base_command,
-            max_rerun_calls=max_rerun_calls,
-            progress=cli.note,
-            options=options,
-            plugins=plugins(),
-        )
-    run, base = run_and_baseline(references, baseline, options)
-    opening = open_comparison(base, run, store, options, jobs=jobs, plugins=plugins())
-    with opening as (workspace, before, after):
-        found = compare(
-            workspace, before, after, policy, by=by, every_cell=bool(junit or html), reruns=reruns
-        )
-        if html:
-            from evalkit_plugins.analysis.report.contents import report_of
+    refuse_to_overwrite([markdown, junit, html], [*references, baseline, str(given["store"])])
+    if rerun_base and not rerun:
+        raise click.UsageError("--rerun-base needs --rerun, since both sides are re-run")
+    for name, text in ("rerun", rerun), ("rerun_base", rerun_base):
+        given[name] = ShellCommand(text, os.environ, rerun_timeout, sys.stderr) if text else None
+    given |= {"every_cell": bool(junit), "progress": cli.note, "plugins": plugins()}
+    runs = run_and_baseline(references, baseline, options)
+    if html:
+        from evalkit_plugins.analysis.report.api import report
 
-            report = report_of(workspace, before, after, found, policy, store)
-            write_page(to_page(report.reworded(cli.with_flags)), html)
-    found = found.reworded(cli.with_flags)
+        page = report(*runs, reword=cli.with_flags, options=options, **given)
+        write_page(page, html)
+        found = page.comparison
+    else:
+        found = api.gate(*runs, options=options, **given).reworded(cli.with_flags)
     write_summaries(found, markdown, junit)
     print_warnings(*found.runs)
     if as_json:

@@ -27,7 +27,7 @@ Harness = Callable[[list[RerunCase], int], Reference | AbstractContextManager[Re
 them. To say that it failed, it raises an `EvalkitError`."""
 
 
-@frozen(kw_only=True)
+@frozen
 class Reruns:
     """The arguments of `gate` that concern fresh trials."""
 
@@ -52,7 +52,7 @@ def check_cap(max_rerun_calls: int | None) -> None:
         check_number("max_rerun_calls", max_rerun_calls)
 
 
-def reruns_of(rerun: Harness | None, rerun_base: Harness | None, **rest: Any) -> Reruns | None:
+def reruns_of(rerun: Harness | None, rerun_base: Harness | None, *rest: Any) -> Reruns | None:
     if rerun is None and rerun_base is not None:
         raise SettingError("`rerun_base=...` needs `rerun=...`, since both sides are re-run")
-    return None if rerun is None else Reruns(rerun=rerun, rerun_base=rerun_base, **rest)
+    return None if rerun is None else Reruns(rerun, rerun_base, *rest)

@@ -89,10 +89,8 @@ class SideCells:
         by_place = defaultdict(list)
         for cell in cells:
             by_place[self._places[cell]].append(cell)
-        rows = fresh.rows(f"select id, var_digests::varchar, key, {FACT_COLUMNS} from cases c")
-        found = self._find_cases(
-            [_with_digests(CaseFacts(n, *row[2:]), row[1]) for n, row in enumerate(rows)]
-        )
+        rows = fresh.rows(f"select id, key, {FACT_COLUMNS} from cases c")
+        found = self._find_cases([_with_digests(CaseFacts(n, *r[1:])) for n, r in enumerate(rows)])
         cases = {rows[number][0]: own for number, own in found.items()}
         systems = self._find_systems(fresh.run())
         return lambda case, system: by_place[cases.get(case, -1), systems.get(system, -1)]
@@ -100,7 +98,7 @@ class SideCells:
     def _find_cases(self, fresh: Sequence[CaseFacts]) -> dict[int, int]:
         """For each fresh case that is surely one of this side's, that one's number."""
         found: dict[int, int] = {}
-        cases = [_with_digests(c, self._labels[n].var_digests) for n, c in self._cases.items()]
+        cases = list(map(_with_digests, self._cases.values()))
         for trait in _TRAITS:
             counts = Counter(map(trait, cases))
             known = {trait(case): case for case in cases}
@@ -130,9 +128,10 @@ def _whole_vars(case: CaseFacts) -> dict[str, Any]:
     return {name: value for name, value in case.variables(()).items() if not is_excerpt(value)}
 
 
-def _with_digests(case: CaseFacts, var_digests: str | None) -> CaseFacts:
+def _with_digests(case: CaseFacts) -> CaseFacts:
     """A masked var counts by its true value, so a trial with the mask in its place is no trial."""
-    return case._replace(vars=canonical_json(case.variables(()) | json.loads(var_digests or "{}")))
+    digests = json.loads(case.var_digests or "{}")
+    return case._replace(vars=canonical_json(case.variables(()) | digests))
 
 
 def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:

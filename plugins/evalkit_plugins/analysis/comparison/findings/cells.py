@@ -1,18 +1,19 @@
 """The judged cells by name, each with the reason and the output that explain it."""
 
-from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from attrs import astuple
+from numpy.typing import NDArray
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.inference.moments import Flags, Moments, rows_by
+from evalkit_plugins.analysis.comparison.inference.moments import Flags, Floats, Ints, Moments
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import PASS_RATE, PASSED, SCORE, Measure
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
 from evalkit_plugins.analysis.comparison.sides.side import Side
-from evalkit_plugins.analysis.comparison.trials import rounded
+from evalkit_plugins.analysis.comparison.trials import distinct, renumbering, rounded
 from evalkit_plugins.engine.connection import of_runs
 
 # The trial that shows a change best: the worst one on the worse side, and the best on the other.
@@ -34,12 +35,12 @@ _CLEAREST_TRIAL = """
 """
 _CANDIDATE_CELLS = """
     select cell_no, case_no as own_case, system_no as own_system, lean
-    from listed join grid using (cell_no) where lean <> 0
+    from listed join grid using (cell_no)
 """
 _BASE_CELLS = """
     select cell_no, p.base_no as own_case, s.base_no as own_system, -lean as lean
     from listed join grid using (cell_no)
-    join case_pairs p using (case_no) join system_pairs s using (system_no) where lean <> 0
+    join case_pairs p using (case_no) join system_pairs s using (system_no)
 """
 
 
@@ -51,99 +52,83 @@ def add_cells(found: ComparisonData, judgement: Judgement, *, outputs: bool, eve
     is_added_failure &= found.base is not None and PASS_RATE in judgement.grades
     explained = (judgement.status != "same") | is_added_failure | (since >= 0)
     found.already_failing = len(set(grid.case[judgement.already_failing].tolist()))
-    for row, cell in _cells(judgement, explained, outputs=outputs, every=every).items():
-        cell.is_already_failing = bool(judgement.already_failing[row])
-        if every or cell.status != "same":
-            found.cells.append(cell)
+    cells = _cells(judgement, np.flatnonzero(explained | every))
+    if explained.any():
+        _add_reasons(judgement, cells, explained, outputs=outputs)
+    found.cells = [cell for cell in cells.values() if every or cell.status != "same"]
+    for row in filter(set(np.flatnonzero(explained).tolist()).__contains__, cells):
         if is_added_failure[row]:
-            found.added_failing.append(cell)
+            found.added_failing.append(cells[row])
         elif since[row] >= 0:
-            cell.since = grid.pairing.base.run_names[since[row]]
-            found.failing_on_baseline.append(cell)
+            cells[row].since = grid.pairing.base.run_names[since[row]]
+            found.failing_on_baseline.append(cells[row])
     if count := len({cell.case_id for cell in found.added_failing}):
         message = f"{counted(count, 'added case')} {'fails' if count == 1 else 'fail'}"
         found.findings.append(Reason("added-failing", "pass", message, message))
 
 
-def _cells(
-    judgement: Judgement, explained: Flags, *, outputs: bool, every: bool
-) -> dict[int, Cell]:
-    """By their rows in the grid. Those that are `explained` get a reason."""
-    grid, pairing, status = judgement.grid, judgement.grid.pairing, judgement.status
-    workspace, candidate = pairing.workspace, pairing.candidate
-    rows = np.flatnonzero(explained | every)
-    if not len(rows):
-        return {}
-    lean = np.where(status == "fixed", -1, 1) * (explained & (status != "missing"))
-    workspace.put_arrays("listed", {"cell_no": rows, "lean": lean[rows]})
-    listed = zip(grid.case[rows].tolist(), grid.system[rows].tolist(), rows.tolist(), strict=True)
-    named = [(candidate.cases[case], system, row) for case, system, row in listed]
-    cells = {
-        row: Cell(status[row], case.name, case.key, case.id, candidate.systems[system].name)
-        for case, system, row in sorted(named, key=lambda each: (each[0].name, each[0].id))
-    }
-    _add_grades(judgement, cells)
-    sign = next((measure.sign for measure in judgement.grades if measure.key == SCORE), 1)
+def _cells(judgement: Judgement, rows: Ints) -> dict[int, Cell]:
+    """By their rows in the grid: the largest changes of score first, and then by name."""
+    grid, candidate = judgement.grid, judgement.grid.pairing.candidate
+    scores, verdicts, measures = _grades(judgement, rows)
+    is_scored = np.isnan(verdicts[-1]) | measures.astype(bool)
+    change = np.nan_to_num(abs(scores[1] - scores[0])) * is_scored
+    numbers = distinct(grid.case[rows]).tolist()
+    numbers.sort(key=lambda number: (candidate.cases[number].name, candidate.cases[number].id))
+    rank = renumbering({number: place for place, number in enumerate(numbers)})
+    order = np.lexsort((rank(grid.case[rows]), -change))
 
-    def clearest(side: Side, wanted: str) -> list[tuple[Any, ...]]:
-        sql = _CLEAREST_TRIAL.format(
-            side=side.name,
-            cells=wanted,
-            output="output" if outputs else "null",
-            sign=sign,
-            is_folded=len(side.systems) < len(side.runs[0].systems),
-            results=of_runs([run.id for run in side.runs], "r.run_id"),
-        )
-        return workspace.rows(sql) if explained.any() else []
-
-    for row, (reason, output) in clearest(candidate, _CANDIDATE_CELLS):
-        cell = cells[row]
-        cell.reason, cell.output = None if cell.status == "fixed" else reason, output
-    if outputs and pairing.base.runs:
-        for row, (_, output) in clearest(pairing.base, _BASE_CELLS):
-            cells[row].base_output = output
-    return dict(sorted(cells.items(), key=lambda item: -_change_of_score(item[1])))
+    rows = rows[order]
+    cases = [candidate.cases[number] for number in grid.case[rows].tolist()]
+    no_texts = [None] * len(rows)
+    cells = map(
+        Cell,
+        judgement.status[rows].tolist(),
+        *(map(attrgetter(field), cases) for field in ("name", "key", "id")),
+        [candidate.systems[number].name for number in grid.system[rows].tolist()],
+        *_known(verdicts[:, order], int),
+        *_known(scores[:, order], float),
+        *(no_texts, no_texts, no_texts),
+        measures[order].tolist(),
+        _known(np.where(judgement.status == "broke", judgement.confirmed, np.nan)[rows], bool),
+        judgement.already_failing[rows].tolist(),
+    )
+    return dict(zip(rows.tolist(), cells, strict=True))
 
 
-def _change_of_score(cell: Cell) -> float:
-    if cell.score is None or cell.base_score is None or (cell.trials and not cell.measure):
-        return 0
-    return abs(cell.score - cell.base_score)
+def _known(values: Floats, kind: type) -> Any:
+    """As lists, with None for NaN."""
+    known = np.nan_to_num(values).astype(kind).astype(object)
+    known[np.isnan(values)] = None
+    return known.tolist()
 
 
-def _add_grades(judgement: Judgement, cells: dict[int, Cell]) -> None:
-    """Of the main measure, or of what a cell broke on. Zeros and ones are shown as verdicts."""
-    main, rows = next(iter(judgement.grades), None), list(cells)
-    scored = main.key if main and main.key != PASSED else SCORE
-    for cell, *means in zip(cells.values(), *_means(judgement, scored, rows), strict=True):
-        cell.base_score, cell.score = means
-    if main and all(side.is_binary for side in _sides(judgement, main.key)):
-        counts = (_verdicts(main, side[rows]) for side in _sides(judgement, main.key))
-        for cell, before, after in zip(cells.values(), *counts, strict=True):
-            (cell.base_passes, cell.base_trials), (cell.passes, cell.trials) = before, after
-
-    broke = np.flatnonzero(judgement.status == "broke")
-    for place, at in rows_by(judgement.shown[broke]).items():
-        measure, rows = judgement.judged[place].measure, broke[at].tolist()
-        for row, *means in zip(rows, *_means(judgement, measure.key, rows), strict=True):
-            cells[row].is_confirmed = bool(judgement.confirmed[row])
-            if measure != main:
-                cells[row].measure, cells[row].base_score, cells[row].score = measure.name, *means
+def _grades(judgement: Judgement, rows: Ints) -> tuple[Floats, Floats, NDArray[np.object_]]:
+    """Each cell's scores on both sides, its passes and trials on both, and `Cell.measure`."""
+    main = next(iter(judgement.grades), None)
+    scores = _means(judgement, main.key if main and main.key != PASSED else SCORE, rows)
+    verdicts, measures = np.full((4, len(rows)), np.nan), np.full(len(rows), None)
+    sides = _sides(judgement, main.key) if main else ()
+    if main and all(side.is_binary for side in sides):
+        verdicts = np.concatenate([_verdicts(main, side[rows]) for side in sides])
+    broke_on = np.where(judgement.status[rows] == "broke", judgement.shown[rows], -1)
+    for place, each in enumerate(judgement.judged):
+        if each.measure != main and (at := broke_on == place).any():
+            measures[at] = each.measure.name
+            scores[:, at] = _means(judgement, each.measure.key, rows[at])
+    return scores, verdicts, measures
 
 
-def _verdicts(main: Measure, side: Moments) -> list[Any]:
-    """Each cell's passes and trials."""
+def _verdicts(main: Measure, side: Moments) -> Floats:
+    """A row of passes and a row of trials. A measure of zeros and ones counts as a verdict."""
     rate = side.mean if main.better == "higher" else 1 - side.mean
-    counts = np.rint([rate * side.count, side.count]).astype(int).T.tolist()
-    return [pair if pair[1] else (None, None) for pair in counts]
+    return np.where(side.count > 0, np.rint([rate * side.count, side.count]), np.nan)
 
 
-def _means(judgement: Judgement, key: str, rows: list[int]) -> Iterator[list[Any]]:
-    """Of some cells, on each side."""
-    for side in _sides(judgement, key):
-        means = (rounded(side.mean[rows], 12) + 0.0).astype(object)
-        means[side.count[rows] == 0] = None
-        yield means.tolist()
+def _means(judgement: Judgement, key: str, rows: Ints) -> Floats:
+    """A row for each side."""
+    sides = (side[rows] for side in _sides(judgement, key))
+    return np.array([np.where(s.count > 0, rounded(s.mean, 12) + 0.0, np.nan) for s in sides])
 
 
 def _sides(judgement: Judgement, key: str) -> tuple[Moments, Moments]:
@@ -155,3 +140,30 @@ def _sides(judgement: Judgement, key: str) -> tuple[Moments, Moments]:
             weighed = each.assessment.baseline.cells * (each.assessment.scale * each.measure.sign)
             before[:, each.rows] = astuple(weighed)
     return Moments(*before), current
+
+
+def _add_reasons(
+    judgement: Judgement, cells: dict[int, Cell], explained: Flags, *, outputs: bool
+) -> None:
+    pairing, status = judgement.grid.pairing, judgement.status
+    rows = np.flatnonzero(explained & (status != "missing"))
+    lean = np.where(status[rows] == "fixed", -1, 1)
+    pairing.workspace.put_arrays("listed", {"cell_no": rows, "lean": lean})
+
+    def clearest(side: Side, wanted: str) -> list[tuple[Any, ...]]:
+        sql = _CLEAREST_TRIAL.format(
+            side=side.name,
+            cells=wanted,
+            output="output" if outputs else "null",
+            sign=next((measure.sign for measure in judgement.grades if measure.key == SCORE), 1),
+            is_folded=len(side.systems) < len(side.runs[0].systems),
+            results=of_runs([run.id for run in side.runs], "r.run_id"),
+        )
+        return side.workspace.rows(sql)
+
+    for row, (reason, output) in clearest(pairing.candidate, _CANDIDATE_CELLS):
+        cell = cells[row]
+        cell.reason, cell.output = None if cell.status == "fixed" else reason, output
+    if outputs and pairing.base.runs:
+        for row, (_, output) in clearest(pairing.base, _BASE_CELLS):
+            cells[row].base_output = output

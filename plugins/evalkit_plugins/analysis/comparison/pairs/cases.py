@@ -49,7 +49,8 @@ def fill_case_pairs(
         before, after = (case_facts(side).values() for side in (base, candidate))
         pairs = pair_cases(before, after, ignored_vars=ignored, by_position=by_position)
         successors = {was.number: now.number for was, now in pairs}
-    base.workspace.put("case_pairs", {"base_no": "bigint", "case_no": "bigint"}, successors.items())
+    base_no, case_no = np.array([list(successors), list(successors.values())], np.int64)
+    base.workspace.put_arrays("case_pairs", {"base_no": base_no, "case_no": case_no})
 
     added = _unpaired(candidate, set(successors.values()))
     removed, retired = _unpaired(base, successors), _retired_keys(base)

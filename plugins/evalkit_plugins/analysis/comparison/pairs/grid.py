@@ -7,6 +7,7 @@ from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, M
 from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.trials import (
+    are_among,
     case_of,
     distinct,
     key_of,
@@ -60,7 +61,7 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
     base_cells = key_of(base_case, renumbering(pairing.base_systems)(system))
 
     tried = base.trials[ERROR]
-    runs = int(tried.age[np.isin(tried.cell, base_cells)].max(initial=0)) + 1
+    runs = int(tried.age[are_among(tried.cell, np.sort(base_cells))].max(initial=0)) + 1
     base_keys = base_cells[:, None] + np.arange(runs)
     measures: dict[str, tuple[Ints | None, Moments, Moments]] = {}
     for name in sorted({*base.trials, *candidate.trials}):

@@ -32,7 +32,15 @@ def _of_baseline(side: Side, baseline: Baseline) -> Iterator[tuple[int, CaseFact
     for number, own in side.cases.items():
         case, test = baseline.tests[number]
         restored = {n: whole[digest] for n, digest in case.var_digests.items() if digest in whole}
-        names = None if own.name == own.key else own.name, test.id, test.task
-        content = as_text(case.vars | restored or None), test.expected
-        facts = CaseFacts(number, own.match_key, test.variant, test.basis, *names, *content)
-        yield number, facts._replace(sketch=test.input, assertions=test.assertions)
+        facts = CaseFacts(
+            *(number, own.match_key, test.variant, test.basis),
+            name=None if own.name == own.key else own.name,
+            producer_id=test.id,
+            task=test.task,
+            vars=as_text(case.vars | restored or None),
+            var_digests=as_text(case.var_digests or None),
+            expected=test.expected,
+            sketch=test.input,
+            assertions=test.assertions,
+        )
+        yield number, facts

@@ -27,7 +27,7 @@ def ignore_vars(base: Side, candidate: Side, names: Collection[str]) -> tuple[Si
     for side in base, candidate:
         for case, facts in zip(side.cases.values(), case_facts(side).values(), strict=True):
             if case.basis == "vars":
-                stored = StoredCase.from_columns(case.key, facts.vars, case.var_digests)
+                stored = StoredCase.from_columns(case.key, facts.vars, facts.var_digests)
                 runs[side.name, case.run_id].append(stored)
     found = match_keys(list(runs.values()), names)
     keys = defaultdict(dict, zip(runs, found.by_run, strict=True))

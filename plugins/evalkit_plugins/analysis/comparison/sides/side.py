@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from attrs import Factory, frozen
 
-from evalkit import MASK, EvalkitError, Run, RunSystem, as_text, brief
+from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
 from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
 from evalkit_plugins.analysis.comparison.sides.pool import (
@@ -67,11 +67,11 @@ _POOLED_VARIANT = f"""
 _CASES = """
     create or replace temp table {side}_cases as
     select case_no, c.name, c.key, c.id, c.variant, c.basis, c.run_id, c.task, c.metadata,
-        c.var_digests::varchar as var_digests, left(md5(c.expected), 16) as expected
+        left(md5(c.expected), 16) as expected
     from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age;
 
-    select case_no, name, key, id, key, variant, basis, expected, var_digests, run_id
-    from {side}_cases order by key, variant
+    select case_no, name, key, id, key, variant, basis, expected, run_id
+    from {side}_cases order by case_no
 """
 
 
@@ -86,7 +86,6 @@ class SideCase(NamedTuple):
     variant: str
     basis: str
     expected: str | None
-    var_digests: str | None
     run_id: str | None = None
 
 
@@ -134,6 +133,8 @@ def from_runs(
 ) -> Side:
     """Pool `runs`. With `newest_cases`, cases that were removed since are dropped."""
     workspace.check_holds(runs)
+    # By default DuckDB keeps up to 512 MB of freed memory, which the arrays could not use.
+    workspace.rows("set allocator_bulk_deallocation_flush_threshold = '4MB'")
     runs = newest_first(runs)
     newest, ids, lineup = runs[0], [run.id for run in runs], line_up(runs)
     workspace.put(f"{side}_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))
@@ -178,7 +179,7 @@ def from_baseline(workspace: Workspace, baseline: Baseline) -> Side:
     cases = {}
     for number, (case, test) in enumerate(baseline.tests):
         name = test.name or brief(", ".join(map(str, case.vars.values())), 80) or case.key
-        described = test.variant, test.basis, test.expected, as_text(case.var_digests or None)
+        described = test.variant, test.basis, test.expected
         cases[number] = SideCase(name, case.key, case.key, case.key, *described)
     systems = baseline.systems if baseline.evalkit_format else [ALL_SYSTEMS]
     commits = dict(enumerate(baseline.commits))
