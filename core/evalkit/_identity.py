@@ -11,7 +11,7 @@ from evalkit._records import Case, CaseId, Notice, System
 
 @frozen
 class SystemId:
-    """One system of a run. Namesakes are numbered in the order in which they are given."""
+    """One system of a run. Systems with the same name are numbered in the order given."""
 
     name: str
     fingerprint: str

@@ -32,7 +32,7 @@ def _as_paths(mapping: Mapping[str, str | Sequence[str]]) -> dict[str, tuple[str
 
 @frozen(kw_only=True)
 class Options:
-    """The options of `evalkit ingest`, under the same names."""
+    """The options of `evalkit ingest`."""
 
     format: str | None = None
     suite: str | None = None

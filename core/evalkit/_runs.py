@@ -67,26 +67,27 @@ class Run:
     sources: tuple[SourceFile, ...]
     options: dict[str, Any]
     assumed: tuple[str, ...]
-    """What nobody gave: `suite` or `system` (the file's name), `time` or `verdict` (the score)."""
+    """What evalkit filled in: `suite` or `system` (the file's name), `time` or `verdict`."""
     origins: tuple[str, ...]
+    """A digest of the bytes behind the run, for each time that it was read from other files."""
     reader_version: str | None = None
     """None for a run that was stored in format 1."""
     systems: tuple[RunSystem, ...]
 
     @property
     def occasion(self) -> tuple[object, ...]:
-        """What makes a new run of the same results."""
+        """The suite, tags and system names, any of which makes a new run of the same results."""
         tags = {name: self.tags.get(name) for name in (*CI_TAGS, *self.options.get("tag", ()))}
         named_by_file = [s.name for s in self.systems] if "system" in self.assumed else None
         return self.suite, tags, self.options.get("system"), named_by_file
 
     @property
     def source_key(self) -> str:
-        """Stands for its files on this occasion. Unlike `id`, it is alike in every version."""
+        """A digest of its files and its `occasion`. Unlike `id`, it is alike in every version."""
         return digest([sorted({s.hash for s in self.sources}), self.producer_id, self.occasion])
 
     def filled_from(self, later: "Run") -> "Run":
-        """This run with the facts that another source of it has and its own lacked."""
+        """This run, with its gaps filled from another file of the same run."""
         learnt = {"suite", "time"}.intersection(self.assumed).difference(later.assumed)
         described = {system.name: system for system in later.systems}
         filled = evolve(
@@ -112,7 +113,7 @@ class Run:
 
 
 def _filled(system: RunSystem, later: RunSystem) -> RunSystem:
-    # A new mean would be of metrics that the stored results do not have.
+    # A figure with `mean_of` is skipped, since the stored results lack that metric.
     gained = {n: f for n, f in later.figures.items() if n not in system.figures and not f.mean_of}
     figures = system.figures | gained if system.figures else later.figures
     return evolve(max(system, later, key=_facts_known), figures=figures)

@@ -25,7 +25,7 @@ def checked(value: object, schema: type[T], *, parse_text: bool = False) -> T:
     Unknown fields are ignored, and a mismatch is a `RowError`. Nothing is coerced, unless
     `parse_text` lets text such as CSV's "0.5" and "false" stand for a number or a boolean.
     """
-    # cattrs converts our own documents. This runs for each row, where msgspec is ten times as fast.
+    # This runs for each row, where msgspec is ten times as fast as cattrs.
     try:
         return msgspec.convert(value, schema, strict=not parse_text)
     except msgspec.ValidationError as error:

@@ -13,7 +13,7 @@ from evalkit._options import Options
 from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, Target
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group, scratch_folder, size_of
-from evalkit._pipeline.loader import Loader, confirmed
+from evalkit._pipeline.loader import Loader, reloaded
 from evalkit._pipeline.old_runs import mask_old_runs
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.stream import stream
@@ -114,7 +114,7 @@ def ingest(
         target = Target(store, replace, any(item.in_memory for item in chain(*groups)))
         if executor:
             loaded = meter.counting(groups, loader.ingest_on(executor, groups, target))
-            report = confirmed(target.commit_all(loaded, keep_going), store)
+            report = reloaded(target.commit_all(loaded, keep_going), store)
             on_stored(report.runs)
         else:
             loaded = meter.counting(groups, loader.load_all(groups, workers, target))

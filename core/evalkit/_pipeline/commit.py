@@ -53,7 +53,7 @@ class IngestReport:
 
 @define
 class Loaded(IngestReport):
-    """What came of one group of inputs. `runs` has those that are stored already."""
+    """The runs and errors of one group of inputs. `runs` has those that are stored already."""
 
     staged: list[RunData] = Factory(list)
 
@@ -93,7 +93,7 @@ class Target:
                 and any((r.name, r.version) == (run.format, run.reader_version) for r in readers)
                 and all(run.tags.get(name) == tags.get(name) for name in CI_TAGS)
                 and run.options == options.choices()
-                and MASK not in str(run.options)  # or else a masked tag may differ
+                and MASK not in str(run.options)  # masked tags cannot be compared
                 and not run.partial
             ):
                 return Ingested(run, "exists", source.name)

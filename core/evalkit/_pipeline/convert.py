@@ -95,11 +95,10 @@ Term = tuple[str, float, float]
 
 
 class Processed(NamedTuple, Generic[T]):
-    """What came of a chunk."""
+    """A chunk's faults and totals, and what `process` made of its results, if it has any."""
 
     faults: Sequence[RowError]
     made: T | None = None
-    """What was made of its results, if it has any."""
     tally: Tally = Tally()
     terms: Mapping[System, Sequence[Term]] = {}
     notices: tuple[Notice, ...] = ()

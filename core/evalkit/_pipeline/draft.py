@@ -25,7 +25,7 @@ from evalkit._source.source import Source
 from evalkit._tables import WHOLE, Batch, Table
 from evalkit._values import encode_json
 
-TRUE_PROMPT = "true_prompt"
+UNMASKED_PROMPT = "unmasked_prompt"
 """A column that a part has if any of its prompts was masked. It never reaches a store."""
 
 
@@ -213,7 +213,9 @@ class RunDraft:
         for part in self.parts:
             if not wanted.isdisjoint(part.sightings):
                 batch = part.read("results", part.kept)
-                texts = batch[TRUE_PROMPT if TRUE_PROMPT in batch.column_names else "prompt"]
+                texts = batch[
+                    UNMASKED_PROMPT if UNMASKED_PROMPT in batch.column_names else "prompt"
+                ]
                 rows = zip(part.cells(), texts.to_pylist(), strict=True)
                 for row, ((sighting, system), prompt) in enumerate(rows, first_row):
                     if prompt and sighting in wanted:

@@ -17,8 +17,8 @@ from evalkit._values import brief
 _LIST_WIDTH = 200
 
 
-class Share(NamedTuple):
-    """What one shard has of one system."""
+class SystemInShard(NamedTuple):
+    """The piece of one system's results that is in one shard, with its figures."""
 
     shard: Shard
     number: int
@@ -35,7 +35,7 @@ class Share(NamedTuple):
         return {info.job_id for info in self.shard.infos if info.job_id}
 
 
-def checked_shares(draft: RunDraft) -> list[Share]:
+def checked_figures(draft: RunDraft) -> list[SystemInShard]:
     """Only a figure that proves equal to its mean keeps its `mean_of`."""
     if not any(shard.figures for shard in draft.shards):
         return []
@@ -43,12 +43,12 @@ def checked_shares(draft: RunDraft) -> list[Share]:
     for number, count in draft.results_of_systems().items():
         in_shard, system = draft.systems[number]
         counts[in_shard][_bare(system)] += count
-    shares = []
+    pieces = []
     for number, shard in enumerate(draft.shards):
-        own = [Share(shard, number, system, n, {}) for system, n in counts[number].items()]
+        own = [SystemInShard(shard, number, system, n, {}) for system, n in counts[number].items()]
         unclear = []
         for figure in _checked(draft, number):
-            owners = [share for share in own if is_about(figure, share.system)]
+            owners = [piece for piece in own if is_about(figure, piece.system)]
             if len(owners) == 1:
                 owners[0].figures[figure.name] = figure
             elif owners:
@@ -56,8 +56,8 @@ def checked_shares(draft: RunDraft) -> list[Share]:
         if unclear:
             message = f"figures that fit several systems are left out: {_listed(unclear)}"
             draft.warn(Notice("figures-ambiguous", message))
-        shares += own
-    return shares
+        pieces += own
+    return pieces
 
 
 def _bare(system: System) -> System:
@@ -86,11 +86,11 @@ def _checked(draft: RunDraft, number: int) -> list[Figure]:
 
 def with_figures(
     systems: Sequence[RunSystem],
-    shares: Sequence[Share],
+    pieces: Sequence[SystemInShard],
     system_names: Mapping[int, str],
     draft: RunDraft,
 ) -> list[RunSystem]:
-    if not shares:
+    if not pieces:
         return list(systems)
     names: dict[System, dict[int, str]] = defaultdict(dict)
     results: Counter[str] = Counter()
@@ -98,30 +98,30 @@ def with_figures(
         shard, system = draft.systems[number]
         names[_bare(system)][shard] = system_names[number]
         results[system_names[number]] += count
-    of_system: defaultdict[str | None, list[Share]] = defaultdict(list)
-    for share in shares:
+    of_system: defaultdict[str | None, list[SystemInShard]] = defaultdict(list)
+    for piece in pieces:
         # A shard whose rows all repeat another's has no system of its own in the run.
-        in_shards = names[share.system]
-        of_system[in_shards.get(share.number, min(in_shards.values(), default=None))].append(share)
+        in_shards = names[piece.system]
+        of_system[in_shards.get(piece.number, min(in_shards.values(), default=None))].append(piece)
     return [
         evolve(system, figures=_merged(of_system[system.name], results[system.name], draft))
         for system in systems
     ]
 
 
-def _merged(shares: Sequence[Share], results: int, draft: RunDraft) -> dict[str, RunFigure]:
+def _merged(pieces: Sequence[SystemInShard], results: int, draft: RunDraft) -> dict[str, RunFigure]:
     """The figures of a system that has `results` results in all."""
-    finished = {job for share in shares if share.shard.is_whole for job in share.job_ids}
-    if retried := [s for s in shares if not s.shard.is_whole and finished & s.job_ids]:
-        shares = [share for share in shares if all(share is not other for other in retried)]
-        results = sum(share.results for share in shares)
-    if complete := [share for share in shares if share.results >= results and share.figures]:
-        return _stored(max((share.figures for share in complete), key=len))
+    finished = {job for piece in pieces if piece.shard.is_whole for job in piece.job_ids}
+    if retried := [s for s in pieces if not s.shard.is_whole and finished & s.job_ids]:
+        pieces = [piece for piece in pieces if all(piece is not other for other in retried)]
+        results = sum(piece.results for piece in pieces)
+    if complete := [piece for piece in pieces if piece.results >= results and piece.figures]:
+        return _stored(max((piece.figures for piece in complete), key=len))
 
-    by_suite: defaultdict[str | None, list[Share]] = defaultdict(list)
-    for share in shares:
-        by_suite[share.suite].append(share)
-    overlap = sum(share.results for share in shares) > results
+    by_suite: defaultdict[str | None, list[SystemInShard]] = defaultdict(list)
+    for piece in pieces:
+        by_suite[piece.suite].append(piece)
+    overlap = sum(piece.results for piece in pieces) > results
     merged: dict[str, Figure] = {}
     lost: list[str] = []
     for suite, members in by_suite.items():
@@ -138,14 +138,16 @@ def _merged(shares: Sequence[Share], results: int, draft: RunDraft) -> dict[str,
     return _stored(merged)
 
 
-def _pooled(shares: Sequence[Share], *, overlap: bool) -> Iterator[tuple[str, Figure | None]]:
-    """Each figure over all the shares, or None if the shares' own values do not give it."""
-    for name in dict.fromkeys(name for share in shares for name in share.figures):
-        given = [share.figures[name] for share in shares if name in share.figures]
+def _pooled(
+    pieces: Sequence[SystemInShard], *, overlap: bool
+) -> Iterator[tuple[str, Figure | None]]:
+    """Each figure over all the pieces, or None if the pieces' own values do not give it."""
+    for name in dict.fromkeys(name for piece in pieces for name in piece.figures):
+        given = [piece.figures[name] for piece in pieces if name in piece.figures]
         weights = [figure.weight for figure in given if figure.weight]
-        if len(shares) == 1:
+        if len(pieces) == 1:
             yield name, given[0]
-        elif overlap or len(weights) < len(shares):
+        elif overlap or len(weights) < len(pieces):
             yield name, None
         else:
             total = sum(f.value * weight for f, weight in zip(given, weights, strict=True))

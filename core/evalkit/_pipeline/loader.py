@@ -50,7 +50,7 @@ class Loader:
     def load_all(
         self, groups: Sequence[Group], workers: Workers, target: Target | None = None
     ) -> Iterator[Loaded]:
-        """What came of each group in turn. A large file that `target` has is not read again."""
+        """Each group in turn. A large file that `target` has is not read again."""
         for are_large, alike in groupby(groups, _is_large):
             tasks = list(_in_tasks(alike))
             if are_large or len(tasks) <= 2:  # then the workers share the spans of each file
@@ -186,7 +186,7 @@ def _unfinished(group: Group, failure: BaseException) -> EvalkitError:
     )
 
 
-def confirmed(report: IngestReport, store: Store) -> IngestReport:
+def reloaded(report: IngestReport, store: Store) -> IngestReport:
     """The report with each run as it ended up, since other workers may have added facts."""
     ids = {item.run.id for item in report.runs}
     stored = {run.id: run for run in store.find(ids)}

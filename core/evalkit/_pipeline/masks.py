@@ -1,17 +1,20 @@
-"""Applies the rules for secrets to a chunk. Only the rows that a quick scan picks out are read."""
+"""Applies the rules for secrets to a run. Only the rows that a quick scan picks out are read."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
+from attrs import evolve
 from msgspec.structs import replace
 
 from evalkit._options import Options
 from evalkit._records import Case, System
-from evalkit._secrets.text import MASK
+from evalkit._runs import Run, RunSystem
+from evalkit._secrets.text import MASK, mask_text
 from evalkit._secrets.values import (
     encode_lines,
+    mask,
     mask_name,
     masked,
     secrets_in,
@@ -166,3 +169,25 @@ def mask_names(column: Sequence[Any]) -> Sequence[Any]:
 
 def _with_changes(column: Sequence[Any], changed: Mapping[int, Any]) -> Sequence[Any]:
     return [changed.get(row, value) for row, value in enumerate(column)] if changed else column
+
+
+def mask_system(system: RunSystem) -> RunSystem:
+    facts = ("name", "provider", "variant", "template", "config")
+    return evolve(system, **{fact: mask(getattr(system, fact)) for fact in facts})
+
+
+def mask_header(run: Run) -> Run:
+    """Masks a run's own row. Its id is made before, so that no two runs become one."""
+    return evolve(
+        run,
+        suite=mask_text(run.suite),
+        producer_id=mask_name(run.producer_id),
+        producer_version=mask(run.producer_version),
+        tags=mask(run.tags),
+        warnings=tuple(
+            evolve(notice, message=mask_text(notice.message)) for notice in run.warnings
+        ),
+        lower_is_better=tuple(map(mask_name, run.lower_is_better)),
+        fields={name: mask_text(path) for name, path in run.fields.items()},
+        sources=tuple(evolve(source, name=mask_text(source.name)) for source in run.sources),
+    )

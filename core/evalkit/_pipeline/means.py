@@ -106,7 +106,7 @@ def contradicts_verdicts(shard: Shard, results: Callable[[], Iterable[Measured]]
             (mean := means.nearest(figure)) and not is_close(mean.value, figure.value)
             for figure in doubtful
         )
-    # However a headline is computed, it is not 0 when all passed, nor above 0 when none did.
+    # A headline of 0 contradicts all passing, and one above 0 contradicts none passing.
     headlines = [f.value for f in shard.figures if f.headline and f.lower_is_better is False]
     if share == 1:
         return max(headlines, default=1) == 0

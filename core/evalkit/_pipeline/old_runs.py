@@ -10,9 +10,8 @@ from evalkit import _tables as tables
 from evalkit._identity import numbered
 from evalkit._options import Options
 from evalkit._pipeline import masks
-from evalkit._pipeline.run import mask_header
-from evalkit._pipeline.stage import describe
-from evalkit._records import Case, CaseId
+from evalkit._pipeline.stage import describe, masked_columns
+from evalkit._records import Case, CaseId, Check
 from evalkit._run_data import RunData
 from evalkit._runs import Run
 from evalkit._secrets.text import MASK
@@ -20,11 +19,9 @@ from evalkit._secrets.values import mask, suspect_rows
 from evalkit._store import Store
 
 _JSON = ("vars", "expected", "metadata")
-_TEXTS = ("error", "reason", "prompt", "output")
-_LISTS = {"metrics": tables.METRIC_FIELDS, "checks": tables.CHECK_FIELDS}
 _MAY_HOLD_SECRETS: dict[tables.Table, Sequence[str]] = {
     "cases": ("producer_id", "task", "description", "input", *_JSON),
-    "results": (*_TEXTS, *_LISTS, "row_id", "metadata"),
+    "results": ("error", "reason", "prompt", "output", "metrics", "checks", "row_id", "metadata"),
 }
 
 
@@ -57,13 +54,10 @@ def _with_secret_text(store: Store, run_ids: Collection[str]) -> Iterator[str]:
 
 
 def _masked_header(run: Run) -> Run:
-    names = numbered([mask(system.name) for system in run.systems])
-    facts = ("provider", "variant", "template", "config")
-    systems = (
-        evolve(system, name=name, **{fact: mask(getattr(system, fact)) for fact in facts})
-        for system, name in zip(run.systems, names, strict=True)
-    )
-    return evolve(mask_header(run), options=mask(run.options), systems=tuple(systems))
+    systems = list(map(masks.mask_system, run.systems))
+    names = numbered([system.name for system in systems])
+    systems = [evolve(system, name=name) for system, name in zip(systems, names, strict=True)]
+    return evolve(masks.mask_header(run), options=mask(run.options), systems=tuple(systems))
 
 
 class _MaskedRun(RunData):
@@ -94,16 +88,10 @@ class _MaskedRun(RunData):
         columns["system"] = [self._systems[name] for name in columns["system"]]
         of_cases = {row: self._secrets[i] for row, i in enumerate(ids) if i in self._secrets}
         secrets = masks.secrets_of_rows(columns, range(len(ids)), of_cases)
-        metadata, secrets = masks.mask_metadata(columns["metadata"], secrets)
-        columns["metadata"] = list(map(tables.json_text, metadata))
         columns["system"] = [system.name for system in columns["system"]]
-        columns["row_id"] = masks.mask_names(columns["row_id"])
-        columns |= {name: masks.mask_texts(columns[name], secrets) for name in _TEXTS}
-        for name, fields in _LISTS.items():
-            lists, _ = masks.mask_metadata(columns[name], secrets)
-            members = [[item[f.name] for items in lists for item in items] for f in fields]
-            columns[name] = tables.list_column(map(len, lists), members, fields)
-        return tables.batch(tables.SCHEMAS["results"], columns)
+        columns["checks"] = [[Check(**check) for check in own] for own in columns["checks"]]
+        columns["metrics"] = [{m["name"]: m["value"] for m in own} for own in columns["metrics"]]
+        return tables.batch(tables.SCHEMAS["results"], columns | masked_columns(columns, secrets))
 
 
 def _masked_cases(batch: tables.Batch) -> tables.Batch:
@@ -112,7 +100,7 @@ def _masked_cases(batch: tables.Batch) -> tables.Batch:
         if masked is not case:
             identity = CaseId(row["key"], row["basis"], row["variant"])
             row.update(*tables.rows_of([describe([case], [masked], [identity])]))
-            if MASK in str(case.vars):  # digests of only the other vars would pass for all
+            if MASK in str(case.vars):  # some digests are missing, and the rest would seem complete
                 row["var_digests"] = None
     return tables.batch(batch.schema, {n: [row[n] for row in rows] for n in batch.column_names})
 

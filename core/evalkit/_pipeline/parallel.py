@@ -29,7 +29,7 @@ R = TypeVar("R")
 def in_order(
     submit: "Callable[[T], Future[R]]", items: Iterable[T], *, ahead: int
 ) -> "Iterator[Future[R]]":
-    """Each item's future, with that many more submitted. Stopping early cancels those."""
+    """Each item's future, keeping `ahead` more tasks queued. Stopping early cancels those."""
     running: deque[Future[R]] = deque()
     try:
         for item in items:
@@ -51,7 +51,7 @@ class Workers:
     _scratch: Path | None = None
     """If their parent is killed, they remove this folder and exit."""
     _advance: Callable[[int], None] = lambda _: None
-    """Is told of each span of a large file that is done, with about its size in bytes."""
+    """Called with about the size in bytes of each span of a large file that is done."""
     _pool: "ProcessPoolExecutor | None" = None
 
     def __attrs_post_init__(self) -> None:

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from itertools import compress
 from typing import NamedTuple
 
-from attrs import evolve
+from attrs import asdict, evolve
 
 from evalkit._errors import EvalkitError, InputError, Location, PluginError
 from evalkit._identity import SystemId, numbered
 from evalkit._options import Options
 from evalkit._pipeline.draft import RunDraft
+from evalkit._pipeline.masks import mask_system
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import Case, CaseId, Notice, System
 from evalkit._runs import RunSystem
-from evalkit._secrets.values import mask
 
 
 @contextmanager
@@ -46,7 +46,7 @@ class Cases(NamedTuple):
     representatives: Sequence[int]
     """For each case, the sighting that best describes it."""
     ignoring_more_vars: set[int]
-    """The sightings in which only the whole run showed some vars to be no part of the case."""
+    """The representatives for which `settle_cases` ignored more vars than `identify_case` did."""
 
 
 def resolve_cases(draft: RunDraft, resolver: Resolver) -> Cases:
@@ -63,7 +63,7 @@ def resolve_cases(draft: RunDraft, resolver: Resolver) -> Cases:
     chosen: dict[str, int] = {}
     for number, case_id in compress(enumerate(ids), counts):
         first = chosen.setdefault(case_id, number)
-        # A sighting whose id needed no change saw the case in full.
+        # Prefer a sighting whose id did not change, since it describes the case in full.
         if first != number and provisional[first] != final[number] == provisional[number]:
             chosen[case_id] = number
     ignoring_more = {n for n in chosen.values() if final[n].ignored != provisional[n].ignored}
@@ -103,22 +103,16 @@ def resolve_systems(
         if options.system and len(ids) == 1:
             ids = [evolve(ids[0], name=options.system)]
         elif options.system and all(identity.name != options.system for identity in ids):
-            message = f"`system=...` was not used, since the source names {len(ids)} systems itself"
+            message = f"`system=...` was not used, because the file already has {len(ids)} systems"
             draft.warn(Notice("system-unused", message))
-        systems = _with_unique_names(list(map(_masked, ids)), draft)
+        systems = _with_unique_names(list(map(_stored, ids)), draft)
         names = {m: s.name for i, s in zip(ids, systems, strict=True) for m in i.members}
         return systems, {number: names[member] for number, member in members.items()}
 
 
-def _masked(system: SystemId) -> RunSystem:
-    return RunSystem(
-        name=mask(system.name),
-        fingerprint=system.fingerprint,
-        provider=mask(system.provider),
-        variant=mask(system.variant),
-        template=mask(system.template),
-        config=None if system.config is None else dict(mask(system.config)),
-    )
+def _stored(system: SystemId) -> RunSystem:
+    facts = asdict(system, recurse=False, filter=lambda field, _: field.name != "members")
+    return mask_system(RunSystem(**facts))
 
 
 def _with_unique_names(systems: Sequence[RunSystem], draft: RunDraft) -> list[RunSystem]:

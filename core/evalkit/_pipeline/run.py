@@ -16,7 +16,8 @@ from evalkit._options import Options
 from evalkit._pipeline import resolve
 from evalkit._pipeline.convert import Tally
 from evalkit._pipeline.draft import Part, RunDraft
-from evalkit._pipeline.figures import checked_shares, with_figures
+from evalkit._pipeline.figures import checked_figures, with_figures
+from evalkit._pipeline.masks import mask_header
 from evalkit._pipeline.means import Measured, contradicts_verdicts
 from evalkit._pipeline.read import Shard
 from evalkit._pipeline.stage import describe
@@ -24,14 +25,11 @@ from evalkit._plugins.descriptors import Resolver
 from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
 from evalkit._run_data import RunData
 from evalkit._runs import Run, SourceFile
-from evalkit._secrets.text import mask_text
-from evalkit._secrets.values import mask, mask_name
 from evalkit._values import as_time, counted
 
 _NO_VERDICTS = Notice(
     "no-verdicts",
-    "the results are unjudged: their scores are all 0 or 1, but reading those as failed and "
-    "passed would contradict the producer's figures",
+    "scores of 0 and 1 are not treated as fail and pass, because the producer's figures disagree",
 )
 
 
@@ -103,7 +101,7 @@ class StagedRun(RunData):
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     # These come first, since a producer counts its repeated rows too.
     draft.notices += _shard_warnings(draft)
-    shares = checked_shares(draft)
+    figures = checked_figures(draft)
     passing = passing_score(dict(enumerate(draft.shards)), draft.measured)
     given = Tally.total(shard.tally for shard in draft.shards)
     if passing is None and given.looks_like_verdicts:
@@ -122,10 +120,10 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
     infos = [info for shard in draft.shards for info in shard.infos]
-    systems = with_figures(systems, shares, system_names, draft)
+    systems = with_figures(systems, figures, system_names, draft)
     now = datetime.now(UTC)
     time = min(filter(None, (as_time(info.time) for info in infos)), default=None)
-    suite = options.suite or _least(info.suite for info in infos)
+    suite = options.suite or _first_sorted(info.suite for info in infos)
     lower_is_better = sorted({name for info in infos for name in info.lower_is_better})
     has_skipped_rows = any(shard.skipped_rows for shard in draft.shards)
     assumed = {
@@ -148,8 +146,8 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         cases=len(cases.representatives),
         cells=_count_cells(draft, cases.ids, system_names),
         partial=options.partial or _is_unfinished(infos) or has_skipped_rows,
-        producer_id=_least(info.producer_id for info in infos),
-        producer_version=_least(info.producer_version for info in infos),
+        producer_id=_first_sorted(info.producer_id for info in infos),
+        producer_version=_first_sorted(info.producer_version for info in infos),
         tags=_joined([options.auto_tags, *(info.tags for info in infos), options.tags]),
         warnings=tuple(dict.fromkeys(draft.notices)),
         lower_is_better=tuple(lower_is_better),
@@ -178,25 +176,8 @@ def passing_score(
     return 0 if any("score" in info.lower_is_better for info in infos) else 1
 
 
-def mask_header(run: Run) -> Run:
-    """Masks a run's own row. Its id is made before, so that no two runs become one."""
-    return evolve(
-        run,
-        suite=mask_text(run.suite),
-        producer_id=mask_name(run.producer_id),
-        producer_version=mask(run.producer_version),
-        tags=mask(run.tags),
-        warnings=tuple(
-            evolve(notice, message=mask_text(notice.message)) for notice in run.warnings
-        ),
-        lower_is_better=tuple(map(mask_name, run.lower_is_better)),
-        fields={name: mask_text(path) for name, path in run.fields.items()},
-        sources=tuple(evolve(source, name=mask_text(source.name)) for source in run.sources),
-    )
-
-
 def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:
-    """The producer's own ids say which evaluation this is. Without them, everything else must."""
+    """A digest of the producer's row ids; or else of the content, systems, time and tags."""
     evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in draft.parts))]
     if options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts):
         return digest(evidence)
@@ -226,7 +207,7 @@ def _count_cells(draft: RunDraft, case_ids: Sequence[str], names: Mapping[int, s
     )
 
 
-def _least(values: Iterable[str | None]) -> str | None:
+def _first_sorted(values: Iterable[str | None]) -> str | None:
     """One of several shards' values, whatever their order."""
     return min(filter(None, values), default=None)
 

@@ -17,7 +17,7 @@ from evalkit import _tables as tables
 from evalkit._digest import digest
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
-from evalkit._pipeline.draft import TRUE_PROMPT, Part
+from evalkit._pipeline.draft import UNMASKED_PROMPT, Part
 from evalkit._pipeline.masks import (
     Secrets,
     case_lines,
@@ -150,11 +150,20 @@ def _without_vars(case: Case, names: Sequence[str]) -> Case:
 
 
 def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
+    masked = masked_columns(columns, secrets)
+    batch = tables.batch(_RESULTS, columns | masked)
+    if masked["prompt"] is not columns["prompt"]:  # identity rests on the original text
+        return batch.append_column(UNMASKED_PROMPT, tables.column(columns["prompt"], tables.TEXT))
+    return batch
+
+
+def masked_columns(columns: Mapping[str, Sequence[Any]], secrets: Secrets) -> dict[str, Any]:
+    """The columns of `results` that may hold a secret, as they are stored."""
     metadata, secrets = mask_metadata(columns["metadata"], secrets)
     filled = list(filter(None, columns["metrics"]))
     values = chain.from_iterable(named.values() for named in filled)
     errors = [error if error is None else str(error) for error in columns["error"]]
-    built: dict[str, Any] = {
+    return {
         **{name: mask_texts(columns[name], secrets) for name in ("reason", "prompt", "output")},
         "error": mask_texts(errors, secrets),
         "row_id": mask_names(columns["row_id"]),
@@ -166,10 +175,6 @@ def _batch(columns: dict[str, Sequence[Any]], secrets: Secrets) -> RecordBatch:
         "checks": _checks(columns["checks"], secrets),
         "metadata": [tables.json_text(fields) if fields else None for fields in metadata],
     }
-    batch = tables.batch(_RESULTS, columns | built)
-    if built["prompt"] is not columns["prompt"]:  # identity rests on the true text
-        return batch.append_column(TRUE_PROMPT, tables.column(columns["prompt"], tables.TEXT))
-    return batch
 
 
 def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
@@ -187,7 +192,7 @@ def describe(cases: Sequence[Case], masked: Sequence[Case], ids: Sequence[CaseId
     return tables.batch(_CASES, dict(zip(_CASES.names, columns, strict=True)))
 
 
-def _case_row(true: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
+def _case_row(original: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
     shown = case.vars
     if shown and identity.ignored:
         shown = {name: value for name, value in shown.items() if name not in identity.ignored}
@@ -195,7 +200,7 @@ def _case_row(true: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
     own_id = None if case.id_is_position else case.id
     unnamed = identity.key if case.test is None else f"test {case.test}"
     name = str(case.description or own_id or given or _summary(shown) or case.id or unnamed)
-    is_masked = case is not true
+    is_masked = case is not original
     if (is_masked or case.known_id) and MASK in name:  # other cases may now have the same name
         name = f"{brief(name, _NAME_WIDTH - 9)} ({digest((identity.key, identity.variant))[:6]})"
     return (
@@ -207,13 +212,13 @@ def _case_row(true: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
         tables.json_text(shown),
         tables.json_text(case.expected),
         tables.json_text(case.metadata) if case.metadata else None,
-        tables.json_text(_var_digests(true, case, identity)) if is_masked else None,
+        tables.json_text(_var_digests(original, case, identity)) if is_masked else None,
     )
 
 
-def _var_digests(true: Case, masked: Case, identity: CaseId) -> dict[str, str] | None:
-    """A digest of the true value of each var that is stored in another form."""
-    pairs = zip((masked.vars or {}).items(), (true.vars or {}).values(), strict=True)
+def _var_digests(original: Case, masked: Case, identity: CaseId) -> dict[str, str] | None:
+    """A digest of the original value of each var that is stored in another form."""
+    pairs = zip((masked.vars or {}).items(), (original.vars or {}).values(), strict=True)
     return {
         name: digest(given)
         for (name, shown), given in pairs

@@ -13,16 +13,16 @@ from evalkit._pipeline.means import Measured
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.read import Shard, read_shards
 from evalkit._pipeline.run import passing_score
-from evalkit._records import Result, System
+from evalkit._records import Case, Result, System
 
 
 def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
-    """Only the end of a run can tell some things. Where one is needed, a second pass looks."""
+    """A file is read twice if its default system or the rule for 0/1 scores needs its end."""
 
     def shards(with_rows: bool = True) -> Iterator[tuple[Shard, Iterator[Result]]]:
         workers = Workers(1) if with_rows else None
         for file in found:
-            for shard, chunks in read_shards(file, Chunk.results, options, workers):
+            for shard, chunks in read_shards(file, _results, options, workers):
                 yield shard, (result for results, _ in chunks for result in results)
 
     @cache
@@ -64,3 +64,10 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
             if may_be_verdict and (score := passing(number)) is not None:
                 result.passed = result.score == score
             yield result
+
+
+def _results(chunk: Chunk) -> list[Result]:
+    results = list(chunk.results())
+    if not all(isinstance(r.case, Case) and isinstance(r.system, System) for r in results):
+        raise TypeError("a result's case or system has the wrong type")
+    return results

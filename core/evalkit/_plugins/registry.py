@@ -41,7 +41,7 @@ class Plugin:
         return f"{facts['Name']} {facts['Version']}" if facts else None
 
     @property
-    def absence(self) -> str | None:
+    def why_unavailable(self) -> str | None:
         """A sentence on why it provides nothing, if it failed or is switched off."""
         if self.error:
             return f"Plugin {self} failed to load: {self.error}"
@@ -82,7 +82,7 @@ class Plugins:
         self._plugins.append(loaded)
 
     def all(self, kind: type[D]) -> list[D]:
-        """Every `Reader`, `Resolver`, `StoreType` or `Command`, namesakes included."""
+        """Every `Reader`, `Resolver`, `StoreType` or `Command`, even those that share a name."""
         return [item for plugin in self for item in plugin.provides if isinstance(item, kind)]
 
     def get(self, kind: type[D], name: str) -> D:
@@ -93,11 +93,13 @@ class Plugins:
         if found:
             raise self._clash(kind, name)
         known = ", ".join(sorted({item.name for item in self.all(kind)})) or "none"
-        hint = "\n".join([f"Installed: {known}.", *(p.absence for p in self if p.absence)])
+        hint = "\n".join(
+            [f"Installed: {known}.", *(p.why_unavailable for p in self if p.why_unavailable)]
+        )
         raise PluginError(f"there is no {kind.kind} {name!r}", hint=hint)
 
     def readers(self) -> list[Reader]:
-        """One reader for each name. Namesakes still claim their files, but refuse to read them."""
+        """One for each name. Two with one name still claim their files, but refuse to read them."""
         named: dict[str, list[Reader]] = {}
         for reader in self.all(Reader):
             named.setdefault(reader.name, []).append(reader)

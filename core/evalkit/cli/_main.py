@@ -50,8 +50,8 @@ class _Program(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self._summaries:
             for plugin in self._plugins:
-                if plugin.absence and not ctx.resilient_parsing:
-                    note(plugin.absence)
+                if plugin.why_unavailable and not ctx.resilient_parsing:
+                    note(plugin.why_unavailable)
             return None
         command = load_command(self._plugins.get(Command, cmd_name))
         remember_flags(ctx, command)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class _Output(io.FileIO):
-    """Discards what nobody reads any more, so that a command ends as it would have."""
+    """Discards what nobody reads any more, so that a command keeps its exit code."""
 
     def write(self, data: "ReadableBuffer", /) -> int:
         try:

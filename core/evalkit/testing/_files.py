@@ -13,7 +13,7 @@ PADDING_BYTES = 4 << 20
 
 
 def strangers(folder: Path) -> Iterator[tuple[Path, Strength]]:
-    """Files of no particular format, each with the strongest claim that it could deserve."""
+    """Files of no particular format, each with the strongest claim that is allowed on it."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         packed.writestr("notes.txt", "Buy milk.")

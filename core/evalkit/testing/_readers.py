@@ -97,7 +97,7 @@ class _Sample:
 
     @contextmanager
     def copied(self) -> Iterator[list[Path]]:
-        """`family` in another place, under a folder of the same name."""
+        """The sample and its companions in another place, under a folder of the same name."""
         root = Path(os.path.commonpath([path.parent for path in self.family])).parent
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             copies = [folder / path.relative_to(root) for path in self.family]
@@ -193,7 +193,7 @@ def _is_lazy(sample: _Sample) -> None:
         return
     content = sample.open().path.read_bytes()
     is_one_row = sum(run.results for run in sample.runs(sample.path)) == 1
-    if files.is_text(content) and not is_one_row:  # which would take in the padding
+    if files.is_text(content) and not is_one_row:  # the padding would become part of that row
         with sample.copied() as [copy, *_]:
             unpadded = _memory_up_to_a_result(sample, copy)
             copy.write_bytes(files.padded(content))

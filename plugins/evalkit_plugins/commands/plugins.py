@@ -25,8 +25,8 @@ def plugins(installed: Plugins, as_json: bool) -> None:
     rows.sort(key=lambda row: ("reader", "resolver", "store", "command").index(row[0]))
     cli.print_table(["kind", "name", "plugin", "distribution", "summary"], rows)
     for plugin, described in zip(installed, listed, strict=True):
-        if plugin.absence:
-            cli.say(plugin.absence, fg="red" if plugin.error else None)
+        if plugin.why_unavailable:
+            cli.say(plugin.why_unavailable, fg="red" if plugin.error else None)
         for problem in described["problems"]:
             cli.say(f"Plugin {plugin}: {problem}", fg="red")
 

@@ -54,3 +54,8 @@ def test_a_system_that_is_named_after_its_rows():
 
 def test_a_row_id_counts_once():
     assert assert_agree([Result(Case("a"), passed=True, id="row")] * 2) == {"passed": 1}
+
+
+def test_a_result_whose_system_is_text_is_refused():
+    with pytest.raises(evalkit.InputError, match=r"`Result\.system` must be"):
+        list(evalkit.read([evalkit.Result(evalkit.Case("a"), "bot")]))
