@@ -23,8 +23,9 @@ from evalkit._records import Notice, RunInfo
 from evalkit._source.damage import RESULT_SUFFIXES, damage_in, require_content
 from evalkit._source.source import Source
 
-_UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*"
-"""What a writer adds to a name until the file is whole."""
+_UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*|\.\d+$"
+"""What a writer adds to a name until the file is whole, or a download adds to a name in use."""
+_ARCHIVES = (".zip", ".tar", ".tgz")
 
 
 class _SideFile(UnclaimedError):
@@ -145,7 +146,13 @@ def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
     unfinished = re.sub(_UNFINISHED, "", source.file_name.lower())
     if {source.suffix, PurePath(unfinished).suffix} & {shard.source.suffix for shard in shards}:
         return True
+    if source.suffix in _ARCHIVES:
+        return _name_pattern(source) in {_name_pattern(shard.source) for shard in shards}
     return source.suffix in RESULT_SUFFIXES and not (source.suffix == ".json" and source.outline)
+
+
+def _name_pattern(source: Source) -> str:
+    return re.sub(r"\d+", "0", source.file_name.partition(".")[0])
 
 
 def _unclaimed(

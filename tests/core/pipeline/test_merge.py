@@ -37,6 +37,8 @@ def _one_sound_shard(_in_an_empty_folder):
         ("2.JSONL", ""),
         ("2.jsonl.tmp", ROW[:20]),
         ("2.jsonl.part", ""),
+        ("2.jsonl.1", "Killed\n"),
+        ("2.zip", "PK\x03\x04"),
         ("2.csv", "Killed\n"),
     ],
 )
