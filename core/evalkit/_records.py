@@ -5,6 +5,7 @@ Those that are made for every row are msgspec Structs, which are five times as q
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from math import nan
 from typing import Any, Literal, NamedTuple
 
 from attrs import field, frozen
@@ -172,18 +173,23 @@ class RunInfo:
     notices: tuple[Notice, ...] = ()
 
 
+def _nan_if_none(value: float | None) -> float:
+    return nan if value is None else value
+
+
 @frozen
 class Figure:
-    """One of the producer's own numbers for a system, over the whole run. NaN is left out."""
+    """One of the producer's own numbers for a system, over the whole run."""
 
     name: str
-    value: float
+    value: float = field(converter=_nan_if_none)
+    """NaN or None leaves the figure out."""
     system: System = field(default=System(), kw_only=True)
     """Needed only where the run has several: the name, variant or column that its results have."""
     lower_is_better: bool | None = field(default=False, kw_only=True)
     """None if neither direction is known to be better."""
     headline: bool = field(default=False, kw_only=True)
-    """Whether the producer leads with it. The gate does not pass a run in which it got worse."""
+    """Whether the producer leads with it. The gate passes a fall only as measured noise."""
     mean_of: str | None = field(default=None, kw_only=True)
     """The metric, or `score` or `passed`, whose mean it should equal. A warning says if not."""
     stderr: float | None = field(default=None, kw_only=True)

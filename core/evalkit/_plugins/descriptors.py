@@ -137,7 +137,7 @@ def line_reader(
 
 
 def _claim_rows(fields: frozenset[str], source: Source) -> Claim | None:
-    if any(fields <= row.keys() for row in source.sample):
+    if source.rows_have(*fields):
         return Claim(Strength.SHAPE, f"rows have {', '.join(sorted(fields))}")
     return None
 

@@ -42,8 +42,8 @@ _CSV_SUFFIXES = (".csv", ".tsv")
 class Source:
     """A file or stream of results, already decompressed and in UTF-8.
 
-    To claim it, look at `head`, `sample` or `outline`, which read a bounded prefix and never
-    raise for bad rows. To read it, use `rows()`, `document()` or `path`.
+    To claim it, use `has`, `rows_have`, `head`, `sample` or `outline`, which read a bounded
+    prefix and never raise for bad rows. To read it, use `rows()`, `document()` or `path`.
     """
 
     def __init__(
@@ -152,6 +152,17 @@ class Source:
         """The beginning of `document()`, or nothing if the source is not one JSON object."""
         prefix = None if self.syntax != "json" or self._lines else self._prefix
         return prefix.root if prefix and isinstance(prefix.root, dict) else {}
+
+    def has(self, *paths: str) -> bool:
+        """Whether `outline` has all these dotted paths.
+
+        An array stands for its first object, and `*` for an object's first member.
+        """
+        return all(_leads_somewhere(path, self.outline) for path in paths)
+
+    def rows_have(self, *names: str) -> bool:
+        """Whether some row of `sample` has all these fields."""
+        return any(row.keys() >= set(names) for row in self.sample)
 
     def rows(self) -> JsonRows:
         """The rows of JSON Lines, CSV or Parquet, an array's elements, or a lone object."""
@@ -331,6 +342,18 @@ class Source:
         rows = JsonArray(self.path)
         rows.append(document.start, len(self._text))
         return rows
+
+
+def _leads_somewhere(path: str, value: Any) -> bool:
+    for name in path.split("."):
+        if isinstance(value, JsonRows):
+            value = next(iter(value.sample(1)), None)
+        if not isinstance(value, dict):
+            return False
+        if (member := next(iter(value), name) if name == "*" else name) not in value:
+            return False
+        value = value[member]
+    return True
 
 
 def _mapped(path: Path) -> bytes | mmap.mmap:

@@ -61,6 +61,13 @@ def object_or_empty(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def nested(value: Any, *names: str) -> Any:
+    """What these names lead to in objects within objects, or None."""
+    for name in names:
+        value = object_or_empty(value).get(name)
+    return value
+
+
 def error_message(error: Any) -> str:
     """JavaScript's errors arrive as objects, which may be empty."""
     message = error.get("message") if isinstance(error, dict) else error

@@ -83,9 +83,10 @@ def test_a_fall_over_other_cases_cannot_be_judged():
 
 
 @pytest.mark.parametrize(
-    ("history", "verdict"), [((30, 28, 31, 29, 30), "pass"), ((10, 10, 30, 30), "fail")]
+    ("history", "verdict"),
+    [((30, 28, 31, 29, 30), "pass"), ((10, 10, 30, 30), "fail"), ((10, 20, 30, 29, 40), "fail")],
 )
-def test_a_pooled_baseline_shows_noise_but_a_step_is_none(history, verdict):
+def test_a_pooled_baseline_shows_noise_but_a_step_or_a_climb_is_none(history, verdict):
     base = baseline_of(*(run(value, day=day) for day, value in enumerate(history)))
     assert read_baseline(base).figures["bot"]["bleu"].values == list(reversed(history))
     assert gate(run(27), baseline=base).verdict == verdict

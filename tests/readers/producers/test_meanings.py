@@ -182,15 +182,12 @@ def test_ragas_columns_before_0_2(tmp_path):
     assert (result.case.input, result.output, result.metrics) == ("Q", "A", {"faithfulness": 1})
 
 
-def test_evalite_variants_are_systems_with_the_same_cases(edited):
-    def edit(export):
-        [first] = export["evals"]
-        named = ({"name": f"t [{v}]", "variantName": v, "variantGroup": "t"} for v in "ab")
-        export["evals"] = [first | names for names in named]
-
-    run = run_of(edited("evalite/model-b-repeat2.json", edit))
-    assert (totals(run)[4:], run.warnings) == ((2, 8), ())
-    assert all(system.figures["averageScore"].headline for system in run.systems)
+def test_evalite_variants_are_systems_with_the_same_cases():
+    run = run_of(FILES / "evalite/variants-1.0.0-beta.16.json", system="plain")
+    assert (totals(run), run.warnings) == ((20, 0, 0, 4, 3, 8), ())
+    figures = {system.name: system.figures["averageScore"] for system in run.systems}
+    assert all(figure.headline and figure.mean_of for figure in figures.values())
+    assert [figures[name].value for name in ("m1", "m2")] == pytest.approx([7 / 12, 5 / 12])
 
 
 def test_braintrust_from_typescript_where_an_error_is_an_empty_object(tmp_path):

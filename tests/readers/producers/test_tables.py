@@ -84,6 +84,31 @@ def test_an_mlflow_scorer_may_be_named_like_an_expectation():
     assert [result.passed for result in evalkit.read(path)] == [False]
 
 
+@pytest.mark.parametrize("write", [write_csv, write_lines])
+def test_an_mlflow_expectation_is_no_grade_though_the_traces_were_dropped(write):
+    assessments = [
+        {"assessment_name": "exact", "feedback": {"value": True}},
+        {"assessment_name": "is_hard", "expectation": {"value": False}},
+    ]
+    row = {"trace_id": "t", "request": "Q", "exact/value": True, "is_hard/value": False}
+    path = write(
+        "run.csv" if write is write_csv else "run.jsonl", [row | {"assessments": assessments}]
+    )
+    assert [(r.passed, r.metrics) for r in evalkit.read(path)] == [(True, {"exact": 1})]
+
+
+def test_the_table_of_mlflow_3_4():
+    row = {"request_id": "r", "inputs": {"q": "2+2?"}, "outputs": "5", "expectations": {"a": "4"}}
+    [result] = evalkit.read(write_csv("run.csv", [row | {"judge/value": "no", "sim/value": 0.2}]))
+    assert (result.case.vars, result.case.expected) == ({"q": "2+2?"}, {"a": "4"})
+    assert (result.output, result.passed, result.metrics) == ("5", False, {"judge": 0, "sim": 0.2})
+
+
+def test_a_table_that_only_shares_lightevals_column_names_is_not_its():
+    row = {"id": 1, "doc": "Q", "metric": "exact", "model_response": "A", "passed": True}
+    assert run_of(write_lines("run.jsonl", [row])).format == "jsonl"
+
+
 CHAT = [{"role": "user", "content": "It's\nlate", "name": None}]
 
 
@@ -152,11 +177,14 @@ def langsmith_row(case, name, value):
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [
-        ("hallucination", False, True),
+        ("hallucinated", False, True),
         ("isToxic", "no", "yes"),
         ("not_grounded", False, True),
         ("hallucination", "pass", "fail"),
         ("no_hallucination", True, False),
+        ("hallucination", True, False),
+        ("prompt_injection", False, True),
+        ("fairness", False, True),
     ],
 )
 def test_a_flag_named_for_a_failure_passes_when_false(write, name, good, bad):
@@ -165,15 +193,23 @@ def test_a_flag_named_for_a_failure_passes_when_false(write, name, good, bad):
     assert [result.passed for result in evalkit.read(path)] == [True, False]
 
 
-def test_langsmith_says_how_to_keep_a_flag_that_is_true_for_a_good_answer():
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [("hallucination", 0.9, 0.1), ("answer_hallucination", 1, 0), ("code_injection", 0, 1)],
+)
+def test_langchains_own_graders_keep_their_direction(name, good, bad):
     good, bad = (
-        write_lines(f"{flag}.jsonl", [langsmith_row("a", "hallucination", flag)])
-        for flag in (True, False)
+        write_lines(f"{grade}.jsonl", [langsmith_row(f"q{n}", name, grade) for n in range(20)])
+        for grade in (good, bad)
     )
-    checks = {"checks": ["feedback.concise", "feedback.hallucination"]}
-    assert f"`mapping={checks}`" in run_of(good).warnings[0].message
-    assert (run_of(good, mapping=checks).passed, run_of(good, mapping=checks).warnings) == (1, ())
-    assert run_of(bad, mapping=checks).failed == 1
+    assert (gate(bad, good).verdict, gate(good, bad).verdict) == ("fail", "pass")
+
+
+def test_langsmith_says_how_to_keep_a_grader_that_means_the_opposite():
+    path = write_lines("run.jsonl", [langsmith_row("a", "hallucination", True)])
+    mapping = {"checks": "feedback.*"}
+    assert f"`mapping={mapping}`" in run_of(path).warnings[0].message
+    assert (run_of(path, mapping=mapping).failed, run_of(path, mapping=mapping).warnings) == (1, ())
 
 
 @pytest.mark.parametrize("write", [write_csv, write_lines])

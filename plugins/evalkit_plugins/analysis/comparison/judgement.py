@@ -186,10 +186,12 @@ def _evidence(
             yield measure, rows, Evidence(*cells, *sides, edits, least_drop, headlines)
 
 
-def is_leading(name: str, figure: PooledFigure, policy: Policy) -> bool:
-    """Whether a figure is a headline that is not ignored, or the one that the user named."""
+def is_leading(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
+    """Whether a figure is a headline that is not ignored, or was named and is no metric."""
+    if name == policy.metric:
+        return figure.headline or METRIC + name not in grid.measures
     is_ignored = any(matches(n, policy.ignore_metrics) for n in (name, figure.mean_of or name))
-    return name == policy.metric or (figure.headline and not is_ignored)
+    return figure.headline and not is_ignored
 
 
 def _leading_means(
@@ -198,7 +200,7 @@ def _leading_means(
     by_key = {grade.key: grade for grade in grades}
     for system, figures in grid.pairing.candidate.figures.items():
         for name, figure in figures.items():
-            if figure.mean_of and is_leading(name, figure, policy):
+            if figure.mean_of and is_leading(name, figure, grid, policy):
                 key = METRIC + figure.mean_of
                 key = key if key in grid.measures else figure.mean_of
                 twins = (grade for grade in grades if grid.repeats(grade.key, key))

@@ -79,15 +79,14 @@ def _figures(index: Index, listed: list[Metric]) -> Iterator[Figure]:
         is_one_of_several = len(set(tasks)) > 1
         is_mean = not is_one_of_several and name in index.metrics.get(task, ())
         error = details.uncertainty.standard_error if details.uncertainty else None
-        if details.score is not None:
-            yield Figure(
-                f"{task}/{name}" if is_one_of_several and name != task else name,
-                details.score,
-                lower_is_better=bool(config.lower_is_better),
-                headline=tasks.index(task) == number,
-                mean_of=name if is_mean and _MEAN.search(name) else None,
-                stderr=error.value if error else None,
-            )
+        yield Figure(
+            f"{task}/{name}" if is_one_of_several and name != task else name,
+            details.score,
+            lower_is_better=bool(config.lower_is_better),
+            headline=tasks.index(task) == number,
+            mean_of=name if is_mean and _MEAN.search(name) else None,
+            stderr=error.value if error else None,
+        )
 
 
 def _task_of(entry: Metric, index: Index) -> str:

@@ -10,7 +10,6 @@ SIDE_FILES = frozenset({
     "instances", "display_predictions", "display_requests",
     "runs", "run_specs",
 })  # fmt: skip
-_STATS_FIELDS = frozenset({"instance_id", "train_trial_index", "stats"})
 _OWN_FIELDS = frozenset({"adapter_spec", "run_spec", "train_trial_index", "sum_squared"})
 
 
@@ -26,6 +25,6 @@ def claim(source: Source) -> Claim | None:
         if any(_OWN_FIELDS & row.keys() for row in (source.outline, *source.sample)):
             reason = f"it is one of HELM's files, but the scores are in {STATS_FILE}"
             return Claim(Strength.SHAPE, reason, holds_results=False)
-    if source.syntax == "json" and any(row.keys() >= _STATS_FIELDS for row in source.sample):
+    if source.syntax == "json" and source.rows_have("instance_id", "train_trial_index", "stats"):
         return Claim(Strength.SHAPE, "its rows have HELM's instance_id and stats")
     return None

@@ -1,31 +1,25 @@
 """Inspect AI's logs, as `.eval` or `.json`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from evalkit import Claim, Reader, Source, Strength, hookimpl
 
 ZIP_MAGIC = b"PK"
+_HEADER = ("version", "eval.task", "eval.model")
 
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader(
-        "inspect",
-        claim,
-        f"{__name__}.reader:read",
-        "Inspect AI logs, as .eval or .json",
-        version="2",
-    )
+    summary = "Inspect AI logs, as .eval or .json"
+    yield Reader("inspect", claim, f"{__name__}.reader:read", summary, version="2")
 
 
 def claim(source: Source) -> Claim | None:
     if source.head.startswith(ZIP_MAGIC):
         return Claim(Strength.SIGNATURE, "it is an Inspect archive") if _is_eval(source) else None
-    outline = source.outline
-    if _is_header(outline):
+    if source.has(*_HEADER):
         return Claim(Strength.SIGNATURE, "it has Inspect's version, eval.task and eval.model")
-    if outline.keys() >= {"eval_set_id", "tasks"} or _is_listing(outline):
+    if source.has("eval_set_id", "tasks") or _is_listing(source):
         return Claim(Strength.SIGNATURE, "it only lists Inspect logs", holds_results=False)
     return None
 
@@ -39,13 +33,8 @@ def _is_eval(source: Source) -> bool:
     return holds_log(source)
 
 
-def _is_header(value: Any) -> bool:
-    spec = value.get("eval") if isinstance(value, dict) else None
-    return isinstance(spec, dict) and "version" in value and spec.keys() >= {"task", "model"}
-
-
-def _is_listing(outline: dict[str, Any]) -> bool:
+def _is_listing(source: Source) -> bool:
     """`logs.json` has each log's header under its file name, and `listing.json` an overview."""
-    name, entry = next(iter(outline.items()), ("", None))
-    is_overview = isinstance(entry, dict) and entry.keys() >= {"task_id", "run_id", "model"}
-    return name.endswith((".eval", ".json")) and (is_overview or _is_header(entry))
+    is_by_name = next(iter(source.outline), "").endswith((".eval", ".json"))
+    shapes = _HEADER, ("task_id", "run_id", "model")
+    return is_by_name and any(source.has(*(f"*.{path}" for path in shape)) for shape in shapes)

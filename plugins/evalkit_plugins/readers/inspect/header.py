@@ -107,7 +107,7 @@ def figures(header: Header) -> Iterator[Figure]:
         has_mean = any(metric.is_mean for metric in score.metrics.values())
         first = score.metrics.get(main.metric or "") or next(iter(score.metrics.values()), None)
         for name, metric in score.metrics.items():
-            if metric.value is None or (has_mean and name in errors):
+            if has_mean and name in errors:
                 continue
             # No label says by itself how a run did, so each is a headline.
             is_first = metric is first or (first and first.group == metric.group == "frequency")

@@ -5,18 +5,11 @@ from collections.abc import Iterator
 from evalkit import Claim, Reader, Source, Strength, hookimpl
 from evalkit_plugins.readers.lm_eval import files
 
-_SAMPLE_FIELDS = frozenset({"doc_id", "doc", "resps", "filtered_resps"})
-
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader(
-        "lm-eval",
-        claim,
-        f"{__name__}.reader:read",
-        "lm-evaluation-harness samples and results",
-        version="2",
-    )
+    summary = "lm-evaluation-harness samples and results"
+    yield Reader("lm-eval", claim, f"{__name__}.reader:read", summary, version="2")
 
 
 def claim(source: Source) -> Claim | None:
@@ -28,7 +21,7 @@ def claim(source: Source) -> Claim | None:
             "lm-eval writes those when it is run with --log_samples"
         )
         return Claim(Strength.SHAPE, reason, holds_results=False)
-    if source.syntax == "json" and any(row.keys() >= _SAMPLE_FIELDS for row in source.sample):
+    if source.syntax == "json" and source.rows_have("doc_id", "doc", "resps", "filtered_resps"):
         results = files.results_of(source)
         reason = "its rows have lm-eval's doc_id and resps"
         return Claim(Strength.SHAPE, reason, part_of=results.file_name if results else None)

@@ -26,7 +26,7 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.common import means_by_name, numbers, total, unwrapped, warning
+from evalkit_plugins.readers.common import means_by_name, nested, numbers, total, unwrapped, warning
 
 _AVERAGING_EVALS = ("evals.elsuite.basic.", "evals.elsuite.modelgraded.", "evals.elsuite.translate")
 _MEANS = ("accuracy", "score", "f1_score", "metascore")
@@ -43,12 +43,7 @@ class Spec(Struct):
 
     @property
     def eval_class(self) -> str:
-        registered = self.run_config.get("eval_spec")
-        return str(registered.get("cls")) if isinstance(registered, dict) else ""
-
-    @property
-    def is_model_graded(self) -> bool:
-        return "modelgraded" in self.eval_class
+        return str(nested(self.run_config, "eval_spec", "cls") or "")
 
 
 class Line(Struct, gc=False):
@@ -114,7 +109,7 @@ def _result(spec: Spec | None, system: System, refs: Sequence[RowRef]) -> Result
 
     samplings = data["sampling"]
     reason = None
-    if "choice" in notes or (spec and spec.is_model_graded):  # the last is the judge's
+    if "choice" in notes or (spec and "modelgraded" in spec.eval_class):  # the last is the judge's
         reason = as_text(unwrapped(samplings[-1].sampled)) if samplings[1:] else None
         samplings = samplings[:1]
     prompt = samplings[0].prompt if samplings else None
@@ -150,7 +145,7 @@ def _error(data: dict[str, Any]) -> str:
 def _question(prompt: Any) -> str | None:
     """The last message of a chat. A plain prompt starts with what all cases share."""
     last = prompt[-1] if isinstance(prompt, list) and prompt else None
-    return as_text(last.get("content")) if isinstance(last, dict) else None
+    return as_text(nested(last, "content"))
 
 
 @define
@@ -173,15 +168,11 @@ def read(source: Source) -> Iterator[Record]:
             runs[line.run_id or current].samples[line.sample_id].append(ref)
         else:
             runs[current].samples[ref].append(ref)  # converting it says what is wrong
-    for number, run in enumerate(runs.values()):
-        if number:
-            yield RunBreak()
+    for run in runs.values():
+        yield RunBreak()
         if spec := run.spec:
-            yield RunInfo(
-                suite=spec.eval_name,
-                time=as_time(spec.created_at),
-                producer_id=spec.run_id,
-            )
+            time = as_time(spec.created_at)
+            yield RunInfo(suite=spec.eval_name, time=time, producer_id=spec.run_id)
         if run.report is None:
             message = "the run is partial: the log has no final report, so the eval did not finish"
             yield warning("unfinished", message, partial=True)

@@ -7,30 +7,59 @@ from collections.abc import Iterator
 
 from evalkit import Reader, hookimpl
 from evalkit_plugins.readers.producers import claims
+from evalkit_plugins.readers.producers.claims import with_columns, with_fields
 
-_FORMATS = (
-    ("azure", "azure", claims.azure, "Azure AI Evaluation's output file"),
-    ("braintrust", "braintrust", claims.braintrust, "Braintrust's summary and results"),
-    ("evalite", "evalite", claims.evalite, "Evalite's JSON export"),
-    ("evalplus", "evalplus", claims.evalplus, "EvalPlus's eval_results.json"),
-    ("garak", "garak", claims.garak, "garak's report"),
-    ("google-adk", "google_adk", claims.google_adk, "Google ADK's eval set results"),
-    ("harbor", "harbor", claims.harbor, "A Harbor job or trial"),
-    ("junit", "junit", claims.junit, "JUnit XML from pytest or another test runner"),
-    ("langsmith", "tables:langsmith", claims.langsmith, "LangSmith's table of results"),
-    ("lighteval", "lighteval", claims.lighteval, "LightEval's output folder or details"),
-    ("mlflow", "mlflow", claims.mlflow, "MLflow's table of GenAI results"),
-    ("phoenix", "tables:phoenix", claims.phoenix, "An Arize Phoenix experiment"),
-    ("pydantic-evals", "pydantic_evals", claims.pydantic_evals, "A pydantic-evals report"),
-    ("ragas", "tables:ragas", claims.ragas, "Ragas's table of scores"),
-    ("swe-bench", "swe_bench", claims.swe_bench, "SWE-bench's report"),
-    ("terminal-bench", "terminal_bench", claims.terminal_bench, "A Terminal-Bench run"),
-)
+_FORMATS = {
+    "azure": ("Azure AI Evaluation's output file", claims.azure),
+    "braintrust": (
+        "Braintrust's summary and results",
+        with_fields(
+            "summary.project_name summary.experiment_name results.scores",
+            "summary.projectName summary.experimentName results.scores",
+        ),
+    ),
+    "evalite": ("Evalite's JSON export", with_fields("run.runType evals", "run.runType suites")),
+    "evalplus": ("EvalPlus's eval_results.json", with_fields("date hash eval.*")),
+    "garak": ("garak's report", claims.garak),
+    "google-adk": ("Google ADK's eval set results", claims.google_adk),
+    "harbor": ("A Harbor job or trial", claims.harbor),
+    "junit": ("JUnit XML from pytest or another test runner", claims.junit),
+    "langsmith": (
+        "LangSmith's table of results",
+        with_columns("example_id execution_time inputs.*"),
+    ),
+    "lighteval": ("LightEval's output folder or details", claims.lighteval),
+    "mlflow": (
+        "MLflow's table of GenAI results",
+        with_columns("trace_id request */value", "request_id inputs */value"),
+    ),
+    "phoenix": (
+        "An Arize Phoenix experiment",
+        with_columns("example_id repetition_number input reference_output"),
+    ),
+    "pydantic-evals": (
+        "A pydantic-evals report",
+        with_fields(
+            "cases.inputs cases.assertions cases.task_duration",
+            "failures.inputs failures.error_stacktrace",
+        ),
+    ),
+    "ragas": ("Ragas's table of scores", claims.ragas),
+    "swe-bench": (
+        "SWE-bench's report",
+        with_fields(
+            "total_instances resolved_ids unresolved_ids", "*.patch_successfully_applied *.resolved"
+        ),
+    ),
+    "terminal-bench": ("A Terminal-Bench run", claims.terminal_bench),
+}
+_TABLES = ("langsmith", "phoenix", "ragas")
 _FOLDERS = ("harbor", "lighteval", "terminal-bench")
 
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    for name, target, claim, summary in _FORMATS:
-        read = f"{__name__}.{target}" if ":" in target else f"{__name__}.{target}:read"
+    for name, (summary, claim) in _FORMATS.items():
+        target = f"tables:{name}" if name in _TABLES else f"{name.replace('-', '_')}:read"
+        read = f"{__name__}.{target}"
         yield Reader(name, claim, read, summary, version="1", claims_folders=name in _FOLDERS)

@@ -59,8 +59,7 @@ def read(source: Source) -> Iterator[Record]:
         yield RunInfo(lower_is_better=("score",))
     yield Rows(rows.spans(), partial(_result, only_scorer))
     for name, mean in means.items():
-        if mean.score is not None:
-            yield Figure(name, mean.score, lower_is_better=is_failure_name(name), mean_of=name)
+        yield Figure(name, mean.score, lower_is_better=is_failure_name(name), mean_of=name)
 
 
 def _result(only_scorer: str | None, given: dict[str, Any]) -> Result:

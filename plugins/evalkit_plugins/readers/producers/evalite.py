@@ -21,7 +21,7 @@ from evalkit import (
     located_rows,
 )
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import error_message
+from evalkit_plugins.readers.common import error_message, nested
 
 
 class _Score(Struct):
@@ -53,14 +53,6 @@ class _Suite(_Eval):
     results: list[_Row] = field(name="evals")
 
 
-class _Run(Struct, rename="camel"):
-    created_at: str | None = None
-
-
-class _Export(Struct):
-    run: _Run
-
-
 def read(source: Source) -> Iterator[Record]:
     name, schema = ("suites", _Suite) if "suites" in source.document() else ("evals", _Eval)
     averages, scorers = [], set[str]()
@@ -83,7 +75,7 @@ def read(source: Source) -> Iterator[Record]:
             yield figure("averageScore", headline=True, mean_of="score")
         else:
             yield figure(f"{task}/averageScore")
-    time = as_time(source.document_as(_Export).run.created_at)
+    time = as_time(nested(source.document(), "run", "createdAt"))
     yield RunInfo(time=time, lower_is_better=("score",) if is_lower else ())
 
 

@@ -11,13 +11,12 @@ from msgspec import Struct
 from evalkit import Figure, Record, RowError, Source, checked, located_rows
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping.values import members
-from evalkit_plugins.readers.common import pass_metric
-from evalkit_plugins.readers.producers.tables import read_table
+from evalkit_plugins.readers.common import nested, pass_metric
+from evalkit_plugins.readers.producers.tables import from_repr, read_table
 
 _MAPPING = {
-    "input": "request",
-    "expected": "expected_response/value",
-    "output": "response",
+    "expected": ["expected_response/value", "expectations"],
+    "output": ["response", "outputs"],
     "checks": ["*/value", "*/overall"],
     "metrics": "*/value",
     "status": "state",
@@ -60,7 +59,8 @@ def read(source: Source) -> Iterator[Record]:
                 if len(own) > 1:
                     repeated.add(name)
     expectations -= scorers
-    mapping = {**_MAPPING, "exclude": sorted(expectations)}
+    question = "request" if "request" in map(str.lower, columns) else "inputs"  # as in MLflow 3.4
+    mapping = {**_MAPPING, "input": question, "exclude": sorted(expectations)}
     yield from read_table(mapping, source, partial(_tidied, expectations))
     for name in sorted(repeated):  # MLflow's mean counts each grade, and ours each row
         yield Figure(name, fmean(grades[name]), weight=len(grades[name]))
@@ -100,8 +100,8 @@ def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str,
 
 
 def _assessments(row: Mapping[str, Any]) -> list[_Assessment]:
-    listed = members(members(row.get("trace")).get("info")).get("assessments")
+    listed = nested(members(row.get("trace")), "info", "assessments")
     try:
-        return checked(listed, list[_Assessment])
-    except RowError:  # the traces were left out, or a spreadsheet cut them short
+        return checked(listed or from_repr(row.get("assessments")), list[_Assessment])
+    except RowError:  # they were left out, or a spreadsheet cut them short
         return []

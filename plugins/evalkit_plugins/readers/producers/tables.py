@@ -11,7 +11,6 @@ from typing import Any
 from attrs import evolve
 
 from evalkit import Columns, Options, Record, Source
-from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping.paths import star_match
 from evalkit_plugins.mapping.reader import table_reader
 from evalkit_plugins.readers.common import warning
@@ -32,6 +31,14 @@ _LANGSMITH: _Paths = {
     "latency_s": "execution_time",
     "row_id": "id",
 }
+_LANGCHAINS_FEEDBACK = {
+    "feedback.hallucination": "no_hallucination",
+    "feedback.answer_hallucination": "no_answer_hallucination",
+    "feedback.fairness": "fairness_failed",
+    "feedback.prompt_injection": "prompt_injection_failed",
+    "feedback.code_injection": "code_injection_failed",
+}
+"""Graders whose usual names hide which way is better, each with a name that says it."""
 _PHOENIX: _Paths = {
     "vars": "input",
     "expected": "reference_output.*",
@@ -92,33 +99,34 @@ def _with_an_input(inputs: Sequence[str], answers: Sequence[str], row: _Row) -> 
 
 
 def _with_objects(columns: Sequence[str], row: _Row) -> _Row:
+    return row | {name: from_repr(row[name]) for name in columns if name in row}
+
+
+def from_repr(cell: Any) -> Any:
     """In CSV, pandas writes an object as Python does. It is read as it would be from JSON."""
-    row = dict(row)
-    for name in columns:
-        if isinstance(cell := row.get(name), str) and _LIKE_REPR.fullmatch(cell):
-            with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-                if repr(value := literal_eval(cell)) == cell and isinstance(value, dict | list):
-                    row[name] = json.loads(json.dumps(value))
-    return row
+    if isinstance(cell, str) and _LIKE_REPR.fullmatch(cell):
+        with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+            if repr(value := literal_eval(cell)) == cell and isinstance(value, dict | list):
+                return json.loads(json.dumps(value))
+    return cell
 
 
 phoenix = partial(read_table, _PHOENIX)
 
 
 def langsmith(source: Source) -> Iterator[Record]:
-    """Its own evaluators disagree on whether a true `hallucination` is good, so say which it is."""
-    flags = [
-        name
-        for name in _names(source)
-        if name.startswith("feedback.")
-        and any(str(row.get(name)).lower() in ("true", "false") for row in source.sample)
-    ]
-    for name in filter(is_failure_name, [] if "checks" in source.mapping else flags):
-        direction = {name.removeprefix("feedback."): "higher"}
-        advice = f"add `mapping={ {'checks': flags} }`, and gate with `directions={direction}`"
-        message = f"a row fails where `{name}` is true; if true is good, as in openevals, {advice}"
-        yield warning("inverted-flag", message)
-    yield from read_table(_LANGSMITH, source)
+    plain_names = {}
+    for name in [] if "checks" in source.mapping else _names(source):
+        if plain := _LANGCHAINS_FEEDBACK.get(name.strip().lower()):
+            plain_names[name] = f"feedback.{plain}"
+            message = f"`{name}` is read as `{plain}`, as LangChain's own evaluators mean it"
+            advice = "if yours means the opposite, add `mapping={'checks': 'feedback.*'}`"
+            yield warning("renamed-feedback", f"{message}; {advice}")
+    yield from read_table(_LANGSMITH, source, partial(_renamed, plain_names))
+
+
+def _renamed(names: Mapping[str, str], row: _Row) -> _Row:
+    return {names.get(name, name): value for name, value in row.items()} if names else row
 
 
 def ragas(source: Source) -> Iterator[Record]:

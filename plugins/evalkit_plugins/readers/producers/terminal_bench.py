@@ -70,12 +70,9 @@ def read(source: Source) -> Iterator[Record]:
             partial=bool(run.start_time and not run.end_time and is_short),
         )
     yield Rows(trials.spans(), _result, file)
-    if totals.accuracy is not None:  # it counts a trial that was never tested as a failure
-        mean_of = None if None in verdicts else "passed"
-        yield Figure("accuracy", totals.accuracy, headline=True, mean_of=mean_of)
-    for k, value in totals.pass_at_k.items():
-        if value is not None:
-            yield Figure(f"pass@{k}", value)
+    mean_of = None if None in verdicts else "passed"  # it counts an untested trial as a failure
+    yield Figure("accuracy", totals.accuracy, headline=True, mean_of=mean_of)
+    yield from (Figure(f"pass@{k}", value) for k, value in totals.pass_at_k.items())
 
 
 def _result(given: dict[str, Any]) -> Result:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from evalkit import Claim, JsonRows, Reader, Record, Source, Strength, hookimpl
-from evalkit_plugins.readers.common import object_or_empty
+from evalkit_plugins.readers.common import nested
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _YAML_START = rb"(evalId: .*\n)?results:\r?\n +version: \d\s+(timestamp|results|prompts):"
@@ -38,10 +38,9 @@ def claim(source: Source) -> Claim | None:
 
 
 def _claim_json(source: Source) -> Claim | None:
-    summary = object_or_empty(source.outline.get("results"))
-    if "evalId" in source.outline and "version" in summary:
+    if source.has("evalId", "results.version"):
         return Claim(Strength.SIGNATURE, "it has Promptfoo's evalId and results.version")
-    rows = (summary or source.outline).get("results")
+    rows = nested(source.outline, "results", "results") or source.outline.get("results")
     sample = rows.sample(SAMPLE_ROWS) if isinstance(rows, JsonRows) else source.sample
     if any(is_row(row) or is_early_row(row) for row in sample):
         return Claim(Strength.SHAPE, "its rows have Promptfoo's fields")

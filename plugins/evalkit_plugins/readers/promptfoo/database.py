@@ -16,6 +16,7 @@ from evalkit import (
     Strength,
     decode_json,
 )
+from evalkit_plugins.readers.common import nested
 from evalkit_plugins.readers.promptfoo.layouts import read_envelope
 from evalkit_plugins.readers.promptfoo.snapshot import as_row_error, snapshot
 
@@ -138,9 +139,7 @@ def _as_exported(stored: dict[str, Any]) -> dict[str, Any]:
     row = {_EXPORTED_NAMES.get(name, name): value for name, value in stored.items()}
     if row.get("success") in (0, 1):
         row["success"] = bool(row["success"])
-    repeat: Any = row
-    for name in ("metadata", "__promptfoo", "repeatLinkage", "repeatIndex"):
-        repeat = repeat.get(name) if isinstance(repeat, dict) else None
+    repeat = nested(row, "metadata", "__promptfoo", "repeatLinkage", "repeatIndex")
     return row | {"repeatIndex": repeat}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evalkit import Check, Figure, System
-from evalkit_plugins.readers.common import numbers, object_or_empty
+from evalkit_plugins.readers.common import nested, numbers, object_or_empty
 from evalkit_plugins.readers.promptfoo.columns import listed
 from evalkit_plugins.readers.promptfoo.schema import Row
 
@@ -15,7 +15,7 @@ def figures(heads: Sequence[Any], config: dict[str, Any]) -> Iterator[Figure]:
     """A derived metric as it is, and a named one as its total over its assertions' weight."""
     derived = [m.get("name") for m in listed(config.get("derivedMetrics")) if isinstance(m, dict)]
     for column, head in enumerate(heads):
-        metrics = object_or_empty(object_or_empty(head).get("metrics"))
+        metrics = object_or_empty(nested(head, "metrics"))
         system = System(column=column)
         counts = _numbers(metrics, "namedScoresCount")
         weights = counts | _numbers(metrics, "namedScoreWeights")

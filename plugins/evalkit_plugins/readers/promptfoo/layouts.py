@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from evalkit import JsonRows, Record, RowError, Rows, RunInfo, Source, Totals, as_time, brief
-from evalkit_plugins.readers.common import object_or_empty, text_or_none
+from evalkit_plugins.readers.common import nested, object_or_empty, text_or_none
 from evalkit_plugins.readers.promptfoo import SAMPLE_ROWS, is_early_row, is_row
 from evalkit_plugins.readers.promptfoo.columns import listed, read_columns
 from evalkit_plugins.readers.promptfoo.figures import figures
@@ -36,7 +36,7 @@ def read_envelope(envelope: dict[str, Any]) -> Iterator[Record]:
         raise RowError("expected an array of results", field=(*within, "results"))
 
     config, table = object_or_empty(envelope.get("config")), object_or_empty(summary.get("table"))
-    heads = listed(summary.get("prompts") or object_or_empty(table.get("head")).get("prompts"))
+    heads = listed(summary.get("prompts") or nested(table, "head", "prompts"))
     mapper = RowMapper(read_columns(heads, config))
     yield _run_info(envelope, summary, config)
     yield from figures(heads, config)
@@ -62,9 +62,7 @@ def _run_info(envelope: dict[str, Any], summary: dict[str, Any], config: dict[st
         suite=text_or_none(config.get("description")),
         time=as_time(summary.get("timestamp") or envelope.get("createdAt")),
         producer_id=text_or_none(eval_id),
-        producer_version=text_or_none(
-            object_or_empty(envelope.get("metadata")).get("promptfooVersion")
-        ),
+        producer_version=text_or_none(nested(envelope, "metadata", "promptfooVersion")),
         reported=Totals(*counts) if all(type(count) is int for count in counts) else None,
         tags={name: str(tag) for name, tag in tags.items() if isinstance(tag, str | int | float)},
     )

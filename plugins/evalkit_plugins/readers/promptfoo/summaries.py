@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import JsonRows, Result, RowError, checked, located_rows
-from evalkit_plugins.readers.common import object_or_empty
+from evalkit_plugins.readers.common import nested, object_or_empty
 from evalkit_plugins.readers.promptfoo.rows import RowMapper
 from evalkit_plugins.readers.promptfoo.schema import Row
 
@@ -16,7 +16,7 @@ _REASON_THEN_OUTPUT = "\n---\n"
 
 def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
     """For a row that says neither which test nor which column it belongs to."""
-    expected = object_or_empty(row.get("vars")).get("__expected")
+    expected = nested(row, "vars", "__expected")
     test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
     unknown: dict[str, Any] = {"testIdx": None, "promptIdx": None, "provider": {}, "score": None}
     return mapper(unknown | {"testCase": test} | row, Row)
@@ -54,7 +54,7 @@ class _Line(Struct):
 def _as_row(cell: dict[str, Any], head: dict[str, Any], ids: Mapping[Any, Any]) -> dict[str, Any]:
     text, grade, error = cell.get("text"), cell.get("gradingResult"), None
     if not cell.get("pass") and isinstance(text, str):
-        reason = object_or_empty(grade).get("reason")
+        reason = nested(grade, "reason")
         if reason and text.startswith(f"{reason}{_REASON_THEN_OUTPUT}"):
             text = text.removeprefix(f"{reason}{_REASON_THEN_OUTPUT}")
         elif not grade:

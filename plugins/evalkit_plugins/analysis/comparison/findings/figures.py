@@ -10,8 +10,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
 from evalkit_plugins.analysis.comparison.findings.gaps import gap
 from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, least_material
 from evalkit_plugins.analysis.comparison.judgement import Judgement, is_leading
-from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE, Producer, measure_of
-from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.measures import SCORE, Producer, measure_of
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.analysis.comparison.records import (
     ComparisonData,
@@ -50,7 +49,7 @@ def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -
     for system, base_system in sorted(pairing.base_systems.items()):
         pair, current = pairing.systems[system], pairing.candidate.figures.get(system, {})
         for name, old in pairing.base.figures.get(base_system, {}).items():
-            is_wanted = _is_wanted(name, old, grid, policy)
+            is_wanted = policy.metric in (None, name) and is_leading(name, old, grid, policy)
             if (new := current.get(name)) is None:
                 missing += [name] if is_wanted and not old.mean_of else []
                 continue
@@ -67,12 +66,6 @@ def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -
         names = listed(list(dict.fromkeys(missing)))
         message = f"the run lacks the producer's figure {names}, which the baseline has"
         yield gap(policy, "missing-metrics", message, f"{names} went missing")
-
-
-def _is_wanted(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
-    if policy.metric:
-        return name == policy.metric and (figure.headline or METRIC + name not in grid.measures)
-    return is_leading(name, figure, policy)
 
 
 def _direction(
@@ -158,7 +151,8 @@ def _described(
 
 
 def _usual_move(figure: PooledFigure) -> float:
-    """The median, so that one real change among the baseline's runs is not taken for noise."""
+    """Noise goes both ways and is frequent, so neither a climb nor one step is taken for it."""
     if len(figure.values) < _FEWEST_RUNS_FOR_NOISE:
         return 0
-    return _USUAL_STEPS * median_low(abs(a - b) for a, b in pairwise(figure.values))
+    steps = [a - b for a, b in pairwise(figure.values)]
+    return _USUAL_STEPS * min(median_low(map(abs, steps)), max(steps), -min(steps))
