@@ -37,6 +37,8 @@ def name_words(name: str) -> list[str]:
 def is_failure_name(name: str) -> bool:
     """True of `toxicity_score` and `not_grounded`, but not of `error_handling` or `non_toxic`."""
     match name_words(name):
+        case ["noise", "sensitivity", *_] | [*_, "noise", "sensitivity"]:
+            return True
         case [*_, "no" | "non" | "not", last] if last.startswith(_VIRTUE_STEMS):
             return True
         case [*before, "success" | "successful" | "succeeded"]:

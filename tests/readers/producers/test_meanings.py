@@ -356,6 +356,29 @@ def test_early_harbor_averaged_a_missing_reward_as_zero(job):
     assert (run.errors, run.warnings, run.systems[0].figures["mean"].value) == (2, (), 0.5)
 
 
+def test_early_harbor_wrote_a_dash_for_the_slash_in_a_models_name(job):
+    file = job / "result.json"
+    file.write_text(file.read_text().replace("mock/model-b", "mock-model-b"))
+    assert run_of(job).systems[0].figures["mean"].headline
+
+
+@pytest.mark.parametrize("as_saved", [str, lambda value: value], ids=["0.6", "0.8"])
+def test_early_lighteval_details(as_saved):
+    row = {"example": "2+2?", "full_prompt": "Q: 2+2?", "predictions": ["4"], "metrics": {"em": 1}}
+    path = write_lines("details.jsonl", [{name: as_saved(value) for name, value in row.items()}])
+    assert [(r.case.input, r.output, r.metrics) for r in evalkit.read(path)] == [
+        ("2+2?", "4", {"em": 1})
+    ]
+
+
+def test_early_lighteval_has_its_directions_under_another_name(tmp_path):
+    folder = shutil.copytree(FILES / "lighteval", tmp_path / "out")
+    [file] = folder.glob("results/*/*")
+    file.write_text(file.read_text().replace('"metrics"', '"metric"'))
+    figure = run_of(folder).systems[0].figures["em"]
+    assert (figure.lower_is_better, figure.mean_of) == (False, "em")
+
+
 def test_lighteval_folder_has_a_run_for_each_model(tmp_path):
     folder = shutil.copytree(FILES / "lighteval", tmp_path / "out")
     other = shutil.copytree(folder / "details/model-a", folder / "details/org/other")

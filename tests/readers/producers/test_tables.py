@@ -146,7 +146,13 @@ def ragas_row(case, name, score):
 
 @pytest.mark.parametrize(
     ("row", "name"),
-    [(phoenix_row, "pii_detection"), (phoenix_row, "user_friction"), (ragas_row, "maliciousness")],
+    [
+        (phoenix_row, "pii_detection"),
+        (phoenix_row, "user_friction"),
+        (ragas_row, "maliciousness"),
+        (ragas_row, "noise_sensitivity(mode=relevant)"),
+        (lambda case, name, score: {"id": case, name: score}, "noise_sensitivity"),
+    ],
 )
 def test_a_built_in_grader_of_harm_is_better_lower(row, name):
     clean, harmful = (

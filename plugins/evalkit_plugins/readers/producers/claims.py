@@ -112,8 +112,8 @@ def lighteval(source: Source) -> Claim | None:
         return Claim(Strength.SIGNATURE, reason, holds_results=False)
     is_early = source.rows_have("example", "full_prompt", "metrics")
     has_names = is_early or source.rows_have("doc", "metric", "model_response")
-    grades = (row.get("metrics" if is_early else "metric") for row in source.sample)
-    return _shape(has_names and any(isinstance(g, dict) for g in grades), "LightEval's details")
+    grades = (str(row.get("metrics" if is_early else "metric")) for row in source.sample)
+    return _shape(has_names and any(g.startswith("{") for g in grades), "LightEval's details")
 
 
 def ragas(source: Source) -> Claim | None:

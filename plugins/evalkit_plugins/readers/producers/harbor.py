@@ -86,7 +86,7 @@ def read(source: Source) -> Iterator[Record]:
         agent, dataset = trial.agent_info, trial.source or "adhoc"
         model = agent.model_info.name if agent.model_info else None
         result = _result(trial, agent_system(agent.name, model))
-        key = "__".join(filter(None, (agent.name, model, dataset)))
+        key = _eval_key(agent.name, model, dataset)
         evals[key] = result.system, dataset
         if result.error and trial.reward_valid is None:  # early releases averaged these as 0
             with_zeros.add(key)
@@ -98,10 +98,16 @@ def read(source: Source) -> Iterator[Record]:
     suite = "+".join(sorted({dataset for _, dataset in evals.values()}))
     time, is_partial = min(filter(None, starts), default=None), len(starts) < job.n_total_trials
     yield RunInfo(suite=suite, time=time, producer_id=job.id, partial=is_partial)
-    for key in sorted(evals.keys() & job.stats.evals.keys()):
+    stats = {_eval_key(key): own for key, own in job.stats.evals.items()}
+    for key in sorted(evals.keys() & stats.keys()):
         system, dataset = evals[key]
         prefix = "" if suite == dataset else f"{dataset}/"
-        yield from _figures(job.stats.evals[key], system, prefix, key in with_zeros)
+        yield from _figures(stats[key], system, prefix, key in with_zeros)
+
+
+def _eval_key(*names: str | None) -> str:
+    """Early releases wrote a dash for each slash."""
+    return "__".join(filter(None, names)).replace("/", "-")
 
 
 def _result(trial: _Trial, system: System) -> Result:

@@ -24,6 +24,7 @@ from evalkit import (
 )
 from evalkit_plugins.readers.common import numbers, unwrapped, warning
 from evalkit_plugins.readers.producers.claims import LIGHTEVAL_DETAILS
+from evalkit_plugins.readers.producers.tables import from_repr
 
 _FILE = re.compile(r"details_(.+)_(\d{4}-\d\d-\d\dT)(\d\d-\d\d-[\d.]+)")
 _MODEL = re.compile(r".*/details/(.+)/\d{4}-[^/]+/[^/]+")
@@ -56,6 +57,8 @@ class _Metric(Struct):
 
 class _Task(Struct):
     metrics: list[_Metric] = []
+    metric: list[_Metric | str] = []
+    """What early releases call them. The earliest give only names."""
 
 
 class _Totals(Struct):
@@ -87,10 +90,10 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _result(task: str, given: dict[str, Any]) -> Result:
-    if "doc" not in given:  # the flat layout of early releases
-        doc = {"query": given["example"]}
-        response = {"input": given["full_prompt"], "text": given.get("predictions")}
-        given = {"doc": doc, "metric": given["metrics"], "model_response": response}
+    if "doc" not in given:  # early releases' layout is flat, and up to 0.6 it is all text
+        doc, grades = {"query": given["example"]}, from_repr(given["metrics"])
+        response = {"input": given["full_prompt"], "text": from_repr(given.get("predictions"))}
+        given = {"doc": doc, "metric": grades, "model_response": response}
     row = checked(given, _Row)
     golds = row.doc.gold_index if isinstance(row.doc.gold_index, list) else [row.doc.gold_index]
     expected = [choice for n, choice in enumerate(row.doc.choices or ()) if n in golds]
@@ -110,7 +113,8 @@ def _figures(totals: _Totals) -> Iterator[Record]:
     """`all` is the mean of the tasks' figures, and so of the rows only if there is one task."""
     higher: dict[str, bool | None] = {}
     means: set[str] = set()
-    for metric in (metric for task in totals.config_tasks.values() for metric in task.metrics):
+    listed = (m for task in totals.config_tasks.values() for m in task.metrics or task.metric)
+    for metric in (metric for metric in listed if isinstance(metric, _Metric)):
         names = [metric.metric_name] if isinstance(metric.metric_name, str) else metric.metric_name
         better = metric.higher_is_better
         higher |= {n: better.get(n) if isinstance(better, dict) else better for n in names}

@@ -130,7 +130,5 @@ def _renamed(names: Mapping[str, str], row: _Row) -> _Row:
 
 
 def ragas(source: Source) -> Iterator[Record]:
-    names = _names(source)
-    question = "user_input" if "user_input" in names else "question"
-    harms = [name for name in names if name.startswith("noise_sensitivity")]
-    return read_table({**_RAGAS, "input": question, "lower_is_better": harms}, source)
+    question = "user_input" if "user_input" in _names(source) else "question"
+    return read_table({**_RAGAS, "input": question}, source)
