@@ -1,25 +1,13 @@
-from .analysis.audit.api import audit
-from .analysis.comparison.api import accept, compare, gate
-from .analysis.comparison.baselines import baseline
-from .analysis.history.api import history
-from .analysis.history.retention import prune
-from .analysis.queries.api import export, sql, table
-from .analysis.report.api import report
-from .analysis.summary.api import summarize
-from .mapping.reader import table_reader
-
-__all__ = [
-    "accept",
-    "audit",
-    "baseline",
-    "compare",
-    "export",
-    "gate",
-    "history",
-    "prune",
-    "report",
-    "sql",
-    "summarize",
-    "table",
-    "table_reader",
-]
+from .analysis.audit.api import audit as audit
+from .analysis.comparison.api import accept as accept
+from .analysis.comparison.api import compare as compare
+from .analysis.comparison.api import gate as gate
+from .analysis.comparison.baselines import baseline as baseline
+from .analysis.history.api import history as history
+from .analysis.history.retention import prune as prune
+from .analysis.queries.api import export as export
+from .analysis.queries.api import sql as sql
+from .analysis.queries.api import table as table
+from .analysis.report.api import report as report
+from .analysis.summary.api import summarize as summarize
+from .mapping.reader import table_reader as table_reader

@@ -1,15 +1,9 @@
-from .queries.answers import query
-from .summary.summary import Failure, Summary, SystemSummary, failures, summarize
-from .workspace import Workspace, find_run, open_workspace
-
-__all__ = [
-    "Failure",
-    "Summary",
-    "SystemSummary",
-    "Workspace",
-    "failures",
-    "find_run",
-    "open_workspace",
-    "query",
-    "summarize",
-]
+from .queries.answers import query as query
+from .summary.summary import Failure as Failure
+from .summary.summary import Summary as Summary
+from .summary.summary import SystemSummary as SystemSummary
+from .summary.summary import failures as failures
+from .summary.summary import summarize as summarize
+from .workspace import Workspace as Workspace
+from .workspace import find_run as find_run
+from .workspace import open_workspace as open_workspace

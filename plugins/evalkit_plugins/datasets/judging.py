@@ -124,14 +124,8 @@ def run_and_gate(
             evalkit.ingest(files[0], store, options, plugins=plugins)
         [summary] = summarize(workspace, runs[:1])
 
-        reruns = Reruns(
-            rerun=harnesses[0],
-            rerun_base=None if against is None else harnesses[1],
-            max_rerun_calls=max_rerun_calls,
-            progress=progress,
-            options=options,
-            plugins=plugins,
-        )
+        rerun_base = None if against is None else harnesses[1]
+        reruns = Reruns(harnesses[0], rerun_base, max_rerun_calls, progress, options, plugins)
         base = before or runs[1:] or None
         found = compare(
             workspace,

@@ -1,7 +1,7 @@
 """Stored cases, and which are the same case once some vars are ignored."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ FACT_COLUMNS = """
     c.variant, c.basis,
     case when c.description is not null or c.input is null or c.basis = 'id' then c.name end,
     c.producer_id, c.task, c.vars::varchar, c.var_digests::varchar, left(md5(c.expected), 16),
-    c.description, c.input, c.expected::varchar
+    c.id, c.description, c.input, c.expected::varchar
 """
 """SQL for the fields of `CaseFacts` that follow `key`, from the table `cases` as `c`."""
 
@@ -54,6 +54,7 @@ class CaseFacts(NamedTuple):
     """A digest of its assertions or its reference answer."""
 
     # Only a run has these.
+    id: str = ""
     description: str | None = None
     input: str | None = None
     expected_json: str | None = None
@@ -62,27 +63,18 @@ class CaseFacts(NamedTuple):
     sketch: str | None = None
     assertions: list[str] | None = None
 
-    def variables(self, ignored: Collection[str]) -> dict[str, Any]:
+    def variables(self, ignored: Collection[str] = ()) -> dict[str, Any]:
         every = decode(self.vars or "{}")
         return {name: value for name, value in every.items() if name not in ignored}
+
+    def digests(self) -> dict[str, str]:
+        """A digest of the true value of each var that is stored masked, or as an excerpt."""
+        return dict(decode(self.var_digests or "{}"))
 
     def has_only(self, ignored: Collection[str]) -> bool:
         """Whether it has no id, no input, and no vars but these."""
         is_bare = self.basis in ("vars", "prompt") and self.input is None
         return bool(ignored) and is_bare and not self.variables(ignored)
-
-
-class StoredCase(NamedTuple):
-    """A case that is identified by its vars, as a store or a baseline keeps it."""
-
-    key: str
-    vars: Mapping[str, Any]
-    var_digests: Mapping[str, str]
-    """A digest of the true value of each var that is stored masked."""
-
-    @classmethod
-    def from_columns(cls, key: str, variables: str | None, digests: str | None) -> "StoredCase":
-        return cls(key, decode(variables or "{}"), decode(digests or "{}"))
 
 
 class MatchKeys(NamedTuple):
@@ -92,12 +84,13 @@ class MatchKeys(NamedTuple):
     """Under the stored key of each case that the remaining vars cannot identify, why not."""
 
 
-def match_keys(runs: Sequence[Sequence[StoredCase]], ignored: Collection[str]) -> MatchKeys:
+def match_keys(runs: Sequence[Sequence[CaseFacts]], ignored: Collection[str]) -> MatchKeys:
     """Keys that depend only on the true values of the vars that are not ignored.
 
     They are the same whether or not a run was read with those vars ignored.
     """
-    if not any(name in case.vars for cases in runs for case in cases for name in ignored):
+    runs = [[case for case in cases if case.basis == "vars"] for cases in runs]
+    if all(case.variables().keys().isdisjoint(ignored) for cases in runs for case in cases):
         return MatchKeys([{} for _ in runs], {})
     found = [_keys_without(ignored, cases) for cases in runs]
     undecidable = {key: why for _, causes in found for key, why in causes.items()}
@@ -107,14 +100,11 @@ def match_keys(runs: Sequence[Sequence[StoredCase]], ignored: Collection[str]) -
 
 
 def _keys_without(
-    ignored: Collection[str], cases: Sequence[StoredCase]
+    ignored: Collection[str], cases: Sequence[CaseFacts]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Under the stored keys: the new keys, and why the other cases have none."""
-    remaining = [{n: value for n, value in c.vars.items() if n not in ignored} for c in cases]
-    all_files, remaining_files = FileNames(), FileNames()
-    for case, variables in zip(cases, remaining, strict=True):
-        all_files.add(case.vars)
-        remaining_files.add(variables)
+    remaining = [case.variables(ignored) for case in cases]
+    all_files, remaining_files = FileNames([c.variables() for c in cases]), FileNames(remaining)
     keys, causes = {}, {}
     for case, variables in zip(cases, remaining, strict=True):
         if not variables:
@@ -122,14 +112,15 @@ def _keys_without(
         elif MASK in canonical_json(variables) and _is_lossy(case, all_files):
             causes[case.key] = "their other vars were stored masked"
         else:
-            values = remaining_files.shortened(variables).items()
-            keys[case.key] = digest({n: case.var_digests.get(n) or digest(v) for n, v in values})
+            values, digests = remaining_files.shortened(variables).items(), case.digests()
+            keys[case.key] = digest({n: digests.get(n) or digest(v) for n, v in values})
     return keys, causes
 
 
-def _is_lossy(case: StoredCase, files: FileNames) -> bool:
+def _is_lossy(case: CaseFacts, files: FileNames) -> bool:
     """Whether a value was masked and no digest kept, as in format 1 and in exported tables.
 
     If the stored vars give the stored key, it was the producer that masked them: nothing is lost.
     """
-    return not case.var_digests and key_of(canonical_json(files.shortened(case.vars))) != case.key
+    stored = canonical_json(files.shortened(case.variables()))
+    return not case.digests() and key_of(stored) != case.key

@@ -42,9 +42,7 @@ def changed_vars(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> di
 
 
 def _without_folders(variables: dict[str, Any]) -> Any:
-    files = FileNames()
-    files.add(variables)
-    return files.shortened(variables)
+    return FileNames(variables).shortened(variables)
 
 
 def describe_edit(old: CaseFacts, new: CaseFacts, ignored: Collection[str] = ()) -> list[str]:

@@ -13,8 +13,9 @@ FILE_PREFIX = "file://"
 class FileNames:
     """A file goes by its base name, plus as many folders as set it apart within the run."""
 
-    def __init__(self) -> None:
+    def __init__(self, value: Any = None) -> None:
         self._paths: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)
+        self.add(value)
 
     def add(self, value: Any) -> None:
         for path in _paths_in(value):

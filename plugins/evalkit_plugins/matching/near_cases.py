@@ -28,10 +28,7 @@ class _Run:
         self, cases: Sequence[CaseFacts], ignored: Collection[str], replaced: Excerpts
     ) -> None:
         self._cases, self._ignored, self._replaced = cases, ignored, replaced
-        self._files = FileNames()
-        for case in cases:
-            if FILE_PREFIX in (case.vars or ""):
-                self._files.add(case.variables(ignored))
+        self._files = FileNames([c.variables(ignored) for c in cases if FILE_PREFIX in str(c.vars)])
         self._wording = cache(Wording.of)
         self._fields: dict[int, _Fields] = {}
         self.siblings = cache(lambda name: Siblings(partial(self._values, name)))
@@ -67,7 +64,7 @@ def near_pairs(
     """The pairs among `old` and `new` in which each is clearly the other's nearest."""
     if not old or not new:
         return []
-    replaced = stand_ins(*((case.variables(()) for case in run) for run in (whole_old, whole_new)))
+    replaced = stand_ins(*((case.variables() for case in run) for run in (whole_old, whole_new)))
     before, after = _Run(whole_old, ignored_vars, replaced), _Run(whole_new, ignored_vars, {})
     old_fields, new_fields = list(map(before.fields, old)), list(map(after.fields, new))
 
@@ -77,15 +74,15 @@ def near_pairs(
 
     def size(one: _Fields, other: _Fields) -> float | None:
         """Every var that changed must be an edit by itself, however long the others are."""
-        gone, come = ([n for n in a if n not in b] for a, b in ((one, other), (other, one)))
+        removed, added = ([n for n in a if n not in b] for a, b in ((one, other), (other, one)))
         names = [(name, name) for name in one if name in other]
-        if gone and len(gone) == len(come):  # renamed
-            gone.sort(key=lambda name: one[name].order)
-            come.sort(key=lambda name: other[name].order)
-            names += zip(gone, come, strict=True)
-        elif gone and come:
+        if removed and len(removed) == len(added):  # renamed
+            removed.sort(key=lambda name: one[name].order)
+            added.sort(key=lambda name: other[name].order)
+            names += zip(removed, added, strict=True)
+        elif removed and added:
             return None
-        total: float = len(gone) + len(come)
+        total: float = len(removed) + len(added)
         for was, now in names:
             if one[was] != other[now]:
                 edited = value_edit(was, now, one[was], other[now])
@@ -101,7 +98,7 @@ def near_pairs(
         if a.task != b.task or a.key == b.key:
             continue
         edited = size(old_fields[i], new_fields[j])
-        if edited is None or (edited == 0 and _differ_unseen(a, b, ignored_vars)):
+        if edited is None or (edited == 0 and _differ_only_in_masked_values(a, b, ignored_vars)):
             continue
         distance = (edited, a.name != b.name, a.expected != b.expected)
         by_old[i].append((distance, j))
@@ -110,8 +107,8 @@ def near_pairs(
     return [(old[i], new[j]) for i, j in nearest if i is not None and _nearest(by_old[i]) == j]
 
 
-def _differ_unseen(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> bool:
-    """Cases with equal vars and other keys differ in a masked value, by who knows how much."""
+def _differ_only_in_masked_values(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> bool:
+    """For cases with different keys. How much such values differ is unknown."""
     return bool(old.vars) and old.variables(ignored) == new.variables(ignored)
 
 

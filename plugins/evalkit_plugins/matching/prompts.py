@@ -64,8 +64,7 @@ def prompt_names(prompts: Sequence[tuple[str | None, str | None]]) -> list[str]:
         for file in found
         if file and file.is_path and re.match(_ABSOLUTE, file.name)
     }
-    files = FileNames()
-    files.add(list(absolute.values()))
+    files = FileNames(list(absolute.values()))
     names = []
     for file, (variant, _) in zip(found, prompts, strict=True):
         if file is None:

@@ -73,11 +73,6 @@ def sparkline(values: Sequence[float | None]) -> str:
     )
 
 
-def first_few(names: Sequence[str], most: int = 3) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def marked_if_partial(text: str, run: Run) -> str:
     return f"{text} (partial)" if run.partial else text
 

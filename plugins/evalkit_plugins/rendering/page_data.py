@@ -17,7 +17,7 @@ def inert_json(value: object) -> bytes:
     return msgspec.json.encode(value).replace(b"<", rb"\u003c")
 
 
-def listed(items: Iterable[object], room: int) -> list[msgspec.Raw]:
+def first_that_fit(items: Iterable[object], room: int) -> list[msgspec.Raw]:
     """The first items, as JSON of at most `room` bytes in all."""
     kept = []
     for encoded in map(inert_json, items):

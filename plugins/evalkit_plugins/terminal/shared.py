@@ -15,6 +15,9 @@ from evalkit import Options, Plugins, Run, cli
 
 Argument = str | IO[bytes]
 
+EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
+COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow"}
+
 store_option = cli.store_option("evalkit.duckdb")
 
 

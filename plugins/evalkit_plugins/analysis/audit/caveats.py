@@ -9,7 +9,7 @@ from evalkit_plugins.analysis.audit.grid import Grid
 from evalkit_plugins.analysis.audit.model import FEWEST_CASES, Model, is_binary
 from evalkit_plugins.analysis.audit.records import AuditedSystem
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.rendering.display import first_few
+from evalkit_plugins.rendering.display import listed
 
 _FEWEST_SYSTEMS = 3
 
@@ -50,7 +50,7 @@ def gaps(
         if apart := [s.name for s in systems if s.rank is None]:
             yield Notice(
                 "unranked",
-                f"{first_few(apart)} cannot be ranked: no graded case is shared with the others",
+                f"{listed(apart)} cannot be ranked: no graded case is shared with the others",
             )
         graded = np.isfinite(grid.values)
         shares = graded[graded.sum(axis=1) > 1].sum(axis=0) / len(grid.cases)
@@ -58,10 +58,10 @@ def gaps(
         if thin := [name for name in thin if name not in apart]:
             yield Notice(
                 "low-coverage",
-                f"fewer than half of the cases can be used to compare {first_few(thin)}",
+                f"fewer than half of the cases can be used to compare {listed(thin)}",
             )
     if partial := [run.sources[0].name for run in runs if run.partial]:
-        yield Notice("partial", f"these runs are partial: {first_few(partial)}")
+        yield Notice("partial", f"these runs are partial: {listed(partial)}")
 
 
 def notes(
@@ -81,12 +81,12 @@ def notes(
 
 def _joining_notes(workspace: Workspace, runs: Sequence[Run], grid: Grid) -> Iterator[Notice]:
     if repeated := [s.name for s in grid.systems if len(s.members) > 1]:
-        yield Notice("repeats", f"the runs of {first_few(repeated)} are averaged as repeats")
+        yield Notice("repeats", f"the runs of {listed(repeated)} are averaged as repeats")
     if numbered := [s.name for s in grid.systems if s.name != s.facts.name]:
         yield Notice(
             "namesakes",
             "systems with the same name but another provider, config or prompt count separately: "
-            + first_few(numbered),
+            + listed(numbered),
         )
     if any("system" in run.assumed for run in runs):
         yield Notice(

@@ -12,13 +12,13 @@ from evalkit_plugins.analysis.audit.view import print_audit
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.sections import all_option
 from evalkit_plugins.terminal.shared import (
+    EXIT_CODES,
     plugins,
     print_warnings,
     several_runs,
     store_option,
     usage_errors,
 )
-from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """The runs' results as one table of cases by systems."""
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,9 +8,10 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 from evalkit import EvalkitError, Run
+from evalkit_plugins.analysis.cases import read_cases
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
-from evalkit_plugins.matching.cases import StoredCase, match_keys
+from evalkit_plugins.matching.cases import match_keys
 from evalkit_plugins.matching.systems import JoinedSystem, join_systems
 
 Floats = NDArray[np.float64]
@@ -46,10 +46,6 @@ _MEMBERS = """
             case when basis = 'position' and not {by_position} then run_id end
     ) as case_no
     from keyed join marks using (key) join audit_runs using (run_id)
-"""
-_KEYED_BY_VARS = """
-    select run_id, key, vars::varchar, var_digests::varchar
-    from cases where {runs} and basis = 'vars'
 """
 _TRIALS = """
     create or replace temp table audit_trials as
@@ -174,10 +170,7 @@ def read_grid(
 
 
 def _put_match_keys(workspace: Workspace, run_ids: list[str], ignored: Collection[str]) -> None:
-    runs = defaultdict(list)
-    if ignored:
-        for run_id, *columns in workspace.rows(_KEYED_BY_VARS.format(runs=of_runs(run_ids))):
-            runs[run_id].append(StoredCase.from_columns(*columns))
-    by_run = zip(runs, match_keys(list(runs.values()), ignored).by_run, strict=True)
+    runs = [read_cases(workspace, run_id) if ignored else [] for run_id in run_ids]
+    by_run = zip(run_ids, match_keys(runs, ignored).by_run, strict=True)
     rows = [(run_id, *pair) for run_id, keys in by_run for pair in keys.items()]
     workspace.put("audit_keys", dict.fromkeys(("run_id", "key", "match_key"), "varchar"), rows)

@@ -8,7 +8,7 @@ from evalkit_plugins.analysis.audit.records import Audit, AuditedCase, Kind, spe
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.outline import VERDICT_WORDS, Section
 from evalkit_plugins.terminal.sections import print_sections
-from evalkit_plugins.terminal.verdicts import COLOURS
+from evalkit_plugins.terminal.shared import COLOURS
 
 _SUSPECT_KINDS: dict[Kind, str] = {
     "inverted": "Inverted: weaker systems do better; check the expected answer",

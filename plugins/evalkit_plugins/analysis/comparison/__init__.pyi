@@ -1,32 +1,20 @@
-from .baseline_file import Baseline, read_baseline, write_baseline
-from .baselines import make_baseline
-from .confirmation.harness import RerunCase, Reruns
-from .confirmation.shell import ShellCommand
-from .pairs.systems import two_systems
-from .policy import FailOn, Gap, Policy
-from .records import CaseName, Cell, Delta, Reason, SystemPair
-from .result import Comparison
-from .steps import Base, compare, open_comparison
-
-__all__ = [
-    "Base",
-    "Baseline",
-    "CaseName",
-    "Cell",
-    "Comparison",
-    "Delta",
-    "FailOn",
-    "Gap",
-    "Policy",
-    "Reason",
-    "RerunCase",
-    "Reruns",
-    "ShellCommand",
-    "SystemPair",
-    "compare",
-    "make_baseline",
-    "open_comparison",
-    "read_baseline",
-    "two_systems",
-    "write_baseline",
-]
+from .baseline_file import Baseline as Baseline
+from .baseline_file import read_baseline as read_baseline
+from .baseline_file import write_baseline as write_baseline
+from .baselines import make_baseline as make_baseline
+from .confirmation.harness import RerunCase as RerunCase
+from .confirmation.harness import Reruns as Reruns
+from .confirmation.shell import ShellCommand as ShellCommand
+from .pairs.systems import two_systems as two_systems
+from .policy import FailOn as FailOn
+from .policy import Gap as Gap
+from .policy import Policy as Policy
+from .records import CaseName as CaseName
+from .records import Cell as Cell
+from .records import Delta as Delta
+from .records import Reason as Reason
+from .records import SystemPair as SystemPair
+from .result import Comparison as Comparison
+from .steps import Base as Base
+from .steps import compare as compare
+from .steps import open_comparison as open_comparison

@@ -129,7 +129,7 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     header = msgspec.to_builtins(msgspec.structs.replace(baseline, cases=[]))
     del header["cases"]
     fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
-    with replacing(Path(path)) as draft, draft.open("wb") as file:
+    with replacing(Path(path)) as draft, draft.open("wb", 1 << 20) as file:
         file.write(f'{{\n{fields}  "cases": ['.encode())
         for place, case in enumerate(baseline.cases):
             file.write((b",\n    " if place else b"\n    ") + msgspec.json.encode(case))

@@ -1,19 +1,18 @@
 """One case through a series of runs, across its edits, paired as the gate pairs it."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from evalkit import Run
+from evalkit_plugins.analysis.cases import read_cases
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.case_pairs import pair_cases
-from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.edits import describe_edit
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import current_names, facts_of
 
-_CASES = f"select c.id, c.key, {FACT_COLUMNS} from cases c where {{run}} order by c.id"
 _HOLDERS = "select run_id, id from cases where {runs} and key = $key and variant = $variant"
 _CONTENTS = "select run_id, sum(hash(key, variant)) from cases where {runs} group by run_id"
 
@@ -64,7 +63,7 @@ class Lineages:
         self._run_ids = [run.id for run in runs]
         self._runs = of_runs(self._run_ids)
         self._contents = dict(workspace.rows(_CONTENTS.format(runs=self._runs)))
-        self._cases = lru_cache(maxsize=2)(self._load)
+        self._cases = lru_cache(maxsize=2)(partial(read_cases, workspace))
 
     def follow(self, start: Version) -> list[Version]:
         """The versions of a case, oldest first."""
@@ -101,15 +100,11 @@ class Lineages:
     def _partner(
         self, version: Version, run_id: str, *, is_forward: bool
     ) -> tuple[Version, list[str]] | None:
-        (own_ids, own), (other_ids, others) = self._cases(version.run_id), self._cases(run_id)
+        own, others = self._cases(version.run_id), self._cases(run_id)
         old, new = (own, others) if is_forward else (others, own)
         for before, after in pair_cases(old, new, by_position=True):
             this, other = (before, after) if is_forward else (after, before)
-            if own_ids[this.number] == version.case_id:
-                partner = Version(run_id, other_ids[other.number], other.key, other.variant)
+            if this.id == version.case_id:
+                partner = Version(run_id, other.id, other.key, other.variant)
                 return partner, describe_edit(before, after)
         return None
-
-    def _load(self, run_id: str) -> tuple[list[str], list[CaseFacts]]:
-        rows = self._workspace.rows(_CASES.format(run=of_runs([run_id], "c.run_id")))
-        return [row[0] for row in rows], [CaseFacts(n, *row[1:]) for n, row in enumerate(rows)]

@@ -1,4 +1,3 @@
-from .contents import open_report, report_of
-from .page import Report
-
-__all__ = ["Report", "open_report", "report_of"]
+from .contents import open_report as open_report
+from .contents import report_of as report_of
+from .page import Report as Report

@@ -143,10 +143,11 @@ def _trials(
 
 
 def _trial(prompt: str | None, output: str | None, other_fields: str) -> Raw:
-    """DuckDB would be slower to put the long texts into the JSON."""
+    """Add the long texts to the JSON object `other_fields`. DuckDB would be slower to."""
     texts = {"prompt": prompt, "output": output}
     known = {name: text for name, text in texts.items() if text is not None}
-    return Raw(json.encode(json.decode(other_fields) | known))
+    members = json.encode(known)[1:-1]
+    return Raw(b"%b,%b}" % (other_fields[:-1].encode(), members) if known else other_fields)
 
 
 def _plan(

@@ -97,7 +97,7 @@ def grid_rows(
     for system, counts in zip(systems, _counts(workspace, numbers, len(systems)), strict=True):
         changes = map(compared[system].get, ids)
         if as_one := compared.get(ALL_SYSTEMS.name):
-            changes = map(_share_of, map(as_one.get, ids), counts)
+            changes = map(_cell_of_one_system, map(as_one.get, ids), counts)
         facts = histories.get(system, {}), reruns[system], groups[system], case_marks
         shown = (change and shown_fields(change) for change in changes)
         columns.append(map(describe, counts, shown, *(map(each.get, ids) for each in facts)))
@@ -125,8 +125,8 @@ def _counts(workspace: Workspace, cases: list[int], columns: int) -> Iterator[li
         yield list(zip(*counts[number, cases].T.tolist(), scores[number, cases], strict=True))
 
 
-def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
-    """The first few of each kind, so that no kind is crowded out, and then the rest in order."""
+def by_priority(rows: Sequence[GridRow]) -> list[GridRow]:
+    """For the limited room for outputs: a few of each kind first, and then the rest."""
     seen = Counter[str]()
     crowded: set[str] = set()
     first: list[GridRow] = []
@@ -141,7 +141,7 @@ def worth_opening(rows: Sequence[GridRow]) -> list[GridRow]:
     return first + rest
 
 
-def _share_of(whole: Cell | None, counts: Counts) -> Cell | None:
+def _cell_of_one_system(whole: Cell | None, counts: Counts) -> Cell | None:
     """If all systems were judged as one, only those that failed are marked as broken."""
     _, failed, *_ = counts
     return None if whole and whole.status == "broke" and not failed else whole

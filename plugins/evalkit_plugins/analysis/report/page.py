@@ -13,9 +13,9 @@ from attrs import frozen
 from evalkit import brief, counted
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.report import audit_map, overview
-from evalkit_plugins.analysis.report.grid import URGENCY, GridRow, worth_opening
+from evalkit_plugins.analysis.report.grid import URGENCY, GridRow, by_priority
 from evalkit_plugins.analysis.report.records import ReportData
-from evalkit_plugins.rendering.page_data import inert_json, listed, packed
+from evalkit_plugins.rendering.page_data import first_that_fit, inert_json, packed
 from evalkit_plugins.rendering.report import Page
 
 _GRID_SHARE = 0.45
@@ -37,8 +37,8 @@ class Report(ReportData):
         audit, spots = audit_map.map_of(self.audit)
         data = overview.describe(self) | {"audit": audit}
         room = most_bytes - len(start + end) - _SPARE_BYTES - len(inert_json(data))
-        rows = listed(self._rows_for_script(spots), int(room * _GRID_SHARE))
-        wanted = worth_opening(self.rows[: len(rows)])
+        rows = first_that_fit(self._rows_for_script(spots), int(room * _GRID_SHARE))
+        wanted = by_priority(self.rows[: len(rows)])
         details, count = packed(self.details(wanted), room - len(inert_json(rows)))
         left_out = list(self._left_out(len(rows), wanted[count:]))
         data |= {"rows": rows, "unlisted": len(self.rows) - len(rows)}

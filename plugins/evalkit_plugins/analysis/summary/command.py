@@ -1,8 +1,9 @@
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from evalkit import Options, Store, cli
+from evalkit import Options, cli
 from evalkit_plugins.analysis.slices import slice_sections
 from evalkit_plugins.analysis.summary import view
 from evalkit_plugins.analysis.summary.api import summarize
@@ -31,18 +32,15 @@ def show(
     whole: bool,
     toml: str | None,
     options: Options,
-    jobs: int,
-    store: Store,
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Show how each system of a run did. RUN defaults to `latest`.
 
     With --merge, several paths are the shards of one run.
     """
     run = one_run(references or ["latest"], options)
-    summary = summarize(
-        run, failures=failed, by=by, store=store, options=options, jobs=jobs, plugins=plugins()
-    )
+    summary = summarize(run, failures=failed, by=by, options=options, plugins=plugins(), **given)
     print_warnings(summary.run)
     if toml is not None:
         mapping = {field: cli.split_paths(paths) for field, paths in summary.run.fields.items()}

@@ -47,7 +47,7 @@ def print_outcomes(summary: Summary) -> None:
 def print_run(summary: Summary) -> None:
     run = summary.run
     _print_title(run)
-    sources = display.first_few([source.name for source in run.sources])
+    sources = display.listed([source.name for source in run.sources], 3, 200)
     cli.say(f"{display.moment(run.time)} UTC, read as {run.format} from {sources}")
     if run.tags:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))

@@ -25,13 +25,13 @@ from evalkit_plugins.datasets.judging import Outcome, run_and_gate
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.ci_tags import ci_tags
 from evalkit_plugins.terminal.shared import (
+    EXIT_CODES,
     plugins,
     print_warnings,
     store_option,
     usage_errors,
     with_gate_flags,
 )
-from evalkit_plugins.terminal.verdicts import EXIT_CODES
 
 _POLICY = set(fields_dict(Policy))
 _OUTPUTS = {"html", "markdown", "junit", "by", "whole"}

@@ -20,8 +20,7 @@ from evalkit_plugins.analysis.comparison.commands.view import (
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT, ShellCommand
 from evalkit_plugins.rendering.files import refuse_to_overwrite
 from evalkit_plugins.terminal.sections import all_option, by_option
-from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option
-from evalkit_plugins.terminal.verdicts import EXIT_CODES
+from evalkit_plugins.terminal.shared import EXIT_CODES, plugins, print_warnings, store_option
 
 
 def _not_stdout(_: click.Context, __: click.Parameter, file: str | None) -> str | None:

@@ -6,7 +6,7 @@ from evalkit_plugins.analysis.comparison.headline import headline, remarks
 from evalkit_plugins.rendering.files import write_whole
 from evalkit_plugins.rendering.report import Page
 from evalkit_plugins.terminal.sections import MOST_ROWS, print_causes, print_diff, print_sections
-from evalkit_plugins.terminal.verdicts import COLOURS
+from evalkit_plugins.terminal.shared import COLOURS
 
 
 def write_page(page: Page, file: str) -> None:

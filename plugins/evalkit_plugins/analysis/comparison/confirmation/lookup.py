@@ -1,17 +1,17 @@
 """A comparison's cells as one side knows them, and finding them again among fresh results."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from evalkit import MASK, Run
+from evalkit_plugins.analysis.cases import read_cases
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts, canonical_json
+from evalkit_plugins.matching.cases import CaseFacts, canonical_json
 from evalkit_plugins.matching.excerpts import is_excerpt
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
@@ -89,9 +89,9 @@ class SideCells:
         by_place = defaultdict(list)
         for cell in cells:
             by_place[self._places[cell]].append(cell)
-        rows = fresh.rows(f"select id, key, {FACT_COLUMNS} from cases c")
-        found = self._find_cases([_with_digests(CaseFacts(n, *r[1:])) for n, r in enumerate(rows)])
-        cases = {rows[number][0]: own for number, own in found.items()}
+        facts = read_cases(fresh, fresh.run().id)
+        found = self._find_cases(list(map(_with_digests, facts)))
+        cases = {facts[number].id: own for number, own in found.items()}
         systems = self._find_systems(fresh.run())
         return lambda case, system: by_place[cases.get(case, -1), systems.get(system, -1)]
 
@@ -125,18 +125,17 @@ class SideCells:
 
 def _whole_vars(case: CaseFacts) -> dict[str, Any]:
     """A trial on an excerpt would fail on the base, and so clear the suspect."""
-    return {name: value for name, value in case.variables(()).items() if not is_excerpt(value)}
+    return {name: value for name, value in case.variables().items() if not is_excerpt(value)}
 
 
 def _with_digests(case: CaseFacts) -> CaseFacts:
     """A masked var counts by its true value, so a trial with the mask in its place is no trial."""
-    digests = json.loads(case.var_digests or "{}")
-    return case._replace(vars=canonical_json(case.variables(()) | digests))
+    return case._replace(vars=canonical_json(case.variables() | case.digests()))
 
 
 def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:
     """An id may merely count rows, and then it names another case in a shorter run."""
-    pairs = (one.input, other.input), (one.variables(()), other.variables(()))
+    pairs = (one.input, other.input), (one.variables(), other.variables())
     return one.key != other.key and any(a and b and a != b for a, b in pairs)
 
 

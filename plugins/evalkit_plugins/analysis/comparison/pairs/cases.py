@@ -120,7 +120,7 @@ def why_few_pair(
         )
     # In the order of their names, so that the few that are examined are likely to be the same.
     first = (sorted(cases, key=lambda case: case.name or "")[:_CASES_TO_EXAMINE] for cases in sides)
-    old, new = ({case.key: case.variables(()) for case in cases}.values() for cases in first)
+    old, new = ({case.key: case.variables() for case in cases}.values() for cases in first)
     rescued = Counter[str]()
     for name in sorted({name for case in [*old, *new] for name in case}.difference(ignored))[:50]:
         before, after = (_told_apart(side, {name, *ignored}) for side in (old, new))

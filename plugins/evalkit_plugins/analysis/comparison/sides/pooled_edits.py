@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from evalkit import Run
+from evalkit_plugins.analysis.cases import read_cases
 from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING
 from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure, distinct, key_of
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.case_pairs import pair_cases
-from evalkit_plugins.matching.cases import FACT_COLUMNS, CaseFacts
 from evalkit_plugins.matching.edits import describe_edit
 
 _Version = tuple[str, str]
@@ -22,7 +22,6 @@ _LAST_SEEN = """
     select min(age), key, variant from cases join {side}_runs using (run_id) where {runs}
     group by key, variant having min(age) > 0
 """
-_FACTS = f"select c.key, {FACT_COLUMNS} from cases c where {{run}}"
 _COLUMNS = dict.fromkeys(("key", "variant", "new_key", "new_variant"), "varchar")
 _BEFORE_EDITS = "select case_no, age from {side}_members where is_before_edit"
 _USUAL_DEVIATIONS = 3
@@ -43,7 +42,7 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
 
     newest: dict[_Version, tuple[str, str, bool]] = {}
     for age in sorted(gone):
-        for old, new in pair_cases(_facts(workspace, runs[age]), _facts(workspace, runs[age - 1])):
+        for old, new in pair_cases(*(read_cases(workspace, runs[n].id) for n in (age, age - 1))):
             if (old.key, old.variant) in gone[age]:
                 key, variant, is_edited = newest.get(
                     (new.key, new.variant), (new.key, new.variant, False)
@@ -52,11 +51,6 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
                 newest[old.key, old.variant] = key, variant, is_edited
     rows = [old + new for old, new in newest.items()]
     workspace.put(f"{side}_edits", _COLUMNS | {"is_edited": "boolean"}, rows)
-
-
-def _facts(workspace: Workspace, run: Run) -> list[CaseFacts]:
-    rows = workspace.rows(_FACTS.format(run=of_runs([run.id], "c.run_id")))
-    return [CaseFacts(number, *row) for number, row in enumerate(rows)]
 
 
 def forget_what_edits_changed(

@@ -10,7 +10,7 @@ from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, P
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS, Side, SideCase
 from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, key_of, renumbering
-from evalkit_plugins.matching.cases import StoredCase, match_keys
+from evalkit_plugins.matching.cases import match_keys
 
 _JOIN_CASES = """
     delete from {side}_cases where case_no not in (select new_no from renumbered);
@@ -25,10 +25,8 @@ def ignore_vars(base: Side, candidate: Side, names: Collection[str]) -> tuple[Si
         return base, candidate
     runs = defaultdict(list)
     for side in base, candidate:
-        for case, facts in zip(side.cases.values(), case_facts(side).values(), strict=True):
-            if case.basis == "vars":
-                stored = StoredCase.from_columns(case.key, facts.vars, facts.var_digests)
-                runs[side.name, case.run_id].append(stored)
+        for number, facts in case_facts(side).items():
+            runs[side.name, side.cases[number].run_id].append(facts)
     found = match_keys(list(runs.values()), names)
     keys = defaultdict(dict, zip(runs, found.by_run, strict=True))
 
