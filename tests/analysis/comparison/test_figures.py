@@ -151,6 +151,16 @@ def test_a_mean_of_another_scale_or_direction_is_no_pass_either(facts):
     assert gate(scored(good, 1, **facts), baseline=scored(bad, **facts)).verdict == "pass"
 
 
+def test_a_headline_follows_the_direction_that_is_set_for_its_metric():
+    def slang(share):
+        rows = [Result(Case(f"c{n}"), BOT, metrics={"slang": share}) for n in range(5)]
+        return [Figure("mean", share, headline=True, mean_of="slang"), *rows]
+
+    lower = {"directions": {"slang": "lower"}}
+    assert gate(slang(0.2), baseline=slang(0.6), **lower).verdict == "pass"
+    assert gate(slang(0.6), baseline=slang(0.2), **lower).verdict == "fail"
+
+
 def test_a_mean_that_cannot_be_judged_says_how_to_settle_it_and_can_be_accepted():
     base, after = baseline_of(scored(STEADY)), scored(LOWER, 1)
     [reason] = gate(after, baseline=base).reasons

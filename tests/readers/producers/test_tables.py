@@ -189,7 +189,7 @@ def langsmith_row(case, name, value):
         ("hallucination", "pass", "fail"),
         ("no_hallucination", True, False),
         ("hallucination", True, False),
-        ("prompt_injection", False, True),
+        ("Prompt Injection", False, True),
         ("fairness", False, True),
     ],
 )

@@ -47,12 +47,17 @@ def with_fields(*shapes: str) -> Callable[[Source], Claim | None]:
 
 
 def with_columns(*shapes: str) -> Callable[[Source], Claim | None]:
-    """The same for a table's columns, however a spreadsheet has spelled them."""
+    """The same for a table's columns, with `*` for any text."""
     return partial(_claim_any, _has_columns, shapes)
 
 
+def usual_name(column: str) -> str:
+    """A column's name, however a spreadsheet has spelled it."""
+    return column.strip().lower().replace(" ", "_")
+
+
 def _has_columns(source: Source, *patterns: str) -> bool:
-    names = {name.strip().lower().replace(" ", "_") for name in set[str]().union(*source.sample)}
+    names = set(map(usual_name, set[str]().union(*source.sample)))
     return all(any(fnmatchcase(name, pattern) for name in names) for pattern in patterns)
 
 

@@ -14,7 +14,7 @@ from evalkit import Columns, Options, Record, Source
 from evalkit_plugins.mapping.paths import star_match
 from evalkit_plugins.mapping.reader import table_reader
 from evalkit_plugins.readers.common import warning
-from evalkit_plugins.readers.producers.claims import RAGAS_SAMPLE
+from evalkit_plugins.readers.producers.claims import RAGAS_SAMPLE, usual_name
 
 _Paths = Mapping[str, str | Sequence[str]]
 _Row = dict[str, Any]
@@ -117,7 +117,7 @@ phoenix = partial(read_table, _PHOENIX)
 def langsmith(source: Source) -> Iterator[Record]:
     plain_names = {}
     for name in [] if "checks" in source.mapping else _names(source):
-        if plain := _LANGCHAINS_FEEDBACK.get(name.strip().lower()):
+        if plain := _LANGCHAINS_FEEDBACK.get(usual_name(name)):
             plain_names[name] = f"feedback.{plain}"
             message = f"`{name}` is read as `{plain}`, as LangChain's own evaluators mean it"
             advice = "if yours means the opposite, add `mapping={'checks': 'feedback.*'}`"

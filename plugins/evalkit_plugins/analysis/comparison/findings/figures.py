@@ -71,8 +71,8 @@ def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -
 def _direction(
     name: str, figure: PooledFigure, policy: Policy, *, is_wanted: bool
 ) -> Direction | None:
-    # A headline stands in for the score, so the settings for that apply to it.
-    names = [SCORE, name] if is_wanted else [name]
+    # The settings for the score, and for what a headline is the mean of, apply to it too.
+    names = [SCORE, figure.mean_of or SCORE, name] if is_wanted else [name]
     producer = Producer(lower_is_better=[name] if figure.lower_is_better else [])
     measure = measure_of(name, names, [producer], policy, is_share=False)
     is_unknown = figure.lower_is_better is None and measure.source == "default"
