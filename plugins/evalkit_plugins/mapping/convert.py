@@ -205,8 +205,14 @@ class Conversion:
         # Python takes 1 and true for equal, so only an id or a text shows a case again.
         keys = ids if id_paths else [i if type(i) is str else n for n, i in enumerate(inputs)]
         descriptions = self._column("description").labels
-        rest = self._joined("task"), descriptions, self._value("expected"), self._object("metadata")
+        rest = self._joined("task"), descriptions, self._value("expected"), self._case_metadata()
         return shared(case, keys, ids, inputs, self._object("vars"), *rest)
+
+    def _case_metadata(self) -> list[Any]:
+        metadata = list(self._object("metadata"))
+        for row, _ in _filled(self._column("allow_failure").parsed(values.verdict)):
+            metadata[row] = {**(metadata[row] or {}), "allow_failure": True}
+        return metadata
 
     def _systems(self) -> list[System]:
         names = [path for path in self._paths("system") if "*" not in path]

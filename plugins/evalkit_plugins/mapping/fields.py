@@ -9,13 +9,13 @@ GRADES = ("passed", "checks", "score", "metrics", "metric_name")
 ERRORS = ("error", "status", "completed", "grader_error")
 COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens")
 NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNTS, "trial")
-OF_A_PARENT = (*IDENTITY, "expected", "description")
+OF_A_PARENT = (*IDENTITY, "expected", "description", "allow_failure")
 OF_THE_RUN = ("suite", "time", "run_id")
 NOT_PATHS = ("requires", "rows", "exclude", "sentinel", "lower_is_better")
 _OTHERS = ("other_metrics", "output", "reason", "cached", "metadata", "row_id", "totals")
 ALL = sorted({*OF_A_PARENT, *GRADES, *NUMERIC, *ERRORS, *OF_THE_RUN, *NOT_PATHS, *_OTHERS})
-NOT_METADATA = frozenset(ALL) - {"other_metrics"}
-"""One of the other metrics may as well describe the case, so results can still be split by it."""
+NOT_METADATA = frozenset(ALL) - {"other_metrics", "time"}
+"""Results keep the rest: a row has a time of its own, and another metric may describe the case."""
 
 PARENT, SYSTEM, ROW_NUMBER, METRICS = "@0", "@system", "@row", "@metrics"
 """Names that reshaping adds to rows, as are `@1`, `@2` for the keys that stars in `rows` match."""

@@ -98,10 +98,13 @@ def records(table: Table, mapping: FieldMap, review: Review | None = None) -> It
     if table.wrapper and not any(map(sample.has, named_by)):
         system = "/".join(filter(None, (_label(wrapper, path) for path in named_by)))
         mapping["system"] = tuple(path for path in named_by if "*" in path)
+    times = (
+        cell for rows in (wrapper, sample) for cell in rows.column(*mapping.get("time", ())).cells
+    )
     yield evalkit.RunInfo(
         system=evalkit.System(system) if system else None,
         suite=_label(wrapper, *mapping.get("suite", ())),
-        time=evalkit.as_time(wrapper.column(*mapping.get("time", ())).cells[0]),
+        time=min(filter(None, map(evalkit.as_time, filter(None, times))), default=None),
         producer_id=_label(wrapper, *mapping.get("run_id", ())),
         fields=shown,
         lower_is_better=mapping.get("lower_is_better", ()),

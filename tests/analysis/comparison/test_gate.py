@@ -231,3 +231,33 @@ def test_a_cell_that_was_rerun_is_listed_once(team):
 @pytest.mark.parametrize("option", ["--junit", "--markdown", "--html"])
 def test_an_output_cannot_be_stdout(cli, option):
     assert "takes a file" in cli("gate", BEFORE, option, "-", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        lambda flag: {"allow_failure": flag},
+        lambda flag: {"allow_failure": "TRUE" if flag else "FALSE", "metadata": {"topic": "a"}},
+        lambda flag: {"metadata": {"allow_failure": flag}},
+        lambda flag: {"metadata": {"allow_failure": True}} if flag else {},
+    ],
+    ids=["a column", "a column of text", "in metadata", "in few rows"],
+)
+def test_allow_failure_marks_a_case_and_is_no_grade(team, marked):
+    def run(*failed):
+        return team.run(lambda case, _: {"passed": case not in failed} | marked(case == 1))
+
+    assert team.gate(run(), run(1)).verdict == "pass"
+    assert team.gate(run(), run(2)).verdict == "fail"
+    assert team.gate(run(1), team.failing()).verdict == "pass"
+
+
+def test_compare_gives_the_gates_verdict(team, cli):
+    runs = team.failing(), team.failing(1)
+    settings = '[gate]\nbaseline = "other.json"\nknown_failures = ["q1"]\n'
+    Path("evalkit.toml").write_text(settings)
+    assert cli("compare", *runs).stdout.startswith("PASS")
+    Path("evalkit.toml").write_text(settings + "min_metric = { score = 2 }\n")
+    assert cli("compare", *runs).stdout.startswith("FAIL")
+    Path("evalkit.toml").write_text(settings + "[compare]\nknown_failures = []\n")
+    assert cli("compare", *runs).stdout.startswith("FAIL: 1 case broke")

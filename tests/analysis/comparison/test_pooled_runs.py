@@ -1,12 +1,14 @@
 """The baseline is what main does now."""
 
 import random
+from pathlib import Path
 
 import pytest
 
+import evalkit
 from evalkit_plugins import gate
 from evalkit_plugins.analysis.comparison.headline import headline
-from support import promptfoo_row
+from support import promptfoo_row, write_lines
 
 
 def broke(found):
@@ -241,3 +243,34 @@ def test_a_steady_climb_is_not_taken_for_drift(team):
     assert found.verdict == "fail"
     assert found.systems[0].main_delta.before == pytest.approx(0.87, abs=0.01)
     assert gate(night(0.87), "baseline.json")
+
+
+def rows_of_a_night(is_fixed, **more):
+    rows = [{"id": f"q{case}", "passed": case != 1 or is_fixed} | more for case in range(20)]
+    return [row | {"model": "m"} for row in rows] * 3
+
+
+def test_numbered_nights_in_a_folder_and_the_newest_is_named(cli):
+    Path("nights").mkdir()
+    for number in range(1, 13):
+        write_lines(f"nights/{number}.jsonl", rows_of_a_night(number >= 10, output=str(number)))
+    run, named = write_lines("run.jsonl", rows_of_a_night(False)), "12.jsonl is taken as the newest"
+    assert named in gate(run, "nights").to_markdown()
+    assert named in cli("baseline", "nights").stderr
+    assert [gate(run, base).verdict for base in ("nights", "baseline.json")] == ["fail", "fail"]
+
+
+@pytest.mark.parametrize("stamp", ["2026-12-0{}T00:00:00Z".format, lambda day: 1.79e9 + day])
+def test_the_timestamps_of_rows_order_the_nights(cli, stamp):
+    files = [
+        write_lines(f"{day}.jsonl", rows_of_a_night(day > 3, timestamp=stamp(day)))
+        for day in range(1, 7)
+    ]
+    assert "newest" not in cli("baseline", *reversed(files)).stderr
+    assert gate(write_lines("run.jsonl", rows_of_a_night(False)), "baseline.json").verdict == "fail"
+
+
+@pytest.mark.parametrize("field", [{"timestamp": 12.5}, {"date": "2019-05-01"}])
+def test_a_time_that_may_describe_the_case_does_not_date_the_run(field):
+    with evalkit.load(write_lines("run.jsonl", rows_of_a_night(True, **field))) as [data]:
+        assert "time" in data.run.assumed

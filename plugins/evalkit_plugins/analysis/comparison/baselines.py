@@ -34,6 +34,7 @@ from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, P
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,
+    assumed_order,
     mappings,
     newest_first,
     recent_runs,
@@ -225,6 +226,8 @@ def shorten_long_vars(cases: list[BaselineCase]) -> None:
 
 def _warnings(baseline: Baseline, runs: Sequence[Run], wanted: int) -> Iterator[str]:
     runs = newest_first(runs)
+    if not wanted:  # a store's runs are in the order in which they were ingested
+        yield from assumed_order(runs)
     errors = baseline.trials[ERROR]
     if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):
         yield f"{counted(ungraded, 'cell')} had only errors, and so will not be checked"

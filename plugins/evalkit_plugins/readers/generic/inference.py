@@ -86,6 +86,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if given.keys().isdisjoint((*GRADES, "system")):
         doubt_one_system(sample)
     mapping |= _of_the_run(table.wrapper, {*given, *filter(mapping.get, mapping)})
+    dated = [f for f in sample.filled("time", names.ROW_TIMES) if "." not in f and f.is_time()]
+    mapping.setdefault("time", tuple(dated[:1]))
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
     known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())

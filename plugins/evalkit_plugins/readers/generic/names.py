@@ -28,6 +28,8 @@ OF_THE_RUN = {
     "time": _names("timestamp created_at started_at run_at ran_at date"),
     "run_id": _names("run_id eval_id"),
 }
+ROW_TIMES = _names("timestamp started_at run_at ran_at")
+"""In a row, `date` and `created_at` often describe the case instead."""
 REPEATS = OF_THE_RUN["time"] + OF_THE_RUN["run_id"] + _names("run run_name seed time ts")
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
@@ -107,6 +109,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "metrics": _names("metrics scores named_scores score"),
     "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
+    "allow_failure": _names("allow_failure"),
 }
 KNOWN = frozenset(CASE_NAMES).union(*USUAL.values())
 NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS).difference(USUAL["passed"], USUAL["score"])
@@ -124,7 +127,7 @@ GRADE = re.compile(
 NOT_A_GRADE = re.compile(
     r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|ids?"
     r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
-    r"|pass(ing)? score|top (score|similarity))\b"
+    r"|pass(ing)? score|top (score|similarity)|allow failure)\b"
     r"|\b(answer|option|choice|label|letter|index|idx|total|level|model|scored|graded)$"
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )

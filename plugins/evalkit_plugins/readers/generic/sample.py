@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
-from evalkit import Notice, mask
+from evalkit import Notice, as_time, mask
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
@@ -101,6 +101,10 @@ class Field(str):
         """Whether every row has a text or a whole number."""
         is_fraction = self.is_numeric() and "." in "".join(self.said)
         return set(map(type, self.cells)) <= {str, int} and not is_fraction
+
+    def is_time(self) -> bool:
+        """A small number is more likely a place in a recording."""
+        return self.is_mostly(lambda v: (time := as_time(v)) and time.year > 2000)
 
     def is_numeric(self) -> bool:
         return bool(self.values) and self.is_mostly(lambda v: values.is_number(str(v)))
@@ -234,7 +238,7 @@ class Sample:
             case "passed" if name in names.LOOSE_VERDICTS:  # `result: yes` may be the answer
                 unsure = values.BITS | (_ANSWERS if name == "result" else set())
                 return not field.said <= unsure and field.is_mostly(values.is_verdict)
-            case "passed" | "cached":  # `correct` may be the right answer, or a count
+            case "passed" | "cached" | "allow_failure":  # `correct` may be an answer, or a count
                 return field.is_mostly(values.is_verdict) and not self._is_count(field)
             case _ if role in (*COUNTS, "trial") or name == "grade":
                 return all(map(values.is_number, found))

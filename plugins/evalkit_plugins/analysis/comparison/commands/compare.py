@@ -7,7 +7,7 @@ import click
 from evalkit import Options, cli
 from evalkit_plugins.analysis.comparison import api
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
-from evalkit_plugins.analysis.comparison.commands.options import policy_options
+from evalkit_plugins.analysis.comparison.commands.options import policy_options, threshold_options
 from evalkit_plugins.analysis.comparison.commands.view import print_comparison
 from evalkit_plugins.terminal.sections import all_option, by_option
 from evalkit_plugins.terminal.shared import (
@@ -20,12 +20,13 @@ from evalkit_plugins.terminal.shared import (
 )
 
 
-@click.command()
+@click.command(cls=cli.InheritingCommand, inherits="gate")
 @click.argument("base")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option("--diff", is_flag=True, help="Show the outputs before and after.")
 @by_option
 @all_option
+@threshold_options
 @cli.reading_options()
 @policy_options
 @store_option
@@ -40,6 +41,8 @@ def compare(
     **given: Any,
 ) -> None:
     """Show what broke and what was fixed between two runs. BASE may be a baseline file.
+
+    The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
 
     With one run, compare two of its systems or providers: --pair names them, if it has more.
     With --merge, several paths after a baseline, a folder or a stored run are the shards of RUN.

@@ -46,7 +46,6 @@ def _pass_rates(context: click.Context, _: click.Parameter, given: Sequence[str]
 
 
 _THRESHOLDS = (
-    click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
     click.option(
         "--min-pass-rate",
         metavar="[KEY=VALUE:]SHARE",
@@ -160,9 +159,12 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return cli.option_group(*_WHAT_TO_COMPARE)(with_policy)
 
 
-def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The command gets `baseline`. `policy_options` gathers the rest."""
-    return cli.option_group(*_THRESHOLDS)(command)
+threshold_options = cli.option_group(*_THRESHOLDS)
+"""`policy_options` gathers these too."""
+gate_options = cli.option_group(
+    click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
+    *_THRESHOLDS,
+)
 
 
 def run_and_baseline(

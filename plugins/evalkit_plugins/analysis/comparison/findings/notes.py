@@ -9,7 +9,7 @@ from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, 
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
-from evalkit_plugins.analysis.comparison.sides.pool import mappings
+from evalkit_plugins.analysis.comparison.sides.pool import assumed_order, mappings
 from evalkit_plugins.matching.runs import is_among
 from evalkit_plugins.rendering.display import listed
 
@@ -45,6 +45,7 @@ def warnings(pairing: Pairing) -> Iterator[Reason]:
         if (runs := len(base.run_ids)) > 1:
             why = f"it is one of the baseline's {runs} runs, which can hide a regression"
         yield _note("same-run", f"warning: the run is compared with itself: {why}")
+    yield from (_note("run-order", message) for message in assumed_order(base.runs))
     earlier = [base.baseline.fields] if base.baseline else mappings(base.runs)
     changes = dict.fromkeys(
         f"{field} was {was.get(field, 'not set')} and is {now.get(field, 'not set')}"

@@ -1,7 +1,6 @@
 """Which runs may be pooled as one history, in what order, and which systems they share."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from attrs import Factory, define
 
@@ -15,13 +14,16 @@ RUNS_TO_FORGET = 3
 
 
 def newest_first(runs: Iterable[Run]) -> list[Run]:
-    """Each run once. One that has no time of its own counts from when it was read."""
+    """Each run once. Where their own times do not decide, the one that was read later is newer."""
+    distinct = {run.id: run for run in runs}.values()
+    return sorted(distinct, key=lambda run: (run.time, run.ingested_at), reverse=True)
 
-    def order(run: Run) -> tuple[object, ...]:
-        name = re.sub(r"\d+", lambda number: number[0].zfill(20), run.sources[0].name)
-        return run.time, name, run.id
 
-    return sorted({run.id: run for run in runs}.values(), key=order, reverse=True)
+def assumed_order(runs: Sequence[Run]) -> Iterator[str]:
+    """Names the newest run, if the runs' own times leave their order open."""
+    if len(runs) > max(1, len({run.time for run in runs if "time" not in run.assumed})):
+        newest = newest_first(runs)[0].sources[0].name
+        yield f"the runs lack distinct timestamps, so {newest} is taken as the newest"
 
 
 @define
