@@ -50,9 +50,8 @@ class Team:
         found, again = (
             gate(run, base, store="evalkit.duckdb", **policy) for base in (runs, "baseline.json")
         )
-        # Only a stored run knows the file that it was read from.
-        of_files = "same-run", "run-order"
-        findings = [[r for r in f.findings if r.code not in of_files] for f in (found, again)]
+        # Only a stored run knows the bytes that it was read from.
+        findings = [[r for r in f.findings if r.code != "same-run"] for f in (found, again)]
         assert (findings[0], found.cells) == (findings[1], again.cells)
         assert found.systems[0].deltas == again.systems[0].deltas
         return found

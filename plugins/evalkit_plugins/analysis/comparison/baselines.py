@@ -226,7 +226,7 @@ def shorten_long_vars(cases: list[BaselineCase]) -> None:
 
 def _warnings(baseline: Baseline, runs: Sequence[Run], wanted: int) -> Iterator[str]:
     runs = newest_first(runs)
-    if not wanted:  # a store's runs are in the order in which they were ingested
+    if not wanted:  # `last` has already chosen the newest, by the store's order
         yield from assumed_order(runs)
     errors = baseline.trials[ERROR]
     if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):

@@ -20,8 +20,9 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
 
 
 def assumed_order(runs: Sequence[Run]) -> Iterator[str]:
-    """Names the newest run, if the runs' own times leave their order open."""
-    if len(runs) > max(1, len({run.time for run in runs if "time" not in run.assumed})):
+    """Names the newest run, unless each has a time of its own or was ingested on its own commit."""
+    occasions = {run.tags.get("commit") if "time" in run.assumed else run.time for run in runs}
+    if len(runs) > max(1, len(occasions - {None})):
         newest = newest_first(runs)[0].sources[0].name
         yield f"the runs lack distinct timestamps, so {newest} is taken as the newest"
 
