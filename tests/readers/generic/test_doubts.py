@@ -56,7 +56,9 @@ def test_any_other_number_or_flag_is_kept_as_a_metric(columns, mean):
     assert not systems_of(path, mapping={"other_metrics": ()})["results"].metrics
 
 
-@pytest.mark.parametrize("name", ["overall_score", "correct", "length_score", "within_time"])
+@pytest.mark.parametrize(
+    "name", ["overall_score", "correct", "length_score", "within_time", "total"]
+)
 def test_a_second_verdict_or_score_is_not_lost(name):
     path = file_of(passed=PASSED, score=SCORES, **{name: [True, False, False, False]})
     assert systems_of(path)["results"].metrics == {name: 0.25}

@@ -112,7 +112,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "allow_failure": _names("allow_failure"),
 }
 KNOWN = frozenset(CASE_NAMES).union(*USUAL.values())
-NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS).difference(USUAL["passed"], USUAL["score"])
+NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS) - {*USUAL["passed"], *USUAL["score"], "total"}
 TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
 # The patterns below are searched for in `words(path)`.
