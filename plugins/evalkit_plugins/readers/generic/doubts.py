@@ -13,6 +13,7 @@ _MOST_LABELS = 8
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
+    """Warn of values that do not fit their field's role."""
     used, has_verdict = paths_of(mapping), bool(paths_of(mapping, ("passed", "checks")))
 
     suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
@@ -44,7 +45,8 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
 
 def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     """Say which verdict is a guess, and which texts may be grades that cannot be read."""
-    bits = [f for f in sample.at(mapping.get("score", ())[:1]) if f.is_flag and not f.is_inverted()]
+    scores = [field for field in sample.fields if field in mapping.get("score", ())[:1]]
+    bits = [f for f in scores if f.is_flag and not f.is_inverted()]  # they will count as verdicts
     tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
     flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
     if flags and not _is_plain_verdict(sample, mapping, tests, flags):
