@@ -82,7 +82,7 @@ class Store(ABC):
         """These runs' `cases` and `results` files, and their fsspec file system or None.
 
         A file holds rows of one run, and is in a folder that is named after that run's id.
-        If a store offers neither this nor `query_connection`, its runs are queried in memory.
+        If a store offers neither this nor `query_connection`, its runs are copied to be queried.
         """
         return None
 

@@ -249,3 +249,12 @@ def test_a_baseline_and_the_history_come_from_a_store():
 def test_a_report_confirms_as_the_gate_does():
     page = report(rows(broken=1), rows(), rerun=lambda _, trials: rows()[1:2] * trials)
     assert [suspect.outcome for suspect in page.comparison.suspects] == ["flaky"]
+
+
+def test_a_large_file_is_judged_from_a_temporary_database(files, monkeypatch):
+    monkeypatch.setattr("evalkit_plugins.engine.tables._MOST_IN_MEMORY", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(Path.cwd()))
+    evalkit.ingest(files[0], "s.duckdb")
+    for base in files[0], "latest":
+        assert broke(gate(files[1], base, store="s.duckdb")) == BROKE_ONE
+    assert not list(Path().glob("evalkit-*"))
