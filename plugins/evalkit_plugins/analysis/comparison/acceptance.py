@@ -232,7 +232,7 @@ def _cells_to_take(
     A cell that did not clearly change keeps its history, which is what shows it to be flaky.
     """
     grid = judgement.grid
-    changed = np.isin(judgement.status, ["broke", "fixed", "missing"]) | grid.is_added
+    changed = np.isin(judgement.status, ["broke", "fixed", "missing"]) | (grid.base_case < 0)
     changed |= grid.sides(ERROR)[0].pooled().mean == 1  # it had only errors until now
     for measure in judgement.grades:
         changed |= lost(grid, measure.key)

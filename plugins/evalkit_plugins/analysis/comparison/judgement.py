@@ -74,6 +74,10 @@ class Judgement:
     failing_since: Ints
     """If it began to fail during the baseline's runs, the place of the first such run, or -1."""
 
+    @property
+    def score_sign(self) -> int:
+        return next((measure.sign for measure in self.grades if measure.key == SCORE), 1)
+
 
 def is_primary(measure: Measure, grades: list[Measure]) -> bool:
     """Whether it gives cells their status. Any other measure can only break them."""

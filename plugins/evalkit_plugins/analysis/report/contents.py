@@ -67,7 +67,7 @@ def report_of(
     )
     deltas = (delta for pair in comparison.systems for delta in pair.deltas)
     is_lower_better |= any(d.kind == "score" and d.better == "lower" for d in deltas)
-    rows = grid_rows(workspace, run, names, comparison, trend.cells, is_lower_better)
+    rows = grid_rows(workspace, names, comparison, trend.cells, is_lower_better)
     return Report(
         summary=summary,
         comparison=comparison,

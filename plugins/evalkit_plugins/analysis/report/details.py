@@ -39,7 +39,7 @@ _SIZES = """
     select case_no in (select unnest($broken::bigint[])), [{sizes}],
         sum(200 + coalesce(strlen(metadata), 0) + 100 * least(coalesce(len(checks), 0), {checks})
             + 20 * least(coalesce(len(metrics), 0), {fields}))
-    from results r join candidate_members m on m.id = r.case_id where {results} group by 1
+    from candidate_results group by 1
 """
 _SIZE = "sum(least(coalesce(strlen(output), 0), {0}) + least(coalesce(strlen(prompt), 0), {0}))"
 _CASES = """
@@ -51,29 +51,24 @@ _CASES = """
     from (select case_no, id, most from candidate_cases join wanted_cases using (case_no))
     join cases c using (id) where {cases}
 """
-_CANDIDATE_CELLS = """
-    select case_no, column_no, run_id, id, name
-    from candidate_members semi join wanted_cases using (case_no), report_columns
-"""
-_BASE_CELLS = """
-    select p.case_no, column_no, m.run_id, m.id, b.name
-    from wanted_cases join case_pairs p using (case_no)
-    join base_members m on m.case_no = p.base_no
-    join base_systems b on b.run_id = m.run_id
-    join system_pairs s on s.base_no = b.system_no
-    join candidate_systems c on c.system_no = s.system_no
-    join report_columns w on w.name = c.name
-"""
+_CELLS = {
+    "candidate": """
+        select case_no, column_no, case_no as own_case, system_no as own_system
+        from wanted_cases, candidate_systems join report_columns using (name)
+    """,
+    "base": """
+        select case_no, column_no, base_case as own_case, base_system as own_system
+        from wanted_cases join grid using (case_no)
+        join candidate_systems using (system_no) join report_columns using (name)
+    """,
+}
 # Outcomes take turns, so that the few trials that are kept show each of them.
 _TRIALS = """
     with turns as (
-        select case_no, column_no, r.run_id, position,
-            row_number() over (
-                partition by case_no, column_no, outcome order by r.run_id, position
-            ) as turn
-        from results r
-        join ({cells}) c on c.run_id = r.run_id and c.id = r.case_id and c.name = r.system
-        where {results}
+        select c.case_no, column_no, run_id, position, row_number() over (
+            partition by c.case_no, column_no, outcome order by run_id, position
+        ) as turn
+        from {side}_results r join ({cells}) c on own_case = r.case_no and own_system = system_no
     ), kept as (
         from turns qualify row_number() over (
             partition by case_no, column_no order by turn, run_id, position
@@ -121,8 +116,8 @@ def details_of(
         wanted = [(row.number, lengths[row.number]) for row in batch]
         workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
         cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
-        now = _trials(workspace, _CANDIDATE_CELLS, [run], limits)
-        before = _trials(workspace, _BASE_CELLS, base_runs or (), limits)
+        now = _trials(workspace, "candidate", [run], limits)
+        before = _trials(workspace, "base", base_runs or (), limits)
         for row in batch:
             edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
             more = {"edit": edit, "trials": now[row.number], "base_trials": before[row.number]}
@@ -130,11 +125,11 @@ def details_of(
 
 
 def _trials(
-    workspace: Workspace, cells: str, runs: Sequence[Run], limits: dict[str, int]
+    workspace: Workspace, side: str, runs: Sequence[Run], limits: dict[str, int]
 ) -> dict[int, dict[int, list[Raw]]]:
     """As JSON, by row and column."""
     results = of_runs([run.id for run in runs], "r.run_id")
-    sql = _TRIALS.format(cells=cells, results=results, **limits)
+    sql = _TRIALS.format(side=side, cells=_CELLS[side], results=results, **limits)
     rows = workspace.rows(sql) if runs else []
     found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
     for _, _, number, column, *trial in sorted(rows, key=lambda row: row[:2]):
@@ -161,7 +156,6 @@ def _plan(
     broken = {row.number for row in rows if "broke" in row.marks}
     sql = _SIZES.format(
         sizes=", ".join(map(_SIZE.format, _LIMITS)),
-        results=of_runs([run.id], "r.run_id"),
         checks=MOST_CHECKS,
         fields=MOST_FIELDS,
     )

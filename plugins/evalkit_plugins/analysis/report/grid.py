@@ -12,13 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalkit import Run
 from evalkit_plugins.analysis.comparison import Cell, Comparison
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.report.cells import Counts, GridCell, describe_cell, shown_fields
 from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.analysis.workspace import Workspace
-from evalkit_plugins.engine.connection import of_runs
 
 URGENCY = ("broke", "noisy", "missing", "failed", "errored", "fixed", "flaky")
 _FIRST_OF_A_KIND = 25
@@ -27,13 +25,11 @@ _LONGEST_NAME = 1000
 _RESULTS = """
     create or replace temp table report_results as
     select position, case_no, column_no, outcome, score
-    from results r join candidate_members m on m.id = r.case_id
-    left join report_columns c on c.name = r.system
-    where {results}
+    from candidate_results r left join report_columns c on c.name = r.system
 """
 _CASES = f"""
     select case_no, id, key, left(name, {_LONGEST_NAME}),
-        case_no in (select case_no from case_pairs)
+        case_no in (select case_no from grid where base_case >= 0)
     from candidate_cases
     join (select case_no, min(position) as position from report_results group by 1) using (case_no)
     order by position
@@ -61,7 +57,6 @@ class GridRow(NamedTuple):
 
 def grid_rows(
     workspace: Workspace,
-    run: Run,
     systems: Sequence[str],
     comparison: Comparison,
     histories: Mapping[str, Mapping[str, CellHistory]],
@@ -69,7 +64,7 @@ def grid_rows(
 ) -> list[GridRow]:
     """Also leaves the tables `report_columns` and `report_results`."""
     workspace.put("report_columns", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
-    workspace.rows(_RESULTS.format(results=of_runs([run.id], "r.run_id")))
+    workspace.rows(_RESULTS)
     cases = workspace.rows(_CASES)
     edits = {(edit.key, edit.case[:_LONGEST_NAME]): edit.changes for edit in comparison.edited}
     edited, case_marks = {}, {}

@@ -85,16 +85,12 @@ class _Shared(NamedTuple):
 
 
 def find_groups(
-    workspace: Workspace,
-    run: Run,
-    targets: Collection[traits.Target],
-    *,
-    lower_is_better: bool = False,
+    workspace: Workspace, run: Run, targets: Collection[traits.Target], score_sign: int
 ) -> list[Group]:
     """What some cells of a run share, largest group first. A cell may be in several or in none."""
     if len(targets) < 2:
         return []
-    traits.of_targets(workspace, run, targets, lower_is_better=lower_is_better)
+    traits.of_targets(workspace, run, targets, score_sign)
     return _groups(workspace, run)
 
 

@@ -141,18 +141,15 @@ _TRAITS = rf"""
 """
 
 
-def of_targets(
-    workspace: Workspace, run: Run, targets: Iterable[Target], *, lower_is_better: bool
-) -> None:
-    """Make the tables, with these cells to explain."""
+def of_targets(workspace: Workspace, run: Run, targets: Iterable[Target], sign: int) -> None:
+    """Make the tables, with these cells to explain. `sign` is -1 if a lower score is better."""
     columns = dict.fromkeys(("case_id", "system", "status", "metric"), "varchar")
     workspace.put("triage_targets", columns | {"sign": "integer"}, targets)
-    given = _GIVEN.format(run=of_runs([run.id]))
-    _make_tables(workspace, run, given, sign=-1 if lower_is_better else 1)
+    _make_tables(workspace, run, _GIVEN.format(run=of_runs([run.id])), sign)
 
 
 def of_failures(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
-    """Make the tables, with every cell that has a failure or an error, but for some cases."""
+    """Make the tables, with every cell that has a failure or an error, except in some cases."""
     workspace.put("triage_targets", {"case_id": "varchar"}, [(case_id,) for case_id in without])
     _make_tables(workspace, run, _FAILING, sign=1)
 

@@ -16,14 +16,6 @@ from evalkit_plugins.matching.excerpts import is_excerpt
 from evalkit_plugins.matching.system_pairs import pair_systems
 from evalkit_plugins.matching.systems import SystemFacts, facts_of
 
-_NUMBERS = {
-    "candidate": "select cell_no, case_no, system_no from grid",
-    "base": """
-        select cell_no, c.base_no, s.base_no
-        from grid join case_pairs c using (case_no) join system_pairs s using (system_no)
-    """,
-}
-
 _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
     # A position means nothing in a run of only some cases. No looser likeness counts, such as an
     # edit's, since the results of another case must not clear a suspect.
@@ -40,9 +32,12 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
 class SideCells:
     def __init__(self, grid: Grid, side: Side) -> None:
         self._side = side
-        rows = side.workspace.rows
-        # For each cell, this side's own numbers for its case and its system.
-        self._places = {cell: (case, system) for cell, case, system in rows(_NUMBERS[side.name])}
+        own = (
+            (grid.base_case, grid.base_system) if side.name == "base" else (grid.case, grid.system)
+        )
+        # For each cell that this side has, its own numbers for the case and the system.
+        places = enumerate(zip(own[0].tolist(), own[1].tolist(), strict=True))
+        self._places = {cell: place for cell, place in places if min(place) >= 0}
         self._labels, self._cases = dict(side.cases), case_facts(side)
         self._systems = side.systems
         if side.systems == [ALL_SYSTEMS]:

@@ -1,7 +1,7 @@
 """Chooses the cells of a comparison whose common causes are worth telling."""
 
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
+from evalkit_plugins.analysis.comparison.measures import METRIC
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.triage import Group, Status, Target, failure_groups, find_groups
@@ -34,5 +34,4 @@ def find_causes(found: ComparisonData, judgement: Judgement) -> list[Group]:
         for status, listed in cells.items()
         for cell in listed
     ]
-    lower_is_better = any(m.key == SCORE and m.better == "lower" for m in judgement.grades)
-    return find_groups(workspace, run, targets, lower_is_better=lower_is_better)
+    return find_groups(workspace, run, targets, judgement.score_sign)

@@ -14,33 +14,18 @@ from evalkit_plugins.analysis.comparison.measures import PASS_RATE, PASSED, SCOR
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.comparison.trials import distinct, renumbering, rounded
-from evalkit_plugins.engine.connection import of_runs
 
 # The trial that shows a change best: the worst one on the worse side, and the best on the other.
+# `worse` is 1 for a cell that is worse on this side, and -1 for one that is better.
 _CLEAREST_TRIAL = """
-    select t.cell_no, arg_min(
+    select cell_no, arg_min(
         [coalesce(error, reason, list_filter(checks, lambda c: not c.passed)[1].reason), {output}],
-        (
-            case when outcome = 'error' then 0.5 when passed then t.lean else -t.lean end,
-            t.lean * {sign} * r.score,
-            m.age,
-            r.position
-        )
+        (if(outcome = 'error', 0.5, if(passed, worse, -worse)), worse * {sign} * score,
+            age, position)
     )
-    from results r
-    join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
-    join {side}_systems s on s.run_id = r.run_id and s.name = r.system
-    join ({cells}) t on t.own_case = m.case_no and (t.own_system = s.system_no or {is_folded})
-    where {results} group by all
-"""
-_CANDIDATE_CELLS = """
-    select cell_no, case_no as own_case, system_no as own_system, lean
-    from listed join grid using (cell_no)
-"""
-_BASE_CELLS = """
-    select cell_no, p.base_no as own_case, s.base_no as own_system, -lean as lean
-    from listed join grid using (cell_no)
-    join case_pairs p using (case_no) join system_pairs s using (system_no)
+    from {side}_results r
+    join listed t on t.case_no = r.case_no and (t.system_no = r.system_no or {is_folded})
+    group by all
 """
 
 
@@ -48,7 +33,8 @@ def add_cells(found: ComparisonData, judgement: Judgement, *, outputs: bool, eve
     """List the cells that changed or fail, or `every` cell."""
     grid, since = judgement.grid, judgement.failing_since
     _, verdicts = grid.sides(PASSED)
-    is_added_failure = grid.is_added & ~grid.is_known & (verdicts.count > 0) & (verdicts.mean < 1)
+    is_added_failure = (grid.base_case < 0) & (verdicts.count > 0) & (verdicts.mean < 1)
+    is_added_failure &= ~grid.is_known
     is_added_failure &= found.base is not None and PASS_RATE in judgement.grades
     explained = (judgement.status != "same") | is_added_failure | (since >= 0)
     found.already_failing = len(set(grid.case[judgement.already_failing].tolist()))
@@ -145,25 +131,24 @@ def _sides(judgement: Judgement, key: str) -> tuple[Moments, Moments]:
 def _add_reasons(
     judgement: Judgement, cells: dict[int, Cell], explained: Flags, *, outputs: bool
 ) -> None:
-    pairing, status = judgement.grid.pairing, judgement.status
+    grid, pairing, status = judgement.grid, judgement.grid.pairing, judgement.status
     rows = np.flatnonzero(explained & (status != "missing"))
-    lean = np.where(status[rows] == "fixed", -1, 1)
-    pairing.workspace.put_arrays("listed", {"cell_no": rows, "lean": lean})
+    worse = np.where(status[rows] == "fixed", -1, 1)
 
-    def clearest(side: Side, wanted: str) -> list[tuple[Any, ...]]:
+    def clearest(side: Side, case: Ints, system: Ints, worse: Ints) -> list[tuple[Any, ...]]:
+        listed = {"cell_no": rows, "case_no": case[rows], "system_no": system[rows], "worse": worse}
+        side.workspace.put_arrays("listed", listed)
         sql = _CLEAREST_TRIAL.format(
             side=side.name,
-            cells=wanted,
             output="output" if outputs else "null",
-            sign=next((measure.sign for measure in judgement.grades if measure.key == SCORE), 1),
+            sign=judgement.score_sign,
             is_folded=len(side.systems) < len(side.runs[0].systems),
-            results=of_runs([run.id for run in side.runs], "r.run_id"),
         )
         return side.workspace.rows(sql)
 
-    for row, (reason, output) in clearest(pairing.candidate, _CANDIDATE_CELLS):
+    for row, (reason, output) in clearest(pairing.candidate, grid.case, grid.system, worse):
         cell = cells[row]
         cell.reason, cell.output = None if cell.status == "fixed" else reason, output
     if outputs and pairing.base.runs:
-        for row, (_, output) in clearest(pairing.base, _BASE_CELLS):
+        for row, (_, output) in clearest(pairing.base, grid.base_case, grid.base_system, -worse):
             cells[row].base_output = output

@@ -12,13 +12,10 @@ from evalkit_plugins.analysis.comparison.measures import COST, LATENCY, PASSED, 
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Delta
 from evalkit_plugins.analysis.slices import NO_VALUE, breakdown, slices_sql
 from evalkit_plugins.analysis.statistics import bonett_price, mean_interval, round_significant
-from evalkit_plugins.engine.connection import of_runs
 
 _SLICES = """
-    select cell_no, list(distinct value) from ({slices}) join results r using (position)
-    join candidate_members m on m.id = r.case_id join candidate_systems s on s.name = r.system
-    join grid g on g.case_no = m.case_no and g.system_no = {system}
-    where {results} group by cell_no
+    select cell_no, list(distinct value) from ({slices}) join candidate_results r using (position)
+    join grid g on g.case_no = r.case_no and g.system_no = {system} group by cell_no
 """
 _CASE_IDS = "select id from candidate_members where case_no in (select unnest($numbers::bigint[]))"
 _ORDER = (PASSED, SCORE, "metric", COST, LATENCY)
@@ -71,8 +68,7 @@ def add_slices(found: ComparisonData, judgement: Judgement, key: str) -> None:
     found.slices = breakdown(pairing.workspace, run, key, without=[id_ for (id_,) in known])
     sql = _SLICES.format(
         slices=slices_sql(run, key),
-        system="0" if len(pairing.candidate.systems) == 1 else "s.system_no",  # it may be folded
-        results=of_runs([run.id], "r.run_id"),
+        system="0" if len(pairing.candidate.systems) == 1 else "r.system_no",  # it may be folded
     )
     values_of = dict(pairing.workspace.rows(sql))
     for main in judgement.judged[:1]:

@@ -194,7 +194,7 @@ def _unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
         if is_primary(measure, judgement.grades):
             is_graded |= grid.sides(measure.key)[1].count > 0
     is_compared = judgement.shown >= 0
-    is_unchecked = is_graded & ~is_compared & ~grid.is_added & (judgement.status == "same")
+    is_unchecked = is_graded & ~is_compared & (grid.base_case >= 0) & (judgement.status == "same")
     for number, pair in grid.pairing.systems.items():
         if count := int(is_unchecked[grid.system == number].sum()):
             which = f"{counted(count, 'case')} on {pair.name} could not be compared"

@@ -19,14 +19,13 @@ from evalkit_plugins.rendering.display import listed
 
 _UNUSABLE = """
     select system_no, 'metric:' || metric.name, count(*) from (
-        select system_no, unnest(metrics) as metric from results r
-        join candidate_members m on m.id = r.case_id join candidate_systems s on s.name = r.system
-        where {results} and case_no not in (select unnest($known::bigint[]))
+        select system_no, unnest(metrics) as metric from candidate_results
+        where case_no not in (select unnest($known::bigint[]))
     ) where metric.value is null group by all
 """
 _UNPRICED = """
-    select system, count(*) from results r
-    where {results} and cost is null and outcome <> 'error' and cached is not true group by 1
+    select system, count(*) from candidate_results
+    where cost is null and outcome <> 'error' and cached is not true group by 1
 """
 # An error's row often lacks the metadata, so a case that is in the slice on any system needs a
 # verdict on each. One that has a verdict outside the slice is simply not in it on that system.
@@ -37,9 +36,7 @@ _SLICE_BY_SYSTEM = """
         from (
             select case_id, system, passed,
                 position in (select position from ({slices}) where value = $value) as is_in
-            from results where {run} and case_id not in (
-                select id from candidate_members where case_no in (select unnest($known::bigint[]))
-            )
+            from candidate_results where case_no not in (select unnest($known::bigint[]))
         )
         group by all
     )
@@ -102,9 +99,8 @@ def check_thresholds(
     if not limits and policy.max_cost_usd is None:
         return
     [summary] = summarize(workspace, candidate.runs)
-    results, known = of_runs([summary.run.id], "r.run_id"), {"known": known_failures}
     means, counts = _means(candidate, known_failures)
-    unusable = {(s, m): n for s, m, n in workspace.rows(_UNUSABLE.format(results=results), known)}
+    unusable = {(s, m): n for s, m, n in workspace.rows(_UNUSABLE, {"known": known_failures})}
     base_trials = base.trials[ERROR].count.sum()
     usual_shares = {name: t.count.sum() / base_trials for name, t in base.trials.items() if len(t)}
 
@@ -129,7 +125,7 @@ def check_thresholds(
         limit = _Limit("max-cost", "cost", "the run's cost", policy.max_cost_usd, "${:,.6g}")
         yield from _check(limit, limit.what, summary.cost)
         if summary.cost is not None:
-            unpriced = dict(workspace.rows(_UNPRICED.format(results=results)))
+            unpriced = dict(workspace.rows(_UNPRICED))
             yield from _unknown_costs(summary.systems, unpriced, policy)
 
 

@@ -31,10 +31,9 @@ class CasePairs(NamedTuple):
     notes: list[Reason]
 
 
-def fill_case_pairs(
+def find_case_pairs(
     base: Side, candidate: Side, ignored: Collection[str], *, by_position: bool
 ) -> CasePairs:
-    """Pair the cases, and make the table `case_pairs`."""
     old, new = (
         {
             (case.match_key, case.variant, case.expected): number
@@ -49,8 +48,6 @@ def fill_case_pairs(
         before, after = (case_facts(side).values() for side in (base, candidate))
         pairs = pair_cases(before, after, ignored_vars=ignored, by_position=by_position)
         successors = {was.number: now.number for was, now in pairs}
-    base_no, case_no = np.array([list(successors), list(successors.values())], np.int64)
-    base.workspace.put_arrays("case_pairs", {"base_no": base_no, "case_no": case_no})
 
     added = _unpaired(candidate, set(successors.values()))
     removed, retired = _unpaired(base, successors), _retired_keys(base)

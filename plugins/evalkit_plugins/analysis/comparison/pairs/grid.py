@@ -18,13 +18,14 @@ from evalkit_plugins.analysis.comparison.trials import (
 
 @frozen(eq=False)
 class Grid:
-    """The owner of the table `grid`, which has each row's number as `cell_no`."""
+    """The table `grid` has its first four arrays too, and each row's number as `cell_no`."""
 
     pairing: Pairing
     case: Ints
     system: Ints
-    is_added: Flags
-    """Whether the baseline lacks the cell's case."""
+    base_case: Ints
+    base_system: Ints
+    """The baseline's own numbers for the cell, or -1 where it has none."""
     is_known: Flags
     """Whether its case is a known failure."""
     runs: int
@@ -58,7 +59,8 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
     cells = _cells(pairing)
     case, system = case_of(cells), system_of(cells)
     base_case = renumbering({new: old for old, new in successors.items()})(case)
-    base_cells = key_of(base_case, renumbering(pairing.base_systems)(system))
+    base_system = renumbering(pairing.base_systems)(system)
+    base_cells = key_of(base_case, base_system)
 
     tried = base.trials[ERROR]
     runs = int(tried.age[are_among(tried.cell, np.sort(base_cells))].max(initial=0)) + 1
@@ -71,10 +73,10 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
             measures[name] = None, history, current
         elif len(rows):
             measures[name] = rows, history[rows], current[rows]
-    columns = {"cell_no": np.arange(len(cells)), "case_no": case, "system_no": system}
-    pairing.workspace.put_arrays("grid", columns)
-    is_known = np.isin(case, known_failures)
-    return Grid(pairing, case, system, base_case < 0, is_known, runs, measures)
+    numbers = case, system, base_case, base_system
+    columns = dict(zip(("case_no", "system_no", "base_case", "base_system"), numbers, strict=True))
+    pairing.workspace.put_arrays("grid", columns | {"cell_no": np.arange(len(cells))})
+    return Grid(pairing, *numbers, np.isin(case, known_failures), runs, measures)
 
 
 def _cells(pairing: Pairing) -> Ints:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from attrs import frozen
 
 from evalkit import EvalkitError, Run
-from evalkit_plugins.analysis.comparison.pairs.cases import CasePairs, fill_case_pairs
+from evalkit_plugins.analysis.comparison.pairs.cases import CasePairs, find_case_pairs
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason, SystemPair
 from evalkit_plugins.analysis.comparison.sides.side import Side
@@ -17,8 +17,6 @@ from evalkit_plugins.matching.systems import SystemFacts, label_of
 
 @frozen(kw_only=True)
 class Pairing:
-    """The owner of the tables `case_pairs` and `system_pairs`."""
-
     base: Side
     candidate: Side
     is_within_one_run: bool
@@ -48,9 +46,8 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
         indexes = pair_systems(base.systems, candidate.systems, indexes)
         missing = _names_without(base.systems, {before for before, _ in indexes})
         added = _names_without(candidate.systems, {after for _, after in indexes})
-    candidate.workspace.put("system_pairs", {"base_no": "integer", "system_no": "integer"}, indexes)
     by_position = policy.pair_by_position or is_within_one_run
-    cases = fill_case_pairs(base, candidate, policy.ignore_vars, by_position=by_position)
+    cases = find_case_pairs(base, candidate, policy.ignore_vars, by_position=by_position)
     return Pairing(
         base=base,
         candidate=candidate,

@@ -1,6 +1,7 @@
 """Reads the results of a side's runs as trials."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,7 @@ from evalkit_plugins.engine.connection import of_runs
 
 _ROWS = """
     select case_no, system_no, age, coalesce(cached, false) as cached, {columns}
-    from results r
-    join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
-    join {side}_systems s on s.run_id = r.run_id and s.name = r.system
-    where {results} {once_each}
+    from {side}_results {once_each}
 """
 # A resumed run repeats the rows of the run that it went on from.
 _ONCE_EACH = """
@@ -33,10 +31,7 @@ _VALUES = """
     outcome = 'error', coalesce(passed::double, 'nan'), coalesce(score, 'nan'),
     coalesce(cost, 'nan'), coalesce(latency_ms, 'nan')
 """
-_METRIC_NAMES = """
-    select distinct name from (select unnest(metrics).name as name from results r where {results})
-    order by name
-"""
+_METRIC_NAMES = "select distinct name from metrics where {runs} order by name"
 _METRICS = """
     select case_no, system_no, age, cached, number, metric.value
     from (select * exclude (metrics), unnest(metrics) as metric from ({rows}))
@@ -45,13 +40,8 @@ _METRICS = """
 
 
 def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> TrialsByMeasure:
-    results = of_runs(run_ids, "r.run_id")
-    once_each = _ONCE_EACH if len(run_ids) > 1 else ""
-
-    def rows(columns: str) -> str:
-        return _ROWS.format(columns=columns, side=side, results=results, once_each=once_each)
-
-    key, cached, is_error, passed, score, cost, latency = _fetch(workspace, rows(_VALUES))
+    rows = partial(_ROWS.format, side=side, once_each=_ONCE_EACH if len(run_ids) > 1 else "")
+    key, cached, is_error, passed, score, cost, latency = _fetch(workspace, rows(columns=_VALUES))
     was_called = ~(cached | is_error)
     never = np.zeros(len(key), bool)
     trials = {
@@ -61,9 +51,11 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
         COST: _trials(key, np.where(was_called | (cost != 0), cost, np.nan), never),
         LATENCY: _trials(key, np.where(was_called, latency, np.nan), never),
     }
-    if names := [name for (name,) in workspace.rows(_METRIC_NAMES.format(results=results))]:
+    if names := [name for (name,) in workspace.rows(_METRIC_NAMES.format(runs=of_runs(run_ids)))]:
         workspace.put("metric_names", {"number": "integer", "name": "varchar"}, enumerate(names))
-        key, cached, number, value = _fetch(workspace, _METRICS.format(rows=rows("metrics")))
+        key, cached, number, value = _fetch(
+            workspace, _METRICS.format(rows=rows(columns="metrics"))
+        )
         for place, group in rows_by(number).items():
             trials[METRIC + names[place]] = _trials(key[group], value[group], cached[group])
     return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})

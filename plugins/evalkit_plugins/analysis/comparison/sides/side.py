@@ -1,7 +1,8 @@
 """One side of a comparison, whether it came from some runs or from a baseline.
 
-A side of runs has temporary tables too: `{side}_members` and `{side}_systems` give the number of
-each run's cases and systems, and `{side}_cases` has the newest version of each case.
+A side of runs has temporary tables too. `{side}_members` and `{side}_systems` number each run's
+cases and systems, `{side}_results` has the results with those numbers, and `{side}_cases` has the
+newest version of each case.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,7 +40,7 @@ _MEMBERS = """
     create or replace temp table {side}_members as
     with versions as (
         select c.run_id, c.id, c.key, age, {variant} as variant
-        from cases c join {side}_runs using (run_id) where {cases}
+        from cases c join {side}_runs using (run_id) where {runs}
     ), followed as (
         select run_id, id, age, coalesce(is_edited, false) as is_before_edit,
             coalesce(new_key, v.key) as key, coalesce(new_variant, v.variant) as variant
@@ -68,7 +69,12 @@ _CASES = """
     create or replace temp table {side}_cases as
     select case_no, c.name, c.key, c.id, c.variant, c.basis, c.run_id, c.task, c.metadata,
         left(md5(c.expected), 16) as expected
-    from {side}_members m join cases c using (run_id, id) where {cases} and age = variant_age;
+    from {side}_members m join cases c using (run_id, id) where {runs} and age = variant_age;
+
+    create or replace temp view {side}_results as
+    select r.*, case_no, system_no, age from (from results where {runs}) r
+    join {side}_members m on m.run_id = r.run_id and m.id = r.case_id
+    join {side}_systems s on s.run_id = r.run_id and s.name = r.system;
 
     select case_no, name, key, id, key, variant, basis, expected, run_id
     from {side}_cases order by case_no
@@ -145,7 +151,7 @@ def from_runs(
         f"{_MEMBERS}; {_CASES}".format(
             side=side,
             variant=_POOLED_VARIANT if len(runs) > 1 else "variant",
-            cases=of_runs(ids, "c.run_id"),
+            runs=of_runs(ids),
             oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
         )
     )
