@@ -25,20 +25,20 @@ class _Pairing:
         self.old = [case for case in self.old if case.number not in befores]
         self.new = [case for case in self.new if case.number not in afters]
 
-    def alone_with(self, mark: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
-        """The cases that are the only ones left with their mark, on both sides."""
+    def pairs_by(self, trait: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
+        """Pairs of cases that share a value of `trait` with no other unpaired case."""
         groups: defaultdict[Hashable, tuple[list[CaseFacts], list[CaseFacts]]]
         groups = defaultdict(lambda: ([], []))
         for side, cases in enumerate((self.old, self.new)):
             for case in cases:
-                if marked := mark(case):
-                    groups[marked][side].append(case)
+                if value := trait(case):
+                    groups[value][side].append(case)
         return [(old[0], new[0]) for old, new in groups.values() if len(old) == len(new) == 1]
 
-    def unique_with(self, mark: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
-        """Likewise, if no case that has already paired has the mark either."""
-        old, new = (Counter(map(mark, side)) for side in self._whole)
-        return [(a, b) for a, b in self.alone_with(mark) if old[mark(a)] == new[mark(a)] == 1]
+    def unique_by(self, trait: Callable[[CaseFacts], Hashable]) -> list[CasePair]:
+        """Pairs of cases that share a value of `trait` with no other case at all."""
+        old, new = (Counter(map(trait, side)) for side in self._whole)
+        return [(a, b) for a, b in self.pairs_by(trait) if old[trait(a)] == new[trait(a)] == 1]
 
 
 def pair_cases(
@@ -58,22 +58,22 @@ def pair_cases(
         return case.key if by_position or case.basis != "position" else None
 
     def pair_by_key() -> None:
-        pairing.add(pairing.alone_with(lambda case: key(case) and (case.key, case.expected)))
-        pairing.add(pairing.alone_with(key))
+        pairing.add(pairing.pairs_by(lambda case: key(case) and (case.key, case.expected)))
+        pairing.add(pairing.pairs_by(key))
 
-    pairing.add(pairing.alone_with(lambda case: key(case) and (case.key, case.variant)))
+    pairing.add(pairing.pairs_by(lambda case: key(case) and (case.key, case.variant)))
     ids_have_moved = _follow_inputs(pairing)
     if not ids_have_moved:
         pair_by_key()
     _pair_ids_with_inputs(pairing)
     if ignored_vars:  # a case with no other var is known by its description and assertions
-        pairing.add(pairing.unique_with(lambda c: c.has_only(ignored_vars) and (c.task, c.variant)))
+        pairing.add(pairing.unique_by(lambda c: c.has_only(ignored_vars) and (c.task, c.variant)))
 
     def has_no_id(case: CaseFacts) -> bool:
         return case.basis != "id" or ids_have_moved
 
     if pairing.old and pairing.new:
-        pairing.add([p for p in _described_alike(pairing) if any(map(has_no_id, p))])
+        pairing.add([p for p in _with_same_description(pairing) if any(map(has_no_id, p))])
         left = [list(filter(has_no_id, side)) for side in (pairing.old, pairing.new)]
         pairing.add(near_pairs(left[0], left[1], old, new, ignored_vars))
     if ids_have_moved:  # then an id is the weakest evidence
@@ -83,7 +83,7 @@ def pair_cases(
 
 def _follow_inputs(pairing: _Pairing) -> bool:
     """Pair an input that is now under another id. If ids were reused, they only count the rows."""
-    moved = pairing.alone_with(lambda c: c.basis == "id" and c.variant and (c.task, c.variant))
+    moved = pairing.pairs_by(lambda c: c.basis == "id" and c.variant and (c.task, c.variant))
     old_keys, new_keys = ({case.key for case in side} for side in (pairing.old, pairing.new))
     pairing.add(moved)
     return any(old.key in new_keys or new.key in old_keys for old, new in moved)
@@ -104,11 +104,11 @@ def _pair_ids_with_inputs(pairing: _Pairing) -> None:
         return case.key
 
     if {"id", "input"} <= {case.basis for case in (*pairing.old, *pairing.new)}:
-        for mark in (as_variant, as_key):
-            pairing.add([(a, b) for a, b in pairing.alone_with(mark) if a.basis != b.basis])
+        for trait in (as_variant, as_key):
+            pairing.add([(a, b) for a, b in pairing.pairs_by(trait) if a.basis != b.basis])
 
 
-def _described_alike(pairing: _Pairing) -> list[CasePair]:
+def _with_same_description(pairing: _Pairing) -> list[CasePair]:
     have_names_moved = any(before.name != after.name for before, after in pairing.pairs)
 
     def is_evidence(before: CaseFacts, after: CaseFacts) -> bool:
@@ -119,5 +119,5 @@ def _described_alike(pairing: _Pairing) -> list[CasePair]:
         # A long name is cut short, but the variant covers the whole description.
         return not str(after.name).endswith("…") or before.variant == after.variant
 
-    alike = pairing.unique_with(lambda case: case.name and (case.task, case.name))
+    alike = pairing.unique_by(lambda case: case.name and (case.task, case.name))
     return [pair for pair in alike if is_evidence(*pair)]

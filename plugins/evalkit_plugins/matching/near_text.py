@@ -100,12 +100,12 @@ def edit_size(old: Wording, new: Wording, before: Siblings, after: Siblings) -> 
     is_typo = _is_typo(old, new, removed, added)
     if not (is_typo or is_near):
         return None
-    if old in after.values and new in before.values:  # both runs use both, so both are meant
+    if old in after.values and new in before.values:  # both runs have both: two questions
         return None
     if is_typo:
         return 0.5
     only_adds_words = added and not removed and not _extends_numbers(old, new, added)
-    if only_adds_words or _keeps_its_point(
+    if only_adds_words or _keeps_own_words(
         old, new, before.template(old, new), after.template(new, old)
     ):
         return max(len(removed) + len(added), 1)
@@ -128,7 +128,7 @@ def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> 
     return is_long_enough and old.letters_changed(new) <= min(allowed, 2 + len(written) // 2)
 
 
-def _keeps_its_point(old: Wording, new: Wording, was: Template, now: Template) -> bool:
+def _keeps_own_words(old: Wording, new: Wording, was: Template, now: Template) -> bool:
     removed, added = set(old.words).difference(new.words), set(new.words).difference(old.words)
     lost, gained = removed - was.fixed, added - now.fixed
     values = max(sum(map(is_number, lost)), sum(map(is_number, gained)))

@@ -31,7 +31,7 @@ def print_causes(causes: Sequence[tuple[str, str]], *, whole: bool) -> None:
 
 
 def print_sections(sections: Iterable[Section], *, whole: bool) -> None:
-    for section in sections:
+    for section in (section for section in sections if section.rows):
         rows = section.rows[: MOST_ROWS if section.is_list and not whole else None]
         cli.say()
         cli.say(section.title, bold=True, underline=True)

@@ -85,19 +85,18 @@ def _sections(found: Audit, *, whole: bool) -> Iterator[Section]:
             (case.name, shown(case.difficulty), f"{case.discrimination:.2f}", f"{case.p:.4f}")
             for case in found.having(kind)
         ]
-        yield from _cases(title, ("case", found.measure, "correlation", "p"), rows, (1, 2, 3))
+        yield _cases(title, ("case", found.measure, "correlation", "p"), rows, (1, 2, 3))
     copies = [(case.name, first.name) for first, *others in found.duplicates for case in others]
-    yield from _cases("Near-duplicates", ("case", "is like"), copies)
+    yield _cases("Near-duplicates", ("case", "is like"), copies)
     for kind in ("always passed", "always failed") if whole else ():
         names = [(case.name, case.key) for case in found.having(kind)]
-        yield from _cases(kind.capitalize(), ("case", "key"), names)
+        yield _cases(kind.capitalize(), ("case", "key"), names)
 
 
 def _cases(
     title: str, header: Sequence[str], rows: Sequence[Sequence[str]], right: Sequence[int] = ()
-) -> Iterator[Section]:
-    if rows:
-        yield Section(f"{title} ({counted(len(rows), 'case')})", header, rows, right)
+) -> Section:
+    return Section(f"{title} ({counted(len(rows), 'case')})", header, rows, right)
 
 
 def _ranking(found: Audit, shown: Callable[[float | None], str]) -> Section:

@@ -128,16 +128,13 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
     """Replace `path` in one step. Each case has a line, so that a diff shows what changed."""
     header = msgspec.to_builtins(msgspec.structs.replace(baseline, cases=[]))
     del header["cases"]
-    fields = "".join(f'  "{name}": {_dumps(value)},\n' for name, value in header.items())
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+    fields = "".join(f'  "{name}": {encode(value)},\n' for name, value in header.items())
     with replacing(Path(path)) as draft, draft.open("wb", 1 << 20) as file:
         file.write(f'{{\n{fields}  "cases": ['.encode())
         for place, case in enumerate(baseline.cases):
             file.write((b",\n    " if place else b"\n    ") + msgspec.json.encode(case))
         file.write(b"\n  ]\n}\n")
-
-
-def _dumps(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
 def is_baseline(path: str | os.PathLike[str]) -> bool:

@@ -25,7 +25,7 @@ Results = dict[str, msgspec.Raw]
 def to_tables(trials: TrialsByMeasure, tests: int, systems: int) -> list[Results]:
     results: list[Results] = [{} for _ in range(tests)]
     for measure, each in sorted(trials.items()):
-        if measure == ERROR:  # most of these go without saying
+        if measure == ERROR:  # zeros are left out, where the other measures imply them
             each = each[(each.mean > 0) | (each.count != _no_errors(trials).at(each.key).count)]
         holders = distinct(each.case)
         lines = msgspec.json.Encoder().encode_lines(_tables(each, holders, systems)).splitlines()

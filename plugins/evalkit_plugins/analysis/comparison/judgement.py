@@ -144,7 +144,7 @@ def lost(grid: Grid, key: str) -> Flags:
 
 
 def _mark_changes(found: Judgement, place: int) -> None:
-    """Say what happened to the cells that no earlier measure has spoken for."""
+    """Give a status to the cells that have none from an earlier measure."""
     rows, assessment = found.judged[place].rows, found.judged[place].assessment
     baseline, evidence = assessment.baseline, assessment.evidence
     before, after = baseline.cells.mean, evidence.current.mean

@@ -142,10 +142,10 @@ def _on_system(suite: str, system: str, points: Sequence[_Point]) -> CaseOnSyste
     breaks = [
         (old, new) for old, new in pairwise(judged) if old.seen.passes and not new.seen.passes
     ]
-    told = breaks[:1] + breaks[1:][-1:] or _furthest_fall(points)
+    shown = breaks[:1] + breaks[1:][-1:] or _furthest_fall(points)
     setbacks = [
         Setback(new.run.id, old.run.id, old.best_output, new.seen.output, _system_changes(old, new))
-        for old, new in told
+        for old, new in shown
     ]
     first_broke = setbacks[0].run if breaks else None
     since = setbacks[-1].run if breaks and not judged[-1].seen.passes else None

@@ -92,13 +92,13 @@ def print_case(followed: CaseHistory) -> None:
     for system in followed.systems:
         where = f" in {system.suite}" if has_many_suites else ""
         cli.say()
-        cli.say(f"{system.system}{where}: {_story(system)}", bold=True)
+        cli.say(f"{system.system}{where}: {_status(system)}", bold=True)
         for setback in system.setbacks:
             _print_setback(system, setback)
         _print_results(system)
 
 
-def _story(system: CaseOnSystem) -> str:
+def _status(system: CaseOnSystem) -> str:
     if not any(seen.trials for seen in system.runs):
         return "has no verdicts"
     if not system.first_broke:

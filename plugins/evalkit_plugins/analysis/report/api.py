@@ -6,11 +6,11 @@ from typing import Unpack
 from attrs import frozen
 
 from evalkit import Options, Plugins
-from evalkit_plugins.analysis.comparison import Baseline, Comparison
+from evalkit_plugins.analysis.comparison import Baseline, Comparison, compare, open_comparison
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, reruns_of
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
-from evalkit_plugins.analysis.report.contents import open_report
-from evalkit_plugins.analysis.workspace import Reference, StoreLike
+from evalkit_plugins.analysis.report.contents import report_of
+from evalkit_plugins.analysis.workspace.references import Reference, StoreLike, as_store
 from evalkit_plugins.rendering.report import MOST_BYTES, Page, to_page
 
 
@@ -45,14 +45,10 @@ def report(
     """
     policy, options = combine_settings(policy, settings, options)
     reruns = reruns_of(rerun, rerun_base, max_rerun_calls, progress, options, plugins)
-    with open_report(
-        *(run, baseline, policy, store, options),
-        by=by,
-        every_cell=every_cell,
-        reruns=reruns,
-        jobs=jobs,
-        plugins=plugins,
-    ) as opened:
-        reworded = opened.reworded(reword)
-        page = to_page(reworded, most_bytes)
-    return ReportPage(page.html, page.left_out, reworded.comparison)
+    opening = open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
+    with opening as (workspace, base, after):
+        every_cell |= base is not None
+        found = compare(workspace, base, after, policy, by=by, every_cell=every_cell, reruns=reruns)
+        contents = report_of(workspace, base, after, found, policy, as_store(store, plugins))
+        page = to_page(contents.reworded(reword), most_bytes)
+    return ReportPage(page.html, page.left_out, found.reworded(reword))

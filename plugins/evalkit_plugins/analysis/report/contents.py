@@ -7,7 +7,7 @@ from functools import partial
 
 from evalkit import EvalkitError, Options, Plugins, Run, Store
 from evalkit_plugins.analysis.audit import Audit, audit
-from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy, Reruns
+from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy
 from evalkit_plugins.analysis.comparison.steps import compare, open_comparison
 from evalkit_plugins.analysis.report.details import details_of
 from evalkit_plugins.analysis.report.facets import find_facets
@@ -30,20 +30,15 @@ def open_report(
     store: StoreLike | None = None,
     options: Options | None = None,
     *,
-    by: str | None = None,
-    every_cell: bool = False,
-    reruns: Reruns | None = None,
     jobs: int = 1,
     plugins: Plugins | None = None,
 ) -> Iterator[Report]:
     """A run judged as the gate would judge it, with its suite's trend if the store has one."""
     policy = policy or Policy()
-    store = as_store(store, plugins)
     opening = open_comparison(baseline, reference, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, run):
-        every_cell |= base is not None
-        found = compare(workspace, base, run, policy, by=by, every_cell=every_cell, reruns=reruns)
-        yield report_of(workspace, base, run, found, policy, store)
+        found = compare(workspace, base, run, policy, every_cell=base is not None)
+        yield report_of(workspace, base, run, found, policy, as_store(store, plugins))
 
 
 def report_of(

@@ -110,7 +110,7 @@ def _run_names(runs: Sequence[Run]) -> dict[str, str]:
         [display.moment(run.time) for run in runs],
         [run.id[:8] for run in runs],
     ]
-    # The newest may be a file that has no tags yet, so it has no say. A rerun may share a name.
+    # The newest may be a file that has no tags yet, so it is not counted. A rerun may share a name.
     best = next(
         way for way in ways if len(set(way[1:]) - {""}) >= 0.75 * len(way[1:]) and len(set(way)) > 1
     )

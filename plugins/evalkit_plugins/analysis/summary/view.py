@@ -1,6 +1,6 @@
 """Prints a run's summary."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from evalkit import Run, brief, cli, counted
 from evalkit_plugins.analysis.summary.summary import Failure, Summary, SystemSummary
@@ -68,38 +68,34 @@ def print_failures(summary: Summary, *, whole: bool) -> None:
     _print_title(run)
     print_causes([(group.summary, group.example_line) for group in groups], whole=whole)
     _print_table(summary, _OUTCOMES)
-    print_sections(_failure_sections(summary), whole=whole)
+    for outcome, title in ("failed", "Failed"), ("error", "Errored"):
+        print_sections([_failure_section(summary, outcome, title)], whole=whole)
     if not summary.failures:
         cli.say()
         cli.say("Nothing failed." if run.passed else "No result has a verdict.")
 
 
-def _failure_sections(summary: Summary) -> Iterator[Section]:
-    for outcome, title in ("failed", "Failed"), ("error", "Errored"):
-        if failures := [f for f in summary.failures or () if f.outcome == outcome]:
-            failures = _varied_first(failures, summary.groups or ())
-            cases = counted(len({failure.case_id for failure in failures}), "case")
-            header, rows = display.known_columns(
-                ("case", "system", "output", "reason"), list(map(_failure_row, failures))
-            )
-            yield Section(f"{title} ({counted(len(failures), 'result')} of {cases})", header, rows)
+def _failure_section(summary: Summary, outcome: str, title: str) -> Section:
+    failures = [each for each in summary.failures or () if each.outcome == outcome]
+    rows = [
+        (f.case, f.system, brief(f.output or "", 100), brief(f.reason or "", 200))
+        for f in _varied_first(failures, summary.groups or ())
+    ]
+    cases = counted(len({failure.case_id for failure in failures}), "case")
+    table = display.known_columns(("case", "system", "output", "reason"), rows)
+    return Section(f"{title} ({counted(len(failures), 'result')} of {cases})", *table)
 
 
 def _varied_first(failures: Sequence[Failure], groups: Sequence[Group]) -> list[Failure]:
     """A group's other members and a cell's other trials go last, since the list may be cut."""
-    told = {(m.case_id, m.system) for group in groups for m in group.members[1:]}
+    represented = {(m.case_id, m.system) for group in groups for m in group.members[1:]}
     seen = set()
     ranked = []
     for failure in failures:
         cell = failure.case_id, failure.system
-        ranked.append(((cell in seen, cell in told), failure))
+        ranked.append(((cell in seen, cell in represented), failure))
         seen.add(cell)
     return [failure for _, failure in sorted(ranked, key=lambda item: item[0])]
-
-
-def _failure_row(failure: Failure) -> Sequence[str]:
-    texts = brief(failure.output or "", 100), brief(failure.reason or "", 200)
-    return failure.case, failure.system, *texts
 
 
 def _print_title(run: Run) -> None:

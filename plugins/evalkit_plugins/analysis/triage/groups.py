@@ -20,7 +20,7 @@ _LEAST_ODDS_RATIO = 3
 """How far a trait must multiply a case's odds of going wrong."""
 _CHANCE = 0.05
 _SAME_CELLS = 0.8
-"""The overlap from which two traits are said in one line."""
+"""The overlap from which two traits are described in one line."""
 _MOST_SLICES_IN_A_LINE = 2
 
 _TOTALS = "select status, count(distinct case_id) from triaged group by status"
@@ -184,18 +184,18 @@ def _lines(shared: Sequence[_Shared]) -> Iterator[list[_Shared]]:
     """Each line has a trait that gives it its cells, and then those with nearly the same cells."""
     explained: defaultdict[str, set[int]] = defaultdict(set)
 
-    def is_news(trait: _Shared) -> bool:
+    def is_unexplained(trait: _Shared) -> bool:
         return 2 * len(trait.positions & explained[trait.topic]) < len(trait.positions)
 
-    for lead in filter(is_news, shared):
+    for lead in filter(is_unexplained, shared):
         alike = [each for each in shared if _overlap(lead, each) >= _SAME_CELLS]
-        line, common, said = [], lead.positions, Counter[str]()
+        line, common, per_topic = [], lead.positions, Counter[str]()
         for each in [lead, *(other for other in alike if other is not lead)]:
             room = _MOST_SLICES_IN_A_LINE if each.topic == "slice" else 1
-            if said[each.topic] < room and common & each.positions:
+            if per_topic[each.topic] < room and common & each.positions:
                 line.append(each)
                 common &= each.positions
-                said[each.topic] += 1
+                per_topic[each.topic] += 1
             explained[each.topic] |= each.positions
         yield line
 

@@ -32,11 +32,10 @@ _TRAITS: tuple[Callable[[CaseFacts], Hashable], ...] = (
 class SideCells:
     def __init__(self, grid: Grid, side: Side) -> None:
         self._side = side
-        own = (
-            (grid.base_case, grid.base_system) if side.name == "base" else (grid.case, grid.system)
-        )
+        is_base = side.name == "base"
+        cases, systems = (grid.base_case, grid.base_system) if is_base else (grid.case, grid.system)
         # For each cell that this side has, its own numbers for the case and the system.
-        places = enumerate(zip(own[0].tolist(), own[1].tolist(), strict=True))
+        places = enumerate(zip(cases.tolist(), systems.tolist(), strict=True))
         self._places = {cell: place for cell, place in places if min(place) >= 0}
         self._labels, self._cases = dict(side.cases), case_facts(side)
         self._systems = side.systems
@@ -101,7 +100,7 @@ class SideCells:
             for case in fresh:
                 value = trait(case)
                 own = known[value] if value and counts[value] == 1 else None
-                if own and own.number not in taken and not _asks_otherwise(own, case):
+                if own and own.number not in taken and not _has_other_input(own, case):
                     found.setdefault(case.number, own.number)
         return found
 
@@ -128,7 +127,7 @@ def _with_digests(case: CaseFacts) -> CaseFacts:
     return case._replace(vars=canonical_json(case.variables() | case.digests()))
 
 
-def _asks_otherwise(one: CaseFacts, other: CaseFacts) -> bool:
+def _has_other_input(one: CaseFacts, other: CaseFacts) -> bool:
     """An id may merely count rows, and then it names another case in a shorter run."""
     pairs = (one.input, other.input), (one.variables(), other.variables())
     return one.key != other.key and any(a and b and a != b for a, b in pairs)

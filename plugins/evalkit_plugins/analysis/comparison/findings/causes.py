@@ -1,4 +1,4 @@
-"""Chooses the cells of a comparison whose common causes are worth telling."""
+"""Chooses which cells of a comparison to search for common causes."""
 
 from evalkit_plugins.analysis.comparison.judgement import Judgement
 from evalkit_plugins.analysis.comparison.measures import METRIC

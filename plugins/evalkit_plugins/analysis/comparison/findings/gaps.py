@@ -118,14 +118,14 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
 
 def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     grid, gone, rare = judgement.grid, {}, []
-    is_told = judgement.status == "missing"
-    if count := int(is_told.sum()):
+    is_reported = judgement.status == "missing"
+    if count := int(is_reported.sum()):
         message = f"this run has no grade for {counted(count, 'cell')} that the baseline graded"
         yield gap(policy, "missing-cells", message)
     limits = {COST: policy.max_cost_increase, LATENCY: policy.max_latency_increase}
     limited = [Measure(key, key, "lower", "settings") for key in limits if limits[key] is not None]
     for measure in judgement.grades + limited:
-        cells = lost(grid, measure.key) & ~is_told
+        cells = lost(grid, measure.key) & ~is_reported
         usual, lacking, trials = _trials_without(grid, measure.key)
         # A cached result has no latency, so a limit needs only most of the cells.
         allowed = (trials > 0).sum() // 2 if measure in limited else _by_chance(usual, trials)

@@ -58,7 +58,7 @@ def _broken_cases(found: ComparisonData, policy: Policy, *, has_dropped: bool) -
         yield Reason("broke", "pass", f"{summary}; `fail_on={policy.fail_on!r}` allows it", summary)
         return
     doubtful = cases - {cell.case_id for cell in broke if cell.is_confirmed}
-    if has_dropped:  # which bears out the scores that fell, though any one flip may still be luck
+    if has_dropped:  # an overall drop supports a fallen score, but one flip may still be luck
         doubtful &= {cell.case_id for cell in broke if cell.trials and not cell.measure}
     if doubtful:
         summary += " (unconfirmed)" if doubtful == cases else f" ({len(doubtful):,} unconfirmed)"
@@ -102,7 +102,7 @@ def _largest_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:
 
 
 def _expense(found: ComparisonData, kind: str, limit: float | None) -> Iterator[Reason]:
-    """A clear rise in cost or latency is told, and any rise beyond the limit fails."""
+    """A clear rise in cost or latency gets a note, and any rise beyond the limit fails."""
     code = f"max-{kind}-increase"
 
     def is_beyond(delta: Delta) -> bool:

@@ -118,17 +118,17 @@ def why_few_pair(
     # In the order of their names, so that the few that are examined are likely to be the same.
     first = (sorted(cases, key=lambda case: case.name or "")[:_CASES_TO_EXAMINE] for cases in sides)
     old, new = ({case.key: case.variables() for case in cases}.values() for cases in first)
-    rescued = Counter[str]()
+    would_pair = Counter[str]()
     for name in sorted({name for case in [*old, *new] for name in case}.difference(ignored))[:50]:
-        before, after = (_told_apart(side, {name, *ignored}) for side in (old, new))
-        rescued[name] = len(before & after)
-    for name, count in rescued.most_common(1):
+        before, after = (_still_unique(side, {name, *ignored}) for side in (old, new))
+        would_pair[name] = len(before & after)
+    for name, count in would_pair.most_common(1):
         if count:
             return f"the var {name!r} differs between the runs; add `ignore_vars={[name]!r}`"
     return "the runs may be of different suites, or their inputs may have changed"
 
 
-def _told_apart(cases: Iterable[dict[str, Any]], ignored: Collection[str]) -> set[str]:
+def _still_unique(cases: Iterable[dict[str, Any]], ignored: Collection[str]) -> set[str]:
     """Digests of the cases that the other vars still identify."""
     remaining = ({name: case[name] for name in case if name not in ignored} for case in cases)
     uses = Counter(map(digest, filter(None, remaining)))

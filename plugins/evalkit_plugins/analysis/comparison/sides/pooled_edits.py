@@ -32,18 +32,18 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
 
     `runs` is newest first.
     """
-    gone: defaultdict[int, set[_Version]] = defaultdict(set)
+    last_seen: defaultdict[int, set[_Version]] = defaultdict(set)
     sql = _LAST_SEEN.format(side=side, runs=of_runs([run.id for run in runs]))
     for age, key, variant in workspace.rows(sql) if len(runs) > 1 else ():
-        gone[age].add((key, variant))
+        last_seen[age].add((key, variant))
     # If most cases change time and again, a var differs in every run. That is for `ignore_vars`.
-    if sum(len(versions) > runs[age].cases / 2 for age, versions in gone.items()) > 1:
-        gone.clear()
+    if sum(len(versions) > runs[age].cases / 2 for age, versions in last_seen.items()) > 1:
+        last_seen.clear()
 
     newest: dict[_Version, tuple[str, str, bool]] = {}
-    for age in sorted(gone):
+    for age in sorted(last_seen):
         for old, new in pair_cases(*(read_cases(workspace, runs[n].id) for n in (age, age - 1))):
-            if (old.key, old.variant) in gone[age]:
+            if (old.key, old.variant) in last_seen[age]:
                 key, variant, is_edited = newest.get(
                     (new.key, new.variant), (new.key, new.variant, False)
                 )
@@ -56,7 +56,7 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
 def forget_what_edits_changed(
     workspace: Workspace, side: str, trials: TrialsByMeasure
 ) -> TrialsByMeasure:
-    """Drop a cell's runs from before an edit, if it now does what it never used to."""
+    """Drop a cell's runs from before an edit, if its results since are clearly different."""
     case, age = workspace.arrays(_BEFORE_EDITS.format(side=side))
     if not len(case):
         return trials

@@ -34,7 +34,7 @@ _VALUES = """
 _METRIC_NAMES = "select distinct name from metrics where {runs} order by name"
 _METRICS = """
     select case_no, system_no, age, cached, number, metric.value
-    from (select * exclude (metrics), unnest(metrics) as metric from ({rows}))
+    from (select * exclude (metrics), unnest(metrics) as metric from ({}))
     join metric_names on name = metric.name where metric.value is not null
 """
 
@@ -53,9 +53,7 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
     }
     if names := [name for (name,) in workspace.rows(_METRIC_NAMES.format(runs=of_runs(run_ids)))]:
         workspace.put("metric_names", {"number": "integer", "name": "varchar"}, enumerate(names))
-        key, cached, number, value = _fetch(
-            workspace, _METRICS.format(rows=rows(columns="metrics"))
-        )
+        key, cached, number, value = _fetch(workspace, _METRICS.format(rows(columns="metrics")))
         for place, group in rows_by(number).items():
             trials[METRIC + names[place]] = _trials(key[group], value[group], cached[group])
     return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})

@@ -35,7 +35,7 @@ SideName = Literal["base", "candidate"]
 ALL_SYSTEMS = SystemFacts("all systems", "all systems", "")
 """The only system in supereval's baseline."""
 
-# An edited case counts as its newest version. Of a key's other tests, the newest run's stand.
+# An edited case counts as its newest version. Tests that share a key are the newest run's.
 _MEMBERS = """
     create or replace temp table {side}_members as
     with versions as (
