@@ -151,7 +151,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         tags=_joined([options.auto_tags, *(info.tags for info in infos), options.tags]),
         warnings=tuple(dict.fromkeys(draft.notices)),
         lower_is_better=tuple(lower_is_better),
-        fields=_joined(info.fields for info in infos),
+        fields=_fields(infos),
         sources=tuple(SourceFile(source.name, source.hash) for source in sources),
         options=options.choices(),
         assumed=tuple(fact for fact, is_assumed in assumed.items() if is_assumed),
@@ -214,6 +214,13 @@ def _first_sorted(values: Iterable[str | None]) -> str | None:
 
 def _joined(mappings: Iterable[Mapping[str, str]]) -> dict[str, str]:
     return {str(name): str(value) for mapping in mappings for name, value in mapping.items()}
+
+
+def _fields(infos: Sequence[RunInfo]) -> dict[str, str]:
+    """Shards may take their scores from different fields, and a comparison needs them all."""
+    scores = {str(info.fields["score"]) for info in infos if "score" in info.fields}
+    all_scores = {"score": ",".join(sorted(scores))} if scores else {}
+    return _joined(info.fields for info in infos) | all_scores
 
 
 def _common_stem(stems: set[str]) -> str:

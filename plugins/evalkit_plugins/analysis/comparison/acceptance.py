@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from attrs import evolve, frozen
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.comparison import steps
@@ -19,15 +19,17 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     set_results,
 )
 from evalkit_plugins.analysis.comparison.baselines import baseline_of, shorten_long_vars, totals
+from evalkit_plugins.analysis.comparison.changes import find_changes
 from evalkit_plugins.analysis.comparison.findings.figures import is_material
 from evalkit_plugins.analysis.comparison.findings.regressions import regressions
-from evalkit_plugins.analysis.comparison.inference.moments import MATERIAL, ROUNDING, Flags, Ints
-from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
-from evalkit_plugins.analysis.comparison.measures import ERROR, METRIC
+from evalkit_plugins.analysis.comparison.inference.moments import Ints, first_rows
+from evalkit_plugins.analysis.comparison.measures import ERROR, PASSED, Producer
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
+from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.comparison.trials import (
+    NO_TRIALS,
     TrialsByMeasure,
     are_among,
     key_of,
@@ -66,6 +68,8 @@ class Accepted:
     baseline: Baseline
     cases: list[str]
     """The names of the cases that were taken in or removed."""
+    measures: list[str]
+    """The names of the measures that were added or removed, or that moved and are not judged."""
     errored_cells: int
     """How many of the wanted cells had only errors, and so were left as they were."""
     figures: list[str]
@@ -83,21 +87,24 @@ def accept_changes(
         )
     found, judgement = steps.judge_run(workspace, baseline, run, policy)
     grid, pairing, side = judgement.grid, judgement.grid.pairing, judgement.grid.pairing.candidate
+    if change := pairing.resolver_change():
+        hint = "Read the run with the baseline's resolver, or write the baseline again."
+        raise EvalkitError(change, hint=hint)
     cases = _cases(pairing)
     chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
-    reasons = [*found.reasons, *regressions(found, judgement, policy)]
-    crossed_a_limit = any(reason.code.startswith("max-") for reason in reasons)
-    is_taken, errored = _cells_to_take(judgement, chosen, crossed_a_limit)
+    named = [case.new for case in chosen if case.new is not None] if wanted else None
+    failed = [reason.code for reason in regressions(found, judgement, policy)]
+    changes = find_changes(judgement, named, failed)
     if not wanted:
-        changed, edited = set(grid.case[is_taken].tolist()), {edit.key for edit in found.edited}
-        changed |= {number for number, case in side.cases.items() if case.key in edited}
+        edited = {edit.key for edit in found.edited}
+        changed = changes.cases | {n for n, case in side.cases.items() if case.key in edited}
         chosen = [case for case in cases if case.new is None or case.new in changed]
 
     keys = {side.cases[case.new].key for case in chosen if case.new is not None}
     described = {number: case for number, case in side.cases.items() if case.key in keys}
     fresh = baseline_of(evolve(side, cases=described))
     fresh_tests = dict(zip(described, fresh.tests, strict=True))
-    tests = _updated_tests(baseline, fresh_tests, chosen, pairing.cases.successors)
+    tests = _updated_tests(baseline, fresh_tests, chosen, pairing)
 
     # Named cases leave the systems as they were. Otherwise, they become the run's.
     systems = baseline.systems if wanted else fresh.systems
@@ -109,16 +116,20 @@ def accept_changes(
     old_case = renumbering({t.old: place for place, t in enumerate(tests) if t.old is not None})
     new_case = renumbering({t.new: place for place, t in enumerate(tests) if t.new is not None})
     new_system = renumbering(new_systems)
+    cells = key_of(new_case(grid.case), new_system(grid.system))
     trials = _updated_trials(
-        baseline.trials.renumbered(old_case, renumbering(old_systems)),
+        pairing.base.trials.renumbered(old_case, renumbering(old_systems)),
         side.trials.renumbered(new_case, new_system),
-        key_of(new_case(grid.case[is_taken]), new_system(grid.system[is_taken])),
-        with_new_metrics=not wanted,
+        {measure: np.sort(cells[is_taken]) for measure, is_taken in changes.cells.items()},
     )
     set_results([each.test for each in tests], trials, len(systems))
 
     names = {baseline.systems[old].name: systems[new].name for old, new in old_systems.items()}
-    figures = {names[name]: named for name, named in baseline.figures.items() if name in names}
+    figures = {
+        systems[new].name: pairing.base.figures[old]
+        for old, new in old_systems.items()
+        if pairing.base.figures[old]
+    }
     moved: list[str] = []
     if not wanted:  # a figure is of the whole run, so it cannot be taken in part
         figures, moved = _updated_figures(figures, fresh.figures)
@@ -133,22 +144,25 @@ def accept_changes(
         edits={names[name]: ages for name, ages in baseline.edits.items() if name in names},
         figures=figures,
         cases=updated,
+        **asdict(_updated_producer(pairing.base, side)),
     )
-    return Accepted(accepted, [case.name for case in chosen], errored, moved)
+    return Accepted(
+        accepted, [case.name for case in chosen], changes.measures, changes.errored_cells, moved
+    )
 
 
 def _updated_tests(
     baseline: Baseline,
     fresh: Mapping[int, tuple[BaselineCase, BaselineTest]],
     chosen: Sequence[_Case],
-    successors: Mapping[int, int],
+    pairing: Pairing,
 ) -> list[_Test]:
     """The baseline's tests in order, with the chosen ones as the run describes them."""
     replaced = {case.old for case in chosen}
     tests = [
-        _Test(case, replace(test), number, successors.get(number))
+        _Test(case, replace(test), number, pairing.cases.successors.get(number))
         for number, (case, test) in enumerate(baseline.tests)
-        if number not in replaced
+        if number in pairing.base.cases and number not in replaced
     ]
     tests += [_Test(*fresh[c.new], c.old, c.new) for c in chosen if c.new is not None]
     by_key = {(each.case.key, each.test.variant): each for each in tests}
@@ -156,17 +170,36 @@ def _updated_tests(
 
 
 def _updated_trials(
-    old: TrialsByMeasure, new: TrialsByMeasure, taken: Ints, *, with_new_metrics: bool
+    old: TrialsByMeasure, new: TrialsByMeasure, taken: Mapping[str, Ints]
 ) -> TrialsByMeasure:
-    """The `taken` cells start afresh. A metric that was added is protected from now on."""
-    trials, taken, known = TrialsByMeasure(), np.sort(taken), old[ERROR].cell
-    for measure in {*old, *new}:
-        before, after = old[measure], new[measure]
-        is_taken = are_among(after.cell, taken)
-        if with_new_metrics and measure.startswith(METRIC):
-            is_taken |= are_among(after.cell, known) & ~are_among(after.cell, before.cell)
-        trials[measure] = before[~are_among(before.cell, taken)] + after[is_taken]
-    return trials
+    """Each measure starts afresh in its `taken` cells.
+
+    The gate expects of a cell what it had in its latest run without errors, and in as many trials
+    as that run had. So the new trials go into that run, which counts no more trials than they are.
+    """
+    trials, fresh = TrialsByMeasure(old), TrialsByMeasure()
+    for measure, cells in taken.items():
+        trials[measure] = old[measure][~are_among(old[measure].cell, cells)]
+        fresh[measure] = new[measure][are_among(new[measure].cell, cells)]
+    errors = trials[ERROR] + fresh.pop(ERROR, NO_TRIALS)
+    worked = errors[errors.mean < 1]
+    latest, counts = worked.key[first_rows(worked.cell)], errors.count.copy()
+    for measure, each in fresh.items():
+        keys = latest[np.searchsorted(latest, each.cell)]
+        trials[measure] += each.pooled(keys)
+        np.minimum.at(counts, np.searchsorted(errors.key, keys), new[ERROR].at(each.key).count)
+    trials[ERROR] = evolve(errors, count=counts)
+    return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
+
+
+def _updated_producer(base: Side, run: Side) -> Producer:
+    """The run's, since the baseline's measures are now read as the run's were."""
+    return replace(
+        run.producer,
+        fields=run.producer.fields or base.producer.fields,
+        lower_is_better=sorted({*base.producer.lower_is_better, *run.producer.lower_is_better}),
+        verdicts_are_scores=(run if PASSED in run.trials else base).producer.verdicts_are_scores,
+    )
 
 
 def _grouped(tests: Sequence[_Test], accepted: Collection[int | None]) -> list[BaselineCase]:
@@ -222,43 +255,3 @@ def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> It
             message = f"{text!r} matches {len(matches):,} cases"
             raise EvalkitError(message, hint=f"They are: {named}.")
         yield matches[0]
-
-
-def _cells_to_take(
-    judgement: Judgement, named: Sequence[_Case], crossed_a_limit: bool
-) -> tuple[Flags, int]:
-    """Which cells of the grid to take, and how many are skipped for their errors.
-
-    A cell that did not clearly change keeps its history, which is what shows it to be flaky.
-    """
-    grid = judgement.grid
-    changed = np.isin(judgement.status, ["broke", "fixed", "missing"]) | (grid.base_case < 0)
-    changed |= grid.sides(ERROR)[0].pooled().mean == 1  # it had only errors until now
-    for measure in judgement.grades:
-        changed |= lost(grid, measure.key)
-    is_wanted = np.ones(len(changed), bool)
-    if named:
-        is_wanted = np.isin(grid.case, [case.new for case in named if case.new is not None])
-        changed |= ~np.isin(grid.case, grid.case[changed])
-    else:
-        changed |= ~np.isin(grid.system, list(grid.pairing.systems))
-        changed |= _moved_as_a_whole(judgement, changed, crossed_a_limit)
-    errored = grid.errored()
-    return changed & is_wanted & ~errored, int((errored & is_wanted).sum())
-
-
-def _moved_as_a_whole(judgement: Judgement, changed: Flags, crossed_a_limit: bool) -> Flags:
-    """The cells behind a system's overall change, unless those that `changed` account for it."""
-    moved = np.zeros(len(changed), bool)
-    for each in judgement.judged + judgement.reported:
-        assessment = each.assessment
-        change = assessment.evidence.current.mean - assessment.baseline.levels.mean
-        change *= ~changed[each.rows]
-        falls, rises = assessment.falls(), assessment.rises()
-        for system, rows in assessment.evidence.systems.items():
-            is_clear = assessment.is_clear(falls[system]) or assessment.is_clear(rises[system])
-            remains = abs(change[rows].mean()) > MATERIAL / 2 or not changed[each.rows[rows]].any()
-            has_moved = is_clear or assessment.has_headline_fallen(system)
-            if crossed_a_limit or (has_moved and remains):
-                moved[each.rows[rows]] |= abs(change[rows]) > ROUNDING
-    return moved

@@ -93,8 +93,6 @@ class Baseline(Producer, msgspec.Struct, kw_only=True, dict=True):
     """For each system, the places in `runs` of the first runs after each of its edits."""
     figures: dict[str, dict[str, PooledFigure]] = {}
     """For each system, the producer's figures by name."""
-    fields: dict[str, str] = {}
-    """The mapping of the newest run that had more than errors."""
     cases: list[BaselineCase]
 
     @cached_property

@@ -35,7 +35,6 @@ from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,
     assumed_order,
-    mappings,
     newest_first,
     recent_runs,
 )
@@ -150,7 +149,6 @@ def baseline_of(side: Side) -> Baseline:
         commits=[run.tags.get("commit") for run in runs],
         edits={systems[number].name: list(ages) for number, ages in sorted(side.edits.items())},
         figures={systems[number].name: named for number, named in sorted(side.figures.items())},
-        fields=next(iter(mappings(runs)), {}),
         cases=cases,
         **asdict(side.producer),
     )

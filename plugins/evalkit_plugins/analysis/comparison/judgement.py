@@ -214,7 +214,7 @@ def _leading_means(
 
 def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Measure]]:
     """The grades, and the measures that are only reported."""
-    producers = grid.pairing.base.producer, grid.pairing.candidate.producer
+    was, now = producers = grid.pairing.base.producer, grid.pairing.candidate.producer
     names = [key.removeprefix(METRIC) for key in grid.measures if key.startswith(METRIC)]
 
     def measure(key: str, *known_as: str) -> Measure:
@@ -223,8 +223,8 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
         return measure_of(key, known_as, producers, policy, is_share=is_share)
 
     twins = [name for name in names if grid.repeats(SCORE, METRIC + name)]
-    given = [producer.score_name for producer in producers if producer.score_name]
-    score = measure(SCORE, SCORE, *twins[:1], *given)
+    given = (now if now.fields else was).score_name
+    score = measure(SCORE, SCORE, *twins[:1], *filter(None, [given]))
     metrics = {name: measure(METRIC + name, name) for name in names}
     every = [PASS_RATE, score, *metrics.values(), *EXPENSES]
 
@@ -261,4 +261,11 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
             and not matches(name, policy.ignore_metrics)
             and not (name in twins and score in grades)
         ]
-    return grades, [each for each in every if each not in grades]
+
+    def rank(grade: Measure) -> tuple[bool, bool]:
+        """The main measure is one that the baseline has: its own main one, if possible."""
+        was_the_score = f".{was.score_name}".endswith(f".{grade.name}")  # its field may be nested
+        was_main = grade.key in (PASSED, SCORE) or was_the_score
+        return not grid.sides(grade.key)[0].count.any(), not was_main
+
+    return sorted(grades, key=rank), [each for each in every if each not in grades]

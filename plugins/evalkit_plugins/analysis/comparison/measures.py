@@ -2,11 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, Self
 
 from attrs import frozen
 from msgspec import Struct
 
+from evalkit import Options, Run
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.grade_names import is_failure_name, name_words, word_set
 
@@ -50,18 +51,40 @@ EXPENSES = Measure(COST, COST, "lower", "name"), Measure(LATENCY, LATENCY, "lowe
 
 
 class Producer(Struct, omit_defaults=True):
-    """What a side's source says of its measures."""
+    """How a side's source was read."""
 
     format: str = ""
     lower_is_better: list[str] = []
-    score_name: str | None = None
-    """The field or the metric that was read as the score."""
     verdicts_are_scores: bool = False
-    other_metrics: str = ""
-    """The paths of fields that are kept as metrics, though nothing says that they are grades."""
+    fields: dict[str, str] = {}
+    """Which fields were read as what, if the reader had to choose."""
+    resolver: str | None = None
+    """None in a baseline of format 1."""
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> Self:
+        """Of the newest run that had more than errors, since errors show too few fields."""
+        run = next((run for run in runs if run.errors < run.results), runs[0])
+        fields = dict(run.fields) if run.errors < run.results else {}
+        resolver = run.options.get("resolver", Options().resolver)
+        return cls(
+            run.format, list(run.lower_is_better), "verdict" in run.assumed, fields, resolver
+        )
+
+    @property
+    def score_name(self) -> str | None:
+        return self.fields.get(SCORE)
+
+    @property
+    def score_fields(self) -> str | None:
+        """What was read as the score, in every task: "" if nothing was, and None if unknown."""
+        roles = [role for role in self.fields if role.rpartition("/")[2] == SCORE]
+        named = ",".join(role.removesuffix(SCORE) + self.fields[role] for role in roles)
+        return named if self.fields else None
 
     def is_other_metric(self, name: str) -> bool:
-        paths = self.other_metrics.split(",")
+        """Whether a field is kept as a metric, though nothing says that it is a grade."""
+        paths = self.fields.get("other_metrics", "").split(",")
         return _letters(name) in map(_letters, filter(None, paths))
 
 

@@ -120,6 +120,10 @@ class TrialsByMeasure(dict[str, Trials]):
     def __missing__(self, measure: str) -> Trials:
         return NO_TRIALS
 
+    def of_run(self, age: int) -> Self:
+        """With only the measures that the run has."""
+        return type(self)({m: own for m, each in self.items() if len(own := each[each.age == age])})
+
     def renumbered(self, cases: Renumbering, systems: Renumbering | None = None) -> Self:
         renumbered = type(self)()
         for measure, each in self.items():

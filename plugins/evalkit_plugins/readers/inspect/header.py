@@ -25,6 +25,12 @@ class Headline(NamedTuple):
     reducer: str | None = None
     metric: str | None = None
 
+    @property
+    def measure(self) -> str | None:
+        """The name of its values among a result's metrics."""
+        scorer = self.scorer and self.scorer.rpartition("/")[2]
+        return scorer if self.key in (None, self.scorer, scorer) else f"{scorer}.{self.key}"
+
 
 def scores_of(header: Header) -> list[ScoreRef]:
     results = header.results
@@ -71,6 +77,7 @@ def run_info(header: Header) -> RunInfo:
         producer_version=(spec.packages or {}).get("inspect_ai"),
         partial=header.status != "success" or header.invalidated,
         job_id=spec.task_id,
+        fields={"score": main} if (main := headline(header).measure) else {},
         notices=tuple(_notices(header)),
     )
 

@@ -43,18 +43,12 @@ def accept(
     if accepted.errored_cells:
         cli.warn(f"not accepted: {counted(accepted.errored_cells, 'cell')} that had only errors")
     if as_json:
-        cli.print_json({"file": file, "accepted": accepted.cases, "figures": accepted.figures})
+        taken = {"accepted": accepted.cases, "measures": accepted.measures}
+        cli.print_json({"file": file, **taken, "figures": accepted.figures})
         return
-    for noun, names in ("case", accepted.cases), ("figure", accepted.figures):
+    by_kind = {"case": accepted.cases, "measure": accepted.measures, "figure": accepted.figures}
+    for noun, names in by_kind.items():
         if names:
             cli.say(f"Accepted {counted(len(names), noun)} into {file}: {listed(names)}")
-    if not (accepted.cases or accepted.figures):
+    if not any(by_kind.values()):
         cli.say(f"No case changed clearly, so {file} keeps its cases")
-
-
-# `accept` has these only so that it reads [gate] as the gate does.
-for option in accept.params:
-    if isinstance(option, click.Option):
-        if option.name == "baseline":
-            option.metavar, option.help = "FILE", "The file to update.  [default: baseline.json]"
-        option.hidden |= str(option.name).startswith(("min_", "max_", "fail_on", "allow"))

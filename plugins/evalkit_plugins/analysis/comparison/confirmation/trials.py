@@ -9,13 +9,13 @@ import numpy as np
 from attrs import evolve
 
 import evalkit
-from evalkit import EvalkitError, RunData, counted
+from evalkit import EvalkitError, Run, RunData, counted
 from evalkit_plugins.analysis.comparison.confirmation.freshness import Seen
 from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, Reruns
 from evalkit_plugins.analysis.comparison.confirmation.lookup import SideCells
 from evalkit_plugins.analysis.comparison.confirmation.rounds import Trials
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement
-from evalkit_plugins.analysis.comparison.measures import METRIC, SCORE
+from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.workspace import open_workspace
 from evalkit_plugins.analysis.workspace.references import as_options
@@ -114,7 +114,9 @@ class FreshTrials:
                         why = "cached results do not count"
                 for case, system, key, mean, values in workspace.rows(_VALUES):
                     is_comparable = key in numbers and mean <= self._limits[numbers[key]]
-                    if is_comparable and (key != SCORE or _has_the_same_score(data, side)):
+                    if is_comparable and _is_same_field(
+                        key, data.run, self._grid.pairing.candidate
+                    ):
                         sign = self._measures[numbers[key]].sign
                         for cell in cells_of(case, system):
                             found[numbers[key], cell] += [sign * value for value in values]
@@ -124,13 +126,13 @@ class FreshTrials:
         return found
 
 
-def _has_the_same_score(fresh: RunData, side: Side) -> bool:
+def _is_same_field(key: str, fresh: Run, judged: Side) -> bool:
     """A missing score falls back to the verdict or to another field, which is not what fell."""
-    if not (fresh.run.fields and side.producer.score_name):
+    is_score = key == SCORE or (key == PASSED and "verdict" in fresh.assumed)
+    wanted, given = judged.producer.score_name, fresh.fields.get(SCORE)
+    if not (is_score and wanted and fresh.fields):
         return True
-    first = {run.fields[SCORE] for run in side.runs if SCORE in run.fields}
-    field = fresh.run.fields.get(SCORE)
-    return field is not None and (not first or field in {SCORE, *first})
+    return given == SCORE or f",{given}," in f",{wanted},"
 
 
 def _largest_value(measure: Assessed) -> float:

@@ -14,7 +14,7 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
     rows_by,
 )
 from evalkit_plugins.analysis.comparison.judgement import Assessed, Judgement, is_primary, lost
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, SCORE, Measure
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, Measure
 from evalkit_plugins.analysis.comparison.pairs.cases import why_few_pair
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
@@ -136,8 +136,6 @@ def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
             yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
         elif measure not in limited and is_surge(lacking, trials.sum(), usual):
             rare.append("the verdict" if measure.key == "passed" else measure.name)
-    if _score_is_gone(judgement):
-        gone[SCORE] = len(grid.case)
     if gone:
         places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
         message = f"what the baseline measured is now absent, NaN or infinite: {places}"
@@ -158,6 +156,8 @@ def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
     applies: Flags = (history.count.any(axis=1) | (current.count > 0)) & ~grid.is_known
     measured_runs = history.count.any(axis=0)
     old_trials, trials = (np.rint(side.count * (1 - side.mean)) for side in (old_errors, errors))
+    # A cell's history of a measure may start late, as after `accept`.
+    old_trials[:, 1:] *= history.count[:, :0:-1].cumsum(axis=1)[:, ::-1] > 0
     old_trials, trials = old_trials[applies][:, measured_runs], trials * applies
     # A trial that errored is not counted, though it may have some of its metrics.
     lacking = (old_trials - history.count[applies][:, measured_runs]).clip(min=0)
@@ -176,16 +176,6 @@ def _is_rescaled(measure: Assessed) -> bool:
     return measure.measure.better == "higher" and were_shares and median(after) > 2
 
 
-def _score_is_gone(judgement: Judgement) -> bool:
-    """A result without a score gets its verdict as one, which would look like a rise."""
-    pairing = judgement.grid.pairing
-    old, new = pairing.base.producer, pairing.candidate.producer
-    is_judged = any(each.measure.key == SCORE for each in judgement.judged)
-    history, current = judgement.grid.sides(SCORE)
-    became_verdicts = current.is_binary and not history.is_binary
-    return is_judged and became_verdicts and bool(old.score_name) and not new.score_name
-
-
 def _unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     """Cells that only this run graded get a note, and are missing evidence if they are the most."""
     grid = judgement.grid
@@ -193,7 +183,9 @@ def _unchecked_cells(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     for measure in judgement.grades:
         if is_primary(measure, judgement.grades):
             is_graded |= grid.sides(measure.key)[1].count > 0
-    is_compared = judgement.shown >= 0
+    is_compared = np.zeros(len(grid.case), bool)
+    for each in judgement.judged:
+        is_compared[each.rows] = True
     is_unchecked = is_graded & ~is_compared & (grid.base_case >= 0) & (judgement.status == "same")
     for number, pair in grid.pairing.systems.items():
         if count := int(is_unchecked[grid.system == number].sum()):
@@ -228,7 +220,7 @@ def _missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> I
     if found.paired < len(removed) and not is_explained:
         total = found.paired + len(removed)
         summary = f"only {found.paired:,} of the baseline's {total:,} cases pair"
-        why = why_few_pair(
+        why = pairing.resolver_change() or why_few_pair(
             pairing.base, pairing.candidate, pairing.cases.successors, policy.ignore_vars
         )
         yield gap(policy, "unpaired", f"{summary}: {why}", summary)

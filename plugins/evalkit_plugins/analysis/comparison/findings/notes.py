@@ -1,15 +1,20 @@
 """What a reader should know about a verdict: what was assumed, left out, or could be missed."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, Measure, matches
+from evalkit_plugins.analysis.comparison.measures import (
+    METRIC,
+    PASSED,
+    SCORE,
+    Measure,
+    matches,
+)
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
-from evalkit_plugins.analysis.comparison.sides.pool import assumed_order, mappings
+from evalkit_plugins.analysis.comparison.sides.pool import assumed_order
 from evalkit_plugins.matching.runs import is_among
 from evalkit_plugins.rendering.display import listed
 
@@ -46,13 +51,14 @@ def warnings(pairing: Pairing) -> Iterator[Reason]:
             why = f"it is one of the baseline's {runs} runs, which can hide a regression"
         yield _note("same-run", f"warning: the run is compared with itself: {why}")
     yield from (_note("run-order", message) for message in assumed_order(base.runs))
-    earlier = [base.baseline.fields] if base.baseline else mappings(base.runs)
-    changes = dict.fromkeys(
+    if change := pairing.resolver_change():
+        yield _note("resolved-differently", f"warning: {change}")
+    was, now = base.producer.fields, pairing.candidate.producer.fields
+    changes = [
         f"{field} was {was.get(field, 'not set')} and is {now.get(field, 'not set')}"
-        for was, now in product(earlier, mappings([run]))
         for field in _DECISIVE_FIELDS
         if was and now and was.get(field) != now.get(field)
-    )
+    ]
     if changes:
         message = f"warning: the runs were mapped differently: {'; '.join(changes)}"
         yield _note("mapped-differently", message)

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from evalkit import EvalkitError, Run
 from evalkit_plugins.analysis.comparison.pairs.cases import CasePairs, find_case_pairs
+from evalkit_plugins.analysis.comparison.pairs.measures import aligned_base
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import Reason, SystemPair
 from evalkit_plugins.analysis.comparison.sides.side import Side
@@ -34,6 +35,17 @@ class Pairing:
     def workspace(self) -> Workspace:
         return self.candidate.workspace
 
+    def resolver_change(self) -> str | None:
+        """Says so if different resolvers made the two sides' keys."""
+        was, now = self.base.producer.resolver, self.candidate.producer.resolver
+        if was is None:  # format 1 does not say, but each key has a basis
+            sides = self.base.cases.values(), self.candidate.cases.values()
+            old, new = (any(case.basis == "custom" for case in cases) for cases in sides)
+            is_changed = bool(self.base.cases) and old != new
+            return "the baseline was read with another resolver" if is_changed else None
+        told = f"the baseline was read with `resolver={was!r}`, but the run with `resolver={now!r}`"
+        return None if was == now else told
+
 
 def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
     """Pair the two sides' systems, and then their cases."""
@@ -48,13 +60,14 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
         added = _names_without(candidate.systems, {after for _, after in indexes})
     by_position = policy.pair_by_position or is_within_one_run
     cases = find_case_pairs(base, candidate, policy.ignore_vars, by_position=by_position)
+    base_systems = {after: before for before, after in indexes}
     return Pairing(
-        base=base,
+        base=aligned_base(base, candidate, cases.successors, base_systems),
         candidate=candidate,
         is_within_one_run=is_within_one_run,
         cases=cases,
         systems={after: _system_pair(base, before, candidate, after) for before, after in indexes},
-        base_systems={after: before for before, after in indexes},
+        base_systems=base_systems,
         added_systems=added,
         missing_systems=missing,
         notes=notes + cases.notes,

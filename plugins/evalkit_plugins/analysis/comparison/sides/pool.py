@@ -76,6 +76,8 @@ def _check_pool(newest: Run, run: Run, *, shares_a_system: bool) -> None:
     both = " and ".join(f"run {r.id} ({r.sources[0].name})" for r in (newest, run))
     if run.tags.get("branch") != newest.tags.get("branch"):
         raise EvalkitError(f"{both} are from different branches, so they cannot be pooled")
+    if run.options.get("resolver") != newest.options.get("resolver"):
+        raise EvalkitError(f"{both} were read with different resolvers, so they cannot be pooled")
     if not shares_a_system:
         raise EvalkitError(
             f"{both} have different systems, so they cannot be pooled",
@@ -99,11 +101,6 @@ def pooled_figures(runs: Sequence[Run], lineup: Lineup) -> dict[int, dict[str, P
             for name in figures.keys() & pooled.get(number, {}).keys():
                 pooled[number][name].values.append(figures[name].value)
     return pooled
-
-
-def mappings(runs: Sequence[Run]) -> list[dict[str, str]]:
-    """How each run's fields were mapped. One that had only errors shows too few of them."""
-    return [dict(run.fields) for run in runs if run.errors < run.results]
 
 
 def is_loss(now: int, before: int) -> bool:
@@ -139,9 +136,13 @@ def recent_runs(
     newest, chosen = whole[0], whole[:1]
     later = [(newest, system) for system in newest.systems]
     for run in whole[1:]:
-        is_alike = (run.suite, run.tags.get("branch")) == (newest.suite, newest.tags.get("branch"))
+        is_alike = _series(run) == _series(newest)
         if len(chosen) < count and is_alike and (numbers := _predecessors(run, later)):
             chosen.append(run)
             for index, number in numbers.items():
                 later[number] = run, run.systems[index]
     return chosen
+
+
+def _series(run: Run) -> tuple[str | None, ...]:
+    return run.suite, run.tags.get("branch"), run.options.get("resolver")

@@ -14,6 +14,7 @@ from attrs import Factory, frozen
 from evalkit import MASK, EvalkitError, Run, RunSystem, brief
 from evalkit_plugins.analysis.comparison.baseline_file import Baseline, PooledFigure
 from evalkit_plugins.analysis.comparison.measures import METRIC, Producer
+from evalkit_plugins.analysis.comparison.sides.alignment import align_pool
 from evalkit_plugins.analysis.comparison.sides.pool import (
     fullest,
     line_up,
@@ -155,24 +156,19 @@ def from_runs(
             oldest=fullest([run.cases for run in runs]) if newest_cases else len(runs),
         )
     )
+    trials = align_pool(read_trials(workspace, side, ids), runs, workspace)
     return Side(
         workspace,
         side,
         title=newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}",
         systems=list(map(facts_of, lineup.systems)),
         runs=runs,
-        producer=Producer(
-            newest.format,
-            list(newest.lower_is_better),
-            newest.fields.get("score"),
-            "verdict" in newest.assumed,
-            newest.fields.get("other_metrics", ""),
-        ),
+        producer=Producer.of(runs),
         run_names=[_run_name(run.id, run.tags.get("commit")) for run in runs],
         edits=lineup.edits,
         figures=pooled_figures(runs, lineup),
         cases={row[0]: SideCase._make(row[1:]) for row in rows},
-        trials=forget_what_edits_changed(workspace, side, read_trials(workspace, side, ids)),
+        trials=forget_what_edits_changed(workspace, side, trials),
         stored_systems=lineup.systems,
     )
 
