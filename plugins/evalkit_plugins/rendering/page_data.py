@@ -2,12 +2,15 @@
 
 import base64
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import msgspec
 
 MOST_UNPACKED_BYTES = 30_000_000
 """More than this would make the page slow to open, however small it packs."""
+_THREADS, _GROUP = 4, 100
 _LEVEL = 4
 """Nearly twice as quick as zlib's default, and only a few percent larger."""
 
@@ -19,27 +22,29 @@ def inert_json(value: object) -> bytes:
 
 def first_that_fit(items: Iterable[object], room: int) -> list[msgspec.Raw]:
     """The first items, as JSON of at most `room` bytes in all."""
-    kept = []
-    for encoded in map(inert_json, items):
-        room -= len(encoded) + len(",")
-        if room < 0:
-            break
-        kept.append(msgspec.Raw(encoded))
-    return kept
+    return list(map(msgspec.Raw, _while_they_fit(map(inert_json, items), room)))
 
 
 def packed(items: Iterable[object], room: int) -> tuple[str, int]:
     """The first items as JSON lines, deflated, in about `room` bytes of Base64; and how many."""
-    compressor = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
-    pieces, unpacked = [], 0
-    for item in items:
-        line = msgspec.json.encode(item) + b"\n"
-        # Each piece ends a block, so that the stream may stop after any of them.
-        piece = compressor.compress(line) + compressor.flush(zlib.Z_SYNC_FLUSH)
-        room -= len(piece) * 4 // 3 + 1
-        unpacked += len(line)
-        if room < 0 or unpacked > MOST_UNPACKED_BYTES:
-            break
-        pieces.append(piece)
+    lines = list(_while_they_fit(map(msgspec.json.encode, items), MOST_UNPACKED_BYTES))
+    groups = (lines[start : start + _GROUP] for start in range(0, len(lines), _GROUP))
+    with ThreadPoolExecutor(_THREADS) as threads:
+        deflated = chain.from_iterable(threads.map(_deflate, groups))
+        pieces = list(_while_they_fit(deflated, room * 3 // 4))
     last_block = zlib.compress(b"", wbits=-zlib.MAX_WBITS)
     return base64.b64encode(b"".join(pieces) + last_block).decode(), len(pieces)
+
+
+def _deflate(lines: list[bytes]) -> list[bytes]:
+    """Each piece ends a block, so that the stream may stop, or another group follow, after it."""
+    packer = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
+    return [packer.compress(line + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH) for line in lines]
+
+
+def _while_they_fit(pieces: Iterable[bytes], room: int) -> Iterator[bytes]:
+    """With a byte between each two."""
+    for piece in pieces:
+        if (room := room - len(piece) - 1) < 0:
+            return
+        yield piece

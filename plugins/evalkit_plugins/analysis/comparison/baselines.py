@@ -214,12 +214,11 @@ def _add_superevals_figures(cases: list[BaselineCase], trials: TrialsByMeasure, 
 def shorten_long_vars(cases: list[BaselineCase]) -> None:
     reduced = excerpts(case.vars for case in cases)
     for case in cases if reduced else ():
-        texts = {name: as_text(value) or "" for name, value in case.vars.items()}
         # Without digests of its own, a masked case is identified through all its vars.
-        if case.var_digests or MASK not in "".join(texts.values()):
-            for name, text in texts.items():
-                if (excerpt := reduced.get((name, text), text)) != text:
-                    case.var_digests[name], case.vars[name] = digest(case.vars[name]), excerpt
+        if case.var_digests or MASK not in (as_text(case.vars) or ""):
+            for name, value in case.vars.items():
+                if (excerpt := reduced.get((name, as_text(value) or ""), value)) != value:
+                    case.var_digests[name], case.vars[name] = digest(value), excerpt
 
 
 def _warnings(baseline: Baseline, runs: Sequence[Run], wanted: int) -> Iterator[str]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from attrs import evolve
+
 from evalkit import EvalkitError, Options, Plugins, Run, Store
 from evalkit_plugins.analysis.audit import Audit, audit
 from evalkit_plugins.analysis.comparison import Base, Baseline, Comparison, Policy
@@ -54,8 +56,9 @@ def report_of(
     With `every_cell`, unchanged cells show their baseline's grade too.
     """
     [summary] = summarize(workspace, [run])
+    changes = evolve(comparison, cells=[cell for cell in comparison.cells if cell.status != "same"])
     trend = suite_trend(workspace, summary, base, store)
-    systems = _worst_systems(summary.systems, comparison)
+    systems = _worst_systems(summary.systems, changes)
     names = [system.name for system in systems]
     is_lower_better = "score" in run.lower_is_better or (
         policy.lower_is_better and policy.metric in (None, "score")
@@ -65,7 +68,7 @@ def report_of(
     rows = grid_rows(workspace, names, comparison, trend.cells, is_lower_better)
     return Report(
         summary=summary,
-        comparison=comparison,
+        comparison=changes,
         systems=systems,
         rows=rows,
         facets=find_facets(workspace, run),

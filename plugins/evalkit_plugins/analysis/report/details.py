@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from math import ceil
 from typing import Any
 
@@ -104,24 +103,24 @@ Detail = dict[str, Any]
 def details_of(
     workspace: Workspace, base: Base, run: Run, systems: int, rows: Sequence[GridRow]
 ) -> Iterator[Detail]:
-    """One for each row, in order. A baseline file has no outputs to give."""
+    """For as many of the first rows as a page can hold. A baseline file has no outputs to give."""
     base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
-    lengths, rows_per_query = _plan(workspace, run, systems, rows, sides=2 if base_runs else 1)
+    lengths, rows_per_page = _plan(workspace, run, systems, rows, sides=2 if base_runs else 1)
     note = min(_LONGEST_NOTE, min(lengths.values(), default=0) // 2)
     limits = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS, "note": note}
     workspace.rows(_MACROS)
 
-    remaining = iter(rows)
-    while batch := list(islice(remaining, rows_per_query)):
-        wanted = [(row.number, lengths[row.number]) for row in batch]
-        workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
-        cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
-        now = _trials(workspace, "candidate", [run], limits)
-        before = _trials(workspace, "base", base_runs or (), limits)
-        for row in batch:
-            edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
-            more = {"edit": edit, "trials": now[row.number], "base_trials": before[row.number]}
-            yield json.decode(cases[row.number]) | {name: v for name, v in more.items() if v}
+    rows = rows[:rows_per_page]
+    wanted = [(row.number, lengths[row.number]) for row in rows]
+    workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
+    cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
+    now = _trials(workspace, "candidate", [run], limits)
+    before = _trials(workspace, "base", base_runs or (), limits)
+    for row in rows:
+        edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
+        trials, base_trials = (side.pop(row.number, None) for side in (now, before))
+        more = {"edit": edit, "trials": trials, "base_trials": base_trials}
+        yield json.decode(cases[row.number]) | {name: v for name, v in more.items() if v}
 
 
 def _trials(
@@ -150,8 +149,7 @@ def _plan(
 ) -> tuple[dict[int, int], int]:
     """How long each row's texts may be, and about how many rows a page can hold.
 
-    The cases that broke have a budget of their own. Each query decompresses all of a run's texts,
-    so one should be enough.
+    The cases that broke have a budget of their own.
     """
     broken = {row.number for row in rows if "broke" in row.marks}
     sql = _SIZES.format(
