@@ -46,7 +46,6 @@ from evalkit._records import (
     System,
     Totals,
 )
-from evalkit._run_data import RunData
 from evalkit._runs import Run, RunFigure, RunSystem, SourceFile
 from evalkit._secrets.settings import mask_urls, safe_config
 from evalkit._secrets.text import MASK
@@ -58,7 +57,7 @@ from evalkit._source.references import RowRef
 from evalkit._source.rows import JsonRows, Span, load_json, located_rows
 from evalkit._source.source import Source
 from evalkit._source.unpacking import uncompressed_name
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, conform_batch, rows_of, run_batch, runs_from
 from evalkit._values import as_text, as_time, brief, checked, counted
 

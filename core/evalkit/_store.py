@@ -6,9 +6,26 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from evalkit._errors import Location, StoreError
-from evalkit._run_data import RunData
 from evalkit._runs import Run
 from evalkit._tables import Batch, Table, conform_batch, run_batch, runs_from
+
+
+class RunData(ABC):
+    """A run, complete and checked, whose tables can be streamed any number of times."""
+
+    run: Run
+    id_in_format_1: str | None = None
+    """The id under which 0.1.0 would have stored a run that has just been read, if it is known."""
+
+    @abstractmethod
+    def batches(self, table: Table) -> Iterable[Batch]: ...
+
+    def discard(self) -> None:  # noqa: B027
+        """Remove any temporary files, once the run has been stored."""
+
+    def sizes(self, table: Table) -> Iterable[tuple[int, int]]:
+        """For each batch, if known: its row count, and an upper bound on a column's bytes."""
+        return ()
 
 
 class Store(ABC):

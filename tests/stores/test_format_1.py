@@ -14,7 +14,7 @@ import evalkit.cli
 from evalkit import SCHEMAS, StoreError, StoreType, open_store, rows_of
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.stores.duckdb import file, migrations
-from support import FIXTURES, PROMPTFOO, ROOT, plugins_with, readable_bytes, write_lines
+from support import FIXTURES, PROMPTFOO, ROOT, plugins_with, read_lines, readable_bytes, write_lines
 
 DUCKDB, BACKUP = Path("history.duckdb"), Path("history.duckdb.format-1.bak")
 LOCATIONS = [str(DUCKDB), "parquet:parquet", "folder:folder"]
@@ -185,3 +185,10 @@ def test_a_copy_skips_a_deleted_run_that_the_source_holds_under_another_id(sourc
     assert target.runs() == [kept]
     evalkit.copy(source, target, restore=True)
     assert (len(target.runs()), evalkit.copy(source, target).deleted) == (2, [])
+
+
+@pytest.mark.parametrize("location", LOCATIONS)
+def test_another_export_of_an_old_run_is_known_by_its_row_ids(location, plugins):
+    rows = read_lines(PROMPTFOO / "metrics-0.126.0.jsonl")
+    [item] = evalkit.ingest(write_lines("copy.jsonl", rows[::-1]), location, plugins=plugins).runs
+    assert (item.status, item.run.reader_version) == ("exists", None)

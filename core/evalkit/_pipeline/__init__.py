@@ -3,7 +3,7 @@
     inputs    paths, streams and results in memory, as files
     detect    each file's reader
     read      the reader's records, as chunks of results; `convert` makes one from a span of rows
-    stage     each chunk written to disk, with `masks` over its secrets
+    stage     each chunk written to disk, with its `digests`, and `masks` over its secrets
     draft     the whole run: its chunks on disk, and each row's case and system by number
     resolve   the identity of those cases and systems
     figures   the producer's own numbers for each system, checked against our `means`

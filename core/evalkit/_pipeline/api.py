@@ -20,8 +20,7 @@ from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, given_or_installed, open_store
 from evalkit._readable import Readable
 from evalkit._records import Notice, Result
-from evalkit._run_data import RunData
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

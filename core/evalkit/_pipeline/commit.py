@@ -13,11 +13,10 @@ from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.inputs import Group
 from evalkit._records import Notice
-from evalkit._run_data import Renamed, RunData
 from evalkit._runs import CI_TAGS, Run
 from evalkit._secrets.text import MASK
 from evalkit._source.source import Source
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 
 _RUNS_PER_WRITE = 500
 _RESULTS_PER_WRITE = 50_000
@@ -128,25 +127,25 @@ class Target:
         write()
         return report
 
-    def _commit(self, runs: list[RunData]) -> IngestReport:
+    def _commit(self, runs: Sequence[RunData]) -> IngestReport:
         """Add the runs that are new, in one write, and say what became of each."""
+        for data in runs if self.from_memory and not self.replace else ():
+            self._follow_newest(data)
         stored = self._candidates(runs)
-        if not self.replace and (distinct := self._kept_apart(runs, stored)) != runs:
-            runs, stored = distinct, self._candidates(distinct)
         by_hash = _ids_by_hash(stored.values())
         new: dict[str, RunData] = {}
         replaced, amended, report = set[str](), set[str](), IngestReport()
         for data in runs:
             run, source = data.run, data.run.sources[0]
-            ids = dict.fromkeys([run.id, *by_hash.get(source.hash, ())])
-            same = [stored[i] for i in ids if i in stored and same_run.is_same_run(stored[i], run)]
+            ids = dict.fromkeys(_possible_ids(data, by_hash))
+            same = [stored[i] for i in ids if i in stored and same_run.is_same_run(stored[i], data)]
             if not same or (self.replace and run.id not in new):
                 data.run = same_run.in_place_of(same[0], run) if same else run
                 replaced.update(old.id for old in same)
                 new[run.id], stored[run.id] = data, data.run
                 report.runs.append(Ingested(run, "added", source.name, tuple(same)))
-            elif differing := same_run.differing_options(same[0], run):
-                report.errors.append(same_run.conflict(same[0], run, differing))
+            elif conflict := same_run.conflict(same[0], run):
+                report.errors.append(conflict)
             else:
                 filled = same[0].filled_from(run) if same[0].id == run.id else same[0]
                 if filled is not same[0]:
@@ -172,28 +171,22 @@ class Target:
         """By id, the stored runs that these may be. Listing a shared store is slow."""
         if not self.store.is_shared:
             return {run.id: run for run in self.store.runs()}
-        ids = {data.run.id for data in runs}
-        ids.update(*(self.ids_by_hash.get(data.run.sources[0].hash, ()) for data in runs))
+        ids = {run_id for data in runs for run_id in _possible_ids(data, self.ids_by_hash)}
         return {run.id: run for run in self.store.find(ids)}
 
-    def _kept_apart(self, runs: Sequence[RunData], stored: Mapping[str, Run]) -> list[RunData]:
-        """The runs, with a new id for each that has the id of another but is not that run."""
-        firsts = {d.run.id: self.store.data(stored[d.run.id]) for d in runs if d.run.id in stored}
-        distinct = []
-        for data in runs:
-            first = firsts.setdefault(data.run.id, data)
-            if first is not data and same_run.is_read_alike(first.run, data.run):
-                data = data.apart_from(first)
-                if self.from_memory and data.run.id in stored and "time" in data.run.assumed:
-                    data = self._after_newest(data)
-            distinct.append(data)
-        return distinct
-
-    def _after_newest(self, data: RunData) -> RunData:
-        """Results in memory have just happened, so only the newest run can be the same run."""
+    def _follow_newest(self, data: RunData) -> None:
+        """Results in memory have just happened, so only the suite's newest run can be theirs."""
         run = data.run
-        newest = next(other for other in [*self.store.runs(), run] if other.suite == run.suite)
-        return data if newest.id == run.id else Renamed(data, digest([run.id, newest.id]))
+        earlier = [other for other in self.store.runs() if other.suite == run.suite]
+        if "time" in run.assumed and any(other.id == run.id for other in earlier):
+            newest = earlier[0]
+            is_repeat = run.id in (newest.id, *newest.origins)
+            data.run = evolve(run, id=newest.id if is_repeat else digest([run.id, newest.id]))
+
+
+def _possible_ids(data: RunData, ids_by_hash: Mapping[str, Sequence[str]]) -> list[str]:
+    of_same_file = ids_by_hash.get(data.run.sources[0].hash, ())
+    return list(filter(None, (data.run.id, data.id_in_format_1, *of_same_file)))
 
 
 def _ids_by_hash(runs: Iterable[Run]) -> dict[str, list[str]]:

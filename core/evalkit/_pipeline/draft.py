@@ -41,9 +41,8 @@ class Part:
     row_cases: "array[int]"
     row_systems: "array[int]"
     id_digests: "array[int]"
-    """For each row that has a producer's id, a digest of it and of the outcome; or else 0."""
-    content_digest: int
-    """The sum over the other rows, which is the same in any order."""
+    content_digests: "array[int]"
+    """Of each row's numbers if it has a producer's id, or else of all that it holds."""
     widest: dict[Table, int] = Factory(dict)
     """The bytes of each table's largest column."""
     kept: "array[int] | None" = None
@@ -107,9 +106,9 @@ class Part:
         if not dropped:
             return Tally()
         self.kept = kept
-        self.row_cases, self.row_systems, self.id_digests = (
+        self.row_cases, self.row_systems, self.id_digests, self.content_digests = (
             array(values.typecode, map(values.__getitem__, kept))
-            for values in (self.row_cases, self.row_systems, self.id_digests)
+            for values in (self.row_cases, self.row_systems, self.id_digests, self.content_digests)
         )
         gone = self.read("results", dropped)
         return Tally.of(list(gone["outcome"].to_pylist()), list(gone["score"].to_pylist()))

@@ -20,10 +20,9 @@ from evalkit._pipeline.run import finish
 from evalkit._pipeline.stage import stage
 from evalkit._plugins.descriptors import Resolver
 from evalkit._plugins.registry import Plugins
-from evalkit._run_data import RunData
 from evalkit._source import limits
 from evalkit._source.source import Source
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 from evalkit._values import brief, counted
 
 if TYPE_CHECKING:
@@ -86,7 +85,8 @@ class Loader:
         sources = [shard.source for shard in found]
         for number, data in enumerate(staged):
             origin = origin_of(sources, number if len(staged) > 1 else None)
-            data.run = evolve(data.run, origins=(origin,))
+            content = (data.run.id,) if group[0].in_memory else ()  # `Result`s have no bytes
+            data.run = evolve(data.run, origins=(origin, *content))
         return Loaded(staged=staged, skipped=skipped)
 
     def _drafts(

@@ -12,11 +12,10 @@ from evalkit._options import Options
 from evalkit._pipeline import masks
 from evalkit._pipeline.stage import describe, masked_columns
 from evalkit._records import Case, CaseId, Check
-from evalkit._run_data import RunData
 from evalkit._runs import Run
 from evalkit._secrets.text import MASK
 from evalkit._secrets.values import mask, suspect_rows
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 
 _JSON = ("vars", "expected", "metadata")
 _MAY_HOLD_SECRETS: dict[tables.Table, Sequence[str]] = {

@@ -23,8 +23,8 @@ from evalkit._pipeline.read import Shard
 from evalkit._pipeline.stage import describe
 from evalkit._plugins.descriptors import Resolver
 from evalkit._records import OUTCOME_OF_VERDICT, Notice, RunInfo, Totals
-from evalkit._run_data import RunData
 from evalkit._runs import Run, SourceFile
+from evalkit._store import RunData
 from evalkit._values import as_time, counted
 
 _NO_VERDICTS = Notice(
@@ -45,6 +45,7 @@ class StagedRun(RunData):
     system_names: Mapping[int, str]
     passing_score: int | None
     """The score that counts as a pass, in a run whose scores are its only verdicts."""
+    id_in_format_1: str | None
 
     def batches(self, table: tables.Table) -> Iterator[tables.Batch]:
         if table == "results":
@@ -159,9 +160,13 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         reader_version="+".join(sorted({shard.reader.version for shard in draft.shards})),
         systems=tuple(systems),
     )
-    run = evolve(mask_header(run), id=_run_id(run, draft, options, infos))
+    has_row_ids = options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts)
+    rows = str(sum(sum(part.content_digests) for part in draft.parts))
+    run_id = digest([rows] if has_row_ids else [rows, *_other_evidence(run, options, infos)])
+    run = evolve(mask_header(run), id=run_id)
+    old_id = digest([str(sum(sum(p.id_digests) for p in draft.parts))]) if has_row_ids else None
     case_rows = list(draft.first_seen(cases.representatives))
-    return StagedRun(run, draft.parts, case_rows, cases, system_names, passing)
+    return StagedRun(run, draft.parts, case_rows, cases, system_names, passing, old_id)
 
 
 def passing_score(
@@ -176,20 +181,18 @@ def passing_score(
     return 0 if any("score" in info.lower_is_better for info in infos) else 1
 
 
-def _run_id(run: Run, draft: RunDraft, options: Options, infos: Sequence[RunInfo]) -> str:
-    """A digest of the producer's row ids; or else of the content, systems, time and tags."""
-    evidence: list[Any] = [str(sum(sum(p.id_digests) + p.content_digest for p in draft.parts))]
-    if options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts):
-        return digest(evidence)
-    evidence += [
+def _other_evidence(run: Run, options: Options, infos: Sequence[RunInfo]) -> list[Any]:
+    """What tells apart runs with equal rows, where the rows have no ids of their own."""
+    figures = [(s.name, name, f.value) for s in run.systems for name, f in s.figures.items()]
+    return [
         sorted((system.name, system.fingerprint) for system in run.systems),
+        sorted((system, name, f"{value:.9g}") for system, name, value in figures),
         None if "time" in run.assumed else run.time,
         (run.producer_id, run.producer_version, run.partial, run.lower_is_better),
         _joined([*(info.tags for info in infos), options.tags])
         if run.producer_id
         else (run.tags, run.suite),
     ]
-    return digest(evidence)
 
 
 def _is_unfinished(infos: Sequence[RunInfo]) -> bool:

@@ -1,6 +1,6 @@
 """Whether a run is one that is stored already, and how the two differ."""
 
-from collections.abc import Sequence
+from math import isclose
 
 from attrs import evolve
 
@@ -8,20 +8,16 @@ from evalkit._errors import InputError, Location
 from evalkit._options import STORED_AS
 from evalkit._records import Notice
 from evalkit._runs import CI_TAGS, Run
+from evalkit._store import RunData
 
 
-def is_same_run(stored: Run, run: Run) -> bool:
+def is_same_run(stored: Run, data: RunData) -> bool:
     """It has the same id; or it is the same file, suite and tags, read in another way."""
-    if stored.id == run.id:
+    run = data.run
+    if stored.id in (run.id, data.id_in_format_1):
         return True
-    is_same_input = stored.occasion == run.occasion and _has_same_bytes(stored, run)
-    is_read_again = stored.reader_version != run.reader_version or differing_options(stored, run)
-    return is_same_input and bool(is_read_again)
-
-
-def is_read_alike(stored: Run, run: Run) -> bool:
-    """If not, the reader's version or an option may be why their numbers differ."""
-    return not (outdated(stored, run) or differing_options(stored, run))
+    is_reread = stored.reader_version != run.reader_version or bool(_other_options(stored, run))
+    return is_reread and stored.occasion == run.occasion and _has_same_bytes(stored, run)
 
 
 def _has_same_bytes(stored: Run, run: Run) -> bool:
@@ -34,7 +30,7 @@ def _has_same_bytes(stored: Run, run: Run) -> bool:
     return hashes[0] == hashes[1] and (bool(old.origins) or facts[0] == facts[1])
 
 
-def differing_options(stored: Run, run: Run) -> list[str]:
+def _other_options(stored: Run, run: Run) -> list[str]:
     names = (stored.options.keys() | run.options.keys()) - {"tag"}
     differing = {name for name in names if stored.options.get(name) != run.options.get(name)}
     if any(
@@ -48,14 +44,27 @@ def differing_options(stored: Run, run: Run) -> list[str]:
     return sorted(differing)
 
 
-def conflict(stored: Run, run: Run, differing: Sequence[str]) -> InputError:
+def _other_figures(stored: Run, run: Run) -> list[str]:
+    """An id from row ids leaves the figures out, since some exports of a run have none."""
+    old = {(s.name, name): f.value for s in stored.systems for name, f in s.figures.items()}
+    new = {(s.name, name): f.value for s in run.systems for name, f in s.figures.items()}
+    return sorted({key[1] for key in old.keys() & new.keys() if not isclose(old[key], new[key])})
+
+
+def conflict(stored: Run, run: Run) -> InputError | None:
+    """Why `run` cannot be taken as stored already, although it is the same run."""
     names = {key: name for name, key in STORED_AS.items()}
-    options = ", ".join(f"`{names.get(key, key)}=...`" for key in differing)
+    if options := [f"`{names.get(key, key)}=...`" for key in _other_options(stored, run)]:
+        what, differing = "options", options
+    elif not outdated(stored, run) and (figures := _other_figures(stored, run)):
+        what, differing = "figures", figures
+    else:
+        return None
     return InputError(
-        f"run {stored.id} is stored already, with other options ({options})",
+        f"run {stored.id} is stored already, with other {what} ({', '.join(differing)})",
         location=Location(run.sources[0].name),
         hint=f"Add `replace=True` to remove that run from suite {stored.suite!r}, "
-        "and store the file with these options instead.",
+        f"and store the file with these {what} instead.",
         code="conflict",
     )
 

@@ -3,12 +3,11 @@
 import os
 from array import array
 from collections.abc import Mapping, Sequence
-from itertools import chain, compress
-from operator import attrgetter, index, not_
+from itertools import chain
+from operator import attrgetter, index
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from arro3.core import Array, RecordBatch, Schema
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
@@ -17,6 +16,7 @@ from evalkit import _tables as tables
 from evalkit._digest import digest
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
+from evalkit._pipeline.digests import id_digests, number_digests, row_digests
 from evalkit._pipeline.draft import UNMASKED_PROMPT, Part
 from evalkit._pipeline.masks import (
     Secrets,
@@ -38,7 +38,6 @@ from evalkit._values import as_text, brief
 _RESULTS = Schema(tables.columns_without("results", "run_id", "position", "case_id", "system"))
 _CASES = Schema(tables.columns_without("cases", "run_id", "id", "key", "variant", "basis"))
 _NAME_WIDTH = 80
-_pack = msgspec.msgpack.Encoder().encode
 _system_content = attrgetter("name", "provider", "variant", "column")
 
 
@@ -60,15 +59,16 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         ]
     case_ids = identify_cases(resolver, cases)
 
-    own_ids = columns["id"] if options.trusts_row_ids else [None] * len(scores)
-    content_digest = 0
-    if not all(own_ids):
-        digests = _digests(
+    ids = id_digests(columns)
+    trusted = ids if options.trusts_row_ids else [0] * len(ids)
+    content = number_digests(ids, columns) if any(trusted) else trusted
+    if not all(trusted):
+        whole = row_digests(
             _for_rows(list(map(xxh3_64_intdigest, lines.splitlines())), row_cases),
-            _for_rows(_digests(list(map(_system_content, systems))), row_systems),
+            _for_rows(row_digests(list(map(_system_content, systems))), row_systems),
             *(columns[name] for name in _RESULTS.names),
         )
-        content_digest = sum(compress(digests, map(not_, own_ids)))
+        content = [c if own else w for own, c, w in zip(trusted, content, whole, strict=True)]
 
     tests = [None if case.test is None else index(case.test) for case in cases]
     part = Part(
@@ -78,8 +78,8 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         runtime_vars={name for case in cases for name in case.runtime_vars},
         row_cases=array("I", row_cases),
         row_systems=array("I", row_systems),
-        id_digests=_id_digests(columns),
-        content_digest=content_digest,
+        id_digests=ids,
+        content_digests=array("Q", content),
     )
     part.write("results", _batch(columns, secrets))
     part.write("cases", describe(cases, masked, case_ids))
@@ -121,26 +121,6 @@ def _distinct_systems(systems: Sequence[System]) -> tuple[list[System], list[int
     if any(type_error_in(system, System) for system in distinct):
         raise TypeError("a system has a field of the wrong type")
     return list(distinct), list(map(numbers.__getitem__, map(id, systems)))
-
-
-def _id_digests(columns: Mapping[str, Sequence[Any]]) -> "array[int]":
-    if not any(ids := columns["id"]):
-        return array("Q", [0]) * len(ids)
-    of_rows = zip(_digests(ids, columns["outcome"], columns["score"]), ids, strict=True)
-    return array("Q", [of_row if own_id else 0 for of_row, own_id in of_rows])
-
-
-def _digests(*columns: Sequence[Any]) -> list[int]:
-    """One for each row."""
-    digests: list[int] = []
-    rest = map(xxh3_64_intdigest, map(_pack, zip(*columns, strict=True)))
-    while len(digests) < len(columns[0]):
-        try:
-            digests += rest
-        except (OverflowError, UnicodeError):  # a huge integer, or a lone surrogate
-            row = tuple(column[len(digests)] for column in columns)
-            digests.append(xxh3_64_intdigest(ascii(row).encode()))
-    return digests
 
 
 def _without_vars(case: Case, names: Sequence[str]) -> Case:

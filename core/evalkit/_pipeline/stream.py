@@ -9,6 +9,7 @@ from itertools import islice
 from evalkit._errors import EvalkitError
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
+from evalkit._pipeline.digests import id_digests
 from evalkit._pipeline.means import Measured
 from evalkit._pipeline.parallel import Workers
 from evalkit._pipeline.read import Shard, read_shards
@@ -19,7 +20,7 @@ from evalkit._records import Case, Result, System
 def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
     """A file is read twice if its default system or the rule for 0/1 scores needs its end."""
 
-    def shards(with_rows: bool = True) -> Iterator[tuple[Shard, Iterator[Result]]]:
+    def shards(with_rows: bool = True) -> Iterator[tuple[Shard, Iterator[tuple[Result, int]]]]:
         workers = Workers(1) if with_rows else None
         for file in found:
             for shard, chunks in read_shards(file, _results, options, workers):
@@ -36,7 +37,7 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
 
     def measured(number: int) -> Iterator[Measured]:
         _, results = next(islice(shards(), number, None))
-        for result in results:
+        for result, _ in results:
             case = repr((result.case.task, result.case.id, result.case.input, result.case.vars))
             yield Measured(result.system, case, result.passed, result.score, {})
 
@@ -53,11 +54,10 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
     seen: set[int] = set()
     for number, (shard, results) in enumerate(shards()):
         seen, named = seen if options.merge else set(), cache(partial(system_of, number, shard))
-        for result in results:
-            if result.id:
-                if (row := hash((result.id, result.outcome, result.score))) in seen:
-                    continue
-                seen.add(row)
+        for result, id_digest in results:
+            if id_digest and id_digest in seen:
+                continue
+            seen.add(id_digest)
             if not result.system.label:
                 result.system = named(result.system)
             may_be_verdict = result.score is not None and shard.tally.looks_like_verdicts
@@ -66,8 +66,8 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
             yield result
 
 
-def _results(chunk: Chunk) -> list[Result]:
+def _results(chunk: Chunk) -> Iterator[tuple[Result, int]]:
     results = list(chunk.results())
     if not all(isinstance(r.case, Case) and isinstance(r.system, System) for r in results):
         raise TypeError("a result's case or system has the wrong type")
-    return results
+    return zip(results, id_digests(chunk.columns), strict=True)

@@ -12,9 +12,8 @@ from evalkit._pipeline.api import load
 from evalkit._plugins.descriptors import StoreType
 from evalkit._plugins.registry import Plugins
 from evalkit._records import Case, Check, Figure, Notice, Result, RunBreak, RunInfo, System
-from evalkit._run_data import RunData
 from evalkit._runs import Run
-from evalkit._store import Store
+from evalkit._store import RunData, Store
 from evalkit._tables import SCHEMAS, Batch, Table, rows_of, run_batch
 from evalkit.testing._rules import Breach, enforce, require
 

@@ -170,7 +170,7 @@ def statuses(store, *runs):
 
 
 def test_results_in_memory_that_undo_a_regression_are_the_latest_run(store):
-    assert statuses(store, GOOD, GOOD, BAD, GOOD) == ["added", "exists", "added", "added"]
+    assert statuses(store, GOOD, BAD, GOOD, GOOD) == ["added", "added", "added", "exists"]
     assert [run.failed for run in store.runs()] == [0, 1, 0]
     assert len(list(evalkit.rows_of(store.scan("results", [store.runs()[0].id])))) == 2
 
@@ -193,3 +193,13 @@ def test_an_edited_copy_is_kept_apart_within_one_ingest(store):
     report = evalkit.ingest([BASIC, "slow.jsonl"], store)
     assert [item.status for item in report.runs] == ["added", "added"]
     assert statuses(store, "slow.jsonl", BASIC) == ["exists", "exists"]
+    [replacing] = evalkit.ingest("slow.jsonl", store, replace=True).runs
+    assert [run.id for run in replacing.replaced] == [report.runs[1].run.id]
+
+
+def test_other_figures_for_the_same_row_ids_are_a_conflict(store):
+    time = evalkit.RunInfo(time=evalkit.as_time("2026-01-01"))
+    result = Result(Case("a"), id="r1", passed=True)
+    evalkit.ingest([time, result, evalkit.Figure("bleu", 30)], store)
+    with pytest.raises(evalkit.InputError, match=r"with other figures \(bleu\)"):
+        evalkit.ingest([time, result, evalkit.Figure("bleu", 10)], store)

@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 
 import evalkit
 from evalkit import EvalkitError, Location, Options, Plugins, Readable, Run, RunData, Store
-from evalkit_plugins.matching.runs import is_among
 
 Reference = Readable | Run | RunData | Iterable[str | Run | RunData]
 """A file or a folder, a list of shards, a stored run (or its id, the start of its id, `latest` or
@@ -79,17 +78,17 @@ def _members(
     return runs
 
 
-def find_runs(
-    items: Sequence[Sequence[_Member]], store: Store | None
-) -> tuple[list[list[Run]], dict[str, RunData]]:
-    """The runs behind each reference, and by id the tables of those that were read."""
+def find_runs(items: Sequence[Sequence[_Member]], store: Store | None) -> list[list[Run]]:
+    """The runs behind each reference."""
     members = [member for members in items for member in members]
     held = {data.run.id for data in members if isinstance(data, RunData)}
     if store and (ids := [run.id for run in members if isinstance(run, Run)]):
         held |= {run.id for run in store.find(ids)}
-    history = store.runs() if store and any(isinstance(m, str) for m in members) else []
+    stored = store.runs() if store and any(isinstance(m, str) for m in members) else []
 
-    def looked_up(member: str | Run) -> Run:
+    def run_of(member: _Member) -> Run:
+        if isinstance(member, RunData):
+            return member.run
         if isinstance(member, Run):
             if member.id not in held:
                 raise not_held(member)
@@ -98,22 +97,9 @@ def find_runs(
             is_path = re.search(r"[./\\]", member)
             hint = None if is_path else "To name a stored run, give its store with `store=...`."
             raise EvalkitError("there is no such file", location=Location(member), hint=hint)
-        return find_run(member, history)
+        return find_run(member, stored)
 
-    stored = (looked_up(member) for member in members if not isinstance(member, RunData))
-    firsts = {run.id: store.data(run) for run in stored if store}
-    loaded = {}
-
-    def run_of(member: _Member) -> Run:
-        if not isinstance(member, RunData):
-            return looked_up(member)
-        first = firsts.setdefault(member.run.id, member)
-        if first is not member and not is_among(member.run, (), [first.run]):
-            member = member.apart_from(first)
-        loaded[member.run.id] = member
-        return member.run
-
-    return [list(map(run_of, members)) for members in items], loaded
+    return [list(map(run_of, members)) for members in items]
 
 
 def not_held(run: Run) -> EvalkitError:

@@ -109,10 +109,11 @@ def open_workspace(
         given = [] if references is None else references
         items = load_references(stack, given, options, jobs, plugins)
         members = [member for members in items for member in members]
+        loaded = {data.run.id: data for data in members if isinstance(data, RunData)}
         is_store_needed = references is None or not all(isinstance(m, RunData) for m in members)
         store = as_store(store, plugins)
         store = stack.enter_context(store.snapshot()) if store and is_store_needed else None
-        named, loaded = find_runs(items, store)
+        named = find_runs(items, store)
         if references is None:
             named = [choose(store.runs() if store else [])]
         if store:
