@@ -68,9 +68,13 @@ class Tally(NamedTuple):
         return Tally(*(mine - theirs for mine, theirs in zip(self, other, strict=True)))
 
     @property
+    def scores_are_binary(self) -> bool:
+        return 0 < self.scores == self.zeros + self.ones
+
+    @property
     def looks_like_verdicts(self) -> bool:
         """Whether there are scores but no verdicts, and every score is 0 or 1."""
-        return not self.passed + self.failed and 0 < self.scores == self.zeros + self.ones
+        return not self.passed + self.failed and self.scores_are_binary
 
 
 @define

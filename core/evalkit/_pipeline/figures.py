@@ -125,12 +125,16 @@ def _merged(pieces: Sequence[SystemInShard], results: int, draft: RunDraft) -> d
     merged: dict[str, Figure] = {}
     lost: list[str] = []
     for suite, members in by_suite.items():
+        is_binary = all(piece.shard.tally.scores_are_binary for piece in members)
         for name, figure in _pooled(members, overlap=overlap):
             if figure is None:
                 lost.append(name)
             elif len(by_suite) == 1:
                 merged[name] = figure
-            elif not figure.mean_of:  # our own means cover the others
+            else:
+                # It is no mean of the whole run. One of 0s and 1s falls only with its cases.
+                headline = figure.headline and not (figure.mean_of and is_binary)
+                figure = evolve(figure, mean_of=None, headline=headline)
                 merged[f"{suite}/{name}" if suite else name] = figure
     if lost:
         message = f"figures that cannot be added up over shards are left out: {_listed(lost)}"
@@ -149,6 +153,9 @@ def _pooled(
             yield name, given[0]
         elif overlap or len(weights) < len(pieces):
             yield name, None
+            if given[0].headline:  # the gate must still see it fall
+                mean = sum(figure.value / len(given) for figure in given)
+                yield f"{name} (mean of shards)", evolve(given[0], value=mean, mean_of=None)
         else:
             total = sum(f.value * weight for f, weight in zip(given, weights, strict=True))
             measures = {figure.mean_of for figure in given}

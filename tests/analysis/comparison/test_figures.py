@@ -13,7 +13,7 @@ from evalkit import Case, Figure, Result, RunInfo, System
 from evalkit_plugins import accept, gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
-from support import FIXTURES, PROMPTFOO, ROOT, write_lines
+from support import FIXTURES, PROMPTFOO, ROOT, promptfoo_row, write_lines
 
 BOT = System("bot")
 SIMULATION = runpy.run_path(str(ROOT / "benchmarks" / "gate_errors.py"))
@@ -296,3 +296,37 @@ def test_a_free_system_beside_a_paid_one_does_not_stop_a_cost_limit(usage, verdi
         {"id": "a", "model": "local", "passed": True} | usage,
     ]
     assert gate(write_lines("run.jsonl", rows), max_cost_usd=1).verdict == verdict
+
+
+def shards(value, *, suites, **facts):
+    """Two shards, each with this headline and with cases of this score."""
+    records = []
+    for number, suite in enumerate(suites):
+        records += [evalkit.RunBreak(), RunInfo(suite=suite)]
+        records += [Figure("solved", value, headline=True, **facts)]
+        score = value if facts else None
+        records += [Result(Case(f"c{number}{n}"), BOT, score=score) for n in range(5)]
+    return records
+
+
+@pytest.mark.parametrize(("suites", "facts"), [("aa", {}), ("ab", {"mean_of": "score"})])
+def test_a_headline_that_fell_is_no_pass_in_a_merge(suites, facts):
+    before, after = (shards(value, suites=suites, **facts) for value in (0.9, 0.86))
+    merge = evalkit.Options(merge=True)
+    assert gate(before, before, options=merge).verdict == "pass"
+    assert any("solved" in r.message for r in gate(after, before, options=merge).reasons)
+
+
+def test_a_headline_that_the_baseline_lacks_gets_a_note():
+    before, after = ([Result(Case("a"), BOT, passed=True), *f] for f in ([], run(30, cases=0)))
+    assert "lacks the producer's figure bleu" in gate(after, before).to_markdown()
+
+
+@pytest.mark.parametrize("name", ["fp", "false_negatives"])
+def test_fewer_false_answers_are_better_even_where_metrics_are_grades(name):
+    def counted(path, count):
+        rows = [promptfoo_row(n, namedScores={name: count}, id=path + str(n)) for n in range(4)]
+        return write_lines(path, rows)
+
+    few, many = counted("few.jsonl", 0), counted("many.jsonl", 1)
+    assert (gate(few, many).verdict, gate(many, few).verdict) == ("pass", "fail")

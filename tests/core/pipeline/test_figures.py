@@ -128,7 +128,7 @@ def test_suites_keep_their_figures_apart():
         [RunInfo(suite="de"), Figure("bleu", 30), Figure("m", 0.5, mean_of="score"), *scored(0.5)],
         [RunInfo(suite="fr"), Figure("bleu", 40), *scored(0.7, start=1)],
     )
-    assert (values(run), codes(run)) == ([{"de/bleu": 30, "fr/bleu": 40}], [])
+    assert (values(run), codes(run)) == ([{"de/bleu": 30, "de/m": 0.5, "fr/bleu": 40}], [])
 
 
 @pytest.mark.parametrize("store", ["first.duckdb", "parquet:first"])

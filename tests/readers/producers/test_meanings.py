@@ -190,6 +190,17 @@ def test_evalite_variants_are_systems_with_the_same_cases():
     assert [figures[name].value for name in ("m1", "m2")] == pytest.approx([7 / 12, 5 / 12])
 
 
+def test_evalite_has_one_headline_for_several_evals():
+    export = evalite_1_export(0.5)
+    export["suites"].append(evalite_1_export(0.25)["suites"][0] | {"name": "search"})
+    [system] = run_of(write_lines("run.json", [export])).systems
+    assert {name: (f.value, f.headline) for name, f in system.figures.items()} == {
+        "averageScore": (0.375, True),
+        "chat/averageScore": (0.5, False),
+        "search/averageScore": (0.25, False),
+    }
+
+
 def test_braintrust_from_typescript_where_an_error_is_an_empty_object(tmp_path):
     summary = {"projectName": "p", "experimentName": "e", "scores": {"ok": {"score": 1}}}
     results = [{"input": 1, "scores": {"ok": 1}}, {"input": 2, "scores": {}, "error": {}}]

@@ -1,5 +1,6 @@
 """What is measured, and whether more of it is better."""
 
+import re
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, Self
@@ -18,6 +19,9 @@ Source = Literal["settings", "producer", "name", "default"]
 
 _FORMATS_THAT_GRADE = {"promptfoo", "deepeval", "every-eval-ever"}
 """In these, a metric is a grade of which more is better, unless the producer says otherwise."""
+
+_ERROR_COUNT = re.compile(r"(f[pn]r?|false.?(positive|negative)s?)(.?(rate|count))?", re.IGNORECASE)
+"""Even in those formats these are no grades, but what an F1 is derived from."""
 
 _COUNTS = word_set(
     "length len tokens words chars characters bytes size steps turns calls retries attempts "
@@ -109,6 +113,7 @@ def measure_of(
         return Measure(key, name, "lower", "settings")
 
     is_graded = any(producer.format in _FORMATS_THAT_GRADE for producer in producers)
+    is_graded = is_graded and not _ERROR_COUNT.fullmatch(name)
     by_name = direction_by_name(name)
     if by_name is None and not (is_compared or (is_graded and is_share)):
         return Measure(key, name, None, "name")
@@ -130,7 +135,7 @@ def measure_of(
 
 def direction_by_name(name: str) -> Direction | None:
     """Lower if the name is that of a failure, and None if it names a count."""
-    if is_failure_name(name):
+    if is_failure_name(name) or _ERROR_COUNT.fullmatch(name):
         return "lower"
     if not (words := name_words(name)):
         return "higher"

@@ -112,7 +112,8 @@ def figures(header: Header) -> Iterator[Figure]:
         prefix = "" if is_main else "/".join(filter(None, (score.measure, score.reducer))) + "/"
         errors = [name for name in _STANDARD_ERRORS if name in score.metrics]
         has_mean = any(metric.is_mean for metric in score.metrics.values())
-        first = score.metrics.get(main.metric or "") or next(iter(score.metrics.values()), None)
+        values = (metric for name, metric in score.metrics.items() if name not in errors)
+        first = score.metrics.get(main.metric or "") or next(values, None)
         for name, metric in score.metrics.items():
             if has_mean and name in errors:
                 continue

@@ -1,8 +1,9 @@
 """Evalite: what `evalite run --outputPath` writes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from statistics import fmean
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -55,7 +56,7 @@ class _Suite(_Eval):
 
 def read(source: Source) -> Iterator[Record]:
     name, schema = ("suites", _Suite) if "suites" in source.document() else ("evals", _Eval)
-    averages, scorers = [], set[str]()
+    averages, scorers = defaultdict[System, dict[str, tuple[float, int]]](dict), set[str]()
     for _, found in located_rows(source.array(name).spans(), partial(checked, schema=schema)):
         if isinstance(found, RowError):
             yield found
@@ -66,15 +67,14 @@ def read(source: Source) -> Iterator[Record]:
         yield from (_result(row, task, system) for row in rows)
         scorers.update(score.name for row in rows for score in row.scores)
         if found.average_score is not None and any(row.scores for row in rows):
-            averages.append((system, task, found.average_score))
-    evals_of = Counter(system for system, _, _ in averages)
+            averages[system][task] = found.average_score, len(rows)
     is_lower = bool(scorers) and all(map(is_failure_name, scorers))
-    for system, task, value in averages:
-        figure = partial(Figure, value=value, system=system, lower_is_better=is_lower)
-        if evals_of[system] == 1:
-            yield figure("averageScore", headline=True, mean_of="score")
-        else:
-            yield figure(f"{task}/averageScore")
+    for system, evals in averages.items():
+        figure = partial(Figure, system=system, lower_is_better=is_lower)
+        overall = fmean(*zip(*evals.values(), strict=True))
+        yield figure("averageScore", overall, headline=True, mean_of="score")
+        if len(evals) > 1:
+            yield from (figure(f"{task}/averageScore", mean) for task, (mean, _) in evals.items())
     time = as_time(nested(source.document(), "run", "createdAt"))
     yield RunInfo(time=time, lower_is_better=("score",) if is_lower else ())
 

@@ -43,12 +43,15 @@ _MAY_BE_NOISE = (
 
 def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     """Fill in the `figures` of the pairing's systems, and give the findings on them."""
-    grid, pairing, missing = judgement.grid, judgement.grid.pairing, list[str]()
+    grid, pairing = judgement.grid, judgement.grid.pairing
+    missing, added = list[str](), list[str]()
     if found.verdict != "fail":
         yield from _judge_means(found, judgement, policy)
     for system, base_system in sorted(pairing.base_systems.items()):
         pair, current = pairing.systems[system], pairing.candidate.figures.get(system, {})
-        for name, old in pairing.base.figures.get(base_system, {}).items():
+        earlier = pairing.base.figures.get(base_system, {})
+        added += [n for n, f in current.items() if f.headline and not (f.mean_of or n in earlier)]
+        for name, old in earlier.items():
             is_wanted = policy.metric in (None, name) and is_leading(name, old, grid, policy)
             if (new := current.get(name)) is None:
                 missing += [name] if is_wanted and not old.mean_of else []
@@ -62,6 +65,10 @@ def judge_figures(found: ComparisonData, judgement: Judgement, policy: Policy) -
             pair.figures.append(change)
             if is_judged or (old.headline and policy.metric and not is_mean):
                 yield from _judge_figure(found, pair, change, old, new, policy)
+    if added:
+        names = listed(list(dict.fromkeys(added)))
+        message = f"the baseline lacks the producer's figure {names}, so it was not compared"
+        yield Reason("new-figure", "pass", f"{message}; make the baseline again to add it")
     if missing:
         names = listed(list(dict.fromkeys(missing)))
         message = f"the run lacks the producer's figure {names}, which the baseline has"

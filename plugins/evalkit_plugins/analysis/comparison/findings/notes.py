@@ -22,7 +22,7 @@ _DECISIVE_FIELDS = "case", "task", "input", "passed", "score", "checks"
 """Those that decide a result. One such as `error` comes and goes with the rows."""
 _SOURCES = {
     "settings": "as set",
-    "producer": "according to the results file",
+    "producer": "as the eval tool defines it",
     "name": "by its name",
     "default": "by default",
 }
