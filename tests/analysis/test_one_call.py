@@ -176,6 +176,8 @@ def test_a_policy_refuses_nonsense(settings, says):
         (lambda: gate(None), "a run is a path"),
         (lambda: gate(BASIC, 0.9), "a run is a path.* not float"),
         (lambda: audit(BASIC, ignore_vars="day"), "ignore_vars must be a list"),
+        (lambda: summarize(BASIC, by=["topic"]), "by must be the name of one key"),
+        (lambda: gate(BASIC, BASIC, by=5), "one key, not int"),
         (lambda: table(), "one or more runs"),
         (lambda: sql(BASIC, BASIC), "a string of SQL"),
     ],
@@ -258,3 +260,8 @@ def test_a_large_file_is_judged_from_a_temporary_database(files, monkeypatch):
     for base in files[0], "latest":
         assert broke(gate(files[1], base, store="s.duckdb")) == BROKE_ONE
     assert not list(Path().glob("evalkit-*"))
+
+
+def test_a_misspelt_kind_of_case_is_refused():
+    with pytest.raises(EvalkitError, match="must be one of"):
+        audit(BASIC).having("invertd")

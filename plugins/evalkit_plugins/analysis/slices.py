@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from attrs import frozen
 
 from evalkit import EvalkitError, Run
+from evalkit_plugins.analysis.settings import check_type
 from evalkit_plugins.analysis.statistics import rounded, wilson
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import literal, of_runs
@@ -97,6 +98,7 @@ def slices_sql(
     """
     entries = _EVERY_KEY
     if key is not None:
+        check_type("by", key, str, "the name of one key")
         name = "/" + key.replace("~", "~0").replace("/", "~1")
         paths = dict.fromkeys([name, name.replace(".", "/")])  # a dot may lead into an object
         entries = _ONE_KEY.format(key=literal(key), paths=", ".join(map(literal, paths)))

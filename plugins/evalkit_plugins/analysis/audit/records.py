@@ -1,12 +1,12 @@
 """What an audit found."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from attrs import asdict, evolve, frozen
 
 from evalkit import Notice, Run
-from evalkit_plugins.analysis.settings import check_number
+from evalkit_plugins.analysis.settings import check_choice, check_number
 from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.rendering.outline import Verdict
 
@@ -97,6 +97,7 @@ class Audit:
 
     def having(self, kind: Kind) -> list[AuditedCase]:
         """The cases of one kind, with the smallest p first."""
+        check_choice("kind", kind, get_args(Kind))
         found = [case for case in self.cases if case.kind == kind]
         return sorted(found, key=lambda case: (case.p or 0, case.discrimination or 0))
 

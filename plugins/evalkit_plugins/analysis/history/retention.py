@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 from evalkit import EvalkitError, Plugins, Run, open_store
+from evalkit_plugins.analysis.settings import check_number
 from evalkit_plugins.analysis.workspace import StoreLike
 
 
@@ -26,9 +27,7 @@ def prune(
     limits = [limit for limit in (keep, older_than) if limit is not None]
     if len(limits) != 1:
         raise EvalkitError("give exactly one of `keep=N` and `older_than=DAYS`")
-    if not limits[0] >= 0:  # NaN too
-        name = "`older_than=DAYS`" if keep is None else "`keep=N`"
-        raise EvalkitError(f"{name} must be 0 or more")
+    check_number("older_than" if keep is None else "keep", limits[0])
     store = open_store(store, plugins)
     runs = [run for run in store.runs() if suite in (None, run.suite)]
     if keep is None:
