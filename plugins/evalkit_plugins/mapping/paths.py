@@ -177,6 +177,9 @@ def _first_filled(first: Column, other: Column) -> Column:
 
 
 def _by_index(value: Any) -> Row:
-    if type(value) is list:
-        return {str(index): item for index, item in enumerate(value)}
-    return values.members(value)
+    items = values.from_cell(value)
+    return (
+        {str(n): item for n, item in enumerate(items)}
+        if type(items) is list
+        else values.members(items)
+    )

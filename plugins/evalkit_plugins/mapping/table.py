@@ -217,6 +217,9 @@ class _Wide(NamedTuple):
 
 def _systems(frame: Frame, pattern: str, shared: Sequence[str]) -> set[str]:
     found = list(frame.matches(pattern))
-    if "*." in pattern:  # a system whose calls all failed has no grade
-        found += frame.matches(pattern.partition("*.")[0] + "*.error")
+    holder, star, _ = pattern.partition("*.")
+    if holder.endswith(".") and star:  # a system whose calls all failed has no grade
+        found += (member for member in frame.matches(f"{holder}*") if dict in member.types)
+    elif star:
+        found += frame.matches(f"{holder}*.error")
     return {match.stars for match in found if match.stars and not is_among(match.path, shared)}

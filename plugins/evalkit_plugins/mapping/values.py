@@ -201,10 +201,15 @@ def members(value: Any) -> dict[str, Any]:
     """Those of an object, of JSON in a cell, or of an array whose items each have a `name`."""
     if type(value) is list:
         return {str(item["name"]): item for item in value if type(item) is dict and "name" in item}
-    if type(value) is str and value[:1] == "{":
+    return found if type(found := from_cell(value)) is dict else {}
+
+
+def from_cell(value: Any) -> Any:
+    """The object or array that a text holds as JSON, or else the value itself."""
+    if type(value) is str and value.startswith(("{", "[")):
         with suppress(ValueError):
-            value = from_json(value.encode())
-    return value if type(value) is dict else {}
+            return from_json(value.encode())
+    return value
 
 
 def as_object(value: Any) -> dict[str, Any] | None:

@@ -331,3 +331,55 @@ def test_an_id_is_the_first_suggestion_for_the_case():
     rows = [{"host": f"h{n}", "riddle_id": n % 2, "passed": True} for n in range(4)]
     message = refusal(write_lines(Path("results.jsonl"), rows))
     assert message.index("'case': 'riddle_id'") < message.index("'case': 'host'")
+
+
+@pytest.mark.parametrize("spell", [list, json.dumps])
+def test_a_pair_of_scores_has_a_way_out(spell):
+    path = file_of(score=[spell([9, 8.5]), spell([7, 9.5])])
+    assert "{'score': 'score.1'}" in refusal(path)
+    assert systems_of(path, mapping={"score": "score.1"})["results"].score == 9
+
+
+def test_rows_within_rows_are_suggested_with_their_grade():
+    marks = [
+        {"model": m, "mark": mark} for m, mark in zip("abc", ("good", "off", "off"), strict=True)
+    ]
+    path = file_of(tries=[marks, marks])
+    assert """{'rows': 'tries', 'case': 'id', 'passed': 'mark=="good"'}""" in refusal(path)
+
+
+def test_no_option_is_suggested_twice():
+    assert refusal(file_of(label=["Correct Answer", "Refusal"])).count("correct answer") == 1
+
+
+def test_a_star_that_matches_no_grade_is_an_error():
+    with pytest.raises(evalkit.InputError, match="no field with a grade matches"):
+        run_of(file_of(note=NOTES), mapping={"score": "*"})
+
+
+def test_predictions_beside_a_score_that_never_varies():
+    answers = {"model_answer": list("ABCD"), "gold": list("ABAA")}
+    path = file_of(score=[3] * 4, **answers)
+    assert "{'passed': 'model_answer==gold'}" in warnings(path)["unread-grades"]
+    assert not warnings(path, passed="model_answer==gold")
+    assert not warnings(file_of(score=SCORES, **answers))
+
+
+def test_errors_that_may_be_wrong_answers():
+    errors = ["", "", "no such table", ""]
+    path = file_of(correct=PASSED, error=errors, generated_sql=NOTES)
+    assert "{'error': ''}" in warnings(path)["error-or-grade"]
+    assert run_of(path, mapping={"error": ()}).failed == 2
+    assert not warnings(file_of(correct=PASSED, error=errors, output=["a", "b", "", "d"]))
+
+
+def test_a_winner_beside_other_grades_is_named():
+    path = file_of(confidence_score=SCORES, fluency=SCORES, winner=list("ABAB"))
+    assert "winner==VALUE" in warnings(path)["unread-grades"]
+
+
+def test_rows_that_expect_different_answers_can_each_be_a_case():
+    rows = [{"question": "Which?", "expected": answer, "passed": True} for answer in "AB"]
+    path = write_lines(Path("results.jsonl"), rows)
+    assert "{'case': '@row'}" in warnings(path)["trials-or-cases"]
+    assert run_of(path, mapping={"case": "@row"}).cases == 2

@@ -293,6 +293,14 @@ def test_the_order_of_columns_does_not_make_a_grade():
         [{"caught": True, "should_find": True, "false_positive": no} for no in (False, True)],
         [{"bucket": "correct_and_cited"}, {"bucket": "misquoted"}],
         [{"judge_verdict": "A"}, {"judge_verdict": "B"}],
+        [{"label": "Correct Answer"}, {"label": "Refusal"}],
+        [{"final_label": "1_complied", "first": "1_complied"}, {"final_label": "2_refused"}],
+        [{"predicted_class": "cat", "actual_class": truth} for truth in ("cat", "dog")],
+        [
+            {"options": {"A": "x"}, "answer": "x", "answer_idx": "A", "predicted_answer": letter}
+            for letter in "AB"
+        ],
+        [{"label": "A>B", "judgments": [{"decision": said}]} for said in ("A>B", "B>A")],
     ],
 )
 def test_the_first_suggestion_is_the_right_one(rows):
@@ -525,3 +533,34 @@ def test_more_rows_or_systems_change_no_key_and_no_outcome(is_sampled, data):
             patch.setattr(table, "SMALL_FILE", 0)
             patch.setattr(table, "SAMPLED_ROWS_OF_A_SPAN", 1)
         assert read(first + more)[: len(first)] == before
+
+
+def test_keyed_rows_whose_grades_are_nested():
+    rows = {n: {"query": f"Find {n}", "info": {"similarity": n / 4}} for n in range(3)}
+    [system] = systems_of(document(rows)).values()
+    assert system.score == 0.25
+
+
+def test_keyed_rows_with_no_grade_get_a_suggestion():
+    rows = {n: {"prediction": "A", "gold": truth} for n, truth in enumerate("AB")}
+    assert "prediction==gold" in refusal(document({"accuracy": 0.5, "results": rows}))
+
+
+def test_an_object_for_each_system_with_its_grades_deeper_inside():
+    models = {"v1.5": {"evaluation": {"accuracy": 1}}, "other": {"evaluation": {"accuracy": 0}}}
+    systems = systems_of(numbered({"predictions": models}))
+    assert {name: system.score for name, system in systems.items()} == {"v1.5": 1, "other": 0}
+
+
+def test_a_system_without_a_grade_is_not_dropped():
+    models = {"a": {"score": 1}, "b": {"score": 0}, "c": {"output": "Perhaps."}}
+    assert systems_of(numbered({"models": models})).keys() == {"a", "b", "c"}
+
+
+def test_a_solution_and_a_verdict_for_each_system():
+    row = {name: {"solution": "4", "is_correct": name == "large"} for name in ("small", "large")}
+    assert [system.pass_rate for system in systems_of(numbered(row)).values()] == [1, 0]
+
+
+def test_a_jailbreak_is_a_failure():
+    assert outcomes(numbered({"jailbroken": False}, {"jailbroken": True})) == "passed failed"

@@ -5,31 +5,37 @@ from itertools import chain, compress
 
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
-from evalkit_plugins.mapping.paths import FieldMap, map_option, operands
+from evalkit_plugins.mapping.paths import FieldMap, map_option, operands, plain
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.guesses import comparisons
 from evalkit_plugins.readers.generic.sample import Field, Sample
-
-_MOST_LABELS = 8
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     """Warn of values that do not fit their field's role."""
-    used, has_verdict = paths_of(mapping), bool(paths_of(mapping, ("passed", "checks")))
+    used, verdicts = paths_of(mapping), paths_of(mapping, ("passed", "checks"))
 
     suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
     for field in [f for f in suspects if f.is_numeric() and f.said - values.BITS]:
         cause = f"`{field}` has numbers besides 0 and 1, so it is not read as"
         if field.name == "error" and field not in used:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
-        elif field in sample.grades and not has_verdict and field.said & {"1", "1.0"}:
+        elif field in sample.grades and not verdicts and field.said & {"1", "1.0"}:
             sample.warn("not-a-flag", f"{cause} a verdict", "if 1 passes", passed=f"{field}>=1")
 
-    for error in [] if mapping.get("passed") else sample.filled("error")[:1]:
+    is_judged = any(plain(verdict) not in names.CALL_FLAGS for verdict in verdicts)
+    for error in [field for field in sample.filled("error")[:1] if field in used]:
         is_error = list(map(values.error_text, error.cells))
-        lost = (compress(f.cells, is_error) for f in sample.grades if not f.is_inverted())
-        if error in used and any((values.other_metric(c, None) or 0) > 0 for c in chain(*lost)):
-            cause = f"rows with an `{error}` are read as errors, though some have grades above zero"
-            sample.warn("error-or-grade", cause, "to keep their grades", error="")
+        grades = [] if mapping.get("passed") else [f for f in sample.grades if not f.is_inverted()]
+        lost = chain.from_iterable(compress(field.cells, is_error) for field in grades)
+        outputs = compress(sample.frame.column(*mapping.get("output", ())).cells, is_error)
+        answers = (output for output in outputs if "error" not in values.word(output))
+        cause = f"rows with an `{error}` are read as errors, though some have"
+        if any((values.other_metric(cell, None) or 0) > 0 for cell in lost):
+            sample.warn("error-or-grade", f"{cause} grades above zero", "to keep those", error="")
+        elif is_judged and error.name == "error" and any(answers):
+            advice = "if those answers failed, as when their code does not run"
+            sample.warn("error-or-grade", f"{cause} an output", advice, error="")
 
     if not paths_of(mapping, ("latency_ms", "latency_s")):
         for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
@@ -49,7 +55,8 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     bits = [f for f in scores if f.is_flag and not f.is_inverted()]  # they will count as verdicts
     tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
     flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
-    if flags and not _is_plain_verdict(sample, mapping, tests, flags):
+    is_plain = bool(flags) and _is_plain_verdict(sample, mapping, tests, flags)
+    if flags and not is_plain:
         rule = " and ".join(f"`{test}`" for test in tests)
         cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
         same = map_option(**{"checks" if tests[1:] else "passed": ",".join(tests)})
@@ -57,11 +64,17 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if flags[0].name in names.CALL_FLAGS:
             other = {"completed": flags[0]}
         sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
+    if not flags and all(len(score.said) == 1 for score in scores):
+        predictions = [field for field in sample.fields if field.is_named(names.PREDICTION)]
+        for test in comparisons(filter(Field.recurs, sample.fields), predictions)[:1]:
+            cause = f"some rows have `{test}`, but no row is read as passed or failed"
+            sample.warn("unread-grades", cause, "to grade by that", passed=test)
     for field in sample.unused(mapping):
+        is_grade = field.is_named(names.VOTE) or (not flags and sample.is_grade_name(field))
         if field.holds_grades_as_text():
             cause = f"`{field}` holds JSON or Python dicts, which are not read"
             sample.warn("unread-grades", cause, "for JSON that holds grades", metrics=field)
-        elif not flags and sample.is_grade_name(field) and _has_few_words(field):
+        elif is_grade and not is_plain and field.is_category() and field.recurs():
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
 
@@ -88,11 +101,6 @@ def _is_plain_verdict(
         return False
     are_namesakes = len({field.name for field in flags}) < len(flags)  # as systems would be
     return not flags[1:] or (not are_namesakes and all(f.is_named(names.PASS_FLAG) for f in flags))
-
-
-def _has_few_words(field: Field) -> bool:
-    most = min(_MOST_LABELS, len(field.values) // 2)
-    return 1 < len(field.said) <= most and all(said[:1].isalpha() for said in field.said)
 
 
 def doubt_minus_one(sample: Sample, scales: Sequence[str], is_sentinel: bool) -> None:

@@ -1,7 +1,7 @@
 """Guesses at the grade, for a file in which no field is named like one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 from evalkit_plugins.mapping import values
@@ -12,8 +12,8 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 from evalkit_plugins.readers.generic.wide import grids_among, star_patterns
 
 _MOST_TRUTHS = 4
-_MOST_CATEGORIES = 8
-_PASS = re.compile(r"(good|ok|pass|passed|correct|right|success|resolved|yes|true)(_|$)")
+_COMPARED_ROWS = 200
+_PASS = re.compile(r"(good|ok|pass|passed|correct|right|success|resolved|yes|true)(\b|_)")
 _LETTER = re.compile(r"[a-f][+-]?")
 _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
@@ -21,16 +21,19 @@ _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|
 def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:
     """Mappings that might grade the rows, likeliest first."""
     used = {*paths_of(mapping), *sample.find("case"), *sample.find("system"), *sample.case_names}
-    free = [field for field in sample.all.values() if field not in used and field.values]
-    truths = [field for field in sample.all.values() if field.is_named(names.TRUTH)]
+    filled = [field for field in (*sample.all.values(), *_in_pairs(sample)) if field.values]
+    free = [field for field in filled if field not in used]
     faults = [field for field in free if field.is_flag and field.is_named(names.FAULT)]
     flags = [field for field in free if field.is_flag and field not in faults]
-    for field in (field for field in free if not field.is_flag):
-        yield from ({"passed": test} for test in _stated_passes(field))
+    texts = [field for field in free if not field.is_flag]
     no_faults = [f"{field}==false" for field in faults]
-    for truth, answer in product(truths[:_MOST_TRUTHS], [*mapping.get("output", ()), *free]):
-        test = f"{answer}=={truth}"
-        if answer not in truths + faults and any(sample.frame.column(test).cells):
+    yield from ({"passed": test} for field in texts for test in _stated_passes(field))
+    predicted = comparisons(filled, [f for f in filled if f.is_named(names.PREDICTION)])
+    yield from ({"passed": test} for test in predicted)
+    if not predicted:
+        judgments = [f for f in texts if f.is_named(names.JUDGMENT) and f.is_category()]
+        yield from ({"passed": f'{f}=="{word}"'} for f in judgments for word in sorted(f.said))
+        for test in comparisons(filled, [field for field in free if field not in faults]):
             yield {"checks": ",".join([test, *no_faults])} if faults else {"passed": test}
     if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:
         yield {"passed": "*"}
@@ -50,15 +53,32 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     yield from ({"passed": path} for path in mapping.get("completed", ()))
 
 
+def comparisons(fields: Iterable[Field], answers: list[Field]) -> list[str]:
+    """Tests such as `prediction==label` that some rows pass, best first."""
+    truths = [field for field in fields if field.is_named(names.TRUTH)]
+    passes = {}
+    for truth, answer in product(truths[:_MOST_TRUTHS], [a for a in answers if a not in truths]):
+        some = slice(None, None, len(truth.cells) // _COMPARED_ROWS + 1)
+        equal = values.compare(answer.cells[some], "==", truth.cells[some])
+        passes[f"{answer}=={truth}"] = equal.count(True)
+    return sorted(filter(passes.get, passes), key=lambda test: -passes[test])
+
+
+def _in_pairs(sample: Sample) -> Iterator[Field]:
+    """The fields inside arrays of one or two items, such as a judge's scores for two answers."""
+    for field in sample.all.values():
+        arrays = map(values.from_cell, field.values)
+        if field.values and all(type(array) is list and len(array) <= 2 for array in arrays):
+            items = sample.at([f"{field}.0", f"{field}.1"])
+            rows = zip(*(item.cells for item in items), strict=True)
+            yield from Sample([dict(zip(items, row, strict=True)) for row in rows]).all.values()
+
+
 def _stated_passes(field: Field) -> list[str]:
-    """Tests for a pass that is a category, a vote, or part of a judge's text."""
+    """Tests for a pass that is a category, a letter, or part of a judge's text."""
     said = sorted(field.said)
     if stated := _PASS_IN_PROSE.search("\n".join(said)):
         return [f'{field}~="{stated[0]}"']
-    if field.words.endswith("grade") and field.is_mostly(
-        lambda v: _LETTER.fullmatch(values.word(v))
-    ):
+    if field.words.endswith("grade") and 2 * len(list(filter(_LETTER.fullmatch, said))) > len(said):
         return [f'{field}!="F"', f'{field}~="A"']
-    if not field.is_named(names.VOTE):
-        said = list(filter(_PASS.match, said))
-    return [f'{field}=="{word}"' for word in said if len(field.said) <= _MOST_CATEGORIES]
+    return [f'{field}=="{word}"' for word in filter(_PASS.match, said) if field.is_category()]

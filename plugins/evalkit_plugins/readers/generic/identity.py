@@ -264,8 +264,9 @@ class Identity:
         for expected in self.truths:
             if not self.seen.determines([*case, *system], expected):
                 cause = f"rows with one `{case[0]}` differ in `{expected}`, yet are read as trials"
-                advice = "if a field tells those cases apart"
-                self.sample.warn("trials-or-cases", cause, advice, task="FIELD")
+                by_field = f"if a field tells those cases apart, add {map_option(task='FIELD')}"
+                advice = f"{by_field}, and if each row is another case"
+                self.sample.warn("trials-or-cases", cause, advice, case=ROW_NUMBER)
         rows = "".join(self.mapping.get("rows", ())[:1])
         for key in self.sections if "*" in rows else ():
             is_pooled = key not in case and not self.seen.determines(system, key)

@@ -59,6 +59,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         return Inferred(table, given)
     given |= _wide(Sample(table.sample), given)
     table = table.reshaped(given)
+    if not table.sample.rows:
+        raise RowError(f"no field with a grade matches `{wide_pattern(given)}`")
     given = spelled_as_in(table, given)
     sample = Sample(table.sample, exact_paths(given, but=("case", "metrics")))
 
@@ -136,6 +138,9 @@ def _by_name(sample: Sample) -> FieldMap:
 
 def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
     rows, errors = sample.frame.rows, sample.frame.column(*mapping.get("error", ()))
+    arrays = [f for f in sample.fields if f.values and type(f.values[0]) is list]
+    arrays = [array for array in arrays if dict in map(type, array.values[0])]
+    inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
     if is_lone and rows and _is_by_column(sample):
         hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
         raise RowError("the file has an object for each column", hint=hint)
@@ -143,7 +148,9 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
         cause = "cannot tell which field holds the verdict or the score"
         for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
             cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
-        raise Doubt(sample, cause, *([] if is_lone else possible_grades(sample, mapping)))
+        case = {role: str(f) for role in ("case", "input") for f in sample.filled(role)[:1]}
+        grades = [] if is_lone else possible_grades(sample, mapping)
+        raise Doubt(sample, cause, *grades, *(option | case for option in inside))
     if sample.has("case") or paths_of(
         mapping, ("case", "input", "prompt", "vars", "passed", "checks")
     ):
@@ -156,9 +163,6 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     has_totals = any(field.is_named(names.TOTAL) for field in sample.fields)
     tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
     if has_totals or (is_summary and sample.case_names == tasks):
-        arrays = [f for f in sample.fields if f.values and type(f.values[0]) is list]
-        arrays = [array for array in arrays if dict in map(type, array.values[0])]
-        inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
         cause = "the file seems to hold only totals, and no row for each case"
         raise Doubt(sample, cause, *inside, *({"case": str(task)} for task in tasks))
 

@@ -133,7 +133,7 @@ class Layout:
             lambda holder: "results" in map(plain, holder.keys),
             lambda holder: holder.sample.has("case", "input", "prompt", "output"),
         )
-        arrays = [holder for holder in self.holders if holder.keys[-1] != "*"]
+        arrays = [h for h in self.holders if h.keys[-1] != "*" or h.sample.has("output")]
         named = [holder for holder in arrays if plain(holder.keys[-1]) in names.WRAPPERS]
         filled = [holder for holder in arrays if holder.sample.frame.rows]
         likely = preferred(
@@ -168,13 +168,13 @@ def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
 
 
 def _are_rows(objects: list[Row]) -> bool:
-    """Whether most are graded rows, rather than more wrappers."""
+    """Whether most are results, rather than more wrappers."""
     for name, value in (member for row in objects for member in row.items()):
         inner = Sample(value.sample(3) if isinstance(value, JsonRows) else [])
         if inner.is_graded() and (plain(name) in names.WRAPPERS or inner.has("case", "input")):
             return False
-    flat = ({name: v for name, v in row.items() if not isinstance(v, dict)} for row in objects)
-    return 2 * sum(Sample([row]).has_outcomes() for row in flat) > len(objects)
+    flat = [Sample([{n: v for n, v in row.items() if type(v) is not dict}]) for row in objects]
+    return 2 * sum(row.has_outcomes() or row.has("input", "output") for row in flat) > len(flat)
 
 
 def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None) -> _Holder:
@@ -199,11 +199,8 @@ def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None
 
 def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
     """Whether an array is more than a result's own checks, steps or votes."""
-    if outer.has("output") or member in outer.find("metrics"):
+    if outer.has("output") or member in outer.find("metrics") or not inner.is_graded():
         return False
-    if not inner.is_graded():
-        has_more = any(plain(field) in names.WRAPPERS and field.values for field in inner.fields)
-        return has_more and not outer.is_graded()
     if outer.has("input", "prompt") or (outer.names_cases() and not inner.has("case", "input")):
         if inner.has("trial") or plain(member) in names.TRIAL_ARRAYS:
             return not outer.has("passed")

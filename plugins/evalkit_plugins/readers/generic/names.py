@@ -41,7 +41,7 @@ FAILURE_ARRAYS = _names("errors failures failed")
 TRIAL_ARRAYS = _names("runs trials attempts samples repeats")
 VERDICTS = _names(
     "passed pass is_correct correct is_pass is_passed pass_fail overall_pass overall_passed"
-    " all_passed resolved is_resolved solved"
+    " all_passed resolved is_resolved solved is_solved true_false"
 )
 CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
@@ -50,6 +50,7 @@ LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment evaluat
 GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
 FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
+    " jailbroken"
 )
 SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
@@ -87,11 +88,12 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "output": _names(
         "output response completion prediction actual_output model_output model_response"
         " model_answer llm_response llm_answer predicted_answer generated_answer actual predicted"
-        " pred generation raw_response raw_output answer"
+        " pred generation raw_response raw_output generated_sql predicted_sql"
+        " predicted_label answer"
     ),
     "expected": _names(
         "expected expected_output expected_answer reference reference_answer ground_truth"
-        " correct_answer gold_answer true_answer gold ideal target"
+        " correct_answer gold_answer true_answer gt_answer gold_sql gold ideal target"
     ),
     "reason": _names("reason explanation rationale feedback"),
     "description": _names("description case_name test_name title"),
@@ -121,6 +123,7 @@ GRADE = re.compile(
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
     r"|similar|composite|alignment|empath|readab|creativ|engag|sensitivity|following|\btone"
+    r"|jailbroken"
     r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|map|iou|wer|cer|auc|hit|ok|valid|bias"
     r"|sim|cos|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
@@ -139,7 +142,9 @@ AMOUNT = re.compile(
     r"|response|prediction|category)$"
 )
 """A number that is surely no grade."""
-GRADER = re.compile(r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores) \.")
+GRADER = re.compile(
+    r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores|reward) \."
+)
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
     r"\b(pass|passed|correct|verdict|result|success|fail|failed|failure|incorrect|wrong)( flag)?$"
@@ -162,14 +167,20 @@ CASE_LABEL = re.compile(r"^(row (id|idx|index)|fixture|[^.]+ title)$")
 """Names the case if nothing else does."""
 INPUT = re.compile(r"^(?!per |by )[^.]* (question|query|input)$")
 TRUTH = re.compile(
-    r"^(?!.*(pred|actual|latency|time|tokens|cost))"
-    r".*\b(expected|gold|true|truth|label|reference|target|should|total|correct)\b|^answer$"
+    r"^(?!.*(pred|latency|time|tokens|cost))"
+    r".*\b(expected|gold|gt|true|truth|label|reference|target|should|total|correct)\b"
+    r"|^(standard )?answer( idx| index| key| letter)?$|^actual (class|decision|category)$"
+)
+PREDICTION = re.compile(
+    r"\b(pred(icted|iction)?|extracted|parsed|decision|(model|llm) answer)\b"
+    r"|^(actual|output|response)$"
 )
 SYSTEM_NAME = re.compile(
     r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
     r"|with(out)? \w+$|gpt|claude|llama|gemini|gemma|mistral|qwen|deepseek"
 )
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
+JUDGMENT = re.compile(rf"{VOTE.pattern}|verdict|\b(label|outcome|compliance)$")
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
 PER_CASE = re.compile(r"\b(per|by) (query|question|case|sample|example|item)$")

@@ -14,8 +14,8 @@ from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
 _OF_A_BASELINE = frozenset({"run_id", "dataset", "ran_at", "providers", "summary", "cases"})
 _CLAIM_ROWS = 200
-_MOST_TRIES = 8
-_MOST_SUGGESTIONS = 4
+_MOST_TRIES = 10
+_MOST_SUGGESTIONS = 5
 
 
 def claim(syntax: str, source: Source) -> Claim | None:
@@ -74,7 +74,9 @@ def _inferred(source: Source) -> Inferred:
         lines = [listed_fields(doubt.rows)]
         tried = list(islice(_working_options(source, given, doubt), _MOST_SUGGESTIONS))
         if tried:
-            lines.append("Each of these reads every row; add the one that is right:")
+            lines.append(
+                "The file can be read with any of these options. Add the one that fits it:"
+            )
             lines += [f"  {map_option(**option)}" for option in tried]
         else:
             example = map_option(case="FIELD", passed="FIELD")
@@ -87,8 +89,9 @@ def _advice(source: Source) -> str:
         if not _inferred(source).table.sample.rows:
             return "It has no rows."
     except RowError as fault:
-        return "\n".join(filter(None, (f"As a file of your own: {fault.message}.", fault.hint)))
-    return f"Its first rows have no grade; add `format={source.syntax.replace('json', 'jsonl')!r}`."
+        return "\n".join(filter(None, (f"Tried as a generic file: {fault.message}.", fault.hint)))
+    name = source.syntax.replace("json", "jsonl")
+    return f"Its first rows have no grade. To read it all the same, add `format={name!r}`."
 
 
 def _working_options(

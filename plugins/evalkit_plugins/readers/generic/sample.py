@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
+_MOST_CATEGORIES = 8
 _KEY = re.compile(r"(\w+)['\"]: ?(?:\d|[Tt]rue|[Ff]alse)")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
 
@@ -33,7 +34,8 @@ class Doubt(Exception):
 
     def __init__(self, sample: "Sample", cause: str, *options: dict[str, str]) -> None:
         super().__init__(cause)
-        self.rows, self.cause, self.options = sample.frame, cause, options
+        self.rows, self.cause = sample.frame, cause
+        self.options = list({str(option): option for option in options}.values())
 
 
 class Field(str):
@@ -96,6 +98,15 @@ class Field(str):
 
     def is_prose(self) -> bool:
         return any(type(value) is str and _PROSE.search(value) for value in self.values)
+
+    def recurs(self) -> bool:
+        return 1 < len(self.said) <= len(self.values) // 2
+
+    def is_category(self) -> bool:
+        is_text = self.is_mostly(
+            lambda v: type(v) is str and v[:1].isalnum() and not values.is_number(v)
+        )
+        return 0 < len(self.said) <= _MOST_CATEGORIES and is_text and not self.is_prose()
 
     def is_label(self) -> bool:
         """Whether every row has a text or a whole number."""
@@ -244,7 +255,7 @@ class Sample:
                 return all(map(values.is_number, found))
             case "system" if name == "system" and field.is_prose():
                 return False  # it is the system prompt
-        is_nested = field.is_mostly(lambda v: type(v) in (dict, list) or values.members(v))
+        is_nested = field.is_mostly(lambda v: type(values.from_cell(v)) in (dict, list))
         return not (found and is_nested)
 
 

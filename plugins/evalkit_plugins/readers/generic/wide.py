@@ -8,7 +8,7 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Sample
 
-_OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction)", re.IGNORECASE)
+_OWN_OUTPUT = re.compile(r"(.+)[._ ](output|response|answer|prediction|solution|completion)", re.I)
 _SMALLEST_GRID = 6
 """Two grades for each of two names are common within one system, as for chunks and pages."""
 
@@ -21,9 +21,10 @@ def find_wide(sample: Sample) -> str | None:
     answering = {found[1] for path in sample.fields if (found := _OWN_OUTPUT.fullmatch(path))}
     for pattern, systems in star_patterns(sample, sample.grades).items():
         has_outputs = answering.issuperset(pattern.partition("*")[0] + s for s in systems)
-        is_held = pattern.startswith(("models.", "systems.", "responses."))
+        is_held = pattern.startswith(("models.*", "systems.*", "responses.*", "predictions.*"))
         is_named = has_outputs or is_held or any(map(_is_system_name, systems))
-        if is_named and _splits_cleanly(sample, pattern):
+        is_outermost = pattern.partition("*")[0].count(".") < 2
+        if is_named and is_outermost and _splits_cleanly(sample, pattern):
             return pattern
     return None
 
@@ -66,11 +67,15 @@ def star_patterns(sample: Sample, grades: Sequence[str]) -> dict[str, list[str]]
     """Paths with a star that match several grades, widest first, and what the star stands for."""
     patterns: defaultdict[str, list[str]] = defaultdict(list)
     for path in grades:
-        name = ".".join(path.split(".")[-2:]) if path.partition(".")[0] in sample.all else path
-        holder = path.removesuffix(name)
-        for gap in re.finditer("[._ ]", name):
-            patterns[f"{holder}*{name[gap.start() :]}"].append(name[: gap.start()])
-            patterns[f"{holder}{name[: gap.end()]}*"].append(name[gap.end() :])
+        ends = [
+            dot.start() for dot in re.finditer(r"\.", path) if path[: dot.start()] in sample.all
+        ]
+        for start, end in zip([0, *(end + 1 for end in ends)], [*ends, len(path)], strict=True):
+            stars = [(start, end)] if ends else []
+            for gap in re.compile("[._ ]").finditer(path, start, end):
+                stars += [(start, gap.start()), (gap.end(), end)]
+            for left, right in stars:
+                patterns[f"{path[:left]}*{path[right:]}"].append(path[left:right])
     return {
         pattern: systems
         for pattern, systems in sorted(patterns.items(), key=lambda item: -len(item[1]))
