@@ -160,9 +160,10 @@ def table(rounds: int, repeats: str | None) -> Iterator[list[str]]:
     rows += [(str(suite), suite.draw, ["none"]) for suite in led]
     if repeats:
         systems, changes = read_repeats(repeats), ["none", "cell", "broad"]
+        simulated = "Simulated from the real runs' pass rates"
         rows = [
             ("Real runs, 3 against 7", partial(real_runs, systems, False), changes),
-            ("Drawn at their rates, 3 against 30", partial(real_runs, systems, True), changes),
+            (f"{simulated}, 3 against 30", partial(real_runs, systems, True), changes),
         ]
     yield ["Suite", *CHANGES.values()]
     for name, draw, wanted in rows:

@@ -129,10 +129,12 @@ class Setup:
                 for cell, values in zip(cells, rows, strict=True)
             }
 
-        def draw(cells: list[int], count: int) -> tuple[list[Trials], int]:
+        def draw(cells: list[int], count: int, only_base: bool) -> tuple[list[Trials], int]:
             drift = rng.normal(0, self.drift)  # the sides are re-run at the same hour
             changes = (change, "none") if self.has_base else (change,)
-            sides = [rerun(cells, count, drift, each) for each in changes]
+            sides = [
+                rerun(cells, count, drift, each) for each in (["none"] if only_base else changes)
+            ]
             return sides, len(sides) * len(cells) * count
 
         nights = [run(every, 1, rng.normal(0, self.drift)) for _ in range(self.nights)]
@@ -142,8 +144,10 @@ class Setup:
             [Evidence(every, main.system, history[n], now[n]) for n in range(len(measures))]
         )
         rounds = Rounds(draw, self.has_base, default_cap(len(every)))
-        cells, systems = settle(found, [every] * len(found), np.ones(len(every), bool), rounds)
-        has_failed = any(suspect.outcome != "flaky" for suspect in (*cells, *systems))
+        cells, systems, broken_on_base = settle(
+            found, [every] * len(found), np.ones(len(every), bool), rounds
+        )
+        has_failed = bool(broken_on_base) or not all(s.is_cleared for s in (*cells, *systems))
         return has_failed, rounds.calls / len(every)
 
 

@@ -348,7 +348,7 @@ def test_positions_pair_only_when_asked(judged):
 
 def test_the_command_on_files_and_on_stored_runs(cli):
     lines = cli("compare", BEFORE, AFTER, "--diff").stdout.splitlines()
-    assert lines[0].startswith("FAIL: 2 cases broke (unconfirmed); 1 cell had only errors")
+    assert lines[0].startswith("FAIL: 2 cases broke (unconfirmed); 1 case had only errors on")
     assert "  + no idea" in lines
     evalkit.ingest([BEFORE, AFTER], "evalkit.duckdb")
     for base in ("latest~1", BEFORE):

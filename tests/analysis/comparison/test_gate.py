@@ -132,7 +132,7 @@ def test_cells_that_the_baseline_never_graded(as_base, before, verdict):
 def test_a_pass_rate_that_leaves_out_ungraded_cells(letters, verdict):
     found = gated(None, graded("a.jsonl", x=letters), min_pass_rate=0.9)
     assert found.verdict == verdict
-    assert f"rests on {letters.count('P')} of 4 results" in found.findings[0].message
+    assert f"covers only {letters.count('P')} of 4 results" in found.findings[0].message
     assert (b"<error" in to_junit(found)) == (verdict != "pass")
 
 

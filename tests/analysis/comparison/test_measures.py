@@ -36,6 +36,34 @@ def test_a_drop_that_is_sure_but_tiny_passes(team):
     assert team.gate(before, after).verdict == "pass"
 
 
+def rated(team, top, lower=0, **sizes):
+    """The first `lower` cases are a point below the top of the scale."""
+    return team.run(lambda case, _: {"score": top - (case < lower)}, **sizes)
+
+
+@pytest.mark.parametrize("top", [5, 10])
+def test_one_point_off_a_steady_rating_breaks_a_case(team, top):
+    found = team.gate(rated(team, top, trials=30), rated(team, top, 1, trials=3))
+    assert [(cell.case, cell.is_confirmed) for cell in found.having("broke")] == [("q0", True)]
+
+
+def test_at_one_trial_it_takes_several_cases_that_lose_a_point(team):
+    before = rated(team, 5, cases=200)
+    assert codes(team.gate(before, rated(team, 5, 19, cases=200))) == ["dropped"]
+    assert team.gate(before, rated(team, 5, 1, cases=200)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("nights", "verdict"), [((0, 0, 0, 1), "pass"), ((1, 1, 0, 0), "fail")])
+def test_a_point_that_main_lost_or_won_is_its_own(team, nights, verdict):
+    runs = [rated(team, 5, lower, trials=5) for lower in nights]
+    assert team.gate(runs, rated(team, 5, 1, trials=5)).verdict == verdict
+
+
+def test_a_pass_could_always_have_missed_an_immaterial_drop(team):
+    found = team.gate(rated(team, 5, trials=3), rated(team, 5, trials=3))
+    assert "could have missed an overall drop of up to 0.100" in found.to_markdown()
+
+
 def test_one_case_that_collapses_on_a_metric(team):
     def tone(first):
         return team.run(lambda c, _: {"passed": True, "metrics": {"tone": 0.9 if c else first}})
@@ -138,6 +166,32 @@ def test_cost_and_latency(team, field):
     assert team.gate(cheap, team.failing(), **{limit: 2}).verdict == "cannot-judge"
 
 
+@pytest.mark.parametrize(
+    ("field", "limit"),
+    [
+        ("cost", "max_cost_increase"),
+        ("latency_ms", "max_latency_increase"),
+        ("latency_ms", "max_p95_latency_ms"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("is_lost", "cached", "verdict"),
+    [
+        (lambda case, _: case < 8, False, "cannot-judge"),
+        (lambda _, trial: trial == 0, False, "cannot-judge"),
+        (lambda case, _: case < 8, True, "pass"),
+        (lambda case, _: case < 18, True, "cannot-judge"),
+    ],
+    ids=["some cells", "some trials", "some cached", "most cached"],
+)
+def test_a_limit_excuses_only_cached_results(team, field, limit, is_lost, cached, verdict):
+    def grade(case, trial):
+        return {"passed": True} | ({"cached": cached} if is_lost(case, trial) else {field: 100})
+
+    before = team.run(lambda *_: {"passed": True, field: 100}, trials=3)
+    assert team.gate(before, team.run(grade, trials=3), **{limit: 500}).verdict == verdict
+
+
 @pytest.mark.parametrize("rest", [{}, {"f": NAN}, {"f": INFINITY}])
 @pytest.mark.parametrize("is_lost", [lambda c, t: c == 0, lambda c, t: t > 0], ids=["cell", "most"])
 def test_a_metric_that_goes_missing(team, rest, is_lost):
@@ -171,6 +225,13 @@ def test_the_usual_few_errors_are_counted_and_tolerated(team):
     found = team.gate(before, after)
     assert (found.verdict, "2 errors" in headline(found)) == ("pass", True)
     assert codes(team.gate(before, after, max_errors=0)) == ["errors"]
+
+
+@pytest.mark.parametrize("nights", [[4], [4] * 4, [0, 4, 4, 4]], ids=str)
+@pytest.mark.parametrize(("crashing", "verdict"), [(4, "pass"), (6, "cannot-judge")])
+def test_cases_that_always_error_excuse_no_others(team, nights, crashing, verdict):
+    *runs, run = (team.run(erring(lambda c, _, n=n: c < n), cases=100) for n in (*nights, crashing))
+    assert team.gate(runs, run).verdict == verdict
 
 
 def test_a_case_that_now_always_crashes_is_not_a_usual_error(team):

@@ -143,6 +143,27 @@ def test_a_prompt_edit_keeps_what_is_known_of_flakiness(team, cli):
     assert gate(night("Tell {{n}}", 2), "baseline.json").verdict == "fail"
 
 
+def scored(team, level, first=None):
+    return team.run(lambda case, _: {"score": first if first and not case else level + case / 500})
+
+
+def test_cases_at_the_level_that_main_fell_to_are_not_possibly_worse(team):
+    nights = [scored(team, level) for level in (0.9, 0.9, 0.9, 0.9, 0.82)]
+    assert headline(team.gate(nights, scored(team, 0.82))).endswith("(20 cases paired)")
+
+
+def test_a_change_that_makes_failing_cases_worse_is_not_excused(team):
+    nights = [scored(team, level) for level in (0.9, 0.9, 0.9, 0.5, 0.5)]
+    assert "not the cause" in team.gate(nights, scored(team, 0.5)).to_markdown()
+    found = gate(scored(team, 0.4), "baseline.json")
+    assert (found.verdict, "not the cause" in found.to_markdown()) == ("fail", False)
+
+
+def test_after_main_changed_its_units_a_case_is_judged_in_the_new_ones(team):
+    nights = [scored(team, level) for level in (90, 90, 90, 0.9, 0.9)]
+    assert broke(team.gate(nights, scored(team, 0.9, first=0.2))) == ["q0"]
+
+
 def test_advice_about_noise_is_only_for_thin_evidence(team):
     thin = team.gate(team.failing(), team.failing(0))
     assert "unconfirmed" in headline(thin)

@@ -106,8 +106,96 @@ def test_a_score_that_stays_well_below_one_baseline_trial_is_confirmed_though_it
 
 def test_a_case_that_now_fails_on_the_base_too_is_not_this_changes_fault(team):
     found = gate(team.failing(3), team.failing(), rerun=failing(3), rerun_base=failing(3))
-    assert found.verdict == "pass"
-    assert "worse-on-base" in [note.code for note in found.notes]
+    assert (found.verdict, outcomes(found)) == ("pass", {"q3": "worse-on-base"})
+    assert "1 case got worse on the base too" in repr(found)
+    assert "flaky" not in found.to_markdown()
+
+
+def test_a_few_controls_on_the_base_alone_show_that_it_works(team):
+    change, base = failing(3), failing(3)
+    assert gate(team.failing(3), team.failing(), rerun=change, rerun_base=base).reruns.calls == 9
+    assert [(len(cases), trials) for cases, trials in base.calls] == [(1, 2), (5, 1)]
+
+
+@pytest.mark.parametrize("broken", [1, 3, 20])
+@pytest.mark.parametrize(
+    ("field", "good", "bad", "on_base"),
+    [
+        ("passed", True, False, False),
+        ("score", 0.7, 0.2, 0.0),
+        ("score", 0.7, 0.3, 0.3),
+        ("score", 4, 1, 1),
+        ("toxicity_score", 0.1, 0.8, 0.8),
+    ],
+)
+def test_a_base_that_fails_everything_clears_nothing(team, broken, field, good, bad, on_base):
+    def change(case, _):
+        return {field: bad if case < broken else good}
+
+    found = gate(
+        team.run(change),
+        team.run(lambda *_: {field: good}),
+        rerun=Harness(change),
+        rerun_base=Harness(lambda *_: {field: on_base}),
+    )
+    assert (found.verdict, codes(found)) == ("cannot-judge", ["rerun-failed"])
+    assert "flaky" not in repr(found)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "on_base", "verdict"),
+    [(0.2, 0.1, 0.0, "cannot-judge"), (0.7, 0.6, 0.0, "cannot-judge"), (0.7, 0.6, 0.6, "pass")],
+)
+def test_a_base_may_drift_but_not_collapse(team, before, after, on_base, verdict):
+    def at(level):
+        return lambda *_: {"score": level}
+
+    harnesses = {"rerun": Harness(at(after)), "rerun_base": Harness(at(on_base))}
+    found = gate(team.run(at(after)), team.run(at(before)), **harnesses)
+    assert (found.verdict, outcomes(found)) == (verdict, {None: "worse-on-base"})
+
+
+def test_cases_that_pass_on_any_answer_do_not_vouch_for_the_base(team):
+    down = failing(*range(16))
+    found = gate(team.failing(*range(16)), team.failing(), rerun=down, rerun_base=down)
+    assert codes(found) == ["rerun-failed"]
+
+
+def test_suspects_that_pass_on_the_base_show_that_it_works(team):
+    found = gate(team.failing(1, 2, 3), team.failing(), rerun=failing(3), rerun_base=failing(3))
+    assert (found.verdict, found.reruns.calls) == ("pass", 12)
+
+
+def test_controls_that_fall_by_luck_do_not_condemn_the_base(team):
+    evens, odds = range(0, 20, 2), range(1, 20, 2)
+    run, main = team.failing(2, *odds), team.failing(*odds)
+    assert gate(run, main, rerun=failing(*evens), rerun_base=failing(*evens)).verdict == "pass"
+
+
+def test_a_few_cases_are_enough_if_the_base_fails_them_all(team):
+    down = failing(0, 1, 2)
+    found = gate(team.failing(0, cases=3), team.failing(cases=3), rerun=down, rerun_base=down)
+    assert codes(found) == ["rerun-failed"]
+
+
+@pytest.mark.parametrize(
+    ("control", "cap", "code"),
+    [(None, 99, "rerun-failed"), ({"error": "500"}, 99, "rerun-failed"), ({}, 6, "rerun-cap")],
+)
+def test_a_base_that_could_not_be_checked_clears_nothing(team, control, cap, code):
+    base = Harness(lambda case, _: {"passed": False} if case == 3 else control)
+    run, main = team.failing(3), team.failing()
+    found = gate(run, main, rerun=failing(3), rerun_base=base, max_rerun_calls=cap)
+    assert (sorted(codes(found)), outcomes(found)) == (["broke", code], {"q3": "unsettled"})
+
+
+def test_one_point_off_a_steady_rating_is_rerun(team):
+    def change(case, _):
+        return {"score": 4 if case == 3 else 5}
+
+    main = team.run(lambda *_: {"score": 5}, trials=10)
+    found = gate(team.run(change), main, rerun=Harness(change))
+    assert outcomes(found) == {"q3": "confirmed"}
 
 
 @pytest.mark.parametrize("fail_on", ["case", "suite"])

@@ -128,7 +128,7 @@ def test_bad_input_leaves_the_last_report_alone(cli):
 def test_the_verdict_comes_first_and_then_the_systems(visit, changed):
     tab = visit(changed)
     expect(tab.locator("main section").first).to_contain_text(
-        "FAIL 1 case broke (unconfirmed); 1 cell had only errors"
+        "FAIL 1 case broke (unconfirmed); 1 case had only errors on"
     )
     # model-1 passes 3 of 5 cases, where it passed 4. Wilson's interval for 3/5 is 23-88%.
     system = tab.locator("#systems tr", has_text="model-1")

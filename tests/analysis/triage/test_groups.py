@@ -149,6 +149,14 @@ def test_an_assertion_tells_only_if_there_are_others():
     assert summaries(checked("is-json")) == []
 
 
+@pytest.mark.parametrize(("old", "new"), [("a_ok", "b_ok"), ("b_ok", "a_ok")])
+def test_a_check_that_failed_on_main_too_is_not_the_cause(old, new):
+    def rows(broken):
+        return [{"id": n, old: n >= 10, new: n >= broken} for n in range(20)]
+
+    assert summaries(rows(10), rows(0)) == [f"10 cases broke: all failing {new}"]
+
+
 def test_cases_and_cells_are_both_counted_and_trials_are_not():
     after = run(failing(range(8)), models="ab", trials=3)
     assert summaries(after) == ["8 cases in 16 cells failed: all topic=refunds"]

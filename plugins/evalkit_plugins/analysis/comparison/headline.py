@@ -1,5 +1,7 @@
 """A comparison's first line: the verdict, why, and the pass rate before and after."""
 
+from collections import defaultdict
+
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.records import ComparisonData
 from evalkit_plugins.rendering import display
@@ -43,12 +45,14 @@ def could_have_missed(found: ComparisonData) -> list[str]:
     if not deltas or found.verdict != "pass" or _has_dropped(found):
         return []
     weakest = max(deltas, key=lambda delta: delta.detectable or 0)
-    if not (size := weakest.detectable):
-        return []
+    size = weakest.detectable
+    if not size or any(delta.is_worse and abs(delta.change) > size for delta in deltas):
+        return []  # a larger drop than that was seen, and re-runs have cleared it
     is_rate = weakest.kind == "passed"
     amount = f"{min(size, 1) * 100:.1f} points" if is_rate else weakest.shown(size)
     change = f"an overall {'rise' if weakest.better == 'lower' else 'drop'} of up to {amount}"
-    return [f"this suite could have missed {change} in the {weakest.measure}"]
+    cases = counted(weakest.cases, "case")
+    return [f"with {cases}, the gate could have missed {change} in the {weakest.measure}"]
 
 
 def _has_dropped(found: ComparisonData) -> bool:
@@ -83,11 +87,14 @@ def _counts(found: ComparisonData) -> list[str]:
     counts = found.counts
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
     noisy = [] if _has_dropped(found) else found.having("noisy")
-    cleared = {(s.case_id, s.system) for s in found.suspects if s.outcome == "flaky"}
+    outcomes = {(suspect.case_id, suspect.system): suspect.outcome for suspect in found.suspects}
+    by_outcome = defaultdict(list)
+    for cell in noisy:
+        by_outcome[outcomes.get((cell.case_id, cell.system), "unsettled")].append(cell)
     kinds = {
         "fixed": found.having("fixed"),
-        "flaky": [cell for cell in noisy if (cell.case_id, cell.system) in cleared],
-        "possibly worse": [cell for cell in noisy if (cell.case_id, cell.system) not in cleared],
+        "flaky": by_outcome["flaky"],
+        "possibly worse": by_outcome["unsettled"],
         "allowed to fail": found.having("known"),
     }
     for words, cells in kinds.items():

@@ -150,7 +150,8 @@ def _mark_changes(found: Judgement, place: int) -> None:
     before, after = baseline.cells.mean, evidence.current.mean
     is_free = found.shown[rows] < 0
     is_verdict = found.judged[place].measure.key == PASSED
-    dropped = before - after > (ROUNDING if is_verdict else MATERIAL)
+    drop = np.minimum(before, baseline.levels.mean) - after
+    dropped = drop > (ROUNDING if is_verdict else MATERIAL)
     found.shown[rows[is_free]] = place
     found.status[rows[is_free & dropped & ~baseline.already]] = "noisy"
     found.status[rows[is_free & assessment.fixes().broke]] = "fixed"

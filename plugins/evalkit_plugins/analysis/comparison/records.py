@@ -161,7 +161,7 @@ class FreshResult:
 class Suspect:
     """A cell that looked worse, or with no case a whole system, and what re-running it showed."""
 
-    outcome: Literal["confirmed", "flaky", "unsettled"]
+    outcome: Literal["confirmed", "unsettled", "worse-on-base", "flaky"]
     case: str | None
     case_id: str | None
     system: str

@@ -50,11 +50,14 @@ _MEMBERS = """
     select position, name, case_id, system from triaged join cases on id = case_id
     where {run} and status is not null
 """
-_EXAMPLES = """
-    select position,
-        left(coalesce(error, reason, list_filter(checks, lambda c: not c.passed)[1].reason), 2000),
-        left(output, 2000)
-    from results where {run} and position in (select unnest($positions::bigint[]))
+_EXAMPLES = f"""
+    select position, left(coalesce(
+        error,
+        if(measure is null or outcome <> 'failed', reason, null),
+        list_filter(checks, lambda c: not c.passed and ({traits.IS_RELEVANT_CHECK}))[1].reason
+    ), 2000), left(output, 2000)
+    from (from results where {{run}}) join triaged using (position)
+    where position in (select unnest($positions::bigint[]))
 """
 
 

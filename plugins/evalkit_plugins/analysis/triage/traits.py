@@ -22,10 +22,10 @@ class Target(NamedTuple):
     system: str | None
     """None for any on which the case did not pass."""
     status: Status
-    metric: str | None = None
-    """What it broke on, if that is a metric."""
+    measure: str | None = None
+    """What it got worse on, if that is not the verdict. Other checks may have failed all along."""
     sign: int = 1
-    """-1 if a lower value of that metric is better."""
+    """-1 if a lower value of that measure is better."""
 
 
 _MOST_PASSING = 2000
@@ -46,7 +46,7 @@ _TRIAGED = """
             ) as position
         from results where {run} group by all
     ), targets as ({targets}), passing as (
-        select position, case_id, system, null from cells
+        select position, case_id, system, null, null from cells
         anti join targets using (case_id, system)
         where is_passing
         qualify dense_rank() over (order by system not in (select system from targets)) = 1
@@ -55,39 +55,44 @@ _TRIAGED = """
     from targets union all from passing
 """
 _GIVEN = """
-    select coalesce(worst.position, c.position) as position, c.case_id, c.system, status
+    select coalesce(worst.position, c.position) as position, c.case_id, c.system, status, measure
     from cells c join triage_targets t using (case_id)
     left join (
         select case_id, system, arg_min(position, (sign * each.value, position)) as position
         from (select case_id, system, position, unnest(metrics) as each from results where {run})
         join triage_targets using (case_id, system)
-        where each.name = metric group by all
+        where each.name = measure group by all
     ) worst on worst.case_id = c.case_id and worst.system = c.system
     where coalesce(t.system = c.system, not is_passing)
 """
 _FAILING = """
-    select position, case_id, system, if(has_failed, 'failed', 'errored') as status from cells
-    where not is_passing and case_id not in (select case_id from triage_targets)
+    select position, case_id, system, if(has_failed, 'failed', 'errored') as status,
+        null::varchar as measure
+    from cells where not is_passing and case_id not in (select case_id from triage_targets)
 """
+IS_RELEVANT_CHECK = "measure is null or list_contains([c.name, c.metric], measure)"
+"""Whether the check `c` bears on what a cell of `triaged` got worse on."""
 # Only the two ends of a long output are compared, which bounds the work for each result.
 _TEXTS = r"""
     create or replace temp table triaged_texts as
     with ends as (
-        select position, left(error, 300) as error, left(reason, 300) as reason,
+        select position, status, left(error, 300) as error,
+            if(measure is null or outcome <> 'failed', left(reason, 300), null) as reason,
             list_transform(checks, lambda c: {{
                 name: coalesce(c.name || ' (' || nullif(c.metric, c.name) || ')', c.name),
-                expected: left(c.expected, 300), passed: c.passed
+                expected: left(c.expected, 300),
+                passed: c.passed or not ({is_relevant})
             }}) as checks,
             case when error is null then
                 if(length(output) > 300, left(output, 200) || ' ' || right(output, 100), output)
             end as output
-        from results where {run} and position in (select position from triaged)
+        from (from results where {run}) join triaged using (position)
     ), spaced as (
         select *, trim(regexp_replace(lower(output), '{separators}', ' ', 'g')) as words from ends
     )
     select position, status, error, reason, checks, output,
         if(length(words) < 4, trim(lower(output), E' \n\t\r'), words) as wording
-    from spaced join triaged using (position)
+    from spaced
 """
 # A lone space is not matched, since replacing each takes most of the time.
 _SEPARATORS = r"[\s[:punct:][:digit:]]{2,}|[\t\n\f\r[:punct:][:digit:]]"
@@ -143,7 +148,7 @@ _TRAITS = rf"""
 
 def of_targets(workspace: Workspace, run: Run, targets: Iterable[Target], sign: int) -> None:
     """Make the tables, with these cells to explain. `sign` is -1 if a lower score is better."""
-    columns = dict.fromkeys(("case_id", "system", "status", "metric"), "varchar")
+    columns = dict.fromkeys(("case_id", "system", "status", "measure"), "varchar")
     workspace.put("triage_targets", columns | {"sign": "integer"}, targets)
     _make_tables(workspace, run, _GIVEN.format(run=of_runs([run.id])), sign)
 
@@ -157,7 +162,7 @@ def of_failures(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
 def _make_tables(workspace: Workspace, run: Run, targets: str, sign: int) -> None:
     of_run = of_runs([run.id])
     workspace.rows(_TRIAGED.format(run=of_run, targets=targets, sign=sign, most=_MOST_PASSING))
-    workspace.rows(_TEXTS.format(run=of_run, separators=_SEPARATORS))
+    workspace.rows(_TEXTS.format(run=of_run, separators=_SEPARATORS, is_relevant=IS_RELEVANT_CHECK))
     columns = {"place": "integer", "wording": "varchar"}
     workspace.put("triage_typical", columns, enumerate(_typical_outputs(workspace)))
     slices = slices_sql(run, where="position in (select position from triaged)")

@@ -14,7 +14,12 @@ from evalkit_plugins.analysis.comparison.confirmation.rounds import (
 )
 from evalkit_plugins.analysis.comparison.inference.cells import Margins, as_verdicts, p_values
 from evalkit_plugins.analysis.comparison.inference.history import Drift
-from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING, STEP, Flags, Floats
+from evalkit_plugins.analysis.comparison.inference.moments import (
+    ROUNDING,
+    Flags,
+    Floats,
+    least_change,
+)
 from evalkit_plugins.analysis.comparison.inference.system import fall
 
 _ROUNDS, _ROUNDS_IF_NOISY = (2, 4, 6, 8), (1, 1, 2, 4, 4, 8)
@@ -48,6 +53,17 @@ class CellSuspect(Suspect):
         gap = float(before.mean[0]) - max(self.fresh[0][0], default=0)
         near = min(self.margin, _FRESH_DEVIATIONS * sqrt(after.variance[0]))
         return gap if self.has_trials(self.needed)[0] and gap > near + ROUNDING else 0
+
+    @property
+    def is_down_on_base(self) -> bool:
+        """Whether the base was re-run, and none of its trials came near the baseline."""
+        near = self.baseline.mean[0] - self.margin / 2
+        return any(max(trials, default=near) < near for [trials] in self.fresh[1:])
+
+    def clear(self) -> None:
+        _, after = self.sides()
+        is_down = self.baseline.mean[0] - after.mean[0] > self.margin + ROUNDING
+        self.outcome = "worse-on-base" if is_down and self.is_down_on_base else "flaky"
 
     def p_value(self, more_failures: int = 0, *, none_passed: bool = False) -> float:
         """Fisher's test of its trials so far."""
@@ -87,7 +103,7 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[CellSuspect]:
     assessment = measure.assessment
     before, after = assessment.baseline.cells, assessment.evidence.current
     drop, least_drop = _drops(measure), assessment.evidence.least_drop
-    step = STEP if least_drop is None else least_drop
+    step = least_change(before) if least_drop is None else np.full(len(drop), least_drop)
     is_far = drop > step + ROUNDING
     is_unusual = drop >= _BASELINE_DEVIATIONS * np.sqrt(before.variance)
     broke = assessment.breaks().broke
@@ -95,10 +111,11 @@ def _screen(measure: Measured, eligible: Flags) -> Iterator[CellSuspect]:
     for row in np.flatnonzero(is_suspect & eligible[measure.cells]):
         yield CellSuspect(
             measure=measure,
+            system=int(assessment.evidence.system[row]),
             cells=[int(measure.cells[row])],
             baseline=before[[row]],
             first_drop=drop[row],
-            margin=step if is_far[row] else drop[row] / 2,
+            margin=step[row] if is_far[row] else drop[row] / 2,
             needed=max(after.count[row], 2 if broke[row] else 1),
         )
 
@@ -112,7 +129,7 @@ def _judge(
             each.p = each.p_value()
             behind.append(each)
         else:
-            each.outcome = "flaky"
+            each.clear()
     confirmed = _significant({each: each.p * tests for each in suspects}, _ALPHA)
     if not left or len(_cells(behind)) > _MANY:
         rest = [each for each in suspects if each not in confirmed and each.outcome != "confirmed"]
@@ -121,9 +138,10 @@ def _judge(
         if each in confirmed:
             each.outcome = "confirmed"
         elif has_base:
-            each.outcome = "unsettled" if left else "flaky"
+            if not left:
+                each.clear()
         elif not each.gap and (not left or each.p_value(more_failures=left) > _ALPHA):
-            each.outcome = "flaky"
+            each.clear()
 
 
 def _fell_together(suspects: list[CellSuspect]) -> set[CellSuspect]:

@@ -10,11 +10,11 @@ from attrs import Factory, define
 from evalkit_plugins.analysis.comparison.inference.assessment import Assessment
 from evalkit_plugins.analysis.comparison.inference.moments import Flags, Ints, Moments
 
-Outcome = Literal["confirmed", "unsettled", "flaky"]
+Outcome = Literal["confirmed", "unsettled", "worse-on-base", "flaky"]
 Trials = Mapping[tuple[int, int], list[float]]
 """One side's fresh values in a round, by the numbers of their measure and their cell."""
-Draw = Callable[[list[int], int], tuple[Sequence[Trials], int]]
-"""Makes so many trials of some cells on this change, and then on the base if that is re-run.
+Draw = Callable[[list[int], int, bool], tuple[Sequence[Trials], int]]
+"""Makes so many trials of some cells on this change and on any base, or if told, only on the base.
 It gives each side's, or none if a harness failed, and how many calls they took."""
 
 
@@ -34,12 +34,17 @@ class Suspect:
     """One measure of a cell, or of all a system's cells, in shares of its scale."""
 
     measure: Measured
+    system: int
     cells: list[int]
     baseline: Moments
     fresh: list[list[list[float]]] = Factory(list)
     """For each side that is re-run, each cell's trials so far."""
     asked: int = 0
     outcome: Outcome = "unsettled"
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.outcome in ("worse-on-base", "flaky")
 
     def add(self, asked: int, sides: Sequence[Trials]) -> None:
         self.asked += asked
@@ -53,6 +58,11 @@ class Suspect:
         """Before and after. The baseline stands in for a base that is not re-run."""
         current, *base = map(moments, self.fresh)
         return base[0] if base else self.baseline, current
+
+    def measured_sides(self) -> tuple[Moments, Moments]:
+        """`sides`, without the cells that lost most of their trials."""
+        before, after = self.sides()
+        return before[self.has_trials()], after[self.has_trials()]
 
     def has_trials(self, needed: float = 1) -> Flags:
         """For each cell. Errors and missing values may have taken some trials, but not most."""
@@ -71,17 +81,17 @@ class Rounds:
     calls: int = 0
     calls_asked: int = 0
 
-    def run(self, suspects: Sequence[Suspect], wanted: int) -> bool:
+    def run(self, suspects: Sequence[Suspect], wanted: int, *, only_base: bool = False) -> bool:
         """Whether there was a round. Near the cap it has fewer trials than are `wanted`."""
         cells = sorted({cell for suspect in suspects for cell in suspect.cells})
-        calls_a_trial = len(cells) * (2 if self.has_base else 1)
+        calls_a_trial = len(cells) * (2 if self.has_base and not only_base else 1)
         # A harness may run more than it is asked to, such as every system.
         excess = max(1.0, self.calls / self.calls_asked) if self.calls_asked else 1.0
         trials = min(wanted, int((self.cap - self.calls) / (calls_a_trial * excess)))
         self.is_capped |= trials < wanted
         if trials < (1 if suspects[0].asked else wanted):
             return False
-        sides, calls = self.draw(cells, trials)
+        sides, calls = self.draw(cells, trials, only_base)
         self.calls += calls
         self.calls_asked += calls_a_trial * trials
         for suspect in suspects if sides else ():

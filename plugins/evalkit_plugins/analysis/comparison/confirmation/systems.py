@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from attrs import define
 
-from evalkit_plugins.analysis.comparison.confirmation.rounds import Measured, Rounds, Suspect
+from evalkit_plugins.analysis.comparison.confirmation.rounds import (
+    Measured,
+    Rounds,
+    Suspect,
+)
 from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.moments import Flags
 from evalkit_plugins.analysis.comparison.inference.system import fall, tolerated_fall
@@ -19,7 +23,6 @@ _NEARLY_ALL = 0.9
 
 @define(eq=False, kw_only=True)
 class SystemSuspect(Suspect):
-    system: int
     was_clear: bool
     """Whether its fall fails the gate without fresh trials."""
     first_trials: int
@@ -64,7 +67,7 @@ def _judge(suspect: SystemSuspect, *, has_base: bool) -> None:
     alpha = _ALPHA * suspect.measure.share / len(assessment.baseline.drift)
     if not (has_base or suspect.was_clear):
         alpha = assessment.system_alpha  # the baseline's luck may be what made it a suspect
-    before, after = (side[suspect.has_trials()] for side in suspect.sides())
+    before, after = suspect.measured_sides()
     drift = Drift() if has_base else assessment.baseline.drift[suspect.system]
     found, is_last = fall(before, after, drift), suspect.asked == sum(_ROUNDS)
     tolerated = tolerated_fall(before, after, drift, assessment.headline_alpha)
@@ -74,4 +77,7 @@ def _judge(suspect: SystemSuspect, *, has_base: bool) -> None:
     if is_significant or (is_last and fell_again):
         suspect.outcome = "confirmed"
     elif is_outweighed or is_last:
-        suspect.outcome = "flaky"
+        baseline = suspect.baseline[suspect.has_trials()]
+        is_down = fall(baseline, after, Drift()).is_material
+        is_base_down = assessment.is_clear(fall(baseline, before, Drift()))
+        suspect.outcome = "worse-on-base" if is_down and is_base_down else "flaky"

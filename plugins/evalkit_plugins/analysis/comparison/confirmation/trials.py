@@ -39,7 +39,7 @@ _VALUES = f"""
 
 
 class FreshTrials:
-    """The `Draw` of a real comparison. Once a harness has failed, it makes no more rounds."""
+    """The `Draw` of a real comparison."""
 
     def __init__(self, judgement: Judgement, reruns: Reruns) -> None:
         self._grid, self._reruns = judgement.grid, reruns
@@ -63,10 +63,10 @@ class FreshTrials:
             if harness is not None
         ]
 
-    def __call__(self, cells: list[int], trials: int) -> tuple[list[Trials], int]:
+    def __call__(self, cells: list[int], trials: int, only_base: bool) -> tuple[list[Trials], int]:
         sides, calls_before = [], self._calls
         self._rounds += 1
-        for title, harness, side, known in self._sides:
+        for title, harness, side, known in self._sides[-1:] if only_base else self._sides:
             cases = known.request(cells)
             if self._reruns.progress:
                 self._reruns.progress(

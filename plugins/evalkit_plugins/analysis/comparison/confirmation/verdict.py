@@ -1,7 +1,7 @@
 """Re-runs a comparison's suspects, and changes its findings by what the fresh trials show."""
 
 from collections.abc import Iterator, Sequence
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 from attrs import evolve
@@ -9,6 +9,7 @@ from attrs import evolve
 from evalkit import counted
 from evalkit_plugins.analysis.comparison import records
 from evalkit_plugins.analysis.comparison.confirmation.cells import CellSuspect, settle_cells
+from evalkit_plugins.analysis.comparison.confirmation.controls import broken_on_base
 from evalkit_plugins.analysis.comparison.confirmation.harness import Reruns
 from evalkit_plugins.analysis.comparison.confirmation.rounds import (
     Measured,
@@ -29,8 +30,13 @@ from evalkit_plugins.analysis.statistics import round_significant
 from evalkit_plugins.rendering import display
 from evalkit_plugins.rendering.display import listed
 
-_MOST_OF_THE_SCALE = 0.75
 _GRAVEST_FIRST = get_args(Outcome)
+
+
+class Settled(NamedTuple):
+    cells: list[CellSuspect]
+    systems: list[SystemSuspect]
+    broken_on_base: list[Suspect]
 
 
 def confirm(
@@ -48,7 +54,7 @@ def confirm(
     fresh = FreshTrials(judgement, reruns)
     cap = default_cap(run.results) if reruns.max_rerun_calls is None else reruns.max_rerun_calls
     rounds = Rounds(fresh, reruns.rerun_base is not None, cap)
-    cells, systems = settle(
+    cells, systems, broken = settle(
         [each.assessment for each in judgement.judged],
         [each.rows for each in judgement.judged],
         judgement.status != "errored",
@@ -66,7 +72,8 @@ def confirm(
     found.reruns = RerunReport(rounds.calls, cost, cap, suspects)
     if suspects:
         found.findings += _unsettled(found.reruns, fresh.failure, rounds)
-        found.findings += [_spent(found.reruns), *_worse_on_base(judgement, [*cells, *systems])]
+        found.findings += _broken_base(judgement, broken) if broken else _worse_on_base(suspects)
+        found.findings.append(_spent(found.reruns))
     has_one_run = len(judgement.grid.pairing.base.run_names) == 1
     if has_one_run and not rounds.has_base and any(s.outcome == "confirmed" for s in systems):
         message = "the overall drop may be the provider's drift, since the base was run only once"
@@ -80,7 +87,7 @@ def settle(
     rounds: Rounds,
     *,
     cells_fail: bool = True,
-) -> tuple[list[CellSuspect], list[SystemSuspect]]:
+) -> Settled:
     """Whole systems cost far more, so they are re-run only if the cells leave the gate open."""
     measures = [  # the others together get a third of the main measure's share
         Measured(number, assessment, cells[number], 1 / (3 * (len(cells) - 1)) if number else 1.0)
@@ -88,15 +95,19 @@ def settle(
     ]
     suspects = settle_cells(measures, eligible, rounds) if cells_fail else []
     _mark_cleared(suspects)
-    is_open = all(suspect.outcome == "flaky" for suspect in suspects)
-    systems = settle_systems(measures, eligible, rounds) if is_open else []
+    systems = settle_systems(measures, eligible, rounds) if _are_cleared(suspects) else []
     _mark_cleared(systems)
-    return suspects, systems
+    every = [*suspects, *systems]
+    return Settled(suspects, systems, broken_on_base(every, rounds) if _are_cleared(every) else [])
+
+
+def _are_cleared(suspects: Sequence[Suspect]) -> bool:
+    return all(suspect.is_cleared for suspect in suspects)
 
 
 def _mark_cleared(suspects: Sequence[Suspect]) -> None:
     for suspect in suspects:
-        if suspect.outcome == "flaky":
+        if suspect.is_cleared:
             rows = np.searchsorted(suspect.measure.cells, suspect.cells)
             suspect.measure.assessment.cleared[rows] = True
 
@@ -111,7 +122,7 @@ def _update_cells(judgement: Judgement, suspects: dict[int, CellSuspect]) -> Non
             judgement.status[cell], judgement.shown[cell] = "broke", suspect.measure.number
             judgement.already_failing[cell], judgement.failing_since[cell] = False, -1
             judgement.confirmed[cell] = True
-        elif suspect.outcome == "flaky" and judgement.status[cell] == "broke":
+        elif suspect.is_cleared and judgement.status[cell] == "broke":
             judgement.status[cell] = "noisy"
 
 
@@ -136,7 +147,7 @@ def _reported(
         cell, each = suspect.cells[0], judgement.judged[suspect.measure.number]
         is_cell = isinstance(suspect, CellSuspect)
         case, case_id = (cases[cell].name, cases[cell].id) if is_cell else (None, None)
-        system = candidate.systems[grid.system[cell]].name
+        system = candidate.systems[suspect.system].name
         current, base, *_ = [*(_result(each, side) for side in suspect.fresh), None, None]
         yield records.Suspect(
             suspect.outcome, case, case_id, system, each.measure.name, base, current
@@ -150,25 +161,26 @@ def _result(each: Assessed, cells: list[list[float]]) -> FreshResult | None:
     return FreshResult(trials, mean, round(mean * trials) if each.measure.key == PASSED else None)
 
 
-def _worse_on_base(judgement: Judgement, suspects: Sequence[Suspect]) -> Iterator[Reason]:
-    """Some cases may be cleared only because the base has fallen too. Most of them may not."""
-    has_fallen, could_fall = np.zeros((2, len(judgement.grid.case)), bool)
-    for suspect in suspects:
-        if suspect.outcome == "flaky":
-            base, _ = suspect.sides()
-            is_far = suspect.baseline.mean - base.mean > _MOST_OF_THE_SCALE
-            has_fallen[suspect.cells] |= is_far & (base.count > 0)
-    for each in judgement.judged:
-        before = each.assessment.baseline.cells.mean
-        could_fall[each.rows] |= each.measure.key != PASSED or before > _MOST_OF_THE_SCALE
-    if not (count := len(set(judgement.grid.case[has_fallen].tolist()))):
-        return
-    summary = f"{counted(count, 'case')} failed on the base too when re-run"
-    if count > 1 and has_fallen.sum() > could_fall.sum() / 2:
-        why = "with most of the suite failing on both sides, the re-runs show nothing"
-        message = f"{summary}: {why}. Check the provider, and how the base is run"
-        yield Reason("rerun-failed", "cannot-judge", message, summary)
-    else:
+def _broken_base(judgement: Judgement, systems: Sequence[Suspect]) -> Iterator[Reason]:
+    first, summary = systems[0], "the base did far worse than its baseline when re-run"
+    each = judgement.judged[first.measure.number]
+    shown = display.percent if each.measure.key == PASSED else display.number
+    means = (each.in_own_units(side.mean).mean() for side in first.measured_sides())
+    before, after = (shown(float(mean) + 0.0) for mean in means)
+    system = judgement.grid.pairing.candidate.systems[first.system].name
+    message = (
+        f"the {each.measure.name} of {system} is {after} on the re-run of the base, against "
+        f"{before} in the baseline, so the base cannot clear any suspect. Check the provider, and "
+        "that the base has the settings and keys that it needs"
+    )
+    yield Reason("rerun-failed", "cannot-judge", message, summary)
+
+
+def _worse_on_base(suspects: Sequence[records.Suspect]) -> Iterator[Reason]:
+    if worse := [suspect for suspect in suspects if suspect.outcome == "worse-on-base"]:
+        cases = {suspect.case_id for suspect in worse if suspect.case_id}
+        what = counted(len(cases), "case") if cases else f"the {worse[0].measure}"
+        summary = f"{what} got worse on the base too"
         yield Reason("worse-on-base", "pass", summary, summary)
 
 

@@ -1,7 +1,7 @@
 """Chooses which cells of a comparison to search for common causes."""
 
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import METRIC
+from evalkit_plugins.analysis.comparison.measures import PASSED
 from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData
 from evalkit_plugins.analysis.comparison.sides.side import ALL_SYSTEMS
 from evalkit_plugins.analysis.triage import Group, Status, Target, failure_groups, find_groups
@@ -23,15 +23,14 @@ def find_causes(found: ComparisonData, judgement: Judgement) -> list[Group]:
         cells["errored"] = found.having("errored")
         cells["failed"] = [cell for cell in found.added_failing if cell.status != "errored"]
     is_folded = candidate.systems == [ALL_SYSTEMS]
-    metrics = {m.name: (m.name, m.sign) for m in judgement.grades if m.key.startswith(METRIC)}
-    targets = [
-        Target(
-            cell.case_id,
-            None if is_folded else cell.system,
-            status,
-            *metrics.get(cell.measure or "", (None, 1)),
-        )
-        for status, listed in cells.items()
-        for cell in listed
-    ]
+    signs = {measure.name: measure.sign for measure in judgement.grades if measure.key != PASSED}
+
+    def target(cell: Cell, status: Status) -> Target:
+        system = None if is_folded else cell.system
+        name = (cell.measure or judgement.grades[0].name) if status in ("broke", "worse") else ""
+        if name in signs:
+            return Target(cell.case_id, system, status, name, signs[name])
+        return Target(cell.case_id, system, status)
+
+    targets = [target(cell, status) for status, listed in cells.items() for cell in listed]
     return find_groups(workspace, run, targets, judgement.score_sign)

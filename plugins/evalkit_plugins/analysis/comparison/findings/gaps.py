@@ -7,6 +7,7 @@ import numpy as np
 
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.inference.moments import (
+    ROUNDING,
     Flags,
     Floats,
     Moments,
@@ -26,6 +27,13 @@ from evalkit_plugins.rendering.display import listed
 _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
 _UNLIKELY = 0.01
+_RUNS_TO_BE_CHRONIC = 3
+
+_UNCACHED = """
+    select cell_no, count(*) from candidate_results r
+    join grid g on g.case_no = r.case_no and g.system_no = {system}
+    where outcome <> 'error' and cached is not true group by cell_no
+"""
 
 
 def gap(policy: Policy, kind: Gap, message: str, summary: str = "", code: str = "") -> Reason:
@@ -76,42 +84,55 @@ def _crashing_cases(grid: Grid, rows: Flags, usual_rate: float) -> int:
     return int((has_only_errors & (trials > 0) & (chance < _UNLIKELY)).sum())
 
 
+def _chronic_errors(grid: Grid) -> Flags:
+    """The cells that had only errors in the baseline's last runs, and more than once in all.
+
+    They are broken and not unlucky, so they say nothing of how often other cells error.
+    """
+    history, _ = grid.sides(ERROR)
+    recent = history.only((history.count > 0).cumsum(axis=1) <= _RUNS_TO_BE_CHRONIC).pooled()
+    is_chronic: Flags = (recent.mean > 1 - ROUNDING) & ((recent.count > 1) | grid.errored())
+    return is_chronic
+
+
 def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     history, current = grid.sides(ERROR)
-    before, is_checked = history.pooled(), ~grid.is_known
-    errored = grid.errored() & is_checked
-    has_worked = before.mean < 1
+    is_checked, is_chronic = ~grid.is_known, _chronic_errors(grid)
+    errored, should_work = grid.errored() & is_checked, is_checked & ~is_chronic
     candidate = grid.pairing.candidate
     known = {candidate.cases[number].match_key for number in grid.case[grid.is_known].tolist()}
-    unfolded = sum(key not in known for key in candidate.folded_errors)
-    count, allowed = max(int(errored.sum()), unfolded), policy.max_errors
-    usual = _usual_rate(history[is_checked])
+    unfolded = [key for key in candidate.folded_errors if key not in known]
+    count, allowed = max(int(errored.sum()), len(unfolded)), policy.max_errors
+    usual = _usual_rate(history[should_work])
     if allowed is None:
-        by_chance = _by_chance(usual, current.count[is_checked])
-        as_before = int((errored & ~has_worked).sum())
-        allowed = min(by_chance + as_before, max(1, int(_MOST_LOST * is_checked.sum())))
-    message = f"{counted(count, 'cell')} had only errors"
+        allowed = _by_chance(usual, current.count[should_work]) + int((errored & is_chronic).sum())
+        allowed = min(allowed, max(1, int(_MOST_LOST * is_checked.sum())))
+    cases = max(len(set(grid.case[errored].tolist())), len(set(unfolded)))
+    message = f"{counted(cases, 'case')} had only errors"
+    if len(candidate.systems) > 1 and errored.any():
+        systems = sorted(set(grid.system[errored].tolist()))
+        message += f" on {listed([candidate.systems[number].name for number in systems])}"
     is_usual = policy.max_errors is None and count <= allowed
     if count > allowed:
         yield gap(policy, "errors", message)
-    elif is_usual and (crashing := _crashing_cases(grid, is_checked & has_worked, usual)):
+    elif is_usual and (crashing := _crashing_cases(grid, should_work, usual)):
         yield gap(policy, "errors", f"{counted(crashing, 'case')} had only errors on every system")
     elif count and is_usual:
         yield Reason("errors", "pass", f"{message}, which is usual for the baseline")
     elif count:
-        yield Reason("errors", "pass", f"{message} (up to {allowed} are allowed)")
+        yield Reason("errors", "pass", f"{message} (`max_errors={allowed}` allows it)")
 
     # Errors that are usual for the whole run may still be a surge, if one system has them all.
-    is_settled = errored & ~has_worked if is_usual else errored
+    is_settled = errored & is_chronic if is_usual else errored
     failures = current.count * current.mean
     for number, rows in rows_by(grid.system).items():
         system, rows = candidate.systems[number], rows[is_checked[rows]]
-        usual = _usual_rate(history[rows[has_worked[rows]]])
+        usual = _usual_rate(history[rows[should_work[rows]]])
         failed, total = failures[rows[~is_settled[rows]]], current.count[rows]
         if is_surge(failed.sum(), total.sum(), usual):
             share = _share(failures[rows], total)
             message = f"{share:.0%} of the calls to {system.name} ended in an error"
-            if before.count[rows].any():
+            if history.count[rows].any():
                 message += f", against {usual:.0%} in the baseline"
             yield gap(policy, "errors", message, "errors surged", code="error-surge")
 
@@ -125,17 +146,20 @@ def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
     limits = {COST: policy.max_cost_increase, LATENCY: policy.max_latency_increase}
     limited = [Measure(key, key, "lower", "settings") for key in limits if limits[key] is not None]
     for measure in judgement.grades + limited:
-        cells = lost(grid, measure.key) & ~is_reported
-        usual, lacking, trials = _trials_without(grid, measure.key)
-        # A cached result has no latency, so a limit needs only most of the cells.
-        allowed = (trials > 0).sum() // 2 if measure in limited else _by_chance(usual, trials)
-        if cells.sum() > allowed:
+        cells = unexplained = lost(grid, measure.key) & ~is_reported
+        trials = _good_trials(grid.sides(ERROR)[1])
+        if measure in limited:  # a cached result has no cost or latency, but most must have one
+            trials = _uncached_trials(grid)
+            if cells.sum() <= np.count_nonzero(grid.sides(measure.key)[1].count):
+                unexplained = cells & (trials > 0)
+        usual, lacking, trials = _trials_without(grid, measure.key, trials)
+        if unexplained.sum() > _by_chance(usual, trials):
             gone[measure.name] = int(cells.sum())
+        elif is_surge(lacking, trials.sum(), usual):
+            rare.append("the verdict" if measure.key == "passed" else measure.name)
         elif cells.any():
             where = counted(int(cells.sum()), "cell")
             yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
-        elif measure not in limited and is_surge(lacking, trials.sum(), usual):
-            rare.append("the verdict" if measure.key == "passed" else measure.name)
     if gone:
         places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
         message = f"what the baseline measured is now absent, NaN or infinite: {places}"
@@ -149,13 +173,26 @@ def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
         yield gap(policy, "missing-metrics", message)
 
 
-def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
+def _good_trials(errors: Moments) -> Floats:
+    """How many were not errors."""
+    return np.rint(errors.count * (1 - errors.mean))
+
+
+def _uncached_trials(grid: Grid) -> Floats:
+    candidate, counts = grid.pairing.candidate, np.zeros(len(grid.case))
+    system = "0" if len(candidate.systems) == 1 else "r.system_no"  # it may be folded
+    for cell, count in candidate.workspace.rows(_UNCACHED.format(system=system)):
+        counts[cell] = count
+    return counts
+
+
+def _trials_without(grid: Grid, key: str, trials: Floats) -> tuple[float, float, Floats]:
     """Of the trials that should have a measure: the share that lacked it in the baseline, how many
-    lack it now in the cells that still have it, and how many each cell has now."""
-    (history, current), (old_errors, errors) = grid.sides(key), grid.sides(ERROR)
+    lack it now in the cells that still have it, and how many of its `trials` each cell has."""
+    (history, current), (old_errors, _) = grid.sides(key), grid.sides(ERROR)
     applies: Flags = (history.count.any(axis=1) | (current.count > 0)) & ~grid.is_known
     measured_runs = history.count.any(axis=0)
-    old_trials, trials = (np.rint(side.count * (1 - side.mean)) for side in (old_errors, errors))
+    old_trials = _good_trials(old_errors)
     # A cell's history of a measure may start late, as after `accept`.
     old_trials[:, 1:] *= history.count[:, :0:-1].cumsum(axis=1)[:, ::-1] > 0
     old_trials, trials = old_trials[applies][:, measured_runs], trials * applies
@@ -163,7 +200,7 @@ def _trials_without(grid: Grid, key: str) -> tuple[float, float, Floats]:
     lacking = (old_trials - history.count[applies][:, measured_runs]).clip(min=0)
     usual = _share(lacking, old_trials)
     is_compared = (current.count > 0) & history.count.any(axis=1)
-    return usual, float((trials - current.count)[is_compared & applies].sum()), trials
+    return usual, float((trials - current.count)[is_compared & applies].clip(min=0).sum()), trials
 
 
 def _is_rescaled(measure: Assessed) -> bool:
@@ -213,13 +250,15 @@ def _missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> I
     is_only_unpaired = found.paired < len(removed) <= len(added)
     if removed and not is_only_unpaired:
         summary = f"{counted(len(removed), 'case')} went missing"
-        message = f"{summary}; if that is intended, run `evalkit accept`"
+        message = f"{summary}; if that is intended, `accept` the run"
         if added:
             message += ". A rewritten case pairs if it keeps its id or description"
         yield gap(policy, "removed", message, summary)
     if found.paired < len(removed) and not is_explained:
         total = found.paired + len(removed)
-        summary = f"only {found.paired:,} of the baseline's {total:,} cases pair"
+        summary = f"only {found.paired:,} of the baseline's {total:,} cases pair with this run's"
+        if not found.paired:
+            summary = f"this run has none of the baseline's {counted(total, 'case')}"
         why = pairing.resolver_change() or why_few_pair(
             pairing.base, pairing.candidate, pairing.cases.successors, policy.ignore_vars
         )

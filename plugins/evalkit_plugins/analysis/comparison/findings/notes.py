@@ -13,7 +13,7 @@ from evalkit_plugins.analysis.comparison.measures import (
 )
 from evalkit_plugins.analysis.comparison.pairs.systems import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
-from evalkit_plugins.analysis.comparison.records import Cell, ComparisonData, Reason
+from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason
 from evalkit_plugins.analysis.comparison.sides.pool import assumed_order
 from evalkit_plugins.matching.runs import is_among
 from evalkit_plugins.rendering.display import listed
@@ -33,7 +33,7 @@ def _note(code: str, message: str) -> Reason:
 
 
 def notes(found: ComparisonData, judgement: Judgement, policy: Policy) -> Iterator[Reason]:
-    yield from _already_failing(found.failing_on_baseline)
+    yield from _already_failing(found)
     yield from _set_aside(judgement)
     yield from _directions(found, [each.measure for each in judgement.judged])
     yield from _assumed_gains(found, judgement)
@@ -46,10 +46,10 @@ def warnings(pairing: Pairing) -> Iterator[Reason]:
         return
     base, [run] = pairing.base, pairing.candidate.runs
     if is_among(run, base.run_ids, base.runs):
-        why = "the baseline holds the very same results, so no regression can be found"
+        why = "the baseline's; check that the run is not compared with itself"
         if (runs := len(base.run_ids)) > 1:
-            why = f"it is one of the baseline's {runs} runs, which can hide a regression"
-        yield _note("same-run", f"warning: the run is compared with itself: {why}")
+            why = f"one of the baseline's {runs} runs, which can hide a regression"
+        yield _note("same-run", f"warning: the results are identical to {why}")
     yield from (_note("run-order", message) for message in assumed_order(base.runs))
     if change := pairing.resolver_change():
         yield _note("resolved-differently", f"warning: {change}")
@@ -64,13 +64,14 @@ def warnings(pairing: Pairing) -> Iterator[Reason]:
         yield _note("mapped-differently", message)
 
 
-def _already_failing(cells: Sequence[Cell]) -> Iterator[Reason]:
-    cases = {cell.case_id: cell for cell in cells}.values()
-    if cases:
+def _already_failing(found: ComparisonData) -> Iterator[Reason]:
+    if cases := {cell.case_id: cell for cell in found.failing_on_baseline}.values():
         names = listed([f"{listed([cell.case])} (since {cell.since})" for cell in cases], 3, 200)
         verb = "fails" if len(cases) == 1 else "fail"
         which = f"{counted(len(cases), 'case')} already {verb} in the baseline"
-        yield _note("already-failing", f"{which}, so this change is not the cause: {names}")
+        if not any(reason.code in ("dropped", "max-drop") for reason in found.findings):
+            which += ", so this change is not the cause"  # or else it may have made them worse
+        yield _note("already-failing", f"{which}: {names}")
 
 
 def _set_aside(judgement: Judgement) -> Iterator[Reason]:

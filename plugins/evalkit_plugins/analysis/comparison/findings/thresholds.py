@@ -18,10 +18,14 @@ from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.rendering.display import listed
 
 _UNUSABLE = """
-    select system_no, 'metric:' || metric.name, count(*) from (
-        select system_no, unnest(metrics) as metric from candidate_results
-        where case_no not in (select unnest($known::bigint[]))
-    ) where metric.value is null group by all
+    with judged as not materialized (
+        from candidate_results where case_no not in (select unnest($known::bigint[]))
+    )
+    select system_no, 'metric:' || metric.name, count(*)
+    from (select system_no, unnest(metrics) as metric from judged)
+    where metric.value is null group by all
+    union all select system_no, 'latency', count(*) from judged
+    where latency_ms is null and cached is not true and outcome <> 'error' group by all
 """
 _UNPRICED = """
     select system, count(*) from candidate_results
@@ -83,7 +87,7 @@ def _limits(policy: Policy) -> Iterator[_Limit]:
         yield _Limit("min-pass-rate", PASSED, "the pass rate", minimum, "{:.2%}")
     for code, limits in ("min-metric", policy.min_metrics), ("max-metric", policy.max_metrics):
         for name, limit in limits.items():
-            yield _Limit(code, METRIC + name, f"the mean {name}", limit, "{:.6g}")
+            yield _Limit(code, METRIC + name, f"the mean {name!r}", limit, "{:.6g}")
     if (slowest := policy.max_p95_latency_ms) is not None:
         yield _Limit("max-p95-latency", LATENCY, "the p95 latency", slowest, "{:,.6g} ms")
 
@@ -187,12 +191,12 @@ def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:
 def _coverage(
     limit: _Limit, system: str, used: int, total: int, unusable: int, least: float, policy: Policy
 ) -> Iterator[Reason]:
-    """`unusable` results have a value that is NaN or infinite, which no mean can include."""
-    message = f"{limit.what} of {system} rests on {used:,} of {counted(total, 'result')}"
+    """`unusable` results have a value that is NaN, infinite or empty, which is never expected."""
+    message = f"{limit.what} of {system} covers only {used:,} of {counted(total, 'result')}"
     if unusable:
         message += f"; {unusable:,} had a value that is NaN, infinite or empty"
     if used < least * total or unusable > _MOST_UNUSABLE * (used + unusable):
-        yield gap(policy, "missing-cells", message, f"{limit.what} rests on too few results")
+        yield gap(policy, "missing-cells", message, f"{limit.what} covers too few results")
     elif used < total:
         yield Reason("missing-cells", "pass", message)
 

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison.inference.cells import Breaks, breaks
-from evalkit_plugins.analysis.comparison.inference.history import Weighed, weigh
+from evalkit_plugins.analysis.comparison.inference.history import Weighed, unless_emptied, weigh
 from evalkit_plugins.analysis.comparison.inference.moments import (
     ROUNDING,
     Evidence,
@@ -37,6 +37,8 @@ _SYSTEMS_ALONE = 4
 """How many times more the tests of systems may spend, where a broken cell fails nothing."""
 _MAIN_COLLAPSE, _OTHER_COLLAPSE = 2, 4
 """For there too. Under seven cells of one trial, no test could find that all of them flipped."""
+_OTHER_UNITS = 5
+"""A scale that shrank by a larger factor during the baseline's runs is in other units."""
 NOTICE = Budget(cell=0, case=0, system=0.025)
 """For a measure whose change is only reported."""
 
@@ -116,13 +118,23 @@ def assess(evidence: Evidence, budget: Budget, *, is_relative: bool = False) -> 
     """`is_relative` is for something like cost, whose only scale is its own usual size."""
     means = evidence.history.pooled().mean
     scale = float(abs(means).mean()) if is_relative and means.any() else scale_of(means)
+    found = _assess_at(scale, evidence, budget)
+    recent_scale = scale_of(found.baseline.levels.mean * scale)
+    if is_relative or recent_scale >= scale / _OTHER_UNITS:
+        return found
+    # Runs from before a change of units would make any real drop look tiny.
+    history = unless_emptied(evidence.history, abs(evidence.history.mean) <= 2 * recent_scale)
+    return _assess_at(recent_scale, evolve(evidence, history=history), budget)
+
+
+def _assess_at(scale: float, evidence: Evidence, budget: Budget) -> Assessment:
     scaled = evolve(
         evidence,
         history=evidence.history * (1 / scale),
         current=evidence.current * (1 / scale),
         least_drop=evidence.least_drop and evidence.least_drop / scale,
     )
-    return Assessment(scaled, scale, weigh(scaled), budget, np.zeros(len(means), bool))
+    return Assessment(scaled, scale, weigh(scaled), budget, np.zeros(len(evidence.case), bool))
 
 
 def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list[Assessment]:

@@ -10,12 +10,14 @@ import numpy as np
 from attrs import frozen
 
 from evalkit_plugins.analysis.comparison.inference.moments import (
+    POINT,
     ROUNDING,
     STEP,
     Flags,
     Floats,
     Ints,
     Moments,
+    least_change,
     median,
     ratio,
     robust_deviation,
@@ -109,18 +111,25 @@ def breaks(
     """The cells that fell beyond chance, alone or with their case's others, or that flipped."""
     is_binary = before.is_binary and after.is_binary
     drop = before.mean - after.mean
-    step = least_drop if least_drop is not None else STEP / 5 if is_binary else STEP
+    step: Floats | float
+    if least_drop is not None:
+        step = least_gap = least_drop
+    elif is_binary:
+        step = least_gap = STEP / 5
+    else:  # a cell's trials could have been steady by chance, so the others count as tests too
+        step, least_gap = least_change(before), POINT - ROUNDING
     fell = (drop > step + ROUNDING) & ~excused
     if not fell.any():
         return Breaks(fell, fell)
 
     cells = as_verdicts(before, after)
     broke, least_p = _tested(
-        cells, case, fell, (cells.gap > step) & ~excused, cell_alpha, case_alpha
+        cells, case, fell, (cells.gap > least_gap) & ~excused, cell_alpha, case_alpha
     )
     flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
     if not is_binary and least_drop is None:
-        flipped &= drop > min(_beyond_noise(drop), _beyond_repeats(before, after)) + ROUNDING
+        noise = min(_beyond_other_cells(drop), _beyond_repeats(before, after))
+        flipped &= drop > max(STEP, noise) + ROUNDING
     broke = (broke & fell) | flipped
     return Breaks(broke, broke & (least_p <= _UNLIKELY) & (cells.trials > 1))
 
@@ -200,7 +209,7 @@ def _significant(tests: Sequence[_Test], alpha: float) -> tuple[Floats, float]:
     return p, float(significant.max(initial=-1))
 
 
-def _beyond_noise(drop: Floats) -> float:
+def _beyond_other_cells(drop: Floats) -> float:
     """How far a score must fall on thin evidence, given how the other cells moved.
 
     Rises show what noise can do. However large they are, half the scale is enough, unless most

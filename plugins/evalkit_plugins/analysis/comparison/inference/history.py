@@ -8,6 +8,7 @@ from attrs import evolve, frozen
 
 from evalkit_plugins.analysis.comparison.inference.moments import (
     MATERIAL,
+    POINT,
     ROUNDING,
     STEP,
     Evidence,
@@ -15,6 +16,7 @@ from evalkit_plugins.analysis.comparison.inference.moments import (
     Floats,
     Ints,
     Moments,
+    least_change,
     median,
     ratio,
     robust_deviation,
@@ -79,20 +81,21 @@ def weigh(evidence: Evidence) -> Weighed:
         outliers[system] = outlier_runs(history[rows], current[rows])
         is_outlier[rows] = np.isin(age, outliers[system])
         is_edit[rows] = np.isin(age, list(evidence.edits.get(system, ())))
-    history = _unless_emptied(history, ~is_outlier)
+    history = unless_emptied(history, ~is_outlier)
 
     newest = (history.count > 0).argmax(axis=1)
     latest = history.mean[np.arange(cells), newest]
     earlier = history.only(age > newest[:, None]).pooled()
     fall = np.where(earlier.count > 0, earlier.mean - latest, 0)
-    already = (fall > STEP) & (current.mean > latest - STEP) & (current.mean < earlier.mean - STEP)
+    step = least_change(earlier)
+    already = (fall > step) & (current.mean > latest - step) & (current.mean < earlier.mean - step)
     since = _last_changes(history, is_edit)
     # One run cannot show a change by itself, but here the current run is a second witness.
     is_witnessed = already & (since < 0) & (fall > 2.5 * np.sqrt(earlier.variance))
     since = np.where(is_witnessed, newest, since)
     fixed = _fresh_fixes(history, current)
     since = np.where((fixed >= 0) & ((since < 0) | (fixed < since)), fixed, since)
-    recent = _unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
+    recent = unless_emptied(history, (age <= since[:, None]) | (since[:, None] < 0))
 
     is_level, drift = np.ones((cells, runs), bool), {}
     for system, rows in systems.items():
@@ -104,7 +107,7 @@ def weigh(evidence: Evidence) -> Weighed:
     # One system's few runs may look steadier than it is, so it drifts at least as the others do.
     shared = sum(each.variance for each in drift.values()) / len(drift)
     drift = {n: evolve(each, variance=max(each.variance, shared)) for n, each in drift.items()}
-    levels = _unless_emptied(recent, is_level).pooled()
+    levels = unless_emptied(recent, is_level).pooled()
     return Weighed(recent.pooled(), levels, latest, already, since, outliers, drift)
 
 
@@ -125,7 +128,7 @@ def _fresh_fixes(history: Moments, current: Moments) -> Ints:
     return np.where(rose.any(axis=1), columns[np.arange(len(means)), rose.argmax(axis=1)], -1)
 
 
-def _unless_emptied(history: Moments, kept: Flags) -> Moments:
+def unless_emptied(history: Moments, kept: Flags) -> Moments:
     """Only the `kept` runs, except in a cell that would be left with none."""
     is_emptied = ~(kept & (history.count > 0)).any(axis=1, keepdims=True)
     return history.only(kept | is_emptied)
@@ -260,7 +263,7 @@ def _last_changes(history: Moments, is_edit: Flags) -> Ints:
     cells, runs = history.count.shape
     means = np.where(history.count > 0, history.mean, np.nan)
     lowest, highest = np.nanmin(means, axis=1), np.nanmax(means, axis=1)
-    since, rows = np.full(cells, -1), np.flatnonzero(highest - lowest > STEP)
+    since, rows = np.full(cells, -1), np.flatnonzero(highest - lowest >= POINT - ROUNDING)
     if not len(rows):
         return since
     varying, reach = history[rows], 2 * np.sqrt(history.variance[rows])

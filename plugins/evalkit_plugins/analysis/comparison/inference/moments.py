@@ -15,9 +15,12 @@ Flags = NDArray[np.bool_]
 # Shares of a measure's scale.
 STEP = 0.25
 """A cell that moves by more has changed materially."""
+POINT = 0.1
+"""The same for a steady cell, and inclusive: one point on a rating of up to ten."""
 MATERIAL = 0.02
 """The same, for the mean of a system's cells."""
 ROUNDING = 1e-9
+_FEWEST_STEADY_TRIALS = 5
 
 
 @frozen(eq=False)
@@ -84,6 +87,18 @@ class Evidence:
     @cached_property
     def systems(self) -> dict[int, Ints]:
         return rows_by(self.system)
+
+
+def beyond_noise(deviation: Any) -> Floats:
+    """A change of more than this is material, where noise has this standard deviation."""
+    least: Floats = np.clip(3 * deviation, POINT - 2 * ROUNDING, STEP)
+    return least
+
+
+def least_change(cells: Moments) -> Floats:
+    """For each cell, a step; or less, if enough trials have shown it to be steady."""
+    is_known = cells.count >= _FEWEST_STEADY_TRIALS
+    return np.where(is_known, beyond_noise(np.sqrt(cells.variance)), STEP)
 
 
 def least_material(level: float) -> float:

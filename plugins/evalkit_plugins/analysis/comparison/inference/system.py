@@ -9,12 +9,14 @@ from evalkit_plugins.analysis.comparison.inference.cells import as_verdicts
 from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.moments import (
     ROUNDING,
-    STEP,
     Floats,
     Moments,
+    beyond_noise,
     dot,
     least_material,
+    median,
     ratio,
+    robust_deviation,
 )
 from evalkit_plugins.analysis.statistics import student_quantile, student_tail
 
@@ -36,10 +38,13 @@ class Fall:
     size: float
     """How far the mean fell."""
     cells: int
+    level: float
+    """The mean that it fell from."""
 
     def detectable(self, alpha: float) -> float:
-        """The smallest drop that a test at `alpha` would usually find."""
-        return (student_quantile(alpha, self.freedom) + _FOUR_IN_FIVE) * self.error
+        """The smallest drop that is material, and that a test at `alpha` would usually find."""
+        found = (student_quantile(alpha, self.freedom) + _FOUR_IN_FIVE) * self.error
+        return max(found, least_material(self.level))
 
 
 def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
@@ -50,17 +55,16 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     squares = before.count * before.variance + after.count * after.variance + weight * drop**2
     luck = float((weight * squares / (trials - 1)).sum() / weight.sum() ** 2)
     error, freedom = _with_drift(luck, drift)
-    shortfall = dot(weight, drop)
+    shortfall, level = dot(weight, drop), float(before.mean.mean())
     if shortfall <= 0:
-        return Fall(1.0, False, error, freedom, float(drop.mean()), len(drop))
+        return Fall(1.0, False, error, freedom, float(drop.mean()), len(drop), level)
 
     one_trial, skew = _lumpiness(before, after)
     z = (shortfall - one_trial / 2) / float(weight.sum()) / error
     p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
     if len(drop) > 2 and not (before.is_binary and after.is_binary):
         p = min(p, _paired(drop, drift.of_a_change, freedom))
-    is_material = _is_material(drop, float(before.mean.mean()))
-    return Fall(p, is_material, error, freedom, float(drop.mean()), len(drop))
+    return Fall(p, _is_material(drop, level), error, freedom, float(drop.mean()), len(drop), level)
 
 
 def tolerated_fall(before: Moments, after: Moments, drift: Drift, alpha: float) -> float:
@@ -115,7 +119,8 @@ def _paired(drop: Floats, wander: float, freedom: int) -> float:
 
 
 def _is_material(drop: Floats, level: float) -> bool:
-    """Whether the mean fell enough, or fell mostly through cells that moved by a step."""
-    in_steps = float(drop[abs(drop) > STEP].sum())
+    """Whether the mean fell enough, or fell mostly through cells that moved materially."""
+    step = beyond_noise(robust_deviation(drop - median(drop)))
+    in_steps = float(drop[abs(drop) > step + ROUNDING].sum())
     is_enough = float(drop.mean()) >= least_material(level) - ROUNDING
     return is_enough or in_steps > max(float(drop.sum()) / 2, 0)

@@ -1,0 +1,107 @@
+"""Checks that the base works, since a broken one would clear every suspect.
+
+A few steady cells are re-run on it as controls. If they fall too, their whole system is re-run.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evalkit_plugins.analysis.comparison.confirmation.cells import CellSuspect
+from evalkit_plugins.analysis.comparison.confirmation.rounds import Rounds, Suspect
+from evalkit_plugins.analysis.comparison.inference.moments import ROUNDING, STEP, Ints
+from evalkit_plugins.analysis.comparison.inference.system import fall
+
+_CONTROLS = 5
+_FEWEST_BACK, _LEAST_SHARE_BACK = 2, 0.2
+"""Suspects that did well on the base show that it works, if there are this many of them."""
+_ROUNDS = (1, 2)
+"""How many trials of a whole system each round asks for."""
+_ALPHA = 0.002
+
+
+def broken_on_base(suspects: Sequence[Suspect], rounds: Rounds) -> list[Suspect]:
+    """The systems that collapsed on the base. A suspect that cannot be checked is unsettled."""
+    excused = dict(enumerate(_excused_by_the_base(suspects)))
+    controls = {n: sample for n, group in excused.items() if (sample := _controls(group))}
+    has_run = not controls or rounds.run([*controls.values()], 1, only_base=True)
+    for n, sample in controls.items():
+        if has_run and _was_measured(sample) and not _is_far_down(sample):
+            del excused[n]
+
+    tried = systems = [_sample(group[0], _rows(group[0])) for group in excused.values()]
+    for trials in _ROUNDS:
+        has_run = has_run and (not tried or rounds.run(tried, trials, only_base=True))
+        tried = [s for s in tried if has_run and _is_far_down(s) and not _is_significant(s)]
+    broken = []
+    for system, group in zip(systems, excused.values(), strict=True):
+        if not (has_run and _was_measured(system)):
+            for suspect in group:
+                suspect.outcome = "unsettled"
+        elif _is_far_down(system) and (_is_significant(system) or _is_flat(system)):
+            broken.append(system)
+    return broken
+
+
+def _excused_by_the_base(suspects: Sequence[Suspect]) -> Iterator[list[Suspect]]:
+    """The suspects that are worse on the base, for each system and measure where it is in doubt."""
+    groups = defaultdict(list)
+    for suspect in suspects:
+        groups[suspect.measure.number, suspect.system].append(suspect)
+    for group in groups.values():
+        back = sum(isinstance(each, CellSuspect) and not each.is_down_on_base for each in group)
+        excused = [each for each in group if each.outcome == "worse-on-base"]
+        has_fallen_whole = not all(isinstance(each, CellSuspect) for each in excused)
+        has_worked = back >= max(_FEWEST_BACK, _LEAST_SHARE_BACK * len(group))
+        if excused and (has_fallen_whole or not has_worked):
+            yield excused
+
+
+def _rows(suspect: Suspect) -> Ints:
+    return suspect.measure.assessment.evidence.systems[suspect.system]
+
+
+def _sample(like: Suspect, rows: Ints) -> Suspect:
+    """Some cells of the same measure and system, to be tried on the base alone."""
+    cells, baseline = like.measure.cells[rows].tolist(), like.measure.assessment.baseline
+    return Suspect(
+        measure=like.measure, system=like.system, cells=cells, baseline=baseline.levels[rows]
+    )
+
+
+def _controls(excused: Sequence[Suspect]) -> Suspect | None:
+    """Cells from all over the suite that did well in the baseline, and in the run too.
+
+    There are none if most such cells fell, since those that are left may pass on any answer.
+    """
+    rows, assessment = _rows(excused[0]), excused[0].measure.assessment
+    before, after = assessment.baseline.levels.mean[rows], assessment.evidence.current.mean[rows]
+    steady = rows[(before >= before.mean() - ROUNDING) & (after >= before - STEP)]
+    if len(steady) < len(excused):
+        return None
+    places = np.linspace(0, len(steady) - 1, min(_CONTROLS, len(steady))).astype(int)
+    return _sample(excused[0], steady[places])
+
+
+def _was_measured(sample: Suspect) -> bool:
+    return bool(sample.has_trials().mean() > 0.5)
+
+
+def _is_far_down(sample: Suspect) -> bool:
+    """By more than a step, or from a low level by more than half."""
+    if not _was_measured(sample):
+        return False
+    before, after = (float(side.mean.mean()) for side in sample.measured_sides())
+    return before - after > (min(STEP, before / 2) if before > 0 else STEP) + ROUNDING
+
+
+def _is_significant(system: Suspect) -> bool:
+    drift = system.measure.assessment.baseline.drift[system.system]
+    return fall(*system.measured_sides(), drift).p <= _ALPHA
+
+
+def _is_flat(system: Suspect) -> bool:
+    """No test can find a fall in a few cells, but one grade for every case is proof enough."""
+    before, after = system.measured_sides()
+    return bool(np.ptp(after.mean) < ROUNDING and (before.mean > after.mean).sum() > 1)
