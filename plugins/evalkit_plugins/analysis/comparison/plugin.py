@@ -6,7 +6,6 @@ _COMMANDS = {
     "compare": "Show what broke and what was fixed between two runs.",
     "baseline": "Write a baseline file for the gate.",
     "accept": "Update a baseline with an intended change.",
-    "gate": "Check a run against a baseline and thresholds, for CI.",
 }
 
 

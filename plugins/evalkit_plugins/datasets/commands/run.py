@@ -11,12 +11,12 @@ from click.core import ParameterSource
 from evalkit import EvalkitError, Options, Store, cli
 from evalkit_plugins.analysis.comparison import Policy, read_baseline
 from evalkit_plugins.analysis.comparison.baseline_file import is_baseline
-from evalkit_plugins.analysis.comparison.commands.gate import gate
 from evalkit_plugins.analysis.comparison.commands.view import (
     print_comparison,
     write_page,
     write_summaries,
 )
+from evalkit_plugins.analysis.gate.command import gate
 from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.datasets.commands import root_option
 from evalkit_plugins.datasets.evaluation import Evaluation
