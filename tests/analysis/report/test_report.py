@@ -1,5 +1,6 @@
 """The report: what the command writes, and what a real browser makes of it."""
 
+import html
 import json
 import os
 import random
@@ -104,7 +105,7 @@ def test_the_verdict_is_the_gates_under_the_same_settings(cli, settings, code):
     cli("report", AFTER)
     assert sorted(os.listdir()) == ["evalkit.toml", "report.html"]
     headline = cli("gate", AFTER, code=code).stdout.splitlines()[0]
-    assert f"{headline}</title>" in Path("report.html").read_text(encoding="utf-8")
+    assert f"{html.escape(headline)}</title>" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_its_own_settings_beat_the_gates(cli):

@@ -52,3 +52,11 @@ def accept(
             cli.say(f"Accepted {counted(len(names), noun)} into {file}: {listed(names)}")
     if not any(by_kind.values()):
         cli.say(f"No case changed clearly, so {file} keeps its cases")
+
+
+# `accept` has these only so that it reads [gate] as the gate does.
+for option in accept.params:
+    if isinstance(option, click.Option):
+        if option.name == "baseline":
+            option.metavar, option.help = "FILE", "The file to update.  [default: baseline.json]"
+        option.hidden |= str(option.name).startswith(("min_", "max_", "fail_on", "allow"))
