@@ -57,7 +57,7 @@ def test_any_other_number_or_flag_is_kept_as_a_metric(columns, mean):
 
 
 @pytest.mark.parametrize(
-    "name", ["overall_score", "correct", "length_score", "within_time", "total"]
+    "name", ["overall_score", "correct", "max_reward", "length_score", "within_time", "total"]
 )
 def test_a_second_verdict_or_score_is_not_lost(name):
     path = file_of(passed=PASSED, score=SCORES, **{name: [True, False, False, False]})
@@ -344,8 +344,8 @@ def test_rows_within_rows_are_suggested_with_their_grade():
     marks = [
         {"model": m, "mark": mark} for m, mark in zip("abc", ("good", "off", "off"), strict=True)
     ]
-    path = file_of(tries=[marks, marks])
-    assert """{'rows': 'tries', 'case': 'id', 'passed': 'mark=="good"'}""" in refusal(path)
+    path = file_of(samples=[marks, marks])
+    assert """{'rows': 'samples', 'case': 'id', 'passed': 'mark=="good"'}""" in refusal(path)
 
 
 def test_no_option_is_suggested_twice():

@@ -64,13 +64,13 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if flags[0].name in names.CALL_FLAGS:
             other = {"completed": flags[0]}
         sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
-    if not flags and all(len(score.said) == 1 for score in scores):
+    if not flags and all(len(f.said) == 1 for f in sample.grades if f in scores or f.is_flag):
         predictions = [field for field in sample.fields if field.is_named(names.PREDICTION)]
         for test in comparisons(filter(Field.recurs, sample.fields), predictions)[:1]:
             cause = f"some rows have `{test}`, but no row is read as passed or failed"
             sample.warn("unread-grades", cause, "to grade by that", passed=test)
     for field in sample.unused(mapping):
-        is_grade = field.is_named(names.VOTE) or (not flags and sample.is_grade_name(field))
+        is_grade = "winner" in field.name or (not flags and sample.is_grade_name(field))
         if field.holds_grades_as_text():
             cause = f"`{field}` holds JSON or Python dicts, which are not read"
             sample.warn("unread-grades", cause, "for JSON that holds grades", metrics=field)

@@ -12,7 +12,6 @@ from evalkit_plugins.readers.generic.sample import Field, Sample
 from evalkit_plugins.readers.generic.wide import grids_among, star_patterns
 
 _MOST_TRUTHS = 4
-_COMPARED_ROWS = 200
 _PASS = re.compile(r"(good|ok|pass|passed|correct|right|success|resolved|yes|true)(\b|_)")
 _LETTER = re.compile(r"[a-f][+-]?")
 _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
@@ -21,19 +20,20 @@ _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|
 def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:
     """Mappings that might grade the rows, likeliest first."""
     used = {*paths_of(mapping), *sample.find("case"), *sample.find("system"), *sample.case_names}
-    filled = [field for field in (*sample.all.values(), *_in_pairs(sample)) if field.values]
+    columns = sample.all.values()
+    filled = [field for field in (*columns, *_in_pairs(sample)) if field.values]
     free = [field for field in filled if field not in used]
     faults = [field for field in free if field.is_flag and field.is_named(names.FAULT)]
     flags = [field for field in free if field.is_flag and field not in faults]
     texts = [field for field in free if not field.is_flag]
     no_faults = [f"{field}==false" for field in faults]
     yield from ({"passed": test} for field in texts for test in _stated_passes(field))
-    predicted = comparisons(filled, [f for f in filled if f.is_named(names.PREDICTION)])
+    predicted = comparisons(columns, [f for f in filled if f.is_named(names.PREDICTION)])
     yield from ({"passed": test} for test in predicted)
     if not predicted:
         judgments = [f for f in texts if f.is_named(names.JUDGMENT) and f.is_category()]
         yield from ({"passed": f'{f}=="{word}"'} for f in judgments for word in sorted(f.said))
-        for test in comparisons(filled, [field for field in free if field not in faults]):
+        for test in comparisons(columns, flags + texts):
             yield {"checks": ",".join([test, *no_faults])} if faults else {"passed": test}
     if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:
         yield {"passed": "*"}
@@ -53,14 +53,11 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     yield from ({"passed": path} for path in mapping.get("completed", ()))
 
 
-def comparisons(fields: Iterable[Field], answers: list[Field]) -> list[str]:
+def comparisons(fields: Iterable[Field], answers: Iterable[Field]) -> list[str]:
     """Tests such as `prediction==label` that some rows pass, best first."""
-    truths = [field for field in fields if field.is_named(names.TRUTH)]
-    passes = {}
-    for truth, answer in product(truths[:_MOST_TRUTHS], [a for a in answers if a not in truths]):
-        some = slice(None, None, len(truth.cells) // _COMPARED_ROWS + 1)
-        equal = values.compare(answer.cells[some], "==", truth.cells[some])
-        passes[f"{answer}=={truth}"] = equal.count(True)
+    truths = [field for field in fields if field.is_named(names.TRUTH) and field.values]
+    pairs = product([answer for answer in answers if answer not in truths], truths[:_MOST_TRUTHS])
+    passes = {f"{a}=={t}": values.compare(a.cells, "==", t.cells).count(True) for a, t in pairs}
     return sorted(filter(passes.get, passes), key=lambda test: -passes[test])
 
 

@@ -140,7 +140,7 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     rows, errors = sample.frame.rows, sample.frame.column(*mapping.get("error", ()))
     arrays = [f for f in sample.fields if f.values and type(f.values[0]) is list]
     arrays = [array for array in arrays if dict in map(type, array.values[0])]
-    inside = [{"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays]
+    inside = {array: {"rows": ".".join((*mapping.get("rows", ())[:1], array))} for array in arrays}
     if is_lone and rows and _is_by_column(sample):
         hint = 'Save a row for each result, as with `to_json(orient="records")` in pandas.'
         raise RowError("the file has an object for each column", hint=hint)
@@ -150,7 +150,9 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
             cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
         case = {role: str(f) for role in ("case", "input") for f in sample.filled(role)[:1]}
         grades = [] if is_lone else possible_grades(sample, mapping)
-        raise Doubt(sample, cause, *grades, *(option | case for option in inside))
+        raise Doubt(
+            sample, cause, *grades, *(inside[a] | case for a in arrays if a.name in names.WRAPPERS)
+        )
     if sample.has("case") or paths_of(
         mapping, ("case", "input", "prompt", "vars", "passed", "checks")
     ):
@@ -164,7 +166,7 @@ def _require_results(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> Non
     tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
     if has_totals or (is_summary and sample.case_names == tasks):
         cause = "the file seems to hold only totals, and no row for each case"
-        raise Doubt(sample, cause, *inside, *({"case": str(task)} for task in tasks))
+        raise Doubt(sample, cause, *inside.values(), *({"case": str(task)} for task in tasks))
 
 
 def _is_by_column(sample: Sample) -> bool:

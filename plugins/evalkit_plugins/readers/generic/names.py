@@ -135,7 +135,7 @@ NOT_A_GRADE = re.compile(
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )
 AMOUNT = re.compile(
-    r"(^|\. )(max|min|n|num|count)\b"
+    r"(^|\. )(max|min|n|num|count)\b(?! (reward|similarity))"
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
@@ -173,7 +173,7 @@ TRUTH = re.compile(
 )
 PREDICTION = re.compile(
     r"\b(pred(icted|iction)?|extracted|parsed|decision|(model|llm) answer)\b"
-    r"|^(actual|output|response)$"
+    r"|^actual\b|^(model )?(output|response)$"
 )
 SYSTEM_NAME = re.compile(
     r"(old|new|base|baseline|candidate|before|after|ours|ft|finetuned|tuned|rag|model [ab12]|v\d)$"
