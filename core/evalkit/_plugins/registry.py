@@ -125,7 +125,7 @@ class Plugins:
         return PluginError(
             f"the {kind.kind} name {name!r} is taken by both {' and '.join(owners)}",
             hint="Uninstall one, or name it or its distribution under `disable_plugins` "
-            "in evalkit.toml.",
+            "in evalkit.toml, or in `Plugins(disable=[...])`.",
         )
 
 

@@ -40,7 +40,7 @@ _CSV_SUFFIXES = (".csv", ".tsv")
 
 
 class Source:
-    """A file or stream of results, already decompressed and in UTF-8.
+    """A file, folder or stream of results, already decompressed and in UTF-8.
 
     To claim it, use `has`, `rows_have`, `head`, `sample` or `outline`, which read a bounded
     prefix and never raise for bad rows. To read it, use `rows()`, `document()` or `path`.

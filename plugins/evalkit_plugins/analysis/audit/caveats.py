@@ -72,8 +72,8 @@ def notes(
     if model and len(model.effects) < needed:
         yield Notice(
             "inversion-unprovable",
-            f"it takes {needed} systems to confirm that weaker ones do better on a case, "
-            f"and there are {len(model.effects)}",
+            f"finding inverted cases (where weaker systems do better) needs {needed} systems, "
+            f"but there are {len(model.effects)}",
         )
     if len(runs) > 1:
         yield from _joining_notes(workspace, runs, grid)

@@ -30,7 +30,9 @@ from evalkit_plugins.terminal.shared import (
 )
 @click.option("--fail-under", metavar="MIN", type=float, help="Minimum reliability, such as 0.8.")
 @click.option(
-    "--save-reduced", metavar="FILE", help="Write fewer cases that give the same ranking, as JSONL."
+    "--save-reduced",
+    metavar="FILE",
+    help="Write a smaller set of cases with the same ranking, as JSONL.",
 )
 @all_option
 @cli.reading_options()

@@ -8,7 +8,7 @@ from arro3.core import Array, DataType, RecordBatch
 from attrs import frozen
 
 import evalkit
-from evalkit import EvalkitError, Options, Plugins, Run, RunData
+from evalkit import EvalkitError, Location, Options, Plugins, Run, RunData
 from evalkit_plugins.analysis.workspace.references import (
     Pool,
     Reference,
@@ -47,8 +47,8 @@ class Workspace:
         first, *others = self.named[index]
         if others:
             raise EvalkitError(
-                f"one run is needed, but there are {len(others) + 1}, of which the first is from "
-                f"{first.sources[0].name}",
+                f"one run is needed, but there are {len(others) + 1}",
+                location=Location(first.sources[0].name),
                 hint="Name one file, join them with `merge=True`, or name a stored run.",
             )
         return first

@@ -45,7 +45,7 @@ def baseline(
     If the files have no timestamps, list them oldest first.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
-    With --last, RUN is the stored run from which to count back.
+    With --last N, it pools N stored runs: RUN and those before it.
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")

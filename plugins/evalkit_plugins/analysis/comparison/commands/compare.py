@@ -45,7 +45,7 @@ def compare(
     The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
 
     With one run, compare two of its systems or providers: --pair names them, if it has more.
-    With --merge, several paths after a baseline, a folder or a stored run are the shards of RUN.
+    With --merge, RUN may be several shards. BASE must then be a baseline, a folder or a stored run.
     """
     if len(references) > 1 and options.merge and os.path.isfile(base) and not is_baseline(base):
         raise click.UsageError(

@@ -61,11 +61,11 @@ _THRESHOLDS = (
     ),
     _metric_limits(
         "--min-metric",
-        "Each system's minimum for a metric, `score` or a figure from your eval tool.",
+        "Each system's minimum for a metric, `score` or a total from your eval tool.",
     ),
     _metric_limits(
         "--max-metric",
-        "Each system's maximum for a metric, `score` or a figure from your eval tool.",
+        "Each system's maximum for a metric, `score` or a total from your eval tool.",
     ),
     _limit("--max-cost-usd", "DOLLARS", "Maximum cost of the whole run."),
     _limit(
@@ -110,7 +110,7 @@ _WHAT_TO_COMPARE = (
         "ignore_metrics",
         metavar="NAME",
         multiple=True,
-        help="Do not judge this metric, or `score`. * stands for any text.",
+        help="Ignore this metric (`score` for the main score). * is a wildcard.",
     ),
     click.option(
         "--score-drop",
@@ -123,7 +123,7 @@ _WHAT_TO_COMPARE = (
         "pairs",
         metavar="OLD=NEW",
         multiple=True,
-        help="Compare system OLD with NEW, or provider OLD with NEW on each prompt.",
+        help="Match the baseline's system or provider OLD with NEW.",
     ),
     click.option(
         "--pair-by-position", is_flag=True, help="Pair cases with no id or input by their position."
