@@ -132,11 +132,20 @@ def interrupted(arguments, is_ready, **options):
     return process.returncode, said.strip()
 
 
-def test_ctrl_c_during_a_query(cli):
-    cli("ingest", BASIC)
-    endless = ["sql", "select sum(hash(range)) from range(1000000000000)"]
+@pytest.mark.parametrize("shape", ["table", "csv"])
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "select sum(hash(range)) from range(1000000000000)",
+        "from range(1000000000000) where range < 3000000 or hash(range) = 7",
+    ],
+    ids=["before its first row", "after many rows"],
+)
+def test_ctrl_c_during_a_query(endless, shape):
     result = interrupted(
-        endless, lambda process: psutil.Process(process.pid).cpu_times().user > 1.5
+        ["sql", endless, "--format", shape],
+        lambda process: psutil.Process(process.pid).cpu_times().user > 1.5,
+        stdout=subprocess.DEVNULL,
     )
     assert result == (130, "Aborted!")
 

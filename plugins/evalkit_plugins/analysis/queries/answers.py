@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from arro3.core import ChunkedArray, DataType, RecordBatch, RecordBatchReader, Table
 
@@ -17,6 +18,7 @@ from evalkit_plugins.engine.connection import engine, identifier, literal, of_ru
 from evalkit_plugins.engine.schema import VIEWS, run_column
 from evalkit_plugins.rendering.files import replacing
 
+T = TypeVar("T")
 FileFormat = Literal["jsonl", "json", "csv", "parquet"]
 
 _COPY_OPTIONS: dict[FileFormat, str] = {
@@ -56,10 +58,16 @@ def to_arrow(workspace: Workspace, sql: str, *, times_as_text: bool = False) -> 
     with _checked(workspace, sql) as relation:
         kinds = list(map(str, relation.types))
         columns = [_for_python(f"#{n}", kind, times_as_text) for n, kind in enumerate(kinds, 1)]
-        table = Table.from_arrow(relation.select(", ".join(columns)))
+        table = _in_a_thread(Table.from_arrow, relation.select(", ".join(columns)))
         typed = zip(table.columns, kinds, strict=True)
         arrays = [_as_integers(array) if kind == "HUGEINT" else array for array, kind in typed]
         return Table.from_arrays(arrays, names=list(numbered(relation.columns)))
+
+
+def _in_a_thread(read: Callable[[Any], T], argument: object) -> T:
+    """Ctrl-C cannot reach a thread that is waiting for the next batch of an Arrow stream."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(read, argument).result()
 
 
 def _as_integers(decimals: ChunkedArray) -> ChunkedArray:
@@ -96,7 +104,7 @@ def write_file(
         # With more threads, it would hold most rows in memory to keep their order.
         writer.execute("set threads = 1")
         options = f"{_COPY_OPTIONS[format]}, use_tmp_file false"
-        writer.execute(f"copy answer to {literal(str(draft))} ({options})")
+        _in_a_thread(writer.execute, f"copy answer to {literal(str(draft))} ({options})")
         if failures:
             raise failures[0]
 
