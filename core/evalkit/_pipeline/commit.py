@@ -177,9 +177,8 @@ class Target:
     def _follow_newest(self, data: RunData) -> None:
         """Results in memory have just happened, so only the suite's newest run can be theirs."""
         run = data.run
-        earlier = [other for other in self.store.runs() if other.suite == run.suite]
-        if "time" in run.assumed and any(other.id == run.id for other in earlier):
-            newest = earlier[0]
+        if "time" in run.assumed and self.store.find([run.id]):
+            newest = next((other for other in self.store.runs() if other.suite == run.suite), run)
             is_repeat = run.id in (newest.id, *newest.origins)
             data.run = evolve(run, id=newest.id if is_repeat else digest([run.id, newest.id]))
 
