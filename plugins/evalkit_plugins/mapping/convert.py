@@ -250,6 +250,8 @@ class Conversion:
         verdicts = self._frame.column(*fields.paths_of(self._mapping, ("passed", "checks"))[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         labels = [path for path in labels if "*" not in path]  # which would lead to a grade
+        if not fields.paths_of(self._mapping, ("case", "input")):
+            labels += [column.path for _, column, _ in self._named("vars")][:1]
         for column in map(self._frame.column, self._mapping.get("totals", labels)):
             cells = map(column.cells.__getitem__, rows)
             texts = [cell if type(cell) is str else "" for cell in cells]

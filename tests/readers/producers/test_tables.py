@@ -223,3 +223,10 @@ def test_an_empty_question_is_a_case(write):
     rows = [langsmith_row(q, "correct", True) | {"outputs.answer": "Sorry?"} for q in ("a", "")]
     run = run_of(write("run.csv" if write is write_csv else "run.jsonl", rows))
     assert (run.passed, run.cases) == (2, 2)
+
+
+def test_a_row_of_totals_is_refused_where_vars_name_the_case(tmp_path):
+    table = (FILES / "langsmith/model-a.csv").read_text()
+    (path := tmp_path / "run.csv").write_text(table + "Total,,,,,4.7,,,,\n")
+    with pytest.raises(evalkit.InputError, match="looks like a total"):
+        run_of(path)
