@@ -66,10 +66,7 @@ def add_slices(found: ComparisonData, judgement: Judgement, key: str) -> None:
     known = pairing.workspace.rows(_CASE_IDS, {"numbers": grid.case[grid.is_known].tolist()})
     found.sliced_by = key
     found.slices = breakdown(pairing.workspace, run, key, without=[id_ for (id_,) in known])
-    sql = _SLICES.format(
-        slices=slices_sql(run, key),
-        system="0" if len(pairing.candidate.systems) == 1 else "r.system_no",  # it may be folded
-    )
+    sql = _SLICES.format(slices=slices_sql(run, key), system=pairing.candidate.system_sql)
     values_of = dict(pairing.workspace.rows(sql))
     for main in judgement.judged[:1]:
         systems, slices = main.assessment.evidence.system.tolist(), defaultdict(list)

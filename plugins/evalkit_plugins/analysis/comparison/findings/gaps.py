@@ -145,11 +145,13 @@ def _missing_measures(judgement: Judgement, policy: Policy) -> Iterator[Reason]:
         yield gap(policy, "missing-cells", message)
     limits = {COST: policy.max_cost_increase, LATENCY: policy.max_latency_increase}
     limited = [Measure(key, key, "lower", "settings") for key in limits if limits[key] is not None]
+    good = _good_trials(grid.sides(ERROR)[1])
+    uncached = _uncached_trials(grid) if limited else good
     for measure in judgement.grades + limited:
         cells = unexplained = lost(grid, measure.key) & ~is_reported
-        trials = _good_trials(grid.sides(ERROR)[1])
+        trials = good
         if measure in limited:  # a cached result has no cost or latency, but most must have one
-            trials = _uncached_trials(grid)
+            trials = uncached
             if cells.sum() <= np.count_nonzero(grid.sides(measure.key)[1].count):
                 unexplained = cells & (trials > 0)
         usual, lacking, trials = _trials_without(grid, measure.key, trials)
@@ -180,8 +182,7 @@ def _good_trials(errors: Moments) -> Floats:
 
 def _uncached_trials(grid: Grid) -> Floats:
     candidate, counts = grid.pairing.candidate, np.zeros(len(grid.case))
-    system = "0" if len(candidate.systems) == 1 else "r.system_no"  # it may be folded
-    for cell, count in candidate.workspace.rows(_UNCACHED.format(system=system)):
+    for cell, count in candidate.workspace.rows(_UNCACHED.format(system=candidate.system_sql)):
         counts[cell] = count
     return counts
 

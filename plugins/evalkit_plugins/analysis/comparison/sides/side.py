@@ -131,6 +131,11 @@ class Side:
                 )
 
     @property
+    def system_sql(self) -> str:
+        """The number of the system of the result `r`, also if the systems were folded into one."""
+        return "0" if len(self.systems) == 1 else "r.system_no"
+
+    @property
     def run_ids(self) -> list[str]:
         return self.baseline.runs if self.baseline else [run.id for run in self.runs]
 
