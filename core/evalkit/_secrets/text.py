@@ -51,6 +51,9 @@ _GAP = r"(?:[ \t]|\\+t)*"
 _ASSIGNED = rf"(?:(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?|>)"
 _THEN_VALUE = rf"(?:{_QUOTE})?,?{_BREAK}*(?:{_QUOTE})?value"
 """What follows the name in `{"name": "X-Api-Key", "value": "..."}`, and in its YAML or XML."""
+_IN_QUOTES = r"""[^"'`\\\n]+"""
+_THEN_NAME = rf"{_QUOTE},{_BREAK}*(?:{_QUOTE})?(?:name|key|header){_ASSIGNED}"
+"""What stands between the value and the name when they come the other way round."""
 _SCHEME = rf"(?:(?:{SCHEMES}) +)?"
 _WORDS = f"{PASSWORD_WORDS}|{OTHER_WORDS}"
 _PLAIN_WORDS = rf"(?:{PASSWORD_WORDS}|(?:{OWNERS})[_-]?(?:key|token|pat)|_pass|_pw|auth|bearer|jwt)"
@@ -73,6 +76,7 @@ _PAIR = re.compile(
         b?({_QUOTE})(?P<value>(?:(?!\3).){{1,2000}}+)\3,?{_BREAK}*[)\]]""",
     re.VERBOSE,
 )
+_VALUE_FIRST = re.compile(rf"(?i)value{_ASSIGNED}(?P<value>{_IN_QUOTES}){_THEN_NAME}(?P<name>.+)")
 _LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
 """What may stand right before a key, besides the start of a word: an escape, or a colour code."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
@@ -146,8 +150,8 @@ def _basic_login(text: str, start: int, end: int) -> Span | None:
 
 
 def _pair(text: str, start: int, end: int) -> Span | None:
-    """From `("api_key", "...")` or `["Authorization", "..."]`."""
-    if not (found := _PAIR.match(text, start)):
+    """From `("api_key", "...")`, or from `{"value": "...", "name": "Authorization"}`."""
+    if not (found := _PAIR.match(text, start) or _VALUE_FIRST.fullmatch(text, start, end)):
         return None
     name, value = found.group("name", "value")
     if not is_secret(value, kind_in_pair((name, value), 1)):
@@ -238,6 +242,11 @@ _RULES = (
     ),
     _Rule(r"(?i:basic) [A-Za-z\d+/]+[A-Z\d][A-Za-z\d+/]*=*", _basic_login),
     _Rule(rf"(?i:[(\[]{_BREAK}*b?{_QUOTE}[\w-]*(?:{_WORDS})[\w-]*{_QUOTE},)", _pair),
+    _Rule(
+        rf"(?i:value{_ASSIGNED}{_IN_QUOTES}{_THEN_NAME}[\w-]*(?:{_WORDS})[\w-]*)",
+        _pair,
+        rf"(?i:{_THEN_NAME}[\w-]*(?:{_WORDS}))",
+    ),
     _Rule(r"""(?i:cookie): [\w.-]+=[^\s"'\\;]+(?:; [\w.-]+=[^\s"'\\;]+)*""", _cookies),
     _Rule(
         rf"(?i:(?:bearer|(?:api|access|secret)[ _-]?key|token|password|secret){_THEN_WORD})"
