@@ -91,6 +91,16 @@ class Run:
         """A digest of its files and its `occasion`. Unlike `id`, it is alike in every version."""
         return digest([sorted({s.hash for s in self.sources}), self.producer_id, self.occasion])
 
+    def has_same_bytes(self, other: "Run") -> bool:
+        """Whether both were read from the same files, whatever the options, suite or commit."""
+        if self.reader_version is not None and other.reader_version is not None:
+            return not set(self.origins).isdisjoint(other.origins)
+        # Format 1 gave no origin to a run that had companion files, or that shared its file.
+        facts = [(r.producer_id, r.results, [s.name for s in r.systems]) for r in (self, other)]
+        hashes = [{source.hash for source in r.sources} for r in (self, other)]
+        have_origins = bool(self.origins and other.origins)
+        return hashes[0] == hashes[1] and (have_origins or facts[0] == facts[1])
+
     def read_now(self) -> "Run":
         """This run, after all that were read before it, unless it has a time of its own."""
         now = datetime.now(UTC)

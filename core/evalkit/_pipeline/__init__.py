@@ -8,7 +8,7 @@
     resolve   the identity of those cases and systems
     figures   the producer's own numbers for each system
     run       the run's totals, warnings, id and tables
-    commit    whether the run is added, or is the `same_run` as one in the store's `index`
+    commit    whether the run is added, or is the `same_run` as one in the store's `history`
 
 `stream` stops after `read`. `parallel` spreads the work over cores.
 

@@ -102,10 +102,10 @@ def ingest(
     with scratch_folder() as scratch, closing(Workers(jobs, scratch, meter.advance)) as workers:
         loader = Loader.using(plugins, options, scratch)
         groups = loader.detector.groups(paths)
-        target = Target(store, replace)
+        target = Target(store, replace, incoming_paths=[group[0].name for group in groups])
         if executor:
             loaded = meter.counting(groups, loader.ingest_on(executor, groups, target))
-            report = reloaded(target.commit_all(loaded, keep_going), store)
+            report = reloaded(target.commit_all(loaded, keep_going), target)
             on_stored(report.runs)
         else:
             loaded = meter.counting(groups, loader.load_all(groups, workers, target))

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -13,7 +13,7 @@ from evalkit._errors import EvalkitError, InputError
 from evalkit._old_runs import masked_header
 from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
-from evalkit._pipeline.index import RunIndex
+from evalkit._pipeline.history import History
 from evalkit._pipeline.inputs import Group
 from evalkit._records import Notice
 from evalkit._runs import CI_TAGS, Run
@@ -76,20 +76,25 @@ class Target:
     replace: bool = False
     is_copy: bool = False
     """Whether the runs come from another store, and so keep their ids."""
+    incoming_paths: Sequence[str] = ()
 
     @cached_property
-    def index(self) -> RunIndex:
-        """Of the runs that were stored at first. It travels to workers, so none lists the store."""
-        return RunIndex(map(masked_header, self.store.runs()))
+    def history(self) -> History:
+        """As it was at first. It travels to workers, so that none lists the store."""
+        return History(self.stored(), self.incoming_paths)
+
+    def stored(self, ids: Collection[str] | None = None) -> list[Run]:
+        """The runs with these ids, or else all runs, newest first."""
+        return list(map(masked_header, self.store.runs() if ids is None else self.store.find(ids)))
 
     def unchanged(self, group: Group, detector: Detector) -> Ingested | None:
         """The stored run that reading a file would give again, if that is certain."""
-        if self.replace or len(group) > 1 or not self.index.ids:
+        if self.replace or len(group) > 1 or not self.history.ids:
             return None
         options, readers = detector.options, detector.readers
         source = group[0].open(detector.scratch, options)
         tags, origin = {**options.auto_tags, **options.tags}, origin_of([source])
-        for run in self.store.find(self.index.ids.get(origin, ())):
+        for run in self.store.find(self.history.ids.get(origin, ())):
             if (
                 source.file_name in (os.path.basename(file.name) for file in run.sources)
                 and (not run.is_undated or self._is_last_from(source, run))
@@ -103,7 +108,8 @@ class Target:
         return None
 
     def _is_last_from(self, source: Source, run: Run) -> bool:
-        return run.sources[0].name == source.name and self.index.last_from_its_path(run) == run.id
+        has_its_name = run.sources[0].name == source.name
+        return has_its_name and self.history.last_from_its_path(run) == run.id
 
     def commit_all(
         self, files: Iterable[Loaded], keep_going: bool, on_stored: OnStored = lambda _: None
@@ -128,7 +134,7 @@ class Target:
             if loaded.runs or len(waiting) >= _RUNS_PER_WRITE or results >= _RESULTS_PER_WRITE:
                 write()
             for known in loaded.runs:
-                self.index.remember(known.run)
+                self.history.remember(known.run)
             if loaded.runs:
                 on_stored(loaded.runs)
             report.extend(loaded)
@@ -139,20 +145,20 @@ class Target:
 
     def _place_undated(self, runs: Sequence[RunData]) -> None:
         of_files = Counter(data.run.sources for data in runs)
-        for data in runs:
-            has_row_ids = data.id_in_format_1 is not None
-            if data.run.is_undated and not (has_row_ids or self.is_copy):
+        for data in (data for data in runs if data.run.is_undated and not self.is_copy):
+            data.run = self.history.dated(data.run)
+            if data.id_in_format_1 is None:  # it has no row ids either
                 is_shared = of_files[data.run.sources] > 1
-                data.run = self.index.placed(data.run, shares_its_file=is_shared)
+                data.run = self.history.placed(data.run, shares_its_file=is_shared)
 
     def _commit(self, runs: Sequence[RunData]) -> IngestReport:
         """Add the runs that are new, in one write, and say what became of each."""
         stored = self._candidates(runs)
-        index = RunIndex(stored.values())
+        history = History(stored.values())
         new: dict[str, RunData] = {}
         replaced, amended, report = set[str](), set[str](), IngestReport()
         for data in runs:
-            found = [stored[i] for i in index.possible_ids(data) if i in stored]
+            found = [stored[i] for i in history.possible_ids(data) if i in stored]
             same = [old for old in found if same_run.is_same_run(old, data, self.store)]
             same = same[:1] if data.run.is_undated else same
             run, source = data.run, data.run.sources[0].name
@@ -185,7 +191,7 @@ class Target:
 
     def _candidates(self, runs: Sequence[RunData]) -> dict[str, Run]:
         """By id, the stored runs that these may be. Listing a shared store is slow."""
-        if not self.store.is_shared:
-            return {run.id: masked_header(run) for run in self.store.runs()}
-        ids = {run_id for data in runs for run_id in self.index.possible_ids(data)}
-        return {run.id: masked_header(run) for run in self.store.find(ids)}
+        ids = None
+        if self.store.is_shared:
+            ids = {run_id for data in runs for run_id in self.history.possible_ids(data)}
+        return {run.id: run for run in self.stored(ids)}

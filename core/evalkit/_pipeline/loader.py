@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from attrs import evolve, frozen
 
 from evalkit._errors import EvalkitError, InputError, Location, StoreError
-from evalkit._old_runs import masked_header
 from evalkit._options import DEFAULT_RESOLVER, Options
 from evalkit._pipeline.commit import IngestReport, Loaded, Target, origin_of
 from evalkit._pipeline.detect import Detector
@@ -23,7 +22,7 @@ from evalkit._plugins.descriptors import Resolver
 from evalkit._plugins.registry import Plugins
 from evalkit._source import limits
 from evalkit._source.source import Source
-from evalkit._store import RunData, Store
+from evalkit._store import RunData
 from evalkit._values import brief, counted
 
 if TYPE_CHECKING:
@@ -128,7 +127,7 @@ class Loader:
                 location=Location(str(target.store)),
                 hint="Ingest into a store that machines can share, then `evalkit copy` from it.",
             )
-        _ = target.index  # listed once, here
+        _ = target.history  # listed once, here
 
         def submit(task: Sequence[Group]) -> Future[list[Loaded]]:
             """A broken executor fails the task. What is only in this process is read here."""
@@ -189,14 +188,14 @@ def _unfinished(group: Group, failure: BaseException) -> EvalkitError:
     )
 
 
-def reloaded(report: IngestReport, store: Store) -> IngestReport:
+def reloaded(report: IngestReport, target: Target) -> IngestReport:
     """The report with each run as it ended up, since other workers may have added facts."""
     ids = {item.run.id for item in report.runs}
-    stored = {run.id: masked_header(run) for run in store.find(ids)}
+    stored = {run.id: run for run in target.stored(ids)}
     if unseen := ids.difference(stored):
         raise StoreError(
             f"the workers stored {counted(len(unseen), 'run')} that cannot be seen from here",
-            location=Location(str(store)),
+            location=Location(str(target.store)),
             hint="Every worker must reach the same store by this name.",
         )
     return evolve(report, runs=[evolve(item, run=stored[item.run.id]) for item in report.runs])

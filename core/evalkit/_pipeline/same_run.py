@@ -27,7 +27,7 @@ def is_same_run(stored: Run, data: RunData, store: Store) -> bool:
         return False
     if stored.reader_version is None and _is_in_format_1(stored, data, store):
         return True
-    return _is_reread(stored, run) and _has_same_bytes(stored, run)
+    return _is_reread(stored, run) and run.has_same_bytes(stored)
 
 
 def _is_reread(stored: Run, run: Run) -> bool:
@@ -43,7 +43,7 @@ def _is_in_format_1(stored: Run, data: RunData, store: Store) -> bool:
     """Those ids leave most numbers out, so another file of the evaluation may be an edited one."""
     run = data.run
     if stored.id == data.id_in_format_1:
-        if not stored.origins or _has_same_bytes(stored, run):  # a database may have grown since
+        if not stored.origins or run.has_same_bytes(stored):  # a database may have grown since
             return True
     elif not run.producer_id or _evaluation(stored) != _evaluation(run):
         return False
@@ -56,16 +56,6 @@ def _numbers(data: RunData) -> int:
         hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in _GRADES)))
         for row in rows_of(data.batches("results"))
     )
-
-
-def _has_same_bytes(stored: Run, run: Run) -> bool:
-    if stored.reader_version is not None and run.reader_version is not None:
-        return not set(stored.origins).isdisjoint(run.origins)
-    # Format 1 gave no origin to a run that had companion files, or that shared its file.
-    old = stored if stored.reader_version is None else run
-    facts = [(r.producer_id, r.results, [s.name for s in r.systems]) for r in (stored, run)]
-    hashes = [{source.hash for source in r.sources} for r in (stored, run)]
-    return hashes[0] == hashes[1] and (bool(old.origins) or facts[0] == facts[1])
 
 
 def _other_options(stored: Run, run: Run) -> list[str]:

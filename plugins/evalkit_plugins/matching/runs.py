@@ -10,15 +10,7 @@ def is_among(run: Run, ids: Collection[str], others: Sequence[Run]) -> bool:
 
     The id is not enough: a file gets another id when it is stored with a commit or a suite.
     """
-    return run.id in ids or any(_has_same_bytes(run, other) for other in others)
-
-
-def _has_same_bytes(run: Run, other: Run) -> bool:
-    if run.reader_version is None or other.reader_version is None:
-        # Format 1 made origins in another way, and only for a run that had its files to itself.
-        hashes = [{source.hash for source in each.sources} for each in (run, other)]
-        return bool(run.origins and other.origins) and hashes[0] == hashes[1]
-    return not set(run.origins).isdisjoint(other.origins)
+    return run.id in ids or any(map(run.has_same_bytes, others))
 
 
 def stored_copy(run: Run, stored: Sequence[Run]) -> Run | None:

@@ -1,7 +1,9 @@
 """When a run is new, and what replacing one does."""
 
 import json
+import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -233,6 +235,22 @@ def test_a_growing_folder_of_nights_keeps_each_once_though_it_is_copied(store):
     for again in ("nights", shutil.copytree("nights", "copy"), "nights/2/results.jsonl"):
         assert {item.status for item in evalkit.ingest(again, store).runs} == {"exists"}
     assert failures(store) == [1, 0, 1, 0]
+
+
+@pytest.mark.usefixtures("_any_size")
+def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store):
+    Path("nights").mkdir()
+    for night in range(1, 6):
+        write_lines(f"nights/{night}.jsonl", [GOOD[0] | {"output": f"night {night}"}])
+    ids = [item.run.id for item in evalkit.ingest("nights", store).runs]
+    store.delete_many([ids[0], ids[1], ids[3]])
+    evalkit.ingest("nights", store)
+    assert [run.id for run in reversed(store.runs())] == ids
+
+    # A file that is written later is the latest, whatever its name.
+    os.utime(write_lines("nights/0.jsonl", BAD), (time.time() + 1,) * 2)
+    evalkit.ingest("nights", store)
+    assert store.runs()[0].suite == "0"
 
 
 def test_a_folder_that_keeps_only_its_newest_nights_loses_none(store):

@@ -1,7 +1,13 @@
-"""Finds the stored runs that a new run may be, without reading the store again."""
+"""What an ingest knows of the stored runs, and where an undated run stands among them.
 
-from collections.abc import Iterable
-from os.path import abspath
+An undated run has no time, commit or producer's id. Good, bad, then good results must still be
+three runs, and only the order in which they come can show that.
+"""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from attrs import evolve
 
@@ -11,19 +17,26 @@ from evalkit._secrets.text import MASK
 from evalkit._store import RunData
 
 
-class RunIndex:
-    def __init__(self, newest_first: Iterable[Run]) -> None:
+class History:
+    """It holds no whole stored run, so that it is cheap to send to workers."""
+
+    def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
         self._age: dict[str, int] = {}
+        times_of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
             for key in filter(None, [*_keys(run), _place(run)]):
                 self.ids.setdefault(key, []).append(run.id)
+            if run.is_undated:
+                times_of_paths[_path(run)] = run.time
+        self._backdated = _backdated(incoming_paths, times_of_paths)
         self._seen: set[str] = set()
         self._previous: dict[str, Run] = {}
         """By occasion, the undated run that this ingest gave last."""
 
     def possible_ids(self, data: RunData) -> list[str]:
+        """Those of the stored runs that a new run may be."""
         alike = (run_id for key in _keys(data.run) for run_id in self.ids.get(key, ()))
         return list(dict.fromkeys(filter(None, (data.run.id, data.id_in_format_1, *alike))))
 
@@ -49,6 +62,10 @@ class RunIndex:
         self.remember(run)
         return run
 
+    def dated(self, run: Run) -> Run:
+        """An undated run with the time of its place in the history."""
+        return evolve(run, time=self._backdated.get(_path(run), run.time))
+
     def _came_before(self, run: Run, other: Run) -> bool:
         """Whether its results came earlier in this ingest, or were last stored before `other`."""
         ages = [self._age[run_id] for run_id in self.ids.get(run.id, ())]
@@ -60,13 +77,29 @@ class RunIndex:
             self._previous[digest(run.occasion)] = run
 
 
+def _backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
+    """A time for each file that was there before a later one was stored, as pruned nights were."""
+    times: dict[str, datetime] = {}
+    following = None
+    for path in map(os.path.abspath, reversed(paths)):
+        with suppress(OSError):  # reading the file reports it
+            if following and os.path.getmtime(path) < following.timestamp():
+                following = times[path] = following - timedelta(microseconds=1)
+        following = stored_at.get(path, following)
+    return times
+
+
 def _keys(run: Run) -> list[object]:
     """A stored run can only be the same as another if they share one of these."""
     return [run.id, *run.origins, *(s.hash for s in run.sources), run.producer_id and run.time]
+
+
+def _path(run: Run) -> str:
+    return min(os.path.abspath(source.name) for source in run.sources)
 
 
 def _place(run: Run) -> str | None:
     """What runs share if only the order in which they were ingested can tell them apart."""
     if not run.is_undated or MASK in str(run.options):  # masked tags cannot be compared
         return None
-    return digest([min(abspath(source.name) for source in run.sources), run.occasion])
+    return digest([_path(run), run.occasion])
