@@ -60,10 +60,8 @@ class Document:
         elif opener == b"[" and not (depth and _NUMBERS.match(scanner.text, start)):
             rows = parent[name] = JsonArray(self._path)
             self.arrays.append(rows)
-            for _ in scanner.items():
-                start = scanner.at
-                scanner.skip()
-                rows.append(start, scanner.at)
+            for start, end in scanner.elements():
+                rows.append(start, end)
         else:
             scanner.skip()
             if scanner.at - start > limits.MAX_ROW_BYTES:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from mmap import mmap
 
 import msgspec
@@ -18,6 +19,8 @@ _COMMA = re.compile(rb"[ \t\r\n]*+(,?)[ \t\r\n]*+")
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|%b)*+(?:([\[{])|[\]}])' % _STRING, re.DOTALL)
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_BATCH_BYTES, _OPENING_BYTES = 1 << 18, 8
 
 
 class Scanner:
@@ -94,6 +97,38 @@ class Scanner:
         if self.peek() != closer:
             raise self._unexpected(f"`,` or `{closer.decode()}`")
         self.at += 1
+
+    def elements(self) -> Iterator[tuple[int, int]]:
+        """Move past the array at the cursor, giving the start and end of each element."""
+        next_batch = 0
+        for _ in self.items():
+            start = self.at
+            self.skip()
+            yield start, self.at
+            if self.at >= next_batch:
+                next_batch = self.at + _BATCH_BYTES
+                yield from self._elements_until(next_batch)
+
+    def _elements_until(self, about: int) -> Iterator[tuple[int, int]]:
+        """Finding each element's end alone is slow, so cut where the text looks as it does here.
+
+        If the decoder does not confirm that cut, nothing is skipped.
+        """
+        gap = self._expect(_COMMA, "a comma")
+        start, separator = gap.end(), bytes(gap[0])
+        joint = bytes(self.text[self.at - 1 : start + _OPENING_BYTES])
+        cut = bytes(self.text[about : about + _BATCH_BYTES // 8]).find(joint)
+        if not gap[1] or cut < 0:
+            return
+        batch = b"[%b]" % self.text[start : about + cut + 1]
+        with suppress(msgspec.DecodeError, RecursionError):
+            elements = _split_array(batch)
+            if not batch.startswith(separator.join(elements), 1):  # they are unevenly spaced
+                return
+            for element in elements:
+                self.at = start + len(element)
+                yield start, self.at
+                start = self.at + len(separator)
 
     def seek(self, path: Sequence[str | int]) -> None:
         """Move into the value at the cursor, as far along `path` as it goes."""
