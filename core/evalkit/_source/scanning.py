@@ -120,7 +120,7 @@ class Scanner:
         cut = bytes(self.text[about : about + _BATCH_BYTES // 8]).find(joint)
         if not gap[1] or cut < 0:
             return
-        batch = b"[%b]" % self.text[start : about + cut + 1]
+        batch = b"".join([b"[", self.text[start : about + cut + 1], b"]"])
         with suppress(msgspec.DecodeError, RecursionError):
             elements = _split_array(batch)
             if not batch.startswith(separator.join(elements), 1):  # they are unevenly spaced
