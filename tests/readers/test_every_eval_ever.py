@@ -144,3 +144,24 @@ def test_the_zero_that_stands_in_for_bleu_is_no_failure(metric):
     [system] = systems_of(path).values()
     assert (system.unjudged, system.score, system.metrics) == (3, None, {})
     assert (system.figures, system.headlines) == ({"bleu": 67.3}, ["bleu"])
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("score_details", {"score": "high"}),
+        ("score_details", {"score": True}),
+        ("score_details", {"uncertainty": {"standard_error": 0.1}}),
+        ("generation_config", {"generation_args": "greedy"}),
+    ],
+)
+def test_a_wrong_type_in_the_aggregate_is_located(field, value):
+    path = beside_aggregate([line(1)], evaluation_results=[{field: value}])
+    with pytest.raises(evalkit.InputError, match=rf"run\.json:1:\d+: `.*{field}.*`: expected"):
+        run_of(path)
+
+
+def test_the_aggregates_count_of_lines_must_be_a_number():
+    path = beside_aggregate([line(1)], detailed_evaluation_results={"total_rows": "many"})
+    with pytest.raises(evalkit.InputError, match="total_rows`: expected `int"):
+        run_of(path)

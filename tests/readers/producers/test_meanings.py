@@ -466,3 +466,18 @@ def test_harbor_job_with_two_agents(job):
     run = run_of(job)
     assert sorted(system.figures["mean"].value for system in run.systems) == [0.5, 1]
     assert not run.warnings
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"verifier_result": {"rewards": {"reward": "1.0", "style": 0}}},
+        {"verifier_result": {"rewards": [1]}},
+        {"agent_execution": {"started_at": 5}},
+    ],
+)
+def test_a_wrong_type_in_a_harbor_trial_is_located(change, job):
+    trial = min(job.glob("peru*/result.json"))
+    trial.write_text(json.dumps(json.loads(trial.read_text()) | change))
+    with pytest.raises(evalkit.InputError, match=rf"peru.*json:1:\d+: `{min(change)}.*expected"):
+        run_of(job)

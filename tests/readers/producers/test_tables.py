@@ -293,3 +293,24 @@ def test_langsmiths_test_results_pair_with_its_data_frame():
 def test_the_joined_tables_of_two_models_are_two_systems(row):
     run = run_of(write_lines("run.jsonl", [row | {"model": name} for name in "ab"]))
     assert [system.name for system in run.systems] == ["a", "b"]
+
+
+def test_a_wrong_type_in_mlflows_assessments_does_not_leave_only_the_last_grade():
+    rows = [mlflow_row(question, ("ok", False, 1), ("ok", True, 1)) for question in "ab"]
+    rows[1]["trace"] = rows[1]["trace"].replace('{"value": false}', "false")
+    path = write_lines("run.jsonl", rows)
+    with pytest.raises(evalkit.InputError, match=r"jsonl:2:\d+: `assessments.0..feedback`"):
+        run_of(path)
+    assert totals(run_of(path, skip_invalid=True))[:3] == (1, 0, 1)
+
+
+@pytest.mark.parametrize("assessments", ["[{'assessment_name': 'o", ["Feedback(name='ok')"], None])
+def test_mlflows_cells_count_where_the_assessments_cannot_be_read(assessments):
+    row = {"trace_id": "t", "request": "Q", "ok/value": True, "assessments": assessments}
+    assert run_of(write_lines("run.jsonl", [row])).passed == 1
+
+
+def test_an_mlflow_row_that_is_no_object_is_located():
+    path = write_lines("run.jsonl", [mlflow_row("a", ("ok", True, 1)), 3])
+    with pytest.raises(evalkit.InputError, match=r"jsonl:2:\d+: .*object"):
+        run_of(path)

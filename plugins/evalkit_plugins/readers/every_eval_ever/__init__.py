@@ -12,7 +12,7 @@ SAMPLES = "_samples"
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
     summary = "Every Eval Ever samples, with their aggregate"
-    yield Reader("every-eval-ever", claim, f"{__name__}.reader:read", summary, version="2")
+    yield Reader("every-eval-ever", claim, f"{__name__}.reader:read", summary, version="3")
 
 
 def claim(source: Source) -> Claim | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from evalkit import Figure, Record, Rows, RunInfo, Source, as_time, counted
-from evalkit_plugins.readers.common import as_number, nested, warning
+from evalkit_plugins.readers.common import as_number, warning
 from evalkit_plugins.readers.every_eval_ever import AGGREGATE_FIELDS, SAMPLES, samples_of
 from evalkit_plugins.readers.every_eval_ever.lines import Index, to_result
 from evalkit_plugins.readers.every_eval_ever.schema import Aggregate, Metric
@@ -35,15 +35,16 @@ def read(source: Source) -> Iterator[Record]:
         fields={"score": ",".join(sorted(set(main.values())))} if main else {},
         lower_is_better=_lower_is_better(index, main, listed),
     )
-    stated = as_number(nested(aggregate.detailed_evaluation_results, "total_rows")) or 0
-    if (missing := int(stated) - sum(map(len, index.results.values()))) > 0:
+    stated, lines = aggregate.detailed_evaluation_results, sum(map(len, index.results.values()))
+    if stated and (missing := (stated.total_rows or 0) - lines) > 0:
         message = f"the samples lack {counted(missing, 'line')} that the aggregate counts"
         yield warning("missing-rows", f"{message}, so the run is partial", partial=True)
     if not (with_verdicts := index.made_up_verdicts.isdisjoint(main.items())):
         yield warning("no-verdicts", _NO_VERDICTS)
     yield from _figures(index, listed)
-    config = nested(listed[0].generation_config, "generation_args") if listed else None
-    convert = partial(to_result, main, with_verdicts, config if isinstance(config, dict) else None)
+    generation = listed[0].generation_config if listed else None
+    config = generation.generation_args if generation else None
+    convert = partial(to_result, main, with_verdicts, config)
     yield Rows.of_groups(index.results.values(), convert, samples)
 
 
@@ -81,13 +82,14 @@ def _figures(index: Index, listed: list[Metric]) -> Iterator[Figure]:
         name = entry.evaluation_result_id or config.metric_name or entry.evaluation_name
         is_one_of_several = len(set(tasks)) > 1
         is_mean = not is_one_of_several and name in index.metrics.get(task, ())
+        error = details.uncertainty.standard_error if details.uncertainty else None
         yield Figure(
             f"{task}/{name}" if is_one_of_several and name != task else name,
-            as_number(details.get("score")),
+            details.score,
             lower_is_better=bool(config.lower_is_better),
             headline=tasks.index(task) == number,
             mean_of=name if is_mean and _MEAN.search(name) else None,
-            stderr=as_number(nested(details, "uncertainty", "standard_error", "value")),
+            stderr=error.value if error else None,
         )
 
 

@@ -65,16 +65,37 @@ class MetricConfig(_Model):
     lower_is_better: bool | None = None
 
 
+class Generation(_Model):
+    generation_args: dict[str, Any] | None = None
+
+
+class StandardError(_Model):
+    value: float | None = None
+
+
+class Uncertainty(_Model):
+    standard_error: StandardError | None = None
+
+
+class ScoreDetails(_Model):
+    score: float | None = None
+    uncertainty: Uncertainty | None = None
+
+
 class Metric(_Model):
     evaluation_name: str = ""
     evaluation_result_id: str | None = None
     metric_config: MetricConfig = field(default_factory=MetricConfig)
-    score_details: dict[str, Any] = field(default_factory=dict)
-    generation_config: dict[str, Any] | None = None
+    score_details: ScoreDetails = field(default_factory=ScoreDetails)
+    generation_config: Generation | None = None
+
+
+class Details(_Model):
+    total_rows: int | None = None
 
 
 class Aggregate(_Model):
     evaluation_results: list[Metric] = field(default_factory=list)
     evaluation_timestamp: str | float | None = None
     retrieved_timestamp: str | float | None = None
-    detailed_evaluation_results: dict[str, Any] | None = None
+    detailed_evaluation_results: Details | None = None

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalkit import Case, Figure, Record, Result, RowError, RunInfo, Source, System, as_time
-from evalkit_plugins.readers.common import agent_system, elapsed_ms, nested, numbers, total
+from evalkit_plugins.readers.common import agent_system, elapsed_ms, numbers, total
 
 
 class _Model(Struct):
@@ -28,9 +28,18 @@ class _Step(Struct, kw_only=True):
     agent_result: _Usage | None = None
 
 
+class _Rewards(Struct):
+    rewards: dict[str, float | None] | None = None
+
+
 class _Exception(Struct):
     exception_type: str
     exception_message: str = ""
+
+
+class _Period(Struct):
+    started_at: str | None = None
+    finished_at: str | None = None
 
 
 class _Trial(_Step, kw_only=True):
@@ -40,10 +49,10 @@ class _Trial(_Step, kw_only=True):
     source: str | None = None
     started_at: str | None = None
     step_results: list[_Step] | None = None
-    verifier_result: dict[str, Any] | None = None
+    verifier_result: _Rewards | None = None
     reward_valid: bool | None = None
     exception_info: _Exception | None = None
-    agent_execution: dict[str, Any] | None = None
+    agent_execution: _Period | None = None
 
 
 class _Eval(Struct):
@@ -103,9 +112,9 @@ def _eval_key(*names: str | None) -> str:
 
 def _result(trial: _Trial, system: System) -> Result:
     """An agent that timed out is still verified, so an exception alone is no error."""
-    fault, period = trial.exception_info, trial.agent_execution or {}
+    fault, period = trial.exception_info, trial.agent_execution or _Period()
     cause = f"{fault.exception_type}: {fault.exception_message}" if fault else None
-    rewards = numbers(nested(trial.verifier_result, "rewards"))
+    rewards = numbers((trial.verifier_result or _Rewards()).rewards)
     result = Result(Case(trial.task_name, task=trial.source), system, id=trial.id)
     if not rewards or trial.reward_valid is False:
         result.error = cause or "the verifier gave no reward"
@@ -117,7 +126,7 @@ def _result(trial: _Trial, system: System) -> Result:
     result.input_tokens = total(usage.n_input_tokens for usage in usages)
     result.output_tokens = total(usage.n_output_tokens for usage in usages)
     result.cost = total(usage.cost_usd for usage in usages)
-    result.latency_ms = elapsed_ms(period.get("started_at"), period.get("finished_at"))
+    result.latency_ms = elapsed_ms(period.started_at, period.finished_at)
     return result
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -40,12 +41,16 @@ _TARGETS = ("ground_truth", "targets", "target")
 class _Assessment(Struct):
     assessment_name: str
     feedback: dict[str, Any] | None = None
-    metadata: dict[str, Any] = {}
-    create_time: str = ""
+    metadata: dict[str, Any] | None = None
+    create_time: str | None = None
 
     @property
     def run_id(self) -> Any:
-        return self.metadata.get("mlflow.assessment.sourceRunId")
+        return nested(self.metadata, "mlflow.assessment.sourceRunId")
+
+
+class _Trace(Struct):
+    assessments: list[_Assessment]
 
 
 def read(source: Source) -> Iterator[Record]:
@@ -89,8 +94,8 @@ def _read_genai(source: Source) -> Iterator[Record]:
     repeated: set[str] = set()
     grades: defaultdict[str, list[float]] = defaultdict(list)
     for _, row in located_rows(source.rows().spans()):
-        if isinstance(row, dict):
-            assessments = _assessments(row)
+        with suppress(RowError):  # it is reported when the row is converted
+            assessments = _assessments(row) if isinstance(row, dict) else []
             for assessment in assessments:
                 names = expectations if assessment.feedback is None else scorers
                 names.add(f"{assessment.assessment_name}/value")
@@ -135,7 +140,7 @@ def _tidied(expectations: Container[str], given: dict[str, Any]) -> dict[str, An
 def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str, list[float]]:
     """Those of each scorer in the table. A trace also keeps the grades of earlier evaluations."""
     graded = [a for a in assessments if a.feedback and a.run_id]
-    latest_run = max(graded, key=lambda a: a.create_time).run_id if graded else None
+    latest_run = max(graded, key=lambda a: a.create_time or "").run_id if graded else None
     grades = defaultdict(list)
     for assessment in assessments:
         name, value = assessment.assessment_name, nested(assessment.feedback, "value")
@@ -147,8 +152,9 @@ def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str,
 
 
 def _assessments(row: Mapping[str, Any]) -> list[_Assessment]:
+    """There are none if they were left out, saved as other objects, or cut by a spreadsheet."""
     listed = nested(members(row.get("trace")), "info", "assessments")
-    try:
-        return checked(listed or from_repr(row.get("assessments")), list[_Assessment])
-    except RowError:  # they were left out, or a spreadsheet cut them short
-        return []
+    match listed or from_repr(row.get("assessments")):
+        case [{"assessment_name": _}, *_] as assessments:
+            return checked({"assessments": assessments}, _Trace).assessments
+    return []
