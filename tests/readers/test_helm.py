@@ -5,6 +5,7 @@ import pytest
 
 import evalkit
 from evalkit import RunFigure
+from evalkit_plugins import gate
 from helm_runs import STATS, THREE, TYPOS, entry, request, write_run
 from support import FIXTURES, figures_of, run_of, systems_of, tables, totals
 
@@ -107,6 +108,25 @@ def test_one_request_for_each_choice_is_one_result():
 def test_a_failed_request_is_an_error():
     folder = write_run(THREE, [request(THREE[1], success=False, error="blocked")])
     assert totals(run_of(folder))[:4] == (3, 2, 0, 1)
+
+
+def test_helms_figures_count_the_grade_of_a_failed_request():
+    run = run_of(write_run([*THREE[:2], entry(2, exact_match=1)], [request(THREE[0], success=False)]))
+    assert (run.passed, run.failed, run.errors, run.warnings) == (1, 1, 1, ())
+    assert run.systems[0].figures["exact_match"].mean_of == "exact_match"
+
+
+@pytest.mark.parametrize("splits", [["test"], ["test", "valid"]])
+def test_a_jurys_lowest_rating_is_no_pass(splits):
+    def rated(rating):
+        entries = [entry(n, splits[n % len(splits)], aci_bench_accuracy=rating) for n in range(8)]
+        return write_run(entries, root=str(rating), method="generation", groups=["aci_bench"])
+
+    worst, good = rated(1), rated(4.5)
+    assert (run_of(worst).unjudged, run_of(worst).warnings) == (8, ())
+    assert run_of(good).fields == {"score": "aci_bench_accuracy"}
+    assert gate(worst, good).verdict == "fail"
+    assert gate(worst, min_pass_rate=0.9).verdict == "cannot-judge"
 
 
 def test_two_models_merge_on_equal_keys():

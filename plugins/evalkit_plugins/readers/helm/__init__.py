@@ -15,7 +15,7 @@ _OWN_FIELDS = frozenset({"adapter_spec", "run_spec", "train_trial_index", "sum_s
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
-    yield Reader("helm", claim, f"{__name__}.reader:read", "HELM run folders", version="2")
+    yield Reader("helm", claim, f"{__name__}.reader:read", "HELM run folders", version="3")
 
 
 def claim(source: Source) -> Claim | None:

@@ -87,6 +87,11 @@ class RunStats:
     def names(self) -> Collection[str]:
         return self._means.keys()
 
+    def is_lowest_rating(self, metric: str | None) -> bool:
+        """Whether it may be 1 throughout, on a scale on which that is the worst."""
+        means = (mean for split in self._means.get(metric or "", {}).values() for mean in split)
+        return metric in _schemas()["ratings"].split() and max(means, default=1) <= 1
+
     def main_split(self, main: Main) -> str | None:
         """The split of the headline, if the run has others beside it."""
         splits = self._means.get(main.metric or "", {})

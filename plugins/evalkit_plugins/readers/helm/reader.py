@@ -57,6 +57,8 @@ def read(source: Source) -> Iterator[Record]:
     groups = [*spec.groups, (task or "").partition(":")[0]]
     main = main_metric(groups, names, run_stats.names, adapter.method)
     score = main.metric if main.metric in names else None  # else it is of the whole run only
+    if run_stats.is_lowest_rating(score):  # as scores, these would be taken for passes
+        score = None
     lower = list(filter(is_lower_better, names))
     yield RunInfo(
         suite=task,
@@ -67,7 +69,7 @@ def read(source: Source) -> Iterator[Record]:
         lower_is_better=(*lower, *(["score"] if score in lower else [])),
     )
     yield from run_stats.figures(main, names)
-    scenario = _Scenario(task, score, run_stats.main_split(main), stats.path)
+    scenario = _Scenario(task, score, main.metric, run_stats.main_split(main), stats.path)
     yield Rows.of_groups(trials.values(), scenario.to_result, stats)
 
 
@@ -116,6 +118,7 @@ class _Scenario(NamedTuple):
     """How one run's instances become results."""
 
     task: str | None
+    score: str | None
     main: str | None
     main_split: str | None
     """If the run has several splits, the one whose mean is HELM's headline."""
@@ -136,13 +139,12 @@ class _Scenario(NamedTuple):
         # HELM's figures are of the unperturbed instances, so the copies have metrics of their own.
         suffix = f"/{perturbation}" if perturbation else ""
         metrics = {name + suffix: mean for name, mean in means.items() if is_score(name)}
-        score = means.get(self.main) if self.main and not perturbation else None
-        if score is not None and self.main_split and self.main_split == facts.get("split"):
-            metrics[f"{self.main}/{self.main_split}"] = score
+        if self.main in metrics and self.main_split and self.main_split == facts.get("split"):
+            metrics[f"{self.main}/{self.main_split}"] = metrics[self.main]
         result = Result(
             case,
             trial=first.train_trial_index,
-            score=score,
+            score=metrics.get(self.score or ""),
             metrics=metrics,
             latency_ms=milliseconds(means.get("inference_runtime")),
             input_tokens=means.get("num_prompt_tokens"),
@@ -169,7 +171,7 @@ def _add_text(result: Result, states: Sequence[State]) -> None:
     result.prompt = request.prompt or request.messages
     replies = [state.result for state in states if state.result]
     if failed := next((reply for reply in replies if not reply.success), None):
-        result.error, result.metrics = failed.error or "the request failed", None
+        result.error = failed.error or "the request failed"  # HELM's means count its metrics
     elif states[0].reference_index is None:  # otherwise the model only rated the choices
         result.output = unwrapped([r.completions[0].text for r in replies if r.completions])
     result.cached = bool(replies) and all(reply.cached for reply in replies)
