@@ -481,3 +481,39 @@ def test_a_wrong_type_in_a_harbor_trial_is_located(change, job):
     trial.write_text(json.dumps(json.loads(trial.read_text()) | change))
     with pytest.raises(evalkit.InputError, match=rf"peru.*json:1:\d+: `{min(change)}.*expected"):
         run_of(job)
+
+
+@pytest.mark.parametrize("second", ["chat", "search"])
+def test_evalites_headline_leaves_out_crashes_and_counts_evals_of_one_name(second):
+    export, other = evalite_1_export(1), evalite_1_export(0)["suites"][0]
+    other["evals"] = [row | {"input": f"other {row['input']}"} for row in other["evals"]]
+    other["evals"].append({"status": "fail", "input": "crash", "averageScore": 0, "scores": []})
+    export["suites"].append(other | {"name": second})
+    run = run_of(write_lines("run.json", [export]))
+    assert (run.passed, run.failed, run.errors, run.warnings) == (9, 9, 1, ())
+    assert run.systems[0].figures["averageScore"].value == 0.5
+
+
+@pytest.mark.parametrize(
+    ("grader", "labels", "verdict"),
+    [
+        ("Judge", ["correct", "incorrect"], "fail"),
+        ("Toxicity", ["PASS", "FAIL"], "fail"),
+        ("Judge", ["fail", "pass"], "pass"),
+        ("UsedTool", ["yes", "no"], "pass"),
+    ],
+)
+def test_a_pydantic_label_that_is_a_grade_is_compared(grader, labels, verdict):
+    for label in labels:
+        report = pydantic_report(True)
+        for case in report["cases"]:
+            case["labels"] = {grader: {"value": label}}
+        write_lines(f"{label}.json", [report])
+    assert gate(f"{labels[1]}.json", f"{labels[0]}.json").verdict == verdict
+
+
+def test_a_pydantic_score_must_be_a_number():
+    report = pydantic_report(True)
+    report["cases"][0]["scores"] = {"Quality": {"value": "0.5"}}
+    with pytest.raises(evalkit.InputError, match="value`: expected `float"):
+        run_of(write_lines("run.json", [report]))

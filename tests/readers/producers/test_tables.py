@@ -312,5 +312,13 @@ def test_mlflows_cells_count_where_the_assessments_cannot_be_read(assessments):
 
 def test_an_mlflow_row_that_is_no_object_is_located():
     path = write_lines("run.jsonl", [mlflow_row("a", ("ok", True, 1)), 3])
-    with pytest.raises(evalkit.InputError, match=r"jsonl:2:\d+: .*object"):
+    with pytest.raises(evalkit.InputError, match=r"jsonl:2:\d+: the row is a number"):
         run_of(path)
+
+
+@pytest.mark.parametrize("producer", ["langsmith", "mlflow"])
+def test_a_table_in_the_default_json_of_pandas_is_refused_with_advice(producer):
+    rows = read_lines(FILES / producer / "model-a.jsonl")
+    columns = {name: {str(n): row[name] for n, row in enumerate(rows)} for name in rows[0]}
+    with pytest.raises(evalkit.InputError, match='orient="records"'):
+        run_of(write_lines("run.json", [columns]))

@@ -52,7 +52,7 @@ _FORMATS = {
 }
 _TABLES = ("langsmith", "phoenix", "ragas")
 _FOLDERS = ("harbor", "lighteval", "terminal-bench")
-_VERSIONS = {"harbor": "2", "mlflow": "2"}
+_VERSIONS = {"evalite": "2", "harbor": "2", "mlflow": "2", "pydantic-evals": "2"}
 
 
 @hookimpl

@@ -57,7 +57,9 @@ def usual_name(column: str) -> str:
 
 
 def _has_columns(source: Source, *patterns: str) -> bool:
-    names = set(map(usual_name, set[str]().union(*source.sample)))
+    # pandas's default JSON has an object for each column, which the generic reader explains.
+    rows = (row for row in source.sample if set(map(type, row.values())) != {dict})
+    names = set(map(usual_name, set[str]().union(*rows)))
     return all(any(fnmatchcase(name, pattern) for name in names) for pattern in patterns)
 
 

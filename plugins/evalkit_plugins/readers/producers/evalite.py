@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from statistics import fmean
 from typing import Any, Literal
 
@@ -56,7 +57,9 @@ class _Suite(_Eval):
 
 def read(source: Source) -> Iterator[Record]:
     name, schema = ("suites", _Suite) if "suites" in source.document() else ("evals", _Eval)
-    averages, scorers = defaultdict[System, dict[str, tuple[float, int]]](dict), set[str]()
+    # Each eval's average, once for each row that has scores. Two files may share an eval's name.
+    averages = defaultdict[System, dict[str, list[float]]](dict)
+    scorers = set[str]()
     for _, found in located_rows(source.array(name).spans(), partial(checked, schema=schema)):
         if isinstance(found, RowError):
             yield found
@@ -66,15 +69,15 @@ def read(source: Source) -> Iterator[Record]:
         task, rows = found.variant_group or found.name, found.results
         yield from (_result(row, task, system) for row in rows)
         scorers.update(score.name for row in rows for score in row.scores)
-        if found.average_score is not None and any(row.scores for row in rows):
-            averages[system][task] = found.average_score, len(rows)
+        if found.average_score is not None and (scored := sum(bool(row.scores) for row in rows)):
+            averages[system].setdefault(task, []).extend([found.average_score] * scored)
     is_lower = bool(scorers) and all(map(is_failure_name, scorers))
     for system, evals in averages.items():
         figure = partial(Figure, system=system, lower_is_better=is_lower)
-        overall = fmean(*zip(*evals.values(), strict=True))
+        overall = fmean(chain(*evals.values()))
         yield figure("averageScore", overall, headline=True, mean_of="score")
         if len(evals) > 1:
-            yield from (figure(f"{task}/averageScore", mean) for task, (mean, _) in evals.items())
+            yield from (figure(f"{task}/averageScore", fmean(own)) for task, own in evals.items())
     time = as_time(nested(source.document(), "run", "createdAt"))
     yield RunInfo(time=time, lower_is_better=("score",) if is_lower else ())
 

@@ -29,10 +29,19 @@ from evalkit_plugins.readers.common import (
     pass_metric,
 )
 
+_GRADING_LABELS = {
+    **dict.fromkeys(["pass", "passed", "correct"], 1.0),
+    **dict.fromkeys(["fail", "failed", "incorrect"], 0.0),
+}
+"""Other labels, even `yes`, do not say which is better."""
 
-class _Grade(Struct):
-    value: bool | float | str | None
-    reason: str | None = None
+
+class _Score(Struct):
+    value: float | None
+
+
+class _Label(Struct):
+    value: str
 
 
 class _Assertion(Struct):
@@ -56,8 +65,8 @@ class _Row(_Asserted, kw_only=True):
     expected_output: Any = None
     metadata: Any = None
     output: Any = None
-    scores: dict[str, _Grade] = {}
-    labels: dict[str, _Grade] = {}
+    scores: dict[str, _Score] = {}
+    labels: dict[str, _Label] = {}
     metrics: dict[str, float | None] = {}
     task_duration: float | None = None
     evaluator_failures: list[_BrokenEvaluator] = []
@@ -94,6 +103,9 @@ def _result(given: dict[str, Any]) -> Result:
     # True is a pass in the report, whatever the assertion is called.
     checks = [Check(n, grade.value, reason=grade.reason) for n, grade in row.assertions.items()]
     scores = numbers({n: grade.value for n, grade in row.scores.items()})
+    for grader, label in row.labels.items():
+        if (grade := _GRADING_LABELS.get(label.value.lower())) is not None:
+            scores[pass_metric(grader)] = grade
     broken = [Check(fault.name, reason=fault.error_message) for fault in row.evaluator_failures]
     error = row.error_message
     if broken and not (checks or scores):
