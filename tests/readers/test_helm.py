@@ -111,7 +111,9 @@ def test_a_failed_request_is_an_error():
 
 
 def test_helms_figures_count_the_grade_of_a_failed_request():
-    run = run_of(write_run([*THREE[:2], entry(2, exact_match=1)], [request(THREE[0], success=False)]))
+    run = run_of(
+        write_run([*THREE[:2], entry(2, exact_match=1)], [request(THREE[0], success=False)])
+    )
     assert (run.passed, run.failed, run.errors, run.warnings) == (1, 1, 1, ())
     assert run.systems[0].figures["exact_match"].mean_of == "exact_match"
 

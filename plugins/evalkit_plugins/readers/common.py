@@ -1,7 +1,7 @@
 """What several readers need."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from math import isfinite
 from typing import Any
 
@@ -13,6 +13,16 @@ HUGE = 1e300
 
 def warning(code: str, message: str, *, partial: bool = False) -> RunInfo:
     return RunInfo(notices=(Notice(code, message),), partial=partial)
+
+
+def scored_by(metrics: Iterable[str | None]) -> RunInfo:
+    """Says which metrics the score copies, so that a run with one more is still comparable."""
+    names = ",".join(sorted(set(filter(None, metrics))))
+    return RunInfo(fields={"score": names} if names else {"metrics": "*"})
+
+
+def only(names: Collection[str]) -> str | None:
+    return min(names) if len(names) == 1 else None
 
 
 def all_passed(checks: Iterable[Check]) -> bool | None:

@@ -517,3 +517,29 @@ def test_a_pydantic_score_must_be_a_number():
     report["cases"][0]["scores"] = {"Quality": {"value": "0.5"}}
     with pytest.raises(evalkit.InputError, match="value`: expected `float"):
         run_of(write_lines("run.json", [report]))
+
+
+def braintrust_run(name, grades):
+    results = [{"input": n, "scores": grades} for n in range(9)]
+    summary = {"projectName": "p", "experimentName": "e"}
+    return write_lines(f"{name}.json", [{"summary": summary, "results": results}])
+
+
+def lighteval_run(name, grades):
+    rows = [{"doc": {"query": q, "task_name": "t"}, "model_response": {}} for q in "abcdefghi"]
+    return write_lines(f"{name}.jsonl", [row | {"metric": grades} for row in rows])
+
+
+def harbor_run(name, grades):
+    trial = {"agent_info": {"name": "a"}, "verifier_result": {"rewards": grades}}
+    trials = [trial | {"task_name": task} for task in "abcdefghi"]
+    job = {"n_total_trials": 9, "stats": {}, "trial_results": trials}
+    return write_lines(f"{name}.json", [job])
+
+
+@pytest.mark.parametrize("write", [braintrust_run, lighteval_run, harbor_run])
+def test_a_second_grader_blocks_nothing_and_hides_nothing(write):
+    one, two = write("one", {"exact": 1}), write("two", {"exact": 1, "style": 0.5})
+    worse = write("worse", {"exact": 0, "style": 0.5})
+    verdicts = [gate(*pair).verdict for pair in ((two, one), (worse, one), (one, two))]
+    assert verdicts == ["pass", "fail", "cannot-judge"]

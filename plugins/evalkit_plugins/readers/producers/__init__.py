@@ -52,12 +52,11 @@ _FORMATS = {
 }
 _TABLES = ("langsmith", "phoenix", "ragas")
 _FOLDERS = ("harbor", "lighteval", "terminal-bench")
-_VERSIONS = {"evalite": "2", "harbor": "2", "mlflow": "2", "pydantic-evals": "2"}
 
 
 @hookimpl
 def evalkit_readers() -> Iterator[Reader]:
     for name, (summary, claim) in _FORMATS.items():
         target = f"tables:{name}" if name in _TABLES else f"{name.replace('-', '_')}:read"
-        read, version = f"{__name__}.{target}", _VERSIONS.get(name, "1")
-        yield Reader(name, claim, read, summary, version=version, claims_folders=name in _FOLDERS)
+        read = f"{__name__}.{target}"
+        yield Reader(name, claim, read, summary, version="2", claims_folders=name in _FOLDERS)

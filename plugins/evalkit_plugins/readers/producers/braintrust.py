@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from evalkit import Case, Check, Figure, Record, Result, Rows, RunInfo, Source, System, checked
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import error_message
+from evalkit_plugins.readers.common import error_message, only, scored_by
 
 
 class _Mean(Struct):
@@ -54,7 +54,8 @@ def read(source: Source) -> Iterator[Record]:
     rows, means = source.array("results"), (summary.comparison or summary).scores or {}
     # The summary has no means if the server could not give them.
     scorers = set(means) or {name for _, row in rows.index(_Scored) if row for name in row.scores}
-    only_scorer = min(scorers) if len(scorers) == 1 else None
+    only_scorer = only(scorers)
+    yield scored_by([only_scorer])
     if only_scorer and is_failure_name(only_scorer):
         yield RunInfo(lower_is_better=("score",))
     yield Rows(rows.spans(), partial(_result, only_scorer))

@@ -1,12 +1,12 @@
 """Harbor: a job's folder, which has the totals in `result.json` and a folder for each trial."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from evalkit import Case, Figure, Record, Result, RowError, RunInfo, Source, System, as_time
-from evalkit_plugins.readers.common import agent_system, elapsed_ms, numbers, total
+from evalkit_plugins.readers.common import agent_system, elapsed_ms, numbers, only, scored_by, total
 
 
 class _Model(Struct):
@@ -81,7 +81,7 @@ def read(source: Source) -> Iterator[Record]:
         job = main.document_as(_Job)
     in_folders = (file.document_as(_Trial) for file in source.files("*/result.json"))
     evals: dict[str, tuple[System, str]] = {}
-    with_zeros, starts = set(), []
+    with_zeros, starts, main_rewards = set(), [], set()
     for trial in job.trial_results or in_folders:
         agent, dataset = trial.agent_info, trial.source or "adhoc"
         model = agent.model_info.name if agent.model_info else None
@@ -91,6 +91,7 @@ def read(source: Source) -> Iterator[Record]:
         if result.error and trial.reward_valid is None:  # early releases averaged these as 0
             with_zeros.add(key)
         starts.append(as_time(trial.started_at))
+        main_rewards.add(_main_reward(result.metrics or {}))
         yield result
     if not starts:
         hint = "Name the job's folder, with the folders of its trials in it."
@@ -98,6 +99,7 @@ def read(source: Source) -> Iterator[Record]:
     suite = "+".join(sorted({dataset for _, dataset in evals.values()}))
     time, is_partial = min(filter(None, starts), default=None), len(starts) < job.n_total_trials
     yield RunInfo(suite=suite, time=time, producer_id=job.id, partial=is_partial)
+    yield scored_by(main_rewards)
     stats = {_eval_key(key): own for key, own in job.stats.evals.items()}
     for key in sorted(evals.keys() & stats.keys()):
         system, dataset = evals[key]
@@ -110,6 +112,10 @@ def _eval_key(*names: str | None) -> str:
     return "__".join(filter(None, names)).replace("/", "-")
 
 
+def _main_reward(rewards: Collection[str]) -> str | None:
+    return "reward" if "reward" in rewards else only(rewards)
+
+
 def _result(trial: _Trial, system: System) -> Result:
     """An agent that timed out is still verified, so an exception alone is no error."""
     fault, period = trial.exception_info, trial.agent_execution or _Period()
@@ -119,7 +125,7 @@ def _result(trial: _Trial, system: System) -> Result:
     if not rewards or trial.reward_valid is False:
         result.error = cause or "the verifier gave no reward"
     else:
-        result.score = rewards.get(next(iter(rewards)) if len(rewards) == 1 else "reward")
+        result.score = rewards.get(_main_reward(rewards) or "")
         result.metrics, result.reason = rewards, cause
     steps = [trial] if trial.agent_result else trial.step_results or []
     usages = [step.agent_result for step in steps if step.agent_result]

@@ -22,7 +22,14 @@ from evalkit import (
     as_time,
     checked,
 )
-from evalkit_plugins.readers.common import numbers, unwrapped, warning
+from evalkit_plugins.readers.common import (
+    numbers,
+    object_or_empty,
+    only,
+    scored_by,
+    unwrapped,
+    warning,
+)
 from evalkit_plugins.readers.producers.claims import LIGHTEVAL_DETAILS
 from evalkit_plugins.readers.producers.tables import from_repr
 
@@ -80,6 +87,8 @@ def read(source: Source) -> Iterator[Record]:
         time = names[0] and as_time(names[0][2] + names[0][3].replace("-", ":"))
         yield RunBreak()
         yield RunInfo(suite="+".join(tasks), system=System(model), time=time)
+        grades = (row.get("metric", row.get("metrics")) for file in files for row in file.sample)
+        yield scored_by(only(object_or_empty(from_repr(own))) for own in grades)
         for task, file in zip(tasks, files, strict=True):
             yield Rows(file.rows().spans(), partial(_result, task), file)
         if own := totals.pop(f"results/{model}/results_{folder.name}.json", None):
@@ -102,7 +111,7 @@ def _result(task: str, given: dict[str, Any]) -> Result:
     metrics = numbers({n: float(v) if type(v) is bool else v for n, v in row.metric.items()})
     return Result(
         case,
-        score=next(iter(metrics.values()), None) if len(row.metric) == 1 else None,
+        score=metrics.get(only(row.metric) or ""),
         prompt=row.model_response.input,
         output=unwrapped(row.model_response.text),
         metrics=metrics,
