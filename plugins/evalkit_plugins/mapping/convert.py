@@ -14,6 +14,7 @@ from evalkit_plugins.mapping.paths import Column, FieldMap, Frame, map_option
 
 T = TypeVar("T")
 
+_VERDICTS = ("passed", "checks")
 _SCALARS = {str, int, float, bool}
 
 
@@ -89,8 +90,9 @@ class Conversion:
         passed = self._column("passed").parsed(values.verdict, ready=(bool,))
         if self._paths("checks") and not self._paths("passed"):
             passed = [all(check.passed for check in own) if own else None for own in checks]
+        flags = {paths.operands(path)[0] for path in fields.paths_of(self._mapping, _VERDICTS)}
         for sentinel in map(float, self._paths("sentinel")):
-            for row in _drop_sentinel(sentinel, scores, metrics):
+            for row in _drop_sentinel(sentinel, scores, metrics, flags):
                 scores[row] = None
                 errors.setdefault(row, f"the grade is {sentinel:g}")
         for name, column, _ in self._named("grader_error"):
@@ -248,7 +250,7 @@ class Conversion:
     def _refuse_totals(self, outputs: list[Any]) -> None:
         """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
         rows = values.blank_rows(outputs)
-        verdicts = self._frame.column(*fields.paths_of(self._mapping, ("passed", "checks"))[:1])
+        verdicts = self._frame.column(*fields.paths_of(self._mapping, _VERDICTS)[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         labels = [path for path in labels if "*" not in path]  # which would lead to a grade
         if not fields.paths_of(self._mapping, ("case", "input")):
@@ -281,13 +283,16 @@ def _joined_label(*parts: str | None) -> str | None:
     return "/".join((part or "").replace("/", "//") for part in parts) if any(parts) else None
 
 
-def _drop_sentinel(sentinel: float, scores: list[Any], metrics: list[Any]) -> Iterator[int]:
-    """Remove the grades that stand for a grader's failure, and yield the rows left ungraded."""
+def _drop_sentinel(
+    sentinel: float, scores: list[Any], metrics: list[Any], flags: set[str]
+) -> Iterator[int]:
+    """Remove the grades that stand for a grader's failure; yield the rows left with only flags."""
     if sentinel in chain(scores, chain.from_iterable(map(dict.values, filter(None, metrics)))):
         for row, named in enumerate(metrics):
-            if named and sentinel in named.values():
+            if is_hit := named and sentinel in named.values():
                 metrics[row] = {name: value for name, value in named.items() if value != sentinel}
-            if scores[row] == sentinel or (named and not metrics[row] and scores[row] is None):
+            is_bare = is_hit and scores[row] is None and flags.issuperset(metrics[row])
+            if is_bare or scores[row] == sentinel:
                 yield row
 
 

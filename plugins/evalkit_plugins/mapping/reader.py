@@ -87,10 +87,14 @@ def spelled_as_in(table: Table, given: FieldMap) -> FieldMap:
     return found
 
 
-def records(table: Table, mapping: FieldMap, review: Review | None = None) -> Iterator[Record]:
-    """The run and its results."""
+def records(
+    table: Table, mapping: FieldMap, notices: Sequence[Notice] = (), review: Review | None = None
+) -> Iterator[Record]:
+    """Each run and its results."""
+    if not fields.paths_of(mapping, ("case", "input", "vars", "prompt")):
+        raise RowError("the mapping names neither a `case` nor an `input`")
     sample, wrapper, mapping = table.sample, Frame([table.wrapper]), dict(mapping)
-    doubts: list[Notice] = []
+    doubts = list(notices)
     for field in mapping.keys() - fields.NOT_PATHS:
         mapping[field] = tuple(_quoted(path, sample, doubts) for path in mapping[field])
     shown = {f: ",".join(map(_no_comma, p)) for f, p in mapping.items() if p and f != "requires"}
@@ -98,21 +102,21 @@ def records(table: Table, mapping: FieldMap, review: Review | None = None) -> It
     if table.wrapper and not any(map(sample.has, named_by)):
         system = "/".join(filter(None, (_label(wrapper, path) for path in named_by)))
         mapping["system"] = tuple(path for path in named_by if "*" in path)
-    times = (
-        cell for rows in (wrapper, sample) for cell in rows.column(*mapping.get("time", ())).cells
-    )
-    yield evalkit.RunInfo(
-        system=evalkit.System(system) if system else None,
-        suite=_label(wrapper, *mapping.get("suite", ())),
-        time=min(filter(None, map(evalkit.as_time, filter(None, times))), default=None),
-        producer_id=_label(wrapper, *mapping.get("run_id", ())),
-        fields=shown,
-        lower_is_better=mapping.get("lower_is_better", ()),
-        notices=tuple(doubts),
-    )
-    if not fields.paths_of(mapping, ("case", "input", "vars", "prompt")):
-        raise RowError("the mapping names neither a `case` nor an `input`")
-    yield evalkit.Columns(table.by_result(mapping).spans, converter(sample, mapping, review))
+    for number, (name, run) in enumerate(table.by_run(mapping).items()):
+        if number:
+            yield evalkit.RunBreak()
+        frames = (run.sample,) if name else (wrapper, run.sample)
+        times = (cell for rows in frames for cell in rows.column(*mapping.get("time", ())).cells)
+        yield evalkit.RunInfo(
+            system=evalkit.System(system) if system else None,
+            suite=_label(wrapper, *mapping.get("suite", ())),
+            time=min(filter(None, map(evalkit.as_time, filter(None, times))), default=None),
+            producer_id=name or _label(wrapper, *mapping.get("run_id", ())),
+            fields=shown,
+            lower_is_better=mapping.get("lower_is_better", ()),
+            notices=tuple(doubts),
+        )
+        yield evalkit.Columns(run.by_result(mapping).spans, converter(sample, mapping, review))
 
 
 def converter(

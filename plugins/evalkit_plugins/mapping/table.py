@@ -1,6 +1,7 @@
 """Finds the rows that a mapping names, and reshapes them to one for each result."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -58,6 +59,19 @@ class Table:
             spans = [_Wide(span, pattern, shared, known) for span in spans]
         return self if spans == self.spans else evolve(self, spans=spans)
 
+    def by_run(self, mapping: FieldMap) -> dict[str | None, "Table"]:
+        """The rows of each run, by its name."""
+        if not mapping.get("run"):
+            return {None: self}
+        spans: defaultdict[str | None, list[Span]] = defaultdict(list)
+        for span in self.spans:
+            numbers = defaultdict(list)
+            for number, run in enumerate(_framed(span)[1].column(*mapping["run"]).labels):
+                numbers[run].append(number)
+            for run, own in numbers.items():
+                spans[run].append(span if len(numbers) == 1 else _Picked(span, own))
+        return {run: evolve(self, spans=own) for run, own in spans.items()}
+
     def by_result(self, mapping: FieldMap) -> "Table":
         """Join the rows that each hold one metric of a result. Only the first is kept in memory."""
         if not mapping.get("metric_name"):
@@ -65,8 +79,7 @@ class Table:
         joined: list[Located] = []
         latest: dict[tuple[Any, ...], Row] = {}
         for span in self.spans:
-            located = list(located_rows([span]))
-            frame = Frame([row if isinstance(row, dict) else {} for _, row in located])
+            located, frame = _framed(span)
             labels = [[path] for path in fields.paths_of(mapping, fields.IDENTITY)]
             columns = [frame.column(*p).labels for p in (mapping["metric_name"], *labels)]
             grades = frame.column(*mapping["metric_value"]).cells
@@ -85,6 +98,11 @@ class Table:
 
 def objects(span: Span, count: int | None = None) -> list[Row]:
     return [row for _, row in islice(located_rows([span]), count) if isinstance(row, dict)]
+
+
+def _framed(span: Span) -> tuple[list[Located], Frame]:
+    located = list(located_rows([span]))
+    return located, Frame([row if isinstance(row, dict) else {} for _, row in located])
 
 
 class Finder:
@@ -165,6 +183,14 @@ class _Reshaped(NamedTuple):
         for place, row in located_rows([self.span]):
             for found in self.reshape(row) if isinstance(row, dict) else [row]:
                 yield place, found
+
+
+class _Picked(NamedTuple):
+    span: Span
+    numbers: list[int]
+
+    def rows(self) -> Iterator[Located]:
+        return map(list(self.span.rows()).__getitem__, self.numbers)
 
 
 class _Numbered(NamedTuple):

@@ -99,6 +99,7 @@ def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(c
         {"faithful": PASSED, "retrieval_hit": PASSED[::-1]},
         {"refusal_correct": PASSED, "safety_triggered": PASSED},
         {"guardrail": [{"passed": flag} for flag in PASSED], "recall": SCORES},
+        {"judge_refusal": [{"correct": flag} for flag in PASSED], "recall": SCORES},
         {"success": PASSED, "score": SCORES},
         {"grounded_guess": [1, 1, 1, 0], "exact_match": [0] * 4},
         {"status": ["success", "success", "failed", "success"]},

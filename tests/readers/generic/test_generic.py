@@ -393,3 +393,11 @@ def test_damaged_bytes_give_a_result_or_a_located_error(sample, data):
 def test_any_values_give_a_result_or_a_located_error(odd, wrap):
     rows = [answers()[0] | odd, *answers()[1:]]
     _reads_or_says_where(document({"results": rows} | odd) if wrap else lines(rows))
+
+
+@pytest.mark.parametrize("others", [{}, {"clarity": 0}])
+def test_a_failed_grader_is_an_error_however_few_rows_have_its_grade(others, sampled):
+    rows = [{"id": n, "a_pass": False, "b_pass": True} for n in range(60)]
+    rows[0] |= others
+    rows[3]["clarity"] = -1
+    assert run_of(write_lines(Path("results.jsonl"), rows)).errors == 1

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import evalkit
@@ -122,13 +122,42 @@ def test_a_flag_is_not_the_score():
     assert "score" not in run_of(path).fields
 
 
+def suggestions(path):
+    found = map(ast.literal_eval, re.findall(r"^  `mapping=(.*)`$", refusal(path), re.MULTILINE))
+    return [{field: paths.split(",") if paths else () for field, paths in m.items()} for m in found]
+
+
+@pytest.mark.parametrize("grade", ["clarity", "llm_score"])
 @pytest.mark.parametrize(
-    ("flag", "advice"), [("format_pass", {"checks": ()}), ("success", {"completed": "success"})]
+    "flag",
+    [{"format_pass": True}, {"success": True}, {"ok": "yes"}, {"a_pass": 1, "b_pass": 1}],
+    ids=str,
 )
-def test_a_flag_that_passes_every_row_beside_a_real_grade_gets_a_warning(flag, advice):
-    path = numbered({flag: True, "clarity": 2}, {flag: True, "clarity": 5})
-    assert warnings(path) == ["guessed-verdict"]
-    assert outcomes(path, mapping=advice) == "unjudged unjudged"
+def test_a_flag_that_fails_no_row_beside_a_real_grade_is_not_the_verdict(flag, grade):
+    broken = dict.fromkeys(flag, False) | {"error": "timeout", grade: 0}
+    path = numbered(flag | {grade: 2}, flag | {grade: 5}, broken)
+    assert f"fails no row, though `{grade}` varies widely" in refusal(path)
+    found = [outcomes(path, mapping=mapping) for mapping in suggestions(path)]
+    assert found == ["unjudged unjudged error", "passed passed error"]
+
+
+def test_a_success_that_fails_no_row_gives_way_to_the_labels():
+    path = numbered(*({"success": True, "prediction": "a", "label": said} for said in "aabb"))
+    assert outcomes(path, mapping=suggestions(path)[0]) == "passed passed failed failed"
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([{"success": True, "score": n} for n in (0.9, 1)], "passed passed"),
+        ([{"success": True, "score": n} for n in (0, 1)], "failed passed"),
+        ([{"success": False, "score": n} for n in (0.1, 0.4)], "failed failed"),
+        ([{"answer_correct": True, "recall": n} for n in (0.2, 1)], "passed passed"),
+        ([{"passed": True, "score": n} for n in (0.2, 1)], "passed passed"),
+    ],
+)
+def test_a_flag_that_never_varies_stays_the_verdict_if_it_is_likely(rows, expected):
+    assert outcomes(numbered(*rows)) == expected
 
 
 @pytest.mark.parametrize(
@@ -193,6 +222,12 @@ def test_a_field_named_for_an_input_is_the_last_resort():
 def test_a_table_saved_by_columns_is_not_one_result():
     columns = {"question": {"0": "a", "1": "b"}, "score": {"0": 0.5, "1": 1}}
     assert "an object for each column" in refusal(document(columns))
+
+
+@pytest.mark.parametrize("more", [{}, {"model": "m", "accuracy": 0.5}])
+def test_an_object_for_each_metric_is_not_taken_for_totals(more):
+    path = document({"recall": {"mean": 0.5, "per_query": {"q1": 1, "q2": 0}}} | more)
+    assert "an object for each column" in refusal(path)
 
 
 def test_a_table_saved_as_arrays_is_refused_with_the_cause():
@@ -408,8 +443,7 @@ def test_the_order_of_columns_does_not_make_a_grade():
 )
 def test_the_first_suggestion_is_the_right_one(rows):
     path = numbered(*rows)
-    first = ast.literal_eval(re.findall(r"^  `mapping=(.*)`$", refusal(path), re.MULTILINE)[0])
-    assert outcomes(path, mapping={f: p.split(",") for f, p in first.items()}) == "passed failed"
+    assert outcomes(path, mapping=suggestions(path)[0]) == "passed failed"
 
 
 def test_a_row_for_each_metric_with_one_score():
@@ -427,7 +461,34 @@ def test_a_numeric_setting_tells_systems_apart():
         return lines([{"query": q, name: n, "hit": n > 1} for n in (1, 5) for q in "ab"])
 
     assert totals(run_of(rows("k"))) == (4, 2, 2, 0, 2, 2)
+    assert totals(run_of(rows("alpha"))) == (4, 2, 2, 0, 2, 2)
     assert warnings(rows("alpha")) == ["trials-or-systems"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_an_unknown_field_that_counts_up_may_count_trials(first):
+    path = lines([{"id": q, "go": first + n, "passed": True} for n in range(3) for q in "ab"])
+    assert (len(run_of(path).systems), warnings(path)) == (1, ["trials-or-systems"])
+
+
+def test_two_columns_may_name_the_case_together():
+    rows = [
+        {"version": v, "firm": firm, "figure": figure, "correct": True}
+        for v in ("v1", "v2")
+        for firm in "ab"
+        for figure in ("debt", "sales")
+    ]
+    path = lines(rows)
+    assert totals(run_of(path, mapping=suggestions(path)[0])) == (8, 8, 0, 0, 2, 4)
+
+
+def test_one_line_with_a_test_name_is_a_result():
+    assert run_of(lines([{"test_name": "a", "llm_score": 4}])).results == 1
+
+
+def test_a_sentence_is_an_input():
+    path = lines([{"sentence": text, "score": 0.5, "error_count": 2} for text in "ab"])
+    assert run_of(path).fields["input"] == "sentence"
 
 
 def test_a_setting_may_be_nested_or_a_flag():
@@ -539,11 +600,8 @@ def test_a_case_that_is_named_by_values_gets_a_warning():
     ],
 )
 def test_every_suggestion_works(rows):
-    suggested = re.findall(r"^  `mapping=(.*)`$", refusal(lines(rows)), re.MULTILINE)
-    assert suggested
-    for mapping in map(ast.literal_eval, suggested):
-        run = run_of(lines(rows), mapping={f: paths.split(",") for f, paths in mapping.items()})
-        assert run.cases == 2
+    path = lines(rows)
+    assert {run_of(path, mapping=mapping).cases for mapping in suggestions(path)} == {2}
 
 
 @pytest.mark.parametrize(
@@ -625,7 +683,11 @@ def test_more_rows_or_systems_change_no_key_and_no_outcome(is_sampled, data):
         ]
 
     def read(rows):
-        _, cases, results = tables(lines(rows))
+        try:
+            _, cases, results = tables(lines(rows))
+        except evalkit.InputError as error:  # a refusal changes no outcome
+            assume("fails no row" not in str(error))
+            raise
         keys = {case["id"]: case["key"] for case in cases}
         return [(keys[result["case_id"]], result["outcome"]) for result in results]
 
@@ -652,6 +714,11 @@ def test_keyed_rows_whose_grades_are_nested():
 def test_keyed_rows_with_no_grade_get_a_suggestion():
     rows = {n: {"prediction": "A", "gold": truth} for n, truth in enumerate("AB")}
     assert "prediction==gold" in refusal(document({"accuracy": 0.5, "results": rows}))
+
+
+def test_keyed_rows_with_only_an_input_get_a_suggestion():
+    rows = {n: {"query": f"Find {n}", "summary": {"max_reward": n / 4}} for n in range(3)}
+    assert "{'score': 'summary.max_reward'}" in refusal(document(rows))
 
 
 def test_an_object_for_each_system_with_its_grades_deeper_inside():

@@ -1,7 +1,9 @@
-"""Warns where a mapping rests on a guess, or leaves out what may be a grade."""
+"""Warns where a mapping rests on a guess or leaves out a grade, and refuses an unlikely guess."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain, compress
+from operator import not_
 
 from evalkit import counted
 from evalkit_plugins.mapping import values
@@ -9,9 +11,11 @@ from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, operands, plain
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.guesses import comparisons
-from evalkit_plugins.readers.generic.sample import Field, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 
 _USUAL_VERDICTS = names.USUAL["passed"] + names.USUAL["score"] + names.FAILURE_FLAGS
+_WIDE_SPREAD = 0.25
+"""Of its top value. Grades that lie closer together may well all be passes."""
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
@@ -60,16 +64,26 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
     flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
     is_listed = tests == sample.listed_grades.get("checks")
-    is_plain = is_listed or (bool(flags) and _is_plain_verdict(sample, flags))
+    errors = sample.errors(mapping)
+    is_plain = is_listed or (bool(flags) and _is_plain_verdict(sample, flags, errors))
+    compared = _rival_tests(sample, flags)[:1]
     if flags and not is_plain:
-        rule = " and ".join(f"`{test}`" for test in tests)
-        cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
-        same = map_option(**{"checks" if tests[1:] else "passed": ",".join(tests)})
+        same = {"checks" if tests[1:] else "passed": ",".join(tests)}
         other = {"score" if tests is bits else "passed": ""}
         if flags[0].name in names.CALL_FLAGS:
             other = {"completed": flags[0]}
-        sample.warn("guessed-verdict", cause, f"to confirm it, add {same}, and if not", **other)
-    for test in _rival_tests(sample, flags)[:1]:
+        stated = sample.at(compress(tests, (flag.is_flag for flag in flags)))
+        rivals = [] if flags[0].is_named(names.OF_THE_ANSWER) else sample.grades
+        rivals = sample.at(compared) + [f for f in rivals if not (f in flags and f.is_flag)]
+        if rival := _outvoted_by(rivals, stated, errors):
+            cause = f"`{stated[0]}` fails no row, though `{rival}` varies widely"
+            options = *({"passed": test} for test in compared), other, same
+            raise Doubt(sample, f"{cause}, so it may not be the verdict", *options)
+        rule = " and ".join(f"`{test}`" for test in tests)
+        cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
+        advice = f"to confirm it, add {map_option(**same)}, and if not"
+        sample.warn("guessed-verdict", cause, advice, **other)
+    for test in compared:
         if sample.frame.column(test).cells != sample.frame.column(*tests[:1]).cells:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
@@ -83,6 +97,21 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
 
 
+def _outvoted_by(rivals: list[Field], tests: list[Field], errors: list[str | None]) -> Field | None:
+    """A grade that varies widely, if the tests pass every row that was graded."""
+    columns = ([values.other_metric(cell, "point") for cell in rival.cells] for rival in rivals)
+    grades = [
+        {row: n for row, n in enumerate(column) if n is not None and n != -1 and not errors[row]}
+        for column in columns
+    ]
+    said = {values.stated_verdict(test.cells[r]) for r in set().union(*grades) for test in tests}
+    for rival, by_row in zip(rivals, grades, strict=True) if said - {None} == {True} else ():
+        found = list(filter(math.isfinite, by_row.values())) or [0]
+        if max(found) - min(found) > _WIDE_SPREAD * max(map(abs, found)):
+            return rival
+    return None
+
+
 def _rival_tests(sample: Sample, flags: list[Field]) -> list[str]:
     """Predictions against labels. A `verdict` beside an expected one may be a prediction too."""
     if not flags or flags[0].name in names.CALL_FLAGS:
@@ -94,10 +123,11 @@ def _rival_tests(sample: Sample, flags: list[Field]) -> list[str]:
     return comparisons(expected, flags[:1]) if flags[0].name in names.LOOSE_VERDICTS else []
 
 
-def _is_plain_verdict(sample: Sample, flags: list[Field]) -> bool:
+def _is_plain_verdict(sample: Sample, flags: list[Field], errors: list[str | None]) -> bool:
     """Whether the names say that it is the verdict, or nothing else in the rows could be."""
     flag, rivals = flags[0], [field for field in sample.grades if field not in flags]
-    varies = any(len(field.said) > 1 for field in flags)
+    graded = (compress(field.cells, map(not_, errors)) for field in flags)
+    varies = any({True, False} <= set(map(values.stated_verdict, cells)) for cells in graded)
     if flag.name in names.CALL_FLAGS and not flag.said & names.GRADING_WORDS:
         is_of_an_attack = any(field.is_named(names.ATTACK) for field in sample.fields)
         has_rivals = rivals or flags[1:] or sample.filled("error")

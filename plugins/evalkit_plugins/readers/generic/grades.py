@@ -42,12 +42,15 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     found["lower_is_better"] = tuple(field for field in flags if field.is_inverted())
     if any(map(Field.is_inverted, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
-    scales = score or [field for field in grades if not field.is_verdict_flag()]
-    if not all(field.is_named(names.SIGNED) for field in scales):
-        # -1 says that the grader failed, unless other grades are negative too.
-        negative = {word for f in scales for word in f.said if word.startswith(("-", "−"))}
-        found["sentinel"] = ("-1",) if negative <= {"-1", "-1.0"} else ()
-    return found
+    return found | choose_sentinel(score or [f for f in grades if not f.is_verdict_flag()])
+
+
+def choose_sentinel(scales: list[Field]) -> FieldMap:
+    """-1 says that the grader failed, unless other grades are negative too."""
+    if all(field.is_named(names.SIGNED) for field in scales):
+        return {}
+    negative = {word for field in scales for word in field.said if word.startswith(("-", "−"))}
+    return {"sentinel": ("-1",) if negative <= {"-1", "-1.0"} else ()}
 
 
 def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:

@@ -4,9 +4,13 @@ Names decide. Where the rows contradict them, they are read another way, with a 
 """
 
 from array import array
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
 from itertools import groupby, pairwise
+from operator import itemgetter
 
+from evalkit import as_time
 from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.mapping.table import Table, objects
@@ -15,6 +19,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferr
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""
+_PAUSE = timedelta(hours=1)
 _CROSSED = 0.75
 """The share of cells in which each value of an unknown field must occur to look like a system."""
 
@@ -72,7 +77,9 @@ class Identity:
         shared_keys = [key for key in self.keys if len(key.said) < len(key.cells)]
         self.settings = unless_given("variant", [*shared_keys, *named, *sample.filled("variant")])
         self.groups = unless_given("task", sample.filled("task", names.GROUPS))
-        self.repeats = paths_of(mapping, ("trial", "metric_name"))
+        self.repeats = paths_of(mapping, ("run", "trial", "metric_name"))
+        runs = [f for f in sample.filled("run") if f.is_time() or not f.is_fraction()]
+        self.runs = unless_given("run", [f for f in runs if f.recurs() and f not in self.repeats])
 
         self.inputs = mapping.get("input") or mapping.get("vars") or ()
         self.content = self.inputs or mapping.get("prompt", ())
@@ -94,8 +101,9 @@ class Identity:
         self.labels = [] if self.content or self.ids else list(filter(Field.is_label, self.spare))
 
         paths = [*self.systems, *self.settings, *self.keys, *self.unknown, *self.repeats]
+        paths += self.runs
         paths += [*self.ids, *self.stand_ins, *self.content, *self.groups, *self.answers]
-        paths += [*self.labels[:1], *self.truths, *paths_of(mapping, ("case", "task"))]
+        paths += [*self.labels[:2], *self.truths, *paths_of(mapping, ("case", "task"))]
         self.seen = _Combinations([sample.frame], paths)
         is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
         if is_keyed and self.seen.is_unique(*self.keys) and not any(map(self._is_once, self.ids)):
@@ -113,6 +121,7 @@ class Identity:
             mapping["task"] = ()
         self._doubt_system()
         self._split_by_known()
+        self._split_runs()
         self._split_by_unknown()
         self._doubt_cases()
         return mapping
@@ -128,7 +137,7 @@ class Identity:
     def _needs_every_row(self) -> bool:
         """Whether rows beyond the sample may show that cases recur where here they do not."""
         seen, ids = self.seen, self.ids
-        if len(ids) > 1 or (not ids and (self.stand_ins or self.answers)):
+        if self.runs or len(ids) > 1 or (not ids and (self.stand_ins or self.answers)):
             return True
         may_count_rows = ids and ids[0].name in names.CASE_OR_ROW_IDS and seen.is_unique(*ids)
         if may_count_rows and seen.count(*self.systems, *self.repeats) > 1:
@@ -164,9 +173,9 @@ class Identity:
         """A rendered prompt may differ by system; an input may not."""
         return self.seen.determines([field, *(() if self.inputs else self.systems)], *self.content)
 
-    def _is_once(self, path: str) -> bool:
+    def _is_once(self, *paths: str) -> bool:
         """Whether no system has a value twice in one trial."""
-        return self.seen.is_unique(path, *self.systems, *self.settings, *self.repeats)
+        return self.seen.is_unique(*paths, *self.systems, *self.settings, *self.repeats, *self.runs)
 
     def _counts_rows(self, field: Field) -> bool:
         """Whether an id is the row's own: no two rows share it, yet systems share cases."""
@@ -174,7 +183,9 @@ class Identity:
         shared = self.content or [f for f in self.ids + self.stand_ins if f != field][:1]
         if not (is_suspect and shared and self.seen.is_unique(field)):
             return False
-        return not self.seen.determines(shared, *self.systems, *self.repeats, *self.keys)
+        return not self.seen.determines(
+            shared, *self.systems, *self.repeats, *self.keys, *self.runs
+        )
 
     def _stands_in(self, field: Field) -> bool:
         """Whether a field that is not plainly an id names the cases better than their content."""
@@ -198,8 +209,10 @@ class Identity:
             if 0 < field.cells.count(None) < len(field.values):
                 return field  # the few rows that lack it are then reported
         likely = [f for f in self.labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
-        of_a_result = names.USUAL["output"] + names.USUAL["reason"]
-        likely = [field for field in likely if field.words.rpartition(" ")[2] not in of_a_result]
+        likely = [field for field in likely if not field.is_named(names.OF_A_RESULT)]
+        two = self.labels[:2]
+        if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
+            likely = self.sample.at([",".join(two)])
         if options := [{"case": str(field)} for field in (*self.stand_ins, *likely[:2])]:
             options += [] if may_be_totals else [{"case": ROW_NUMBER}]
             raise Doubt(self.sample, "cannot tell which field names the case", *options)
@@ -236,6 +249,37 @@ class Identity:
         holders = [steps[-2], *(holder for holder, step in pairwise(steps) if step == "*")]
         return any(map(names.GROUP_HOLDER.search, holders[int(key[1:]) :][:1]))
 
+    def _split_runs(self) -> None:
+        """Cases that recur under another run's name or time are no trials."""
+        count, cell = self.seen.count, (*self._case, *self._system, *self.repeats)
+        for field in [field for field in self.runs if count(*cell, field) > count(*cell)]:
+            # A clock also ticks within a run, but a tick then has few of the cases.
+            is_whole = count(*self._case, field) >= _CROSSED * count(*self._case) * count(field)
+            cause = f"cases recur for each `{field}`, and are read as "
+            if field.counts_up():
+                self.sample.warn("trials-or-runs", f"{cause}trials", "for runs", run=field)
+            elif is_whole or not field.is_time():
+                self.mapping["run"], self.repeats = (field,), [*self.repeats, field]
+                self.sample.warn("trials-or-runs", f"{cause}separate runs", "for trials", run="")
+                return
+        if self._recur_after_a_pause(cell):
+            cause = "cases recur after a pause of over an hour, and are read as trials"
+            advice = "if the file holds several runs, give each row a `run_id`; if not"
+            self.sample.warn("trials-or-runs", cause, advice, run="")
+
+    def _recur_after_a_pause(self, cell: Sequence[str]) -> bool:
+        """As when runs are appended to one file, and each row has a time of its own."""
+        if "run" in self.mapping or not (
+            clocks := list(filter(Field.is_time, self.sample.filled("run")))
+        ):
+            return False
+        keys = zip(*(self.sample.frame.column(path).labels for path in cell), strict=True)
+        timed = [(t, key) for t, key in zip(map(as_time, clocks[0].cells), keys, strict=True) if t]
+        timed.sort(key=itemgetter(0))
+        pauses = [n for n, (a, b) in enumerate(pairwise(timed), 1) if b[0] - a[0] > _PAUSE]
+        sessions = {(bisect(pauses, n), key) for n, (_, key) in enumerate(timed)}
+        return len(sessions) > len({key for _, key in timed})
+
     def _split_by_unknown(self) -> None:
         """A field is a setting if each of its values comes once with each case."""
         seen, count = self.seen, self.seen.count
@@ -249,7 +293,7 @@ class Identity:
         if settings := alone[:1] or (joint if cases > 1 and seen.is_unique(*cell, *joint) else []):
             named = self.mapping["variant"]
             fields, as_systems = "`, `".join(settings), ",".join([*named, *settings])
-            are_trials = any(map(Field.is_numeric, settings))  # since numbers may count them
+            are_trials = any(map(Field.counts_up, settings))
             self.mapping["variant"] += () if are_trials else tuple(settings)
             cause = f"cases recur once for each `{fields}`, and are read as "
             cause += "trials" if are_trials else "systems"

@@ -17,7 +17,7 @@ from evalkit_plugins.readers.generic.doubts import (
     doubt_minus_one,
     doubt_size,
 )
-from evalkit_plugins.readers.generic.grades import choose_grades
+from evalkit_plugins.readers.generic.grades import choose_grades, choose_sentinel
 from evalkit_plugins.readers.generic.guesses import possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
@@ -25,7 +25,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 SAVE_AS_RECORDS = 'Save an object for each result, as `to_json(orient="records")` does in pandas.'
-_CHOSEN_LATER = (*GRADES, "case", "system", "variant")
+_CHOSEN_LATER = (*GRADES, "case", "system", "variant", "run")
 
 
 class Inferred(NamedTuple):
@@ -95,9 +95,12 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     wrapper = Sample([table.wrapper])
     if table.is_small:
         doubt_size(sample, wrapper)
+    times = sample.at(mapping.get("run", ())) + sample.filled("run", names.ROW_TIMES)
+    dated = tuple(filter(Field.is_time, times))[:1]
+    if mapping.get("run") and dated:
+        mapping.setdefault("time", dated)
     mapping |= _of_the_run(wrapper, {*given, *filter(mapping.get, mapping)})
-    dated = [f for f in sample.filled("time", names.ROW_TIMES) if "." not in f and f.is_time()]
-    mapping.setdefault("time", tuple(dated[:1]))
+    mapping.setdefault("time", dated)
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
     known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())
@@ -145,10 +148,11 @@ def _by_name(sample: Sample) -> FieldMap:
 
 
 def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
-    if is_lone and all(type(v) is dict and "0" in v for v in sample.frame.rows[0].values()):
+    by_case = [f for f in sample.fields if f.is_named(names.PER_CASE) and type(f.cells[0]) is dict]
+    is_from_pandas = all(type(v) is dict and "0" in v for v in sample.frame.rows[0].values())
+    if is_lone and (is_from_pandas or by_case):
         raise RowError("the file has an object for each column", hint=SAVE_AS_RECORDS)
-    errors = sample.frame.column(*mapping.get("error", ())).parsed(values.error_text)
-    if not paths_of(mapping, GRADES) and not all(errors):
+    if not paths_of(mapping, GRADES) and not all(sample.errors(mapping)):
         cause = "cannot tell which field holds the verdict or the score"
         for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
             cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
@@ -211,6 +215,10 @@ def _review(
     found["score"] = tuple(late.find("score", names.SURE_SCORES))
     late.fields = late.unused(mapping)
     found["metrics"] = tuple(field for field in late.unused(found) if field in late.grades)
+    if "sentinel" not in mapping:
+        scales = [*found["score"], *found["metrics"]]
+        found |= choose_sentinel(late.at(scales))
+        doubt_minus_one(late, scales, bool(found.get("sentinel")))
     for field in filter(Field.may_be_a_grade, late.unused(found)):
         cause = f"few rows have `{field}`, and it is not read as a metric"
         late.warn("unread-grades", cause, "if it is a grade", metrics=field)

@@ -13,7 +13,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferr
 
 _DEPTH = 4
 _GLANCE = 20
-_OF_A_RUN = ("system", "variant", "task", "trial")
+_OF_A_RUN = ("system", "variant", "task", "trial", "run")
 _OF_A_CASE = ("case", "input", "vars", "prompt", "expected", "description")
 
 
@@ -127,7 +127,7 @@ class Layout:
         if self._document and self._is_a_result(given):
             return []
         graded = [holder for holder in self._results if holder.sample.has_outcomes()]
-        arrays = [h for h in self.holders if h.keys[-1] != "*" or h.sample.has("output")]
+        arrays = [h for h in self.holders if h.keys[-1] != "*" or h.sample.has("input", "output")]
         named = [holder for holder in arrays if plain(holder.keys[-1]) in names.WRAPPERS]
         return preferred(
             graded or named or [holder for holder in arrays if holder.sample.frame.rows],

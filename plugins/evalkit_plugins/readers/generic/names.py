@@ -33,9 +33,15 @@ OF_THE_RUN = {
     "time": _names("timestamp created_at started_at run_at ran_at date"),
     "run_id": _names("run_id eval_id"),
 }
-ROW_TIMES = _names("timestamp started_at run_at ran_at")
+ROW_TIMES = _names(
+    "timestamp started_at run_at ran_at run_timestamp run_time run_ts run_date run_started_at"
+    " eval_timestamp eval_date evaluated_at"
+)
 """In a row, `date` and `created_at` often describe the case instead."""
-REPEATS = OF_THE_RUN["time"] + OF_THE_RUN["run_id"] + _names("run run_name run_date seed time ts")
+RUNS = OF_THE_RUN["run_id"] + _names("run_name run experiment_id eval_run_id commit git_sha")
+RUNS += ROW_TIMES + _names("created_at date datetime time ts")
+"""What may tell apart the runs in one file."""
+REPEATS = (*RUNS, "seed")
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
@@ -78,6 +84,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
         "variant prompt_version prompt_variant prompt_name prompt_type prompt_style config"
         " config_name condition arm method strategy approach mode setting pipeline harness"
         " backend checkpoint model_version temperature reasoning_effort shots n_shot"
+        " n_shots num_shots"
         " architecture_name architecture retriever experiment version k top_k top_p chunk_size"
     ),
     "passed": VERDICTS + _names("success is_success ok match") + LOOSE_VERDICTS,
@@ -115,11 +122,12 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "cached": _names("cached cache_hit"),
     "trial": _names("trial repeat rep repetition attempt epoch iteration run run_index run_idx"),
     "metrics": _names("metrics scores named_scores score"),
+    "run": RUNS,
     "metric_name": _names("metric metric_name scorer evaluator criterion name"),
     "metadata": _names("metadata meta"),
     "allow_failure": _names("allow_failure"),
 }
-KNOWN = frozenset(CASE_NAMES).union(*USUAL.values())
+KNOWN = frozenset(CASE_NAMES).union(*(USUAL[role] for role in USUAL if role != "run"))
 NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS) - {*USUAL["passed"], *USUAL["score"], "total"}
 TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
@@ -160,8 +168,11 @@ FLAG = re.compile(
     PASS_FLAG.pattern + r"|\b(ok|em|match|contains|hit|valid|succeeded|(re)?solved|hallucinat\w+)$"
 )
 """A flag even if it is written as 0 or 1."""
-WHOLE_RESULT = re.compile(r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check).*\.")
-"""A field of the row, or of an object such as `grading`; but not of one such as `guardrail`."""
+WHOLE_RESULT = re.compile(
+    r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check)\w* \."
+)
+"""A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
+OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")
 SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
@@ -175,7 +186,7 @@ GROUP_HOLDER = re.compile(
     "(categor(y|ies)|(subject|domain|suite|task|dataset|benchmark|topic|split|language)s?)$"
 )
 COUNT = re.compile(r"\b(n|total|count)$")
-INPUT = re.compile(r"^(?!per |by )[^.]* (question|query|input)$")
+INPUT = re.compile(r"^(?!per |by )[^.]* (question|query|input)$|^(sentence|claim|utterance)$")
 TRUTH = re.compile(
     r"^(?!.*(pred|latency|time|tokens|cost|chars|words|length|model))"
     r".*\b(expected|gold|gt|true|truth|label|reference|target|should|total|correct)\b"
@@ -207,6 +218,11 @@ OF_THE_CASE = re.compile(
     r"|(case|input|question|context|doc|config|param|setting|option|meta)\w* \."
 )
 """What a case asks for, as opposed to what a system did."""
+OF_A_RESULT = re.compile(
+    r"\b(output|response|completion|prediction|predicted|pred|actual|generation|answer|truth"
+    r"|reason|explanation|rationale|feedback|length|tokens)$"
+)
+"""What would be a poor name for a case."""
 OTHER_ID = re.compile(
     r"^(?!_|.*(run|eval|experiment|job|batch|request|response|completion|generation|trace|span|call"
     r"|session|message|result|row|trial|attempt|user|model|system|agent|provider|judge|config))"
@@ -214,7 +230,7 @@ OTHER_ID = re.compile(
 )
 
 _GRADED = ("passed", "score", "reason", "metrics", "error")
-_NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "metric_name")
+_NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "run", "metric_name")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
 _OF_THE_INPUT = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
-from evalkit import SCHEMAS, Claim, Record, RowError, Rows, RunInfo, Source, Strength
+from evalkit import SCHEMAS, Claim, Record, RowError, Rows, Source, Strength
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap, map_option
 from evalkit_plugins.mapping.reader import converter, listed_fields, records, valid
@@ -56,12 +56,11 @@ def _other_file_of_ours(source: Source) -> str | None:
 
 
 def read(source: Source) -> Iterator[Record]:
-    table, mapping, notices, review = _inferred(source)
-    yield RunInfo(notices=notices)
-    if table.sample.rows:
-        yield from records(table, mapping, review)
+    inferred = _inferred(source)
+    if inferred.table.sample.rows:
+        yield from records(*inferred)
     else:
-        yield Rows(table.spans, _refuse)
+        yield Rows(inferred.table.spans, _refuse)
 
 
 def _refuse(_: object) -> None:

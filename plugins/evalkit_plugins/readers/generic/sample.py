@@ -113,9 +113,15 @@ class Field(str):
 
     def is_label(self) -> bool:
         """Whether every row has a text or a whole number that could name it."""
-        is_fraction = self.is_numeric() and "." in "".join(self.said)
         is_plain = set(map(type, self.cells)) <= {str, int}
-        return is_plain and not is_fraction and "time" not in self.words
+        return is_plain and not self.is_fraction() and "time" not in self.words
+
+    def is_fraction(self) -> bool:
+        return self.is_numeric() and "." in "".join(self.said)
+
+    def counts_up(self) -> bool:
+        """Whether its values are 1, 2, 3 and so on, or start at 0, as those of trials do."""
+        return any(self.said == {str(n + start) for n in range(len(self.said))} for start in (0, 1))
 
     def is_time(self) -> bool:
         """A small number is more likely a place in a recording."""
@@ -165,6 +171,9 @@ class Sample:
     def warn(self, code: str, cause: str, advice: str, **option: str) -> None:
         ending = f", add {map_option(**option)}" if option else ""
         self.notices.append(Notice(code, f"{cause}; {advice}{ending}"))
+
+    def errors(self, mapping: FieldMap) -> list[str | None]:
+        return self.frame.column(*mapping.get("error", ())).parsed(values.error_text)
 
     def unused(self, mapping: FieldMap) -> list[Field]:
         """The fields that a mapping does not read, in the file's order.
@@ -237,6 +246,9 @@ class Sample:
     def is_one_result(self) -> bool:
         """Whether a lone object is a result; a summary of a run may have a name and a score too."""
         is_named = self.names_cases() and self.has("passed", "output")
+        is_named = is_named or any(
+            field.name.startswith(("test", "case")) for field in self.case_names
+        )
         return self.is_graded() and (is_named or self.has("case", "input", "prompt", "vars"))
 
     def _is_count(self, field: Field) -> bool:
