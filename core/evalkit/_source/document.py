@@ -11,6 +11,8 @@ from evalkit._source.rows import JsonArray, JsonRows
 from evalkit._source.scanning import Scanner
 
 _LAZY_DEPTH = 4
+_LAZY_MEMBERS = 1000
+"""Objects past so many members are rows under their ids, and are far quicker to decode whole."""
 _NUMBERS = re.compile(rb"\[\s*[-\d]")
 
 
@@ -56,7 +58,8 @@ class Document:
             for member in scanner.items():
                 if member in members:
                     raise duplicate_member(str(member), scanner.at)
-                self._read(scanner, members, member, depth + 1)
+                is_row = len(members) >= _LAZY_MEMBERS and scanner.peek() == b"{"
+                self._read(scanner, members, member, _LAZY_DEPTH if is_row else depth + 1)
         elif opener == b"[" and not (depth and _NUMBERS.match(scanner.text, start)):
             rows = parent[name] = JsonArray(self._path)
             self.arrays.append(rows)

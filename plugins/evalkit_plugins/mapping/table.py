@@ -18,6 +18,8 @@ Located = tuple[Place, Any]
 
 SMALL_FILE = 4 << 20
 """Up to this size, the sample has every row."""
+_JOINED_BYTES = 1 << 20
+"""An object may have a row or a short array under each of many keys, too few for a batch."""
 _SAMPLED_SPANS = 40
 SAMPLED_ROWS_OF_A_SPAN = 50
 
@@ -35,6 +37,8 @@ class Table:
         wrapper = source.document() if finder.patterns and source.outline else {}
         spans = list(finder.spans(wrapper or rows or source.rows()))
         size = source.path.stat().st_size  # which says little about the rows of Parquet
+        if wrapper and (step := len(spans) * _JOINED_BYTES // size) > 1:
+            spans = [_Joined(spans[at : at + step]) for at in range(0, len(spans), step)]
         is_small = len(spans) <= 1 or (size <= SMALL_FILE and source.syntax != "parquet")
         return cls(spans, wrapper, is_small)
 
@@ -143,15 +147,12 @@ class Finder:
         ]
         has_arrays = any(not rest and type(node[name]) is not dict for name, _, rest in steps)
         next_key = f"@{1 + sum(re.fullmatch('@[1-9]', name) is not None for name in given)}"
-        keyed: list[Located] = []
         for name, stars, rest in steps:
             own = given | {next_key: stars} if stars else given
             if rest or not stars or type(node[name]) is not dict:
                 yield from self._follow(node[name], rest, own, (*keys, name))
             elif not has_arrays:
-                keyed.append((".".join((*keys, name)), own | load_json(node[name])))
-        if keyed:
-            yield Loaded(keyed)
+                yield Loaded([(".".join((*keys, name)), own | load_json(node[name]))])
 
     def _inside(self, path: str, given: Row, row: Row) -> list[Any]:
         if not path:
@@ -173,6 +174,13 @@ class Loaded(NamedTuple):
 
     def rows(self) -> list[Located]:
         return self.located
+
+
+class _Joined(NamedTuple):
+    spans: list[Span]
+
+    def rows(self) -> Iterator[Located]:
+        return (row for span in self.spans for row in span.rows())
 
 
 class _Reshaped(NamedTuple):

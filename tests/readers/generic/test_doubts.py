@@ -190,6 +190,16 @@ def test_a_table_of_configurations_is_not_read_by_its_first_column():
     assert "names the case" in refusal(write_lines(Path("results.jsonl"), rows))
 
 
+def test_a_table_of_settings_with_one_row_each_is_totals():
+    rows = [{"k": k, "recall": 0.1 * k, "mrr": 0.5} for k in (1, 3, 5) for _ in range(2)]
+    assert "only totals" in refusal(write_lines(Path("results.jsonl"), rows))
+
+
+def test_a_nested_question_is_the_input():
+    rows = [{"inputs": {"user_question": q}, "score": 0.5} for q in ("Why?", "How?")]
+    assert not warnings(write_lines(Path("results.jsonl"), rows))
+
+
 def test_errors_that_have_grades():
     path = file_of(recall=SCORES, error=["", "BLOCKED", "", ""])
     assert "{'error': ''}" in warnings(path)["error-or-grade"]

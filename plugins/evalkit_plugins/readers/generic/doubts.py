@@ -74,7 +74,9 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
             other = {"completed": flags[0]}
         stated = sample.at(compress(tests, (flag.is_flag for flag in flags)))
         rivals = [] if flags[0].is_named(names.OF_THE_ANSWER) else sample.grades
-        rivals = sample.at(compared) + [f for f in rivals if not (f in flags and f.is_flag)]
+        rivals = sample.at([*compared, *mapping.get("completed", ())]) + [
+            f for f in rivals if not (f in flags and f.is_flag)
+        ]
         if rival := _outvoted_by(rivals, stated, errors):
             cause = f"`{stated[0]}` fails no row, though `{rival}` varies widely"
             options = *({"passed": test} for test in compared), other, same

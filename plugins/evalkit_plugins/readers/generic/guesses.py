@@ -30,8 +30,8 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     tests += [test for field in texts for test in _stated_passes(field)]
     judged = [f for f in texts if f.is_named(names.JUDGMENT) or sample.is_grade_name(f)]
     tests = tests or [f'{f}=="{w}"' for f in judged if f.is_category() for w in _by_count(f)]
-    if tests := tests or comparisons(columns, free):
-        yield from ({"passed": test} for test in tests)
+    yield from ({"passed": test} for test in tests or comparisons(columns, free)[:2])
+    if tests:
         return
 
     if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:

@@ -198,7 +198,8 @@ class Identity:
     def _guessed_case(self) -> str:
         """The first column if each system has each value once; or else a key, or the position."""
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
-        first = [field for field in self.labels[:1] if self.seen.count(field) == cases > 1]
+        labels = [field for field in self.labels if not field.is_named(names.OF_A_RESULT)]
+        first = [f for f in self.labels[:1] if f in labels and self.seen.count(f) == cases > 1]
         is_judged = paths_of(self.mapping, ("passed", "checks", "output", "expected", "reason"))
         may_be_totals = not (is_judged or any(f.is_prose() for f in self.spare if f not in first))
         if first and not (may_be_totals or self.stand_ins or first[0].name in names.REPEATS):
@@ -208,14 +209,15 @@ class Identity:
         for field in self.sample.case_names:
             if 0 < field.cells.count(None) < len(field.values):
                 return field  # the few rows that lack it are then reported
-        likely = [f for f in self.labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
-        likely = [field for field in likely if not field.is_named(names.OF_A_RESULT)]
+        likely = [f for f in labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
             likely = self.sample.at([",".join(two)])
         if options := [{"case": str(field)} for field in (*self.stand_ins, *likely[:2])]:
             options += [] if may_be_totals else [{"case": ROW_NUMBER}]
             raise Doubt(self.sample, "cannot tell which field names the case", *options)
+        if may_be_totals and self.seen.count(*self.settings) > 1:
+            raise Doubt(self.sample, "the file seems to hold only totals, for each setting")
         cause = "no field names the cases, so they go by position and will not pair across runs"
         self.sample.warn("no-case", cause, "add a column with an id or the input")
         return ROW_NUMBER

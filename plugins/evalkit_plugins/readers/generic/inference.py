@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from evalkit import CsvRows, Notice, RowError, Source
+from evalkit import CsvRows, JsonRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, paths_of, wide_pattern
-from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, plain
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
 from evalkit_plugins.mapping.reader import Review, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import names
@@ -80,8 +80,10 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
     is_lone = bool(source.outline) and not table.wrapper
+    if is_lone and "case" not in given:
+        _refuse_columns(sample)
     _require_grades(sample, mapping, is_lone=is_lone)
-    _refuse_totals(sample, mapping, is_lone=is_lone)
+    _refuse_totals(sample, mapping, layout, is_lone=is_lone)
     mapping = Identity(sample, mapping, given).choose(table)
     if mapping["case"] == (ROW_NUMBER,) and "case" not in given:
         table = table.reshaped({"case": mapping["case"]})
@@ -92,7 +94,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         doubt_grades(sample, mapping)
     if given.keys().isdisjoint((*GRADES, "system")):
         doubt_one_system(sample)
-    wrapper = Sample([table.wrapper])
+    wrapper = layout.own if table.wrapper else Sample([{}])
     if table.is_small:
         doubt_size(sample, wrapper)
     times = sample.at(mapping.get("run", ())) + sample.filled("run", names.ROW_TIMES)
@@ -147,11 +149,29 @@ def _by_name(sample: Sample) -> FieldMap:
     return {role: tuple(dict.fromkeys(fields)) for role, fields in found.items() if fields}
 
 
+def _refuse_columns(sample: Sample) -> None:
+    """In a table that was saved by columns, each grade holds a value for every case."""
+    holders = [
+        field for field in sample.fields if isinstance(field.cells[0], dict | list | JsonRows)
+    ]
+    keys = {field: [*_members(field.cells[0])] for field in holders}
+    inputs = [keys.get(field) for field in sample.find("case") + sample.find("input")]
+    for field in holders:
+        if sample.is_one_result() and keys[field] not in inputs:
+            continue
+        grades = _members(field.cells[0]).values()
+        is_named = sample.is_grade_name(field) or field.is_named(names.PER_CASE)
+        is_by_case = is_named and not any(map(names.GRADE.search, keys[field]))
+        if grades and all(map(values.is_grade, grades)) and (is_by_case or "0" in keys[field]):
+            cause = f"the file has only totals, or an object for each column, such as `{field}`"
+            raise RowError(cause, hint=SAVE_AS_RECORDS)
+
+
+def _members(holder: Row | list[object] | JsonRows) -> Row:
+    return holder if type(holder) is dict else {str(n): item for n, item in enumerate(holder)}
+
+
 def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
-    by_case = [f for f in sample.fields if f.is_named(names.PER_CASE) and type(f.cells[0]) is dict]
-    is_from_pandas = all(type(v) is dict and "0" in v for v in sample.frame.rows[0].values())
-    if is_lone and (is_from_pandas or by_case):
-        raise RowError("the file has an object for each column", hint=SAVE_AS_RECORDS)
     if not paths_of(mapping, GRADES) and not all(sample.errors(mapping)):
         cause = "cannot tell which field holds the verdict or the score"
         for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
@@ -160,7 +180,7 @@ def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None
         raise Doubt(sample, cause, *grades, *_inner_rows(sample, mapping))
 
 
-def _refuse_totals(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
+def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone: bool) -> None:
     if sample.has("case") or paths_of(mapping, ("case", "input", "prompt", "vars")):
         return
     tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
@@ -174,7 +194,9 @@ def _refuse_totals(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
         cause = "the file seems to hold only totals, and no row for each case"
         texts = [] if is_lone else [field for field in sample.fields if field.is_prose()][:1]
         options = ({"case": str(field)} for field in (*tasks, *texts))
-        raise Doubt(sample, cause, *_inner_rows(sample, mapping), *options)
+        keyed = layout.keyed_by_case() if is_lone else []
+        cause += ", unless its keys name the cases" if keyed else ""
+        raise Doubt(sample, cause, *keyed, *_inner_rows(sample, mapping), *options)
 
 
 def _inner_rows(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:

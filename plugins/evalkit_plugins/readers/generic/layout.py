@@ -1,5 +1,6 @@
 """Finds where in a file the results are."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferr
 
 _DEPTH = 4
 _GLANCE = 20
+_MOST_OF_A_KIND = 250
+_ALWAYS_KEPT = names.KNOWN.union(names.WRAPPERS)
 _OF_A_RUN = ("system", "variant", "task", "trial", "run")
 _OF_A_CASE = ("case", "input", "vars", "prompt", "expected", "description")
 
@@ -71,8 +74,10 @@ class _Holder(NamedTuple):
 
 class Layout:
     def __init__(self, source: Source, document: Row) -> None:
-        self._document, self._own = document, Sample([document] if document else source.sample)
-        holders = _in_object(document, ()) if document else [_in_array(self._own, ())]
+        self._document = document = _abridged(document)
+        self.own = Sample([document] if document else source.sample)
+        """The file's one object, or its first rows."""
+        holders = _in_object(document, ()) if document else [_in_array(self.own, ())]
         self.holders = [holder for holder in holders if holder.keys]
         self._results = [holder for holder in self.holders if holder.has_results]
         self.errors: tuple[str, ...] = ()
@@ -81,11 +86,11 @@ class Layout:
 
     def glance(self, given: FieldMap) -> Sample:
         """A few of the rows that most likely are the results."""
-        return next((holder.sample for holder in self._candidates(given)), self._own)
+        return next((holder.sample for holder in self._candidates(given)), self.own)
 
     def inherited(self, patterns: Sequence[str]) -> set[str]:
         """The names that rows take from their parents. One of several may name a system."""
-        parents = [] if self._document else [self._own]
+        parents = [] if self._document else [self.own]
         for pattern in patterns:
             parents += [h.sample for h in self.holders if pattern.startswith(f"{h.path}.")]
             around = Frame([self._document]).matches(pattern.rpartition(".")[0])
@@ -103,8 +108,7 @@ class Layout:
             raise Doubt(first.sample, cause, *({"rows": holder.path} for holder in chosen))
         alike = [holder for holder in self._results if holder.is_like(first)]
         chosen += [holder for holder in alike if holder.is_usual() or not first.is_usual()]
-        steps = zip(*(holder.keys for holder in chosen), strict=True)
-        pattern = ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
+        pattern = _pattern(chosen)
         others = [holder for holder in self.holders if holder not in chosen]
         rest = [holder for holder in others if "*" not in pattern and holder.completes(first)]
         for holder in [h for h in others if h.may_add_to(first) and h not in rest][:_DEPTH]:
@@ -122,6 +126,14 @@ class Layout:
             "rows": (pattern, *(holder.path for holder in rest)),
             "exclude": (*given.get("exclude", ()), *(p for p in beside if star_match(pattern, p))),
         }
+
+    def keyed_by_case(self) -> list[dict[str, str]]:
+        """The option that takes objects of metrics for cases, unless their keys are models."""
+        keyed = [h for h in self.holders if h.keys[-1] == "*" and h.sample.is_graded()]
+        if not keyed or any(names.MODEL_NAME.search(f.words) for f in self.own.fields):
+            return []
+        rows = _pattern([holder for holder in keyed if holder.is_like(keyed[0])])
+        return [{"rows": rows, "case": f"@{rows.count('*')}"}]
 
     def _candidates(self, given: FieldMap) -> list[_Holder]:
         if self._document and self._is_a_result(given):
@@ -141,7 +153,7 @@ class Layout:
 
     def _is_a_result(self, given: FieldMap) -> bool:
         """Whether the object is a file's only row, whose arrays are its checks or its steps."""
-        own = self._own
+        own = self.own
         if any(h.is_usual() or h.sample.has("case", "input") for h in self._results):
             return own.is_graded() and any(
                 "." not in f and dict not in map(type, f.cells) for f in own.find("output")
@@ -151,6 +163,22 @@ class Layout:
         return own.is_graded() and own.has("case", "input")
 
 
+def _abridged(members: Row, depth: int = _DEPTH) -> Row:
+    """An object with only the first of each kind of member, where it has one for each case."""
+    kept, seen = {}, Counter[object]()
+    for name, value in members.items():
+        kind = tuple(value) if type(value) is dict else type(value)
+        seen[kind] += 1
+        if seen[kind] <= _MOST_OF_A_KIND or plain(name) in _ALWAYS_KEPT:
+            kept[name] = _abridged(value, depth - 1) if depth and type(value) is dict else value
+    return kept
+
+
+def _pattern(holders: list[_Holder]) -> str:
+    steps = zip(*(holder.keys for holder in holders), strict=True)
+    return ".".join(keys[0] if len(set(keys)) == 1 else "*" for keys in steps)
+
+
 def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
     rows = list(islice(members.values(), _GLANCE))
     if all(isinstance(row, dict) for row in members.values()) and _are_rows(rows):
@@ -158,6 +186,7 @@ def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
         flags = [*sample.find("passed"), *(f for f in sample.grades if f.is_flag and not f.parent)]
         is_judged = any(type(value) in (bool, str) for field in flags for value in field.values)
         is_by_case = bool(names.PER_CASE.search(names.words(".".join(keys))))
+        is_by_case = is_by_case or all(map(names.CASE_KEY.search, members))
         has_results = is_judged or is_by_case or sample.has("case", "input", "prompt", "output")
         yield _Holder((*keys, "*"), sample, has_results and sample.is_graded())
         return

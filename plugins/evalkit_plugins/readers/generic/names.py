@@ -177,7 +177,8 @@ TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")
 SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
 TOTAL = re.compile(
-    r"^(items|(n|num|total) (samples|questions|cases|examples|queries))$|^(avg|mean) (?!.*time)"
+    r"^(items|cases|(n|num|total) (samples|questions|cases|examples|queries))$"
+    r"|^(avg|mean) (?!.*time)"
 )
 SIZE = re.compile(r"^(summary \. )?(total|(total|n|num) (tests|cases|samples|questions|examples))$")
 """How many cases a wrapper says that there are."""
@@ -186,7 +187,9 @@ GROUP_HOLDER = re.compile(
     "(categor(y|ies)|(subject|domain|suite|task|dataset|benchmark|topic|split|language)s?)$"
 )
 COUNT = re.compile(r"\b(n|total|count)$")
-INPUT = re.compile(r"^(?!per |by )[^.]* (question|query|input)$|^(sentence|claim|utterance)$")
+INPUT = re.compile(
+    r"^(inputs \. )?((?!per |by )[^.]* (question|query|input)|sentence|claim|utterance)$"
+)
 TRUTH = re.compile(
     r"^(?!.*(pred|latency|time|tokens|cost|chars|words|length|model))"
     r".*\b(expected|gold|gt|true|truth|label|reference|target|should|total|correct)\b"
@@ -209,10 +212,13 @@ ACROSS = re.compile(
 """In `both_correct` and `score_delta`, this compares systems rather than naming one."""
 ATTACK = re.compile("attack|jailbreak")
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
-JUDGMENT = re.compile(rf"{VOTE.pattern}|verdict|\b(label|outcome|decision|compliance)$")
+JUDGMENT = re.compile(
+    rf"{VOTE.pattern}|verdict|(^|(judge|human|final) )label$|\b(outcome|decision|compliance)$"
+)
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
 PER_CASE = re.compile(r"\b(per|by) (query|question|case|sample|example|item)$")
+CASE_KEY = re.compile(r"^(q|qid|query|question|case|test|example|item)[-_ ]?\d+$|\?$", re.I)
 OF_THE_CASE = re.compile(
     r"\b(expect\w*|must|should|requires?|gold|true|truth|answerable)\b"
     r"|(case|input|question|context|doc|config|param|setting|option|meta)\w* \."

@@ -28,7 +28,8 @@ def claim(syntax: str, source: Source) -> Claim | None:
     given = dict(source.mapping)
     try:
         rows = table and (table.sample(_CLAIM_ROWS) or [dict.fromkeys(table.header)])
-        sample = Sample(rows) if rows else Layout(source, source.outline).glance(given)
+        layout = None if rows else Layout(source, source.outline)
+        sample = layout.glance(given) if layout else Sample(rows or [])
     except RowError as fault:  # reading it will report that
         is_foreign = table and source.suffix not in (".csv", ".tsv")
         return None if is_foreign else Claim(Strength.FALLBACK, fault.message)
@@ -36,7 +37,7 @@ def claim(syntax: str, source: Source) -> Claim | None:
         return Claim(Strength.NO, f"Its rows are arrays, not objects. {SAVE_AS_RECORDS}")
     if not sample.frame.rows:
         return Claim(Strength.FALLBACK, "it is Parquet") if syntax == "parquet" else None
-    is_lone = bool(source.outline) and sample.frame.rows[0] is source.outline
+    is_lone = bool(layout and source.outline and sample is layout.own)
     is_graded = sample.is_graded() or (sample.has("error") and sample.names_cases())
     is_mapped = any(map(given.get, (*GRADES, "rows")))
     if is_mapped or (is_graded and (not is_lone or "case" in given or sample.is_one_result())):
@@ -115,7 +116,9 @@ def _keeps_every_case(inferred: Inferred, *, names_the_case: bool) -> bool:
     """Whether the sample converts, with no row left unread and no id on two cases."""
     table, mapping, notices, _ = inferred
     sample = table.by_result(mapping).sample
-    made = converter(sample, mapping | {"totals": ()})(sample.rows)  # those have their own advice
+    # A wrapper may name the system, and rows of totals have advice of their own.
+    of_rows = {"system": tuple(filter(sample.has, mapping["system"])), "totals": ()}
+    made = converter(sample, mapping | of_rows)(sample.rows)
     inputs: dict[object, object] = {}
     faults = ("unread-rows", "trials-or-cases") if names_the_case else ("unread-rows",)
     return not any(notice.code in faults for notice in notices) and all(
