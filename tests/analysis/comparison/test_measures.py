@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from evalkit_plugins import gate
+from evalkit_plugins import accept, gate
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.comparison.measures import direction_by_name
 from support import FIXTURES, promptfoo_row
@@ -282,3 +282,21 @@ def test_with_repeats_a_score_that_rose_does_not_hide_one_that_fell(team):
 def test_a_score_on_another_scale_is_no_improvement(team, scores):
     before, after = (team.run(lambda *_, s=s: {"score": s}) for s in scores)
     assert headline(team.gate(before, after)).startswith("CANNOT JUDGE: score changed scale")
+
+
+def test_a_metric_for_each_case_is_judged_and_accepted_in_its_own_cell(team):
+    def run(fallen=None, lost=None):
+        def grade(case, _):
+            metrics = {} if case == lost else {f"check {case}": 0.1 if case == fallen else 0.9}
+            return {"passed": True, "metrics": metrics}
+
+        return team.run(grade, models="ab")
+
+    found = team.gate(run(), changed := run(fallen=3, lost=7))
+    assert [(c.case, c.measure, c.base_score, c.score) for c in found.having("broke")] == [
+        ("q3", "check 3", 0.9, 0.1)
+    ] * 2
+    assert "check 7 went missing" in headline(found)
+    assert accept(changed, "baseline.json").cases == ["q3"]
+    assert gate(changed, "baseline.json").verdict == "pass"
+    assert gate(run(fallen=4), "baseline.json").verdict == "fail"

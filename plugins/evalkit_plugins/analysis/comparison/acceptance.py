@@ -109,7 +109,7 @@ def accept_changes(
     trials = _updated_trials(
         pairing.base.trials.renumbered(old_case, renumbering(old_systems)),
         side.trials.renumbered(new_case, new_system),
-        {measure: np.sort(cells[is_taken]) for measure, is_taken in changes.cells.items()},
+        {measure: np.sort(cells[rows]) for measure, rows in changes.cells.items()},
     )
     fill_in(updated, trials, len(systems))
 

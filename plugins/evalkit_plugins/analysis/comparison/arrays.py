@@ -1,6 +1,7 @@
 """Helpers for NumPy arrays, which know nothing of evals."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,22 @@ Renumbering = Callable[[Ints], Ints]
 
 def first_rows(keys: Ints) -> Ints:
     """Where each group of equal keys starts."""
-    return np.flatnonzero(np.diff(keys, prepend=-1))
+    return np.flatnonzero(keys != np.concatenate(([-1], keys[:-1])))
 
 
 def rows_by(numbers: Ints) -> dict[int, Ints]:
     """The rows that have each number, from the lowest number up."""
     order = np.argsort(numbers, kind="stable")
-    starts = first_rows(numbers[order])
-    return dict(zip(numbers[order[starts]].tolist(), np.split(order, starts)[1:], strict=True))
+    bounds = pairwise([*first_rows(numbers[order]).tolist(), len(order)])
+    return {int(numbers[order[start]]): order[start:end] for start, end in bounds}
+
+
+def rows_having(ordered: Ints, wanted: Ints) -> Ints:
+    """The rows that have any of the `wanted` numbers, found without a pass over all rows."""
+    starts, ends = np.searchsorted(ordered, wanted), np.searchsorted(ordered, wanted, "right")
+    sizes = ends - starts
+    rows: Ints = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+    return rows
 
 
 def distinct(*keys: Ints) -> Ints:

@@ -103,19 +103,23 @@ def judge(grid: Grid, policy: Policy) -> Judgement:
         found.confirmed[each.cells] |= each.breaks.confirmed
     is_open = found.status != "broke"
     for measure in found.primary:  # the first that the baseline has for a cell is its grade
-        found.status[lost(grid, measure.key) & is_open] = "missing"
-        is_open &= ~grid.sides(measure.key)[0].count.any(axis=1)
-    found.status[grid.errored()] = "errored"
+        cells, measured = lost(grid, measure.key), grid.measured(measure.key)
+        found.status[cells[is_open[cells]]] = "missing"
+        is_open[measured.rows[measured.in_base]] = False
+    found.status[grid.errored] = "errored"
     found.status[grid.is_known] = "known"
     return found
 
 
-def lost(grid: Grid, key: str) -> Flags:
+def lost(grid: Grid, key: str) -> Ints:
     """The cells that lack a measure which they had in the baseline's last run without errors.
 
     If that run lost the measure in many cells at once, the runs just before it count too.
     """
-    (history, current), (errors, _) = grid.sides(key), grid.sides(ERROR)
+    rows, history, current = grid.measured(key)
+    if current.count.all():
+        return rows[:0]
+    errors = grid.sides(ERROR)[0][rows]
     has_run = (errors.count > 0) & (errors.mean < 1)
     place = has_run.cumsum(axis=1)
     had_it, had_it_lately = (
@@ -124,8 +128,8 @@ def lost(grid: Grid, key: str) -> Flags:
     )
     if is_loss(had_it.sum(), had_it_lately.sum()):
         had_it = had_it_lately
-    is_lost: Flags = had_it & (current.count == 0) & ~grid.errored() & ~grid.is_known
-    return is_lost
+    cells: Ints = rows[had_it & (current.count == 0) & ~grid.errored[rows] & ~grid.is_known[rows]]
+    return cells
 
 
 def _mark_changes(found: Judgement, each: Assessment, is_free: Flags) -> None:
@@ -153,15 +157,15 @@ def _evidence(
     edits = {new: pairing.base.edits.get(old, ()) for new, old in pairing.base_systems.items()}
     slices = cache(grid.slices)
     for measure in measures:
-        history, current = grid.sides(measure.key)
-        rows = np.flatnonzero(history.count.any(axis=1) & (current.count > 0) & ~grid.is_known)
+        found = grid.measured(measure.key)
+        is_compared = found.in_base & found.in_run & ~grid.is_known[found.rows]
         is_score = measure.key == SCORE or measure.name == policy.metric
-        if len(rows):
-            sides = history[rows] * measure.sign, current[rows] * measure.sign
+        if len(rows := found.rows[is_compared]):
+            history, current = (side[is_compared] * measure.sign for side in found[1:])
             least_drop = policy.score_drop if is_score else None
             headlines = {system for (system, _), own in leading.items() if own == measure}
             cells = rows, grid.case[rows], grid.system[rows]
-            yield Evidence(measure, *cells, *sides, edits, least_drop, headlines, slices)
+            yield Evidence(measure, *cells, history, current, edits, least_drop, headlines, slices)
 
 
 def is_leading(name: str, figure: PooledFigure, grid: Grid, policy: Policy) -> bool:
@@ -192,7 +196,7 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
     names = [key.removeprefix(METRIC) for key in grid.measures if key.startswith(METRIC)]
 
     def measure(key: str, *known_as: str) -> Measure:
-        means = [side.mean for side in grid.sides(key)]
+        means = [side.mean for side in grid.measured(key)[1:]]
         is_share = all(((mean >= 0) & (mean <= 1)).all() for mean in means)
         return measure_of(key, known_as, producers, policy, is_share=is_share)
 
@@ -240,7 +244,7 @@ def _choose_measures(grid: Grid, policy: Policy) -> tuple[list[Measure], list[Me
         """The main measure is one that the baseline has: its own main one, if possible."""
         was_the_score = f".{was.score_name}".endswith(f".{grade.name}")  # its field may be nested
         was_main = grade.key in (PASSED, SCORE) or was_the_score
-        return not grid.sides(grade.key)[0].count.any(), not was_main
+        return not grid.measured(grade.key).in_base.any(), not was_main
 
     graded = set(grades)
     return sorted(grades, key=rank), [each for each in every if each not in graded]

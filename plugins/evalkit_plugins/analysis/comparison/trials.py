@@ -92,7 +92,7 @@ class Trials:
 
     def pooled(self, keys: Ints) -> "Trials":
         """With new keys, under which rows may be joined. A negative key drops its row."""
-        if (np.diff(keys, prepend=-1) > 0).all():
+        if (keys[1:] > keys[:-1]).all() and (keys[:1] >= 0).all():
             return evolve(self, key=keys)
         order = np.argsort(keys, kind="stable")
         rows = evolve(self, key=keys)[order[keys[order] >= 0]]

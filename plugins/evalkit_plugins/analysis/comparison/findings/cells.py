@@ -1,5 +1,6 @@
 """The judged cells by name, each with the reason and the output that explain it."""
 
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -98,18 +99,19 @@ def _known(values: Floats, kind: type) -> Any:
 
 def _grades(judgement: Judgement, rows: Ints) -> tuple[Floats, Floats, NDArray[np.object_]]:
     """Each cell's scores on both sides, its passes and trials on both, and `Cell.measure`."""
-    main = next(iter(judgement.grades), None)
-    scores = _means(judgement, main.key if main and main.key != PASSED else SCORE, rows)
-    verdicts, measures = np.full((4, len(rows)), np.nan), np.full(len(rows), None)
+    main, size = next(iter(judgement.grades), None), len(judgement.status)
+    scores = _means(_sides(judgement, main.key if main and main.key != PASSED else SCORE))
+    verdicts, measures = np.full((4, size), np.nan), np.full(size, None)
     sides = _sides(judgement, main.key) if main else ()
     if main and all(side.is_binary for side in sides):
-        verdicts = np.concatenate([_verdicts(main, side[rows]) for side in sides])
-    broke_on = np.where(judgement.status[rows] == "broke", judgement.broke_on[rows], "")
+        verdicts = np.concatenate([_verdicts(main, side) for side in sides])
+    broke_on = np.where(judgement.status == "broke", judgement.broke_on, "")
     for each in judgement.judged:
-        if each.measure != main and (at := broke_on == each.measure.key).any():
-            measures[at] = each.measure.name
-            scores[:, at] = _means(judgement, each.measure.key, rows[at])
-    return scores, verdicts, measures
+        if each.measure != main and (at := broke_on[each.cells] == each.measure.key).any():
+            measures[each.cells[at]] = each.measure.name
+            compared = each.baseline.cells, each.current
+            scores[:, each.cells[at]] = _means(side[at] * each.unit for side in compared)
+    return scores[:, rows], verdicts[:, rows], measures[rows]
 
 
 def _verdicts(main: Measure, side: Moments) -> Floats:
@@ -118,9 +120,8 @@ def _verdicts(main: Measure, side: Moments) -> Floats:
     return np.where(side.count > 0, np.rint([rate * side.count, side.count]), np.nan)
 
 
-def _means(judgement: Judgement, key: str, rows: Ints) -> Floats:
+def _means(sides: Iterable[Moments]) -> Floats:
     """A row for each side."""
-    sides = (side[rows] for side in _sides(judgement, key))
     return np.array([np.where(s.count > 0, to_digits(s.mean, 12) + 0.0, np.nan) for s in sides])
 
 

@@ -61,7 +61,7 @@ def _crashing_cases(grid: Grid, rows: Flags, usual_rate: float) -> int:
     """How many cases had only errors on all their systems, where luck would not do that to any."""
     _, current = grid.sides(ERROR)
     trials = np.bincount(grid.case[rows], current.count[rows])
-    has_only_errors = np.bincount(grid.case[rows], ~grid.errored()[rows]) == 0
+    has_only_errors = np.bincount(grid.case[rows], ~grid.errored[rows]) == 0
     chance = min(usual_rate, _MOST_USUAL) ** trials * np.count_nonzero(trials)
     return int((has_only_errors & (trials > 0) & (chance < _UNLIKELY)).sum())
 
@@ -73,14 +73,14 @@ def _chronic_errors(grid: Grid) -> Flags:
     """
     history, _ = grid.sides(ERROR)
     recent = history.only((history.count > 0).cumsum(axis=1) <= _RUNS_TO_BE_CHRONIC).pooled()
-    is_chronic: Flags = (recent.mean > 1 - ROUNDING) & ((recent.count > 1) | grid.errored())
+    is_chronic: Flags = (recent.mean > 1 - ROUNDING) & ((recent.count > 1) | grid.errored)
     return is_chronic
 
 
 def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     (history, current), candidate = grid.sides(ERROR), grid.pairing.candidate
     is_checked, is_chronic = ~grid.is_known, _chronic_errors(grid)
-    errored, should_work = grid.errored() & is_checked, is_checked & ~is_chronic
+    errored, should_work = grid.errored & is_checked, is_checked & ~is_chronic
     known = {candidate.cases[number].match_key for number in grid.case[grid.is_known].tolist()}
     unfolded = [key for key in candidate.folded_errors if key not in known]
     count, allowed = max(int(errored.sum()), len(unfolded)), policy.max_errors
@@ -128,19 +128,20 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     good = _good_trials(grid.sides(ERROR)[1])
     uncached = _uncached_trials(grid) if limited else good
     for measure in judgement.grades + limited:
-        cells = unexplained = lost(grid, measure.key) & ~is_reported
+        cells = lost(grid, measure.key)
+        cells = unexplained = cells[~is_reported[cells]]
         trials = good
         if measure in limited:  # a cached result has no cost or latency, but most must have one
             trials = uncached
-            if cells.sum() <= np.count_nonzero(grid.sides(measure.key)[1].count):
-                unexplained = cells & (trials > 0)
+            if len(cells) <= grid.measured(measure.key).in_run.sum():
+                unexplained = cells[trials[cells] > 0]
         usual, lacking, trials = _trials_without(grid, measure.key, trials)
-        if unexplained.sum() > _by_chance(usual, trials):
-            gone[measure.name] = int(cells.sum())
+        if len(unexplained) > _by_chance(usual, trials):
+            gone[measure.name] = len(cells)
         elif is_surge(lacking, trials.sum(), usual):
             rare.append("the verdict" if measure.key == "passed" else measure.name)
-        elif cells.any():
-            where = counted(int(cells.sum()), "cell")
+        elif len(cells):
+            where = counted(len(cells), "cell")
             yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
     if gone:
         places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
@@ -171,18 +172,17 @@ def _uncached_trials(grid: Grid) -> Floats:
 def _trials_without(grid: Grid, key: str, trials: Floats) -> tuple[float, float, Floats]:
     """Of the trials that should have a measure: the share that lacked it in the baseline, how many
     lack it now in the cells that still have it, and how many of its `trials` each cell has."""
-    (history, current), (old_errors, _) = grid.sides(key), grid.sides(ERROR)
-    applies: Flags = (history.count.any(axis=1) | (current.count > 0)) & ~grid.is_known
-    measured_runs = history.count.any(axis=0)
-    old_trials = _good_trials(old_errors)
+    rows, history, current = measured = grid.measured(key)
+    applies, measured_runs = ~grid.is_known[rows], history.count.any(axis=0)
+    old_trials = _good_trials(grid.sides(ERROR)[0][rows])
     # A cell's history of a measure may start late, as after `accept`.
     old_trials[:, 1:] *= history.count[:, :0:-1].cumsum(axis=1)[:, ::-1] > 0
-    old_trials, trials = old_trials[applies][:, measured_runs], trials * applies
+    old_trials, trials = old_trials[applies][:, measured_runs], trials[rows] * applies
     # A trial that errored is not counted, though it may have some of its metrics.
     lacking = (old_trials - history.count[applies][:, measured_runs]).clip(min=0)
     usual = float(ratio(lacking.sum(), old_trials.sum()))
-    is_compared = (current.count > 0) & history.count.any(axis=1)
-    return usual, float((trials - current.count)[is_compared & applies].clip(min=0).sum()), trials
+    is_compared = measured.in_base & measured.in_run
+    return usual, float((trials - current.count)[is_compared].clip(min=0).sum()), trials
 
 
 def _unchecked_cells(judgement: Judgement) -> Iterator[Reason]:

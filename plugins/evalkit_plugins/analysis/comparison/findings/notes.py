@@ -65,7 +65,7 @@ def _repeats_an_old_baseline(grid: Grid) -> bool:
     baseline, is_varied = grid.pairing.base.baseline, False
     if not (baseline and baseline.evalkit_format == 1):
         return False
-    for history, current in map(grid.sides, grid.measures):
+    for _, history, current in grid.measures.values():
         if not np.allclose(history.pooled().mean, current.mean, rtol=1e-3):
             return False
         is_varied |= len(set(current.mean.tolist())) > 3
@@ -110,12 +110,12 @@ def _directions(found: ComparisonData, measures: Sequence[Measure]) -> Iterator[
 
 def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
     """A clear rise is a regression if the default direction is wrong, so it is never silent."""
-    assumed = {measure.name for measure in judgement.grades if measure.source == "default"}
+    assumed = {m.name for m in judgement.grades if m.source == "default" and m.name != SCORE}
     gains = {
         delta.measure: f"{delta.measure} rose {delta.from_to}"
         for system in found.systems
         for delta in system.deltas
-        if delta.measure in assumed - {SCORE} and delta.is_clear and not delta.is_worse
+        if delta.measure in assumed and delta.is_clear and not delta.is_worse
     }
     if gains:
         names = listed([*gains.values()], width=120)
@@ -133,8 +133,8 @@ def _not_judged(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]
         names = listed([name + change for name, change in counts.items()], width=120)
         why = "their names do not say which way is better"
         yield _note("counts", f"not judged, because {why}: {names}")
-    sides = ((grade.name, *judgement.grid.sides(grade.key)) for grade in judgement.grades)
-    new = [name for name, was, now in sides if now.count.any() and not was.count.any()]
+    measured = ((grade.name, judgement.grid.measured(grade.key)) for grade in judgement.grades)
+    new = [name for name, each in measured if each.in_run.any() and not each.in_base.any()]
     if new and judgement.judged:
         yield _note("new-measure", f"not judged, because the baseline has none: {listed(new)}")
     metrics = [key.removeprefix(METRIC) for key in judgement.grid.measures if METRIC in key]

@@ -30,6 +30,8 @@ class Moments:
 
     def spread(self, rows: Ints, size: int) -> "Moments":
         """As these rows of `size` in all. The others are empty."""
+        if len(rows) == size:
+            return self
         whole = np.zeros((3, size, *self.count.shape[1:]))
         whole[:, rows] = self.count, self.mean, self.variance
         return Moments(*whole)

@@ -1,9 +1,19 @@
 """Both sides' trials, lined up with a row for each of the judged cells."""
 
+from functools import cached_property
+from typing import NamedTuple
+
 import numpy as np
 from attrs import frozen
 
-from evalkit_plugins.analysis.comparison.arrays import Flags, Ints, are_among, distinct, renumbering
+from evalkit_plugins.analysis.comparison.arrays import (
+    Flags,
+    Ints,
+    are_among,
+    distinct,
+    renumbering,
+    rows_having,
+)
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.measures import ERROR
 from evalkit_plugins.analysis.comparison.pairs.pairing import Pairing
@@ -27,6 +37,23 @@ _OF_CASES = """
 """
 
 
+class Measured(NamedTuple):
+    """One measure, in the cells that have it on either side. There may be very few."""
+
+    rows: Ints
+    history: Moments
+    """In each of the baseline's runs, newest first."""
+    current: Moments
+
+    @property
+    def in_base(self) -> Flags:
+        return np.asarray(self.history.count.any(axis=1))
+
+    @property
+    def in_run(self) -> Flags:
+        return self.current.count > 0
+
+
 @frozen(eq=False)
 class Grid:
     """The table `grid` has its first four arrays too, and each row's number as `cell_no`."""
@@ -40,23 +67,26 @@ class Grid:
     is_known: Flags
     """Whether its case is a known failure."""
     runs: int
-    measures: dict[str, tuple[Ints | None, Moments, Moments]]
-    """Each measure's `sides`. For one that few cells have, only these rows are kept."""
+    measures: dict[str, Measured]
+
+    def measured(self, measure: str) -> Measured:
+        if found := self.measures.get(measure):
+            return found
+        history, current = Moments(*np.zeros((3, 0, self.runs))), Moments(*np.zeros((3, 0)))
+        return Measured(np.zeros(0, np.int64), history, current)
 
     def sides(self, measure: str) -> tuple[Moments, Moments]:
-        """A measure in each of the baseline's runs, newest first, and in the current run."""
-        size = len(self.case)
-        if measure not in self.measures:
-            return Moments(*np.zeros((3, size, self.runs))), Moments(*np.zeros((3, size)))
-        rows, history, current = self.measures[measure]
-        if rows is None:
-            return history, current
-        return history.spread(rows, size), current.spread(rows, size)
+        """Its history and its current trials, with a row for every cell."""
+        rows, history, current = self.measured(measure)
+        return history.spread(rows, len(self.case)), current.spread(rows, len(self.case))
 
     def repeats(self, one: str, other: str) -> bool:
         """Whether two measures have the same values in every cell."""
-        pairs = zip(self.sides(one), self.sides(other), strict=True)
-        return all((a.count == b.count).all() and (a.mean == b.mean).all() for a, b in pairs)
+        (rows, *sides), (other_rows, *other_sides) = self.measured(one), self.measured(other)
+        return np.array_equal(rows, other_rows) and all(
+            (a.count == b.count).all() and (a.mean == b.mean).all()
+            for a, b in zip(sides, other_sides, strict=True)
+        )
 
     def slices_sql(self, key: str | None = None) -> str:
         """A query for each cell with each slice that it is in, of one key or of all."""
@@ -66,6 +96,7 @@ class Grid:
     def slices(self) -> list[Ints]:
         return self.pairing.workspace.arrays(_OF_CASES.format(self.slices_sql()))
 
+    @cached_property
     def errored(self) -> Flags:
         """The cells that had only errors in the current run."""
         _, errors = self.sides(ERROR)
@@ -84,14 +115,13 @@ def make_grid(pairing: Pairing, known_failures: list[int]) -> Grid:
     tried = base.trials[ERROR]
     runs = int(tried.age[are_among(tried.cell, np.sort(base_cells))].max(initial=0)) + 1
     base_keys = base_cells[:, None] + np.arange(runs)
-    measures: dict[str, tuple[Ints | None, Moments, Moments]] = {}
+    measures, successor = {}, renumbering(successors)
     for name in sorted({*base.trials, *candidate.trials}):
-        history, current = base.trials[name].at(base_keys), candidate.trials[name].at(cells)
-        rows = np.flatnonzero(history.count.any(axis=1) | (current.count > 0))
-        if len(rows) > len(cells) / 2:
-            measures[name] = None, history, current
-        elif len(rows):
-            measures[name] = rows, history[rows], current[rows]
+        old, new = base.trials[name], candidate.trials[name]
+        rows = rows_having(case, distinct(successor(old.case), new.case))
+        found = Measured(rows, old.at(base_keys[rows]), new.at(cells[rows]))
+        if (has_it := found.in_base | found.in_run).any():
+            measures[name] = Measured(rows[has_it], found.history[has_it], found.current[has_it])
     numbers = case, system, base_case, base_system
     columns = dict(zip(("case_no", "system_no", "base_case", "base_system"), numbers, strict=True))
     pairing.workspace.put_arrays("grid", columns | {"cell_no": np.arange(len(cells))})

@@ -71,6 +71,8 @@ def _trials(key: Ints, values: Floats, cached: Flags, *, in_every_run: bool = Fa
     fresh, replayed = (
         Trials.single(key[rows], values[rows]) for rows in (is_known & ~cached, is_known & cached)
     )
+    if not len(replayed):
+        return fresh.pooled(fresh.key)
     replayed = replayed[np.lexsort((replayed.mean, replayed.key))]
     starts = first_rows(replayed.key)
     replayed = replayed[starts + (np.diff(starts, append=len(replayed)) - 1) // 2]
