@@ -173,7 +173,32 @@ def test_an_added_metric_does_not_hide_the_fall_of_an_old_baselines_score(team, 
     baseline(graded(team, had | {"score": 1.0}))
     as_released("baseline.json")
     worse = graded(team, had | {"score": 0.4, "accuracy": 1.0})
-    assert gate(worse, "baseline.json").verdict == "fail"
+    assert gate(worse, "baseline.json").verdict == "cannot-judge"
+
+
+@pytest.mark.parametrize("had", [{"passed": True}, {"f1": 0.9}, {"exact_match": 1}], ids=str)
+def test_a_score_added_since_an_old_baseline_is_not_compared_with_its_score(team, had):
+    baseline(graded(team, had))
+    as_released("baseline.json")
+    found = gate(run := graded(team, had | {"score": 0.4}), "baseline.json")
+    assert headline(found).startswith("CANNOT JUDGE: the baseline's score may be from another")
+    accept(run, "baseline.json")
+    assert gate(run, "baseline.json").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("now", "verdict"),
+    [
+        ({"score": 0.9, "f1": 0.4}, "pass"),
+        ({"score": 0.91, "confidence_score": 0.4, "clarity": 0.4}, "pass"),
+        ({"score": 0.4, "confidence_score": 0.9, "clarity": 0.9}, "fail"),
+    ],
+    ids=str,
+)
+def test_an_old_baselines_score_is_compared_where_no_other_field_can_be_it(team, now, verdict):
+    baseline(graded(team, {"score": 0.9}))
+    as_released("baseline.json")
+    assert gate(graded(team, now), "baseline.json").verdict == verdict
 
 
 def test_a_headline_that_added_cases_lower_passes_and_is_told(team):

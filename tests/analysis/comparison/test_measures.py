@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from evalkit import EvalkitError
 from evalkit_plugins import accept, gate
 from evalkit_plugins.analysis.comparison.headline import headline
 from evalkit_plugins.analysis.comparison.measures import direction_by_name
@@ -282,6 +283,51 @@ def test_with_repeats_a_score_that_rose_does_not_hide_one_that_fell(team):
 def test_a_score_on_another_scale_is_no_improvement(team, scores):
     before, after = (team.run(lambda *_, s=s: {"score": s}) for s in scores)
     assert headline(team.gate(before, after)).startswith("CANNOT JUDGE: score changed scale")
+
+
+def ratings(team, values, **others):
+    return team.run(lambda case, _: {"rating": values[case]} | others)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ([4, 5] * 10, [6, 7] * 10, "within 5, and reaches 7"),
+        ([3, 4] * 10, [4] * 19 + [6], "within 5, and reaches 6"),
+        ([4.2, 4.6] * 10, [5.1] * 17 + [6.5] * 3, "within 5, and reaches 6.5"),
+        ([8, 9] * 10, [60, 70] * 10, "within 10, and reaches 70"),
+    ],
+)
+def test_a_rating_on_a_larger_scale_is_not_judged_until_it_is_accepted(team, before, after, change):
+    run = ratings(team, after)
+    [reason] = team.gate(ratings(team, before), run).reasons
+    assert reason.message.startswith(f"rating changed scale: it was {change};")
+    with pytest.raises(EvalkitError, match="rating changed scale"):
+        accept(run, "baseline.json", cases=["q19"])
+    accept(run, "baseline.json")
+    assert gate(run, "baseline.json").verdict == "pass"
+    assert gate(ratings(team, [value * 0.7 for value in after]), "baseline.json").verdict == "fail"
+
+
+def test_a_stated_maximum_shows_a_change_of_scale_that_the_values_do_not(team):
+    before, after = (ratings(team, [4, 5] * 10, max_score=top) for top in (5, 10))
+    [reason] = team.gate(before, after).reasons
+    assert reason.message.startswith("rating changed scale: it was out of 5, and is now out of 10")
+    accept(after, "baseline.json")
+    assert gate(after, "baseline.json").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([2, 3] * 10, [5] * 20),
+        ([4.2, 4.6] * 10, [5.4, 5.8] * 10),
+        ([0, 3] * 10, [0, 3] * 9 + [6, 7]),
+    ],
+    ids=["to the top", "just over it", "in a tail"],
+)
+def test_a_rise_is_no_change_of_scale(team, before, after):
+    assert team.gate(ratings(team, before), ratings(team, after)).verdict == "pass"
 
 
 def test_a_metric_for_each_case_is_judged_and_accepted_in_its_own_cell(team):

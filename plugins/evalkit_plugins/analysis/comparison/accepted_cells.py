@@ -63,13 +63,14 @@ def _original(judgement: Judgement, key: str) -> str:
 
 
 def _changed_cells(judgement: Judgement) -> dict[str, Ints]:
-    """For each measure, the cells that lost it, broke on it or were fixed."""
+    """For each measure, the cells that lost it, broke on it, were fixed or changed scale."""
     grid = judgement.grid
     cells = {key: np.zeros(0, np.int64) for key in grid.measures}
     cells |= {measure.key: lost(grid, measure.key) for measure in judgement.grades}
     for each in judgement.judged:
         key, is_fixed = each.measure.key, each.fixes & (judgement.status[each.cells] == "fixed")
-        cells[key] = distinct(cells[key], each.cells[each.breaks.broke | is_fixed])
+        is_changed = each.breaks.broke | is_fixed | (each.measure in judgement.rescaled)
+        cells[key] = distinct(cells[key], each.cells[is_changed])
     return cells
 
 

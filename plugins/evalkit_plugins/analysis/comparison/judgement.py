@@ -71,6 +71,19 @@ class Judgement:
         """The grades that give cells their status. Any other can only break them."""
         return [m for m in self.grades if m.key in (PASSED, SCORE) or m == self.grades[0]]
 
+    @cached_property
+    def rescaled(self) -> dict[Measure, str]:
+        """The measures that are now on another scale, and what shows it."""
+        found = {}
+        was, now = self.pairing.base.producer.out_of, self.pairing.candidate.producer.out_of
+        for each in self.judged:
+            values, ceiling = each.current.mean * each.unit, each.ceiling
+            if each.measure.key == SCORE and was and now and was != now:
+                found[each.measure] = f"it was out of {was:g}, and is now out of {now:g}"
+            elif any(ceiling.is_outgrown(values[rows]) for rows in each.systems.values()):
+                found[each.measure] = f"it was within {ceiling.top:g}, and reaches {values.max():g}"
+        return found
+
     def mark_broken(self, cells: Ints | int, measure: Measure) -> None:
         self.status[cells], self.broke_on[cells] = "broke", measure.key
         self.already_failing[cells], self.failing_since[cells] = False, -1

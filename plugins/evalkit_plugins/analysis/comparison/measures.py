@@ -64,6 +64,8 @@ class Producer(Struct, omit_defaults=True):
     """Which fields were read as what, if the reader had to choose."""
     resolver: str | None = None
     """None in a baseline of format 1."""
+    out_of: float | None = None
+    """The top of the score's scale, if the results state one and all agree."""
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:

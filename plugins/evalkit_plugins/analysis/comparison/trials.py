@@ -6,6 +6,7 @@ import numpy as np
 from attrs import astuple, evolve, frozen
 
 from evalkit_plugins.analysis.comparison.arrays import (
+    Flags,
     Floats,
     Ints,
     Renumbering,
@@ -13,6 +14,7 @@ from evalkit_plugins.analysis.comparison.arrays import (
     to_digits,
 )
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
+from evalkit_plugins.analysis.comparison.measures import METRIC
 
 _SYSTEM_SHIFT, _CASE_SHIFT = 16, 36
 LARGEST = 1e100
@@ -90,6 +92,12 @@ class Trials:
         rows = np.searchsorted(self.key, keys).clip(max=len(self) - 1)
         return Moments(self.count, self.mean, self.variance)[rows].only(self.key[rows] == keys)
 
+    def equals(self, other: "Trials") -> Flags:
+        """The rows whose mean the other measure has too."""
+        values = other.at(self.key)
+        is_equal: Flags = (values.count > 0) & (values.mean == self.mean)
+        return is_equal
+
     def pooled(self, keys: Ints) -> "Trials":
         """With new keys, under which rows may be joined. A negative key drops its row."""
         if (keys[1:] > keys[:-1]).all() and (keys[:1] >= 0).all():
@@ -118,6 +126,10 @@ class TrialsByMeasure(dict[str, Trials]):
 
     def __missing__(self, measure: str) -> Trials:
         return NO_TRIALS
+
+    @property
+    def metrics(self) -> list[str]:
+        return [measure for measure in self if measure.startswith(METRIC)]
 
     def of_run(self, age: int) -> Self:
         """With only the measures that the run has."""

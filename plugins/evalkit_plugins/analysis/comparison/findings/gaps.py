@@ -6,7 +6,7 @@ from math import sqrt
 import numpy as np
 
 from evalkit import counted
-from evalkit_plugins.analysis.comparison.arrays import Flags, Floats, median, ratio, rows_by
+from evalkit_plugins.analysis.comparison.arrays import Flags, Floats, ratio, rows_by
 from evalkit_plugins.analysis.comparison.findings.unpaired import missing_cases
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.inference.scale import ROUNDING
@@ -15,6 +15,7 @@ from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, 
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason, gap
+from evalkit_plugins.analysis.comparison.sides.unnamed_score import UNKNOWN_FIELD
 from evalkit_plugins.analysis.statistics import is_surge
 from evalkit_plugins.rendering.display import listed
 
@@ -32,6 +33,13 @@ _UNCACHED = """
 
 def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
     policy = judgement.policy
+    if any(grade.key == UNKNOWN_FIELD for grade in judgement.grades):
+        summary = "the baseline's score may be from another field"
+        message = (
+            f"{summary} than this run's {judgement.score.name!r}, and version 0.1.0 did not record "
+            "which; write the baseline again from its runs' files, with `evalkit baseline`"
+        )
+        yield gap(policy, "missing-metrics", message, summary)
     yield from _unchecked_cells(judgement)
     yield from _errors(judgement.grid, policy)
     yield from _missing_measures(judgement)
@@ -147,10 +155,9 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
         places = listed([f"{name} in {counted(count, 'cell')}" for name, count in gone.items()])
         message = f"what the baseline measured is now absent, NaN or infinite: {places}"
         yield gap(policy, "missing-metrics", message, f"{listed(list(gone))} went missing")
-    typical = {each: median(each.current.mean) * each.unit for each in judgement.judged}
-    if rescaled := [each.measure.name for each in typical if each.is_rescaled(typical[each])]:
-        summary = f"{listed(rescaled)} changed scale"
-        message = f"{summary}: the baseline's values are from 0 to 1, and most are now over 2"
+    for measure, change in judgement.rescaled.items():
+        summary = f"{measure.name} changed scale"
+        message = f"{summary}: {change}; if that is intended, `accept` the run"
         yield gap(policy, "missing-metrics", message, summary)
     if rare:
         message = f"many more results than in the baseline lack {listed(rare)}"

@@ -9,6 +9,7 @@ import numpy as np
 from attrs import Factory, asdict, evolve, frozen
 
 from evalkit_plugins.analysis.comparison.arrays import Flags
+from evalkit_plugins.analysis.comparison.inference.ceiling import Ceiling
 from evalkit_plugins.analysis.comparison.inference.cells import Breaks, find_breaks
 from evalkit_plugins.analysis.comparison.inference.history import (
     Recent,
@@ -108,12 +109,12 @@ class Assessment(Evidence):
         has_collapsed = move.cells >= self.budget.collapse and move.size > 0.5 + ROUNDING
         return has_collapsed or (move.is_material and move.p <= self.system_alpha)
 
-    def is_rescaled(self, value: float) -> bool:
-        """Whether shares became percentages or marks out of ten, which would look like a rise."""
-        if value <= 2 or self.measure.better != "higher":
-            return False
-        before = self.history.mean * self.unit
-        return bool(before.min() >= 0 and 0 < before.max() <= 1)
+    @cached_property
+    def ceiling(self) -> Ceiling:
+        """A larger scale looks like a gain only where higher is better."""
+        if self.measure.better != "higher":
+            return Ceiling()
+        return Ceiling.of(self.history.mean[self.history.count > 0] * self.unit)
 
     def means(self, system: int) -> tuple[float, float]:
         """Before and after. A fall that the baseline's newest run already had is not this run's."""

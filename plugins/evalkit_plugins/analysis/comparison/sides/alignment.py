@@ -11,17 +11,16 @@ from attrs import evolve
 from msgspec.structs import replace
 
 from evalkit import Run
-from evalkit_plugins.analysis.comparison.arrays import Flags, are_among, distinct
+from evalkit_plugins.analysis.comparison.arrays import are_among, distinct
 from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
 from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, Producer
+from evalkit_plugins.analysis.comparison.sides.unnamed_score import likely_sources
 from evalkit_plugins.analysis.comparison.trials import NO_TRIALS, Trials, TrialsByMeasure
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
 
 Figures = dict[str, PooledFigure]
 
-_SCORED_BY_A_METRIC = {"inspect", "lm-eval", "helm"}
-"""In these formats the score copies a metric of the same result."""
 _SHARED_TASKS = "select task from cases where {} intersect select task from cases where {}"
 
 
@@ -47,12 +46,12 @@ def align(
     """
     names = {measure.removeprefix(METRIC) for measure in new.keys() - old.keys()}
     aligned = TrialsByMeasure(old)
-    for measure in _metrics(old):
+    for measure in old.metrics:
         if measure not in new:
             name = _across_tasks(measure.removeprefix(METRIC), names, tasks)
             aligned[METRIC + name] = aligned.pop(measure)
     new_sources = _sources(new, now.score_fields)
-    old_sources = _sources(old, was.score_fields) or _likely_sources(old, now)
+    old_sources = _sources(old, was.score_fields) or likely_sources(old, new, now)
     if not (old_sources and new_sources) or was.score_fields == now.score_fields:
         return aligned
 
@@ -73,10 +72,10 @@ def _sources(trials: TrialsByMeasure, fields: str | None) -> list[str]:
     if fields is None:
         return []
     if not fields:  # a result without a score gets its verdict as one
-        return [PASSED if _is_copy(trials[SCORE], trials[PASSED]).all() else METRIC + SCORE]
+        return [PASSED if trials[SCORE].equals(trials[PASSED]).all() else METRIC + SCORE]
     copied = []
     # Commas join the fields, but a metric's name may hold one too.
-    for measure in sorted(_metrics(trials), key=len, reverse=True):
+    for measure in sorted(trials.metrics, key=len, reverse=True):
         path = rf"(^|,)([^,]*\.)?{re.escape(measure.removeprefix(METRIC))}(?=,|$)"
         fields, count = re.subn(path, "", fields)
         copied += [measure] if count else []
@@ -84,30 +83,12 @@ def _sources(trials: TrialsByMeasure, fields: str | None) -> list[str]:
     return [METRIC + name for name in own] or copied
 
 
-def _likely_sources(old: TrialsByMeasure, now: Producer) -> list[str]:
-    """A baseline of format 1 does not name its score's field, but its values may show it."""
-    copied = [metric for metric in _metrics(old) if _is_copy(old[SCORE], old[metric]).all()]
-    if now.score_fields == "" and not _is_copy(old[SCORE], old[PASSED]).all():
-        return copied or [METRIC + SCORE]  # the run's verdicts must not stand in for it
-    return copied if now.format in _SCORED_BY_A_METRIC else []
-
-
-def _metrics(trials: TrialsByMeasure) -> list[str]:
-    return [measure for measure in trials if measure.startswith(METRIC)]
-
-
-def _is_copy(scores: Trials, source: Trials) -> Flags:
-    values = source.at(scores.key)
-    is_copy: Flags = (values.count > 0) & (values.mean == scores.mean)
-    return is_copy
-
-
 def _scores_from(old: TrialsByMeasure, sources: Sequence[str], new: TrialsByMeasure) -> Trials:
     """For each cell, the old trials of the source that gave it its new score.
 
     Shards and tasks may each have their own source. Any other cell takes the first that it has.
     """
-    copies = {s: new[SCORE].cell[_is_copy(new[SCORE], new[s])] for s in sources}
+    copies = {s: new[SCORE].cell[new[SCORE].equals(new[s])] for s in sources}
     likeliest_first = sorted(sources, key=lambda source: -len(copies[source]))
     settled = distinct(*copies.values())
     choices = [old[s][are_among(old[s].cell, copies[s])] for s in likeliest_first]

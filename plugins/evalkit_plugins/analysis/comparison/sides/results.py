@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from evalkit import Run
 from evalkit_plugins.analysis.comparison.arrays import Flags, Floats, Ints, first_rows, rows_by
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, METRIC, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.measures import (
+    COST,
+    ERROR,
+    LATENCY,
+    METRIC,
+    PASSED,
+    SCORE,
+    Producer,
+)
 from evalkit_plugins.analysis.comparison.trials import LARGEST, Trials, TrialsByMeasure, key_of
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
@@ -24,6 +33,14 @@ _ONCE_EACH = """
 _VALUES = """
     outcome = 'error', coalesce(passed::double, 'nan'), coalesce(score, 'nan'),
     coalesce(cost, 'nan'), coalesce(latency_ms, 'nan')
+"""
+_OUT_OF = r"""
+    select if(min(top) = max(top), min(top), null) from (
+        select try_cast(regexp_extract(metadata,
+            '(?i)"(?:max.?(?:score|rating|points)|score.?max|out.?of|points.?possible)":"?([\d.]+)',
+            1) as double) as top
+        from results where {runs}
+    )
 """
 _METRIC_NAMES = "select distinct name from metrics where {runs} order by name"
 _METRICS = """
@@ -51,6 +68,14 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
         for place, group in rows_by(number).items():
             trials[METRIC + names[place]] = _trials(key[group], value[group], cached[group])
     return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
+
+
+def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:
+    """`runs` is newest first. Only a file of one's own has a column such as `max_score`."""
+    producer = Producer.of(runs)
+    if producer.score_name:
+        [(producer.out_of,)] = workspace.rows(_OUT_OF.format(runs=of_runs([runs[0].id])))
+    return producer
 
 
 def _fetch(workspace: Workspace, sql: str) -> list[Any]:

@@ -25,7 +25,7 @@ from evalkit_plugins.analysis.comparison.sides.pooled_edits import (
     fill_edits,
     forget_what_edits_changed,
 )
-from evalkit_plugins.analysis.comparison.sides.results import read_trials
+from evalkit_plugins.analysis.comparison.sides.results import read_producer, read_trials
 from evalkit_plugins.analysis.comparison.trials import LARGEST, TrialsByMeasure
 from evalkit_plugins.analysis.workspace import Workspace
 from evalkit_plugins.engine.connection import of_runs
@@ -174,7 +174,7 @@ def from_runs(
         title=newest.sources[0].name if len(runs) == 1 else f"{len(runs)} runs of {newest.suite}",
         systems=list(map(facts_of, lineup.systems)),
         runs=runs,
-        producer=Producer.of(runs),
+        producer=read_producer(workspace, runs),
         run_names=[_run_name(run.id, run.tags.get("commit")) for run in runs],
         edits=lineup.edits,
         figures=pooled_figures(lineup),
