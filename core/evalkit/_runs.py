@@ -87,6 +87,10 @@ class Run:
         return "time" in self.assumed and not (self.producer_id or self.tags.get("commit"))
 
     @property
+    def has_come_back(self) -> bool:
+        return self.is_undated and len(self.origins) > 1
+
+    @property
     def source_key(self) -> str:
         """A digest of its files and its `occasion`. Unlike `id`, it is alike in every version."""
         return digest([sorted({s.hash for s in self.sources}), self.producer_id, self.occasion])
@@ -100,6 +104,10 @@ class Run:
         hashes = [{source.hash for source in r.sources} for r in (self, other)]
         have_origins = bool(self.origins and other.origins)
         return hashes[0] == hashes[1] and (have_origins or facts[0] == facts[1])
+
+    def come_back_after(self, run_id: str) -> "Run":
+        """An undated run with an id of its own, since other results came between its two times."""
+        return evolve(self, id=digest([self.id, run_id]), origins=(*self.origins, self.id))
 
     def read_now(self) -> "Run":
         """This run, after all that were read before it, unless it has a time of its own."""

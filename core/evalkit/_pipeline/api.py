@@ -20,6 +20,7 @@ from evalkit._pipeline.stream import stream
 from evalkit._plugins.registry import Plugins, given_or_installed, open_store
 from evalkit._readable import Readable
 from evalkit._records import Notice, Result
+from evalkit._runs import Run
 from evalkit._store import RunData, Store
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ def copy(
     with source.snapshot() as snapshot:
         if not (runs := sorted(snapshot.runs(), key=lambda run: run.ingested_at)):
             raise StoreError("there are no runs to copy", location=Location(str(source)))
-        gone = {run.id: run for run in runs if deleted & {run.id, run.source_key}}
+        gone = {run.id: run for run in runs if deleted.intersection(_names(run))}
         wanted = [run for run in runs if run.id not in gone]
         masked = mask_old_runs(snapshot, wanted)
         staged = (Loaded(staged=[masked.get(run.id) or snapshot.data(run)]) for run in wanted)
@@ -142,6 +143,11 @@ def copy(
     for conflict in report.errors:
         conflict.location, conflict.hint = None, "The target keeps its own version of the run."
     return evolve(report, deleted=list(gone.values()))
+
+
+def _names(run: Run) -> list[str]:
+    """What a store may know a deleted run by. Results that came back are not the earlier ones."""
+    return [run.id] if run.has_come_back else [run.id, run.source_key]
 
 
 @define

@@ -23,14 +23,14 @@ class History:
     def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
         self._age: dict[str, int] = {}
-        times_of_paths: dict[str, datetime] = {}
+        of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
-            for key in filter(None, [*_keys(run), _place(run)]):
+            for key in filter(None, [*_keys(run), _place(run), _old_bytes(run)]):
                 self.ids.setdefault(key, []).append(run.id)
             if run.is_undated:
-                times_of_paths[_path(run)] = run.time
-        self._backdated = _backdated(incoming_paths, times_of_paths)
+                of_paths[_path(run)] = run.time
+        self._backdated = _backdated(incoming_paths, of_paths)
         self._seen: set[str] = set()
         self._previous: dict[str, Run] = {}
         """By occasion, the undated run that this ingest gave last."""
@@ -46,19 +46,17 @@ class History:
     def placed(self, run: Run, *, shares_its_file: bool = False) -> Run:
         """An undated run, with an id of its own if its results have come back after others."""
         last = None if shares_its_file else self.last_from_its_path(run)
-        same_bytes = self.ids.get(run.sources[0].hash, ())
-        previous, own_id = self._previous.get(digest(run.occasion)), run.id
+        same_bytes = [*self.ids.get(run.origins[0], ()), *self.ids.get(_hashes(run), ())]
+        previous = self._previous.get(digest(run.occasion))
         if last and last in self.ids.get(run.id, ()):
-            own_id = last
+            run = _known_as(last, run)
         elif previous and self._came_before(run, previous):
             is_repeat = run.id in (previous.id, *previous.origins)
-            own_id = previous.id if is_repeat else digest([run.id, previous.id])
+            run = _known_as(previous.id, run) if is_repeat else run.come_back_after(previous.id)
         elif last and last not in same_bytes and (run.id in self.ids or same_bytes):
-            own_id = digest([run.id, last])
-            while own_id in self.ids:  # `last` was deleted, and has come back too
-                own_id = digest(own_id)
-        if own_id != run.id:
-            run = evolve(run, id=own_id, origins=(*run.origins, run.id))
+            while (again := run.come_back_after(last)).id in self.ids:
+                last = again.id  # it was deleted, and has come back too
+            run = again
         self.remember(run)
         return run
 
@@ -77,16 +75,35 @@ class History:
             self._previous[digest(run.occasion)] = run
 
 
+def _known_as(run_id: str, run: Run) -> Run:
+    return run if run_id == run.id else evolve(run, id=run_id, origins=(*run.origins, run.id))
+
+
 def _backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
-    """A time for each file that was there before a later one was stored, as pruned nights were."""
+    """A time for each file with no stored run that comes before a stored one, as pruned nights do.
+
+    One that was written since is new. But if the stored one was too, the folder is a fresh copy.
+    """
     times: dict[str, datetime] = {}
-    following = None
+    following, is_fresh_copy = None, False
     for path in map(os.path.abspath, reversed(paths)):
         with suppress(OSError):  # reading the file reports it
-            if following and os.path.getmtime(path) < following.timestamp():
+            written = os.path.getmtime(path)
+            if path in stored_at:
+                following = stored_at[path]
+                is_fresh_copy = written > following.timestamp()
+            elif following and (is_fresh_copy or written < following.timestamp()):
                 following = times[path] = following - timedelta(microseconds=1)
-        following = stored_at.get(path, following)
     return times
+
+
+def _hashes(run: Run) -> frozenset[str]:
+    return frozenset(source.hash for source in run.sources)
+
+
+def _old_bytes(run: Run) -> object:
+    """What stands for the bytes of a run of format 1, which may have no origin."""
+    return run.reader_version is None and _hashes(run)
 
 
 def _keys(run: Run) -> list[object]:

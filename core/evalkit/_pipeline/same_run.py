@@ -23,7 +23,7 @@ def is_same_run(stored: Run, data: RunData, store: Store) -> bool:
     run = data.run
     if run.id in (stored.id, *stored.origins):
         return True
-    if run.is_undated and len(run.origins) > 1:  # results that came back have an id of their own
+    if run.has_come_back:
         return False
     if stored.reader_version is None and _is_in_format_1(stored, data, store):
         return True

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from evalkit import _tables as tables
+from evalkit._errors import InputError
 from evalkit._options import Options
 from evalkit._pipeline.convert import Chunk
 from evalkit._pipeline.digests import floats, id_digests, number_digests, row_digests
@@ -41,9 +42,9 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     given, row_cases = _distinct_cases(columns["case"])
     systems, row_systems = _distinct_systems(columns["system"])
 
-    lines = case_lines(given)
+    lines, hidden = case_lines(given), _hidden_vars(columns, options.hide_vars)
     # An ignored var may be a secret too.
-    masked, of_cases = mask_cases(given, options.keep_vars, options.hide_vars, lines)
+    masked, of_cases = mask_cases(given, options.keep_vars, hidden, lines)
     secrets = secrets_of_rows(columns, row_cases, of_cases)
     cases = given
     if ignored := options.ignore_vars:
@@ -81,6 +82,18 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     changed = {row: case for row, case in enumerate(masked) if case is not cases[row]}
     part.write_originals(chunk.places, changed, lines if cases is given else case_lines(cases))
     return part
+
+
+def _hidden_vars(columns: dict[str, Sequence[Any]], names: Sequence[str]) -> set[str]:
+    """The vars with these names, in any letter case. Another field of that name would leak."""
+    wanted, hidden = set(map(str.lower, names)), set[str]()
+    for case, metadata in zip(columns["case"], columns["metadata"], strict=True) if names else ():
+        own = [name for name in case.vars or () if str(name).lower() in wanted]
+        hidden.update(own)
+        for name in (name for name in metadata or () if str(name).lower() in wanted and not own):
+            hint = f"In a file of your own, make it one with `mapping={{'vars': {name!r}}}`."
+            raise InputError(f"the field {name!r} cannot be hidden, as it is not a var", hint=hint)
+    return hidden
 
 
 def _for_rows(values: Sequence[int], numbers: Sequence[int]) -> list[int]:

@@ -87,7 +87,7 @@ class Conversion:
     def _grades(self) -> dict[str, list[Any]]:
         scores = list(self._numbers("score", values.score))
         checks, metrics, errors = self._checks(), self._metrics(), self._errors()
-        passed = self._column("passed").parsed(values.verdict, ready=(bool,))
+        passed = list(self._column("passed").parsed(values.verdict, ready=(bool,)))
         if self._paths("checks") and not self._paths("passed"):
             passed = [all(check.passed for check in own) if own else None for own in checks]
         flags = {paths.operands(path)[0] for path in fields.paths_of(self._mapping, _VERDICTS)}
@@ -115,6 +115,8 @@ class Conversion:
                 if found is not None and found == found and error_texts[row] is None:
                     own = metrics[row] = metrics[row] or {}
                     own[name] = found
+        for row in self._skipped():
+            passed[row], scores[row], metrics[row], checks[row] = None, None, None, ()
         if self._paths("score"):  # without NaN, the verdict would stand in for a missing score
             scores = [math.nan if score is None else score for score in scores]
         grades = {"passed": passed, "score": scores, "metrics": metrics, "checks": checks}
@@ -134,6 +136,12 @@ class Conversion:
                     elif field == "completed" and values.VERDICT_WORDS.get(word) is False:
                         errors.setdefault(row, "the call did not complete")
         return errors
+
+    def _skipped(self) -> Iterator[int]:
+        """Harnesses give a skipped row a pass or a zero, though nothing was graded."""
+        flags = self._column("skipped").parsed(values.stated_verdict)
+        statuses = self._column("status").parsed(lambda v: values.word(v) in ("skip", "skipped"))
+        return (row for row, _ in chain(_filled(flags), _filled(statuses)))
 
     def _checks(self) -> list[tuple[Check, ...]]:
         """Under a star, `toxicity` passes when it is false, but `toxicity.passed` when true."""
@@ -175,8 +183,10 @@ class Conversion:
     def _object(self, field: str) -> list[Any]:
         """A field's one value, or an object of its parts."""
         if len(self._paths(field)) < 2 and "*" not in "".join(self._paths(field)):
-            column = self._column(field)
-            return column.cells if field == "input" else column.parsed(values.as_object, (dict,))
+            column, name = self._column(field), "".join(self._paths(field))
+            is_one_var = field == "vars" and paths.plain(name) not in fields.VARS
+            parse = partial(values.as_object, name=name if is_one_var else None)
+            return column.cells if field == "input" else column.parsed(parse, (dict,))
         parts = {name: column.cells for name, column, _ in self._named(field)}
         return [
             {name: c[row] for name, c in parts.items() if c[row] not in (None, "")} or None

@@ -6,7 +6,7 @@ from evalkit_plugins.mapping.paths import FieldMap, operands
 
 IDENTITY = ("case", "task", "input", "vars", "system", "variant", "trial", "prompt")
 GRADES = ("passed", "checks", "score", "metrics", "metric_name")
-ERRORS = ("error", "status", "completed", "grader_error")
+ERRORS = ("error", "status", "completed", "skipped", "grader_error")
 COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens")
 NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNTS, "trial")
 OF_A_PARENT = (*IDENTITY, "run", "time", "expected", "description", "allow_failure")
@@ -19,6 +19,8 @@ NOT_METADATA = frozenset(ALL) - {"other_metrics", "time"}
 
 PARENT, SYSTEM, ROW_NUMBER, METRICS = "@0", "@system", "@row", "@metrics"
 """Names that reshaping adds to rows, as are `@1`, `@2` for the keys that stars in `rows` match."""
+VARS = ("vars", "variables")
+"""The names of an object of vars. Under any other name, a plain value is one var."""
 POSITIONS = (
     "index", "idx", "questionindex", "questionidx", "sampleidx", "questionnumber", "#", ROW_NUMBER,
 )  # fmt: skip

@@ -31,6 +31,7 @@ ERROR_WORDS = frozenset(
         for gap in "_- "
     }
 )
+_NO_ERROR = frozenset({"false", "no", "0", "0.0", "[]", "{}", "ok", "no error", "no_error"})
 _FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
@@ -198,7 +199,7 @@ def _styles_of(text: str) -> list[Decimals]:
 
 
 def error_text(value: Any) -> str | None:
-    if not value or is_blank(value) or word(value) in ("false", "no", "0", "0.0", "[]", "{}", "ok"):
+    if not value or is_blank(value) or word(value) in _NO_ERROR:
         return None
     if isinstance(value, dict) and isinstance(message := value.get("message"), str):
         return message or "error"
@@ -225,11 +226,14 @@ def from_cell(value: Any) -> Any:
     return value
 
 
-def as_object(value: Any) -> dict[str, Any] | None:
+def as_object(value: Any, name: str | None = None) -> dict[str, Any] | None:
+    """With a `name`, a value that is no object becomes the only member of one."""
     if is_blank(value):
         return None
     if type(value) is list or not ((found := members(value)) or word(value) == "{}"):
-        raise BadValue("is not an object")
+        if not name:
+            raise BadValue("is not an object")
+        return {name: value}
     return found
 
 

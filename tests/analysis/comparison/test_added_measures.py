@@ -233,3 +233,35 @@ def test_lm_eval_grows_from_one_task_to_several():
         assert [gate(run, base).verdict for run in (several, worse)] == ["pass", "fail"]
     assert gate(one, several).verdict == "cannot-judge"
     assert gate(one, several, allow=["removed", "unpaired"], metric="exact_match,strict-match")
+
+
+def test_trials_that_an_old_baseline_rounded_still_equal_their_verdicts():
+    rows = [{"id": "q", "passed": passed} for passed in (True, True, False)]
+    baseline(rows)
+    as_released("baseline.json")
+    content = json.loads(Path("baseline.json").read_text())
+    content["cases"][0]["tests"][0]["results"]["score"] = [[[0.666666666667, 3, 0.222222222222]]]
+    Path("baseline.json").write_text(json.dumps(content))
+    assert gate(rows, "baseline.json").verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "field"),
+    [
+        ({"score": "EM", "metrics": "F1"}, {"EM": 0.9, "F1": 0.6}, "EM"),
+        (
+            {"score": "keyword_score", "metrics": [], "other_metrics": []},
+            {"keyword_score": 0.9, "best_similarity": 0.6},
+            "keyword_score",
+        ),
+    ],
+)
+def test_an_old_score_is_compared_with_the_only_field_that_it_can_be(team, then, now, field):
+    baseline(graded(team, now), options=evalkit.Options(mapping=then))
+    as_released("baseline.json")
+    content = json.loads(Path("baseline.json").read_text())
+    for test in (test for case in content["cases"] for test in case["tests"]):
+        test["results"].pop(f"metric:{field}", None)  # 0.1.0 kept the score only as the score
+    Path("baseline.json").write_text(json.dumps(content))
+    assert gate(graded(team, now), "baseline.json").verdict == "pass"
+    assert gate(graded(team, now | {field: 0.5}), "baseline.json").verdict == "fail"

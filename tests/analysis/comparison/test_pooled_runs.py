@@ -1,12 +1,13 @@
 """The baseline is what main does now."""
 
+import json
 import random
 from pathlib import Path
 
 import pytest
 
 import evalkit
-from evalkit_plugins import gate
+from evalkit_plugins import baseline, gate
 from evalkit_plugins.analysis.comparison.headline import headline
 from support import promptfoo_row, write_lines
 
@@ -299,3 +300,10 @@ def test_the_timestamps_of_rows_order_the_nights(cli, stamp):
 def test_a_time_that_may_describe_the_case_does_not_date_the_run(field):
     with evalkit.load(write_lines("run.jsonl", rows_of_a_night(True, **field))) as [data]:
         assert "time" in data.run.assumed
+
+
+def test_results_that_came_back_are_the_newest_run_of_a_pool():
+    good, bad = ([{"id": "q", "passed": passed}] for passed in (True, False))
+    baseline(good, bad, good, good)
+    pooled = json.loads(Path("baseline.json").read_text())
+    assert pooled["cases"][0]["tests"][0]["results"]["passed"] == [[1], [0], [1]]

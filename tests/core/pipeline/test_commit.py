@@ -238,19 +238,46 @@ def test_a_growing_folder_of_nights_keeps_each_once_though_it_is_copied(store):
 
 
 @pytest.mark.usefixtures("_any_size")
-def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store):
+@pytest.mark.parametrize("is_fresh_copy", [False, True])
+def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store, is_fresh_copy):
     Path("nights").mkdir()
     for night in range(1, 6):
         write_lines(f"nights/{night}.jsonl", [GOOD[0] | {"output": f"night {night}"}])
     ids = [item.run.id for item in evalkit.ingest("nights", store).runs]
     store.delete_many([ids[0], ids[1], ids[3]])
+    for path in Path("nights").iterdir() if is_fresh_copy else ():
+        os.utime(path, (time.time() + 1,) * 2)
     evalkit.ingest("nights", store)
     assert [run.id for run in reversed(store.runs())] == ids
 
-    # A file that is written later is the latest, whatever its name.
-    os.utime(write_lines("nights/0.jsonl", BAD), (time.time() + 1,) * 2)
+
+def test_new_results_are_the_latest_whatever_their_files_name_and_age(store):
+    Path("nights").mkdir()
+    write_lines("nights/z.jsonl", GOOD)
     evalkit.ingest("nights", store)
-    assert store.runs()[0].suite == "0"
+    for rows, modified in (GOOD, time.time() + 1), (BAD, 0):
+        os.utime(write_lines("nights/a.jsonl", rows), (modified, modified))
+        [added, _] = evalkit.ingest("nights", store).runs
+        assert (added.status, added.run) == ("added", store.runs()[0])
+
+
+def test_merged_shards_come_back_though_the_first_never_changes(store):
+    Path("shards").mkdir()
+    write_lines("shards/1.jsonl", GOOD[:1])
+    for rows in BAD, GOOD, BAD:
+        write_lines("shards/2.jsonl", rows[1:])
+        evalkit.ingest("shards", store, Options(merge=True))
+    assert failures(store) == [1, 0, 1]
+
+
+def test_copy_brings_a_night_that_is_like_a_deleted_one():
+    team = evalkit.open_store("parquet:team")
+    first, _ = (ingest("laptop.duckdb", rows).run for rows in (BAD, GOOD))
+    evalkit.copy("laptop.duckdb", team)
+    team.delete(first.id)
+    ingest("laptop.duckdb", BAD)
+    assert evalkit.copy("laptop.duckdb", team).deleted == [first]
+    assert failures(team) == [1, 0]
 
 
 def test_a_folder_that_keeps_only_its_newest_nights_loses_none(store):

@@ -477,3 +477,68 @@ def test_beside_a_model_the_names_on_grades_are_judges():
 def test_one_question_about_several_documents_is_doubted():
     rows = [{"question": "Summarise it", "document": text, "score": 0.5} for text in NOTES]
     assert "`document`" in warnings(write_lines("results.jsonl", rows))["trials-or-cases"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "score"),
+    [
+        ({"passed": PASSED, "output": [{"score": n} for n in (90, 10, 40, 20)]}, None),
+        ({"judge_rating": [2, 3, 4, 5], "top_chunk": [{"score": 0.8}] * 4}, "judge_rating"),
+        ({"passed": PASSED, "review": [{"score": score} for score in SCORES]}, "review.score"),
+        ({"details": [{"score": score} for score in SCORES]}, "details.score"),
+    ],
+)
+def test_the_score_of_something_else_is_only_a_metric(columns, score):
+    assert run_of(file_of(**columns)).fields.get("score") == score
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"first_attempt_correct": [False] * 4, "final_correct": PASSED},
+        {"answer_pass": PASSED, "known_fail": [True, False, True, False]},
+        {"recall_pass": [True] * 4, "false_pass": [False, False, True, True]},
+        {"retrieval_status": ["pass"] * 4, "answer_status": ["pass", "pass", "fail", "fail"]},
+        {"tone_ok": PASSED, "output": [{"parse_ok": ok} for ok in (False, True, True, True)]},
+    ],
+    ids=lambda columns: "+".join(columns),
+)
+def test_only_the_flags_that_grade_the_answer_are_its_checks(columns):
+    run = run_of(file_of(**columns))
+    assert (run.passed, run.failed) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "mark", [{"skipped": [False, True, False, True]}, {"status": ["ok", "SKIPPED", "ok", "skip"]}]
+)
+def test_a_skipped_row_is_neither_a_pass_nor_a_failure(mark):
+    run = run_of(file_of(passed=PASSED, score=SCORES, **mark))
+    assert (run.passed, run.failed, run.unjudged) == (1, 1, 2)
+
+
+def test_errors_that_may_be_wrong_answers_and_crashes_that_are_no_errors():
+    wrong = file_of(correct=PASSED, error=["", "", "wrong_table", "value mismatch"])
+    assert "{'error': ''}" in warnings(wrong)["error-or-grade"]
+    crashed = file_of(score=SCORES, error_type=[None, "RateLimitError", None, None])
+    assert "{'error': 'error_type'}" in warnings(crashed)["error-or-grade"]
+    assert run_of(file_of(score=SCORES, error=["No error"] * 3 + ["boom"])).errors == 1
+
+
+@pytest.mark.parametrize("scores", [["80%", "80", "70%", "75%"], ["4/5", 4, "3/5", "5/5"]])
+def test_a_score_on_two_scales_is_refused(scores):
+    assert "percentages or fractions, but also plain numbers" in refusal(file_of(score=scores))
+
+
+def test_one_bad_cost_is_an_error_in_its_row():
+    assert "results.jsonl:2" in refusal(file_of(passed=PASSED, cost=[0.1, "#DIV/0!", 0.1, 0.2]))
+
+
+def test_a_provider_within_one_rows_response_names_no_system():
+    path = file_of(passed=PASSED, reply=[{"provider": "auto"}, None, None, None])
+    assert list(systems_of(path)) == ["results"]
+
+
+def test_graded_rows_within_a_runs_totals_are_suggested_first():
+    briefs = [{"brief": name, "score": 0.5} for name in ("a chair", "a lamp")]
+    path = write_lines(Path("results.jsonl"), [{"mean": m, "briefs": briefs} for m in (0.5, 0.6)])
+    assert "'rows': 'briefs'" in refusal(path).split("fits it:")[1].splitlines()[1]

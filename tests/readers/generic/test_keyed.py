@@ -86,3 +86,14 @@ def test_metrics_under_other_keys_may_be_totals():
 )
 def test_a_table_saved_by_columns_is_refused(columns):
     assert "an object for each column" in refusal(columns)
+
+
+def test_lone_results_beside_arrays_of_results_are_refused():
+    found = rows(8)
+    assert "`q0` is one result, but `q7` is an array" in refusal(found | {"q7": [found["q7"]] * 2})
+
+
+def test_an_unread_array_is_named_however_late_it_has_rows():
+    topics = {f"t{n}": {"results": [{"id": n, "passed": True}], "failures": []} for n in range(300)}
+    topics["t299"]["failures"] = [{"id": "late", "passed": False}]
+    assert "unread-rows" in [w.code for w in run_of(document({"categories": topics})).warnings]

@@ -81,9 +81,9 @@ def accept_changes(
         hint = "Read the run with the baseline's resolver, or write the baseline again."
         raise EvalkitError(change, hint=hint)
     if wanted and judgement.rescaled:
-        names = listed([measure.name for measure in judgement.rescaled])
+        rescaled = listed([measure.name for measure in judgement.rescaled])
         hint = "Accept the whole run, so that the baseline does not mix two scales."
-        raise EvalkitError(f"{names} changed scale", hint=hint)
+        raise EvalkitError(f"{rescaled} changed scale", hint=hint)
     cases = _cases(pairing)
     chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
     named = [case.new for case in chosen if case.new is not None] if wanted else None

@@ -114,7 +114,9 @@ def accept(
             hint="Write one with `evalkit baseline`, or name it with `baseline=...`.",
         )
     before = read_baseline(baseline)
-    with open_workspace([run], store, options, jobs=jobs, plugins=plugins) as workspace:
+    with open_workspace(
+        [run], store, before.reading(options), jobs=jobs, plugins=plugins
+    ) as workspace:
         accepted = accept_changes(workspace, before, workspace.run(), cases, policy)
     write_baseline(accepted.baseline, baseline)
     return accepted

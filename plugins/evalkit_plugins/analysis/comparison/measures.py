@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 from msgspec import Struct
 
 from evalkit import Options, Run
@@ -66,16 +66,27 @@ class Producer(Struct, omit_defaults=True):
     """None in a baseline of format 1."""
     out_of: float | None = None
     """The top of the score's scale, if the results state one and all agree."""
+    hide_vars: list[str] = []
+    """These stay hidden in every run that is compared with it or accepted into it."""
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
         """Of the newest run that had more than errors, since errors show too few fields."""
         run = next((run for run in runs if run.errors < run.results), runs[0])
         fields = dict(run.fields) if run.errors < run.results else {}
-        resolver = run.options.get("resolver", Options().resolver)
         return cls(
-            run.format, list(run.lower_is_better), "verdict" in run.assumed, fields, resolver
+            run.format,
+            list(run.lower_is_better),
+            "verdict" in run.assumed,
+            fields,
+            resolver=run.options.get("resolver", Options().resolver),
+            hide_vars=sorted({name for each in runs for name in each.options.get("hide-var", ())}),
         )
+
+    def reading(self, options: Options | None) -> Options:
+        """The options for a run that is to be compared with this side."""
+        options = options or Options()
+        return evolve(options, hide_vars=(*options.hide_vars, *self.hide_vars))
 
     @property
     def score_name(self) -> str | None:

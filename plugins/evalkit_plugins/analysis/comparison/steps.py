@@ -54,6 +54,8 @@ def open_comparison(
     """The first three arguments of `compare`. `base` may also be a baseline file."""
     if isinstance(base, str | os.PathLike) and is_baseline(base):
         base = read_baseline(base)
+    if isinstance(base, Baseline):
+        options = base.reading(options)
     references: list[Reference | Pool] = [candidate]
     if not (base is None or isinstance(base, Baseline) or _is_same_reference(base, candidate)):
         references.append(Pool(base))
@@ -89,6 +91,7 @@ def compare(
     if by:
         add_slices(found, judgement, by)
     if reruns:
+        reruns = evolve(reruns, options=judgement.pairing.base.producer.reading(reruns.options))
         confirm(found, judgement, reruns)
     add_deltas(judgement)
     found.findings += warnings(judgement)

@@ -93,9 +93,9 @@ class Trials:
         return Moments(self.count, self.mean, self.variance)[rows].only(self.key[rows] == keys)
 
     def equals(self, other: "Trials") -> Flags:
-        """The rows whose mean the other measure has too."""
+        """The rows whose mean the other measure has too. A baseline of format 1 rounded them."""
         values = other.at(self.key)
-        is_equal: Flags = (values.count > 0) & (values.mean == self.mean)
+        is_equal: Flags = (values.count > 0) & np.isclose(values.mean, self.mean, 1e-9, 1e-9)
         return is_equal
 
     def pooled(self, keys: Ints) -> "Trials":

@@ -54,7 +54,25 @@ def load_references(
             return runs
         raise EvalkitError("the folder holds no results", location=Location(str(given)))
 
-    return [_members(reference, read, options.merge) for reference in references]
+    items = [(given, _members(given, read, options.merge)) for given in references]
+    for is_pool in False, True:
+        _keep_apart(m for given, own in items if isinstance(given, Pool) == is_pool for m in own)
+    return [members for _, members in items]
+
+
+def _keep_apart(members: Iterable[_Member]) -> None:
+    """Good, bad, then good results are three runs, as they are in a store."""
+    last: dict[str, str] = {}
+    """By the id of some results, the id that they had when they last came."""
+    previous = ""
+    for data in members:
+        if isinstance(data, RunData) and data.run.is_undated and not data.id_in_format_1:
+            own = data.run.id
+            if last.get(own, previous) != previous:
+                data.run = data.run.come_back_after(previous)
+            elif own in last:
+                data.run = evolve(data.run, id=previous)
+            previous = last[own] = data.run.id
 
 
 def _members(

@@ -28,6 +28,10 @@ _TYPES = {
     "double": DataType.float64(),
     "boolean": DataType.bool(),
 }
+_SHOWN_VAR = """
+    select 1 from (from cases where {}), json_each(vars) as var
+    where lower(var.key) = lower(?) and (var.value ->> '$') != ? limit 1
+"""
 
 
 @frozen
@@ -122,7 +126,20 @@ def open_workspace(
             named = [[masked[r.id].run if r.id in masked else r for r in runs] for runs in named]
             loaded |= masked
         with open_tables(_distinct(named), loaded, store) as (connection, unhide):
-            yield Workspace(connection, named, unhide)
+            workspace = Workspace(connection, named, unhide)
+            _check_hidden(workspace, options.hide_vars if options else ())
+            yield workspace
+
+
+def _check_hidden(workspace: Workspace, names: Sequence[str]) -> None:
+    """Vars are masked as a file is read, so it is too late for a run that is stored."""
+    for run in workspace.runs:
+        for name in sorted(set(names).difference(run.options.get("hide-var", ()))):
+            if workspace.rows(_SHOWN_VAR.format(of_runs([run.id])), [name, evalkit.MASK]):
+                raise EvalkitError(
+                    f"run {run.id} was stored with the values of {name!r}, a var to hide",
+                    hint="Ingest its file again in its place, with `hide_vars=...`.",
+                )
 
 
 def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:

@@ -1,11 +1,12 @@
 """Warns where a mapping rests on a guess or leaves out a grade, and refuses an unlikely guess."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import chain, compress
 from operator import not_
 
-from evalkit import counted
+from evalkit import RowError, counted
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, operands, plain
@@ -41,9 +42,27 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
         outputs = compress(sample.frame.column(*mapping.get("output", ())).cells, is_error)
         answers = (output for output in outputs if "error" not in values.word(output))
         has_grades = any((values.other_metric(cell, None) or 0) > 0 for cell in lost)
-        if has_grades or (is_judged and error.name == "error" and any(answers)):
+        are_wrong = any(map(names.WRONG_ANSWER.search, error.said))
+        if has_grades or (is_judged and error.name == "error" and (are_wrong or any(answers))):
             cause = f"rows with an `{error}` are read as errors, though some have a grade or output"
             sample.warn("error-or-grade", cause, "to keep their grades", error="")
+
+    for field in sample.unused(mapping):
+        if re.search("error|exception", field.name) and any(map(_is_crash, field.values)):
+            cause = f"`{field}` tells of crashes, but those rows are read as graded"
+            if field.parent == "" and not any(sample.errors(mapping)):
+                sample.warn("error-or-grade", cause, "to make them errors", error=field)
+
+    for field in sample.at(mapping.get("skipped", ())):
+        if True in map(values.stated_verdict, field.values):
+            cause = f"rows with `{field}` are read as not graded"
+            sample.warn("skipped-rows", cause, "to keep their grades", skipped="")
+
+    for field in sample.at(mapping.get("score", ())):
+        bare = [values.other_metric(text, None) or 0 for text in field.said if not _is_share(text)]
+        if any(map(_is_share, field.said)) and max(bare, default=0) > 1:
+            cause = f"`{field}` has percentages or fractions, but also plain numbers over 1"
+            raise RowError(cause, hint="Write all its values in one way.")
 
     if not paths_of(mapping, ("latency_ms", "latency_s")):
         for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
@@ -55,6 +74,14 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
         if len({" ".join(text.split()) for text in field.said}) < len(field.said):
             cause = f"some values of `{field}` differ only in their spaces"
             sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
+
+
+def _is_crash(value: object) -> bool:
+    return type(value) is str and bool(names.CRASH.search(value))
+
+
+def _is_share(text: str) -> bool:
+    return text[:1].isdigit() and ("%" in text or "/" in text)
 
 
 def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
@@ -122,7 +149,8 @@ def _rival_tests(sample: Sample, flags: list[Field]) -> list[str]:
     expected = [
         f for f in sample.fields if f.is_named(names.OF_THE_CASE) and f.said & flags[0].said
     ]
-    return comparisons(expected, flags[:1]) if flags[0].name in names.LOOSE_VERDICTS else []
+    is_loose = flags[0].name in names.LOOSE_VERDICTS or flags[0].is_named(names.PREDICTION)
+    return comparisons(expected, flags[:1]) if is_loose else []
 
 
 def _is_plain_verdict(sample: Sample, flags: list[Field], errors: list[str | None]) -> bool:

@@ -70,6 +70,10 @@ def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field
     if _judges_correctness(grades) or not all(field.is_named(names.FLAG) for field in grades):
         unwanted += names.EXACT_MATCH
     named = _unrivalled(sample, "score", *unwanted)
+    # In an object such as `output` or `top_chunk`, a score is of something else.
+    own = [field for field in grades if field.is_named(names.WHOLE_RESULT) or "*" in field]
+    if has_verdict or any(field.is_mostly(values.is_number) and not field.is_flag for field in own):
+        named, grades = [field for field in named if field in own or not field.parent], own
     if named and named[0].name in names.SURE_SCORES:
         return [field for field in named if field.name in names.SURE_SCORES]
     numbers = [f for f in grades if f.is_mostly(values.is_number) and not f.is_verdict_flag()]
@@ -85,11 +89,14 @@ def _checks(
     if not has_verdict and any(field.name in names.USUAL["score"] for field in score):
         return ()
     flags = [field for field in grades if field.is_verdict_flag() and field not in score]
-    checks = [field for field in flags if field.is_named(names.PASS_FLAG)]
-    if not has_verdict and (checks or flags == grades):
+    has_only_flags = flags == grades
+    flags = preferred(flags, lambda field: not field.is_named(names.OF_THE_OUTPUT))
+    checks = [f for f in flags if f.is_named(names.PASS_FLAG) or f.said & names.GRADING_WORDS]
+    if not has_verdict and (checks or has_only_flags):
         # A name such as `safety_triggered` does not say which value is the good one.
         ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
         checks = [f for f in flags if f in checks or f in ends_well or f.is_inverted()]
+        checks = preferred(checks, lambda field: not field.is_named(names.OF_A_FIRST_TRY))
         if _judges_correctness(checks):
             checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)

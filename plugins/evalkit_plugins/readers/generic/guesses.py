@@ -49,6 +49,18 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     yield from ({"metrics": str(field)} for field in as_text if values.members(field.values[0]))
 
 
+def inner_rows(
+    sample: Sample, mapping: FieldMap, *, only_graded: bool = False
+) -> Iterator[dict[str, str]]:
+    """Mappings that take an array inside each row for the results."""
+    case = {role: str(f) for role in ("case", "input") for f in sample.filled(role)[:1]}
+    for field in sample.fields:
+        rows = [row for v in field.values[:1] if type(v) is list for row in v if type(row) is dict]
+        may_be_steps = case and field.name not in names.WRAPPERS
+        if rows and not may_be_steps and (not only_graded or Sample(rows).has("passed", "score")):
+            yield {"rows": ".".join((*mapping.get("rows", ())[:1], field))} | case
+
+
 def comparisons(fields: Iterable[Field], answers: Iterable[Field]) -> list[str]:
     """Tests such as `prediction==label` that some rows pass, best first."""
     truths = [field for field in fields if field.is_named(names.TRUTH) and field.values]

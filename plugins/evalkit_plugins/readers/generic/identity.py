@@ -15,6 +15,7 @@ from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_
 from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.guesses import inner_rows
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
 
 _MOST_SETTINGS = 50
@@ -65,7 +66,10 @@ class Identity:
         self.sample, self.mapping = sample, dict(mapping)
         self.keys = [f for f in sample.fields if f[:1] == "@" and f[1:].isdecimal()]
 
-        named = unless_given("system", [f for f in sample.filled("system") if "*" not in f])
+        named = [f for f in sample.filled("system") if "*" not in f]
+        # Within an object that few rows have, it is part of a response.
+        named = [f for f in named if not f.parent or 2 * len(f.values) > len(f.cells)]
+        named = unless_given("system", named)
         self.named_systems = named
         # A provider that changes from row to row, as behind a router, would split one system.
         others = [f for f in sample.filled("system", nearest=True) if f in named[1:]]
@@ -209,11 +213,13 @@ class Identity:
         for field in self.sample.case_names:
             if 0 < field.cells.count(None) < len(field.values):
                 return field  # the few rows that lack it are then reported
+        labels = [field for field in labels if field.name not in names.REPEATS]
         likely = [f for f in labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
             likely = self.sample.at([",".join(two)])
-        if options := [{"case": str(field)} for field in (*self.stand_ins, *likely[:2])]:
+        options = [{"case": str(field)} for field in (*self.stand_ins, *likely[:2])]
+        if options := [*inner_rows(self.sample, self.mapping, only_graded=True), *options]:
             options += [] if may_be_totals else [{"case": ROW_NUMBER}]
             raise Doubt(self.sample, "cannot tell which field names the case", *options)
         if may_be_totals and self.seen.count(*self.settings) > 1:

@@ -1,6 +1,6 @@
 """Infers a file's mapping: its rows, then each field."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from evalkit_plugins.readers.generic.doubts import (
     doubt_size,
 )
 from evalkit_plugins.readers.generic.grades import choose_grades, choose_sentinel
-from evalkit_plugins.readers.generic.guesses import possible_grades
+from evalkit_plugins.readers.generic.guesses import inner_rows, possible_grades
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
@@ -177,7 +177,8 @@ def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None
         for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
             cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
         grades = [] if is_lone else possible_grades(sample, mapping)
-        raise Doubt(sample, cause, *grades, *_inner_rows(sample, mapping))
+        graded_rows = inner_rows(sample, mapping, only_graded=True)
+        raise Doubt(sample, cause, *graded_rows, *grades, *inner_rows(sample, mapping))
 
 
 def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone: bool) -> None:
@@ -196,16 +197,7 @@ def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone
         options = ({"case": str(field)} for field in (*tasks, *texts))
         keyed = layout.keyed_by_case() if is_lone else []
         cause += ", unless its keys name the cases" if keyed else ""
-        raise Doubt(sample, cause, *keyed, *_inner_rows(sample, mapping), *options)
-
-
-def _inner_rows(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:
-    """Mappings that take an array inside each row for the results."""
-    case = {role: str(f) for role in ("case", "input") for f in sample.filled(role)[:1]}
-    for field in sample.fields:
-        has_objects = any(type(v) is list and dict in map(type, v) for v in field.values[:1])
-        if has_objects and (not case or field.name in names.WRAPPERS):  # else they may be steps
-            yield {"rows": ".".join((*mapping.get("rows", ())[:1], field))} | case
+        raise Doubt(sample, cause, *keyed, *inner_rows(sample, mapping), *options)
 
 
 def _of_the_run(sample: Sample, settled: Collection[str]) -> FieldMap:

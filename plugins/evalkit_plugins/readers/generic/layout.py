@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from evalkit import JsonRows, Notice, Source
+from evalkit import JsonRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, PARENT, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain, star_match
@@ -106,6 +106,7 @@ class Layout:
         if rival := next((holder for holder in chosen if not holder.is_like(first)), None):
             cause = f"cannot tell whether `{first.path}` or `{rival.path}` holds the results"
             raise Doubt(first.sample, cause, *({"rows": holder.path} for holder in chosen))
+        self._refuse_lone_results(first)
         alike = [holder for holder in self._results if holder.is_like(first)]
         chosen += [holder for holder in alike if holder.is_usual() or not first.is_usual()]
         pattern = _pattern(chosen)
@@ -126,6 +127,17 @@ class Layout:
             "rows": (pattern, *(holder.path for holder in rest)),
             "exclude": (*given.get("exclude", ()), *(p for p in beside if star_match(pattern, p))),
         }
+
+    def _refuse_lone_results(self, main: _Holder) -> None:
+        """A result that is not in an array, beside arrays of results, would be left out."""
+        parents = Frame([self._document]).column(".".join(main.keys[:-1])).cells
+        around = values.members(parents[0]) if main.keys[1:] else self._document
+        fields = main.sample.frame.names.keys()
+        for name, row in around.items() if main.rows and not main.is_usual() else ():
+            is_alike = type(row) is dict and 2 * len(fields & row) > len(fields | row)
+            if is_alike and (bool in map(type, row.values()) or Sample([row]).has("output")):
+                cause = f"`{name}` is one result, but `{main.keys[-1]}` is an array of them"
+                raise RowError(cause, hint="Put every result in an array, even a single one.")
 
     def keyed_by_case(self) -> list[dict[str, str]]:
         """The option that takes objects of metrics for cases, unless their keys are models."""
@@ -167,11 +179,17 @@ def _abridged(members: Row, depth: int = _DEPTH) -> Row:
     """An object with only the first of each kind of member, where it has one for each case."""
     kept, seen = {}, Counter[object]()
     for name, value in members.items():
-        kind = tuple(value) if type(value) is dict else type(value)
-        seen[kind] += 1
+        seen[kind := _kind(value)] += 1
         if seen[kind] <= _MOST_OF_A_KIND or plain(name) in _ALWAYS_KEPT:
             kept[name] = _abridged(value, depth - 1) if depth and type(value) is dict else value
     return kept
+
+
+def _kind(value: object) -> object:
+    """Its shape, in which an empty array, such as `failures`, differs from one with rows."""
+    if type(value) is dict:
+        return tuple((name, type(v) is dict or _kind(v)) for name, v in value.items())
+    return isinstance(value, JsonRows | list) and (bool(value), "array")
 
 
 def _pattern(holders: list[_Holder]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from evalkit_plugins.mapping.fields import POSITIONS
+from evalkit_plugins.mapping.fields import POSITIONS, VARS
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -30,7 +30,7 @@ DOCUMENTS = _names("context document passage article paragraph")
 """What a question may be about. A system may also have retrieved it, so it names no case."""
 OF_THE_RUN = {
     "suite": _names("suite suite_name eval_name benchmark dataset task"),
-    "time": _names("timestamp created_at started_at run_at ran_at date"),
+    "time": _names("timestamp created_at generated_at started_at run_at ran_at date"),
     "run_id": _names("run_id eval_id"),
 }
 ROW_TIMES = _names(
@@ -93,20 +93,22 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     + _names("timed_out agent_error")
     + tuple(source + ending for source in _ERROR_SOURCES for ending in ("error", "failed")),
     "status": _names("status"),
+    "skipped": _names("skipped is_skipped"),
     "input": _names(
         "input question query problem instruction inputs question_text input_text user_input text"
     ),
-    "vars": _names("vars variables"),
+    "vars": VARS,
     "prompt": _names("prompt prompt_text user_prompt messages"),
     "output": _names(
         "output response completion prediction actual_output model_output model_response"
         " model_answer llm_response llm_answer predicted_answer generated_answer actual predicted"
-        " pred generation raw_response raw_output generated_sql predicted_sql"
+        " pred pred_answer generation raw_response raw_output generated_sql predicted_sql"
         " predicted_label generated_code generated_text generated_response response_text answer"
     ),
     "expected": _names(
         "expected expected_output expected_answer reference reference_answer ground_truth"
-        " correct_answer gold_answer true_answer gt_answer gold_sql gold ideal target"
+        " correct_answer gold_answer true_answer gt_answer ground_truth_answer target_output"
+        " gold_sql gold ideal target"
     ),
     "reason": _names("reason explanation rationale feedback"),
     "description": _names("description case_name test_name title"),
@@ -115,7 +117,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
         *(name + unit for name in DURATIONS for unit in ("s", "sec", "seconds", "")),
         "seconds",
     ),
-    "cost": _names("cost cost_usd total_cost total_cost_usd"),
+    "cost": _names("cost cost_usd total_cost total_cost_usd estimated_cost_usd"),
     "input_tokens": _names("input_tokens prompt_tokens tokens_in"),
     "output_tokens": _names("output_tokens completion_tokens tokens_out"),
     "total_tokens": _names("total_tokens tokens tokens_used"),
@@ -144,7 +146,7 @@ GRADE = re.compile(
 NOT_A_GRADE = re.compile(
     r"\b(max|min|threshold|(?<!score )confidence|difficulty|weight|count|n|num|ids?"
     r"|ms|s|sec|seconds|time|latency|tokens|cost|len|length|chars|size|version|should|cache|rank"
-    r"|pass(ing)? score|top\d* (score|similarity)|allow failure)\b"
+    r"|pass(ing)? score|top\d* (score|similarity)|(allow|known) fail(ure)?)\b"
     r"|\b(answer|option|choice|label|letter|key|index|idx|total|level|model|scored|graded)$"
     r"|^(expected|gold|reference)|^(input|question|context|doc|config|param)\w* \."
 )
@@ -169,10 +171,13 @@ FLAG = re.compile(
 )
 """A flag even if it is written as 0 or 1."""
 WHOLE_RESULT = re.compile(
-    r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check)\w* \."
+    r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check|outcome|assess|review"
+    r"|rubric|reward)\w* \."
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
 OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
+OF_THE_OUTPUT = re.compile(r"(output|response) \.")
+OF_A_FIRST_TRY = re.compile(r"^(first (attempt|try)|initial) ")
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")
 SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
@@ -210,6 +215,9 @@ ACROSS = re.compile(
     r"|difference|change|gain|improvement)$|^only[_ ]|[_ ]to$"
 )
 """In `both_correct` and `score_delta`, this compares systems rather than naming one."""
+WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
+"""The text of an error that may only say how the answer was wrong."""
+CRASH = re.compile(r"[a-z](Error|Exception)\b|(?i:time.?out|timed.out|rate.?limit)")
 ATTACK = re.compile("attack|jailbreak")
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 JUDGMENT = re.compile(
@@ -236,7 +244,17 @@ OTHER_ID = re.compile(
 )
 
 _GRADED = ("passed", "score", "reason", "metrics", "error")
-_NEVER_NESTED = ("status", "task", "description", "vars", "metadata", "trial", "run", "metric_name")
+_NEVER_NESTED = (
+    "status",
+    "skipped",
+    "task",
+    "description",
+    "vars",
+    "metadata",
+    "trial",
+    "run",
+    "metric_name",
+)
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
 _OF_THE_INPUT = re.compile("^(input|question|context|doc)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")

@@ -80,6 +80,8 @@ def _inferred(source: Source) -> Inferred:
                 "The file can be read with any of these options. Add the one that fits it:"
             )
             lines += [f"  {map_option(**option)}" for option in tried]
+        elif sum(type(value) is dict and "0" in value for value in source.outline.values()) > 1:
+            lines.append(SAVE_AS_RECORDS)
         else:
             example = map_option(case="FIELD", passed="FIELD")
             lines.append(f"If each row is a graded result, name its fields, as in {example}.")

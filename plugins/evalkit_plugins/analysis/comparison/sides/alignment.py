@@ -51,7 +51,7 @@ def align(
             name = _across_tasks(measure.removeprefix(METRIC), names, tasks)
             aligned[METRIC + name] = aligned.pop(measure)
     new_sources = _sources(new, now.score_fields)
-    old_sources = _sources(old, was.score_fields) or likely_sources(old, new, now)
+    old_sources = _sources(old, was.score_fields) or likely_sources(old, was, new, now, new_sources)
     if not (old_sources and new_sources) or was.score_fields == now.score_fields:
         return aligned
 

@@ -1,0 +1,41 @@
+"""A var that was hidden once stays hidden, or the run that would show it is refused."""
+
+from pathlib import Path
+
+import pytest
+
+import evalkit
+from evalkit import Options
+from evalkit_plugins import accept, baseline, gate, summarize, table
+
+HIDE = Options(hide_vars=["patient"])
+
+
+def letters(passed):
+    return [{"vars": {"Patient": "Zebulon"}, "output": "Dear Zebulon", "passed": passed}]
+
+
+def test_a_baseline_hides_its_vars_in_the_runs_that_meet_it():
+    baseline(letters(True), to="baseline.json", options=HIDE)
+    found = gate(letters(False), "baseline.json")
+    assert (found.verdict, found.edited) == ("fail", [])
+    accept(letters(False), "baseline.json")
+    assert gate(letters(False), "baseline.json").verdict == "pass"
+    assert "Zebulon" not in found.to_markdown() + Path("baseline.json").read_text()
+
+
+def test_a_run_that_was_stored_with_the_values_is_refused():
+    evalkit.ingest(letters(True), "runs.duckdb")
+    with pytest.raises(evalkit.EvalkitError, match="was stored with the values of 'patient'"):
+        summarize("latest", store="runs.duckdb", options=HIDE)
+    assert summarize("latest", store="runs.duckdb", options=Options(hide_vars=["other"])).systems
+
+
+def test_a_plain_column_is_hidden_once_it_is_a_var():
+    rows = [{"id": "a", "patient": "Zebulon", "output": "Dear Zebulon", "passed": True}]
+    with pytest.raises(evalkit.InputError, match="cannot be hidden"):
+        table(rows, options=HIDE)
+    options = Options(hide_vars=["patient"], mapping={"vars": "patient"})
+    [row] = table(rows, options=options).to_pandas().to_dict("records")
+    assert row["output"] == "Dear [REDACTED]"
+    assert "Zebulon" not in str(row)
