@@ -88,6 +88,7 @@ class Run:
 
     @property
     def has_come_back(self) -> bool:
+        """Whether it is undated, and repeats an earlier run's results after other ones."""
         return self.is_undated and len(self.origins) > 1
 
     @property

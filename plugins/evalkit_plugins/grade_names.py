@@ -43,8 +43,8 @@ def is_failure_name(name: str) -> bool:
             return True
         case [*_, "no" | "non" | "not", last] if last.startswith(_VIRTUE_STEMS):
             return True
-        case [*before, "false", "positive" | "positives" | "negative" | "negatives" | "pass"]:
-            is_failure = True
+        case ["false", "positive" | "positives" | "negative" | "negatives" | "pass"]:
+            return True
         case [*before, "success" | "successful" | "succeeded"]:
             is_failure = not _ATTACKS.isdisjoint(before)
         case [*before, last, "count"] | [*before, last]:

@@ -266,6 +266,19 @@ def test_a_config_alone_runs_its_own_tests(cli):
     assert (other.summary.run.suite, other.baseline.name) == ("safety", "safety.baseline.json")
 
 
+@pytest.mark.parametrize("is_in_the_settings", [True, False])
+def test_hidden_vars_stay_hidden(cli, is_in_the_settings):
+    config = {"prompts": ["{{who}}"], "providers": ["a"], "tests": [{"vars": {"who": "Zebulon"}}]}
+    run = "run", "--config", write_lines("promptfooconfig.json", [config]), "--update-baseline"
+    if is_in_the_settings:
+        Path("evalkit.toml").write_text('hide_vars = ["who"]')
+    cli(*run, *(() if is_in_the_settings else ("--hide-var", "who")))
+    failing = cli(*run, "--markdown", "verdict.md", env=plan(fail=[0]), code=3)
+    stored = cli("sql", "from cases", "--csv").stdout + cli("sql", "from results", "--csv").stdout
+    written = Path("verdict.md").read_text() + Path("baseline.json").read_text()
+    assert "Zebulon" not in failing.stdout + stored + written
+
+
 def test_derived_metrics_are_figures_and_change_no_system(cli):
     config = own_config()
     plain = run(name=None, config=config, update=True).summary.run

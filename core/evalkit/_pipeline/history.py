@@ -5,6 +5,7 @@ three runs, and only the order in which they come can show that.
 """
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -80,19 +81,19 @@ def _known_as(run_id: str, run: Run) -> Run:
 
 
 def _backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
-    """A time for each file with no stored run that comes before a stored one, as pruned nights do.
+    """A time for each file that was there before a later one was stored, as pruned nights were.
 
-    One that was written since is new. But if the stored one was too, the folder is a fresh copy.
+    In a fresh copy of the folder every file is new, and only numbered names show their order.
     """
     times: dict[str, datetime] = {}
-    following, is_fresh_copy = None, False
+    following, series = None, None
     for path in map(os.path.abspath, reversed(paths)):
         with suppress(OSError):  # reading the file reports it
-            written = os.path.getmtime(path)
+            written, unnumbered = os.path.getmtime(path), re.sub("[0-9]+", "0", path)
             if path in stored_at:
                 following = stored_at[path]
-                is_fresh_copy = written > following.timestamp()
-            elif following and (is_fresh_copy or written < following.timestamp()):
+                series = unnumbered if written > following.timestamp() else None
+            elif following and (written < following.timestamp() or unnumbered == series):
                 following = times[path] = following - timedelta(microseconds=1)
     return times
 

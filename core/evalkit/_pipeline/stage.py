@@ -90,7 +90,8 @@ def _hidden_vars(columns: dict[str, Sequence[Any]], names: Sequence[str]) -> set
     for case, metadata in zip(columns["case"], columns["metadata"], strict=True) if names else ():
         own = [name for name in case.vars or () if str(name).lower() in wanted]
         hidden.update(own)
-        for name in (name for name in metadata or () if str(name).lower() in wanted and not own):
+        others = [*(metadata or ()), *(case.input if isinstance(case.input, dict) else ())]
+        for name in (name for name in others if str(name).lower() in wanted and not own):
             hint = f"In a file of your own, make it one with `mapping={{'vars': {name!r}}}`."
             raise InputError(f"the field {name!r} cannot be hidden, as it is not a var", hint=hint)
     return hidden

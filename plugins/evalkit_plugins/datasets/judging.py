@@ -96,6 +96,7 @@ def run_and_gate(
         policy = evolve(policy, max_drop=None, allow=allow)
     elif against is None:
         before = read_baseline(file)  # before any money is spent
+        options = before.reading(options)
     confirm = confirm and not is_first
     arguments = NUMBER_TESTS if confirm else ()
 

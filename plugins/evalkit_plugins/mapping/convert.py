@@ -14,7 +14,6 @@ from evalkit_plugins.mapping.paths import Column, FieldMap, Frame, map_option
 
 T = TypeVar("T")
 
-_VERDICTS = ("passed", "checks")
 _SCALARS = {str, int, float, bool}
 
 
@@ -90,7 +89,8 @@ class Conversion:
         passed = list(self._column("passed").parsed(values.verdict, ready=(bool,)))
         if self._paths("checks") and not self._paths("passed"):
             passed = [all(check.passed for check in own) if own else None for own in checks]
-        flags = {paths.operands(path)[0] for path in fields.paths_of(self._mapping, _VERDICTS)}
+        tests = fields.paths_of(self._mapping, fields.VERDICTS)
+        flags = {paths.operands(test)[0] for test in tests}
         for sentinel in map(float, self._paths("sentinel")):
             for row in _drop_sentinel(sentinel, scores, metrics, flags):
                 scores[row] = None
@@ -139,8 +139,8 @@ class Conversion:
 
     def _skipped(self) -> Iterator[int]:
         """Harnesses give a skipped row a pass or a zero, though nothing was graded."""
-        flags = self._column("skipped").parsed(values.stated_verdict)
-        statuses = self._column("status").parsed(lambda v: values.word(v) in ("skip", "skipped"))
+        flags = self._column("skipped").parsed(values.error_text)  # it may say why
+        statuses = self._column("status").parsed(lambda v: values.word(v) in values.SKIP_WORDS)
         return (row for row, _ in chain(_filled(flags), _filled(statuses)))
 
     def _checks(self) -> list[tuple[Check, ...]]:
@@ -260,7 +260,7 @@ class Conversion:
     def _refuse_totals(self, outputs: list[Any]) -> None:
         """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
         rows = values.blank_rows(outputs)
-        verdicts = self._frame.column(*fields.paths_of(self._mapping, _VERDICTS)[:1])
+        verdicts = self._frame.column(*fields.paths_of(self._mapping, fields.VERDICTS)[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         labels = [path for path in labels if "*" not in path]  # which would lead to a grade
         if not fields.paths_of(self._mapping, ("case", "input")):

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from evalkit_plugins.mapping.paths import FieldMap, operands
 
 IDENTITY = ("case", "task", "input", "vars", "system", "variant", "trial", "prompt")
-GRADES = ("passed", "checks", "score", "metrics", "metric_name")
+VERDICTS = ("passed", "checks")
+GRADES = (*VERDICTS, "score", "metrics", "metric_name")
 ERRORS = ("error", "status", "completed", "skipped", "grader_error")
 COUNTS = ("cost", "input_tokens", "output_tokens", "total_tokens")
 NUMERIC = ("score", "metrics", "metric_value", "latency_ms", "latency_s", *COUNTS, "trial")

@@ -33,6 +33,7 @@ ERROR_WORDS = frozenset(
 )
 _NO_ERROR = frozenset({"false", "no", "0", "0.0", "[]", "{}", "ok", "no error", "no_error"})
 _FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
+SKIP_WORDS = frozenset({"skip", "skipped"})
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys([*_PASSES.split(), *_TICKS], True),

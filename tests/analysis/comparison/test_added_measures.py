@@ -265,3 +265,11 @@ def test_an_old_score_is_compared_with_the_only_field_that_it_can_be(team, then,
     Path("baseline.json").write_text(json.dumps(content))
     assert gate(graded(team, now), "baseline.json").verdict == "pass"
     assert gate(graded(team, now | {field: 0.5}), "baseline.json").verdict == "fail"
+
+
+def test_a_nested_grade_that_an_old_baseline_lacks_leaves_its_score_in_no_doubt(team):
+    baseline(graded(team, {"score": 0.9}))
+    as_released("baseline.json")
+    for score, verdict in (0.91, "pass"), (0.4, "fail"):
+        run = graded(team, {"score": score, "judge": {"accuracy": 4}})
+        assert gate(run, "baseline.json").verdict == verdict

@@ -39,3 +39,16 @@ def test_a_plain_column_is_hidden_once_it_is_a_var():
     [row] = table(rows, options=options).to_pandas().to_dict("records")
     assert row["output"] == "Dear [REDACTED]"
     assert "Zebulon" not in str(row)
+
+
+def test_a_baseline_that_is_written_again_still_hides_them():
+    baseline(letters(True), options=HIDE)
+    baseline(letters(False))
+    assert "Zebulon" not in Path("baseline.json").read_text()
+
+
+def test_a_pool_in_which_only_some_runs_hide_them_is_refused():
+    evalkit.ingest(letters(True), "runs.duckdb", HIDE)
+    evalkit.ingest(letters(False), "runs.duckdb")
+    with pytest.raises(evalkit.EvalkitError, match="was stored with the values"):
+        baseline(last=2, store="runs.duckdb")

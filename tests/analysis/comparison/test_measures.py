@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from evalkit import EvalkitError
@@ -292,10 +293,9 @@ def ratings(team, values, **others):
 @pytest.mark.parametrize(
     ("before", "after", "change"),
     [
-        ([4, 5] * 10, [6, 7] * 10, "within 5, and reaches 7"),
-        ([3, 4] * 10, [4] * 19 + [6], "within 5, and reaches 6"),
-        ([4.2, 4.6] * 10, [5.1] * 17 + [6.5] * 3, "within 5, and reaches 6.5"),
-        ([8, 9] * 10, [60, 70] * 10, "within 10, and reaches 70"),
+        ([4, 5] * 10, [6, 7] * 10, "at most 5, and reaches 7"),
+        ([4.2, 4.6] * 10, [5.1] * 17 + [6.5] * 3, "at most 5, and reaches 6.5"),
+        ([8, 9] * 10, [60, 70] * 10, "at most 10, and reaches 70"),
     ],
 )
 def test_a_rating_on_a_larger_scale_is_not_judged_until_it_is_accepted(team, before, after, change):
@@ -330,6 +330,29 @@ def test_a_rise_is_no_change_of_scale(team, before, after):
     assert team.gate(ratings(team, before), ratings(team, after)).verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    "grade",
+    [
+        lambda case, is_new: {"score": 2 + case % 4 + 2 * is_new, "max_score": 10},
+        lambda _, is_new: {"score": 0.5, "max_points": 4 + 4 * is_new},
+        lambda case, is_new: {"passed": True, "metrics": {"citations": 5 + is_new * (case < 4)}},
+    ],
+    ids=["within a stated maximum", "a share of more points", "a count"],
+)
+def test_a_measure_that_kept_its_scale_is_judged(team, grade):
+    before = team.run(lambda case, _: grade(case, False))
+    assert team.gate(before, team.run(lambda case, _: grade(case, True))).verdict == "pass"
+
+
+def test_one_systems_long_tail_is_no_change_of_scale():
+    rows = [
+        {"id": case, "model": f"m{model}", "reward": 12 if case < 3 and not model else case % 10}
+        for model in range(8)
+        for case in range(50)
+    ]
+    assert gate(rows, [row | {"cost": 1} for row in rows]).verdict == "pass"
+
+
 def test_a_metric_for_each_case_is_judged_and_accepted_in_its_own_cell(team):
     def run(fallen=None, lost=None):
         def grade(case, _):
@@ -346,3 +369,9 @@ def test_a_metric_for_each_case_is_judged_and_accepted_in_its_own_cell(team):
     assert accept(changed, "baseline.json").cases == ["q3"]
     assert gate(changed, "baseline.json").verdict == "pass"
     assert gate(run(fallen=4), "baseline.json").verdict == "fail"
+
+
+def test_a_float32_score_meets_the_minimum_that_it_equals():
+    rows = [{"id": "a", "score": np.float32(0.9)}]
+    assert gate(rows, min_metrics={"score": 0.9}).verdict == "pass"
+    assert gate(rows, min_metrics={"score": 0.900001}).verdict == "fail"

@@ -307,3 +307,15 @@ def test_results_that_came_back_are_the_newest_run_of_a_pool():
     baseline(good, bad, good, good)
     pooled = json.loads(Path("baseline.json").read_text())
     assert pooled["cases"][0]["tests"][0]["results"]["passed"] == [[1], [0], [1]]
+
+
+def test_a_pool_of_files_has_the_runs_that_a_store_would_have():
+    for night, passed in enumerate([True, False, True, True]):
+        Path(f"nights/{night}").mkdir(parents=True)
+        write_lines(f"nights/{night}/a.jsonl", [{"id": "q", "model": "m", "passed": passed}])
+        write_lines(f"nights/{night}/b.jsonl", [{"id": "r", "model": "m", "passed": True}])
+    evalkit.ingest("nights", "runs.duckdb")
+    baseline("nights", "nights/1")
+    stored = {run.id for run in evalkit.open_store("runs.duckdb").runs()}
+    assert len(stored) == 4
+    assert sorted(json.loads(Path("baseline.json").read_text())["runs"]) == sorted(stored)

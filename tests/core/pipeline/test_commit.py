@@ -253,7 +253,7 @@ def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store, is
 
 def test_new_results_are_the_latest_whatever_their_files_name_and_age(store):
     Path("nights").mkdir()
-    write_lines("nights/z.jsonl", GOOD)
+    os.utime(write_lines("nights/z.jsonl", GOOD), (time.time() + 9,) * 2)  # as if copied later
     evalkit.ingest("nights", store)
     for rows, modified in (GOOD, time.time() + 1), (BAD, 0):
         os.utime(write_lines("nights/a.jsonl", rows), (modified, modified))

@@ -498,7 +498,9 @@ def test_the_score_of_something_else_is_only_a_metric(columns, score):
         {"first_attempt_correct": [False] * 4, "final_correct": PASSED},
         {"answer_pass": PASSED, "known_fail": [True, False, True, False]},
         {"recall_pass": [True] * 4, "false_pass": [False, False, True, True]},
-        {"retrieval_status": ["pass"] * 4, "answer_status": ["pass", "pass", "fail", "fail"]},
+        {"schema_pass": [True] * 4, "judge_output": [{"tone_pass": ok} for ok in PASSED]},
+        {"first_attempt_pass": PASSED, "schema_pass": [True] * 4},
+        {"resolved": PASSED, "skipped": [0, 0, 1, 1]},
         {"tone_ok": PASSED, "output": [{"parse_ok": ok} for ok in (False, True, True, True)]},
     ],
     ids=lambda columns: "+".join(columns),
@@ -509,11 +511,13 @@ def test_only_the_flags_that_grade_the_answer_are_its_checks(columns):
 
 
 @pytest.mark.parametrize(
-    "mark", [{"skipped": [False, True, False, True]}, {"status": ["ok", "SKIPPED", "ok", "skip"]}]
+    "mark",
+    [{"skipped": [False, True, False, "no API key"]}, {"status": ["ok", "SKIPPED", "ok", "skip"]}],
 )
 def test_a_skipped_row_is_neither_a_pass_nor_a_failure(mark):
     run = run_of(file_of(passed=PASSED, score=SCORES, **mark))
     assert (run.passed, run.failed, run.unjudged) == (1, 1, 2)
+    assert "skipped-rows" in [warning.code for warning in run.warnings]
 
 
 def test_errors_that_may_be_wrong_answers_and_crashes_that_are_no_errors():
@@ -542,3 +546,9 @@ def test_graded_rows_within_a_runs_totals_are_suggested_first():
     briefs = [{"brief": name, "score": 0.5} for name in ("a chair", "a lamp")]
     path = write_lines(Path("results.jsonl"), [{"mean": m, "briefs": briefs} for m in (0.5, 0.6)])
     assert "'rows': 'briefs'" in refusal(path).split("fits it:")[1].splitlines()[1]
+
+
+def test_the_date_of_the_dataset_is_not_the_runs():
+    dataset = {"name": "faq", "created_at": "2026-01-01T00:00:00Z"}
+    run = run_of(document({"dataset": dataset, "results": [{"id": "a", "passed": True}]}))
+    assert "time" in run.assumed

@@ -91,6 +91,9 @@ def test_a_table_saved_by_columns_is_refused(columns):
 def test_lone_results_beside_arrays_of_results_are_refused():
     found = rows(8)
     assert "`q0` is one result, but `q7` is an array" in refusal(found | {"q7": [found["q7"]] * 2})
+    assert "is one result" in refusal({"results": {"q1": found["q1"], "q2": [found["q2"]]}})
+    with_an_example = {"first_failure": found["q0"], "qa_results": list(found.values())}
+    assert run_of(document(with_an_example)).results == 8
 
 
 def test_an_unread_array_is_named_however_late_it_has_rows():

@@ -109,7 +109,7 @@ def accept(
     policy, options = combine_settings(policy, settings, options)
     if not is_baseline(baseline):
         raise EvalkitError(
-            "there is no such baseline file",
+            "this is missing, or is not a baseline file",
             location=Location(os.fspath(baseline)),
             hint="Write one with `evalkit baseline`, or name it with `baseline=...`.",
         )

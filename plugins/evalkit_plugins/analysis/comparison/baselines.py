@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -28,10 +30,18 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCase,
     BaselineTest,
+    is_baseline,
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.baseline_tables import to_tables
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
+from evalkit_plugins.analysis.comparison.measures import (
+    COST,
+    ERROR,
+    LATENCY,
+    PASSED,
+    SCORE,
+    Producer,
+)
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,
@@ -102,6 +112,9 @@ def baseline(
         start = stored.index(newest[0]) if newest else 0
         suite = options.suite if options else None
         runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))
+    if is_baseline(to):
+        with suppress(msgspec.DecodeError):  # a damaged file can still be written again
+            options = msgspec.json.decode(Path(to).read_bytes(), type=Producer).reading(options)
     with open_workspace(runs, store, options, jobs=jobs, plugins=plugins) as workspace:
         made = make_baseline(workspace, newest_cases=bool(last))
     write_baseline(made, to)
@@ -119,6 +132,7 @@ def make_baseline(
     if not runs:
         raise EvalkitError("there are no runs to make a baseline from")
     side = from_runs(workspace, "base", runs, newest_cases=newest_cases)
+    workspace.check_hidden(runs, side.producer.hide_vars)
     baseline = baseline_of(side)
     fill_in(baseline.cases, baseline.trials, len(baseline.systems))
     return baseline
@@ -234,7 +248,7 @@ def _warnings(baseline: Baseline, runs: Sequence[Run], wanted: int) -> Iterator[
         yield from assumed_order(runs)
     errors = baseline.trials[ERROR]
     if ungraded := int((errors.pooled(errors.cell).mean == 1).sum()):
-        yield f"{counted(ungraded, 'cell')} had only errors, and so will not be checked"
+        yield f"{counted(ungraded, 'cell')} had only errors, and so no grade to compare with"
     for noun, kept, sizes in (
         ("case", len(baseline.tests), [run.cases for run in runs]),
         ("system", len(baseline.systems), [len(run.systems) for run in runs]),

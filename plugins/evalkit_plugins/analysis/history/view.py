@@ -113,7 +113,7 @@ def _print_setback(system: CaseOnSystem, setback: Setback) -> None:
     tags = next(_short_tags(seen.tags) for seen in system.runs if seen.run == setback.run)
     verb = "broke" if system.first_broke else "got worse"
     cli.say(f"When it {verb}, in run {setback.run}" + (f" ({tags}):" if tags else ":"))
-    for change in setback.system_changes or ["no change was recorded"]:
+    for change in setback.system_changes or ["its recorded settings did not change"]:
         cli.say(f"  system: {change}")
     if setback.output_before != setback.output:
         print_diff(setback.output_before, setback.output)

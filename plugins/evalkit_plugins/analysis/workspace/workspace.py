@@ -69,6 +69,16 @@ class Workspace:
             if missing := others.keys() - {run_id for (run_id,) in held}:
                 raise not_held(others[min(missing)])
 
+    def check_hidden(self, runs: Sequence[Run], names: Sequence[str]) -> None:
+        """Vars are masked as a file is read, so it is too late for a run that is stored."""
+        for run in runs:
+            for name in sorted(set(names).difference(run.options.get("hide-var", ()))):
+                if self.rows(_SHOWN_VAR.format(of_runs([run.id])), [name, evalkit.MASK]):
+                    raise EvalkitError(
+                        f"run {run.id} was stored with the values of {name!r}, a var to hide",
+                        hint="Delete the run, and ingest its file again with `hide_vars=...`.",
+                    )
+
     def rows(
         self, sql: str, parameters: Sequence[Any] | Mapping[str, Any] = ()
     ) -> list[tuple[Any, ...]]:
@@ -127,19 +137,8 @@ def open_workspace(
             loaded |= masked
         with open_tables(_distinct(named), loaded, store) as (connection, unhide):
             workspace = Workspace(connection, named, unhide)
-            _check_hidden(workspace, options.hide_vars if options else ())
+            workspace.check_hidden(workspace.runs, options.hide_vars if options else ())
             yield workspace
-
-
-def _check_hidden(workspace: Workspace, names: Sequence[str]) -> None:
-    """Vars are masked as a file is read, so it is too late for a run that is stored."""
-    for run in workspace.runs:
-        for name in sorted(set(names).difference(run.options.get("hide-var", ()))):
-            if workspace.rows(_SHOWN_VAR.format(of_runs([run.id])), [name, evalkit.MASK]):
-                raise EvalkitError(
-                    f"run {run.id} was stored with the values of {name!r}, a var to hide",
-                    hint="Ingest its file again in its place, with `hide_vars=...`.",
-                )
 
 
 def _distinct(named: Sequence[Sequence[Run]]) -> list[Run]:

@@ -35,7 +35,7 @@ from evalkit_plugins.terminal.shared import (
 
 _POLICY = set(fields_dict(Policy))
 _OUTPUTS = {"html", "markdown", "junit", "by", "whole"}
-_FROM_GATE = {*_POLICY, *_OUTPUTS, "max_rerun_calls", "rerun_timeout"}
+_FROM_GATE = {*_POLICY, *_OUTPUTS, "max_rerun_calls", "rerun_timeout", "hide_vars", "keep_vars"}
 
 
 class _RunCommand(cli.InheritingCommand):
@@ -61,7 +61,7 @@ class _RunCommand(cli.InheritingCommand):
     "--config",
     metavar="FILE",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A Promptfoo config. NAME's cases take the place of its tests.",
+    help="The Promptfoo config to run. A dataset, if you name one, replaces its tests.",
 )
 @click.option(
     "--model", "models", metavar="ID", multiple=True, help="A Promptfoo provider; may be repeated."
@@ -133,6 +133,8 @@ def run(
         config = None
     dataset = None if name is None else read_dataset(name, root)
     policy = {n: given.pop(n) for n in _POLICY & given.keys()}
+    of_vars = {name: given.pop(name) for name in ("hide_vars", "keep_vars")}
+    of_vars["ignore_vars"] = policy["ignore_vars"]
     overrides = {
         n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT
     }
@@ -162,7 +164,7 @@ def run(
             evaluation,
             store if is_stored else None,
             chosen,
-            Options(suite=suite, tags=tags, ignore_vars=policy["ignore_vars"], auto_tags=ci_tags()),
+            Options(suite=suite, tags=tags, auto_tags=ci_tags(), **of_vars),
             env=os.environ,
             baseline=baseline,
             update_baseline=update_baseline,

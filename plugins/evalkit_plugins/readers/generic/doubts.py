@@ -8,7 +8,7 @@ from operator import not_
 
 from evalkit import RowError, counted
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.fields import paths_of
+from evalkit_plugins.mapping.fields import VERDICTS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, operands, plain
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.guesses import comparisons
@@ -21,8 +21,12 @@ _WIDE_SPREAD = 0.25
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     """Warn of values that do not fit their field's role."""
-    used, verdicts = paths_of(mapping), paths_of(mapping, ("passed", "checks"))
+    for doubt in _flags_with_other_numbers, _errors, _skipped_rows, _mixed_scales, _units, _spacing:
+        doubt(sample, mapping)
 
+
+def _flags_with_other_numbers(sample: Sample, mapping: FieldMap) -> None:
+    used, verdicts = paths_of(mapping), paths_of(mapping, VERDICTS)
     suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
     for field in [f for f in suspects if f.is_numeric() and f.said - values.BITS]:
         cause = f"`{field}` has numbers besides 0 and 1, so it is not read as"
@@ -34,6 +38,9 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
                 "not-a-flag", f"{cause} a verdict", f"if {good} passes", passed=field + test
             )
 
+
+def _errors(sample: Sample, mapping: FieldMap) -> None:
+    used, verdicts = paths_of(mapping), paths_of(mapping, VERDICTS)
     is_judged = any(plain(verdict) not in names.CALL_FLAGS for verdict in verdicts)
     for error in [field for field in sample.filled("error")[:1] if field in used]:
         is_error = list(map(values.error_text, error.cells))
@@ -53,23 +60,32 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
             if field.parent == "" and not any(sample.errors(mapping)):
                 sample.warn("error-or-grade", cause, "to make them errors", error=field)
 
-    for field in sample.at(mapping.get("skipped", ())):
-        if True in map(values.stated_verdict, field.values):
-            cause = f"rows with `{field}` are read as not graded"
-            sample.warn("skipped-rows", cause, "to keep their grades", skipped="")
 
+def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
+    for role, is_skip in ("skipped", values.error_text), ("status", values.SKIP_WORDS.__contains__):
+        for field in sample.at(mapping.get(role, ())):
+            if any(map(is_skip, field.said)) and field not in paths_of(mapping, VERDICTS):
+                cause = f"rows that `{field}` marks as skipped are read as not graded"
+                sample.warn("skipped-rows", cause, "to keep their grades", **{role: ""})
+
+
+def _mixed_scales(sample: Sample, mapping: FieldMap) -> None:
     for field in sample.at(mapping.get("score", ())):
         bare = [values.other_metric(text, None) or 0 for text in field.said if not _is_share(text)]
         if any(map(_is_share, field.said)) and max(bare, default=0) > 1:
             cause = f"`{field}` has percentages or fractions, but also plain numbers over 1"
             raise RowError(cause, hint="Write all its values in one way.")
 
+
+def _units(sample: Sample, mapping: FieldMap) -> None:
     if not paths_of(mapping, ("latency_ms", "latency_s")):
         for field in sample.filled("latency_ms", names.UNITLESS)[:1]:
             cause = f"`{field}` has no unit, so it is kept as metadata"
             purpose = f"for milliseconds, add {map_option(latency_ms=field)}, and for seconds"
             sample.warn("latency-unit", cause, purpose, latency_s=field)
 
+
+def _spacing(sample: Sample, mapping: FieldMap) -> None:
     for field in sample.at(paths_of(mapping, ("system", "variant", "task"))):
         if len({" ".join(text.split()) for text in field.said}) < len(field.said):
             cause = f"some values of `{field}` differ only in their spaces"

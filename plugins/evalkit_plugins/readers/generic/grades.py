@@ -96,7 +96,8 @@ def _checks(
         # A name such as `safety_triggered` does not say which value is the good one.
         ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
         checks = [f for f in flags if f in checks or f in ends_well or f.is_inverted()]
-        checks = preferred(checks, lambda field: not field.is_named(names.OF_A_FIRST_TRY))
+        if any(field.words.startswith("final ") for field in checks):
+            checks = [field for field in checks if not field.is_named(names.OF_A_FIRST_TRY)]
         if _judges_correctness(checks):
             checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)

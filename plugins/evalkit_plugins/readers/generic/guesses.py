@@ -34,8 +34,8 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     if tests:
         return
 
-    if sum(bool(field.said & names.GRADING_WORDS) for field in flags) > 1:
-        yield {"passed": "*"}
+    if len(judges := [field for field in flags if field.said & names.GRADING_WORDS]) > 1:
+        yield from ({"checks": ",".join(judges)}, {"passed": "*"})
     flags = [field for field in flags if len(field.said) > 1 or field.is_verdict_flag()]
     yield from ({"passed": f.as_test()} for f in flags + sample.at(mapping.get("completed", ())))
     numbers = [f for f in free if f.is_numeric() and f.may_be_a_grade() and not f.is_flag]

@@ -206,6 +206,7 @@ def _of_the_run(sample: Sample, settled: Collection[str]) -> FieldMap:
     sample.fields = [field for field in sample.fields if type(field.cells[0]) in (str, int, float)]
     for role, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
         found = sample.filled("system" if role == "system" else "input", usual, nearest=True)
+        found = [f for f in found if role != "time" or not f.is_named(names.OF_THE_DATASET)]
         if role not in settled and len({f.cells[0] for f in found if f.name == found[0].name}) == 1:
             facts[role] = (found[0],)
     return facts

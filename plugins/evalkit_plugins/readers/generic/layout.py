@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from string import digits
 from typing import NamedTuple
 
 from evalkit import JsonRows, Notice, RowError, Source
@@ -132,12 +133,15 @@ class Layout:
         """A result that is not in an array, beside arrays of results, would be left out."""
         parents = Frame([self._document]).column(".".join(main.keys[:-1])).cells
         around = values.members(parents[0]) if main.keys[1:] else self._document
-        fields = main.sample.frame.names.keys()
-        for name, row in around.items() if main.rows and not main.is_usual() else ():
-            is_alike = type(row) is dict and 2 * len(fields & row) > len(fields | row)
-            if is_alike and (bool in map(type, row.values()) or Sample([row]).has("output")):
-                cause = f"`{name}` is one result, but `{main.keys[-1]}` is an array of them"
-                raise RowError(cause, hint="Put every result in an array, even a single one.")
+        fields, array = main.sample.frame.names.keys(), main.keys[-1]
+        objects = {name: row for name, row in around.items() if type(row) is dict}
+        alike = [name for name, row in objects.items() if 2 * len(fields & row) > len(fields | row)]
+        # One or two may be examples, such as `worst_case`, unless they are named as the array is.
+        stem, *stems = (name.rstrip(digits) for name in (array, *alike))
+        is_keyed = len(alike) > 2 or stem in stems
+        if is_keyed and main.rows and plain(array) not in names.WRAPPERS:
+            cause = f"`{alike[0]}` is one result, but `{array}` is an array of them"
+            raise RowError(cause, hint="Put every result in an array, even a single one.")
 
     def keyed_by_case(self) -> list[dict[str, str]]:
         """The option that takes objects of metrics for cases, unless their keys are models."""

@@ -30,7 +30,7 @@ DOCUMENTS = _names("context document passage article paragraph")
 """What a question may be about. A system may also have retrieved it, so it names no case."""
 OF_THE_RUN = {
     "suite": _names("suite suite_name eval_name benchmark dataset task"),
-    "time": _names("timestamp created_at generated_at started_at run_at ran_at date"),
+    "time": _names("timestamp created_at started_at run_at ran_at date"),
     "run_id": _names("run_id eval_id"),
 }
 ROW_TIMES = _names(
@@ -176,7 +176,8 @@ WHOLE_RESULT = re.compile(
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
 OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
-OF_THE_OUTPUT = re.compile(r"(output|response) \.")
+OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")
+OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.")
 OF_A_FIRST_TRY = re.compile(r"^(first (attempt|try)|initial) ")
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")

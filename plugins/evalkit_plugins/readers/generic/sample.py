@@ -264,8 +264,6 @@ class Sample:
             return False
         if field.words.endswith(" result"):  # which may be an answer
             return field.is_flag and not field.said <= values.BITS | _ANSWERS
-        if field.words.endswith(" status") and not field.parent:
-            return field.is_flag and bool(field.said & names.GRADING_WORDS)
         is_named = names.GRADE.search(field.words.rpartition(".")[2])
         return bool(is_named or field.is_named(names.GRADER)) and not self._is_count(field)
 
@@ -287,7 +285,9 @@ class Sample:
             case "passed" if name in names.LOOSE_VERDICTS:  # `result: yes` may be the answer
                 unsure = values.BITS | (_ANSWERS if name == "result" else set())
                 return not field.said <= unsure and field.is_mostly(values.is_verdict)
-            case "passed" | "cached" | "allow_failure" | "skipped":  # `correct` may be an answer
+            case "skipped":  # a number is a count of tests
+                return not field.is_numeric()
+            case "passed" | "cached" | "allow_failure":  # `correct` may be an answer, or a count
                 return field.is_mostly(values.is_verdict) and not self._is_count(field)
             case _ if role in COUNTS:
                 return field.is_mostly(values.is_number)

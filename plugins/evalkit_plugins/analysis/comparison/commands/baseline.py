@@ -44,7 +44,7 @@ def baseline(
     If the files have no timestamps, list them oldest first.
 
     With --merge, the files are the shards of one run, and each folder is a run of its own.
-    With --last N, it pools N stored runs: RUN and those before it.
+    With --last N, it pools the newest N stored runs, or the N that end with RUN.
     """
     if not (references or last) or (last and len(references) > 1):
         raise click.UsageError("name some runs, or give --last N and at most one run")

@@ -44,7 +44,7 @@ def compare(
 
     The verdict is the gate's, with the settings in [gate], but the exit code is always 0.
 
-    With one run, compare two of its systems or providers: --pair names them, if it has more.
+    Given one run, it compares its second system with its first. --pair OLD=NEW chooses others.
     With --merge, RUN may be several shards. BASE must then be a baseline, a folder or a stored run.
     """
     if len(references) > 1 and options.merge and os.path.isfile(base) and not is_baseline(base):

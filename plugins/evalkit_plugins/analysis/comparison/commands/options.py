@@ -116,7 +116,7 @@ _WHAT_TO_COMPARE = (
         "--score-drop",
         metavar="AMOUNT",
         type=float,
-        help="The drop in score that breaks a case.  [default: a quarter of the scale]",
+        help="How far a score must fall to break its case.  [default: a quarter of the scale]",
     ),
     click.option(
         "--pair",
@@ -132,8 +132,8 @@ _WHAT_TO_COMPARE = (
         "--fail-on",
         type=click.Choice(get_args(FailOn)),
         default="case",
-        help="case: any regression fails; suite: only an overall drop; thresholds: only the "
-        "thresholds, which always apply.  [default: case]",
+        help="What fails the gate besides a missed threshold. case: any regression; "
+        "suite: only an overall drop; thresholds: nothing else.  [default: case]",
     ),
     click.option(
         "--allow",

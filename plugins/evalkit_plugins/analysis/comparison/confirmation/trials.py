@@ -123,7 +123,7 @@ class FreshTrials:
 
     def _is_comparable(self, key: str, mean: float, fresh: Run) -> bool:
         """Whether fresh values are of a judged measure, from its field and on its scale."""
-        if key not in self._measures or self._measures[key].ceiling.is_below(mean):
+        if key not in self._measures or self._measures[key].ceiling.is_exceeded_by(mean):
             return False
         # A missing score falls back to the verdict or to another field, which is not what fell.
         is_score = key == SCORE or (key == PASSED and "verdict" in fresh.assumed)

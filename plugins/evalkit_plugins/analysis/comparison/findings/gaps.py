@@ -204,7 +204,7 @@ def _unchecked_cells(judgement: Judgement) -> Iterator[Reason]:
     for number, pair in grid.pairing.systems.items():
         if count := int(is_unchecked[grid.system == number].sum()):
             which = f"{counted(count, 'case')} on {pair.name} could not be compared"
-            message = f"{which}, because the baseline has no result for them"
+            message = f"{which}, because the baseline has no grade to compare with"
             if count > is_compared[grid.system == number].sum():
                 yield gap(policy, "unpaired", message, which)
             else:

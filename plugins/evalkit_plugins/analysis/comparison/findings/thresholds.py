@@ -1,6 +1,7 @@
 """The limits that a run must meet, whatever its baseline."""
 
 from collections.abc import Iterator, Sequence
+from math import isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ _SLICE_VALUES = "select distinct value from ({slices}) order by value"
 _LEAST_SHARE = 0.5
 _LEAST_SHARE_FOR_A_METRIC = 0.2
 """A metric often applies to only some tests."""
+_FLOAT32_ERROR = 2**-24  # a score of 0.9 from a model's array is a little less
 _MOST_UNUSABLE = 0.1
 
 _Key = tuple[int, str]
@@ -171,6 +173,8 @@ def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:
     if value is None:
         message = f"{what} is unknown, so {limit.bound} cannot be checked"
         yield Reason(limit.code, "cannot-judge", message, f"{limit.what} is unknown")
+    elif isclose(value, bound, rel_tol=_FLOAT32_ERROR):
+        return
     elif value < bound if limit.is_minimum else value > bound:
         crossed = f"{'below' if limit.is_minimum else 'above'} {limit.bound}"
         message = f"{what} is {limit.shown.format(value)}, {crossed}"

@@ -16,7 +16,7 @@ _OLD_SCORE_NAME = re.compile(
     r"(.*score|(.*\.)?(overall|grade|rating|reward|acc(uracy)?|exact.?match|em|f1))",
     re.IGNORECASE,
 )
-"""0.1.0 read such a field as the score, or else kept it as a metric."""
+"""0.1.0 read such a field as the score. It kept the others as metrics, unless they were nested."""
 
 
 def likely_sources(
@@ -29,7 +29,8 @@ def likely_sources(
     if now.format in _SCORED_BY_A_METRIC:
         return copied
     added = (name for name in dict.fromkeys([*sources, *new.metrics]) if name not in old)
-    rivals = copied + [m for m in added if _OLD_SCORE_NAME.fullmatch(m.removeprefix(METRIC))]
+    named = [metric for metric in added if _OLD_SCORE_NAME.fullmatch(metric.removeprefix(METRIC))]
+    rivals = copied + ([metric for metric in named if "." not in metric] or named)
     # A result without a score gets its verdict as one.
     if scores.equals(old[PASSED]).all() and not (was.verdicts_are_scores and rivals):
         rivals.append(PASSED)
@@ -39,4 +40,5 @@ def likely_sources(
     if not is_open or scores.equals(new[SCORE]).all():
         return []
     # The nearest in value would be a guess, and a score that fell is far from its old self.
-    return rivals if len(rivals) == 1 else [UNKNOWN_FIELD]
+    are_alike = all(len(new[r]) and new[r].equals(new[rivals[0]]).all() for r in rivals)
+    return rivals[:1] if len(rivals) == 1 or are_alike else [UNKNOWN_FIELD]

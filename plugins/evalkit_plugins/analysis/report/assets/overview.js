@@ -58,7 +58,7 @@ function systemsCard() {
   const key = [
     rated.length > 0 && "Bars are 95% intervals of the pass rate.",
     rated.some((system) => system.change) &&
-      " A ring marks the baseline; it and the change are over paired cases.",
+      " A ring marks the baseline. The ring and the change count only cases that both runs have.",
     partlyPriced.length > 0 &&
       ` Costs leave out the results that have none: ${listOf(partlyPriced)}.`,
   ];
