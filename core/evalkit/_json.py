@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import attrs
@@ -26,6 +27,8 @@ def plain(value: Any) -> Any:
         return type(value)(**plain(msgspec.structs.asdict(value)))
     if attrs.has(type(value)):
         return attrs.evolve(value, **plain(attrs.asdict(value, recurse=False)))
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f} s"
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     for as_python in ("to_pydatetime", "to_pytimedelta", "tolist"):

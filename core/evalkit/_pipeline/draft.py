@@ -38,6 +38,7 @@ class Part:
     """Each one's `CaseId`, as a plain tuple since those are quick to pickle, and its test."""
     systems: list[System]
     runtime_vars: set[str]
+    hidden_vars: set[str]
     row_cases: "array[int]"
     row_systems: "array[int]"
     id_digests: "array[int]"

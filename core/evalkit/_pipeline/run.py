@@ -102,6 +102,7 @@ class StagedRun(RunData):
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     # These come first, since a producer counts its repeated rows too.
     draft.notices += _shard_warnings(draft)
+    draft.notices += _nothing_hidden(draft, options.hide_vars)
     pieces = figures_of_shards(draft)
     passing = passing_score(dict(enumerate(draft.shards)), draft.measured)
     given = Tally.total(shard.tally for shard in draft.shards)
@@ -247,6 +248,12 @@ def _shard_warnings(draft: RunDraft) -> Iterator[Notice]:
                 f"skipped {counted(shard.skipped_rows, 'invalid row')}, so the run is partial; "
                 f"the first is {first.location}: {first.message}",
             )
+
+
+def _nothing_hidden(draft: RunDraft, names: Sequence[str]) -> Iterator[Notice]:
+    hidden = {str(name).lower() for part in draft.parts for name in part.hidden_vars}
+    for name in (name for name in names if name.lower() not in hidden):
+        yield Notice("nothing-hidden", f"no case has a var {name!r}, so nothing was hidden for it")
 
 
 def _why_totals_differ(theirs: Totals, ours: Totals) -> str:

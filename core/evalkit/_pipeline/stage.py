@@ -72,6 +72,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         cases=list(zip(map(tuple, case_ids), tests, strict=True)),
         systems=systems,
         runtime_vars={name for case in cases for name in case.runtime_vars},
+        hidden_vars=hidden,
         row_cases=array("I", row_cases),
         row_systems=array("I", row_systems),
         id_digests=ids,

@@ -52,3 +52,15 @@ def test_a_pool_in_which_only_some_runs_hide_them_is_refused():
     evalkit.ingest(letters(False), "runs.duckdb")
     with pytest.raises(evalkit.EvalkitError, match="was stored with the values"):
         baseline(last=2, store="runs.duckdb")
+
+
+def test_a_name_that_hides_nothing_gets_a_warning():
+    misspelt = summarize(letters(True), options=Options(hide_vars=["patinet"]))
+    assert [warning.code for warning in misspelt.run.warnings] == ["nothing-hidden"]
+    assert not summarize(letters(True), options=HIDE).run.warnings
+
+
+def test_a_stored_column_of_that_name_is_refused_too():
+    evalkit.ingest([{"id": "a", "patient": "Zebulon", "passed": True}], "runs.duckdb")
+    with pytest.raises(evalkit.EvalkitError, match="was stored with the values"):
+        table("latest", store="runs.duckdb", options=HIDE)

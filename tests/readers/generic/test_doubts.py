@@ -552,3 +552,10 @@ def test_the_date_of_the_dataset_is_not_the_runs():
     dataset = {"name": "faq", "created_at": "2026-01-01T00:00:00Z"}
     run = run_of(document({"dataset": dataset, "results": [{"id": "a", "passed": True}]}))
     assert "time" in run.assumed
+
+
+def test_a_time_span_in_a_data_frame_is_a_latency():
+    pandas = pytest.importorskip("pandas")
+    spans = pandas.to_timedelta([1.5, None], unit="s")
+    frame = pandas.DataFrame({"id": ["a", "b"], "passed": True, "duration": spans})
+    assert [result.latency_ms for result in evalkit.read(frame)] == [1500, None]

@@ -29,7 +29,8 @@ _TYPES = {
     "boolean": DataType.bool(),
 }
 _SHOWN_VAR = """
-    select 1 from (from cases where {}), json_each(vars) as var
+    with kept as (select run_id, vars from cases union all select run_id, metadata from results)
+    select 1 from (from kept where {}), json_each(vars) as var
     where lower(var.key) = lower(?) and (var.value ->> '$') != ? limit 1
 """
 
