@@ -559,3 +559,9 @@ def test_a_time_span_in_a_data_frame_is_a_latency():
     spans = pandas.to_timedelta([1.5, None], unit="s")
     frame = pandas.DataFrame({"id": ["a", "b"], "passed": True, "duration": spans})
     assert [result.latency_ms for result in evalkit.read(frame)] == [1500, None]
+
+
+@pytest.mark.parametrize("name", ["SMALL", "small.", "ｓｍａｌｌ"])
+def test_systems_whose_names_look_alike_get_a_warning(name):
+    path = file_of(passed=PASSED, model=["small", "small", "small", name])
+    assert repr(name) in warnings(path)["look-alikes"]

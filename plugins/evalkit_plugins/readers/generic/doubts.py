@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import chain, compress
 from operator import not_
+from unicodedata import normalize
 
 from evalkit import RowError, counted
 from evalkit_plugins.mapping import values
@@ -21,11 +22,11 @@ _WIDE_SPREAD = 0.25
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     """Warn of values that do not fit their field's role."""
-    for doubt in _flags_with_other_numbers, _errors, _skipped_rows, _mixed_scales, _units, _spacing:
+    for doubt in _odd_flags, _errors, _skipped_rows, _mixed_scales, _units, _look_alikes:
         doubt(sample, mapping)
 
 
-def _flags_with_other_numbers(sample: Sample, mapping: FieldMap) -> None:
+def _odd_flags(sample: Sample, mapping: FieldMap) -> None:
     used, verdicts = paths_of(mapping), paths_of(mapping, VERDICTS)
     suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
     for field in [f for f in suspects if f.is_numeric() and f.said - values.BITS]:
@@ -85,11 +86,15 @@ def _units(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("latency-unit", cause, purpose, latency_s=field)
 
 
-def _spacing(sample: Sample, mapping: FieldMap) -> None:
+def _look_alikes(sample: Sample, mapping: FieldMap) -> None:
     for field in sample.at(paths_of(mapping, ("system", "variant", "task"))):
-        if len({" ".join(text.split()) for text in field.said}) < len(field.said):
-            cause = f"some values of `{field}` differ only in their spaces"
-            sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
+        seen: dict[str, str] = {}
+        for name in sorted(filter(None, set(map(values.label, field.values)))):
+            bare = " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")
+            if (twin := seen.setdefault(bare, name)) != name:
+                cause = f"`{field}` has both {twin!r} and {name!r}"
+                sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
+                break
 
 
 def _is_crash(value: object) -> bool:
