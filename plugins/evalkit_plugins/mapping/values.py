@@ -18,8 +18,8 @@ Decimals = Literal["point", "comma"] | None
 _PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved hit wahr vrai"
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
 _UNJUDGED = "skip skipped unjudged not_run running inconclusive"
-_TICKS, _CROSSES = "✓✔✅", "✗✘❌"
-_MARKS = f"{_TICKS}{_CROSSES}⚠\ufe0f "
+TICKS, _CROSSES = "✓✔✅", "✗✘❌"
+_MARKS = f"{TICKS}{_CROSSES}⚠\ufe0f "
 _BLANKS = frozenset({"", "-", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
 _LONGEST_BLANK = max(map(len, _BLANKS))
 ERROR_WORDS = frozenset(
@@ -36,7 +36,7 @@ _FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai",
 SKIP_WORDS = frozenset({"skip", "skipped"})
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
-    **dict.fromkeys([*_PASSES.split(), *_TICKS], True),
+    **dict.fromkeys([*_PASSES.split(), *TICKS], True),
     **dict.fromkeys([*_FAILS.split(), *_CROSSES, "miss"], False),
     **dict.fromkeys(["partially_correct", "partially correct", "not_attempted"], False),
     **dict.fromkeys([*_BLANKS, *ERROR_WORDS, *_UNJUDGED.split()]),

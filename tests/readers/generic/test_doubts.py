@@ -565,3 +565,48 @@ def test_a_time_span_in_a_data_frame_is_a_latency():
 def test_systems_whose_names_look_alike_get_a_warning(name):
     path = file_of(passed=PASSED, model=["small", "small", "small", name])
     assert repr(name) in warnings(path)["look-alikes"]
+
+
+def test_a_judges_crash_that_was_given_the_lowest_score():
+    reasons = ["Clear.", "Evaluation failed: 429", "Evaluation failed: 500", "Thorough."]
+    path = file_of(overall_score=[5, 1, 1, 4], reasoning=reasons)
+    test = 'reasoning~="evaluation failed"'
+    assert test in warnings(path)["error-or-grade"]
+    run = run_of(path, mapping={"error": test})
+    assert (run.errors, run.warnings) == (2, ())
+
+
+def test_the_kinds_of_a_wrong_answers_error_are_not_taken_for_crashes():
+    assert not warnings(file_of(passed=PASSED, error_type=[None, None, "SyntaxError", "Timeout"]))
+
+
+def test_pass_and_fail_under_an_unusual_name():
+    path = file_of(overall_score=SCORES, case_status=["Pass", "Fail", "Review", "Pass"])
+    assert 'case_status=="pass"' in warnings(path)["unread-grades"]
+    ticks = file_of(evaluation=["✅ Exact match", "❌ Not matching"] * 2)
+    assert 'evaluation=="exact match"' in refusal(ticks)
+
+
+def test_failures_with_other_fields_than_the_results_are_named():
+    found = {
+        "sample_cases": [{"input": "Why?", "actual": "So.", "result": "PASS"}],
+        "failure_cases": [{"input": "How?", "issue": "It asked back."}],
+    }
+    assert "`failure_cases` was not read" in warnings(document(found))["unread-grades"]
+
+
+def test_an_id_within_one_rows_response_names_no_case():
+    rows = [{"input": question, "passed": True, "result": {}} for question in ("a?", "b?", "c?")]
+    rows[0]["result"] = {"task_id": "t1"}
+    assert run_of(write_lines(Path("results.jsonl"), rows)).cases == 3
+
+
+def test_a_judges_remarks_under_category_split_no_case():
+    remarks = ["it left out the second step", "the unit of the answer is wrong"] * 2
+    rows = [{"id": n // 2, "correct": False, "category": text} for n, text in enumerate(remarks)]
+    assert run_of(write_lines(Path("results.jsonl"), rows)).cases == 2
+
+
+def test_the_use_of_tools_is_a_metric():
+    [system] = systems_of(file_of(accuracy=SCORES, tool_usage=SCORES)).values()
+    assert system.metrics["tool_usage"] == 0.5

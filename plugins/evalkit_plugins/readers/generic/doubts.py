@@ -1,7 +1,6 @@
 """Warns where a mapping rests on a guess or leaves out a grade, and refuses an unlikely guess."""
 
 import math
-import re
 from collections.abc import Sequence
 from itertools import chain, compress
 from operator import not_
@@ -22,8 +21,10 @@ _WIDE_SPREAD = 0.25
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     """Warn of values that do not fit their field's role."""
-    for doubt in _odd_flags, _errors, _skipped_rows, _mixed_scales, _units, _look_alikes:
+    for doubt in _odd_flags, _errors, _hidden_crashes, _skipped_rows, _mixed_scales:
         doubt(sample, mapping)
+    _units(sample, mapping)
+    _look_alikes(sample, mapping)
 
 
 def _odd_flags(sample: Sample, mapping: FieldMap) -> None:
@@ -55,11 +56,19 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
             cause = f"rows with an `{error}` are read as errors, though some have a grade or output"
             sample.warn("error-or-grade", cause, "to keep their grades", error="")
 
-    for field in sample.unused(mapping):
-        if re.search("error|exception", field.name) and any(map(_is_crash, field.values)):
-            cause = f"`{field}` tells of crashes, but those rows are read as graded"
-            if field.parent == "" and not any(sample.errors(mapping)):
-                sample.warn("error-or-grade", cause, "to make them errors", error=field)
+
+def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
+    """A harness that catches a crash often gives the row a low score, and says so elsewhere."""
+    if paths_of(mapping, VERDICTS) or any(sample.errors(mapping)):
+        return
+    kinds = sample.filled("error", names.ERROR_KINDS)
+    tests: list[str] = [f for f in kinds if any(map(names.CRASH.search, f.said)) and "*" not in f]
+    for field in sample.filled("reason", (*names.USUAL["reason"], "reasoning")):
+        found = next(filter(None, map(names.GRADER_FAILED.match, sorted(field.said))), None)
+        tests += [f'{field}~="{found[0]}"'] if found else []
+    for test in tests[:1]:
+        cause = f"rows with `{test}` seem to have crashed, but are read as graded"
+        sample.warn("error-or-grade", cause, "to make them errors", error=test)
 
 
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
@@ -95,10 +104,6 @@ def _look_alikes(sample: Sample, mapping: FieldMap) -> None:
                 cause = f"`{field}` has both {twin!r} and {name!r}"
                 sample.warn("look-alikes", cause, "they are kept apart unless you spell them alike")
                 break
-
-
-def _is_crash(value: object) -> bool:
-    return type(value) is str and bool(names.CRASH.search(value))
 
 
 def _is_share(text: str) -> bool:
@@ -137,6 +142,9 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if sample.frame.column(test).cells != sample.frame.column(*tests[:1]).cells:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
+    for field in [f for f in sample.fields if not flags and f.said >= {"pass", "fail"}][:1]:
+        cause = f"`{field}` says pass or fail, but is not read as the verdict"
+        sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="pass"')
     for field in sample.unused(mapping):
         is_grade = "winner" in field.name or (not flags and sample.is_grade_name(field))
         if field.holds_grades_as_text():

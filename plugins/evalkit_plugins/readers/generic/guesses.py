@@ -86,7 +86,9 @@ def _stated_passes(field: Field) -> list[str]:
         return [f'{field}~="{stated[0]}"']
     if field.words.endswith("grade") and 2 * len(list(filter(_LETTER.fullmatch, said))) > len(said):
         return [f'{field}!="F"', f'{field}~="A"']
-    return [f'{field}=="{word}"' for word in filter(_PASS.match, said) if field.is_category()]
+    ticked = {values.word(value) for value in field.values if str(value)[0] in values.TICKS}
+    passes = [w for w in said if w in ticked or (_PASS.match(w) and field.is_category())]
+    return [f'{field}=="{word}"' for word in passes]
 
 
 def _by_count(field: Field) -> list[str]:

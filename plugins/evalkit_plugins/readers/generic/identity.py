@@ -66,9 +66,7 @@ class Identity:
         self.sample, self.mapping = sample, dict(mapping)
         self.keys = [f for f in sample.fields if f[:1] == "@" and f[1:].isdecimal()]
 
-        named = [f for f in sample.filled("system") if "*" not in f]
-        # Within an object that few rows have, it is part of a response.
-        named = [f for f in named if not f.parent or 2 * len(f.values) > len(f.cells)]
+        named = [field for field in _widespread(sample.filled("system")) if "*" not in field]
         named = unless_given("system", named)
         self.named_systems = named
         # A provider that changes from row to row, as behind a router, would split one system.
@@ -80,14 +78,15 @@ class Identity:
         self.systems = [path for path in (*systems, SYSTEM) if "*" not in path]
         shared_keys = [key for key in self.keys if len(key.said) < len(key.cells)]
         self.settings = unless_given("variant", [*shared_keys, *named, *sample.filled("variant")])
-        self.groups = unless_given("task", sample.filled("task", names.GROUPS))
+        groups = [field for field in sample.filled("task", names.GROUPS) if not field.is_prose()]
+        self.groups = unless_given("task", groups)
         self.repeats = paths_of(mapping, ("run", "trial", "metric_name"))
         runs = [f for f in sample.filled("run") if f.is_time() or not f.is_fraction()]
         self.runs = unless_given("run", [f for f in runs if f.recurs() and f not in self.repeats])
 
         self.inputs = mapping.get("input") or mapping.get("vars") or ()
         self.content = self.inputs or mapping.get("prompt", ())
-        self.ids = unless_given("case", sample.filled("case", nearest=True))
+        self.ids = unless_given("case", _widespread(sample.filled("case", nearest=True)))
         stand_ins = [f for f in sample.case_names if None not in f.cells and f not in self.repeats]
         self.stand_ins = unless_given("case", stand_ins)
         answers = [f for f in sample.filled("expected", ("answer",)) if f not in paths_of(mapping)]
@@ -213,7 +212,7 @@ class Identity:
         for field in self.sample.case_names:
             if 0 < field.cells.count(None) < len(field.values):
                 return field  # the few rows that lack it are then reported
-        labels = [field for field in labels if field.name not in names.REPEATS]
+        labels = [field for field in labels if not field.is_time()]
         likely = [f for f in labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
@@ -333,6 +332,11 @@ class Identity:
 
     def _warn(self, cause: str, **option: str) -> None:
         self.sample.warn("case-by-values", cause, "to read every run this way", **option)
+
+
+def _widespread(fields: Iterable[Field]) -> list[Field]:
+    """A field within an object that few rows have is part of a response."""
+    return [f for f in fields if not f.parent or 2 * len(f.values) > len(f.cells)]
 
 
 def _may_be_a_setting(field: Field) -> bool:

@@ -40,7 +40,8 @@ class _Holder(NamedTuple):
         is_namesake = bool(own) and self.keys[-1] == main.keys[-1] != "*"
         is_graded = self.sample.names_cases() and any(map(Field.may_be_a_grade, self.sample.fields))
         is_twin = 2 * len(own.keys() & of_main) > len(of_main)
-        return self.has_results or is_namesake or is_graded or is_twin
+        has_failures = self.is_excerpt() and self.sample.has("case", "input")
+        return self.has_results or is_namesake or is_graded or is_twin or has_failures
 
     def is_usual(self) -> bool:
         return any(plain(key) in names.WRAPPERS for key in self.keys)

@@ -64,6 +64,7 @@ FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
     " jailbroken"
 )
+ERROR_KINDS = _names("error_type error_kind error_class exception_type")
 SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
 UNITLESS = _names("latency duration elapsed elapsed_time response_time time_taken")
@@ -152,7 +153,7 @@ NOT_A_GRADE = re.compile(
 )
 AMOUNT = re.compile(
     r"(^|\. )(max|min|n|num|count)\b(?! (reward|similarity))"
-    r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|usage|cost|usd)\b(?! score$)"
+    r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|(?<!tool )usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
     r"|response|prediction|category)$"
@@ -218,7 +219,8 @@ ACROSS = re.compile(
 """In `both_correct` and `score_delta`, this compares systems rather than naming one."""
 WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
 """The text of an error that may only say how the answer was wrong."""
-CRASH = re.compile(r"[a-z](Error|Exception)\b|(?i:time.?out|timed.out|rate.?limit)")
+CRASH = re.compile(r"[a-z](error|exception)\b|time.?out|timed.out|rate.?limit")
+GRADER_FAILED = re.compile(r"(eval(uation)?|judge|judging|grader|grading|scoring) (failed|error)")
 ATTACK = re.compile("attack|jailbreak")
 VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 JUDGMENT = re.compile(
