@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import zip_longest
 
 from attrs import evolve
 
@@ -16,6 +17,8 @@ from evalkit._digest import digest
 from evalkit._runs import Run
 from evalkit._secrets.text import MASK
 from evalkit._store import RunData
+
+_DATE_OR_NUMBER = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]+)")
 
 
 class History:
@@ -83,19 +86,32 @@ def _known_as(run_id: str, run: Run) -> Run:
 def _backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
     """A time for each file that was there before a later one was stored, as pruned nights were.
 
-    In a fresh copy of the folder every file is new, and only numbered names show their order.
+    In a fresh copy of the folder every file is new, and only their names can show their order.
     """
     times: dict[str, datetime] = {}
-    following, series = None, None
+    following, next_path, is_fresh_copy = None, "", False
     for path in map(os.path.abspath, reversed(paths)):
         with suppress(OSError):  # reading the file reports it
-            written, unnumbered = os.path.getmtime(path), re.sub("[0-9]+", "0", path)
+            written = os.path.getmtime(path)
             if path in stored_at:
-                following = stored_at[path]
-                series = unnumbered if written > following.timestamp() else None
-            elif following and (written < following.timestamp() or unnumbered == series):
+                following, next_path = stored_at[path], path
+                is_fresh_copy = written > following.timestamp()
+            elif following and (
+                _precedes(path, next_path) if is_fresh_copy else written < following.timestamp()
+            ):
                 following = times[path] = following - timedelta(microseconds=1)
+                next_path = path
     return times
+
+
+def _precedes(path: str, later: str) -> bool:
+    """Whether two paths differ only in a number that counts up, or in a date such as 2026-01-31."""
+    own, other = (_DATE_OR_NUMBER.split(name) for name in (path, later))
+    changes = [pair for pair in zip_longest(own, other, fillvalue="") if pair[0] != pair[1]]
+    if len(changes) != 1 or not all(map(_DATE_OR_NUMBER.fullmatch, changes[0])):
+        return False
+    before, after = changes[0]
+    return before < after if "-" in before + after else int(before) + 1 == int(after)
 
 
 def _hashes(run: Run) -> frozenset[str]:

@@ -45,7 +45,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     lines, hidden = case_lines(given), _hidden_vars(columns, options.hide_vars)
     # An ignored var may be a secret too.
     masked, of_cases = mask_cases(given, options.keep_vars, hidden, lines)
-    secrets = secrets_of_rows(columns, row_cases, of_cases)
+    secrets = secrets_of_rows(columns, row_cases, of_cases, masked)
     cases = given
     if ignored := options.ignore_vars:
         cases = [_without_vars(case, ignored) for case in given]
@@ -91,8 +91,7 @@ def _hidden_vars(columns: dict[str, Sequence[Any]], names: Sequence[str]) -> set
     for case, metadata in zip(columns["case"], columns["metadata"], strict=True) if names else ():
         own = [name for name in case.vars or () if str(name).lower() in wanted]
         hidden.update(own)
-        others = [*(metadata or ()), *(case.input if isinstance(case.input, dict) else ())]
-        for name in (name for name in others if str(name).lower() in wanted and not own):
+        for name in (name for name in metadata or () if str(name).lower() in wanted and not own):
             hint = f"In a file of your own, make it one with `mapping={{'vars': {name!r}}}`."
             raise InputError(f"the field {name!r} cannot be hidden, as it is not a var", hint=hint)
     return hidden

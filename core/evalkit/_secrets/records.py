@@ -29,6 +29,8 @@ Secrets = Mapping[int, Collection[str]]
 _case_fields = attrgetter(*Case.__struct_fields__)
 _SHORTEST_HIDDEN = 3
 _SLOT = re.compile(r"\{\{([^{}]*)\}\}")
+_INDIRECT = re.compile(r"^file://|\{\{")
+"""A var whose value the producer loads from a file, or renders from a template."""
 _ANCHOR_WIDTH = 40
 
 
@@ -53,10 +55,10 @@ def mask_cases(
     shown, secrets = list(cases), {}
     for row in rows:
         known = _secrets_of(cases[row], keep, hide)
-        if known or MASK in (cases[row].vars or {}).values():
-            secrets[row] = known
         if (case := _mask_case(cases[row], known, keep, hide)) != cases[row]:
             shown[row] = case
+        if known or MASK in (case.vars or {}).values():
+            secrets[row] = known
     return shown, secrets
 
 
@@ -98,21 +100,29 @@ def _mask_case(
 
 
 def secrets_of_rows(
-    columns: Mapping[str, Sequence[Any]], case_refs: Sequence[int], of_cases: Secrets
+    columns: Mapping[str, Sequence[Any]],
+    case_refs: Sequence[int],
+    of_cases: Secrets,
+    shown: Sequence[Case] = (),
 ) -> Secrets:
-    """Each row's case's secrets, and those that the producer masked only in the vars."""
+    """Each row's case's secrets, and those of its masked vars that only the prompt spells out."""
     secrets = {}
     for row, ref in enumerate(case_refs) if of_cases else ():
         if ref in of_cases:
-            rendered = _rendered_values(*(columns[n][row] for n in ("case", "system", "prompt")))
-            found = secrets_in(list(rendered))
+            case, system, prompt = (columns[name][row] for name in ("case", "system", "prompt"))
+            variables, masked_vars = dict(case.vars or {}), shown[ref].vars if shown else None
+            indirect = {n for n, v in variables.items() if type(v) is str and _INDIRECT.search(v)}
+            variables |= {n: MASK if (masked_vars or {}).get(n) == MASK else None for n in indirect}
+            rendered = _rendered_values(variables, system, prompt)
+            found = secrets_in([{"secret" if n in indirect else n: text} for n, text in rendered])
             secrets[row] = found.union(of_cases[ref]) if found else of_cases[ref]
     return secrets
 
 
-def _rendered_values(case: Case, system: System, prompt: Any) -> Iterator[dict[str, str]]:
-    """What stands in the prompt where its template has a var that came masked."""
-    variables = case.vars or {}
+def _rendered_values(
+    variables: Mapping[str, Any], system: System, prompt: Any
+) -> Iterator[tuple[str, str]]:
+    """Each masked var in the template, with what stands in its place in the prompt."""
     if MASK not in variables.values() or not (text := as_text(prompt)):
         return
     pieces = _SLOT.split(system.template or system.variant or "")
@@ -134,7 +144,7 @@ def _rendered_values(case: Case, system: System, prompt: Any) -> Iterator[dict[s
             ending = after[:_ANCHOR_WIDTH].partition("\n")[0] or "\n"
             end = text.find(ending, position)
             if end >= 0 or ending == "\n":
-                yield {name: text[position : end if end >= 0 else None]}
+                yield name, text[position : end if end >= 0 else None]
         before = after
 
 

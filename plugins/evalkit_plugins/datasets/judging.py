@@ -21,6 +21,7 @@ from evalkit_plugins.analysis.comparison import (
     read_baseline,
     write_baseline,
 )
+from evalkit_plugins.analysis.comparison.baseline_file import hiding_vars_of
 from evalkit_plugins.analysis.comparison.confirmation.harness import check_cap
 from evalkit_plugins.analysis.comparison.confirmation.shell import DEFAULT_TIMEOUT
 from evalkit_plugins.analysis.comparison.policy import combine_settings
@@ -89,6 +90,7 @@ def run_and_gate(
     policy, options = combine_settings(policy or evaluation.policy(), {}, options)
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
     options = evolve(options, partial=options.partial or bool(evaluation.filter))
+    options = hiding_vars_of(file, options)
     is_first = against is None and not file.exists() and (update_baseline or not baseline)
     before = None
     if is_first:
@@ -96,7 +98,6 @@ def run_and_gate(
         policy = evolve(policy, max_drop=None, allow=allow)
     elif against is None:
         before = read_baseline(file)  # before any money is spent
-        options = before.reading(options)
     confirm = confirm and not is_first
     arguments = NUMBER_TESTS if confirm else ()
 

@@ -139,7 +139,7 @@ class Conversion:
 
     def _skipped(self) -> Iterator[int]:
         """Harnesses give a skipped row a pass or a zero, though nothing was graded."""
-        flags = self._column("skipped").parsed(values.error_text)  # it may say why
+        flags = self._column("skipped").parsed(values.is_skip)
         statuses = self._column("status").parsed(lambda v: values.word(v) in values.SKIP_WORDS)
         return (row for row, _ in chain(_filled(flags), _filled(statuses)))
 

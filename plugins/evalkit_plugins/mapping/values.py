@@ -102,6 +102,15 @@ def stated_verdict(value: Any) -> bool | None:
     return VERDICT_WORDS.get(word(value))
 
 
+def is_skip(value: Any) -> bool:
+    """Whether a field such as `skipped` says so, perhaps by giving the reason."""
+    return bool(stated_verdict(value)) or word(value) in SKIP_WORDS or _is_reason(value)
+
+
+def _is_reason(value: Any) -> bool:
+    return type(value) is str and " " in value.strip() and not value.lower().startswith("not ")
+
+
 def is_number(value: Any) -> bool:
     if type(value) is str:
         return bool(_styles_of(value)) or _is_no_number(value)

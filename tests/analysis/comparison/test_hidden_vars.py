@@ -43,6 +43,7 @@ def test_a_plain_column_is_hidden_once_it_is_a_var():
 
 def test_a_baseline_that_is_written_again_still_hides_them():
     baseline(letters(True), options=HIDE)
+    Path("baseline.json").write_text("<<<<<<< HEAD\n" + Path("baseline.json").read_text())
     baseline(letters(False))
     assert "Zebulon" not in Path("baseline.json").read_text()
 
@@ -64,3 +65,14 @@ def test_a_stored_column_of_that_name_is_refused_too():
     evalkit.ingest([{"id": "a", "patient": "Zebulon", "passed": True}], "runs.duckdb")
     with pytest.raises(evalkit.EvalkitError, match="was stored with the values"):
         table("latest", store="runs.duckdb", options=HIDE)
+
+
+@pytest.mark.parametrize("name", ["patient", "GROQ_KEY"])
+@pytest.mark.parametrize("value", ["file://record.txt", "{{env.RECORD}}"])
+def test_a_var_that_is_loaded_or_rendered_is_hidden_where_it_was_put(name, value):
+    case = evalkit.Case(vars={"topic": "file://topic.txt", name: value})
+    system = evalkit.System("m", template=f"On {{{{topic}}}} write to {{{{{name}}}}}, briefly")
+    texts = {"prompt": "On rain write to Zebulonia, briefly", "output": "Dear Zebulonia"}
+    result = evalkit.Result(case=case, system=system, passed=True, **texts)
+    [row] = table([result], options=HIDE).to_dicts()
+    assert row["output"] == "Dear [REDACTED]"

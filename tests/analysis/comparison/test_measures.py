@@ -294,7 +294,7 @@ def ratings(team, values, **others):
     ("before", "after", "change"),
     [
         ([4, 5] * 10, [6, 7] * 10, "at most 5, and reaches 7"),
-        ([4.2, 4.6] * 10, [5.1] * 17 + [6.5] * 3, "at most 5, and reaches 6.5"),
+        ([4.2, 4.6] * 10, [5.1] * 9 + [6.5] * 11, "at most 5, and reaches 6.5"),
         ([8, 9] * 10, [60, 70] * 10, "at most 10, and reaches 70"),
     ],
 )
@@ -334,10 +334,12 @@ def test_a_rise_is_no_change_of_scale(team, before, after):
     "grade",
     [
         lambda case, is_new: {"score": 2 + case % 4 + 2 * is_new, "max_score": 10},
+        lambda case, is_new: {"score": case % 2 + is_new, "max_score": 3},
+        lambda case, is_new: {"rating": 2 + case % 4 + is_new},
         lambda _, is_new: {"score": 0.5, "max_points": 4 + 4 * is_new},
         lambda case, is_new: {"passed": True, "metrics": {"citations": 5 + is_new * (case < 4)}},
     ],
-    ids=["within a stated maximum", "a share of more points", "a count"],
+    ids=["within a maximum", "from 0 and 1", "a better rating", "more points", "a count"],
 )
 def test_a_measure_that_kept_its_scale_is_judged(team, grade):
     before = team.run(lambda case, _: grade(case, False))

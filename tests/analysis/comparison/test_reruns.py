@@ -11,6 +11,7 @@ import pytest
 import evalkit
 from evalkit_plugins import gate
 from evalkit_plugins.analysis.comparison import ShellCommand
+from support import write_lines
 
 HARNESS = """
 import json, os
@@ -544,3 +545,12 @@ def test_a_baseline_files_case_is_asked_for_by_its_input(team):
     run = [rows[0], rows[1] | {"passed": False}]
     assert gate(run, "baseline.json", rerun=harness, rerun_base=harness).verdict == "pass"
     assert asked == [("How?", "How?")] * 2
+
+
+def test_a_key_that_a_rerun_command_prints_is_masked_in_the_log(cli):
+    write_lines("main.jsonl", [{"id": "q", "passed": True}])
+    write_lines("pr.jsonl", [{"id": "q", "passed": False}])
+    Path("error.txt").write_text("401 for sk-proj-" + "a8Fk29dKq01Zx77Qp" * 2)
+    rerun = "--rerun", "cat error.txt; false"
+    done = cli("gate", "pr.jsonl", "--baseline", "main.jsonl", *rerun, code=3)
+    assert "401 for [REDACTED]" in done.stderr

@@ -239,10 +239,11 @@ def test_a_growing_folder_of_nights_keeps_each_once_though_it_is_copied(store):
 
 @pytest.mark.usefixtures("_any_size")
 @pytest.mark.parametrize("is_fresh_copy", [False, True])
-def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store, is_fresh_copy):
+@pytest.mark.parametrize("name", ["{}", "2026-0{}-28"])
+def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store, name, is_fresh_copy):
     Path("nights").mkdir()
     for night in range(1, 6):
-        write_lines(f"nights/{night}.jsonl", [GOOD[0] | {"output": f"night {night}"}])
+        write_lines(f"nights/{name.format(night)}.jsonl", [GOOD[0] | {"output": f"night {night}"}])
     ids = [item.run.id for item in evalkit.ingest("nights", store).runs]
     store.delete_many([ids[0], ids[1], ids[3]])
     for path in Path("nights").iterdir() if is_fresh_copy else ():
@@ -251,12 +252,15 @@ def test_pruned_nights_that_are_ingested_again_go_back_to_their_places(store, is
     assert [run.id for run in reversed(store.runs())] == ids
 
 
-def test_new_results_are_the_latest_whatever_their_files_name_and_age(store):
+@pytest.mark.parametrize(
+    ("old", "new"), [("z", "a"), ("run-900", "run-123"), ("12-31-2026", "01-01-2027")]
+)
+def test_new_results_are_the_latest_whatever_their_files_name_and_age(store, old, new):
     Path("nights").mkdir()
-    os.utime(write_lines("nights/z.jsonl", GOOD), (time.time() + 9,) * 2)  # as if copied later
+    os.utime(write_lines(f"nights/{old}.jsonl", GOOD), (time.time() + 9,) * 2)  # as if copied later
     evalkit.ingest("nights", store)
     for rows, modified in (GOOD, time.time() + 1), (BAD, 0):
-        os.utime(write_lines("nights/a.jsonl", rows), (modified, modified))
+        os.utime(write_lines(f"nights/{new}.jsonl", rows), (modified, modified))
         [added, _] = evalkit.ingest("nights", store).runs
         assert (added.status, added.run) == ("added", store.runs()[0])
 

@@ -485,6 +485,8 @@ def test_one_question_about_several_documents_is_doubted():
         ({"passed": PASSED, "output": [{"score": n} for n in (90, 10, 40, 20)]}, None),
         ({"judge_rating": [2, 3, 4, 5], "top_chunk": [{"score": 0.8}] * 4}, "judge_rating"),
         ({"passed": PASSED, "review": [{"score": score} for score in SCORES]}, "review.score"),
+        ({"passed": PASSED, "judge_output": [{"score": 0.3}] * 4}, "judge_output.score"),
+        ({"passed": PASSED, "details": [{"score": 90}, {}, {}, {}]}, None),
         ({"details": [{"score": score} for score in SCORES]}, "details.score"),
     ],
 )
@@ -610,3 +612,17 @@ def test_a_judges_remarks_under_category_split_no_case():
 def test_the_use_of_tools_is_a_metric():
     [system] = systems_of(file_of(accuracy=SCORES, tool_usage=SCORES)).values()
     assert system.metrics["tool_usage"] == 0.5
+
+
+@pytest.mark.parametrize("no", ["N", "FALSCH", "not skipped", {"lint": False}, ["lint"]], ids=str)
+def test_a_row_is_skipped_only_if_it_says_so(no):
+    assert run_of(file_of(passed=PASSED, skipped=[no] * 4)).unjudged == 0
+
+
+def test_a_label_of_pass_or_fail_is_not_offered_as_the_verdict():
+    assert not warnings(file_of(score=SCORES, expected=["pass", "fail"] * 2))
+
+
+def test_numbered_repeats_are_trials():
+    rows = [{"id": n % 2, "run": f"run_{n // 2}", "passed": True} for n in range(6)]
+    assert run_of(write_lines(Path("results.jsonl"), rows)).results == 6

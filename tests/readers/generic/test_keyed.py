@@ -94,6 +94,9 @@ def test_lone_results_beside_arrays_of_results_are_refused():
     assert "is one result" in refusal({"results": {"q1": found["q1"], "q2": [found["q2"]]}})
     with_an_example = {"first_failure": found["q0"], "qa_results": list(found.values())}
     assert run_of(document(with_an_example)).results == 8
+    totals = {name: {"recall": 0.5, "f1": 0.5} for name in ("mean", "std", "min", "max")}
+    per_question = [{"id": n, "recall": 0.5, "f1": 0.5} for n in range(3)]
+    assert run_of(document(totals | {"per_question": per_question})).results == 3
 
 
 def test_an_unread_array_is_named_however_late_it_has_rows():

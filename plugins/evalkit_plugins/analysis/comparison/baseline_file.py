@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from evalkit import MASK, InputError, Location, digest, mask, numbered
+from evalkit import MASK, InputError, Location, Options, digest, mask, numbered
 from evalkit_plugins.analysis.comparison.baseline_format_1 import upgrade_from_format_1
 from evalkit_plugins.analysis.comparison.baseline_tables import Results, from_tables
 from evalkit_plugins.analysis.comparison.measures import (
@@ -130,14 +130,23 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
 
 def is_baseline(path: str | os.PathLike[str]) -> bool:
     """Whether a file has a baseline's own fields near either end."""
+    text, own = _ends(path), ("ran_at", "dataset", "providers")
+    return '"evalkit_format"' in text or all(re.search(rf'"{name}"\s*:', text) for name in own)
+
+
+def hiding_vars_of(path: str | os.PathLike[str], options: Options | None) -> Options:
+    """The options with a baseline's hidden vars, even if a bad merge has left it unreadable."""
+    lists = "".join(re.findall(r'"hide_vars"\s*:\s*\[(.*?)\]', _ends(path), re.DOTALL))
+    return Producer(hide_vars=re.findall(r'"([^"]+)"', lists)).reading(options)
+
+
+def _ends(path: str | os.PathLike[str]) -> str:
     if not os.path.isfile(path):
-        return False
+        return ""
     with open(path, "rb") as file:
         head = file.read(_SNIFFED_BYTES)
         file.seek(max(0, os.path.getsize(path) - _SNIFFED_BYTES))
-        text = (head + file.read()).decode(json.detect_encoding(head), "replace")
-    own = ("ran_at", "dataset", "providers")
-    return '"evalkit_format"' in text or all(re.search(rf'"{name}"\s*:', text) for name in own)
+        return (head + file.read()).decode(json.detect_encoding(head), "replace")
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:

@@ -3,8 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -30,7 +28,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     Baseline,
     BaselineCase,
     BaselineTest,
-    is_baseline,
+    hiding_vars_of,
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.baseline_tables import to_tables
@@ -40,7 +38,6 @@ from evalkit_plugins.analysis.comparison.measures import (
     LATENCY,
     PASSED,
     SCORE,
-    Producer,
 )
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import (
@@ -112,9 +109,7 @@ def baseline(
         start = stored.index(newest[0]) if newest else 0
         suite = options.suite if options else None
         runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))
-    if is_baseline(to):
-        with suppress(msgspec.DecodeError):  # a damaged file can still be written again
-            options = msgspec.json.decode(Path(to).read_bytes(), type=Producer).reading(options)
+    options = hiding_vars_of(to, options)
     with open_workspace(runs, store, options, jobs=jobs, plugins=plugins) as workspace:
         made = make_baseline(workspace, newest_cases=bool(last))
     write_baseline(made, to)

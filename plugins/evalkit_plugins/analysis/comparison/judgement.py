@@ -77,15 +77,12 @@ class Judgement:
         found = {}
         was, now = self.pairing.base.producer.out_of, self.pairing.candidate.producer.out_of
         for each in self.judged:
-            old, new = each.history.mean.max(axis=1) * each.unit, each.current.mean * each.unit
-            ceiling, systems = each.ceiling, each.systems.values()
-            is_score = each.measure.key == SCORE
-            share = 0.05 if is_score else 0.5  # a metric may be a count, which has no top
-            if is_score and was and now and ceiling.top > 1:
+            values, ceiling = each.current.mean * each.unit, each.ceiling
+            if each.measure.key == SCORE and was and now and ceiling.top > 1:  # not a share
                 if was != now:
                     found[each.measure] = f"it was out of {was:g}, and is now out of {now:g}"
-            elif any(ceiling.is_outgrown(old[rows], new[rows], share) for rows in systems):
-                found[each.measure] = f"it was at most {ceiling.top:g}, and reaches {new.max():g}"
+            elif any(ceiling.is_outgrown(values[rows]) for rows in each.systems.values()):
+                found[each.measure] = f"it was at most {ceiling.top}, and reaches {values.max():g}"
         return found
 
     def mark_broken(self, cells: Ints | int, measure: Measure) -> None:

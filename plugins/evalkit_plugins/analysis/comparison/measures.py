@@ -86,7 +86,7 @@ class Producer(Struct, omit_defaults=True):
     def reading(self, options: Options | None) -> Options:
         """The options for a run that is to be compared with this side."""
         options = options or Options()
-        return evolve(options, hide_vars=(*options.hide_vars, *self.hide_vars))
+        return evolve(options, hide_vars=sorted({*options.hide_vars, *self.hide_vars}))
 
     @property
     def score_name(self) -> str | None:

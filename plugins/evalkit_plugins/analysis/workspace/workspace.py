@@ -54,7 +54,9 @@ class Workspace:
             raise EvalkitError(
                 f"one run is needed, but there are {len(others) + 1}",
                 location=Location(first.sources[0].name),
-                hint="Name one file, join them with `merge=True`, or name a stored run.",
+                hint="If they are only trials, add `mapping={'run': ''}`. If not, ingest them."
+                if first.fields.get("run")
+                else "Name one file, join them with `merge=True`, or name a stored run.",
             )
         return first
 

@@ -72,7 +72,7 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
 
 
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
-    for role, is_skip in ("skipped", values.error_text), ("status", values.SKIP_WORDS.__contains__):
+    for role, is_skip in ("skipped", values.is_skip), ("status", values.SKIP_WORDS.__contains__):
         for field in sample.at(mapping.get(role, ())):
             if any(map(is_skip, field.said)) and field not in paths_of(mapping, VERDICTS):
                 cause = f"rows that `{field}` marks as skipped are read as not graded"
@@ -142,7 +142,9 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if sample.frame.column(test).cells != sample.frame.column(*tests[:1]).cells:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
-    for field in [f for f in sample.fields if not flags and f.said >= {"pass", "fail"}][:1]:
+    labels = names.TRUTH, names.PREDICTION, names.OF_THE_CASE
+    unread = [f for f in sample.fields if not (flags or any(map(f.is_named, labels)))]
+    for field in [field for field in unread if field.said >= {"pass", "fail"}][:1]:
         cause = f"`{field}` says pass or fail, but is not read as the verdict"
         sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="pass"')
     for field in sample.unused(mapping):

@@ -4,7 +4,7 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
+from evalkit_plugins.readers.generic.sample import Field, Sample, preferred, widespread
 
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
@@ -70,12 +70,12 @@ def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field
     if _judges_correctness(grades) or not all(field.is_named(names.FLAG) for field in grades):
         unwanted += names.EXACT_MATCH
     named = _unrivalled(sample, "score", *unwanted)
-    # In an object such as `output` or `top_chunk`, a score is of something else.
-    own = [field for field in grades if field.is_named(names.WHOLE_RESULT) or "*" in field]
+    own = [field for field in grades if not field.is_named(names.OF_THE_OUTPUT)]
     if has_verdict or any(field.is_mostly(values.is_number) and not field.is_flag for field in own):
-        named, grades = [field for field in named if field in own or not field.parent], own
+        named, grades = [field for field in named if not field.is_named(names.OF_THE_OUTPUT)], own
     if named and named[0].name in names.SURE_SCORES:
-        return [field for field in named if field.name in names.SURE_SCORES]
+        sure = [field for field in named if field.name in names.SURE_SCORES]
+        return sure if sure[0].is_named(names.WHOLE_RESULT) or not has_verdict else widespread(sure)
     numbers = [f for f in grades if f.is_mostly(values.is_number) and not f.is_verdict_flag()]
     numbers = [field for field in numbers if field.name not in names.EXACT_MATCH]
     is_lone = len(numbers) == 1 and (not has_verdict or "score" in numbers[0].words)

@@ -16,7 +16,7 @@ from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.guesses import inner_rows
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred, widespread
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""
@@ -66,7 +66,7 @@ class Identity:
         self.sample, self.mapping = sample, dict(mapping)
         self.keys = [f for f in sample.fields if f[:1] == "@" and f[1:].isdecimal()]
 
-        named = [field for field in _widespread(sample.filled("system")) if "*" not in field]
+        named = [field for field in widespread(sample.filled("system")) if "*" not in field]
         named = unless_given("system", named)
         self.named_systems = named
         # A provider that changes from row to row, as behind a router, would split one system.
@@ -86,7 +86,7 @@ class Identity:
 
         self.inputs = mapping.get("input") or mapping.get("vars") or ()
         self.content = self.inputs or mapping.get("prompt", ())
-        self.ids = unless_given("case", _widespread(sample.filled("case", nearest=True)))
+        self.ids = unless_given("case", widespread(sample.filled("case", nearest=True)))
         stand_ins = [f for f in sample.case_names if None not in f.cells and f not in self.repeats]
         self.stand_ins = unless_given("case", stand_ins)
         answers = [f for f in sample.filled("expected", ("answer",)) if f not in paths_of(mapping)]
@@ -263,7 +263,7 @@ class Identity:
             # A clock also ticks within a run, but a tick then has few of the cases.
             is_whole = count(*self._case, field) >= _CROSSED * count(*self._case) * count(field)
             cause = f"cases recur for each `{field}`, and are read as "
-            if field.counts_up():
+            if Field(field, [names.TRIAL_PREFIX.sub("", text) for text in field.said]).counts_up():
                 self.sample.warn("trials-or-runs", f"{cause}trials", "for runs", run=field)
             elif is_whole or not field.is_time():
                 self.mapping["run"], self.repeats = (field,), [*self.repeats, field]
@@ -332,11 +332,6 @@ class Identity:
 
     def _warn(self, cause: str, **option: str) -> None:
         self.sample.warn("case-by-values", cause, "to read every run this way", **option)
-
-
-def _widespread(fields: Iterable[Field]) -> list[Field]:
-    """A field within an object that few rows have is part of a response."""
-    return [f for f in fields if not f.parent or 2 * len(f.values) > len(f.cells)]
 
 
 def _may_be_a_setting(field: Field) -> bool:

@@ -15,6 +15,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferr
 
 _DEPTH = 4
 _GLANCE = 20
+_MOST_EXAMPLES = 3
 _MOST_OF_A_KIND = 250
 _ALWAYS_KEPT = names.KNOWN.union(names.WRAPPERS)
 _OF_A_RUN = ("system", "variant", "task", "trial", "run")
@@ -137,9 +138,10 @@ class Layout:
         fields, array = main.sample.frame.names.keys(), main.keys[-1]
         objects = {name: row for name, row in around.items() if type(row) is dict}
         alike = [name for name, row in objects.items() if 2 * len(fields & row) > len(fields | row)]
-        # One or two may be examples, such as `worst_case`, unless they are named as the array is.
+        # They may be totals, or examples such as `worst`, unless they are named as the array is.
         stem, *stems = (name.rstrip(digits) for name in (array, *alike))
-        is_keyed = len(alike) > 2 or stem in stems
+        judged = [name for name in alike if bool in map(type, objects[name].values())]
+        is_keyed = len(judged) > _MOST_EXAMPLES or stem in stems
         if is_keyed and main.rows and plain(array) not in names.WRAPPERS:
             cause = f"`{alike[0]}` is one result, but `{array}` is an array of them"
             raise RowError(cause, hint="Put every result in an array, even a single one.")

@@ -172,13 +172,13 @@ FLAG = re.compile(
 )
 """A flag even if it is written as 0 or 1."""
 WHOLE_RESULT = re.compile(
-    r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check|outcome|assess|review"
-    r"|rubric|reward)\w* \."
+    r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check)\w* \."
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
 OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
 OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")
-OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.")
+OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.|\bchunk \.")
+"""Part of what the system made or retrieved, even if it is named like a grade."""
 OF_A_FIRST_TRY = re.compile(r"^(first (attempt|try)|initial) ")
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")
@@ -226,6 +226,7 @@ VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 JUDGMENT = re.compile(
     rf"{VOTE.pattern}|verdict|(^|(judge|human|final) )label$|\b(outcome|decision|compliance)$"
 )
+TRIAL_PREFIX = re.compile(r"^(run|r|trial|rep|repeat|attempt)[-_ ]?")
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
 PER_CASE = re.compile(r"\b(per|by) (query|question|case|sample|example|item)$")

@@ -29,6 +29,11 @@ def preferred(items: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
     return kept
 
 
+def widespread(fields: Iterable["Field"]) -> list["Field"]:
+    """Without those in an object that few rows have, which are details of a response."""
+    return [f for f in fields if not f.parent or 2 * len(f.values) > len(f.cells)]
+
+
 class Doubt(Exception):
     """The mapping cannot be inferred. Each of `options` might settle it."""
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from attrs import frozen
 
-from evalkit import EvalkitError
+from evalkit import EvalkitError, mask
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
 
 DEFAULT_TIMEOUT = 1800.0
@@ -109,5 +109,5 @@ def _relay(output: IO[bytes] | None, log: Any) -> None:
     with output:
         for line in output:
             with suppress(OSError, ValueError):
-                log.buffer.write(line)
+                log.buffer.write(mask(line.decode(errors="replace")).encode())
                 log.flush()

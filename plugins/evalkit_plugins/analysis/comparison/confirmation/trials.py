@@ -123,7 +123,10 @@ class FreshTrials:
 
     def _is_comparable(self, key: str, mean: float, fresh: Run) -> bool:
         """Whether fresh values are of a judged measure, from its field and on its scale."""
-        if key not in self._measures or self._measures[key].ceiling.is_exceeded_by(mean):
+        if key not in self._measures:
+            return False
+        # A share may have become a percentage. On a larger scale, one high trial proves nothing.
+        if (ceiling := self._measures[key].ceiling).top == 1 and mean > ceiling.limit:
             return False
         # A missing score falls back to the verdict or to another field, which is not what fell.
         is_score = key == SCORE or (key == PASSED and "verdict" in fresh.assumed)

@@ -1,33 +1,26 @@
-"""The top of a baseline's scale. A run that goes well over it was graded on another."""
+"""The top of a baseline's scale. A run that is mostly well over it was graded on another."""
 
 from math import inf
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from evalkit_plugins.analysis.comparison.arrays import Floats
 
-_USUAL_TOPS = 1, 5, 10
-_FEWEST_OVER = 3
-"""Fewer cells may be the tail of something that has no top."""
+_LIMITS = {1: 2, 5: 5.5, 10: 10.5}
+"""For each usual top, the value past which a rise is no longer believed."""
 
 
 class Ceiling(NamedTuple):
     top: float = inf
+    limit: float = inf
 
     @classmethod
     def of(cls, values: Floats) -> Self:
-        """The least of the usual tops that holds all but one in a hundred of the values."""
-        ordered = np.sort(values).round(9)
-        highest = ordered[-1 - len(ordered) // 100]
-        tops = (top for top in _USUAL_TOPS if ordered[0] >= 0 and 0 < highest <= top)
-        return cls(next(tops, inf))
+        """The least of the usual tops that holds the values."""
+        low, high = np.round([values.min(), values.max()], 9)
+        fitting = (cls(top, limit) for top, limit in _LIMITS.items() if 0 < high <= top)
+        return next(fitting, cls()) if low >= 0 else cls()
 
-    def is_exceeded_by(self, values: Any) -> Any:
-        """Whether each value is a whole point or more over the top."""
-        return np.round(values, 9) >= self.top + 1
-
-    def is_outgrown(self, before: Floats, now: Floats, share: float) -> bool:
-        """Whether that share of some cells has gone over the top since the baseline."""
-        newly_over = self.is_exceeded_by(now) & ~self.is_exceeded_by(before)
-        return bool(newly_over.sum() >= max(min(_FEWEST_OVER, len(now) / 2), len(now) * share))
+    def is_outgrown(self, values: Floats) -> bool:
+        return bool(2 * (values > self.limit).sum() > len(values))
