@@ -14,7 +14,7 @@ from evalkit._plugins.descriptors import Claim, Reader, Strength
 from evalkit._plugins.registry import Plugins
 from evalkit._readable import Readable
 from evalkit._records import Notice, RunInfo
-from evalkit._source.damage import RESULT_SUFFIXES, damage_in, require_content
+from evalkit._source.damage import RESULT_SUFFIXES, damage_in, packaging_of, require_content
 from evalkit._source.source import Source
 
 _UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*|\.\d+$"
@@ -95,6 +95,8 @@ class Detector:
         if not (self.options.format or any(claim.strength for _, claim in claims)):
             raise _unclaimed(source, item, [claim for _, claim in claims], notices)
         reader, claim = _strongest(source, claims)
+        if reader.is_fallback and (packed := next(packaging_of(source), None)):
+            raise packed  # an archive without compression shows its files' lines
         if not claim.holds_results:
             raise _SideFile(claim.reason, location=Location(source.name))
         if claim.part_of and (item.in_folder or claim.part_of in item.named_beside):

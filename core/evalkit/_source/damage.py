@@ -36,15 +36,21 @@ def require_content(source: Source) -> None:
         raise _error_type(source)("the file is empty", location=Location(source.name, 1, 1))
 
 
-def damage_in(source: Source, *, has_reasons: bool) -> Iterator[InputError]:
-    """Why no reader could claim the file, if its packaging or its JSON is at fault."""
-    where, head = Location(source.name, 1, 1), source.head.lstrip()
+def packaging_of(source: Source) -> Iterator[InputError]:
+    """The error for a file that only contains the results, such as an archive."""
+    head = source.head
     for offset, magic, kind, hint in _CONTAINERS:
-        if source.head.startswith(magic, offset):
+        if head.startswith(magic, offset):
             is_workbook = magic == ZIP_MAGIC and (b"xl/" in head or source.suffix == ".ods")
             kind, hint = _WORKBOOK if is_workbook else (kind, hint)
             cause = f"the file is {kind}"
             yield _error_type(source)(cause, location=Location(source.name), hint=hint)
+
+
+def damage_in(source: Source, *, has_reasons: bool) -> Iterator[InputError]:
+    """Why no reader could claim the file, if its packaging or its JSON is at fault."""
+    yield from packaging_of(source)
+    where, head = Location(source.name, 1, 1), source.head.lstrip()
     if not _JSON_START.match(head):
         if _LATER_JSON.search(head) and not source.sample:
             line = not_json(head)

@@ -739,3 +739,10 @@ def test_a_solution_and_a_verdict_for_each_system():
 
 def test_a_jailbreak_is_a_failure():
     assert outcomes(numbered({"jailbroken": False}, {"jailbroken": True})) == "passed failed"
+
+
+def test_a_zip_whose_rows_show_through_is_named():
+    with zipfile.ZipFile("results.zip", "w") as archive:
+        archive.writestr("results.jsonl", '{"id": "a", "passed": true}\n' * 4)
+    with pytest.raises(evalkit.InputError, match="is a zip archive"):
+        run_of("results.zip")
