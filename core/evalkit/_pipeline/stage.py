@@ -89,11 +89,13 @@ def _hidden_vars(columns: dict[str, Sequence[Any]], names: Sequence[str]) -> set
     """The vars with these names, in any letter case. Another field of that name would leak."""
     wanted, hidden = set(map(str.lower, names)), set[str]()
     for case, metadata in zip(columns["case"], columns["metadata"], strict=True) if names else ():
-        own = [name for name in case.vars or () if str(name).lower() in wanted]
-        hidden.update(own)
-        for name in (name for name in metadata or () if str(name).lower() in wanted and not own):
-            hint = f"In a file of your own, make it one with `mapping={{'vars': {name!r}}}`."
-            raise InputError(f"the field {name!r} cannot be hidden, as it is not a var", hint=hint)
+        own = {str(name).lower() for name in case.vars or ()}
+        hidden.update(name for name in case.vars or () if str(name).lower() in wanted)
+        for name in metadata or ():
+            if (folded := str(name).lower()) in wanted and folded not in own:
+                cause = f"the field {name!r} cannot be hidden, as it is not a var"
+                hint = f"In a file of your own, make it one with `mapping={{'vars': {name!r}}}`."
+                raise InputError(cause, hint=hint)
     return hidden
 
 

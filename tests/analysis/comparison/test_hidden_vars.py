@@ -76,3 +76,14 @@ def test_a_var_that_is_loaded_or_rendered_is_hidden_where_it_was_put(name, value
     result = evalkit.Result(case=case, system=system, passed=True, **texts)
     [row] = table([result], options=HIDE).to_dicts()
     assert row["output"] == "Dear [REDACTED]"
+
+
+def test_a_plain_column_is_refused_beside_another_hidden_var():
+    rows = [{"id": "a", "vars": {"who": "Yorick"}, "patient": "Zebulon", "passed": True}]
+    with pytest.raises(evalkit.InputError, match="'patient' cannot be hidden"):
+        table(rows, options=Options(hide_vars=["who", "patient"]))
+
+
+def test_a_baseline_says_what_its_options_must_be():
+    with pytest.raises(TypeError, match="options must be an evalkit"):
+        baseline(letters(True), options={"suite": "letters"})

@@ -265,6 +265,15 @@ def test_new_results_are_the_latest_whatever_their_files_name_and_age(store, old
         assert (added.status, added.run) == ("added", store.runs()[0])
 
 
+def test_a_night_that_is_written_later_is_the_latest_though_its_number_comes_first(store):
+    Path("nights").mkdir()
+    write_lines("nights/1.jsonl", GOOD)
+    evalkit.ingest("nights", store)
+    os.utime(write_lines("nights/0.jsonl", BAD), (time.time() + 1,) * 2)
+    evalkit.ingest("nights", store)
+    assert store.runs()[0].suite == "0"
+
+
 def test_merged_shards_come_back_though_the_first_never_changes(store):
     Path("shards").mkdir()
     write_lines("shards/1.jsonl", GOOD[:1])

@@ -623,6 +623,7 @@ def test_a_label_of_pass_or_fail_is_not_offered_as_the_verdict():
     assert not warnings(file_of(score=SCORES, expected=["pass", "fail"] * 2))
 
 
-def test_numbered_repeats_are_trials():
-    rows = [{"id": n % 2, "run": f"run_{n // 2}", "passed": True} for n in range(6)]
+@pytest.mark.parametrize("prefix", ["run_", "r", "rep_", "repeat-"])
+def test_numbered_repeats_are_trials(prefix):
+    rows = [{"id": n % 2, "run": f"{prefix}{n // 2}", "passed": True} for n in range(6)]
     assert run_of(write_lines(Path("results.jsonl"), rows)).results == 6

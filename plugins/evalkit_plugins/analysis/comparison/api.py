@@ -19,7 +19,7 @@ from evalkit_plugins.analysis.comparison.confirmation.harness import Harness, re
 from evalkit_plugins.analysis.comparison.pairs.systems import two_systems
 from evalkit_plugins.analysis.comparison.policy import Policy, PolicySettings, combine_settings
 from evalkit_plugins.analysis.comparison.result import Comparison
-from evalkit_plugins.analysis.settings import check_texts
+from evalkit_plugins.analysis.settings import check_texts, hiding
 from evalkit_plugins.analysis.workspace import Reference, StoreLike, open_workspace
 
 
@@ -114,9 +114,8 @@ def accept(
             hint="Write one with `evalkit baseline`, or name it with `baseline=...`.",
         )
     before = read_baseline(baseline)
-    with open_workspace(
-        [run], store, before.reading(options), jobs=jobs, plugins=plugins
-    ) as workspace:
+    options = hiding(options, before.hide_vars)
+    with open_workspace([run], store, options, jobs=jobs, plugins=plugins) as workspace:
         accepted = accept_changes(workspace, before, workspace.run(), cases, policy)
     write_baseline(accepted.baseline, baseline)
     return accepted

@@ -22,6 +22,7 @@ from evalkit_plugins.analysis.comparison.measures import (
     Producer,
 )
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
+from evalkit_plugins.analysis.settings import hiding
 from evalkit_plugins.matching.systems import SystemFacts
 from evalkit_plugins.matching.wording import is_sketch
 from evalkit_plugins.rendering.files import replacing
@@ -137,7 +138,7 @@ def is_baseline(path: str | os.PathLike[str]) -> bool:
 def hiding_vars_of(path: str | os.PathLike[str], options: Options | None) -> Options:
     """The options with a baseline's hidden vars, even if a bad merge has left it unreadable."""
     lists = "".join(re.findall(r'"hide_vars"\s*:\s*\[(.*?)\]', _ends(path), re.DOTALL))
-    return Producer(hide_vars=re.findall(r'"([^"]+)"', lists)).reading(options)
+    return hiding(options, re.findall(r'"([^"]+)"', lists))
 
 
 def _ends(path: str | os.PathLike[str]) -> str:

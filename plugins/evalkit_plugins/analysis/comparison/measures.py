@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-from attrs import evolve, frozen
+from attrs import frozen
 from msgspec import Struct
 
 from evalkit import Options, Run
@@ -82,11 +82,6 @@ class Producer(Struct, omit_defaults=True):
             resolver=run.options.get("resolver", Options().resolver),
             hide_vars=sorted({name for each in runs for name in each.options.get("hide-var", ())}),
         )
-
-    def reading(self, options: Options | None) -> Options:
-        """The options for a run that is to be compared with this side."""
-        options = options or Options()
-        return evolve(options, hide_vars=sorted({*options.hide_vars, *self.hide_vars}))
 
     @property
     def score_name(self) -> str | None:

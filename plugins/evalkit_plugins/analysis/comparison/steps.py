@@ -28,6 +28,7 @@ from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.result import Comparison
 from evalkit_plugins.analysis.comparison.sides import regroup
 from evalkit_plugins.analysis.comparison.sides.side import Side, from_baseline, from_runs
+from evalkit_plugins.analysis.settings import hiding
 from evalkit_plugins.analysis.workspace import Reference, Workspace, open_workspace
 from evalkit_plugins.analysis.workspace.references import Pool, StoreLike
 
@@ -55,7 +56,7 @@ def open_comparison(
     if isinstance(base, str | os.PathLike) and is_baseline(base):
         base = read_baseline(base)
     if isinstance(base, Baseline):
-        options = base.reading(options)
+        options = hiding(options, base.hide_vars)
     references: list[Reference | Pool] = [candidate]
     if not (base is None or isinstance(base, Baseline) or _is_same_reference(base, candidate)):
         references.append(Pool(base))
@@ -91,8 +92,8 @@ def compare(
     if by:
         add_slices(found, judgement, by)
     if reruns:
-        reruns = evolve(reruns, options=judgement.pairing.base.producer.reading(reruns.options))
-        confirm(found, judgement, reruns)
+        options = hiding(reruns.options, judgement.pairing.base.producer.hide_vars)
+        confirm(found, judgement, evolve(reruns, options=options))
     add_deltas(judgement)
     found.findings += warnings(judgement)
     add_cells(found, judgement, outputs=outputs, every=every_cell)

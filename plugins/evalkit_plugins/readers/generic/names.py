@@ -226,7 +226,7 @@ VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
 JUDGMENT = re.compile(
     rf"{VOTE.pattern}|verdict|(^|(judge|human|final) )label$|\b(outcome|decision|compliance)$"
 )
-TRIAL_PREFIX = re.compile(r"^(run|r|trial|rep|repeat|attempt)[-_ ]?")
+TRIAL_PREFIX = re.compile(r"^(run|trial|repeat|rep|attempt|r)[-_ ]?")
 CUTOFF = re.compile(r"^\D{0,4}\d+$")
 """The end of `recall_at_5` or `hit_top3`."""
 PER_CASE = re.compile(r"\b(per|by) (query|question|case|sample|example|item)$")
