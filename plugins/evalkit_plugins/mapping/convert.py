@@ -140,7 +140,7 @@ class Conversion:
     def _skipped(self) -> Iterator[int]:
         """Harnesses give a skipped row a pass or a zero, though nothing was graded."""
         flags = self._column("skipped").parsed(values.is_skip)
-        statuses = self._column("status").parsed(lambda v: values.word(v) in values.SKIP_WORDS)
+        statuses = self._column("status").parsed(values.is_skip_word)
         return (row for row, _ in chain(_filled(flags), _filled(statuses)))
 
     def _checks(self) -> list[tuple[Check, ...]]:

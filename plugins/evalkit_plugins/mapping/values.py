@@ -17,7 +17,8 @@ Decimals = Literal["point", "comma"] | None
 
 _PASSES = "pass passed true yes y t 1 1.0 correct right ok success succeeded resolved hit wahr vrai"
 _FAILS = "fail failed false no n f 0 0.0 incorrect wrong failure unresolved falsch faux partial"
-_UNJUDGED = "skip skipped unjudged not_run running inconclusive"
+_SKIPS = ("skip", "skipped")
+_UNJUDGED = "unjudged not_run running inconclusive"
 TICKS, _CROSSES = "✓✔✅", "✗✘❌"
 _MARKS = f"{TICKS}{_CROSSES}⚠\ufe0f "
 _BLANKS = frozenset({"", "-", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "nil"})
@@ -33,13 +34,12 @@ ERROR_WORDS = frozenset(
 )
 _NO_ERROR = frozenset({"false", "no", "0", "0.0", "[]", "{}", "ok", "no error", "no_error"})
 _FLAG_WORDS = frozenset({"true", "false", "yes", "no", "wahr", "falsch", "vrai", "faux"})
-SKIP_WORDS = frozenset({"skip", "skipped"})
 BITS = frozenset({"0", "1", "0.0", "1.0"})
 VERDICT_WORDS: dict[str, bool | None] = {
     **dict.fromkeys([*_PASSES.split(), *TICKS], True),
     **dict.fromkeys([*_FAILS.split(), *_CROSSES, "miss"], False),
     **dict.fromkeys(["partially_correct", "partially correct", "not_attempted"], False),
-    **dict.fromkeys([*_BLANKS, *ERROR_WORDS, *_UNJUDGED.split()]),
+    **dict.fromkeys([*_BLANKS, *ERROR_WORDS, *_SKIPS, *_UNJUDGED.split()]),
 }
 
 PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -102,9 +102,13 @@ def stated_verdict(value: Any) -> bool | None:
     return VERDICT_WORDS.get(word(value))
 
 
+def is_skip_word(value: Any) -> bool:
+    return word(value) in _SKIPS
+
+
 def is_skip(value: Any) -> bool:
     """Whether a field such as `skipped` says so, perhaps by giving the reason."""
-    return bool(stated_verdict(value)) or word(value) in SKIP_WORDS or _is_reason(value)
+    return bool(stated_verdict(value)) or is_skip_word(value) or _is_reason(value)
 
 
 def _is_reason(value: Any) -> bool:

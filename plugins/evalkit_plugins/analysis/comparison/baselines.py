@@ -32,13 +32,7 @@ from evalkit_plugins.analysis.comparison.baseline_file import (
     write_baseline,
 )
 from evalkit_plugins.analysis.comparison.baseline_tables import to_tables
-from evalkit_plugins.analysis.comparison.measures import (
-    COST,
-    ERROR,
-    LATENCY,
-    PASSED,
-    SCORE,
-)
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, LATENCY, PASSED, SCORE
 from evalkit_plugins.analysis.comparison.sides.facts import case_facts
 from evalkit_plugins.analysis.comparison.sides.pool import (
     RUNS_TO_FORGET,

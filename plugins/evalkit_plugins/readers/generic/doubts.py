@@ -21,8 +21,11 @@ _WIDE_SPREAD = 0.25
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     """Warn of values that do not fit their field's role."""
-    for doubt in _odd_flags, _errors, _hidden_crashes, _skipped_rows, _mixed_scales:
-        doubt(sample, mapping)
+    _odd_flags(sample, mapping)
+    _errors(sample, mapping)
+    _hidden_crashes(sample, mapping)
+    _skipped_rows(sample, mapping)
+    _mixed_scales(sample, mapping)
     _units(sample, mapping)
     _look_alikes(sample, mapping)
 
@@ -72,7 +75,7 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
 
 
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
-    for role, is_skip in ("skipped", values.is_skip), ("status", values.SKIP_WORDS.__contains__):
+    for role, is_skip in ("skipped", values.is_skip), ("status", values.is_skip_word):
         for field in sample.at(mapping.get(role, ())):
             if any(map(is_skip, field.said)) and field not in paths_of(mapping, VERDICTS):
                 cause = f"rows that `{field}` marks as skipped are read as not graded"
@@ -81,8 +84,8 @@ def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
 
 def _mixed_scales(sample: Sample, mapping: FieldMap) -> None:
     for field in sample.at(mapping.get("score", ())):
-        bare = [values.other_metric(text, None) or 0 for text in field.said if not _is_share(text)]
-        if any(map(_is_share, field.said)) and max(bare, default=0) > 1:
+        bare = (values.other_metric(text, None) or 0 for text in field.said if not _is_share(text))
+        if any(map(_is_share, field.said)) and any(number > 1 for number in bare):
             cause = f"`{field}` has percentages or fractions, but also plain numbers over 1"
             raise RowError(cause, hint="Write all its values in one way.")
 

@@ -156,9 +156,9 @@ def _refuse_columns(sample: Sample) -> None:
     ]
     keys = {field: [*_members(field.cells[0])] for field in holders}
     inputs = [keys.get(field) for field in sample.find("case") + sample.find("input")]
+    if sample.is_one_result():
+        holders = [field for field in holders if keys[field] in inputs]
     for field in holders:
-        if sample.is_one_result() and keys[field] not in inputs:
-            continue
         grades = _members(field.cells[0]).values()
         is_named = sample.is_grade_name(field) or field.is_named(names.PER_CASE)
         is_by_case = is_named and not any(map(names.GRADE.search, keys[field]))

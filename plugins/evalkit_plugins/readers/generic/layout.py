@@ -133,6 +133,8 @@ class Layout:
 
     def _refuse_lone_results(self, main: _Holder) -> None:
         """A result that is not in an array, beside arrays of results, would be left out."""
+        if not main.rows or plain(main.keys[-1]) in names.WRAPPERS:
+            return
         parents = Frame([self._document]).column(".".join(main.keys[:-1])).cells
         around = values.members(parents[0]) if main.keys[1:] else self._document
         fields, array = main.sample.frame.names.keys(), main.keys[-1]
@@ -141,8 +143,7 @@ class Layout:
         # They may be totals, or examples such as `worst`, unless they are named as the array is.
         stem, *stems = (name.rstrip(digits) for name in (array, *alike))
         judged = [name for name in alike if bool in map(type, objects[name].values())]
-        is_keyed = len(judged) > _MOST_EXAMPLES or stem in stems
-        if is_keyed and main.rows and plain(array) not in names.WRAPPERS:
+        if len(judged) > _MOST_EXAMPLES or stem in stems:
             cause = f"`{alike[0]}` is one result, but `{array}` is an array of them"
             raise RowError(cause, hint="Put every result in an array, even a single one.")
 
