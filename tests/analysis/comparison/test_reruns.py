@@ -1,7 +1,9 @@
 import json
 import os
+import select
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 import evalkit
 from evalkit_plugins import gate
 from evalkit_plugins.analysis.comparison import ShellCommand
+from evalkit_plugins.analysis.comparison.confirmation.shell import call
 from support import write_lines
 
 HARNESS = """
@@ -554,3 +557,19 @@ def test_a_key_that_a_rerun_command_prints_is_masked_in_the_log(cli):
     rerun = "--rerun", "cat error.txt; false"
     done = cli("gate", "pr.jsonl", "--baseline", "main.jsonl", *rerun, code=3)
     assert "401 for [REDACTED]" in done.stderr
+
+
+def test_a_command_on_a_terminal_still_has_one_and_its_keys_are_masked():
+    screen, terminal = os.openpty()
+    key = "sk-proj-" + "a8Fk29dKq01Zx77Qp" * 2
+    ask = "printf 'Go on? '; until [ -e yes ]; do sleep 0.05; done"
+    command = f"test -t 1 && echo '401 for {key}'; {ask}"
+    shown = b""
+    with open(terminal, "w") as log, ThreadPoolExecutor() as pool:
+        status = pool.submit(call, command, os.environ, log, timeout=20)
+        while b"Go on? " not in shown and select.select([screen], [], [], 20)[0]:
+            shown += os.read(screen, 1000)
+        Path("yes").touch()
+        assert status.result() == 0
+    os.close(screen)
+    assert shown == b"401 for [REDACTED]\r\nGo on? "

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,8 +12,9 @@ from typing import IO, Any
 
 from attrs import frozen
 
-from evalkit import EvalkitError, mask
+from evalkit import EvalkitError
 from evalkit_plugins.analysis.comparison.confirmation.harness import RerunCase
+from evalkit_plugins.analysis.comparison.confirmation.relay import masked_output
 
 DEFAULT_TIMEOUT = 1800.0
 _SECONDS_TO_STOP = 3
@@ -65,28 +65,24 @@ def call(
 
     With a `timeout` it runs unattended, in a process group of its own that ends with it.
     """
-    # Given a pipe whose reader has gone, the process would die. So we write its output to `log`.
-    is_relayed = log is not None and hasattr(log, "buffer") and not log.isatty()
     is_unattended = timeout is not None
-    child = subprocess.Popen(
-        command,
-        shell=isinstance(command, str),
-        env=env,
-        cwd=folder,
-        stdin=subprocess.DEVNULL if is_unattended else None,
-        stdout=subprocess.PIPE if is_relayed else log or subprocess.DEVNULL,
-        stderr=subprocess.STDOUT,
-        start_new_session=is_unattended,
-    )
-    relay = threading.Thread(target=_relay, args=(child.stdout, log), daemon=True)
-    try:
-        relay.start()
-        return child.wait(timeout)
-    except subprocess.TimeoutExpired:
-        raise EvalkitError(f"it timed out after {timeout:g} s (`rerun_timeout=...`)") from None
-    finally:
-        _stop(child, has_group=is_unattended and os.name == "posix")
-        relay.join(1)  # a process that it left behind may keep the pipe open
+    with masked_output(log) as output:
+        child = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            env=env,
+            cwd=folder,
+            stdin=subprocess.DEVNULL if is_unattended else None,
+            stdout=output,
+            stderr=output,
+            start_new_session=is_unattended,
+        )
+        try:
+            return child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise EvalkitError(f"it timed out after {timeout:g} s (`rerun_timeout=...`)") from None
+        finally:
+            _stop(child, has_group=is_unattended and os.name == "posix")
 
 
 def _stop(child: "subprocess.Popen[bytes]", *, has_group: bool) -> None:
@@ -101,13 +97,3 @@ def _stop(child: "subprocess.Popen[bytes]", *, has_group: bool) -> None:
             child.terminate()
         with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
             child.wait(_SECONDS_TO_STOP)
-
-
-def _relay(output: IO[bytes] | None, log: Any) -> None:
-    if output is None:
-        return
-    with output:
-        for line in output:
-            with suppress(OSError, ValueError):
-                log.buffer.write(mask(line.decode(errors="replace")).encode())
-                log.flush()
