@@ -33,8 +33,8 @@ class Store(ABC):
 
     lock_timeout: float = 30
     """How many seconds to wait for any one holder of the store's lock, if it has one."""
-    on_wait: Callable[[str], None] | None = None
-    """Called with the name of the lock's holder, if the wait is long."""
+    on_notice: Callable[[str], None] | None = None
+    """Called with a sentence for the user, as when a wait is long or the store was upgraded."""
     is_shared: bool = False
     """Whether many machines may write at once, without a lock. Such a store can be pickled."""
 

@@ -222,3 +222,11 @@ def test_results_that_come_back_to_an_old_runs_path_are_the_latest_run():
         evalkit.ingest(write_lines("r.jsonl", rows), "new.duckdb") for rows in (good, bad, good)
     )
     assert [report.runs[0].status for report in steps] == ["exists", "added", "added"]
+
+
+def test_the_write_that_upgrades_a_store_says_so_once(cli):
+    new = write_lines("new.jsonl", [{"id": "a", "passed": True}])
+    said = cli("ingest", new, "--store", DUCKDB).stderr
+    assert "Upgraded the store to format 2" in said
+    assert f"{BACKUP}, may hold credentials" in said
+    assert "Upgraded" not in cli("ingest", new, "--store", DUCKDB).stderr

@@ -52,7 +52,7 @@ def _default_jobs() -> int:
 def opened_store(location: str) -> Store:
     """Open a store that says when it waits for a lock, for up to EVALKIT_STORE_WAIT seconds."""
     store = open_store(location, click.get_current_context().obj)
-    store.on_wait = lambda holder: note(f"Waiting for {holder} to release the store...")
+    store.on_notice = note
     if seconds := os.environ.get("EVALKIT_STORE_WAIT"):
         if not seconds.replace(".", "", 1).isdecimal():
             raise click.UsageError("EVALKIT_STORE_WAIT must be a number of seconds")

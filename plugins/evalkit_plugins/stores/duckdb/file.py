@@ -55,6 +55,10 @@ class StoreFile:
     def backup(self) -> Path:
         return self.path.with_name(f"{self.path.name}.format-1.bak")
 
+    def tell(self, message: str) -> None:
+        if self._store.on_notice:
+            self._store.on_notice(message)
+
     def open_for_reading(self) -> None:
         if has_content(self.path) and self.attach():
             self._keep_read_lock()
@@ -139,7 +143,7 @@ class StoreFile:
     def _attach_when_free(self, options: str) -> int | None:
         """Returns the inode that the path had just before it was attached."""
         statement = f"attach {literal(str(self.path))} as store (type duckdb, {options})"
-        holder, since, timeout, tell = None, 0.0, self._store.lock_timeout, self._store.on_wait
+        holder, since, timeout, has_told = None, 0.0, self._store.lock_timeout, False
         while True:
             inode = _inode(self.path)
             try:
@@ -157,9 +161,9 @@ class StoreFile:
                     f"the store is held by {holder}; gave up after {timeout:g} seconds",
                     "Close its connection and try again. Even an idle reader blocks a writer.",
                 )
-            if tell and waited >= _QUIET_SECONDS:
-                tell(held_by)
-                tell = None
+            if waited >= _QUIET_SECONDS and not has_told:
+                self.tell(f"Waiting for {held_by} to release the store...")
+                has_told = True
             time.sleep(_RETRY_SECONDS)
 
     def _keep_read_lock(self) -> None:

@@ -51,6 +51,10 @@ def _upgrade(file: StoreFile, view: Store) -> None:
             cause = f"cannot upgrade the store from format 1: {error}"
             hint = f"It is unchanged, and there is a copy at {file.backup}."
             raise store_error(file.path, cause, hint) from error
+    file.tell(
+        f"Upgraded the store to format {FORMAT}. Its backup, {file.backup}, "
+        "may hold credentials: delete it when you no longer need it."
+    )
 
 
 def _upgrade_tables(connection: Connection) -> None:
