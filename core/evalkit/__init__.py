@@ -66,7 +66,7 @@ from evalkit._values import as_time, brief, checked, counted
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from evalkit._pipeline.api import Ingested, IngestReport, copy, ingest, load, read
+    from evalkit._pipeline.api import Ingested, IngestReport, copy, ingest, keep_apart, load, read
 else:
     # Every start loads every plugin, and so this module. Most starts need no pipeline.
     def __getattr__(name):
@@ -145,6 +145,7 @@ __all__ = [
     "digest",
     "hookimpl",
     "ingest",
+    "keep_apart",
     "line_reader",
     "load",
     "load_json",

@@ -13,6 +13,7 @@ from evalkit._old_runs import mask_old_runs
 from evalkit._options import Options
 from evalkit._pipeline.commit import Ingested, IngestReport, Loaded, OnStored, Target
 from evalkit._pipeline.detect import PART_OF_ANOTHER, Detector
+from evalkit._pipeline.history import keep_apart
 from evalkit._pipeline.inputs import Group, scratch_folder, size_of
 from evalkit._pipeline.loader import Loader, reloaded
 from evalkit._pipeline.parallel import Workers
@@ -26,7 +27,7 @@ from evalkit._store import RunData, Store
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-__all__ = ["IngestReport", "Ingested", "copy", "ingest", "load", "read"]
+__all__ = ["IngestReport", "Ingested", "copy", "ingest", "keep_apart", "load", "read"]
 
 Progress = Callable[[int, int], None]
 """Called with the bytes read so far, and the bytes in all."""

@@ -27,6 +27,8 @@ class History:
     def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
         self._age: dict[str, int] = {}
+        self._newest: dict[str, tuple[str, str]] = {}
+        """By occasion, the path and the id of the newest undated run."""
         of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
@@ -34,10 +36,13 @@ class History:
                 self.ids.setdefault(key, []).append(run.id)
             if run.is_undated:
                 of_paths[_path(run)] = run.time
+            if _place(run):
+                self._newest.setdefault(digest(run.occasion), (_path(run), run.id))
         self._backdated = _backdated(incoming_paths, of_paths)
-        self._seen: set[str] = set()
-        self._previous: dict[str, Run] = {}
-        """By occasion, the undated run that this ingest gave last."""
+        self._seen: dict[str, set[str]] = {}
+        """By the id of some results, their ids in this ingest."""
+        self._previous: dict[str, str] = {}
+        """By occasion, the id of the undated run that this ingest gave last."""
 
     def possible_ids(self, data: RunData) -> list[str]:
         """Those of the stored runs that a new run may be."""
@@ -51,12 +56,12 @@ class History:
         """An undated run, with an id of its own if its results have come back after others."""
         last = None if shares_its_file else self.last_from_its_path(run)
         same_bytes = [*self.ids.get(run.origins[0], ()), *self.ids.get(_hashes(run), ())]
-        previous = self._previous.get(digest(run.occasion))
+        previous = self._previous.get(digest(run.occasion)) or self._stored_before(run)
         if last and last in self.ids.get(run.id, ()):
             run = _known_as(last, run)
         elif previous and self._came_before(run, previous):
-            is_repeat = run.id in (previous.id, *previous.origins)
-            run = _known_as(previous.id, run) if is_repeat else run.come_back_after(previous.id)
+            is_repeat = previous in (*self._seen.get(run.id, ()), *self.ids.get(run.id, ()))
+            run = _known_as(previous, run) if is_repeat else run.come_back_after(previous)
         elif last and last not in same_bytes and (run.id in self.ids or same_bytes):
             while (again := run.come_back_after(last)).id in self.ids:
                 last = again.id  # it was deleted, and has come back too
@@ -68,15 +73,33 @@ class History:
         """An undated run with the time of its place in the history."""
         return evolve(run, time=self._backdated.get(_path(run), run.time))
 
-    def _came_before(self, run: Run, other: Run) -> bool:
-        """Whether its results came earlier in this ingest, or were last stored before `other`."""
+    def _stored_before(self, run: Run) -> str | None:
+        """The newest stored run, if its path leads to this one's as `night-2` does to `night-3`."""
+        path, run_id = self._newest.get(digest(run.occasion), ("", None))
+        return run_id if _is_later_in_series(_path(run), path) else None
+
+    def _came_before(self, run: Run, other_id: str) -> bool:
+        """Whether its results came earlier in this ingest, or were last stored before the other."""
         ages = [self._age[run_id] for run_id in self.ids.get(run.id, ())]
-        return run.id in self._seen or min(ages, default=-1) > self._age.get(other.id, -1)
+        return run.id in self._seen or min(ages, default=-1) >= self._age.get(other_id, 0)
 
     def remember(self, run: Run) -> None:
-        if _place(run):
-            self._seen.update((run.id, *run.origins))
-            self._previous[digest(run.occasion)] = run
+        if run.is_undated:
+            for key in (run.id, *run.origins):
+                self._seen.setdefault(key, set()).add(run.id)
+            self._previous[digest(run.occasion)] = run.id
+
+
+def keep_apart(runs: Iterable[RunData]) -> None:
+    """Give loaded runs the ids that one ingest would: good, bad, then good results are three."""
+    history, of_files = History(()), {}
+    for data in runs:
+        if data.run.is_undated and not data.id_in_format_1:
+            path = os.path.realpath(data.run.sources[0].name)
+            file = data.run.id, path
+            if file not in of_files or not os.path.exists(path):  # or it was only named twice
+                of_files[file] = history.placed(data.run).id
+            data.run = _known_as(of_files[file], data.run)
 
 
 def _known_as(run_id: str, run: Run) -> Run:
@@ -112,6 +135,16 @@ def _precedes(path: str, later: str) -> bool:
         return False
     before, after = changes[0]
     return before < after if "-" in before + after else int(before) + 1 == int(after)
+
+
+def _is_later_in_series(path: str, earlier: str) -> bool:
+    """Whether two paths differ only in the numbers of one name, which have gone up."""
+    names = zip_longest(path.split(os.sep), earlier.split(os.sep), fillvalue="")
+    changed = [[re.split("([0-9]+)", name) for name in pair] for pair in names if len({*pair}) > 1]
+    if len(changed) != 1:
+        return False
+    own, other = changed[0]
+    return own[::2] == other[::2] and [*map(int, own[1::2])] > [*map(int, other[1::2])]
 
 
 def _hashes(run: Run) -> frozenset[str]:

@@ -1,3 +1,4 @@
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -89,9 +90,18 @@ def ingest(
         cli.say(f"{verb} run {run.id} of {run.suite}: {run_view.totals(run)}", bold=True)
         _print_removed(report, cli.say)
         run_view.print_outcomes(summaries[run.id])
+        if run.is_undated and not is_new and _is_from_elsewhere(report.runs[0]):
+            cli.note(
+                f"{run.sources[0].name} gave the same results, and neither file has a time or a "
+                "commit. If this is a new run, give it a tag, such as --tag night=2."
+            )
     else:
         _print_runs(report.runs)
         _print_removed(report, cli.say)
+
+
+def _is_from_elsewhere(item: Ingested) -> bool:
+    return os.path.abspath(item.source) not in [os.path.abspath(s.name) for s in item.run.sources]
 
 
 def _as_json(item: Ingested, summary: Summary) -> dict[str, Any]:

@@ -221,6 +221,19 @@ def test_without_a_commit_results_that_come_back_to_a_path_are_the_latest_run(st
 
 
 @pytest.mark.usefixtures("_any_size")
+@pytest.mark.usefixtures("_any_size")
+@pytest.mark.parametrize("folder", ["night-{}", "2026-01-{:02}T03-00"])
+def test_nights_that_are_ingested_one_by_one_come_back(store, folder):
+    def night(number, rows):
+        Path(folder.format(number)).mkdir(exist_ok=True)
+        return ingest(store, rows, f"{folder.format(number)}/r.jsonl").status
+
+    nights = [(8, GOOD), (9, BAD), (10, GOOD), (11, GOOD), (13, BAD)]
+    assert [night(*n) for n in nights] == ["added", "added", "added", "exists", "added"]
+    assert {night(*n) for n in nights} == {"exists"}
+    assert [run.failed > 0 for run in store.runs()] == [True, False, True, False]
+
+
 def test_a_path_that_two_suites_share_makes_no_new_run(store):
     steps = [("en", GOOD), ("fr", BAD), ("en", GOOD)]
     assert [ingest(store, rows, suite=s).status for s, rows in steps][-1] == "exists"
@@ -360,3 +373,13 @@ def test_a_file_that_another_reader_now_claims_is_known(store):
     assert (known.status, known.run) == ("exists", old)
     assert "was read as jsonl, not as acme" in known.warning.message
     assert ingest(store, plugins=plugins, replace=True).replaced == (old,)
+
+
+def test_equal_results_from_another_path_suggest_a_tag(cli):
+    for folder in ("monday", "friday"):
+        Path(folder).mkdir()
+        write_lines(f"{folder}/r.jsonl", GOOD)
+    assert "--tag" not in cli("ingest", "monday/r.jsonl").stderr
+    assert "--tag" not in cli("ingest", "monday/r.jsonl").stderr
+    assert "monday/r.jsonl gave the same results" in cli("ingest", "friday/r.jsonl").stderr
+    assert "Added" in cli("ingest", "friday/r.jsonl", "--tag", "night=2").stdout

@@ -56,28 +56,10 @@ def load_references(
 
     items = [(given, _members(given, read, options.merge)) for given in references]
     # A pool is a history of its own, which may hold the very run that is judged against it.
-    _keep_apart(run for given, runs in items if isinstance(given, Pool) for run in runs)
-    _keep_apart(run for given, runs in items if not isinstance(given, Pool) for run in runs)
+    for are_pools in (True, False):
+        members = (m for given, ms in items if isinstance(given, Pool) is are_pools for m in ms)
+        evalkit.keep_apart(member for member in members if isinstance(member, RunData))
     return [runs for _, runs in items]
-
-
-def _keep_apart(members: Iterable[_Member]) -> None:
-    """Good, bad, then good results are three runs, as they are in a store."""
-    last: dict[str, str] = {}  # by the id of some results, the id that they had the last time
-    of_files: dict[object, str] = {}
-    previous: dict[str, str] = {}  # by occasion
-    for data in members:
-        if isinstance(data, RunData) and data.run.is_undated and not data.id_in_format_1:
-            run, occasion = data.run, str(data.run.occasion)
-            file = run.id, os.path.realpath(run.sources[0].name)
-            if file in of_files and os.path.exists(file[1]):  # it was only named twice
-                data.run = evolve(run, id=of_files[file])
-                continue
-            if last.get(run.id) == previous.get(occasion, ""):
-                data.run = evolve(run, id=last[run.id])
-            elif run.id in last:
-                data.run = run.come_back_after(previous[occasion])
-            previous[occasion] = last[run.id] = of_files[file] = data.run.id
 
 
 def _members(
