@@ -1,14 +1,17 @@
 """Cases that are named by an id or an input: one name must mean one case."""
 
 from collections import Counter
+from itertools import chain
 
 from evalkit import CaseId, Draft, InputError, Notice, System, counted, digest
+from evalkit_plugins.identity.look_alikes import plainly_spelled
+from evalkit_plugins.matching.cases import normal_text
 
 
 def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
     """Join rows that leave a case's content out to the case, and refuse an id used twice."""
     contents: dict[str, int] = {}
-    bare, ambiguous = [], set()
+    bare, rivals, ambiguous = [], [], set()
     for number, (key, basis, variant, _) in enumerate(ids):
         if basis not in ("id", "input"):
             continue
@@ -16,10 +19,11 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
             bare.append(number)
         elif ids[first := contents.setdefault(key, number)].variant != variant:
             if basis == "id":
-                rows = draft.first_row(first), draft.first_row(number)
-                advice = "If each system has its own input, use `mapping={'prompt': 'INPUT'}`."
-                raise _conflict(draft, *rows, "input", advice)
-            ambiguous.add(key)
+                rivals.append((first, number))
+            else:
+                ambiguous.add(key)
+    if rivals:
+        _join_respelled(draft, ids, rivals)
     only_ids = []
     for number in bare:
         key = ids[number].key
@@ -29,6 +33,20 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
             only_ids.append(number)
     if only_ids:
         _check_prompts(draft, ids, only_ids)
+
+
+def _join_respelled(draft: Draft, ids: list[CaseId], rivals: list[tuple[int, int]]) -> None:
+    """Two inputs may share an id only if they differ in the kind of space, quote or dash."""
+    inputs = {
+        number: type(case.input) is str and digest(normal_text(plainly_spelled(case.input)))
+        for number, case in draft.cases(chain.from_iterable(rivals))
+    }
+    for first, number in rivals:
+        if not inputs[first] or inputs[first] != inputs[number]:
+            rows = draft.first_row(first), draft.first_row(number)
+            advice = "If each system has its own input, use `mapping={'prompt': 'INPUT'}`."
+            raise _conflict(draft, *rows, "input", advice)
+        ids[number] = ids[first]
 
 
 def warn_of_extra_rows(draft: Draft, ids: list[CaseId]) -> None:

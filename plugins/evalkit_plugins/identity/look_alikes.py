@@ -13,11 +13,14 @@ _LIKE = " like "
 """Until the run is settled, such a case's basis ends in the key of its plain spelling."""
 
 
+def plainly_spelled(text: str) -> str:
+    return _RESPELLED.sub(lambda found: _PLAIN[found[0]], text)
+
+
 def named_case(task: str | None, basis: str, name: object, variant: str) -> CaseId:
     key = key_in_task(task, basis, name)
     if type(name) is str and not name.isascii() and _RESPELLED.search(name):
-        plain = _RESPELLED.sub(lambda found: _PLAIN[found[0]], name)
-        basis += _LIKE + key_in_task(task, basis, plain)
+        basis += _LIKE + key_in_task(task, basis, plainly_spelled(name))
     return CaseId(key, basis, variant)
 
 

@@ -235,7 +235,7 @@ class Conversion:
         def system(*parts: str | None) -> System:
             name = "/".join(filter(None, parts[: len(names)]))
             if names and not name:
-                raise _missing("system", names)
+                raise _missing("system", names, instead=self._paths("variant"))
             return System(name or None, variant="/".join(filter(None, parts[len(names) :])) or None)
 
         parts = [self._frame.column(path).labels for path in (*names, *self._paths("variant"))]
@@ -306,8 +306,12 @@ def _drop_sentinel(
                 yield row
 
 
-def _missing(field: str, named_by: Sequence[str]) -> RowError:
+def _missing(field: str, named_by: Sequence[str], instead: Sequence[str] = ()) -> RowError:
     cause = f"the row has no `{named_by[0]}`, which names the {field} in the other rows"
-    summary = "If it is a summary, remove it, or skip it with `skip_invalid=True`."
-    one_system = f"If all the rows are of one system, add {map_option(system='')}."
-    return RowError(cause, hint=one_system if field == "system" else summary)
+    if field != "system":
+        hint = "If it is a summary, remove it, or skip it with `skip_invalid=True`."
+    elif instead:
+        hint = f"To go by `{instead[0]}` alone, add {map_option(system=','.join(instead))}."
+    else:
+        hint = f"If all the rows are of one system, add {map_option(system='')}."
+    return RowError(cause, hint=hint)

@@ -37,7 +37,10 @@ def star_match(pattern: str, name: str) -> str | None:
     """What the stars of a pattern stand for in a name, or None if it does not match."""
     if "*" not in pattern:
         return "" if plain(pattern) == plain(name) else None
-    found = re.fullmatch(re.escape(pattern).replace(r"\*", "(.+)"), name.strip(), re.I | re.S)
+    first, *middle, last = map(re.escape, pattern.split("*"))
+    # Without atomic groups, many stars would take exponential time.
+    regex = first + "".join(f"(?>(.+?){piece})" for piece in middle) + f"(.+){last}"
+    found = re.fullmatch(regex, name.strip(), re.I | re.S)
     return ".".join(found.groups()) if found else None
 
 

@@ -40,7 +40,10 @@ class Table:
         if wrapper and (step := len(spans) * _JOINED_BYTES // size) > 1:
             spans = [_Joined(spans[at : at + step]) for at in range(0, len(spans), step)]
         is_small = len(spans) <= 1 or (size <= SMALL_FILE and source.syntax != "parquet")
-        return cls(spans, wrapper, is_small)
+        table = cls(spans, wrapper, is_small)
+        if any("*" in name for name in table.sample.names):
+            return evolve(table, spans=[_Reshaped(span, _without_wildcards) for span in spans])
+        return table
 
     @cached_property
     def sample(self) -> Frame:
@@ -50,6 +53,14 @@ class Table:
             spans = [*spans[: -1 : len(spans) // _SAMPLED_SPANS + 1], *spans[-1:]]
             count = SAMPLED_ROWS_OF_A_SPAN
         return Frame([row for span in spans for row in objects(span, count)])
+
+    def with_literal_stars(self, mapping: FieldMap) -> FieldMap:
+        """A path that is a column's whole name has no wildcard."""
+        names = self.sample.names
+        return {
+            role: tuple(_literal(path) if _literal(path) in names else path for path in paths)
+            for role, paths in mapping.items()
+        }
 
     def reshaped(self, mapping: FieldMap) -> "Table":
         """With the rows' numbers if those name the cases, and a row for each system."""
@@ -102,6 +113,15 @@ class Table:
 
 def objects(span: Span, count: int | None = None) -> list[Row]:
     return [row for _, row in islice(located_rows([span]), count) if isinstance(row, dict)]
+
+
+def _without_wildcards(row: Row) -> list[Row]:
+    return [{_literal(name): value for name, value in row.items()}]
+
+
+def _literal(name: str) -> str:
+    """`Score*` and `**Score**` get an asterisk that is only punctuation."""
+    return name.replace("*", "\N{ASTERISK OPERATOR}")
 
 
 def _framed(span: Span) -> tuple[list[Located], Frame]:

@@ -131,3 +131,32 @@ def test_damage_gives_a_result_or_a_located_error(text, data):
         said = str(error)
         assert said.startswith("results.csv")
     assert "failed to check" not in said
+
+
+@pytest.mark.parametrize("first", ["true,Pass", "Pass,Pass"])
+def test_a_row_with_a_value_that_is_a_usual_name_is_not_the_header(first):
+    Path("r.csv").write_text(
+        f"accurate,tone,article\n{first},One\nfalse,Fail,Two\ntrue,Pass,Three\n"
+    )
+    run = run_of("r.csv")
+    assert (run.results, run.passed) == (3, 2)
+
+
+def test_a_name_with_many_stars_is_matched_quickly():
+    name = "**Step** one. " * 30
+    Path("r.csv").write_text(f"id,passed,{name}x,{name}y\n1,true,a,b\n2,false,c,d\n")
+    assert run_of("r.csv").passed == 1
+
+
+@pytest.mark.parametrize("header", ["Question*,Model*,Score*", "**Question**,**Model**,**Score**"])
+def test_a_star_in_a_name_is_only_punctuation(header):
+    Path("r.csv").write_text(f"{header}\na,m,3\nb,m,4\n")
+    found = [(r.case.input, r.system.name, r.score) for r in evalkit.read("r.csv")]
+    assert found == [("a", "m", 3), ("b", "m", 4)]
+    assert run_of("r.csv", mapping={"score": header.split(",")[2]}).results == 2
+
+
+def test_a_header_with_an_open_quote_is_malformed():
+    Path("r.csv").write_text('id,"passed\n1,true\n')
+    with pytest.raises(evalkit.InputError, match=r"^r.csv:1:1: malformed CSV"):
+        run_of("r.csv")

@@ -627,3 +627,64 @@ def test_a_label_of_pass_or_fail_is_not_offered_as_the_verdict():
 def test_numbered_repeats_are_trials(prefix):
     rows = [{"id": n % 2, "run": f"{prefix}{n // 2}", "passed": True} for n in range(6)]
     assert run_of(write_lines(Path("results.jsonl"), rows)).results == 6
+
+
+def test_a_label_with_a_judges_words_is_named_beside_a_score():
+    path = file_of(sim_score=SCORES, label=["SUPPORTED", "CONTRADICTED", "SUPPORTED", "UNSURE"])
+    assert 'label=="supported"' in warnings(path)["unread-grades"]
+    assert not warnings(file_of(sim_score=SCORES, label=["cat", "dog", "cat", "owl"]))
+
+
+def test_a_flag_about_one_aspect_is_a_guess_beside_another_grade():
+    assert "guessed-verdict" in warnings(file_of(refusal_correct=PASSED, recall=SCORES))
+    assert not warnings(file_of(answer_correct=PASSED, recall=SCORES))
+
+
+@pytest.mark.parametrize(
+    ("winners", "test"),
+    [(["ann", "bo", "cy", "bo"], "winner==model_a"), (["A", "B", "B", "A"], 'winner=="a"')],
+)
+def test_votes_on_several_pairs_are_suggested_for_each_pair(winners, test):
+    path = file_of(
+        model_a=["ann", "ann", "bo", "bo"], model_b=["bo", "bo", "cy", "cy"], winner=winners
+    )
+    mapping = {"passed": test, "system": "model_a,model_b"}
+    assert str(mapping) in refusal(path)
+    assert 'ann"' not in refusal(path)
+    run = run_of(path, mapping=mapping)
+    assert ([system.name for system in run.systems], run.passed) == (["ann/bo", "bo/cy"], 2)
+
+
+def test_groups_of_unequal_size_are_not_suggested_as_cases():
+    rows = [{"db_id": name, "correct": name == "a"} for name in "aaaaaabcc"]
+    run = run_of(write_lines("results.jsonl", rows))
+    assert (run.cases, [warning.code for warning in run.warnings]) == (9, ["no-case"])
+
+
+def test_advice_for_rows_without_a_model_keeps_the_variants_apart():
+    rows = [{"id": n, "arm": arm, "model": "m", "passed": True} for arm in "ab" for n in range(3)]
+    del rows[-1]["model"]
+    assert "{'system': 'arm'}" in refusal(write_lines("results.jsonl", rows))
+
+
+def test_a_metric_with_a_reason_is_read_once():
+    path = file_of(metrics=[{"tone": {"score": score, "reason": "fine"}} for score in SCORES])
+    assert {name for result in evalkit.read(path) for name in result.metrics} == {"tone"}
+
+
+def test_a_number_named_language_is_kept_and_a_year_is_not_a_metric():
+    path = file_of(clarity=SCORES, language=[4, 5, 3, 4], year=[2020, 2021, 2020, 2022])
+    assert run_of(path).fields["other_metrics"] == "language"
+
+
+def test_a_summary_for_each_name_makes_systems_of_them():
+    path = file_of(short_summary=NOTES, long_summary=NOTES, short_rouge=SCORES, long_rouge=SCORES)
+    assert {system.name for system in run_of(path).systems} == {"short", "long"}
+
+
+def test_one_id_may_have_its_input_respelled_but_not_changed():
+    rows = [{"id": 1, "model": "a", "input": "It's 5 km", "passed": True}]
+    respelled = rows[0] | {"model": "b", "input": "It\u2019s 5\xa0km"}
+    assert run_of(write_lines("results.jsonl", [*rows, respelled])).cases == 1
+    changed = respelled | {"input": "It\u2019s 6\xa0km"}
+    assert "a different input" in refusal(write_lines("results.jsonl", [*rows, changed]))

@@ -145,11 +145,10 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if sample.frame.column(test).cells != sample.frame.column(*tests[:1]).cells:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
-    labels = names.TRUTH, names.PREDICTION, names.OF_THE_CASE
-    unread = [f for f in sample.fields if not (flags or any(map(f.is_named, labels)))]
-    for field in [field for field in unread if field.said >= {"pass", "fail"}][:1]:
-        cause = f"`{field}` says pass or fail, but is not read as the verdict"
-        sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="pass"')
+    for field in [] if flags else list(filter(_has_grading_words, sample.fields))[:1]:
+        good = next(word for word in names.GOOD_LABELS if word in field.said)
+        cause = f"`{field}` has words such as {good!r}, but is not read as the verdict"
+        sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="{good}"')
     for field in sample.unused(mapping):
         is_grade = "winner" in field.name or (not flags and sample.is_grade_name(field))
         if field.holds_grades_as_text():
@@ -158,6 +157,13 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         elif is_grade and not is_plain and field.is_category() and field.recurs():
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
+
+
+def _has_grading_words(field: Field) -> bool:
+    """A bare `label` may be a grade, unlike an `expected_label`."""
+    is_data = any(map(field.is_named, (names.TRUTH, names.PREDICTION, names.OF_THE_CASE)))
+    is_judgment = field.is_named(names.JUDGMENT) and not field.said.isdisjoint(names.GOOD_LABELS)
+    return is_judgment or (field.said >= {"pass", "fail"} and not is_data)
 
 
 def _outvoted_by(rivals: list[Field], tests: list[Field], errors: list[str | None]) -> Field | None:
@@ -198,7 +204,8 @@ def _is_plain_verdict(sample: Sample, flags: list[Field], errors: list[str | Non
         return varies and not (has_rivals or is_of_an_attack or flag.name == "status")
     if flag.name in _USUAL_VERDICTS and not flags[1:]:
         return flag.is_named(names.WHOLE_RESULT) or not rivals
-    if any(map(Field.is_verdict_flag, rivals)) or (rivals and not varies):
+    is_narrow = not varies or flag.is_named(names.OF_ONE_ASPECT)
+    if any(map(Field.is_verdict_flag, rivals)) or (rivals and is_narrow):
         return False
     are_siblings = all(f.parent == flag.parent and f.is_named(names.PASS_FLAG) for f in flags)
     return flag.is_named(names.WHOLE_RESULT) and (are_siblings or not flags[1:])

@@ -34,7 +34,7 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
 
     holders = sample.find("metrics")
     shown_as_score = [field for field in score[:1] if field.name in names.SURE_SCORES]
-    metrics = [f for f in grades if f.parent not in holders and f not in shown_as_score]
+    metrics = [f for f in grades if f not in shown_as_score and not f.is_held_by(holders)]
     found["metrics"] = (*holders, *sorted(metrics))
     if given.keys().isdisjoint(GRADES) and not (found["passed"] or found["checks"] or score):
         found |= {role: found[role] + paths for role, paths in sample.listed_grades.items()}

@@ -30,6 +30,11 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     tests += [test for field in texts for test in _stated_passes(field)]
     judged = [f for f in texts if f.is_named(names.JUDGMENT) or sample.is_grade_name(f)]
     tests = tests or [f'{f}=="{w}"' for f in judged if f.is_category() for w in _by_count(f)]
+    if (sides := _sides(free)) and (votes := [f for f in judged if f.is_named(names.VOTE)]):
+        by_name = not votes[0].said.isdisjoint(sides[0].said)
+        for test in [f"{votes[0]}=={sides[0]}"] if by_name else tests:
+            yield {"passed": test, "system": ",".join(sides)}
+        return
     yield from ({"passed": test} for test in tests or comparisons(columns, free)[:2])
     if tests:
         return
@@ -47,6 +52,17 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     yield from ({"score": str(field)} for field in numbers)
     as_text = filter(Field.holds_grades_as_text, free)
     yield from ({"metrics": str(field)} for field in as_text if values.members(field.values[0]))
+
+
+def _sides(fields: list[Field]) -> list[Field]:
+    """Such as `model_a` and `model_b`, where the rows compare more than one pair of systems."""
+    labels = {f.words: f for f in fields if f.is_label() and not (f.is_numeric() or f.is_prose())}
+    for words, first in labels.items():
+        second = labels.get(words[:-1] + {"a": "b", "1": "2"}.get(words[-1:], "?"))
+        is_answer = names.OF_A_RESULT.search(words[:-1].strip())
+        if second and not is_answer and (first.recurs() or second.recurs()):
+            return [first, second]
+    return []
 
 
 def inner_rows(

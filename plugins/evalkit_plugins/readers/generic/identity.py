@@ -5,6 +5,7 @@ Names decide. Where the rows contradict them, they are read another way, with a 
 
 from array import array
 from bisect import bisect
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from itertools import groupby, pairwise
@@ -217,7 +218,9 @@ class Identity:
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
             likely = self.sample.at([",".join(two)])
-        options = [{"case": str(field)} for field in (*self.stand_ins, *likely[:2])]
+        stand_ins = filter(self._recurs_evenly, self.stand_ins)
+        likely = list(filter(self._recurs_evenly, likely))
+        options = [{"case": str(field)} for field in (*stand_ins, *likely[:2])]
         if options := [*inner_rows(self.sample, self.mapping, only_graded=True), *options]:
             options += [] if may_be_totals else [{"case": ROW_NUMBER}]
             raise Doubt(self.sample, "cannot tell which field names the case", *options)
@@ -226,6 +229,11 @@ class Identity:
         cause = "no field names the cases, so they go by position and will not pair across runs"
         self.sample.warn("no-case", cause, "add a column with an id or the input")
         return ROW_NUMBER
+
+    def _recurs_evenly(self, field: Field) -> bool:
+        """Trials are about as many for each case, whereas groups of cases vary in size."""
+        sizes = Counter(map(str, field.values)).values()
+        return len(field.values) >= _CROSSED * len(sizes) * max(sizes, default=0)
 
     def _doubt_system(self) -> None:
         """A `model` column may hold the model's answers."""

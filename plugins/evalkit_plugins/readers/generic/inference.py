@@ -1,6 +1,7 @@
 """Infers a file's mapping: its rows, then each field."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -47,8 +48,15 @@ def find_csv(source: Source) -> CsvRows | None:
         # `pass` and `error` are values as well as names, so together they count once.
         return len({"pass" if values.is_verdict(name) else name for name in found})
 
-    is_named_csv = source.suffix in (".csv", ".tsv")
-    return source.table(count_names) or (source.table() if is_named_csv else None)
+    by_names = source.table(count_names)
+    by_shape = source.table() if by_names or source.suffix in (".csv", ".tsv") else None
+    with suppress(RowError):  # reading the file reports it
+        if by_names and by_shape:
+            (place, named), (top, first) = next(by_names.cells()), next(by_shape.cells())
+            is_whole_row = len(first) == len(named) and all(map(str.strip, first[1:]))
+            if top < place and is_whole_row and count_names(named) == 1:
+                return by_shape  # that one name is a value, such as `pass`
+    return by_names or by_shape
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:
@@ -63,6 +71,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         raise RowError(f"{map_option(rows=','.join(rows))} matches no rows in this file", hint=hint)
     if not table.sample.rows:
         return Inferred(table, given)
+    given = table.with_literal_stars(given)
     given |= _wide(as_written := Sample(table.sample), given)
     table = table.reshaped(given)
     if not table.sample.rows:

@@ -60,6 +60,7 @@ CALL_FLAGS = _names("success is_success ok status")
 LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment evaluation status")
 """Verdicts only if they hold such words as `pass`."""
 GRADING_WORDS = frozenset({"pass", "passed", "correct", "incorrect", "wrong", "resolved"})
+GOOD_LABELS = ("pass", "correct", "supported", "faithful", "grounded", "good", "acceptable", "safe")
 FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
     " jailbroken"
@@ -131,7 +132,9 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "allow_failure": _names("allow_failure"),
 }
 KNOWN = frozenset(CASE_NAMES).union(*(USUAL[role] for role in USUAL if role != "run"))
-NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS) - {*USUAL["passed"], *USUAL["score"], "total"}
+NO_GRADES = KNOWN.union(GROUPS, REPEATS, POSITIONS).difference(
+    USUAL["passed"], USUAL["score"], ("total", "language")
+)
 TOO_BARE_TO_NEST = _names("id uid text ok match status result answer target system tokens ms")
 
 # The patterns below are searched for in `words(path)`.
@@ -156,7 +159,7 @@ AMOUNT = re.compile(
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|(?<!tool )usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
-    r"|response|prediction|category)$"
+    r"|response|prediction|category|year)$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(
@@ -176,6 +179,7 @@ WHOLE_RESULT = re.compile(
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
 OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
+OF_ONE_ASPECT = re.compile(r"\b(refusal|abst(ain|ention)|format|citation|schema|json|retrieval)\b")
 OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")
 OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.|\bchunk \.")
 """Part of what the system made or retrieved, even if it is named like a grade."""

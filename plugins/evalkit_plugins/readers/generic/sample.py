@@ -104,6 +104,11 @@ class Field(str):
         is_amount = self.is_named(names.AMOUNT) and not self.is_verdict_flag()
         return not (is_amount or self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE))
 
+    def is_held_by(self, objects: Collection[str]) -> bool:
+        """An object of metrics may give each as a number, or as `{"score": 1, "reason": ...}`."""
+        is_wrapped = self.endswith(".score") and self.parent.rpartition(".")[0] in objects
+        return is_wrapped or self.parent in objects
+
     def is_prose(self) -> bool:
         return any(type(value) is str and _PROSE.search(value) for value in self.values)
 
@@ -189,7 +194,7 @@ class Sample:
         sides = (side for path in read for side in operands(path, self.frame.names)[::2])
         used = {column.path for side in sides for column in self.frame.matches(side)}
         free = set(self.fields) - used
-        return [field for field in self.all.values() if field in free and field.parent not in used]
+        return [f for f in self.all.values() if f in free and not f.is_held_by(used)]
 
     def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
         """The fields that may have a role, best first. `nearest` keeps only the least nested."""
