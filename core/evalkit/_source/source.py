@@ -62,6 +62,8 @@ class Source:
         self._scratch = scratch
         self._opened_as_document = False
         self._is_companion = False
+        self.is_from_memory = False
+        """Whether its lines are the caller's rows, in which a column would mean nothing."""
 
     @property
     def mapping(self) -> Mapping[str, tuple[str, ...]]:
@@ -275,6 +277,8 @@ class Source:
             rows_before = _count_lines(_mapped(self._parquet_as_json), place) if place else 0
             return self.locate(f"row {rows_before + 1}")
         text, step = self._text, limits.SPAN_BYTES
+        if self.is_from_memory:
+            return Location(self.name, _count_lines(text, place) + 1)
         line_start = text.rfind(b"\n", 0, place) + 1 or self.start
         columns = sum(
             len(text[at : min(at + step, place)].decode(errors="ignore"))

@@ -34,7 +34,7 @@ def contents(workspace):
     """What a round trip must keep, without the ids of the runs."""
     queries = [
         "select suite, time, tags, results, passed, failed, errors, unjudged, cases from runs",
-        "select name, fingerprint, provider from systems",
+        "select name, position, fingerprint, provider from systems",
         "select * exclude (run_id, name) from cases",
         "select * exclude (run_id, position) from results",
     ]

@@ -198,3 +198,9 @@ def test_numbered_files_without_a_time_are_stored_in_the_order_of_their_numbers(
     evalkit.ingest("nights", "runs.duckdb", jobs=jobs)
     newest_first = [run.suite for run in evalkit.open_store("runs.duckdb").runs()]
     assert newest_first == [f"night-{night}" for night in reversed(range(50))]
+
+
+def test_a_fault_in_memory_is_located_by_its_row_alone():
+    rows = [{"id": n, "passed": passed} for n, passed in enumerate([True, False, "meh"])]
+    with pytest.raises(evalkit.InputError, match=r"^results:3: `passed` is not a verdict"):
+        run_of(rows)

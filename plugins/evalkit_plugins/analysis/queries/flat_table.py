@@ -16,7 +16,7 @@ _EXPORTED = """
     runs.tags as run_tags, runs.lower_is_better as run_lower_is_better,
     runs.results as run_results,
     r.system, s.fingerprint as system_fingerprint, s.provider as system_provider,
-    if(is_first_of_system, s.figures, null) as system_figures,
+    s.position as system_position, if(is_first_of_system, s.figures, null) as system_figures,
     r.case_id, c.name as case_name, c.key as case_key, c.variant as case_variant,
     c.basis as case_basis, c.producer_id as case_producer_id, c.task, c.description,
     c.input, c.vars, c.expected, c.metadata as case_metadata,
@@ -30,6 +30,7 @@ _FOR_NOTEBOOKS = """
     r.latency_ms, r.cost, r.input_tokens, r.output_tokens, r.total_tokens, r.cached,
     runs.partial as run_partial, to_json(runs.lower_is_better) as run_lower_is_better,
     s.fingerprint as system_fingerprint, s.provider as system_provider,
+    s.position as system_position,
     c.key as case_key, c.variant as case_variant, c.basis as case_basis,
     c.producer_id as case_producer_id, c.description,
     c.input, c.vars, c.expected, r.prompt, r.output, c.metadata as case_metadata, r.metadata

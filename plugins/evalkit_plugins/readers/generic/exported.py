@@ -20,7 +20,7 @@ from evalkit_plugins.mapping.paths import Column, Frame, Row
 from evalkit_plugins.mapping.table import Loaded, Located
 
 _REQUIRED = ("run_id", "system", "system_fingerprint", "case_key", "case_basis", "outcome")
-_OF_A_SYSTEM = ("system", "system_provider", "system_fingerprint")
+_OF_A_SYSTEM = ("system", "system_provider", "system_fingerprint", "system_position")
 _OF_A_CASE = (
     "case_key", "case_basis", "case_variant",
     "case_producer_id", "input", "vars", "task", "description", "expected", "case_metadata",
@@ -43,6 +43,7 @@ _TYPES: dict[str, Any] = {
     "run_tags": dict[str, str],
     "run_lower_is_better": tuple[str, ...],
     "run_results": int,
+    "system_position": int,
     "system_figures": dict[str, evalkit.RunFigure],
 }
 _NO_METRICS = {*_TYPES, "case_id", "case_name"}
@@ -146,8 +147,8 @@ def _results(syntax: str, rows: Sequence[Row]) -> dict[str, list[Any]]:
     return made
 
 
-def _system(name: str, provider: str | None, fingerprint: str) -> System:
-    return System(name, provider, fingerprint=fingerprint)
+def _system(name: str, provider: str | None, fingerprint: str, position: int | None) -> System:
+    return System(name, provider, column=position, fingerprint=fingerprint)
 
 
 def _case(key: str, basis: str, variant: str | None, *facts: Any) -> Case:
