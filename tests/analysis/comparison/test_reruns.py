@@ -1,8 +1,10 @@
+import io
 import json
 import os
 import select
 import shlex
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count, cycle
 from pathlib import Path
@@ -573,3 +575,33 @@ def test_a_command_on_a_terminal_still_has_one_and_its_keys_are_masked():
         assert status.result() == 0
     os.close(screen)
     assert shown == b"401 for [REDACTED]\r\nGo on? "
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [r"password: \033[32m\"hunter2x9\"\033[39m\n"],
+        ["password: ", r"hunter2x9\n"],
+        ["sk-proj-a8Fk29dKq", r"hunter2x9Zx77Qp01\n"],
+    ],
+)
+def test_neither_colours_nor_a_pause_let_a_secret_onto_a_terminal(parts):
+    screen, terminal = os.openpty()
+    command = "; sleep 0.3; ".join(f'printf "{part}"' for part in parts)
+    with open(terminal, "w") as log:
+        assert call(command, os.environ, log, timeout=20) == 0
+        shown = b""
+        while not shown.endswith(b"\n"):
+            shown += os.read(screen, 1000)
+    os.close(screen)
+    assert b"[REDACTED]" in shown
+    assert b"hunter2x9" not in shown
+
+
+def test_a_slow_log_gets_all_of_the_output_though_a_process_is_left_behind():
+    class SlowLog(io.StringIO):
+        def flush(self):
+            time.sleep(0.6)
+
+    call("(sleep 5 &); seq 30000; printf last", os.environ, log := SlowLog())
+    assert log.getvalue().split() == [*map(str, range(1, 30001)), "last"]
