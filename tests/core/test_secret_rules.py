@@ -80,6 +80,8 @@ def test_a_key_is_known_by_its_shape(around):
         ("- name: DB_PASSWORD\n  value: {}", "hunter2"),
         ("- name: DB_PASSWORD\n  type: string\n  value: {}", "hunter2"),
         ('{{"key": "X-Api-Key", "in": "header", "enabled": true, "value": "{}"}}', "abc123"),
+        ('{{"key":"api_key","secret":true,"type":"text","required":true,"value":"{}"}}', "abc123"),
+        ('"db_password": {{"sensitive": true, "type": "string", "value": "{}"}}', "hunter2"),
         ('{{"value": "{}", "type": "text", "name": "X-Api-Key"}}', "abc123"),
         ('<add key="Password" value="{}"/>', "letmein"),
         ("Authorization: Api-Key {}", BODY),
@@ -245,3 +247,8 @@ def test_the_quick_scan_misses_nothing_that_the_rules_find():
     rng = random.Random(1)
     texts = ["".join(rng.choices(pieces, k=rng.randint(1, 7))) for _ in range(5000)]
     assert sum(MASK in text for text in stored(texts)) > 500
+
+
+def test_a_buttons_caption_is_kept():
+    button = '<button name="change_password" type="submit" value="Save">'
+    assert mask(button) == button

@@ -50,11 +50,11 @@ _QUOTE = r"""\\*["'`]"""
 _GAP = r"(?:[ \t]|\\+t)*"
 _ASSIGNED = rf"(?:(?:{_QUOTE}\]?)?{_GAP}(?:=>|:=|[:=]|%3D){_GAP}(?:{_QUOTE})?|>)"
 _DESCRIPTION = (
-    rf"(?:(?:{_QUOTE})?(?:type|in|kind|description|enabled|disabled|required|sensitive)"
-    rf"""{_ASSIGNED}[^"'`\\\n]*(?:{_QUOTE})?,?{_BREAK}*){{0,2}}"""
+    rf"(?:(?:{_QUOTE})?(?:type|in|kind|description|enabled|disabled|required|secret|sensitive)"
+    rf"""{_ASSIGNED}[^"'`\\\n]*(?:{_QUOTE})?,?{_BREAK}*){{0,4}}"""
 )
 """Fields such as `"type": "string"`, which may stand between a name and its value."""
-_THEN_VALUE = rf"(?:{_QUOTE})?,?{_BREAK}*{_DESCRIPTION}(?:{_QUOTE})?value"
+_THEN_VALUE = rf"(?:{_QUOTE})?(?:,|: ?\{{)?{_BREAK}*{_DESCRIPTION}(?:{_QUOTE})?value"
 """What follows the name in `{"name": "X-Api-Key", "value": "..."}`, and in its YAML or XML."""
 _IN_QUOTES = r"""[^"'`\\\n]+"""
 _THEN_NAME = rf"{_QUOTE},{_BREAK}*{_DESCRIPTION}(?:{_QUOTE})?(?:name|key|header){_ASSIGNED}"
@@ -84,6 +84,8 @@ _PAIR = re.compile(
 _VALUE_FIRST = re.compile(rf"(?i)value{_ASSIGNED}(?P<value>{_IN_QUOTES}){_THEN_NAME}(?P<name>.+)")
 _LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
 """What may stand right before a key, besides the start of a word: an escape, or a colour code."""
+_BUTTON = re.compile(r"type=\W*(submit|button|checkbox|radio)")
+"""Its `value` is a caption, whatever its name."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
 _NAME_IN_CODE = re.compile(r"(?=.*(Key|KEY|AUTH))[A-Za-z_.]+(\d+[A-Za-z_.]+){0,2}")
 """Such as `PKCS7PrivateKey`, whose capitals make it look generated."""
@@ -170,6 +172,8 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     assert label
     name, separator = label["name"], label["separator"]
     in_url = bool(label["in_url"]) and separator == "="
+    if _BUTTON.search(separator):
+        return None
     if not (kind := "doubtful" if in_url and name == "code" else kind_of_label(name)):
         return None
     if kind == "plain" and (phrase := _phrase(text, label)):
