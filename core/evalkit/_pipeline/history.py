@@ -19,6 +19,8 @@ from evalkit._secrets.text import MASK
 from evalkit._store import RunData
 
 _DATE_OR_NUMBER = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]+)")
+_NAME = re.compile(r"[0-9]{4}(?:[/\\][0-9]{2}){1,2}|[^/\\]+")
+"""That of a file or a folder. The folders of a date such as 2026/01/31 count as one."""
 
 
 class History:
@@ -27,8 +29,8 @@ class History:
     def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
         self._age: dict[str, int] = {}
-        self._newest: dict[str, tuple[str, str]] = {}
-        """By occasion, the path and the id of the newest undated run."""
+        self._undated: dict[str, dict[str, str]] = {}
+        """By occasion, the path of each undated run by its id, newest first."""
         of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
@@ -37,7 +39,7 @@ class History:
             if run.is_undated:
                 of_paths[_path(run)] = run.time
             if _place(run):
-                self._newest.setdefault(digest(run.occasion), (_path(run), run.id))
+                self._undated.setdefault(digest(run.occasion), {})[run.id] = _path(run)
         self._backdated = _backdated(incoming_paths, of_paths)
         self._seen: dict[str, set[str]] = {}
         """By the id of some results, their ids in this ingest."""
@@ -75,8 +77,11 @@ class History:
 
     def _stored_before(self, run: Run) -> str | None:
         """The newest stored run, if its path leads to this one's as `night-2` does to `night-3`."""
-        path, run_id = self._newest.get(digest(run.occasion), ("", None))
-        return run_id if _is_later_in_series(_path(run), path) else None
+        own, paths = _path(run), self._undated.get(digest(run.occasion), {})
+        newest = next(iter(paths), "")
+        is_next = newest and _is_later_in_series(own, paths[newest])
+        is_last = is_next and not any(_is_later_in_series(path, own) for path in paths.values())
+        return newest if is_last else None
 
     def _came_before(self, run: Run, other_id: str) -> bool:
         """Whether its results came earlier in this ingest, or were last stored before the other."""
@@ -139,7 +144,7 @@ def _precedes(path: str, later: str) -> bool:
 
 def _is_later_in_series(path: str, earlier: str) -> bool:
     """Whether two paths differ only in the numbers of one name, which have gone up."""
-    names = zip_longest(path.split(os.sep), earlier.split(os.sep), fillvalue="")
+    names = zip_longest(_NAME.findall(path), _NAME.findall(earlier), fillvalue="")
     changed = [[re.split("([0-9]+)", name) for name in pair] for pair in names if len({*pair}) > 1]
     if len(changed) != 1:
         return False

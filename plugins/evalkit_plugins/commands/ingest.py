@@ -101,7 +101,7 @@ def ingest(
 
 
 def _is_from_elsewhere(item: Ingested) -> bool:
-    return os.path.abspath(item.source) not in [os.path.abspath(s.name) for s in item.run.sources]
+    return os.path.realpath(item.source) not in [os.path.realpath(s.name) for s in item.run.sources]
 
 
 def _as_json(item: Ingested, summary: Summary) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -221,12 +222,12 @@ def test_without_a_commit_results_that_come_back_to_a_path_are_the_latest_run(st
 
 
 @pytest.mark.usefixtures("_any_size")
-@pytest.mark.usefixtures("_any_size")
-@pytest.mark.parametrize("folder", ["night-{}", "2026-01-{:02}T03-00"])
+@pytest.mark.parametrize("folder", ["night-{:%j}", "{:%Y-%m-%dT03-00}", "{:%Y/%m/%d}"])
 def test_nights_that_are_ingested_one_by_one_come_back(store, folder):
     def night(number, rows):
-        Path(folder.format(number)).mkdir(exist_ok=True)
-        return ingest(store, rows, f"{folder.format(number)}/r.jsonl").status
+        path = Path(folder.format(date(2026, 1, 22) + timedelta(number)))
+        path.mkdir(parents=True, exist_ok=True)
+        return ingest(store, rows, f"{path}/r.jsonl").status
 
     nights = [(8, GOOD), (9, BAD), (10, GOOD), (11, GOOD), (13, BAD)]
     assert [night(*n) for n in nights] == ["added", "added", "added", "exists", "added"]
@@ -234,6 +235,13 @@ def test_nights_that_are_ingested_one_by_one_come_back(store, folder):
     assert [run.failed > 0 for run in store.runs()] == [True, False, True, False]
 
 
+def test_a_night_does_not_come_back_before_a_later_one_that_is_stored(store):
+    for number, rows in [(2, BAD), (4, GOOD), (1, GOOD[:1])]:
+        ingest(store, rows, f"{number}.jsonl", suite="nightly")
+    assert ingest(store, BAD, "3.jsonl", suite="nightly").status == "exists"
+
+
+@pytest.mark.usefixtures("_any_size")
 def test_a_path_that_two_suites_share_makes_no_new_run(store):
     steps = [("en", GOOD), ("fr", BAD), ("en", GOOD)]
     assert [ingest(store, rows, suite=s).status for s, rows in steps][-1] == "exists"
