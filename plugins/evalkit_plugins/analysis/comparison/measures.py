@@ -46,6 +46,11 @@ class Measure:
         return -1 if self.better == "lower" else 1
 
     @property
+    def may_be_a_grade(self) -> bool:
+        """Whether it has no direction only because its name is unknown."""
+        return self.better is None and self.source == "default"
+
+    @property
     def kind(self) -> str:
         return self.key.partition(":")[0]
 
@@ -137,7 +142,7 @@ def measure_of(
     if by_name == "lower":
         return Measure(key, name, "lower", "name")
     if not is_compared and any(producer.is_other_metric(name) for producer in producers):
-        return Measure(key, name, None, "name")
+        return Measure(key, name, None, "default")
     return Measure(key, name, "higher", "default")
 
 

@@ -28,6 +28,7 @@ Gap = Literal[
     "unpaired",
     "partial",
     "no-checks",
+    "unknown-direction",
 ]
 """The kinds of missing evidence."""
 
