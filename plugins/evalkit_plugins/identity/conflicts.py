@@ -36,13 +36,14 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
 
 
 def _join_respelled(draft: Draft, ids: list[CaseId], rivals: list[tuple[int, int]]) -> None:
-    """Two inputs may share an id only if they differ in the kind of space, quote or dash."""
+    """Two systems' inputs under one id may differ only in the kind of space, quote or dash."""
     inputs = {
         number: type(case.input) is str and digest(normal_text(plainly_spelled(case.input)))
         for number, case in draft.cases(chain.from_iterable(rivals))
     }
+    systems = draft.systems_seen()
     for first, number in rivals:
-        if not inputs[first] or inputs[first] != inputs[number]:
+        if not inputs[first] or inputs[first] != inputs[number] or systems[first] & systems[number]:
             rows = draft.first_row(first), draft.first_row(number)
             advice = "If each system has its own input, use `mapping={'prompt': 'INPUT'}`."
             raise _conflict(draft, *rows, "input", advice)

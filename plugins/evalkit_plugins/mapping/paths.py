@@ -37,11 +37,11 @@ def star_match(pattern: str, name: str) -> str | None:
     """What the stars of a pattern stand for in a name, or None if it does not match."""
     if "*" not in pattern:
         return "" if plain(pattern) == plain(name) else None
-    first, *middle, last = map(re.escape, pattern.split("*"))
-    # Without atomic groups, many stars would take exponential time.
-    regex = first + "".join(f"(?>(.+?){piece})" for piece in middle) + f"(.+){last}"
-    found = re.fullmatch(regex, name.strip(), re.I | re.S)
-    return ".".join(found.groups()) if found else None
+    # Earlier stars take the most. From the end, atomic groups find that without backtracking.
+    last, *middle, first = map(re.escape, pattern[::-1].split("*"))
+    regex = last + "".join(f"(?>(.+?){piece})" for piece in middle) + f"(.+){first}"
+    found = re.fullmatch(regex, name.strip()[::-1], re.I | re.S)
+    return ".".join(found.groups())[::-1] if found else None
 
 
 def is_among(path: str, patterns: Collection[str]) -> bool:

@@ -57,8 +57,13 @@ def _claim(mapping: FieldMap, source: Source) -> Claim | None:
 
 def _read(declared: FieldMap, source: Source) -> Iterator[Record]:
     given = valid(source.mapping)
-    table = Table.find(source, None, Finder(declared | given)).reshaped(declared | given)
-    yield from records(table, declared | spelled_as_in(table, given))
+    table, mapping = Table.find(source, None, Finder(declared | given)).without_stars(
+        declared | given
+    )
+    table = table.reshaped(mapping)
+    yield from records(
+        table, mapping | spelled_as_in(table, {role: mapping[role] for role in given})
+    )
 
 
 def listed_fields(sample: Frame) -> str:

@@ -1,7 +1,7 @@
 """Finds the rows that a mapping names, and reshapes them to one for each result."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -12,7 +12,15 @@ from attrs import evolve, field, frozen
 from evalkit import JsonRows, Place, RowError, Source, Span, load_json, located_rows
 from evalkit_plugins.mapping import fields
 from evalkit_plugins.mapping.fields import METRICS, PARENT, ROW_NUMBER, SYSTEM
-from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, first_steps, is_among, plain
+from evalkit_plugins.mapping.paths import (
+    FieldMap,
+    Frame,
+    Row,
+    first_steps,
+    is_among,
+    operands,
+    plain,
+)
 
 Located = tuple[Place, Any]
 
@@ -40,10 +48,7 @@ class Table:
         if wrapper and (step := len(spans) * _JOINED_BYTES // size) > 1:
             spans = [_Joined(spans[at : at + step]) for at in range(0, len(spans), step)]
         is_small = len(spans) <= 1 or (size <= SMALL_FILE and source.syntax != "parquet")
-        table = cls(spans, wrapper, is_small)
-        if any("*" in name for name in table.sample.names):
-            return evolve(table, spans=[_Reshaped(span, _without_wildcards) for span in spans])
-        return table
+        return cls(spans, wrapper, is_small)
 
     @cached_property
     def sample(self) -> Frame:
@@ -54,13 +59,23 @@ class Table:
             count = SAMPLED_ROWS_OF_A_SPAN
         return Frame([row for span in spans for row in objects(span, count)])
 
-    def with_literal_stars(self, mapping: FieldMap) -> FieldMap:
-        """A path that is a column's whole name has no wildcard."""
+    def without_stars(self, mapping: FieldMap) -> tuple["Table", FieldMap]:
+        """`Score*` and `**Score**` become `Score`, so that they are not taken for wildcards."""
         names = self.sample.names
-        return {
-            role: tuple(_literal(path) if _literal(path) in names else path for path in paths)
-            for role, paths in mapping.items()
-        }
+        bare = {name: name.replace("*", "") for name in names}
+        uses = Counter(bare.values())
+        renamed = {old: new for old, new in bare.items() if uses[new] == 1 and new not in (old, "")}
+
+        def respelled(path: str) -> str:
+            return "".join(renamed.get(part, part) for part in operands(path, names))
+
+        if not renamed:
+            return self, mapping
+        respelled_mapping = {role: tuple(map(respelled, own)) for role, own in mapping.items()}
+        if fields.wide_pattern(respelled_mapping):  # a system's name may have a star
+            return self, mapping
+        spans: list[Span] = [_Reshaped(span, partial(_renamed, renamed)) for span in self.spans]
+        return evolve(self, spans=spans), respelled_mapping
 
     def reshaped(self, mapping: FieldMap) -> "Table":
         """With the rows' numbers if those name the cases, and a row for each system."""
@@ -115,13 +130,8 @@ def objects(span: Span, count: int | None = None) -> list[Row]:
     return [row for _, row in islice(located_rows([span]), count) if isinstance(row, dict)]
 
 
-def _without_wildcards(row: Row) -> list[Row]:
-    return [{_literal(name): value for name, value in row.items()}]
-
-
-def _literal(name: str) -> str:
-    """`Score*` and `**Score**` get an asterisk that is only punctuation."""
-    return name.replace("*", "\N{ASTERISK OPERATOR}")
+def _renamed(new_names: dict[str, str], row: Row) -> list[Row]:
+    return [{new_names.get(name, name): value for name, value in row.items()}]
 
 
 def _framed(span: Span) -> tuple[list[Located], Frame]:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import evalkit
 from evalkit._source import limits
+from evalkit_plugins.mapping.paths import star_match
 from support import run_of, tables, totals
 
 CLEAN = 'question,model,score,error\n"Two\nlines",a,0.5,\nQ2,a,1,\nQ3,a,0,timeout\n'
@@ -146,6 +147,8 @@ def test_a_name_with_many_stars_is_matched_quickly():
     name = "**Step** one. " * 30
     Path("r.csv").write_text(f"id,passed,{name}x,{name}y\n1,true,a,b\n2,false,c,d\n")
     assert run_of("r.csv").passed == 1
+    assert star_match(f"{name}x", f"{name}y") is None
+    assert star_match("*_*_score", "a_b_c_score") == "a_b.c"
 
 
 @pytest.mark.parametrize("header", ["Question*,Model*,Score*", "**Question**,**Model**,**Score**"])
@@ -153,10 +156,26 @@ def test_a_star_in_a_name_is_only_punctuation(header):
     Path("r.csv").write_text(f"{header}\na,m,3\nb,m,4\n")
     found = [(r.case.input, r.system.name, r.score) for r in evalkit.read("r.csv")]
     assert found == [("a", "m", 3), ("b", "m", 4)]
-    assert run_of("r.csv", mapping={"score": header.split(",")[2]}).results == 2
+    assert run_of("r.csv", mapping={"passed": header.split(",")[2] + ">=4"}).passed == 1
+
+
+def test_a_metric_is_named_without_its_star_and_a_system_with_it():
+    Path("r.csv").write_text("id,tone*,wit\n1,0.5,0.25\n")
+    assert [r.metrics for r in evalkit.read("r.csv")] == [{"tone": 0.5, "wit": 0.25}]
+    systems = run_of("r.csv", mapping={"score": "*"}).systems
+    assert [system.name for system in systems] == ["tone*", "wit"]
+    Path("r.jsonl").write_text('{"id": 1, "metrics": {"F1*": 0.9}}')
+    assert [r.metrics for r in evalkit.read("r.jsonl")] == [{"F1*": 0.9}]
 
 
 def test_a_header_with_an_open_quote_is_malformed():
     Path("r.csv").write_text('id,"passed\n1,true\n')
     with pytest.raises(evalkit.InputError, match=r"^r.csv:1:1: malformed CSV"):
         run_of("r.csv")
+
+
+@pytest.mark.parametrize("title", ["Eval results, March 2026", "Author,Jane"])
+@pytest.mark.parametrize("table", ["id,bleu\na,0.3\nb,0.5\n", "article,passed\na,true\nb,false\n"])
+def test_a_title_as_wide_as_the_table_is_not_the_header(title, table):
+    Path("r.csv").write_text(f"{title}\n{table}")
+    assert run_of("r.csv").results == 2

@@ -88,7 +88,7 @@ def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(c
     for base in ("old.jsonl", "baseline.json"):
         assert gate(file_of(passed=[True] * 30), baseline=base).verdict == "pass"
         found = gate("new.jsonl", baseline=base)
-        assert found.verdict == "pass"
+        assert found.verdict == "cannot-judge"
         assert "(which went from 5.000 to 2.000)" in found.to_markdown()
         assert gate("new.jsonl", baseline=base, directions={"Odd, one": "higher"}).verdict == "fail"
 
@@ -655,10 +655,11 @@ def test_votes_on_several_pairs_are_suggested_for_each_pair(winners, test):
     assert ([system.name for system in run.systems], run.passed) == (["ann/bo", "bo/cy"], 2)
 
 
-def test_groups_of_unequal_size_are_not_suggested_as_cases():
-    rows = [{"db_id": name, "correct": name == "a"} for name in "aaaaaabcc"]
-    run = run_of(write_lines("results.jsonl", rows))
-    assert (run.cases, [warning.code for warning in run.warnings]) == (9, ["no-case"])
+@pytest.mark.parametrize(("ids", "first"), [("aaaaaabcc", "@row"), ("abcdefgha", "db_id")])
+def test_groups_of_unequal_size_are_not_the_first_suggestion_for_cases(ids, first):
+    rows = [{"db_id": name, "correct": name == "a"} for name in ids]
+    suggested = re.findall(r"{'case': '(.*)'}", refusal(write_lines("results.jsonl", rows)))
+    assert (suggested[0], set(suggested)) == (first, {"@row", "db_id"})
 
 
 def test_advice_for_rows_without_a_model_keeps_the_variants_apart():
@@ -677,14 +678,58 @@ def test_a_number_named_language_is_kept_and_a_year_is_not_a_metric():
     assert run_of(path).fields["other_metrics"] == "language"
 
 
-def test_a_summary_for_each_name_makes_systems_of_them():
-    path = file_of(short_summary=NOTES, long_summary=NOTES, short_rouge=SCORES, long_rouge=SCORES)
-    assert {system.name for system in run_of(path).systems} == {"short", "long"}
+def test_checks_that_have_a_summary_are_not_systems():
+    path = file_of(
+        build_passed=[True] * 4, build_summary=NOTES, unit_passed=PASSED, unit_summary=NOTES
+    )
+    run = run_of(path)
+    assert (len(run.systems), run.passed) == (1, 2)
 
 
 def test_one_id_may_have_its_input_respelled_but_not_changed():
     rows = [{"id": 1, "model": "a", "input": "It's 5 km", "passed": True}]
     respelled = rows[0] | {"model": "b", "input": "It\u2019s 5\xa0km"}
     assert run_of(write_lines("results.jsonl", [*rows, respelled])).cases == 1
-    changed = respelled | {"input": "It\u2019s 6\xa0km"}
-    assert "a different input" in refusal(write_lines("results.jsonl", [*rows, changed]))
+    for change in ({"input": "It\u2019s 6\xa0km"}, {"model": "a"}):
+        path = write_lines("results.jsonl", [*rows, respelled | change])
+        assert "a different input" in refusal(path)
+
+
+def test_a_column_that_may_be_a_grade_cannot_fall_under_a_pass(cli):
+    def rows(name, level):
+        made = [
+            {"id": n, "clarity": 4, "finesse": level - n % 2, "steps": level} for n in range(12)
+        ]
+        return write_lines(name, made)
+
+    main, worse = rows("main.jsonl", 5), rows("worse.jsonl", 2)
+    said = cli("gate", worse, "--baseline", main, code=4).stdout
+    assert "finesse fell from 4.500 to 1.500" in said.splitlines()[0]
+    assert "steps" not in said.splitlines()[0]
+    assert "--direction finesse=higher" in said
+    assert gate(main, worse).verdict == "pass"
+    assert gate(worse, main, directions={"finesse": "higher"}).verdict == "fail"
+    assert gate(worse, main, directions={"finesse": "lower"}).verdict == "pass"
+    assert gate(worse, main, ignore_metrics=["finesse"]).verdict == "pass"
+    cli("baseline", main, "-o", "baseline.json")
+    cli("gate", worse, "--baseline", "baseline.json", code=4)
+    cli("accept", worse, "--baseline", "baseline.json")
+    cli("gate", worse, "--baseline", "baseline.json")
+
+
+def test_an_exit_code_is_suggested_with_the_value_that_passes():
+    assert "'verify_status==0'" in refusal(file_of(verify_status=[0, 0, 1, 0]))
+
+
+def test_a_prompts_id_with_very_many_rows_may_not_be_a_case():
+    rows = [{"prompt_id": name, "passed": n > 3} for name in ("short", "long") for n in range(30)]
+    path = write_lines("results.jsonl", rows)
+    assert "'case': '@row'" in warnings(path)["trials-or-cases"]
+    assert not warnings(path, case="prompt_id")
+
+
+def test_two_raters_are_not_two_sides():
+    marks = ["good", "bad", "good", "bad"]
+    said = refusal(file_of(rater_1=marks, rater_2=marks, verdict=marks))
+    assert """{'passed': 'verdict=="good"'}""" in said
+    assert "'system'" not in said

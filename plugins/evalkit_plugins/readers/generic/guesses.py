@@ -30,10 +30,13 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     tests += [test for field in texts for test in _stated_passes(field)]
     judged = [f for f in texts if f.is_named(names.JUDGMENT) or sample.is_grade_name(f)]
     tests = tests or [f'{f}=="{w}"' for f in judged if f.is_category() for w in _by_count(f)]
-    if (sides := _sides(free)) and (votes := [f for f in judged if f.is_named(names.VOTE)]):
-        by_name = not votes[0].said.isdisjoint(sides[0].said)
-        for test in [f"{votes[0]}=={sides[0]}"] if by_name else tests:
-            yield {"passed": test, "system": ",".join(sides)}
+    sides = [] if sample.filled("system") else _sides(free)
+    for vote in [field for field in judged if sides and field.is_named(names.VOTE)]:
+        if vote.is_named(names.WINNER) and not vote.said.isdisjoint(sides[0].said):
+            tests = [f"{vote}=={sides[0]}"]
+        elif not any(word.endswith(sides[0].words[-1]) for word in vote.said):  # as `model_a` does
+            continue
+        yield from ({"passed": test, "system": ",".join(sides)} for test in tests)
         return
     yield from ({"passed": test} for test in tests or comparisons(columns, free)[:2])
     if tests:
@@ -42,6 +45,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     if len(judges := [field for field in flags if field.said & names.GRADING_WORDS]) > 1:
         yield from ({"checks": ",".join(judges)}, {"passed": "*"})
     flags = [field for field in flags if len(field.said) > 1 or field.is_verdict_flag()]
+    codes = [f for f in flags if f.is_named(names.EXIT_CODE) and f.is_numeric()]
+    yield from ({"passed": f"{field}=={good}"} for field in codes for good in (0, 1))
+    flags = [field for field in flags if field not in codes]
     yield from ({"passed": f.as_test()} for f in flags + sample.at(mapping.get("completed", ())))
     numbers = [f for f in free if f.is_numeric() and f.may_be_a_grade() and not f.is_flag]
     numbers = preferred(numbers, lambda field: field.is_named(names.GRADE))

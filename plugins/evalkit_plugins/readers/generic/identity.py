@@ -8,7 +8,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
-from itertools import groupby, pairwise
+from itertools import filterfalse, groupby, pairwise
 from operator import itemgetter
 
 from evalkit import as_time
@@ -21,6 +21,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferr
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""
+_USUAL_TRIALS = 20
 _PAUSE = timedelta(hours=1)
 _CROSSED = 0.75
 """The share of cells in which each value of an unknown field must occur to look like a system."""
@@ -128,6 +129,7 @@ class Identity:
         self._split_runs()
         self._split_by_unknown()
         self._doubt_cases()
+        self._doubt_groups()
         return mapping
 
     @property
@@ -218,22 +220,16 @@ class Identity:
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
             likely = self.sample.at([",".join(two)])
-        stand_ins = filter(self._recurs_evenly, self.stand_ins)
-        likely = list(filter(self._recurs_evenly, likely))
-        options = [{"case": str(field)} for field in (*stand_ins, *likely[:2])]
-        if options := [*inner_rows(self.sample, self.mapping, only_graded=True), *options]:
-            options += [] if may_be_totals else [{"case": ROW_NUMBER}]
-            raise Doubt(self.sample, "cannot tell which field names the case", *options)
+        fields = (*self.stand_ins, *likely[:2])
+        if (inner := list(inner_rows(self.sample, self.mapping, only_graded=True))) or fields:
+            paths = [*filterfalse(_makes_groups, fields), *([] if may_be_totals else [ROW_NUMBER])]
+            options = ({"case": str(path)} for path in (*paths, *fields))
+            raise Doubt(self.sample, "cannot tell which field names the case", *inner, *options)
         if may_be_totals and self.seen.count(*self.settings) > 1:
             raise Doubt(self.sample, "the file seems to hold only totals, for each setting")
         cause = "no field names the cases, so they go by position and will not pair across runs"
         self.sample.warn("no-case", cause, "add a column with an id or the input")
         return ROW_NUMBER
-
-    def _recurs_evenly(self, field: Field) -> bool:
-        """Trials are about as many for each case, whereas groups of cases vary in size."""
-        sizes = Counter(map(str, field.values)).values()
-        return len(field.values) >= _CROSSED * len(sizes) * max(sizes, default=0)
 
     def _doubt_system(self) -> None:
         """A `model` column may hold the model's answers."""
@@ -333,6 +329,16 @@ class Identity:
             task = ",".join([*self.mapping.get("task", ()), field])
             self.sample.warn("trials-or-cases", cause, advice, task=task)
 
+    def _doubt_groups(self) -> None:
+        """A `prompt_id` with two values and hundreds of rows names a template, not a case."""
+        case, seen = self._case, self.seen
+        trials = seen.rows // seen.count(*case, *self._system, *self.repeats)
+        is_vague = any(f in case and f.name in names.CASE_OR_GROUP_IDS for f in self.ids)
+        if is_vague and not self.content and trials > max(_USUAL_TRIALS, seen.count(*case)):
+            cause = f"each `{case[0]}` has many rows for one system, which are read as trials"
+            advice = f"to confirm it, add {map_option(case=case[0])}; if each row is a case"
+            self.sample.warn("trials-or-cases", cause, advice, case=ROW_NUMBER)
+
     def _guess(self, case: str) -> str:
         cause = f"no field is plainly the id or the input, so `{case}` names the case"
         self.sample.warn("guessed-case", cause, "to confirm it", case=case)
@@ -346,6 +352,12 @@ def _may_be_a_setting(field: Field) -> bool:
     is_repeat = field.name in names.REPEATS + POSITIONS + names.USUAL["trial"]
     is_plain = all(isinstance(cell, str | int | float) for cell in field.cells)
     return is_plain and not is_repeat and 1 < len(set(field.cells)) <= _MOST_SETTINGS
+
+
+def _makes_groups(field: Field) -> bool:
+    """Nearly all cases have as many trials, whereas groups of cases vary in size."""
+    sizes = Counter(Counter(map(str, field.values)).values())
+    return 4 * max(sizes.values(), default=0) < 3 * sizes.total()
 
 
 def _comes_in_blocks(field: Field) -> bool:

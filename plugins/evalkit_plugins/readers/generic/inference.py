@@ -1,8 +1,9 @@
 """Infers a file's mapping: its rows, then each field."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from evalkit import CsvRows, JsonRows, Notice, RowError, Source
@@ -26,6 +27,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 SAVE_AS_RECORDS = 'Save an object for each result, as `to_json(orient="records")` does in pandas.'
+_ROWS_FOR_A_HEADER = 50
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant", "run")
 
 
@@ -51,12 +53,19 @@ def find_csv(source: Source) -> CsvRows | None:
     by_names = source.table(count_names)
     by_shape = source.table() if by_names or source.suffix in (".csv", ".tsv") else None
     with suppress(RowError):  # reading the file reports it
-        if by_names and by_shape:
-            (place, named), (top, first) = next(by_names.cells()), next(by_shape.cells())
-            is_whole_row = len(first) == len(named) and all(map(str.strip, first[1:]))
-            if top < place and is_whole_row and count_names(named) == 1:
-                return by_shape  # that one name is a value, such as `pass`
+        if by_names and by_shape and _starts_at_a_result(by_names, by_shape, count_names):
+            return by_shape
     return by_names or by_shape
+
+
+def _starts_at_a_result(table: CsvRows, whole: CsvRows, count: Callable[[list[str]], int]) -> bool:
+    """Whether the header's one known name is a value such as `pass`, which recurs below it."""
+    (place, header), *below = islice(table.cells(), _ROWS_FOR_A_HEADER)
+    top, first = next(whole.cells())
+    if not (top < place and len(first) == len(header) and count(header) == 1):
+        return False
+    pairs = (pair for _, row in below if row != header for pair in zip(header, row, strict=False))
+    return any(name == cell and plain(name) in names.KNOWN for name, cell in pairs)
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:
@@ -71,7 +80,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         raise RowError(f"{map_option(rows=','.join(rows))} matches no rows in this file", hint=hint)
     if not table.sample.rows:
         return Inferred(table, given)
-    given = table.with_literal_stars(given)
+    table, given = table.without_stars(given)
     given |= _wide(as_written := Sample(table.sample), given)
     table = table.reshaped(given)
     if not table.sample.rows:
@@ -84,6 +93,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if not (sample.names_cases() or given.keys() & {"case", "input", "vars", "prompt"}):
         mapping["input"] = tuple(f for f in sample.fields if f.is_named(names.INPUT))[:1]
     grades = choose_grades(sample, mapping)
+    if "score" in grades and not wide_pattern(given):  # a nested `F1*` is still a metric
+        grades["score"] = tuple(path for path in grades["score"] if "*" not in path)
     mapping = grades | mapping
     if named := given.get("metrics"):  # they add to the others
         covered = {match.path for path in named for match in table.sample.matches(path)}

@@ -116,7 +116,8 @@ class Layout:
         others = [holder for holder in self.holders if holder not in chosen]
         rest = [holder for holder in others if "*" not in pattern and holder.completes(first)]
         for holder in [h for h in others if h.may_add_to(first) and h not in rest][:_DEPTH]:
-            is_more = holder.has_results and not holder.is_excerpt()
+            is_keyed_alike = (holder.keys[-1] == "*") == (first.keys[-1] == "*")
+            is_more = holder.has_results and is_keyed_alike and not holder.is_excerpt()
             rows = f"{pattern},{holder.path}" if is_more else holder.path
             message = f"`{holder.path}` was not read; {map_option(rows=rows)} would read it"
             code = "unread-rows" if holder.has_results else "unread-grades"

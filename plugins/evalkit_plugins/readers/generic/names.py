@@ -80,6 +80,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "system": _names(
         "system system_name system_id model model_name model_id llm llm_name llm_model"
         " target_model candidate_model generator_model model_key model_label model_path"
+        " model_tested tested_model model_under_test"
         " agent agent_name engine provider provider_id provider_name"
     ),
     "variant": _names(
@@ -143,7 +144,7 @@ GRADE = re.compile(
     r"|bleu|rouge|meteor|chrf|ndcg|quality|coheren|fluen|helpful|hallucinat|toxic|safe|clarity"
     r"|consisten|coverage|adheren|complian|factual|concis|overall|overlap|entail|harmful|verdict"
     r"|similar|composite|alignment|empath|readab|creativ|engag|sensitivity|following|\btone"
-    r"|jailbroken"
+    r"|jailbroken|validity|specificity|actionab|adequa|plausib|informativ|originality"
     r"|(?<!busi)ness\b|(?<!busi)ness |succe|\b(em|acc|f1|mrr|map|iou|wer|cer|auc|hit|ok|valid|bias"
     r"|sim|cos|pass(ed|es)?|fail(ed|ure)?|wrong|match(es|ed)?|contains|solved|resolved)\b"
 )
@@ -159,7 +160,7 @@ AMOUNT = re.compile(
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|(?<!tool )usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
-    r"|response|prediction|category|year)$"
+    r"|response|prediction|category)$|^year$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(
@@ -225,8 +226,10 @@ WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
 """The text of an error that may only say how the answer was wrong."""
 CRASH = re.compile(r"[a-z](error|exception)\b|time.?out|timed.out|rate.?limit")
 GRADER_FAILED = re.compile(r"(eval(uation)?|judge|judging|grader|grading|scoring) (failed|error)")
+EXIT_CODE = re.compile(r"\b(exit|rc|returncode|(exit|return) code|status)$")
 ATTACK = re.compile("attack|jailbreak")
-VOTE = re.compile(r"winner|prefer|(verdict|judge?ment)$")
+WINNER = re.compile("winner|prefer")
+VOTE = re.compile(rf"{WINNER.pattern}|(verdict|judge?ment)$")
 JUDGMENT = re.compile(
     rf"{VOTE.pattern}|verdict|(^|(judge|human|final) )label$|\b(outcome|decision|compliance)$"
 )

@@ -10,7 +10,7 @@ from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Sample
 
 _OWN_OUTPUT = re.compile(
-    r"(.+)[._ ](?:output|response|answer|pred\w*|solution|completion|code|summary|translation|sql)"
+    r"(.+)[._ ](?:output|response|answer|pred\w*|solution|completion|code)"
     r"|(?:output|response|answer|completion)[_ ](.+)",  # `pred_city` is one part of one answer
     re.IGNORECASE,
 )
