@@ -74,7 +74,7 @@ class Conversion:
         but = fields.GRADES if field in fields.GRADES else ()  # a column may be several grades
         left_out = (*self._paths("exclude"), *fields.exact_paths(self._mapping, but))
         for path in self._paths(field):
-            left, *test = paths.operands(path, self._frame.names)
+            left, *test = self._frame.operands(path)
             starred = [match for match in self._frame.matches(left) if match.stars]
             if not starred:
                 yield path.replace("*", "").strip(" ._") or "score", self._frame.column(path), False
@@ -280,7 +280,7 @@ class Conversion:
         """The names in a row that these fields' paths lead through."""
         names, excluded = self._frame.names, self._paths("exclude")
         read = fields.paths_of(self._mapping, by_fields)
-        sides = [side for path in read for side in paths.operands(path, names) if side[:1] != '"']
+        sides = [side for path in read for side in self._frame.operands(path) if side[:1] != '"']
         steps = (step for side in sides for step in paths.first_steps(side, names))
         return {name for name, stars, _ in steps if not (stars and paths.is_among(name, excluded))}
 

@@ -48,9 +48,9 @@ def is_among(path: str, patterns: Collection[str]) -> bool:
     return any(star_match(pattern, path) is not None for pattern in patterns)
 
 
-def operands(path: str, names: Collection[str] = ()) -> tuple[str, ...]:
-    """A comparison's left side, operator and right side; or just the path, if it is a name."""
-    comparison = None if path in names else _COMPARISON.fullmatch(path)
+def operands(path: str) -> tuple[str, ...]:
+    """A comparison's left side, operator and right side; or else just the path."""
+    comparison = _COMPARISON.fullmatch(path)
     return comparison.groups() if comparison else (path,)
 
 
@@ -140,14 +140,20 @@ class Frame:
             else:
                 yield Column(name, self.member(name).cells, stars) if stars else self.member(name)
 
+    def operands(self, path: str) -> tuple[str, ...]:
+        """As `operands`, but a column may have a name such as `score>=3`."""
+        parts = operands(path)
+        is_name = len(parts) > 1 and any(column.path == path for column in self.matches(path))
+        return (path,) if is_name else parts
+
     def has(self, path: str) -> bool:
-        return any(self.matches(operands(path, self.names)[0]))
+        return any(self.matches(self.operands(path)[0]))
 
     def column(self, *paths: str) -> Column:
         """For each row, its value under the first of `paths` that it fills."""
         found = []
         for path in paths:
-            left, *test = operands(path, self.names)
+            left, *test = self.operands(path)
             if test:
                 operator, right = test
                 other = right if values.is_literal(right) else self.column(right).cells

@@ -175,7 +175,7 @@ def _no_comma(path: str) -> str:
 
 def _quoted(path: str, sample: Frame, doubts: list[Notice]) -> str:
     """A comparison with its right side in quotes, unless the rows have a field of that name."""
-    left, *test = operands(path, sample.names)
+    left, *test = sample.operands(path)
     if not test or values.is_literal(test[1]) or sample.has(test[1]):
         return path
     operator, literal = test

@@ -18,7 +18,6 @@ from evalkit_plugins.mapping.paths import (
     Row,
     first_steps,
     is_among,
-    operands,
     plain,
 )
 
@@ -61,13 +60,12 @@ class Table:
 
     def without_stars(self, mapping: FieldMap) -> tuple["Table", FieldMap]:
         """`Score*` and `**Score**` become `Score`, so that they are not taken for wildcards."""
-        names = self.sample.names
-        bare = {name: name.replace("*", "") for name in names}
+        bare = {name: name.replace("*", "") for name in self.sample.names}
         uses = Counter(bare.values())
         renamed = {old: new for old, new in bare.items() if uses[new] == 1 and new not in (old, "")}
 
         def respelled(path: str) -> str:
-            return "".join(renamed.get(part, part) for part in operands(path, names))
+            return "".join(renamed.get(part, part) for part in self.sample.operands(path))
 
         if not renamed:
             return self, mapping
@@ -171,7 +169,7 @@ class Finder:
             return
         steps = [
             (name, stars, rest)
-            for name, stars, rest in first_steps(path or "*", node)
+            for name, stars, rest in _steps(path or "*", node)
             if isinstance(node[name], JsonRows | list | dict)
             and not (stars and ".".join((*keys, name, rest)).strip(".") in self._excluded)
         ]
@@ -195,6 +193,14 @@ class Finder:
         facts = {name: load_json(v) for name, v in parent.items() if plain(name) in self._inherited}
         labels = [v for name, v in parent.items() if plain(name) in ("name", "label", "id")]
         return facts | {PARENT: labels[0]} if labels and PARENT in self._inherited else facts
+
+
+def _steps(path: str, node: Row) -> Iterable[tuple[str, str, str]]:
+    """As `first_steps`, but a lone star takes every key, even if one is blank or is a star."""
+    step, _, rest = path.partition(".")
+    if step == "*":
+        return [(name, name.strip() or "(blank)", rest) for name in node]
+    return first_steps(path, node)
 
 
 class Loaded(NamedTuple):

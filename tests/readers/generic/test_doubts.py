@@ -733,3 +733,9 @@ def test_two_raters_are_not_two_sides():
     said = refusal(file_of(rater_1=marks, rater_2=marks, verdict=marks))
     assert """{'passed': 'verdict=="good"'}""" in said
     assert "'system'" not in said
+
+
+@pytest.mark.parametrize("name", ["accuracy (>=0.5)", "recall@k<5", "f1 != 0"])
+def test_a_nested_name_with_an_operator_is_no_comparison(name):
+    path = file_of(passed=PASSED, judge=[{name: score} for score in SCORES])
+    assert [result.metrics[f"judge.{name}"] for result in evalkit.read(path)] == SCORES

@@ -103,3 +103,16 @@ def test_an_unread_array_is_named_however_late_it_has_rows():
     topics = {f"t{n}": {"results": [{"id": n, "passed": True}], "failures": []} for n in range(300)}
     topics["t299"]["failures"] = [{"id": "late", "passed": False}]
     assert "unread-rows" in [w.code for w in run_of(document({"categories": topics})).warnings]
+
+
+@pytest.mark.parametrize("key", ["", " ", "*"])
+def test_no_key_loses_its_row(key):
+    rows = {name: {"passed": True, "output": "x"} for name in (key, "a", "b")}
+    Path("results.json").write_text(json.dumps(rows))
+    assert run_of("results.json").cases == 3
+
+
+def test_rows_under_a_blank_key_are_read():
+    rows = {name: [{"id": name + "1", "passed": True}] for name in ("", "maths")}
+    Path("results.json").write_text(json.dumps({"results": rows}))
+    assert run_of("results.json").cases == 2

@@ -9,7 +9,7 @@ from unicodedata import normalize
 from evalkit import RowError, counted
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import VERDICTS, paths_of
-from evalkit_plugins.mapping.paths import FieldMap, map_option, operands, plain
+from evalkit_plugins.mapping.paths import FieldMap, map_option, plain
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.guesses import comparisons
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
@@ -118,7 +118,7 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     scores = [field for field in sample.fields if field in mapping.get("score", ())[:1]]
     bits = [f for f in scores if f.is_flag and not f.is_inverted()]  # they will count as verdicts
     tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
-    flags = sample.at(operands(test, sample.frame.names)[0] for test in tests)
+    flags = sample.at(sample.frame.operands(test)[0] for test in tests)
     is_listed = tests == sample.listed_grades.get("checks")
     errors = sample.errors(mapping)
     is_plain = is_listed or (bool(flags) and _is_plain_verdict(sample, flags, errors))

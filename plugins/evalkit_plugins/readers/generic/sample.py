@@ -9,7 +9,7 @@ from evalkit import Notice, as_time, mask
 from evalkit_plugins.grade_names import is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
-from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, operands, plain
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
 from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
@@ -191,7 +191,7 @@ class Sample:
         Of several verdicts or scores, a row may fill more than the first, which is all it reads.
         """
         read = paths_of(mapping | {role: mapping.get(role, ())[:1] for role in ("passed", "score")})
-        sides = (side for path in read for side in operands(path, self.frame.names)[::2])
+        sides = (side for path in read for side in self.frame.operands(path)[::2])
         used = {column.path for side in sides for column in self.frame.matches(side)}
         free = set(self.fields) - used
         return [f for f in self.all.values() if f in free and not f.is_held_by(used)]
