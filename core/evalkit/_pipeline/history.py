@@ -5,22 +5,16 @@ three runs, and only the order in which they come can show that.
 """
 
 import os
-import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from datetime import datetime, timedelta
-from itertools import zip_longest
+from datetime import datetime
 
 from attrs import evolve
 
 from evalkit._digest import digest
+from evalkit._pipeline import series
 from evalkit._runs import Run
 from evalkit._secrets.text import MASK
 from evalkit._store import RunData
-
-_DATE_OR_NUMBER = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2}|[0-9]+)")
-_NAME = re.compile(r"[0-9]{4}(?:[/\\][0-9]{2}){1,2}|[^/\\]+")
-"""That of a file or a folder. The folders of a date such as 2026/01/31 count as one."""
 
 
 class History:
@@ -40,7 +34,7 @@ class History:
                 of_paths[_path(run)] = run.time
             if _place(run):
                 self._undated.setdefault(digest(run.occasion), {})[run.id] = _path(run)
-        self._backdated = _backdated(incoming_paths, of_paths)
+        self._backdated = series.backdated(incoming_paths, of_paths)
         self._seen: dict[str, set[str]] = {}
         """By the id of some results, their ids in this ingest."""
         self._previous: dict[str, str] = {}
@@ -79,8 +73,8 @@ class History:
         """The newest stored run, if its path leads to this one's as `night-2` does to `night-3`."""
         own, paths = _path(run), self._undated.get(digest(run.occasion), {})
         newest = next(iter(paths), "")
-        is_next = newest and _is_later_in_series(own, paths[newest])
-        is_last = is_next and not any(_is_later_in_series(path, own) for path in paths.values())
+        is_next = newest and series.is_later(own, paths[newest])
+        is_last = is_next and not any(series.is_later(path, own) for path in paths.values())
         return newest if is_last else None
 
     def _came_before(self, run: Run, other_id: str) -> bool:
@@ -109,47 +103,6 @@ def keep_apart(runs: Iterable[RunData]) -> None:
 
 def _known_as(run_id: str, run: Run) -> Run:
     return run if run_id == run.id else evolve(run, id=run_id, origins=(*run.origins, run.id))
-
-
-def _backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
-    """A time for each file that was there before a later one was stored, as pruned nights were.
-
-    In a fresh copy of the folder every file is new, and only their names can show their order.
-    """
-    times: dict[str, datetime] = {}
-    following, next_path, is_fresh_copy = None, "", False
-    for path in map(os.path.abspath, reversed(paths)):
-        with suppress(OSError):  # reading the file reports it
-            written = os.path.getmtime(path)
-            if path in stored_at:
-                following, next_path = stored_at[path], path
-                is_fresh_copy = written > following.timestamp()
-            elif following and (
-                _precedes(path, next_path) if is_fresh_copy else written < following.timestamp()
-            ):
-                following = times[path] = following - timedelta(microseconds=1)
-                next_path = path
-    return times
-
-
-def _precedes(path: str, later: str) -> bool:
-    """Whether two paths differ only in a number that counts up, or in a date such as 2026-01-31."""
-    own, other = (_DATE_OR_NUMBER.split(name) for name in (path, later))
-    changes = [pair for pair in zip_longest(own, other, fillvalue="") if pair[0] != pair[1]]
-    if len(changes) != 1 or not all(map(_DATE_OR_NUMBER.fullmatch, changes[0])):
-        return False
-    before, after = changes[0]
-    return before < after if "-" in before + after else int(before) + 1 == int(after)
-
-
-def _is_later_in_series(path: str, earlier: str) -> bool:
-    """Whether two paths differ only in the numbers of one name, which have gone up."""
-    names = zip_longest(_NAME.findall(path), _NAME.findall(earlier), fillvalue="")
-    changed = [[re.split("([0-9]+)", name) for name in pair] for pair in names if len({*pair}) > 1]
-    if len(changed) != 1:
-        return False
-    own, other = changed[0]
-    return own[::2] == other[::2] and [*map(int, own[1::2])] > [*map(int, other[1::2])]
 
 
 def _hashes(run: Run) -> frozenset[str]:
