@@ -27,7 +27,7 @@ def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
 def _as_paths(mapping: Mapping[str, str | Sequence[str]]) -> dict[str, tuple[str, ...]]:
     if not isinstance(mapping, Mapping):
         raise TypeError("`Options.mapping` must be a dict, such as {'score': 'grade.points'}")
-    return {name: _as_tuple(paths) for name, paths in mapping.items()}
+    return {name: _as_tuple(() if paths == "" else paths) for name, paths in mapping.items()}
 
 
 @frozen(kw_only=True)

@@ -77,7 +77,8 @@ class Conversion:
             left, *test = self._frame.operands(path)
             starred = [match for match in self._frame.matches(left) if match.stars]
             if not starred:
-                yield path.replace("*", "").strip(" ._") or "score", self._frame.column(path), False
+                name = path.replace(".*.", ".").replace("*", "").strip(" ._")
+                yield name or "score", self._frame.column(path), False
             for match in starred:
                 if not paths.is_among(match.path, left_out):
                     column = self._frame.column(match.path + "".join(test)) if test else match

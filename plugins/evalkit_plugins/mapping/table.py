@@ -20,6 +20,7 @@ from evalkit_plugins.mapping.paths import (
     is_among,
     plain,
 )
+from evalkit_plugins.mapping.values import stated_verdict
 
 Located = tuple[Place, Any]
 
@@ -101,7 +102,10 @@ class Table:
         return {run: evolve(self, spans=own) for run, own in spans.items()}
 
     def by_result(self, mapping: FieldMap) -> "Table":
-        """Join the rows that each hold one metric of a result. Only the first is kept in memory."""
+        """Join the rows that each hold one metric of a result.
+
+        Its other fields are those of its first row, or of the last that failed.
+        """
         if not mapping.get("metric_name"):
             return self
         joined: list[Located] = []
@@ -111,7 +115,9 @@ class Table:
             labels = [[path] for path in fields.paths_of(mapping, fields.IDENTITY)]
             columns = [frame.column(*p).labels for p in (mapping["metric_name"], *labels)]
             grades = frame.column(*mapping["metric_value"]).cells
-            for (place, row), grade, name, *key in zip(located, grades, *columns, strict=True):
+            verdicts = map(stated_verdict, frame.column(*mapping.get("passed", ())).cells)
+            rows = zip(located, grades, verdicts, *columns, strict=True)
+            for (place, row), grade, passed, name, *key in rows:
                 if not isinstance(row, dict):  # the core reports it
                     joined.append((place, row))
                     continue
@@ -119,7 +125,8 @@ class Table:
                 if result is None or name in result[METRICS]:  # then it is another trial
                     result = latest[tuple(key)] = {METRICS: {}}
                     joined.append((place, result))
-                result |= {n: v for n, v in row.items() if v is not None and n not in result}
+                filled = {n: v for n, v in row.items() if v is not None}
+                result |= filled if passed is False else filled | result
                 result[METRICS][name] = grade
         return evolve(self, spans=[Loaded(joined)])
 

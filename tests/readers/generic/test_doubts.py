@@ -739,3 +739,63 @@ def test_two_raters_are_not_two_sides():
 def test_a_nested_name_with_an_operator_is_no_comparison(name):
     path = file_of(passed=PASSED, judge=[{name: score} for score in SCORES])
     assert [result.metrics[f"judge.{name}"] for result in evalkit.read(path)] == SCORES
+
+
+def test_the_turns_of_a_graded_result_are_not_results():
+    turns = [{"speaker": "bot", "prediction": "a", "loop_score": 0}] * 3
+    rows = [{"case_id": n, "agent": "a", "outcome_correct": n > 0, "trace": turns} for n in (0, 1)]
+    run = run_of(document({"runs": rows}))
+    assert (run.results, run.passed) == (2, 1)
+
+
+def test_an_evaluator_beside_several_grades_names_no_metric():
+    path = file_of(evaluator=["judge"] * 4, quality_score=SCORES, accuracy=SCORES)
+    assert set(next(evalkit.read(path)).metrics) == {"quality_score", "accuracy"}
+
+
+def test_a_final_verdict_does_not_need_a_retrieval_hit():
+    assert run_of(file_of(final_correct=PASSED, retrieval_hit=PASSED[::-1])).passed == 2
+
+
+@pytest.mark.parametrize(("text", "is_doubted"), [("does not compile", True), ("timeout", False)])
+def test_errors_that_are_the_only_failures_may_be_wrong_answers(text, is_doubted):
+    path = file_of(passed=[True, False, False, False], error_message=[None, text, text, text])
+    assert ("error-or-grade" in warnings(path)) == is_doubted
+
+
+def test_a_number_with_a_rationale_is_a_grade():
+    path = file_of(valence=SCORES, valence_rationale=NOTES, dose=[1, 2, 3, 4])
+    assert run_of(path).fields["score"] == "valence"
+
+
+def test_a_wide_tables_metric_is_named_without_a_gap():
+    own = {"score": 1, "fluency": 0.5}
+    path = file_of(models=[{"ann": own, "bo": own}] * 2)
+    assert set(next(evalkit.read(path)).metrics) == {"models.fluency"}
+
+
+@pytest.mark.parametrize("flag", ["passed", "success"])
+def test_a_result_with_a_row_for_each_metric_passes_if_all_do(flag):
+    marks = [("a", "tone", True), ("a", "wit", False), ("b", "tone", True), ("b", "wit", True)]
+    rows = [{"id": n, "metric": m, "score": ok / 2, flag: ok, "reason": m} for n, m, ok in marks]
+    found = [(r.passed, r.reason, r.metrics) for r in evalkit.read(write_lines("r.jsonl", rows))]
+    assert found == [
+        (False, "wit", {"tone": 0.5, "wit": 0}),
+        (True, "tone", {"tone": 0.5, "wit": 0.5}),
+    ]
+
+
+def test_another_grade_beside_a_row_for_each_metric_is_named():
+    path = file_of(metric=["tone"] * 4, score=SCORES, accuracy=SCORES)
+    assert "`accuracy` is not read" in warnings(path)["unread-grades"]
+    assert (
+        "accuracy"
+        in run_of(path, mapping={"metric_name": "", "metric_value": ""}).fields["metrics"]
+    )
+
+
+def test_advice_can_be_pasted_into_python():
+    path = file_of(faithful=PASSED, retrieval_hit=PASSED[::-1])
+    advice = re.findall(r"`mapping=(.*?)`", warnings(path)["guessed-verdict"])
+    runs = [run_of(path, mapping=ast.literal_eval(option)) for option in advice]
+    assert [(run.failed, run.unjudged) for run in runs] == [(4, 0), (0, 4)]

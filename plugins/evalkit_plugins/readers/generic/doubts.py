@@ -55,6 +55,10 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
         answers = (output for output in outputs if "error" not in values.word(output))
         has_grades = any((values.other_metric(cell, None) or 0) > 0 for cell in lost)
         are_wrong = any(map(names.WRONG_ANSWER.search, error.said))
+        if is_judged and not error.is_mostly(lambda text: names.CRASH.search(values.word(text))):
+            passes = sample.frame.column(*verdicts[:1]).parsed(values.stated_verdict)
+            failures = [text for text, v in zip(is_error, passes, strict=True) if v is False]
+            has_grades |= len(failures) > 2 and all(failures)  # else nothing could ever fail
         if has_grades or (is_judged and error.name == "error" and (are_wrong or any(answers))):
             cause = f"rows with an `{error}` are read as errors, though some have a grade or output"
             sample.warn("error-or-grade", cause, "to keep their grades", error="")
@@ -154,6 +158,10 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if field.holds_grades_as_text():
             cause = f"`{field}` holds JSON or Python dicts, which are not read"
             sample.warn("unread-grades", cause, "for JSON that holds grades", metrics=field)
+        elif mapping.get("metric_name") and field in sample.grades:
+            cause = f"`{field}` is not read, since each row is taken for one metric"
+            option = {"metric_name": "", "metric_value": ""}
+            sample.warn("unread-grades", cause, "if each is a whole result", **option)
         elif is_grade and not is_plain and field.is_category() and field.recurs():
             cause = f"`{field}` is named like a grade, but its words are not read as one"
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")

@@ -14,9 +14,12 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     """The mapping's grades, besides those that the user has `given`."""
     for name in sample.filled("metric_name")[:1] if given.keys().isdisjoint(GRADES) else ():
         scores = [field for field in sample.grades if field.words.endswith("score")]
-        only_score = scores if len(scores) == 1 and name.name != "name" else []
+        has_others = sum(not field.is_flag for field in sample.grades) > 1
+        may_be_else = name.name == "name" or (has_others and name.name in ("evaluator", "scorer"))
+        only_score = scores if len(scores) == 1 and not may_be_else else []
         for value in sample.filled("metric_name", ("value",)) + only_score:
-            return {"metric_name": (name,), "metric_value": (value,)}
+            flag = tuple(sample.filled("passed", (*names.VERDICTS, "success"))[:1])
+            return {"metric_name": (name,), "metric_value": (value,), "passed": flag}
     if given.get("metric_name"):
         return {}
 
@@ -97,7 +100,7 @@ def _checks(
         ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
         checks = [f for f in flags if f in checks or f in ends_well or f.is_inverted()]
         if any(field.words.startswith("final ") for field in checks):
-            checks = [field for field in checks if not field.is_named(names.OF_A_FIRST_TRY)]
+            checks = [field for field in checks if not field.is_named(names.OF_AN_EARLY_STEP)]
         if _judges_correctness(checks):
             checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)

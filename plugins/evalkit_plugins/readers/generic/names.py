@@ -65,6 +65,8 @@ FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
     " jailbroken"
 )
+RATIONALES = _names("rationale justification explanation reasoning")
+"""A number `tone` beside `tone_rationale` is a judge's grade."""
 ERROR_KINDS = _names("error_type error_kind error_class exception_type")
 SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
@@ -184,7 +186,7 @@ OF_ONE_ASPECT = re.compile(r"\b(refusal|abst(ain|ention)|format|citation|schema|
 OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")
 OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.|\bchunk \.")
 """Part of what the system made or retrieved, even if it is named like a grade."""
-OF_A_FIRST_TRY = re.compile(r"^(first (attempt|try)|initial) ")
+OF_AN_EARLY_STEP = re.compile(r"^(first (attempt|try)|initial|retrieval) ")
 TEXT_MATCH = re.compile(r"\b(em|exact|strict)\b")
 CORRECTNESS = re.compile(r" correct$|\bexec(ution)? match$")
 SIGNED = re.compile("reward|sim|sentiment|delta|diff|bias|correlation")
