@@ -591,7 +591,7 @@ def test_neither_colours_nor_a_pause_let_a_secret_onto_a_terminal(parts):
     with open(terminal, "w") as log:
         assert call(command, os.environ, log, timeout=20) == 0
         shown = b""
-        while not shown.endswith(b"\n"):
+        while b"\n" not in shown and select.select([screen], [], [], 20)[0]:
             shown += os.read(screen, 1000)
     os.close(screen)
     assert b"[REDACTED]" in shown
@@ -605,3 +605,13 @@ def test_a_slow_log_gets_all_of_the_output_though_a_process_is_left_behind():
 
     call("(sleep 5 &); seq 30000; printf last", os.environ, log := SlowLog())
     assert log.getvalue().split() == [*map(str, range(1, 30001)), "last"]
+
+
+def test_a_server_that_a_command_leaves_behind_can_go_on_printing():
+    server = "until [ -e go ]; do sleep 0.05; done; seq 100000 && touch alive"
+    call(f"({server}) &", os.environ, io.StringIO())
+    Path("go").touch()
+    deadline = time.monotonic() + 20
+    while not Path("alive").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

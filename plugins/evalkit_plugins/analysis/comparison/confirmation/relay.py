@@ -1,5 +1,6 @@
 """Passes on what a child process prints, without its credentials."""
 
+import codecs
 import io
 import os
 import re
@@ -16,10 +17,9 @@ from evalkit import mask
 _PAUSE_SECONDS = 0.1
 """A terminal gets part of a line after this long, since it may be a question or a progress bar."""
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_LAST_WORD = re.compile(rb"(?<![\w\[;])[\w\x80-\xff][\w\x80-\xff.+/=~-]{0,500}\Z")
-_LABEL_WIDTH = 80
-_END = b"\0end of evalkit's child\0"
-"""Follows the child's output. The pipe itself stays open in any process that it left behind."""
+_CONTEXT_WIDTH, _LONGEST_LINE = 500, 1 << 20
+_END = "\0\1\2" * 4
+"""Follows the child's output, which has no end if the child left a process behind."""
 
 
 @contextmanager
@@ -29,15 +29,18 @@ def masked_output(log: IO[Any] | None) -> Iterator[int]:
         yield subprocess.DEVNULL
         return
     ours, theirs = _terminal_like(log) or os.pipe()
-    relay = threading.Thread(target=_relay, args=(ours, log, os.isatty(theirs)), daemon=True)
-    relay.start()
+    relayed = threading.Event()
+    arguments = ours, log, os.isatty(theirs), relayed
+    threading.Thread(target=_relay, args=arguments, daemon=True).start()
     try:
         yield theirs
     finally:
         with suppress(OSError):
-            os.write(theirs, _END)
+            if sys.platform != "win32":
+                os.set_blocking(theirs, True)  # the child may have changed that
+            os.write(theirs, _END.encode())
         os.close(theirs)
-        relay.join()
+        relayed.wait()
 
 
 def _terminal_like(log: IO[Any]) -> tuple[int, int] | None:
@@ -52,39 +55,53 @@ def _terminal_like(log: IO[Any]) -> tuple[int, int] | None:
     return ours, theirs
 
 
-def _relay(descriptor: int, log: IO[Any], is_terminal: bool) -> None:
+def _relay(descriptor: int, log: IO[Any], is_terminal: bool, relayed: threading.Event) -> None:
     target: Any = getattr(log, "buffer", log)
     line = ""
-    with open(descriptor, "rb", buffering=0) as output:
-        for piece in _pieces(output, is_terminal):
-            text = piece.decode(errors="replace")
-            shown, line = _masked(text, line), (line + text).rpartition("\n")[2][-_LABEL_WIDTH:]
-            with suppress(OSError, ValueError):  # the child goes on if the log's reader has gone
-                target.write(shown if isinstance(target, io.TextIOBase) else shown.encode())
-                target.flush()
+    # A terminal ends with an OSError.
+    with open(descriptor, "rb", buffering=0) as output, suppress(OSError):
+        try:
+            for text in _pieces(output, is_terminal):
+                shown = _masked(text, line)
+                line = (line + text).rpartition("\n")[2][-_CONTEXT_WIDTH:]
+                with suppress(
+                    OSError, ValueError
+                ):  # the child goes on if the log's reader has gone
+                    target.write(shown if isinstance(target, io.TextIOBase) else shown.encode())
+                    target.flush()
+        finally:
+            relayed.set()
+        while output.read(1 << 16):
+            pass  # a server that the child started would die if nobody read its output
 
 
-def _masked(text: str, before: str) -> str:
-    """A label may be in what was shown `before`, or be parted from its value by colour codes."""
-    plain, label = _COLOUR.sub("", text), mask(_COLOUR.sub("", before))
-    together = mask(label + plain)
-    shown = together.removeprefix(label) if together.startswith(label) else mask(plain)
-    return str(mask(text) if shown == plain else shown)
+def _masked(text: str, line_so_far: str) -> str:
+    """Colour codes may part a label from its value, so a text with a secret loses them."""
+    before, plain = _COLOUR.sub("", line_so_far), _COLOUR.sub("", text)
+    whole = mask(before + plain)
+    shown: str = whole[len(os.path.commonprefix([whole, mask(before)])) :]
+    if shown == plain:
+        return text
+    return shown if plain == text else shown + "\x1b[0m"
 
 
-def _pieces(output: io.FileIO, is_terminal: bool) -> Iterator[bytearray]:
-    """The output in whole lines; or after a pause on a terminal, in whole words."""
-    waiting = bytearray()
+def _pieces(output: io.FileIO, is_terminal: bool) -> Iterator[str]:
+    """The child's output in whole lines; or after a pause on a terminal, as far as it has come."""
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    waiting = ""
     while data := output.read(1 << 16):
-        waiting += data
-        if (end := waiting.find(_END, -len(data) - len(_END))) >= 0:
-            yield waiting[:end]
+        waiting, is_over, _ = (waiting + decode(data)).partition(_END)
+        end = max(waiting.rfind("\n"), waiting.rfind("\r")) + 1
+        is_paused = is_terminal and end < len(waiting) and not is_over and _is_idle(output)
+        if is_over or is_paused:
+            end = len(waiting)
+        elif len(waiting) - end > _LONGEST_LINE:
+            end = len(waiting) - _CONTEXT_WIDTH
+        yield waiting[:end]
+        waiting = waiting[end:]
+        if is_over:
             return
-        if (end := max(data.rfind(b"\n"), data.rfind(b"\r"))) >= 0:
-            end += len(waiting) - len(data) + 1
-            yield waiting[:end]
-            del waiting[:end]
-        if waiting and is_terminal and not select.select([output], [], [], _PAUSE_SECONDS)[0]:
-            end = word.start() if (word := _LAST_WORD.search(waiting)) else len(waiting)
-            yield waiting[:end]
-            del waiting[:end]
+
+
+def _is_idle(output: io.FileIO) -> bool:
+    return not select.select([output], [], [], _PAUSE_SECONDS)[0]
