@@ -7,6 +7,7 @@ three runs, and only the order in which they come can show that.
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -17,14 +18,20 @@ from evalkit._secrets.text import MASK
 from evalkit._store import RunData
 
 
+class _Undated(NamedTuple):
+    id: str
+    path: str
+    time: datetime
+
+
 class History:
     """It holds no whole stored run, so that it is cheap to send to workers."""
 
     def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
         self._age: dict[str, int] = {}
-        self._undated: dict[str, dict[str, str]] = {}
-        """By occasion, the path of each undated run by its id, newest first."""
+        self._undated: dict[str, list[_Undated]] = {}
+        """By occasion, newest first."""
         of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
@@ -33,7 +40,8 @@ class History:
             if run.is_undated:
                 of_paths[_path(run)] = run.time
             if _place(run):
-                self._undated.setdefault(digest(run.occasion), {})[run.id] = _path(run)
+                undated = _Undated(run.id, _path(run), run.time)
+                self._undated.setdefault(digest(run.occasion), []).append(undated)
         self._backdated = series.backdated(incoming_paths, of_paths)
         self._seen: dict[str, set[str]] = {}
         """By the id of some results, their ids in this ingest."""
@@ -71,11 +79,12 @@ class History:
 
     def _stored_before(self, run: Run) -> str | None:
         """The newest stored run, if its path leads to this one's as `night-2` does to `night-3`."""
-        own, paths = _path(run), self._undated.get(digest(run.occasion), {})
-        newest = next(iter(paths), "")
-        is_next = newest and series.is_later(own, paths[newest])
-        is_last = is_next and not any(series.is_later(path, own) for path in paths.values())
-        return newest if is_last else None
+        own, stored = _path(run), self._undated.get(digest(run.occasion), [])
+        if not stored or not series.is_later(own, stored[0].path):
+            return None
+        # A file that was there when a later one was stored is an old night, ingested again.
+        is_old = any(series.is_later(s.path, own) and series.was_there(own, s.time) for s in stored)
+        return None if is_old else stored[0].id
 
     def _came_before(self, run: Run, other_id: str) -> bool:
         """Whether its results came earlier in this ingest, or were last stored before the other."""

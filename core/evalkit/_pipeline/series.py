@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import zip_longest
 
-_DATE = r"[0-9]{4}[-/\\][0-9]{2}[-/\\][0-9]{2}"
+_DATE = r"[0-9]{4}(?:[-/\\][0-9]{1,2}){2}(?![0-9])"
 _NAME = re.compile(rf"(?:{_DATE}|[^/\\])+")
 """That of a file or a folder. The folders of a date such as 2026/01/31 count as one."""
 _NUMBER = re.compile(f"({_DATE}|[0-9]+)")
@@ -17,6 +17,10 @@ def is_later(path: str, earlier: str) -> bool:
     """Whether two paths differ only in the numbers of one name, and those have gone up."""
     changes = _changed_numbers(earlier, path)
     return bool(changes) and changes[0][0] < changes[0][1]
+
+
+def was_there(path: str, then: datetime) -> bool:
+    return os.path.exists(path) and os.path.getmtime(path) < then.timestamp()
 
 
 def _is_next(path: str, earlier: str) -> bool:

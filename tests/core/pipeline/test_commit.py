@@ -222,7 +222,9 @@ def test_without_a_commit_results_that_come_back_to_a_path_are_the_latest_run(st
 
 
 @pytest.mark.usefixtures("_any_size")
-@pytest.mark.parametrize("folder", ["night-{:%j}", "{:%Y-%m-%dT03-00}", "{:%Y/%m/%d}"])
+@pytest.mark.parametrize(
+    "folder", ["night-{:%j}", "{:%Y-%m-%dT03-00}", "{:%Y/%m/%d}", "{:%Y-%m/%d}"]
+)
 def test_nights_that_are_ingested_one_by_one_come_back(store, folder):
     def night(number, rows):
         path = Path(folder.format(date(2026, 1, 22) + timedelta(number)))
@@ -235,10 +237,12 @@ def test_nights_that_are_ingested_one_by_one_come_back(store, folder):
     assert [run.failed > 0 for run in store.runs()] == [True, False, True, False]
 
 
-def test_a_night_does_not_come_back_before_a_later_one_that_is_stored(store):
+@pytest.mark.parametrize(("age", "status"), [(60, "exists"), (-60, "added")])
+def test_a_night_that_was_there_before_a_later_one_does_not_come_back(store, age, status):
     for number, rows in [(2, BAD), (4, GOOD), (1, GOOD[:1])]:
         ingest(store, rows, f"{number}.jsonl", suite="nightly")
-    assert ingest(store, BAD, "3.jsonl", suite="nightly").status == "exists"
+    os.utime(path := write_lines("3.jsonl", BAD), (time.time() - age,) * 2)
+    assert evalkit.ingest(path, store, Options(suite="nightly")).runs[0].status == status
 
 
 @pytest.mark.usefixtures("_any_size")
