@@ -44,9 +44,8 @@ class Input:
             (os.scandir(self.file) if self.file.is_dir() else self.file.open("rb")).close()
         except OSError as error:
             raise InputError(f"{error.strerror}".lower(), location=Location(self.name)) from None
-        source = Source(self.name, self.file, scratch, options.mapping)
-        source.is_from_memory = self.name == _IN_MEMORY and self.file.is_relative_to(scratch)
-        return source
+        is_from_memory = self.name == _IN_MEMORY and self.file.is_relative_to(scratch)
+        return Source(self.name, self.file, scratch, options.mapping, is_from_memory=is_from_memory)
 
 
 Group = Sequence[Input]

@@ -102,7 +102,7 @@ def resolve_systems(
         ids = resolver.identify_systems(of_shards)
         if options.system and len(ids) == 1:
             ids = [evolve(ids[0], name=options.system)]
-        elif options.system and all(identity.name != options.system for identity in ids):
+        elif options.system and all(s.label != options.system for _, s in members.values()):
             message = f"`system=...` was not used, because the file already has {len(ids)} systems"
             draft.warn(Notice("system-unused", message))
         systems = _with_unique_names(list(map(_stored, ids)), draft)

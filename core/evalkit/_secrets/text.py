@@ -85,7 +85,7 @@ _VALUE_FIRST = re.compile(rf"(?i)value{_ASSIGNED}(?P<value>{_IN_QUOTES}){_THEN_N
 _LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
 """What may stand right before a key, besides the start of a word: an escape, or a colour code."""
 _BUTTON = re.compile(r"type=\W*(submit|button|checkbox|radio)")
-"""Its `value` is a caption, whatever its name."""
+"""Its `value` is usually a caption, whatever its name."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
 _NAME_IN_CODE = re.compile(r"(?=.*(Key|KEY|AUTH))[A-Za-z_.]+(\d+[A-Za-z_.]+){0,2}")
 """Such as `PKCS7PrivateKey`, whose capitals make it look generated."""
@@ -172,10 +172,10 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     assert label
     name, separator = label["name"], label["separator"]
     in_url = bool(label["in_url"]) and separator == "="
-    if _BUTTON.search(separator):
-        return None
     if not (kind := "doubtful" if in_url and name == "code" else kind_of_label(name)):
         return None
+    if _BUTTON.search(separator):
+        kind = "doubtful"
     if kind == "plain" and (phrase := _phrase(text, label)):
         return phrase
     quote = separator[-1] if separator[-1] in _QUOTED_VALUE else None

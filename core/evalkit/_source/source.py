@@ -47,7 +47,13 @@ class Source:
     """
 
     def __init__(
-        self, name: str, file: Path, scratch: Path, mapping: Mapping[str, tuple[str, ...]]
+        self,
+        name: str,
+        file: Path,
+        scratch: Path,
+        mapping: Mapping[str, tuple[str, ...]],
+        *,
+        is_from_memory: bool = False,
     ) -> None:
         self.name = name
         """The path as the user gave it, or `stdin`."""
@@ -62,8 +68,7 @@ class Source:
         self._scratch = scratch
         self._opened_as_document = False
         self._is_companion = False
-        self.is_from_memory = False
-        """Whether its lines are the caller's rows, in which a column would mean nothing."""
+        self._is_from_memory = is_from_memory
 
     @property
     def mapping(self) -> Mapping[str, tuple[str, ...]]:
@@ -277,7 +282,7 @@ class Source:
             rows_before = _count_lines(_mapped(self._parquet_as_json), place) if place else 0
             return self.locate(f"row {rows_before + 1}")
         text, step = self._text, limits.SPAN_BYTES
-        if self.is_from_memory:
+        if self._is_from_memory:  # the caller never saw these lines, so a column means nothing
             return Location(self.name, _count_lines(text, place) + 1)
         line_start = text.rfind(b"\n", 0, place) + 1 or self.start
         columns = sum(

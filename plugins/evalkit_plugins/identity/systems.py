@@ -76,7 +76,8 @@ def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:
             config=None if system.config is None else safe_config(system.config),
             members=[(source, system)],
         )
-        place = (system.column, system.name, system.provider, system.variant)
+        column = None if system.fingerprint else system.column  # then it only gives the order
+        place = (column, system.name, system.provider, system.variant)
         if columns.setdefault(place, candidate) is not candidate:
             columns[place].absorb(candidate)
     return sorted(columns.values(), key=lambda candidate: candidate.column)

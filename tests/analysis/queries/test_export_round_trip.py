@@ -2,6 +2,7 @@ import random
 from pathlib import Path
 
 import duckdb
+import pandas
 import pytest
 
 import evalkit
@@ -150,3 +151,10 @@ def test_an_output_cannot_overwrite_the_store_or_an_input(write, to):
     evalkit.ingest(shards, "runs.duckdb")
     with pytest.raises(evalkit.EvalkitError, match="will not be overwritten"):
         write(shards, to=to, store="runs.duckdb")
+
+
+def test_a_system_with_two_positions_in_joined_tables_is_one():
+    both = [{"id": 1, "model": name, "passed": True} for name in ("alpha", "zeta")]
+    frames = [table(rows).to_pandas() for rows in (both, [both[1] | {"id": 2}])]
+    with evalkit.load(pandas.concat(frames).assign(run_id="joined")) as [data]:
+        assert [system.name for system in data.run.systems] == ["alpha", "zeta"]

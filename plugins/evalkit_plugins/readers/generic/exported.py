@@ -43,7 +43,7 @@ _TYPES: dict[str, Any] = {
     "run_tags": dict[str, str],
     "run_lower_is_better": tuple[str, ...],
     "run_results": int,
-    "system_position": int,
+    "system_position": float,
     "system_figures": dict[str, evalkit.RunFigure],
 }
 _NO_METRICS = {*_TYPES, "case_id", "case_name"}
@@ -147,8 +147,8 @@ def _results(syntax: str, rows: Sequence[Row]) -> dict[str, list[Any]]:
     return made
 
 
-def _system(name: str, provider: str | None, fingerprint: str, position: int | None) -> System:
-    return System(name, provider, column=position, fingerprint=fingerprint)
+def _system(name: str, provider: str | None, fingerprint: str, position: float | None) -> System:
+    return System(name, provider, column=int(position or 0), fingerprint=fingerprint)
 
 
 def _case(key: str, basis: str, variant: str | None, *facts: Any) -> Case:
