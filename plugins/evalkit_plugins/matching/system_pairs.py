@@ -27,7 +27,8 @@ def pair_systems(
 ) -> list[tuple[int, int]]:
     """The `given` pairs of indexes and those that can be inferred, in the candidate's order."""
     pairs = list(given)
-    for trait, in_order in _TRAITS:
+    are_renamed = _has_one_name(base) and _has_one_name(candidate)
+    for trait, in_order in (*_TRAITS, (lambda s: are_renamed and s.variant, False)):
         old = _grouped(base, trait, {index for index, _ in pairs})
         new = _grouped(candidate, trait, {index for _, index in pairs})
         for key, members in old.items():
@@ -37,6 +38,11 @@ def pair_systems(
         return [(0, 0)]
     pairs += list(_unnamed_in_place(base, candidate, pairs))
     return sorted(pairs, key=lambda pair: pair[1])
+
+
+def _has_one_name(systems: Sequence[SystemFacts]) -> bool:
+    """As do the settings of a system that is only named after its file."""
+    return len({s.label for s in systems}) == 1 and not any(s.provider for s in systems)
 
 
 def _unnamed_in_place(

@@ -86,7 +86,9 @@ def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(c
         file_of(passed=[True] * 30, **{"Odd, one": [value] * 30}).rename(f"{name}.jsonl")
     cli("baseline", "old.jsonl", "-o", "baseline.json")
     for base in ("old.jsonl", "baseline.json"):
-        assert gate(file_of(passed=[True] * 30), baseline=base).verdict == "pass"
+        without = file_of(passed=[True] * 30)
+        assert "Odd, one went missing" in gate(without, baseline=base).reasons[0].message
+        assert gate(without, baseline=base, ignore_metrics=["Odd*"]).verdict == "pass"
         found = gate("new.jsonl", baseline=base)
         assert found.verdict == "cannot-judge"
         assert "(which went from 5.000 to 2.000)" in found.to_markdown()
@@ -799,3 +801,34 @@ def test_advice_can_be_pasted_into_python():
     advice = re.findall(r"`mapping=(.*?)`", warnings(path)["guessed-verdict"])
     runs = [run_of(path, mapping=ast.literal_eval(option)) for option in advice]
     assert [(run.failed, run.unjudged) for run in runs] == [(4, 0), (0, 4)]
+
+
+def test_a_verdict_that_is_gone_is_missing_though_another_flag_takes_its_place(cli):
+    file_of(Passed=PASSED, format_ok=[True] * 4).rename("main.jsonl")
+    cli("baseline", "main.jsonl", "-o", "baseline.json")
+    assert gate(file_of(passed=PASSED, format_ok=[True] * 4), "baseline.json").verdict == "pass"
+    run = file_of(format_ok=[True] * 4)
+    assert (
+        "`Passed`, went missing" in cli("gate", run, "--baseline", "baseline.json", code=4).stdout
+    )
+    cli("accept", run, "--baseline", "baseline.json")
+    cli("gate", run, "--baseline", "baseline.json")
+
+
+def test_a_column_that_is_gone_on_purpose_can_be_accepted(cli):
+    cli("baseline", file_of(passed=PASSED, finesse=SCORES), "-o", "baseline.json")
+    cli("gate", run := file_of(passed=PASSED), "--baseline", "baseline.json", code=4)
+    cli("accept", run, "--baseline", "baseline.json")
+    cli("gate", run, "--baseline", "baseline.json")
+
+
+def test_the_settings_of_a_system_that_is_named_by_its_file_pair_across_files(cli):
+    def rows(name, broken=None):
+        made = [{"id": n, "k": k, "passed": k != broken} for n in range(4) for k in (1, 3)]
+        return write_lines(name, made)
+
+    cli("baseline", rows("monday.jsonl"), rows("tuesday.jsonl"), "-o", "baseline.json")
+    for base in ("monday.jsonl", "baseline.json"):
+        assert gate(rows("pr.jsonl"), base).verdict == "pass"
+        assert "on pr / 3" in gate(rows("pr.jsonl", broken=3), base).to_markdown()
+    assert not run_of("pr.jsonl", system="bot").warnings

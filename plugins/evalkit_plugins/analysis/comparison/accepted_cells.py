@@ -66,7 +66,8 @@ def _changed_cells(judgement: Judgement) -> dict[str, Ints]:
     """For each measure, the cells that lost it, broke on it, were fixed or changed scale."""
     grid = judgement.grid
     cells = {key: np.zeros(0, np.int64) for key in grid.measures}
-    cells |= {measure.key: lost(grid, measure.key) for measure in judgement.grades}
+    expected = judgement.grades + [other for other in judgement.others if other.may_be_a_grade]
+    cells |= {measure.key: lost(grid, measure.key) for measure in expected}
     for each in judgement.judged:
         key, is_fixed = each.measure.key, each.fixes & (judgement.status[each.cells] == "fixed")
         is_changed = each.breaks.broke | is_fixed | (each.measure in judgement.rescaled)

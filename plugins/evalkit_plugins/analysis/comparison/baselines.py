@@ -137,8 +137,9 @@ def baseline_of(side: Side) -> Baseline:
                 location=Location(run.sources[0].name),
             )
     systems = facts_without_text(side.stored_systems)
-    if len(runs) > 1 and "system" in runs[0].assumed:
-        systems = [replace(systems[0], name="system", label="system")]
+    if len(runs) > 1 and "system" in runs[0].assumed and len({s.label for s in systems}) == 1:
+        names = ("system" + system.name.removeprefix(system.label) for system in systems)
+        systems = [replace(s, name=n, label="system") for s, n in zip(systems, names, strict=True)]
     cases = _described(side)
     trials = side.trials.renumbered(renumbering({n: place for place, n in enumerate(side.cases)}))
     _add_superevals_figures(cases, trials, len(runs))

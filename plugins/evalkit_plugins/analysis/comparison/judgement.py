@@ -42,8 +42,9 @@ class Judgement:
     policy: Policy
     grades: list[Measure]
     """The measures that must not get worse or go missing. The first is the main one."""
+    others: list[Measure]
     judged: list[Assessment]
-    """Those of them that could be compared."""
+    """Those of the grades that could be compared."""
     reported: list[Assessment]
     """Cost, latency, counts, and the measures that are left out or only repeat another."""
     leading_means: dict[tuple[int, str], Measure]
@@ -98,6 +99,7 @@ def judge(grid: Grid, policy: Policy) -> Judgement:
         grid,
         policy,
         grades,
+        others,
         judged=assess_all(evidence, cells_fail=policy.fail_on == "case"),
         reported=[assess(each, NOTICE) for each in _evidence(grid, others, policy, {})],
         leading_means=leading,

@@ -25,7 +25,8 @@ _ERROR_COUNT = re.compile(r"(f[pn]r?|false.?(positive|negative)s?)(.?(rate|count
 
 _COUNTS = word_set(
     "length len tokens words chars characters bytes size steps turns calls retries attempts "
-    "sentences lines time runtime duration latency seconds secs ms cost usd count"
+    "sentences lines time runtime duration latency seconds secs ms cost usd count "
+    "iterations loops rounds retry ttft kb mb gb"
 )
 _PRAISE = word_set("correct valid within under on")
 """These make a grade of what would be a count, as in `within_length` or `on_time`."""
@@ -40,15 +41,12 @@ class Measure:
     """None for a count, or anything else that may be no grade."""
     source: Source = "default"
     """What gave the direction."""
+    may_be_a_grade: bool = False
+    """Whether it has no direction only because its name is unknown."""
 
     @property
     def sign(self) -> int:
         return -1 if self.better == "lower" else 1
-
-    @property
-    def may_be_a_grade(self) -> bool:
-        """Whether it has no direction only because its name is unknown."""
-        return self.better is None and self.source == "default"
 
     @property
     def kind(self) -> str:
@@ -99,10 +97,23 @@ class Producer(Struct, omit_defaults=True):
         named = ",".join(role.removesuffix(SCORE) + self.fields[role] for role in roles)
         return named if self.fields else None
 
+    def lost_verdict(self, before: Self) -> str | None:
+        """The field that gave the verdict `before`, if this run has its verdict from others."""
+        old = before.fields.get(PASSED, "")
+        read = set[str]().union(*map(_fields_in, self.fields.values()))
+        has_verdict = PASSED in self.fields or "checks" in self.fields
+        is_lost = old and has_verdict and read.isdisjoint(_fields_in(old))
+        return old if is_lost else None
+
     def is_other_metric(self, name: str) -> bool:
         """Whether a field is kept as a metric, though nothing says that it is a grade."""
         paths = self.fields.get("other_metrics", "").split(",")
         return _letters(name) in map(_letters, filter(None, paths))
+
+
+def _fields_in(paths: str) -> set[str]:
+    """In any spelling, and without what they are compared with."""
+    return {_letters(re.split("[=!<>~]", path)[0]).lower() for path in paths.split(",")}
 
 
 def _letters(text: str) -> str:
@@ -142,7 +153,7 @@ def measure_of(
     if by_name == "lower":
         return Measure(key, name, "lower", "name")
     if not is_compared and any(producer.is_other_metric(name) for producer in producers):
-        return Measure(key, name, None, "default")
+        return Measure(key, name, None, "name", may_be_a_grade=True)
     return Measure(key, name, "higher", "default")
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.arrays import Flags, Floats, ratio, rows_by
+from evalkit_plugins.analysis.comparison.findings.possible_grades import possible_grades
 from evalkit_plugins.analysis.comparison.findings.unpaired import missing_cases
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.inference.scale import ROUNDING
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, LATENCY, matches
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, LATENCY
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason, gap
@@ -43,7 +44,13 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
     yield from _unchecked_cells(judgement)
     yield from _errors(judgement.grid, policy)
     yield from _missing_measures(judgement)
-    yield from _possible_grades(judgement)
+    if field := judgement.pairing.candidate.producer.lost_verdict(judgement.pairing.base.producer):
+        summary = f"the baseline's verdict, `{field}`, went missing"
+        message = (
+            f"{summary}, and another field gives it now; if that is intended, `accept` the run"
+        )
+        yield gap(policy, "missing-metrics", message, summary)
+    yield from possible_grades(judgement)
     if found.missing_systems:
         advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""
         summary = f"the run lacks the baseline's {listed(found.missing_systems)}"
@@ -163,31 +170,6 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     if rare:
         message = f"many more results than in the baseline lack {listed(rare)}"
         yield gap(policy, "missing-metrics", message)
-
-
-def _possible_grades(judgement: Judgement) -> Iterator[Reason]:
-    """A column with an unknown name may be a grade, so its fall is neither a failure nor a pass."""
-    policy = judgement.policy
-    tests = [
-        (each.measure.name, system, fall.p)
-        for each in judgement.reported
-        if each.measure.may_be_a_grade and not matches(each.measure.name, policy.ignore_metrics)
-        for system, fall in each.falls.items()
-    ]
-    fell = {
-        name: delta.from_to
-        for name, system, p in tests
-        for delta in judgement.pairing.systems[system].deltas
-        if delta.measure == name and delta.is_clear and p * len(tests) <= _UNLIKELY
-    }
-    if fell and not policy.metric and policy.fail_on != "thresholds":
-        summary = listed([f"{name} fell {change}" for name, change in fell.items()], width=120)
-        name = next(iter(fell))
-        message = (
-            f"{summary}, and may be a grade; if it is, add `directions={ {name: 'higher'} }` "
-            f"(or lower), and if not, `ignore_metrics={[name]}`"
-        )
-        yield gap(policy, "unknown-direction", message, summary)
 
 
 def _good_trials(errors: Moments) -> Floats:
