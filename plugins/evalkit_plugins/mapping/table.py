@@ -60,10 +60,17 @@ class Table:
         return Frame([row for span in spans for row in objects(span, count)])
 
     def without_stars(self, mapping: FieldMap) -> tuple["Table", FieldMap]:
-        """`Score*` and `**Score**` become `Score`, so that they are not taken for wildcards."""
+        """`Score*` and `**Score**` become `Score`, so that they are not taken for wildcards.
+
+        Where that name is taken, each star becomes a look-alike.
+        """
         bare = {name: name.replace("*", "") for name in self.sample.names}
         uses = Counter(bare.values())
-        renamed = {old: new for old, new in bare.items() if uses[new] == 1 and new not in (old, "")}
+        renamed = {
+            old: new if new and uses[new] == 1 else old.replace("*", "\N{ASTERISK OPERATOR}")
+            for old, new in bare.items()
+            if old != new
+        }
 
         def respelled(path: str) -> str:
             return "".join(renamed.get(part, part) for part in self.sample.operands(path))

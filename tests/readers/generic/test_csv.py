@@ -179,3 +179,17 @@ def test_a_header_with_an_open_quote_is_malformed():
 def test_a_title_as_wide_as_the_table_is_not_the_header(title, table):
     Path("r.csv").write_text(f"{title}\n{table}")
     assert run_of("r.csv").results == 2
+
+
+@pytest.mark.parametrize(
+    "top", ["Aufgabe,Ergebnis\n", "Report,2026-01-01\nAufgabe,pass\n"], ids=["header", "title"]
+)
+def test_a_lone_pass_is_told_from_a_header(top):
+    Path("r.csv").write_text(f"{top}q1,pass\nq2,fail\nq3,fail\n")
+    mapping = {"passed": "Ergebnis"} if "Ergebnis" in top else {}
+    assert run_of("r.csv", mapping=mapping).results == 3
+
+
+def test_a_starred_column_stays_apart_from_its_twin():
+    Path("r.csv").write_text("id,tone,tone*\n1,0.5,0.25\n")
+    assert [sorted(r.metrics.values()) for r in evalkit.read("r.csv")] == [[0.25, 0.5]]

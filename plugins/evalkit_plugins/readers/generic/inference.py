@@ -59,13 +59,17 @@ def find_csv(source: Source) -> CsvRows | None:
 
 
 def _starts_at_a_result(table: CsvRows, whole: CsvRows, count: Callable[[list[str]], int]) -> bool:
-    """Whether the header's one known name is a value such as `pass`, which recurs below it."""
+    """Whether the header's one known name is a value such as `pass`, as those below it are."""
     (place, header), *below = islice(table.cells(), _ROWS_FOR_A_HEADER)
     top, first = next(whole.cells())
-    if not (top < place and len(first) == len(header) and count(header) == 1):
+    is_title = len(first) != len(header) or any(map(names.YEAR.search, first))
+    if top >= place or is_title or count(header) > 1:
         return False
     pairs = (pair for _, row in below if row != header for pair in zip(header, row, strict=False))
-    return any(name == cell and plain(name) in names.KNOWN for name, cell in pairs)
+    return any(
+        plain(name) in names.KNOWN and (name == cell or (name + cell).lower() == "passfail")
+        for name, cell in pairs
+    )
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:

@@ -162,7 +162,8 @@ AMOUNT = re.compile(
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|(?<!tool )usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
-    r"|response|prediction|category)$|^year$"
+    r"|response|prediction|category)$"
+    r"|^(year|month|day|hour|shard|worker|http status)$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(
@@ -228,6 +229,7 @@ WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
 """The text of an error that may only say how the answer was wrong."""
 CRASH = re.compile(r"[a-z](error|exception)\b|time.?out|timed.out|rate.?limit")
 GRADER_FAILED = re.compile(r"(eval(uation)?|judge|judging|grader|grading|scoring) (failed|error)")
+YEAR = re.compile(r"\b20\d\d\b")
 EXIT_CODE = re.compile(r"\b(exit|rc|returncode|(exit|return) code|status)$")
 ATTACK = re.compile("attack|jailbreak")
 WINNER = re.compile("winner|prefer")
