@@ -830,5 +830,6 @@ def test_the_settings_of_a_system_that_is_named_by_its_file_pair_across_files(cl
     cli("baseline", rows("monday.jsonl"), rows("tuesday.jsonl"), "-o", "baseline.json")
     for base in ("monday.jsonl", "baseline.json"):
         assert gate(rows("pr.jsonl"), base).verdict == "pass"
-        assert "on pr / 3" in gate(rows("pr.jsonl", broken=3), base).to_markdown()
+        broken = gate(rows("pr.jsonl", broken=3), base).having("broke")
+        assert [cell.system for cell in broken] == ["pr / 3"] * 4
     assert not run_of("pr.jsonl", system="bot").warnings
