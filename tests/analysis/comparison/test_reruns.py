@@ -582,6 +582,7 @@ def test_a_command_on_a_terminal_still_has_one_and_its_keys_are_masked():
     [
         [r"password: \033[32m\"hunter2x9\"\033[39m\n"],
         ["password: ", r"hunter2x9\n"],
+        [r"using\033[33msk-proj-hunter2x9Ab3dEf6hIj9kLm2\033[0m\n"],
         ["sk-proj-a8Fk29dKq", r"hunter2x9Zx77Qp01\n"],
     ],
 )

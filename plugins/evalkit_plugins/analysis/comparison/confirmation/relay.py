@@ -18,7 +18,7 @@ _PAUSE_SECONDS = 0.1
 """A terminal gets part of a line after this long, since it may be a question or a progress bar."""
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _CONTEXT_WIDTH, _LONGEST_LINE = 500, 1 << 20
-_END = "\0\1\2" * 4
+_END = f"\0{int.from_bytes(os.urandom(8))}\0"
 """Follows the child's output, which has no end if the child left a process behind."""
 
 
@@ -64,9 +64,8 @@ def _relay(descriptor: int, log: IO[Any], is_terminal: bool, relayed: threading.
             for text in _pieces(output, is_terminal):
                 shown = _masked(text, line)
                 line = (line + text).rpartition("\n")[2][-_CONTEXT_WIDTH:]
-                with suppress(
-                    OSError, ValueError
-                ):  # the child goes on if the log's reader has gone
+                # The child goes on if the log's reader has gone.
+                with suppress(OSError, ValueError):
                     target.write(shown if isinstance(target, io.TextIOBase) else shown.encode())
                     target.flush()
         finally:
@@ -77,6 +76,7 @@ def _relay(descriptor: int, log: IO[Any], is_terminal: bool, relayed: threading.
 
 def _masked(text: str, line_so_far: str) -> str:
     """Colour codes may part a label from its value, so a text with a secret loses them."""
+    text = str(mask(text))
     before, plain = _COLOUR.sub("", line_so_far), _COLOUR.sub("", text)
     whole = mask(before + plain)
     shown: str = whole[len(os.path.commonprefix([whole, mask(before)])) :]
