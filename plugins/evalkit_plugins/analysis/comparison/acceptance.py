@@ -84,6 +84,9 @@ def accept_changes(
         rescaled = listed([measure.name for measure in judgement.rescaled])
         hint = "Accept the whole run, so that the baseline does not mix two scales."
         raise EvalkitError(f"{rescaled} changed scale", hint=hint)
+    if wanted and judgement.lost_verdict:
+        hint = "Accept the whole run, so that the baseline does not mix two kinds of verdict."
+        raise EvalkitError(judgement.lost_verdict, hint=hint)
     cases = _cases(pairing)
     chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
     named = [case.new for case in chosen if case.new is not None] if wanted else None

@@ -43,6 +43,7 @@ class Judgement:
     grades: list[Measure]
     """The measures that must not get worse or go missing. The first is the main one."""
     others: list[Measure]
+    """All the other measures."""
     judged: list[Assessment]
     """Those of the grades that could be compared."""
     reported: list[Assessment]
@@ -85,6 +86,13 @@ class Judgement:
             elif any(ceiling.is_outgrown(values[rows]) for rows in each.systems.values()):
                 found[each.measure] = f"it was at most {ceiling.top}, and reaches {values.max():g}"
         return found
+
+    @property
+    def lost_verdict(self) -> str | None:
+        """Says that the baseline's verdict came from a field that this run lacks, if it did."""
+        field = self.pairing.candidate.producer.lost_verdict(self.pairing.base.producer)
+        is_lost = field and not self.policy.metric
+        return f"the baseline's verdict, `{field}`, went missing" if is_lost else None
 
     def mark_broken(self, cells: Ints | int, measure: Measure) -> None:
         self.status[cells], self.broke_on[cells] = "broke", measure.key

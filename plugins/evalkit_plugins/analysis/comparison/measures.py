@@ -25,8 +25,7 @@ _ERROR_COUNT = re.compile(r"(f[pn]r?|false.?(positive|negative)s?)(.?(rate|count
 
 _COUNTS = word_set(
     "length len tokens words chars characters bytes size steps turns calls retries attempts "
-    "sentences lines time runtime duration latency seconds secs ms cost usd count "
-    "iterations loops rounds retry ttft kb mb gb"
+    "sentences lines time runtime duration latency seconds secs ms cost usd count"
 )
 _PRAISE = word_set("correct valid within under on")
 """These make a grade of what would be a count, as in `within_length` or `on_time`."""
@@ -98,26 +97,27 @@ class Producer(Struct, omit_defaults=True):
         return named if self.fields else None
 
     def lost_verdict(self, before: Self) -> str | None:
-        """The field that gave the verdict `before`, if this run has its verdict from others."""
+        """The field that gave the verdict `before`, if this run has verdicts but not that field."""
         old = before.fields.get(PASSED, "")
         read = set[str]().union(*map(_fields_in, self.fields.values()))
-        has_verdict = PASSED in self.fields or "checks" in self.fields
+        has_verdict = self.fields.keys() & {PASSED, "checks"} or self.verdicts_are_scores
         is_lost = old and has_verdict and read.isdisjoint(_fields_in(old))
         return old if is_lost else None
 
     def is_other_metric(self, name: str) -> bool:
         """Whether a field is kept as a metric, though nothing says that it is a grade."""
         paths = self.fields.get("other_metrics", "").split(",")
-        return _letters(name) in map(_letters, filter(None, paths))
+        return letters(name) in map(letters, filter(None, paths))
 
 
 def _fields_in(paths: str) -> set[str]:
     """In any spelling, and without what they are compared with."""
-    return {_letters(re.split("[=!<>~]", path)[0]).lower() for path in paths.split(",")}
+    return {letters(re.split("[=!<>~]", path)[0]) for path in paths.split(",")}
 
 
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
+def letters(name: str) -> str:
+    """What stays of a name in any spelling."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def measure_of(

@@ -44,12 +44,9 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
     yield from _unchecked_cells(judgement)
     yield from _errors(judgement.grid, policy)
     yield from _missing_measures(judgement)
-    if field := judgement.pairing.candidate.producer.lost_verdict(judgement.pairing.base.producer):
-        summary = f"the baseline's verdict, `{field}`, went missing"
-        message = (
-            f"{summary}, and another field gives it now; if that is intended, `accept` the run"
-        )
-        yield gap(policy, "missing-metrics", message, summary)
+    if lost_verdict := judgement.lost_verdict:
+        advice = "and another field gives it now; if that is intended, `accept` the run"
+        yield gap(policy, "missing-metrics", f"{lost_verdict}, {advice}", lost_verdict)
     yield from possible_grades(judgement)
     if found.missing_systems:
         advice = "; if it was renamed, add `pairs=['OLD=NEW']`" if found.added_systems else ""

@@ -15,6 +15,7 @@ from evalkit_plugins.rendering.display import listed
 
 _DECISIVE_FIELDS = "case", "task", "input", "passed", "score", "checks"
 """Those that decide a result. One such as `error` comes and goes with the rows."""
+_LARGE_SHARE = 0.1
 _SOURCES = {
     "settings": "as set",
     "producer": "as the eval tool defines it",
@@ -31,6 +32,7 @@ def notes(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
     yield from _already_failing(found)
     yield from _set_aside(judgement)
     yield from _directions(found, [each.measure for each in judgement.judged])
+    yield from _possible_falls(found)
     yield from _assumed_gains(found, judgement)
     yield from _not_judged(found, judgement)
 
@@ -106,6 +108,22 @@ def _directions(found: ComparisonData, measures: Sequence[Measure]) -> Iterator[
         parts.append("`directions=...` changes that")
     if parts:
         yield _note("directions", "; ".join(parts))
+
+
+def _possible_falls(found: ComparisonData) -> Iterator[Reason]:
+    """The gate asks more of a fall than a 95% interval does, since it tests many measures."""
+    falls = {
+        delta.measure: f"{delta.measure} {delta.from_to}"
+        + (f" on {system.name}" if len(found.systems) > 1 else "")
+        for system in found.systems
+        for delta in system.deltas
+        if delta.is_judged and delta.is_worse and not delta.is_clear
+        if delta.interval and delta.interval[0] * delta.interval[1] > 0
+        if abs(delta.change) > _LARGE_SHARE * abs(delta.before)
+    }
+    if falls and found.verdict == "pass":
+        names = listed([*falls.values()], width=120)
+        yield _note("possible-falls", f"looks worse, though chance could explain it: {names}")
 
 
 def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:

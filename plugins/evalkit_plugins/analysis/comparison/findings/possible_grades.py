@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalkit_plugins.analysis.comparison.judgement import Judgement
-from evalkit_plugins.analysis.comparison.measures import Measure, matches
+from evalkit_plugins.analysis.comparison.measures import Measure, letters, matches
 from evalkit_plugins.analysis.comparison.records import Reason, gap
 from evalkit_plugins.rendering.display import listed
 
@@ -55,5 +55,7 @@ def _falls(judgement: Judgement, measures: list[Measure]) -> dict[str, str]:
 
 def _is_gone(judgement: Judgement, measure: Measure) -> bool:
     """A column that few rows had may only come with an error or a retry."""
-    measured = judgement.grid.measured(measure.key)
-    return not measured.in_run.any() and 2 * int(measured.in_base.sum()) > len(judgement.grid.case)
+    grid = judgement.grid
+    spellings = [key for key in grid.measures if letters(key) == letters(measure.key)]
+    is_in_run = any(grid.measured(key).in_run.any() for key in spellings)
+    return not is_in_run and 2 * int(grid.measured(measure.key).in_base.sum()) > len(grid.case)
