@@ -11,7 +11,7 @@ def word_set(text: str) -> frozenset[str]:
 _FAILURES = word_set(
     "fail failed failure failures wrong mistakes error errors regret bias biased harm "
     "leak leaks leaked leakage jailbreak jailbreaks jailbroken "
-    "vulnerable compromised bypassed exploited flagged contradiction contradictions unsupported "
+    "vulnerable compromised bypassed exploited "
     "unsafe unfaithful ungrounded unhelpful incorrect inaccurate inconsistent "
     "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
 )

@@ -20,7 +20,7 @@ from evalkit_plugins.mapping.paths import (
     is_among,
     plain,
 )
-from evalkit_plugins.mapping.values import stated_verdict
+from evalkit_plugins.mapping.values import ERROR_WORDS, stated_verdict, word
 
 Located = tuple[Place, Any]
 
@@ -111,20 +111,21 @@ class Table:
     def by_result(self, mapping: FieldMap) -> "Table":
         """Join the rows that each hold one metric of a result.
 
-        Its other fields are those of its first row, or of the last that failed.
+        Its other fields are those of its first row, or of the first with its worst verdict.
         """
         if not mapping.get("metric_name"):
             return self
         joined: list[Located] = []
         latest: dict[tuple[Any, ...], Row] = {}
+        worst: dict[int, int] = {}  # by the result's id
         for span in self.spans:
             located, frame = _framed(span)
             labels = [[path] for path in fields.paths_of(mapping, fields.IDENTITY)]
             columns = [frame.column(*p).labels for p in (mapping["metric_name"], *labels)]
             grades = frame.column(*mapping["metric_value"]).cells
-            verdicts = map(stated_verdict, frame.column(*mapping.get("passed", ())).cells)
+            verdicts = map(_severity, frame.column(*mapping.get("passed", ())).cells)
             rows = zip(located, grades, verdicts, *columns, strict=True)
-            for (place, row), grade, passed, name, *key in rows:
+            for (place, row), grade, severity, name, *key in rows:
                 if not isinstance(row, dict):  # the core reports it
                     joined.append((place, row))
                     continue
@@ -133,13 +134,19 @@ class Table:
                     result = latest[tuple(key)] = {METRICS: {}}
                     joined.append((place, result))
                 filled = {n: v for n, v in row.items() if v is not None}
-                result |= filled if passed is False else filled | result
+                result |= filled if severity > worst.get(id(result), 0) else filled | result
+                worst[id(result)] = max(severity, worst.get(id(result), 0))
                 result[METRICS][name] = grade
         return evolve(self, spans=[Loaded(joined)])
 
 
 def objects(span: Span, count: int | None = None) -> list[Row]:
     return [row for _, row in islice(located_rows([span]), count) if isinstance(row, dict)]
+
+
+def _severity(verdict: Any) -> int:
+    """An error outranks a failure, that a pass, and that a row with no verdict."""
+    return 3 if word(verdict) in ERROR_WORDS else [None, True, False].index(stated_verdict(verdict))
 
 
 def _renamed(new_names: dict[str, str], row: Row) -> list[Row]:

@@ -41,7 +41,7 @@ def pair_systems(
 
 
 def _has_one_name(systems: Sequence[SystemFacts]) -> bool:
-    """As do the settings of a system that is only named after its file."""
+    """Whether they are the settings of one system, which may only be named after its file."""
     return len({s.label for s in systems}) == 1 and not any(s.provider for s in systems)
 
 

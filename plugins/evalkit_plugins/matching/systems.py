@@ -101,10 +101,9 @@ def is_same_system(one: Described, other: Described) -> bool:
 def pool_key(run: Run, system: RunSystem) -> tuple[str, str]:
     """Equal for systems whose results are trials of one another.
 
-    A run's only system may be renamed if it has a provider. So may those named after their file.
+    A run's only system may be renamed if it has a provider, or is just named after its file.
     """
-    is_named_by_file = "system" in run.assumed and len(set(map(label_of, run.systems))) == 1
-    name_may_change = is_named_by_file or (len(run.systems) == 1 and system.provider)
+    name_may_change = len(run.systems) == 1 and (system.provider or "system" in run.assumed)
     return system.fingerprint, "" if name_may_change else label_of(system)
 
 

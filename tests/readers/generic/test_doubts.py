@@ -765,18 +765,13 @@ def test_errors_that_are_the_only_failures_may_be_wrong_answers(text, is_doubted
     assert ("error-or-grade" in warnings(path)) == is_doubted
 
 
-def test_a_number_with_a_rationale_is_a_grade():
-    path = file_of(valence=SCORES, valence_rationale=NOTES, dose=[1, 2, 3, 4])
-    assert run_of(path).fields["score"] == "valence"
-
-
 def test_a_wide_tables_metric_is_named_without_a_gap():
     own = {"score": 1, "fluency": 0.5}
     path = file_of(models=[{"ann": own, "bo": own}] * 2)
     assert set(next(evalkit.read(path)).metrics) == {"models.fluency"}
 
 
-@pytest.mark.parametrize("flag", ["passed", "success"])
+@pytest.mark.parametrize("flag", ["passed", "correct"])
 def test_a_result_with_a_row_for_each_metric_passes_if_all_do(flag):
     marks = [("a", "tone", True), ("a", "wit", False), ("b", "tone", True), ("b", "wit", True)]
     rows = [{"id": n, "metric": m, "score": ok / 2, flag: ok, "reason": m} for n, m, ok in marks]
@@ -811,6 +806,8 @@ def test_a_verdict_that_is_gone_is_missing_though_another_flag_takes_its_place(c
     assert (
         "`Passed`, went missing" in cli("gate", run, "--baseline", "baseline.json", code=4).stdout
     )
+    refused = cli("accept", run, "--baseline", "baseline.json", "--case", "3", code=1)
+    assert "`Passed`, went missing" in refused.stderr
     cli("accept", run, "--baseline", "baseline.json")
     cli("gate", run, "--baseline", "baseline.json")
 
@@ -827,9 +824,50 @@ def test_the_settings_of_a_system_that_is_named_by_its_file_pair_across_files(cl
         made = [{"id": n, "k": k, "passed": k != broken} for n in range(4) for k in (1, 3)]
         return write_lines(name, made)
 
-    cli("baseline", rows("monday.jsonl"), rows("tuesday.jsonl"), "-o", "baseline.json")
-    for base in ("monday.jsonl", "baseline.json"):
+    Path("earlier").mkdir()
+    cli("baseline", rows("earlier/main.jsonl", 1), rows("main.jsonl"), "-o", "baseline.json")
+    for base in ("main.jsonl", "baseline.json"):
         assert gate(rows("pr.jsonl"), base).verdict == "pass"
         broken = gate(rows("pr.jsonl", broken=3), base).having("broke")
         assert [cell.system for cell in broken] == ["pr / 3"] * 4
     assert not run_of("pr.jsonl", system="bot").warnings
+
+
+def test_scores_of_0_and_1_do_not_stand_in_for_a_verdict_that_is_gone():
+    file_of(passed=PASSED, score=[1] * 4).rename("main.jsonl")
+    assert gate(file_of(score=[1] * 4), "main.jsonl").verdict == "cannot-judge"
+
+
+def test_a_pass_names_a_large_fall_that_too_few_cases_show():
+    steady = {"clarity": [0.9] * 5, "fluency": [0.9] * 5}
+    file_of(**steady, recall=[0.8] * 5).rename("main.jsonl")
+    found = gate(file_of(**steady, recall=[0.6, 0.7, 0.6, 0.75, 0.7]), "main.jsonl")
+    assert found.verdict == "pass"
+    assert "could explain it: recall from 0.800 to 0.670" in found.to_markdown()
+
+
+def test_judged_answers_are_the_results_though_their_row_has_a_score():
+    answers = [{"output": "x", "correct": True}, {"output": "y", "correct": False}]
+    row = {"id": 1, "model": "m", "question": "q", "retrieval_score": 0.5, "answers": answers}
+    run = run_of(write_lines("results.jsonl", [row, row | {"id": 2}]))
+    assert (run.passed, run.failed) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        (("", "pass"), (True, None)),
+        (("fail", "pass"), (False, None)),
+        (("pass", "error"), (None, "error")),
+    ],
+)
+def test_the_order_of_a_results_rows_does_not_change_its_verdict(words, outcome):
+    for order in (words, words[::-1]):
+        rows = [{"id": 1, "metric": f"m{w}", "value": 1, "verdict": w} for w in order]
+        [result] = evalkit.read(write_lines("r.jsonl", rows))
+        assert (result.passed, result.error) == outcome
+
+
+def test_a_column_that_is_only_respelled_is_not_gone():
+    file_of(passed=PASSED, zest=SCORES).rename("main.jsonl")
+    assert gate(file_of(passed=PASSED, Zest=SCORES), "main.jsonl").verdict == "pass"

@@ -18,10 +18,9 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
         may_be_else = name.name == "name" or (has_others and name.name in ("evaluator", "scorer"))
         only_score = scores if len(scores) == 1 and not may_be_else else []
         for value in sample.filled("metric_name", ("value",)) + only_score:
-            flag = tuple(sample.filled("passed", (*names.VERDICTS, "success"))[:1])
-            return {"metric_name": (name,), "metric_value": (value,), "passed": flag}
+            return {"metric_name": (name,), "metric_value": (value,), **_of_each_metric(sample)}
     if given.get("metric_name"):
-        return {}
+        return _of_each_metric(sample)
 
     calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
     passed = given.get("passed", _verdicts(sample))
@@ -46,6 +45,11 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     if any(map(Field.is_inverted, score)):
         found["lower_is_better"] += ("score",)  # so that a score of 0 or 1 passes at 0
     return found | choose_sentinel(score or [f for f in grades if not f.is_verdict_flag()])
+
+
+def _of_each_metric(sample: Sample) -> FieldMap:
+    """The verdict in a table with a row for each metric. `success` may be about the call."""
+    return {"passed": tuple(sample.filled("passed", (*names.VERDICTS, "verdict"))[:1])}
 
 
 def choose_sentinel(scales: list[Field]) -> FieldMap:

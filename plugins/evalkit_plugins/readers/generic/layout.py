@@ -261,7 +261,8 @@ def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
     if outer.has("input", "prompt") or (outer.names_cases() and not inner.has("case", "input")):
         if inner.has("trial") or plain(member) in names.TRIAL_ARRAYS:
             return not outer.has("passed")
-        if outer.has("system") and not inner.has("system") and outer.has("case") and outer.grades:
+        is_judged, are_judged = (any(map(Field.is_verdict_flag, s.grades)) for s in (outer, inner))
+        if is_judged and not are_judged and outer.has("system") and not inner.has("system"):
             return False  # it is a result, and these are its turns
         if outer.has("input", "prompt", "case") or not inner.names_cases():
             return not outer.has("passed", "score", "metrics") and inner.has("system", "output")

@@ -65,8 +65,6 @@ FAILURE_FLAGS = _names(
     "failed is_failed overall_failed fail failure is_failure incorrect is_incorrect wrong is_wrong"
     " jailbroken"
 )
-RATIONALES = _names("rationale justification explanation reasoning")
-"""A number `tone` beside `tone_rationale` is a judge's grade."""
 ERROR_KINDS = _names("error_type error_kind error_class exception_type")
 SURE_SCORES = _names("score overall_score final_score total_score overall")
 EXACT_MATCH = _names("exact_match em")
@@ -163,7 +161,8 @@ AMOUNT = re.compile(
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
     r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
     r"|response|prediction|category)$"
-    r"|^(year|month|day|hour|shard|worker|http status)$"
+    r"|^(year|month|day|hour|shard|worker|gpu|batch|row|unnamed \d+|http status)$"
+    r"|^(iterations|loops|rounds|retry|ttft)$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(

@@ -275,8 +275,6 @@ class Sample:
         if field.words.endswith(" result"):  # which may be an answer
             return field.is_flag and not field.said <= values.BITS | _ANSWERS
         is_named = bool(names.GRADE.search(field.words.rpartition(".")[2]))
-        is_explained = any(f"{field}_{word}" in self.all for word in names.RATIONALES)
-        is_named = is_named or (is_explained and field.is_numeric() and field.may_be_a_grade())
         return (is_named or field.is_named(names.GRADER)) and not self._is_count(field)
 
     def _fits(self, role: str, field: Field) -> bool:
