@@ -843,7 +843,7 @@ def test_a_pass_names_a_large_fall_that_too_few_cases_show():
     file_of(**steady, recall=[0.8] * 5).rename("main.jsonl")
     found = gate(file_of(**steady, recall=[0.6, 0.7, 0.6, 0.75, 0.7]), "main.jsonl")
     assert found.verdict == "pass"
-    assert "could explain it: recall from 0.800 to 0.670" in found.to_markdown()
+    assert "enough to fail: recall from 0.800 to 0.670" in found.to_markdown()
 
 
 def test_judged_answers_are_the_results_though_their_row_has_a_score():

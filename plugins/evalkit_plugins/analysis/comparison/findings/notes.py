@@ -123,7 +123,7 @@ def _possible_falls(found: ComparisonData) -> Iterator[Reason]:
     }
     if falls and found.verdict == "pass":
         names = listed([*falls.values()], width=120)
-        yield _note("possible-falls", f"looks worse, though chance could explain it: {names}")
+        yield _note("possible-falls", f"looks worse, but not clearly enough to fail: {names}")
 
 
 def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
