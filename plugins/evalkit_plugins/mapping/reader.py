@@ -57,13 +57,10 @@ def _claim(mapping: FieldMap, source: Source) -> Claim | None:
 
 def _read(declared: FieldMap, source: Source) -> Iterator[Record]:
     given = valid(source.mapping)
-    table, mapping = Table.find(source, None, Finder(declared | given)).without_stars(
-        declared | given
-    )
-    table = table.reshaped(mapping)
-    yield from records(
-        table, mapping | spelled_as_in(table, {role: mapping[role] for role in given})
-    )
+    found = Table.find(source, None, Finder(declared | given))
+    table, mapping = found.without_stars(declared | given)
+    table, given = table.reshaped(mapping), {role: mapping[role] for role in given}
+    yield from records(table, mapping | spelled_as_in(table, given))
 
 
 def listed_fields(sample: Frame) -> str:

@@ -12,14 +12,7 @@ from attrs import evolve, field, frozen
 from evalkit import JsonRows, Place, RowError, Source, Span, load_json, located_rows
 from evalkit_plugins.mapping import fields
 from evalkit_plugins.mapping.fields import METRICS, PARENT, ROW_NUMBER, SYSTEM
-from evalkit_plugins.mapping.paths import (
-    FieldMap,
-    Frame,
-    Row,
-    first_steps,
-    is_among,
-    plain,
-)
+from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, first_steps, is_among, plain
 from evalkit_plugins.mapping.values import ERROR_WORDS, stated_verdict, word
 
 Located = tuple[Place, Any]

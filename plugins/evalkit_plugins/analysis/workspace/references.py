@@ -58,7 +58,8 @@ def load_references(
     # A pool is a history of its own, which may hold the very run that is judged against it.
     for are_pools in (True, False):
         members = (m for given, ms in items if isinstance(given, Pool) is are_pools for m in ms)
-        evalkit.keep_apart(member for member in members if isinstance(member, RunData))
+        if loaded := [member for member in members if isinstance(member, RunData)]:
+            evalkit.keep_apart(loaded)
     return [runs for _, runs in items]
 
 
