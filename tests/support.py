@@ -52,6 +52,11 @@ def write_lines(path, rows):
     return path
 
 
+def file_of(**columns):
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return write_lines(Path("results.jsonl"), [{"id": n} | row for n, row in enumerate(rows)])
+
+
 def tables(paths, *, jobs=1, plugins=None, **options):
     """The run in some files, with the rows of its `cases` and `results` tables."""
     with evalkit.load(paths, evalkit.Options(**options), jobs=jobs, plugins=plugins) as [data]:

@@ -9,14 +9,8 @@ import pytest
 
 import evalkit
 from evalkit._source import limits
-from evalkit_plugins import gate
 from evalkit_plugins.mapping import table
-from support import run_of, systems_of, tables, write_lines
-
-
-def file_of(**columns):
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    return write_lines(Path("results.jsonl"), [{"id": n} | row for n, row in enumerate(rows)])
+from support import file_of, run_of, systems_of, tables, write_lines
 
 
 def document(value):
@@ -79,20 +73,6 @@ def test_another_metric_changes_no_outcome_and_stays_in_the_metadata():
     assert [result["outcome"] for result in results] == ["passed", "failed", "error", "passed"]
     assert systems_of(path)["results"].metrics == {"odd": 0.5}
     assert json.loads(results[0]["metadata"]) == {"odd": "2"}
-
-
-def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(cli):
-    for name, value in (("old", 5), ("new", 2)):
-        file_of(passed=[True] * 30, **{"Odd, one": [value] * 30}).rename(f"{name}.jsonl")
-    cli("baseline", "old.jsonl", "-o", "baseline.json")
-    for base in ("old.jsonl", "baseline.json"):
-        without = file_of(passed=[True] * 30)
-        assert "Odd, one went missing" in gate(without, baseline=base).reasons[0].message
-        assert gate(without, baseline=base, ignore_metrics=["Odd*"]).verdict == "pass"
-        found = gate("new.jsonl", baseline=base)
-        assert found.verdict == "cannot-judge"
-        assert "(which went from 5.000 to 2.000)" in found.to_markdown()
-        assert gate("new.jsonl", baseline=base, directions={"Odd, one": "higher"}).verdict == "fail"
 
 
 @pytest.mark.parametrize(
@@ -697,28 +677,6 @@ def test_one_id_may_have_its_input_respelled_but_not_changed():
         assert "a different input" in refusal(path)
 
 
-def test_a_column_that_may_be_a_grade_cannot_fall_under_a_pass(cli):
-    def rows(name, level):
-        made = [
-            {"id": n, "clarity": 4, "finesse": level - n % 2, "steps": level} for n in range(12)
-        ]
-        return write_lines(name, made)
-
-    main, worse = rows("main.jsonl", 5), rows("worse.jsonl", 2)
-    said = cli("gate", worse, "--baseline", main, code=4).stdout
-    assert "finesse fell from 4.500 to 1.500" in said.splitlines()[0]
-    assert "steps" not in said.splitlines()[0]
-    assert "--direction finesse=higher" in said
-    assert gate(main, worse).verdict == "pass"
-    assert gate(worse, main, directions={"finesse": "higher"}).verdict == "fail"
-    assert gate(worse, main, directions={"finesse": "lower"}).verdict == "pass"
-    assert gate(worse, main, ignore_metrics=["finesse"]).verdict == "pass"
-    cli("baseline", main, "-o", "baseline.json")
-    cli("gate", worse, "--baseline", "baseline.json", code=4)
-    cli("accept", worse, "--baseline", "baseline.json")
-    cli("gate", worse, "--baseline", "baseline.json")
-
-
 def test_an_exit_code_is_suggested_with_the_value_that_passes():
     assert "'verify_status==0'" in refusal(file_of(verify_status=[0, 0, 1, 0]))
 
@@ -798,54 +756,6 @@ def test_advice_can_be_pasted_into_python():
     assert [(run.failed, run.unjudged) for run in runs] == [(4, 0), (0, 4)]
 
 
-def test_a_verdict_that_is_gone_is_missing_though_another_flag_takes_its_place(cli):
-    file_of(Passed=PASSED, format_ok=[True] * 4).rename("main.jsonl")
-    cli("baseline", "main.jsonl", "-o", "baseline.json")
-    assert gate(file_of(passed=PASSED, format_ok=[True] * 4), "baseline.json").verdict == "pass"
-    run = file_of(format_ok=[True] * 4)
-    assert (
-        "`Passed`, went missing" in cli("gate", run, "--baseline", "baseline.json", code=4).stdout
-    )
-    refused = cli("accept", run, "--baseline", "baseline.json", "--case", "3", code=1)
-    assert "`Passed`, went missing" in refused.stderr
-    cli("accept", run, "--baseline", "baseline.json")
-    cli("gate", run, "--baseline", "baseline.json")
-
-
-def test_a_column_that_is_gone_on_purpose_can_be_accepted(cli):
-    cli("baseline", file_of(passed=PASSED, finesse=SCORES), "-o", "baseline.json")
-    cli("gate", run := file_of(passed=PASSED), "--baseline", "baseline.json", code=4)
-    cli("accept", run, "--baseline", "baseline.json")
-    cli("gate", run, "--baseline", "baseline.json")
-
-
-def test_the_settings_of_a_system_that_is_named_by_its_file_pair_across_files(cli):
-    def rows(name, broken=None):
-        made = [{"id": n, "k": k, "passed": k != broken} for n in range(4) for k in (1, 3)]
-        return write_lines(name, made)
-
-    Path("earlier").mkdir()
-    cli("baseline", rows("earlier/main.jsonl", 1), rows("main.jsonl"), "-o", "baseline.json")
-    for base in ("main.jsonl", "baseline.json"):
-        assert gate(rows("pr.jsonl"), base).verdict == "pass"
-        broken = gate(rows("pr.jsonl", broken=3), base).having("broke")
-        assert [cell.system for cell in broken] == ["pr / 3"] * 4
-    assert not run_of("pr.jsonl", system="bot").warnings
-
-
-def test_scores_of_0_and_1_do_not_stand_in_for_a_verdict_that_is_gone():
-    file_of(passed=PASSED, score=[1] * 4).rename("main.jsonl")
-    assert gate(file_of(score=[1] * 4), "main.jsonl").verdict == "cannot-judge"
-
-
-def test_a_pass_names_a_large_fall_that_too_few_cases_show():
-    steady = {"clarity": [0.9] * 5, "fluency": [0.9] * 5}
-    file_of(**steady, recall=[0.8] * 5).rename("main.jsonl")
-    found = gate(file_of(**steady, recall=[0.6, 0.7, 0.6, 0.75, 0.7]), "main.jsonl")
-    assert found.verdict == "pass"
-    assert "enough to fail: recall from 0.800 to 0.670" in found.to_markdown()
-
-
 def test_judged_answers_are_the_results_though_their_row_has_a_score():
     answers = [{"output": "x", "correct": True}, {"output": "y", "correct": False}]
     row = {"id": 1, "model": "m", "question": "q", "retrieval_score": 0.5, "answers": answers}
@@ -866,8 +776,3 @@ def test_the_order_of_a_results_rows_does_not_change_its_verdict(words, outcome)
         rows = [{"id": 1, "metric": f"m{w}", "value": 1, "verdict": w} for w in order]
         [result] = evalkit.read(write_lines("r.jsonl", rows))
         assert (result.passed, result.error) == outcome
-
-
-def test_a_column_that_is_only_respelled_is_not_gone():
-    file_of(passed=PASSED, zest=SCORES).rename("main.jsonl")
-    assert gate(file_of(passed=PASSED, Zest=SCORES), "main.jsonl").verdict == "pass"

@@ -1,0 +1,98 @@
+"""Gating a team's own files, whose columns and systems are known only by their names."""
+
+from pathlib import Path
+
+from evalkit_plugins import gate
+from support import file_of, run_of, write_lines
+
+PASSED = [True, True, False, False]
+SCORES = [0.5, 0.25, 0.75, 0.5]
+
+
+def test_the_gate_reports_another_metric_and_judges_it_once_it_has_a_direction(cli):
+    for name, value in (("old", 5), ("new", 2)):
+        file_of(passed=[True] * 30, **{"Odd, one": [value] * 30}).rename(f"{name}.jsonl")
+    cli("baseline", "old.jsonl", "-o", "baseline.json")
+    for base in ("old.jsonl", "baseline.json"):
+        without = file_of(passed=[True] * 30)
+        assert "Odd, one went missing" in gate(without, baseline=base).reasons[0].message
+        assert gate(without, baseline=base, ignore_metrics=["Odd*"]).verdict == "pass"
+        found = gate("new.jsonl", baseline=base)
+        assert found.verdict == "cannot-judge"
+        assert "(which went from 5.000 to 2.000)" in found.to_markdown()
+        assert gate("new.jsonl", baseline=base, directions={"Odd, one": "higher"}).verdict == "fail"
+
+
+def test_a_column_that_may_be_a_grade_cannot_fall_under_a_pass(cli):
+    def rows(name, level):
+        made = [
+            {"id": n, "clarity": 4, "finesse": level - n % 2, "steps": level} for n in range(12)
+        ]
+        return write_lines(name, made)
+
+    main, worse = rows("main.jsonl", 5), rows("worse.jsonl", 2)
+    said = cli("gate", worse, "--baseline", main, code=4).stdout
+    assert "finesse fell from 4.500 to 1.500" in said.splitlines()[0]
+    assert "steps" not in said.splitlines()[0]
+    assert "--direction finesse=higher" in said
+    assert gate(main, worse).verdict == "pass"
+    assert gate(worse, main, directions={"finesse": "higher"}).verdict == "fail"
+    assert gate(worse, main, directions={"finesse": "lower"}).verdict == "pass"
+    assert gate(worse, main, ignore_metrics=["finesse"]).verdict == "pass"
+    cli("baseline", main, "-o", "baseline.json")
+    cli("gate", worse, "--baseline", "baseline.json", code=4)
+    cli("accept", worse, "--baseline", "baseline.json")
+    cli("gate", worse, "--baseline", "baseline.json")
+
+
+def test_a_column_that_is_gone_on_purpose_can_be_accepted(cli):
+    cli("baseline", file_of(passed=PASSED, finesse=SCORES), "-o", "baseline.json")
+    cli("gate", run := file_of(passed=PASSED), "--baseline", "baseline.json", code=4)
+    cli("accept", run, "--baseline", "baseline.json")
+    cli("gate", run, "--baseline", "baseline.json")
+
+
+def test_a_column_that_is_only_respelled_is_not_gone():
+    file_of(passed=PASSED, zest=SCORES).rename("main.jsonl")
+    assert gate(file_of(passed=PASSED, Zest=SCORES), "main.jsonl").verdict == "pass"
+
+
+def test_a_verdict_that_is_gone_is_missing_though_another_flag_takes_its_place(cli):
+    file_of(Passed=PASSED, format_ok=[True] * 4).rename("main.jsonl")
+    cli("baseline", "main.jsonl", "-o", "baseline.json")
+    assert gate(file_of(passed=PASSED, format_ok=[True] * 4), "baseline.json").verdict == "pass"
+    run = file_of(format_ok=[True] * 4)
+    assert (
+        "`Passed`, went missing" in cli("gate", run, "--baseline", "baseline.json", code=4).stdout
+    )
+    refused = cli("accept", run, "--baseline", "baseline.json", "--case", "3", code=1)
+    assert "`Passed`, went missing" in refused.stderr
+    cli("accept", run, "--baseline", "baseline.json")
+    cli("gate", run, "--baseline", "baseline.json")
+
+
+def test_scores_of_0_and_1_do_not_stand_in_for_a_verdict_that_is_gone():
+    file_of(passed=PASSED, score=[1] * 4).rename("main.jsonl")
+    assert gate(file_of(score=[1] * 4), "main.jsonl").verdict == "cannot-judge"
+
+
+def test_the_settings_of_a_system_that_is_named_by_its_file_pair_across_files(cli):
+    def rows(name, broken=None):
+        made = [{"id": n, "k": k, "passed": k != broken} for n in range(4) for k in (1, 3)]
+        return write_lines(name, made)
+
+    Path("earlier").mkdir()
+    cli("baseline", rows("earlier/main.jsonl", 1), rows("main.jsonl"), "-o", "baseline.json")
+    for base in ("main.jsonl", "baseline.json"):
+        assert gate(rows("pr.jsonl"), base).verdict == "pass"
+        broken = gate(rows("pr.jsonl", broken=3), base).having("broke")
+        assert [cell.system for cell in broken] == ["pr / 3"] * 4
+    assert not run_of("pr.jsonl", system="bot").warnings
+
+
+def test_a_pass_names_a_large_fall_that_too_few_cases_show():
+    steady = {"clarity": [0.9] * 5, "fluency": [0.9] * 5}
+    file_of(**steady, recall=[0.8] * 5).rename("main.jsonl")
+    found = gate(file_of(**steady, recall=[0.6, 0.7, 0.6, 0.75, 0.7]), "main.jsonl")
+    assert found.verdict == "pass"
+    assert "enough to fail: recall from 0.800 to 0.670" in found.to_markdown()
