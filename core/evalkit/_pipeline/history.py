@@ -35,11 +35,12 @@ class History:
         of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
-            for key in filter(None, [*_keys(run), _place(run), _old_bytes(run)]):
+            place = _place(run)
+            for key in filter(None, [*_keys(run), place, _old_bytes(run)]):
                 self.ids.setdefault(key, []).append(run.id)
             if run.is_undated:
                 of_paths[_path(run)] = run.time
-            if _place(run):
+            if place:
                 undated = _Undated(run.id, _path(run), run.time)
                 self._undated.setdefault(digest(run.occasion), []).append(undated)
         self._backdated = series.backdated(incoming_paths, of_paths)

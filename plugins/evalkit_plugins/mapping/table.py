@@ -110,25 +110,27 @@ class Table:
             return self
         joined: list[Located] = []
         latest: dict[tuple[Any, ...], Row] = {}
-        worst: dict[int, int] = {}  # by the result's id
+        worst: dict[tuple[Any, ...], int] = {}
         for span in self.spans:
             located, frame = _framed(span)
             labels = [[path] for path in fields.paths_of(mapping, fields.IDENTITY)]
             columns = [frame.column(*p).labels for p in (mapping["metric_name"], *labels)]
             grades = frame.column(*mapping["metric_value"]).cells
-            verdicts = map(_severity, frame.column(*mapping.get("passed", ())).cells)
-            rows = zip(located, grades, verdicts, *columns, strict=True)
-            for (place, row), grade, severity, name, *key in rows:
+            severities = map(_severity, frame.column(*mapping.get("passed", ())).cells)
+            rows = zip(located, grades, severities, *columns, strict=True)
+            for (place, row), grade, severity, name, *parts in rows:
                 if not isinstance(row, dict):  # the core reports it
                     joined.append((place, row))
                     continue
-                name, result = name or "score", latest.get(tuple(key))
+                name, key = name or "score", tuple(parts)
+                result = latest.get(key)
                 if result is None or name in result[METRICS]:  # then it is another trial
-                    result = latest[tuple(key)] = {METRICS: {}}
+                    result = latest[key] = {METRICS: {}}
+                    worst[key] = 0
                     joined.append((place, result))
                 filled = {n: v for n, v in row.items() if v is not None}
-                result |= filled if severity > worst.get(id(result), 0) else filled | result
-                worst[id(result)] = max(severity, worst.get(id(result), 0))
+                result |= filled if severity > worst[key] else filled | result
+                worst[key] = max(severity, worst[key])
                 result[METRICS][name] = grade
         return evolve(self, spans=[Loaded(joined)])
 

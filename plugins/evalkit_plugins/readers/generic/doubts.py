@@ -55,13 +55,23 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
         answers = (output for output in outputs if "error" not in values.word(output))
         has_grades = any((values.other_metric(cell, None) or 0) > 0 for cell in lost)
         are_wrong = any(map(names.WRONG_ANSWER.search, error.said))
-        if is_judged and not error.is_mostly(lambda text: names.CRASH.search(values.word(text))):
-            passes = sample.frame.column(*verdicts[:1]).parsed(values.stated_verdict)
-            failures = [text for text, v in zip(is_error, passes, strict=True) if v is False]
-            has_grades |= len(failures) > 2 and all(failures)  # else nothing could ever fail
-        if has_grades or (is_judged and error.name == "error" and (are_wrong or any(answers))):
+        has_answers = error.name == "error" and (are_wrong or any(answers))
+        if has_grades or (
+            is_judged and (has_answers or _is_on_every_failure(sample, error, verdicts))
+        ):
             cause = f"rows with an `{error}` are read as errors, though some have a grade or output"
             sample.warn("error-or-grade", cause, "to keep their grades", error="")
+
+
+def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) -> bool:
+    """If those rows are errors, none can ever fail. That is right only if they crashed."""
+    if error.is_mostly(lambda text: names.CRASH.search(values.word(text))):
+        return False
+    passes = sample.frame.column(*verdicts[:1]).parsed(values.stated_verdict)
+    of_failures = [
+        cell for cell, passed in zip(error.cells, passes, strict=True) if passed is False
+    ]
+    return len(of_failures) > 2 and all(map(values.error_text, of_failures))
 
 
 def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:

@@ -3,10 +3,9 @@
 Names decide. Where the rows contradict them, they are read another way, with a warning.
 """
 
-from array import array
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from itertools import filterfalse, groupby, pairwise
 from operator import itemgetter
@@ -16,6 +15,7 @@ from evalkit_plugins.mapping.fields import POSITIONS, ROW_NUMBER, SYSTEM, paths_
 from evalkit_plugins.mapping.paths import FieldMap, Frame, map_option, operands
 from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.combinations import Combinations
 from evalkit_plugins.readers.generic.guesses import inner_rows
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred, widespread
 
@@ -25,36 +25,6 @@ _USUAL_TRIALS = 20
 _PAUSE = timedelta(hours=1)
 _CROSSED = 0.75
 """The share of cells in which each value of an unknown field must occur to look like a system."""
-
-
-class _Combinations:
-    """How the values of some fields go together. It keeps only a hash of each value."""
-
-    def __init__(self, frames: Iterable[Frame], paths: Iterable[str]) -> None:
-        self.hashes, self.rows = {path: array("q") for path in paths}, 0
-        for frame in frames:
-            self.rows += len(frame.rows)
-            for path, hashes in self.hashes.items():
-                hashes.extend(map(hash, frame.column(path).labels))
-        self.hashes[ROW_NUMBER] = array("q", range(self.rows))
-
-    def count(self, *paths: str) -> int:
-        return len(set(self._keys(paths)))
-
-    def is_unique(self, *paths: str) -> bool:
-        return self.count(*paths) == self.rows
-
-    def determines(self, causes: Sequence[str], *effects: str) -> bool:
-        """Whether rows that agree on `causes` agree on those of `effects` that they have."""
-        for effect in effects:
-            seen: dict[int, int] = {}
-            for key, value in zip(self._keys(causes), self.hashes[effect], strict=True):
-                if value != hash(None) and seen.setdefault(key, value) != value:
-                    return False
-        return True
-
-    def _keys(self, paths: Sequence[str]) -> Iterator[int]:
-        return map(hash, zip(bytes(self.rows), *map(self.hashes.__getitem__, paths), strict=True))
 
 
 class Identity:
@@ -73,7 +43,7 @@ class Identity:
         self.named_systems = named
         # A provider that changes from row to row, as behind a router, would split one system.
         others = [f for f in sample.filled("system", nearest=True) if f in named[1:]]
-        pairs = _Combinations([sample.frame], named)
+        pairs = Combinations([sample.frame], named)
         steady = [f for f in others if None not in f.cells and pairs.determines(named[:1], f)]
         systems = self.mapping.setdefault("system", tuple(named[:1]))
         systems += self.mapping.setdefault("variant", tuple(unless_given("variant", steady)))
@@ -109,14 +79,14 @@ class Identity:
         paths += self.runs
         paths += [*self.ids, *self.stand_ins, *self.content, *self.groups, *self.answers]
         paths += [*self.labels[:2], *self.truths, *paths_of(mapping, ("case", "task"))]
-        self.seen = _Combinations([sample.frame], paths)
+        self.seen = Combinations([sample.frame], paths)
         is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
         if is_keyed and self.seen.is_unique(*self.keys) and not any(map(self._is_once, self.ids)):
             self.ids = unless_given("case", self.keys)  # each key leads to one row
 
     def choose(self, table: Table) -> FieldMap:
         if not table.is_small and self._needs_every_row():
-            self.seen = _Combinations(map(Frame, map(objects, table.spans)), self.seen.hashes)
+            self.seen = Combinations(map(Frame, map(objects, table.spans)), self.seen.hashes)
         mapping = self.mapping
         if "case" not in mapping:
             mapping["case"] = self._named_case()

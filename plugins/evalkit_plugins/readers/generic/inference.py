@@ -1,12 +1,10 @@
 """Infers a file's mapping: its rows, then each field."""
 
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Collection
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
-from evalkit import CsvRows, JsonRows, Notice, RowError, Source
+from evalkit import JsonRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, paths_of, wide_pattern
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
@@ -21,13 +19,13 @@ from evalkit_plugins.readers.generic.doubts import (
 )
 from evalkit_plugins.readers.generic.grades import choose_grades, choose_sentinel
 from evalkit_plugins.readers.generic.guesses import inner_rows, possible_grades
+from evalkit_plugins.readers.generic.header import find_csv
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 SAVE_AS_RECORDS = 'Save an object for each result, as `to_json(orient="records")` does in pandas.'
-_ROWS_FOR_A_HEADER = 50
 _CHOSEN_LATER = (*GRADES, "case", "system", "variant", "run")
 
 
@@ -36,40 +34,6 @@ class Inferred(NamedTuple):
     mapping: FieldMap
     notices: tuple[Notice, ...] = ()
     review: Review | None = None
-
-
-def find_csv(source: Source) -> CsvRows | None:
-    """The header is the row with the most known names. Without any, the file's name must tell."""
-    known = names.KNOWN | {plain(path) for paths in source.mapping.values() for path in paths}
-
-    def count_names(cells: list[str]) -> int:
-        filled = {plain(cell.rpartition(".")[2]) for cell in cells if cell.strip()}
-        if len(filled) < 2 or any(c[:1].isdigit() and values.is_number(c) for c in cells[:2]):
-            return 0
-        found = (filled & known) | {plain(cell) for cell in cells if cell.lower().endswith("_id")}
-        # `pass` and `error` are values as well as names, so together they count once.
-        return len({"pass" if values.is_verdict(name) else name for name in found})
-
-    by_names = source.table(count_names)
-    by_shape = source.table() if by_names or source.suffix in (".csv", ".tsv") else None
-    with suppress(RowError):  # reading the file reports it
-        if by_names and by_shape and _starts_at_a_result(by_names, by_shape, count_names):
-            return by_shape
-    return by_names or by_shape
-
-
-def _starts_at_a_result(table: CsvRows, whole: CsvRows, count: Callable[[list[str]], int]) -> bool:
-    """Whether the header's one known name is a value such as `pass`, as those below it are."""
-    (place, header), *below = islice(table.cells(), _ROWS_FOR_A_HEADER)
-    top, first = next(whole.cells())
-    is_title = len(first) != len(header) or any(map(names.YEAR.search, first))
-    if top >= place or is_title or count(header) > 1:
-        return False
-    pairs = (pair for _, row in below if row != header for pair in zip(header, row, strict=False))
-    return any(
-        plain(name) in names.KNOWN and (name == cell or (name + cell).lower() == "passfail")
-        for name, cell in pairs
-    )
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:

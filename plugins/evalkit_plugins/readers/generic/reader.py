@@ -8,7 +8,8 @@ from evalkit import SCHEMAS, Claim, Record, RowError, Rows, Source, Strength
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap, map_option
 from evalkit_plugins.mapping.reader import converter, listed_fields, records, valid
-from evalkit_plugins.readers.generic.inference import SAVE_AS_RECORDS, Inferred, find_csv, infer
+from evalkit_plugins.readers.generic.header import find_csv
+from evalkit_plugins.readers.generic.inference import SAVE_AS_RECORDS, Inferred, infer
 from evalkit_plugins.readers.generic.layout import Layout
 from evalkit_plugins.readers.generic.sample import Doubt, Sample
 

@@ -274,8 +274,8 @@ class Sample:
             return False
         if field.words.endswith(" result"):  # which may be an answer
             return field.is_flag and not field.said <= values.BITS | _ANSWERS
-        is_named = bool(names.GRADE.search(field.words.rpartition(".")[2]))
-        return (is_named or field.is_named(names.GRADER)) and not self._is_count(field)
+        is_named = names.GRADE.search(field.words.rpartition(".")[2])
+        return bool(is_named or field.is_named(names.GRADER)) and not self._is_count(field)
 
     def _fits(self, role: str, field: Field) -> bool:
         """Whether the values under a usual name are of the type that the role has."""
