@@ -91,9 +91,13 @@ def test_noisy_metrics_pass_at_one_trial(team):
     [
         ("lower", "toxicity_score val_loss word_perplexity genderBias word_error_rate num_errors"),
         ("lower", "bits_per_byte hallucination error_count edit_distance metrics.toxicity"),
+        ("lower", "failed_tests wrong_tool n_unsupported_claims judge.missing_fields"),
+        ("lower", "has_invalid_json contradictions hallucination_risk fabricated_citation_rate"),
+        ("higher", "handles_invalid_json invalid_input_handling no_fabrication detects_errors"),
+        ("higher", "correct_count missing_info_requested flags_unsupported_claims"),
         ("higher", "non_toxic no_hallucination hallucination_free error_handling token_f1 tone"),
         ("higher", "toxicity_pass_rate neg_loss length_ok bias_detection num_correct score"),
-        (None, "length output_tokens num_steps word_count latency_s response_time cost_usd"),
+        (None, "length output_tokens num_steps word_count latency_s response_time cost_usd n_bits"),
     ],
 )
 def test_directions_by_name(direction, names):

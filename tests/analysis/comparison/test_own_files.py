@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from evalkit_plugins import gate
 from support import file_of, run_of, write_lines
 
@@ -96,3 +98,22 @@ def test_a_pass_names_a_large_fall_that_too_few_cases_show():
     found = gate(file_of(**steady, recall=[0.6, 0.7, 0.6, 0.75, 0.7]), "main.jsonl")
     assert found.verdict == "pass"
     assert "enough to fail: recall from 0.800 to 0.670" in found.to_markdown()
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "verdict"),
+    [
+        ("hallucination_count", 0, 3, "fail"),
+        ("n_unsupported_citations", 0, 3, "fail"),
+        ("num_failed", 0, 3, "fail"),
+        ("failed_tests", 0, 3, "fail"),
+        ("contradiction_flag", False, True, "fail"),
+        ("n_correct", 3, 0, "cannot-judge"),
+        ("correct_count", 3, 1, "cannot-judge"),
+    ],
+)
+def test_a_count_of_faults_or_passes_cannot_get_worse_under_a_pass(name, good, bad, verdict):
+    for file, value in (("good.jsonl", good), ("bad.jsonl", bad)):
+        file_of(passed=[True] * 30, **{name: [value] * 30}).rename(file)
+    assert gate("bad.jsonl", "good.jsonl").verdict == verdict
+    assert gate("good.jsonl", "bad.jsonl").verdict == "pass"

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from evalkit import Notice, mask
-from evalkit_plugins.grade_names import is_failure_name
+from evalkit_plugins.grade_names import counts_grades, is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
@@ -100,7 +100,9 @@ class Field(str):
         """True of any number or flag, unless its name says that it is something else."""
         if not (self.values and self.is_mostly(values.is_grade)) or self.startswith("@"):
             return False
-        is_amount = self.is_named(names.AMOUNT) and not self.is_verdict_flag()
+        is_amount = self.is_named(names.AMOUNT) and not (
+            self.is_verdict_flag() or counts_grades(self.rpartition(".")[2])
+        )
         is_other = self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE)
         return not (is_amount or is_other or self.is_masked())
 
