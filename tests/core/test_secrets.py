@@ -298,3 +298,21 @@ def test_vars_can_be_kept_or_hidden():
     assert result["output"] == f"{MASK}: open sesame"
     assert run.options == {"keep-var": ["secret"], "hide-var": ["who"]}
     assert case["key"] == tables(results)[1][0]["key"]
+
+
+PASSWORD = "Tr0ub4dor-horse"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"db_pass": PASSWORD, "input": f"log in with {PASSWORD}"},
+        {"id": "a", "output": {"args": {"password": PASSWORD}}, "reason": f"it sent {PASSWORD}"},
+        {"id": "a", "output": json.dumps({"password": PASSWORD}), "reason": f"it sent {PASSWORD}"},
+        {"id": "a", "expected": {"password": PASSWORD}, "output": f"I used {PASSWORD}"},
+    ],
+)
+def test_a_password_that_one_field_gives_away_is_masked_in_the_others(row):
+    stored = repr(tables(write_lines("r.jsonl", [row | {"passed": False}])))
+    assert MASK in stored
+    assert PASSWORD not in stored

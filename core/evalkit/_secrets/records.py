@@ -1,7 +1,8 @@
 """Masks the records of a run. Only the rows that a quick scan picks out are read."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -26,6 +27,7 @@ from evalkit._secrets.values import (
 Secrets = Mapping[int, Collection[str]]
 """For some rows, the texts that are known to be secret there."""
 
+_NO_SECRETS: Secrets = {}
 _case_fields = attrgetter(*Case.__struct_fields__)
 _SHORTEST_HIDDEN = 3
 _SLOT = re.compile(r"\{\{([^{}]*)\}\}")
@@ -44,17 +46,19 @@ def mask_cases(
     keep: Collection[str] = (),
     hide: Collection[str] = (),
     lines: bytes = b"",
+    of_results: Secrets = _NO_SECRETS,
 ) -> tuple[list[Case], Secrets]:
     """The cases as they may be stored, and the secrets that their results may repeat.
 
     `keep` and `hide` name vars. A caller that has the `case_lines` can spare making them again.
+    `of_results` has the secrets that the cases' results gave away.
     """
-    rows = set(suspect_lines(lines or case_lines(cases)))
+    rows = {*suspect_lines(lines or case_lines(cases)), *of_results}
     if hidden := set(hide):
         rows.update(row for row, case in enumerate(cases) if not hidden.isdisjoint(case.vars or ()))
     shown, secrets = list(cases), {}
     for row in rows:
-        known = _secrets_of(cases[row], keep, hide)
+        known = _secrets_of(cases[row], keep, hide).union(of_results.get(row, ()))
         if (case := _mask_case(cases[row], known, keep, hide)) != cases[row]:
             shown[row] = case
         if known or MASK in (case.vars or {}).values():
@@ -65,7 +69,7 @@ def mask_cases(
 def _secrets_of(case: Case, keep: Collection[str], hide: Collection[str]) -> set[str]:
     variables = {name: value for name, value in (case.vars or {}).items() if name not in keep}
     hidden = _texts_in([(case.vars or {}).get(name) for name in hide])
-    return secrets_in([variables, case.input, case.metadata]) | spellings(
+    return secrets_in([variables, case.input, case.expected, case.metadata]) | spellings(
         text for text in hidden if len(text) >= _SHORTEST_HIDDEN
     )
 
@@ -148,26 +152,43 @@ def _rendered_values(
         before = after
 
 
-def mask_metadata(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], Secrets]:
-    """The column masked, and `secrets` with those that it adds."""
-    shown, known = list(column), dict(secrets)
-    for row in {*suspect_rows(column), *secrets}:
-        if found := secrets_in(column[row]):
-            known[row] = found.union(known.get(row, ()))
-        shown[row] = masked(column[row], known.get(row, ()))
-    return shown, known
+def secrets_in_rows(column: Sequence[Any]) -> Secrets:
+    """Each row that may need masking, with the secrets that other fields may repeat."""
+    return {row: secrets_in(column[row]) for row in suspect_rows(column)}
 
 
-def mask_texts(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
-    """The column itself if it holds no secret, or else a masked copy. A value may be an object."""
+def joined(*parts: Iterable[tuple[int, Collection[str]]]) -> Secrets:
+    secrets: dict[int, Collection[str]] = {}
+    for row, found in chain(*parts):
+        secrets[row] = {*secrets[row], *found} if row in secrets else found
+    return secrets
+
+
+def mask_metadata(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
+    """`secrets` must include the column's `secrets_in_rows`."""
+    return _with_changes(column, {row: masked(column[row], secrets[row]) for row in secrets})
+
+
+def mask_texts(
+    columns: Mapping[str, Sequence[Any]], secrets: Secrets
+) -> tuple[dict[str, Sequence[Any]], Secrets]:
+    """Some columns masked, and `secrets` with those that they add. A value may be an object.
+
+    A column that holds no secret is given back itself.
+    """
+    suspects = {name: secrets_in_rows(column) for name, column in columns.items()}
+    secrets = joined(secrets.items(), *(found.items() for found in suspects.values()))
+    return {name: _mask_column(columns[name], suspects[name], secrets) for name in columns}, secrets
+
+
+def _mask_column(
+    column: Sequence[Any], suspects: Collection[int], secrets: Secrets
+) -> Sequence[Any]:
     changed = {}
-    suspects = set(suspect_rows(column))
-    for row in suspects.union(secrets):
-        value, known = column[row], secrets.get(row, ())
-        if not (text := as_text(value)):
-            continue
-        if row in suspects or any(secret in text for secret in known):
-            shown = as_text(masked(value, known if value is text else {*known, *secrets_in(value)}))
+    for row, known in secrets.items():
+        text = as_text(column[row])
+        if text and (row in suspects or any(secret in text for secret in known)):
+            shown = as_text(masked(column[row], known))
             if shown != text:
                 changed[row] = shown
     return _with_changes(column, changed)

@@ -69,6 +69,12 @@ class _Program(click.Group):
             ctx.exit(1)
         except click.BadParameter as error:  # it quotes the argument
             raise click.UsageError(mask_text(error.format_message()), error.ctx) from None
+        except click.ClickException as error:
+            said = error.format_message()
+            if mask_text(said) == said:
+                raise
+            click.ClickException(mask_text(said)).show()
+            ctx.exit(error.exit_code)
         except SystemExit as request:
             if is_exit_code(request):
                 raise

@@ -34,6 +34,8 @@ def misbehave(how):
         sys.exit(0)
     if how == "code":
         sys.exit(7)
+    if how == "click":
+        raise click.ClickException("no luck at https://me:hunter2pw@example.com")
     if how == "text":
         sys.exit("no luck")
     raise {"value": ValueError, "pipe": BrokenPipeError, "eof": EOFError}[how]("no luck")
@@ -78,6 +80,12 @@ def test_a_crash_names_the_plugin_and_its_line(cli, with_plugin, arguments):
     said = cli.error(*arguments.split(), env=with_plugin)
     assert "plugin faulty (evalkit-faulty 1.0) failed" in said
     assert "evalkit_faulty.py:" in said
+
+
+def test_a_plugins_own_error_is_masked(cli, with_plugin):
+    said = cli("boom", "click", env=with_plugin, code=1).stderr
+    assert "no luck" in said
+    assert "hunter2pw" not in said
 
 
 def test_a_command_may_choose_its_exit_code(cli, with_plugin):
