@@ -111,6 +111,12 @@ class Run:
         """An undated run with an id of its own, since other results came between its two times."""
         return evolve(self, id=digest([self.id, run_id]), origins=(*self.origins, self.id))
 
+    def known_as(self, run_id: str) -> "Run":
+        """This run under the id that a store has for it. Its own id becomes one of its origins."""
+        return (
+            self if run_id == self.id else evolve(self, id=run_id, origins=(*self.origins, self.id))
+        )
+
     def read_now(self) -> "Run":
         """This run, after all that were read before it, unless it has a time of its own."""
         now = datetime.now(UTC)

@@ -11,7 +11,7 @@
     commit    whether the run is added, or is the `same_run` as one in the store's `history`
 
 `stream` stops after `read`. `parallel` spreads the work over cores.
-`series` orders the files of runs that have no time.
+`series` orders the files of runs that have no time, and `logs` the runs that share a file.
 
 A store sees only whole, checked runs, so its lock is held briefly. Memory stays flat, since rows
 wait on disk.

@@ -36,7 +36,8 @@ class History:
         for run in newest_first:
             self._age[run.id] = len(self._age)
             place = _place(run)
-            for key in filter(None, [*_keys(run), place, _old_bytes(run)]):
+            unnamed = not run.producer_id and _outline(run)
+            for key in filter(None, [*_keys(run), place, _old_bytes(run), unnamed]):
                 self.ids.setdefault(key, []).append(run.id)
             if run.is_undated:
                 of_paths[_path(run)] = run.time
@@ -54,6 +55,10 @@ class History:
         alike = (run_id for key in _keys(data.run) for run_id in self.ids.get(key, ()))
         return list(dict.fromkeys(filter(None, (data.run.id, data.id_in_format_1, *alike))))
 
+    def unnamed_like(self, run: Run) -> list[str]:
+        """The stored runs with its path and totals, but no producer's id. Newest first."""
+        return self.ids.get(_outline(run), [])
+
     def last_from_its_path(self, run: Run) -> str | None:
         return next(iter(self.ids.get(_place(run), ())), None)
 
@@ -62,11 +67,13 @@ class History:
         last = None if shares_its_file else self.last_from_its_path(run)
         same_bytes = [*self.ids.get(run.origins[0], ()), *self.ids.get(_hashes(run), ())]
         previous = self._previous.get(digest(run.occasion)) or self._stored_before(run)
-        if last and last in self.ids.get(run.id, ()):
-            run = _known_as(last, run)
+        # Read in another way, the results have a new id, and other paths may have the same bytes.
+        is_reread = last in same_bytes and len(set(same_bytes)) > 1
+        if last and (is_reread or last in self.ids.get(run.id, ())):
+            run = run.known_as(last)
         elif previous and self._came_before(run, previous):
             is_repeat = previous in (*self._seen.get(run.id, ()), *self.ids.get(run.id, ()))
-            run = _known_as(previous, run) if is_repeat else run.come_back_after(previous)
+            run = run.known_as(previous) if is_repeat else run.come_back_after(previous)
         elif last and last not in same_bytes and (run.id in self.ids or same_bytes):
             while (again := run.come_back_after(last)).id in self.ids:
                 last = again.id  # it was deleted, and has come back too
@@ -108,11 +115,7 @@ def keep_apart(runs: Iterable[RunData]) -> None:
             file = data.run.id, path
             if file not in of_files or not os.path.exists(path):  # or it was only named twice
                 of_files[file] = history.placed(data.run).id
-            data.run = _known_as(of_files[file], data.run)
-
-
-def _known_as(run_id: str, run: Run) -> Run:
-    return run if run_id == run.id else evolve(run, id=run_id, origins=(*run.origins, run.id))
+            data.run = data.run.known_as(of_files[file])
 
 
 def _hashes(run: Run) -> frozenset[str]:
@@ -127,6 +130,10 @@ def _old_bytes(run: Run) -> object:
 def _keys(run: Run) -> list[object]:
     """A stored run can only be the same as another if they share one of these."""
     return [run.id, *run.origins, *(s.hash for s in run.sources), run.producer_id and run.time]
+
+
+def _outline(run: Run) -> object:
+    return _path(run), run.suite, run.results, run.passed
 
 
 def _path(run: Run) -> str:

@@ -1,5 +1,6 @@
 """Whether a run is one that is stored already, and how the two differ."""
 
+from collections.abc import Sequence
 from math import isclose
 from operator import attrgetter, itemgetter
 from os.path import basename
@@ -47,13 +48,18 @@ def _is_in_format_1(stored: Run, data: RunData, store: Store) -> bool:
             return True
     elif not run.producer_id or _evaluation(stored) != _evaluation(run):
         return False
-    return _numbers(store.data(stored)) == _numbers(data)
+    return _checksum(store.data(stored)) == _checksum(data)
 
 
-def _numbers(data: RunData) -> int:
-    """A checksum of each row's outcome and numbers, in any order."""
+def has_same_rows(one: RunData, other: RunData) -> bool:
+    columns = (*_GRADES, "case_id", "system", "output")
+    return _checksum(one, columns) == _checksum(other, columns)
+
+
+def _checksum(data: RunData, columns: Sequence[str] = _GRADES) -> int:
+    """Of each row's metrics and some other columns, in any order."""
     return sum(
-        hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in _GRADES)))
+        hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in columns)))
         for row in rows_of(data.batches("results"))
     )
 

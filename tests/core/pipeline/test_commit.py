@@ -395,3 +395,59 @@ def test_equal_results_from_another_path_suggest_a_tag(cli):
     assert "--tag" not in cli("ingest", "monday/r.jsonl").stderr
     assert "monday/r.jsonl gave the same results" in cli("ingest", "friday/r.jsonl").stderr
     assert "Added" in cli("ingest", "friday/r.jsonl", "--tag", "night=2").stdout
+
+
+def folder_of_nights(*nights):
+    Path("nights").mkdir()
+    for number, rows in enumerate(nights, 1):
+        write_lines(f"nights/night-{number}.jsonl", rows)
+    return "nights"
+
+
+@pytest.mark.parametrize("again", ["nights", "nights/night-1.jsonl", "nights/night-3.jsonl"])
+def test_a_night_is_replaced_by_its_own_file_though_another_has_the_same_bytes(store, again):
+    def history():
+        return [(run.sources[0].name, run.passed) for run in store.runs()]
+
+    evalkit.ingest(folder_of_nights(GOOD, BAD, GOOD, BAD[1:]), store, Options(suite="s"))
+    before, options = history(), Options(suite="s", mapping={"score": "passed"})
+    evalkit.ingest(again, store, options, replace=True)
+    assert history() == before
+    assert {item.status for item in evalkit.ingest(again, store, options).runs} == {"exists"}
+    assert history() == before
+
+
+def log(field, **nights):
+    rows = (row | {field: name} for name, rows in nights.items() for row in rows)
+    return write_lines("log.jsonl", rows)
+
+
+@pytest.mark.parametrize("field", ["run_id", "date", "timestamp"])
+def test_a_growing_log_stores_each_night_once(store, field):
+    nights = {}
+    for day, rows in enumerate([GOOD, GOOD, BAD], 1):
+        nights[f"2025-03-0{day}"] = rows
+        evalkit.ingest(log(field, **nights), store, Options(auto_tags={"commit": f"c{day}"}))
+    found = [(run.tags["commit"], run.passed) for run in store.runs()]
+    assert found == [("c3", 1), ("c2", 2), ("c1", 2)]
+
+
+def test_a_log_does_not_take_an_earlier_file_with_other_outputs_for_its_first_night(store):
+    ingest(store, [row | {"output": "old"} for row in GOOD], "log.jsonl")
+    evalkit.ingest(log("run_id", first=GOOD, second=BAD), store)
+    assert len(store.runs()) == 3
+
+
+@pytest.mark.parametrize("more", [{}, {"fourth": BAD}])
+def test_pruned_nights_of_a_log_go_back_to_their_places(store, more):
+    nights = {"first": GOOD, "second": GOOD, "third": BAD}
+    evalkit.ingest(log("run_id", **nights), store)
+    store.delete_many([run.id for run in store.runs()[1:]])
+    evalkit.ingest(log("run_id", **nights, **more), store)
+    assert [run.producer_id for run in store.runs()][::-1] == [*nights, *more]
+
+
+def test_a_log_may_grow_at_its_start(store):
+    evalkit.ingest(log("run_id", second=GOOD, first=GOOD), store)
+    evalkit.ingest(log("run_id", third=BAD, second=GOOD, first=GOOD), store)
+    assert store.runs()[0].producer_id == "third"
