@@ -236,3 +236,15 @@ def test_a_copy_that_runs_out_of_memory_is_tried_again_with_more(monkeypatch):
     store.delete(gone.id)
     assert sum(batch.num_rows for batch in store.scan("results")) == kept.results
     assert holders("private-gone") == []
+
+
+def test_prune_leaves_a_suite_a_complete_run():
+    add("oldest")
+    complete = add("complete")
+    for name in "ab":
+        rows = write_lines("r.jsonl", [{"id": name, "passed": True}])
+        evalkit.ingest(rows, STORE, Options(suite="s", partial=True))
+    assert len(prune(STORE, keep=1)) == 2
+    assert ids()[1:] == [complete.id]
+    prune(STORE, keep=0)
+    assert not ids()

@@ -273,3 +273,19 @@ def test_format_1_still_opens_whole():
             ]
     again = evalkit.ingest(PROMPTFOO / "regression-b-0.126.0.json", store)
     assert again.runs[0].status == "exists"
+
+
+def test_an_error_of_the_source_is_not_blamed_on_the_target(monkeypatch):
+    evalkit.ingest(BASIC, "parquet:shared")
+    source = evalkit.open_store("parquet:shared")
+    scan = type(source).scan
+
+    def failing(self, table, *arguments):
+        yield from scan(self, table, *arguments)
+        if table == "results":
+            raise evalkit.StoreError("the line went dead")
+
+    monkeypatch.setattr(type(source), "scan", failing)
+    with pytest.raises(evalkit.StoreError, match=r"^the line went dead$"):
+        evalkit.copy(source, "local.duckdb")
+    assert not evalkit.open_store("local.duckdb").runs()

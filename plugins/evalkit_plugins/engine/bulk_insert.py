@@ -107,6 +107,20 @@ def append_headers(connection: Connection, runs: Sequence[Run]) -> None:
 
 
 def _insert(connection: Connection, table: Table, batches: Iterable[Batch]) -> None:
-    connection.register("incoming", RecordBatchReader.from_batches(SCHEMAS[table], iter(batches)))
-    connection.execute(f"insert into {table} by name from incoming")
+    failures: list[Exception] = []
+
+    def watched() -> Iterator[Batch]:
+        try:
+            yield from batches
+        except Exception as failure:
+            failures.append(failure)
+            raise
+
+    connection.register("incoming", RecordBatchReader.from_batches(SCHEMAS[table], watched()))
+    try:
+        connection.execute(f"insert into {table} by name from incoming")
+    except Exception:
+        if failures:  # DuckDB keeps only the text of the source's error
+            raise failures[0] from None
+        raise
     connection.unregister("incoming")

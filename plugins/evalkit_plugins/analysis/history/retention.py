@@ -36,7 +36,16 @@ def prune(
     else:
         places: defaultdict[str, count[int]] = defaultdict(count)
         old = [run for run in runs if next(places[run.suite]) >= keep]
+    old = _sparing_complete_runs(old, runs)
     if not old or not confirm(old):
         return []
     store.delete_many([run.id for run in old])
     return old
+
+
+def _sparing_complete_runs(old: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
+    """A suite that keeps only partial runs keeps its newest complete one, to make a baseline of."""
+    old_ids = {run.id for run in old}
+    staying = {run.suite for run in runs if run.id not in old_ids}
+    complete = {run.suite: run.id for run in reversed(runs) if not run.partial}
+    return [run for run in old if run.suite not in staying or run.id != complete.get(run.suite)]
