@@ -108,3 +108,20 @@ def test_rows_with_times_of_their_own_are_doubted_after_a_pause(hour, expected):
     for number, row in enumerate(rows):
         row["timestamp"] = f"2026-03-01T{row['timestamp']:02}:00:{number // 2:02}"
     assert codes(run_of(lines(rows))) == expected
+
+
+def test_a_log_that_is_read_as_trials_does_not_pass_with_a_broken_night():
+    def log(name, *nights):
+        rows = [
+            {"id": case, "run_id": f"run_{night}", "passed": case >= broken}
+            for night, broken in enumerate(nights, 1)
+            for case in range(20)
+        ]
+        return write_lines(name, rows)
+
+    main = log("main.jsonl", 0, 0, 0)
+    found = gate(log("pr.jsonl", 0, 0, 0, 2), main)
+    assert (found.verdict, found.reasons[0].code) == ("cannot-judge", "several-runs")
+    assert gate("pr.jsonl", main, options=evalkit.Options(mapping={"run": ()})).verdict == "pass"
+    assert gate(log("pr.jsonl", 0, 0, 0, 0), main).verdict == "pass"
+    assert gate(log("pr.jsonl", 0, 1, 0), main).verdict == "pass"

@@ -28,6 +28,7 @@ Gap = Literal[
     "removed",
     "unpaired",
     "partial",
+    "several-runs",
     "no-checks",
     "unknown-direction",
 ]

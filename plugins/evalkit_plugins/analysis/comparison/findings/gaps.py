@@ -24,6 +24,8 @@ _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
 _UNLIKELY = 0.01
 _RUNS_TO_BE_CHRONIC = 3
+_MAY_BE_SEVERAL_RUNS = {"trials-or-runs", "merged-runs", "repeated-cells"}
+"""The codes of the warnings that say so."""
 
 _UNCACHED = """
     select cell_no, count(*) from candidate_results r
@@ -54,7 +56,20 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
         yield gap(policy, "missing-systems", summary + advice, summary)
     for name in dict.fromkeys(run.sources[0].name for run in found.runs if run.partial):
         yield gap(policy, "partial", f"{name} is a partial run")
+    yield from _several_runs(judgement)
     yield from missing_cases(found, judgement.pairing, policy)
+
+
+def _several_runs(judgement: Judgement) -> Iterator[Reason]:
+    """In a log that has grown, the earlier nights' passes make the newest one's failures noise."""
+    [run] = judgement.pairing.candidate.runs
+    history, current = judgement.grid.sides(ERROR)
+    has_grown = (judgement.status == "noisy") & (current.count > history.count[:, 0])
+    is_doubted = any(warning.code in _MAY_BE_SEVERAL_RUNS for warning in run.warnings)
+    if is_doubted and has_grown.any() and not run.fields.get("run"):
+        summary = "this may be several runs, of which the newest got worse"
+        advice = "its cases have more trials than in the baseline; judge the newest run alone"
+        yield gap(judgement.policy, "several-runs", f"{summary}: {advice}", summary)
 
 
 def _by_chance(rate: float, trials: Floats) -> int:
