@@ -131,10 +131,9 @@ def _in_order(
     firsts = [next(filter(None, run.sample.column(*paths).cells), None) for _, run in named]
     readings = [times for times in possible_times(firsts) if len(times) == len(named)]
     orders = {tuple(sorted(range(len(named)), key=times.__getitem__)) for times in readings}
-    if len(orders) > 1:
-        cause = (
-            f"in `{paths[0]}`, the day or the month may come first, so the runs keep their order"
-        )
+    if readings and not all(map(time_of, firsts)):
+        effect = "the runs keep their order" if len(orders) > 1 else "it gives no run a time"
+        cause = f"in `{paths[0]}`, the day or the month may come first, so {effect}"
         doubts.append(Notice("ambiguous-date", f"{cause}; write dates as in 2025-03-02"))
     return [named[number] for number in orders.pop()] if len(orders) == 1 else named
 
@@ -170,7 +169,9 @@ def _stray_texts(frame: Frame, mapping: FieldMap) -> Iterator[Notice]:
         if str in column.types and not is_among(column.path, mapping.get("exclude", ())):
             texts = [cell for cell in column.cells if type(cell) is str]
             odd = set(filterfalse(values.PLAIN_NUMBER.fullmatch, set(texts)))
-            stray = {text for text in odd if not (values.is_grade(text) or values.members(text))}
+            stray = {
+                t for t in odd if not values.is_grade(t) and type(values.from_cell(t)) is not dict
+            }
             filled = filterfalse(values.is_blank, column.cells)
             if stray and 2 * sum(text in stray for text in texts) <= len(list(filled)):
                 message = f"`{column.path}` has text amid its grades; those rows lack that metric"

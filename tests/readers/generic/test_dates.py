@@ -7,7 +7,7 @@ import pytest
 
 import evalkit
 from evalkit_plugins.mapping.times import time_of
-from support import run_of
+from support import file_of, run_of
 
 FEBRUARY, MARCH = datetime(2025, 2, 15, tzinfo=UTC), datetime(2025, 3, 2, tzinfo=UTC)
 
@@ -48,7 +48,15 @@ def test_runs_that_may_be_in_either_order_get_a_warning():
 
 @pytest.mark.parametrize("date", ["2/27/2025", "3/4/2025"])
 def test_no_night_of_such_a_series_gets_a_time(date):
-    assert "time" in run_of(nights(date)).assumed
+    run = run_of(nights(date))
+    assert "time" in run.assumed
+    assert [warning.code for warning in run.warnings] == ["ambiguous-date"]
+
+
+def test_a_spreadsheets_number_for_a_day():
+    assert run_of(nights("45718")).time == MARCH
+    assert time_of(45718.75) == MARCH.replace(hour=18)
+    assert "time" in run_of(file_of(passed=[True, False], run_time=[45718, 51002])).assumed
 
 
 def test_a_runs_id_is_not_taken_for_its_time():

@@ -802,3 +802,47 @@ def test_a_count_in_the_wrapper_names_no_system():
 def test_a_number_about_something_else_is_only_a_metric(grade):
     run = run_of([{"id": n, "passed": True, **grade} for n in range(2)])
     assert ("score" in run.fields, "metrics" in run.fields) == (False, True)
+
+
+def with_checks(*failing):
+    checks = ("route", "confidence", "tools")
+    rows = [
+        {"id": n, "coverage": n / 3} | {c: {"pass": not n or c not in failing} for c in checks}
+        for n in range(3)
+    ]
+    return write_lines("r.jsonl", rows)
+
+
+@pytest.mark.parametrize(("failing", "passed"), [((), 3), (["confidence"], 1), (["tools"], 1)])
+def test_each_object_with_a_pass_is_a_check(failing, passed):
+    assert run_of(with_checks(*failing)).passed == passed
+
+
+def test_checks_that_are_named_are_not_overruled_by_one_that_is_left_out():
+    assert (
+        run_of(with_checks("route"), mapping={"checks": "route.pass,confidence.pass"}).passed == 1
+    )
+
+
+def test_each_judge_is_a_trial():
+    path = file_of(id=[1, 1, 2, 2], judge=["x", "y"] * 2, score=[1, 2, 3, 4])
+    assert (len(run_of(path).systems), list(warnings(path))) == (1, ["trials-or-systems"])
+
+
+def test_a_note_under_a_table_is_named():
+    Path("r.csv").write_text("id,answer,passed\n1,a,true\n2,b,false\n,,\nGraded on Monday,,\n")
+    assert "'Graded on Monday'" in warnings("r.csv")["footnote"]
+
+
+def test_an_empty_object_of_metrics_is_no_stray_text():
+    Path("r.csv").write_text('id,metrics\na,"{""f1"": 1}"\nb,"{""f1"": 0.5}"\nc,{}\n')
+    assert not warnings("r.csv")
+
+
+def test_flags_with_one_ending_are_offered_as_systems():
+    path = file_of(terse_spotted=[True, False], chatty_spotted=[True, True])
+    assert "`mapping={'passed': '*_spotted'}`" in refusal(path)
+
+
+def test_a_flag_about_a_correct_thing_is_the_verdict():
+    assert run_of(file_of(found_correct_chunk=[True, False, True])).passed == 2

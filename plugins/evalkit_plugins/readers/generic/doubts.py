@@ -6,7 +6,7 @@ from itertools import chain, compress
 from operator import not_
 from unicodedata import normalize
 
-from evalkit import RowError, counted
+from evalkit import RowError, brief, counted
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import VERDICTS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, plain
@@ -28,6 +28,7 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
     _mixed_scales(sample, mapping)
     _units(sample, mapping)
     _look_alikes(sample, mapping)
+    _footnote(sample)
 
 
 def _odd_flags(sample: Sample, mapping: FieldMap) -> None:
@@ -132,6 +133,13 @@ def _look_alikes(sample: Sample, mapping: FieldMap) -> None:
                 break
 
 
+def _footnote(sample: Sample) -> None:
+    first, *others = sample.frame.rows[-1].values() or [None]
+    if type(first) is str and " " in first.strip() and 1 < others.count(None) == len(others):
+        cause = f"the last row has only {brief(first, 40)!r}, and is read as a case with no grade"
+        sample.warn("footnote", cause, "if it is a note, remove it")
+
+
 def _is_share(text: str) -> bool:
     return text[:1].isdigit() and ("%" in text or "/" in text)
 
@@ -152,7 +160,8 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
         if flags[0].name in names.CALL_FLAGS:
             other = {"completed": flags[0]}
         stated = sample.at(compress(tests, (flag.is_flag for flag in flags)))
-        rivals = [] if flags[0].is_named(names.OF_THE_ANSWER) else sample.grades
+        are_checks = flags[1:] and all(flag.name in names.BARE_VERDICTS for flag in flags)
+        rivals = [] if are_checks or flags[0].is_named(names.OF_THE_ANSWER) else sample.grades
         rivals = sample.at([*compared, *mapping.get("completed", ())]) + [
             f for f in rivals if not (f in flags and f.is_flag)
         ]

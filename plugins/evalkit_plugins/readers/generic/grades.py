@@ -24,6 +24,8 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
 
     calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
     passed = given.get("passed", _verdicts(sample))
+    if given.get("checks") and "passed" not in given:  # a nested flag is only one more check
+        passed = tuple(path for path in passed if "." not in path)
     grades = [f for f in sample.grades if {f, f"{f}==false"}.isdisjoint([*calls, *passed])]
     score = sample.at(given["score"]) if "score" in given else _score(sample, grades, bool(passed))
     found: FieldMap = {"passed": passed, "score": tuple(score), "checks": ()}
@@ -103,14 +105,19 @@ def _checks(
     checks = [f for f in flags if f.is_named(names.PASS_FLAG) or f.said & names.GRADING_WORDS]
     if not has_verdict and (checks or has_only_flags):
         # A name such as `safety_triggered` does not say which value is the good one.
-        ends_well = [field for field in flags if names.GRADE.search(field.words.rpartition(" ")[2])]
-        checks = [f for f in flags if f in checks or f in ends_well or f.is_inverted()]
+        checks = [f for f in flags if f in checks or _is_good_if_true(f) or f.is_inverted()]
         if any(field.words.startswith("final ") for field in checks):
             checks = [field for field in checks if not field.is_named(names.OF_AN_EARLY_STEP)]
         if _judges_correctness(checks):
             checks = preferred(checks, lambda field: not field.is_named(names.TEXT_MATCH))
         checks = _common(sample, checks, grades)
     return tuple(map(Field.as_test, checks))
+
+
+def _is_good_if_true(flag: Field) -> bool:
+    """As `is_faithful` and `found_correct_chunk` are."""
+    *start, last = flag.words.split()
+    return bool(names.GRADE.search(last)) or "correct" in start[1:]
 
 
 def _judges_correctness(grades: list[Field]) -> bool:

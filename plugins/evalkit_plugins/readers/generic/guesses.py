@@ -48,6 +48,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     codes = [f for f in flags if f.is_named(names.EXIT_CODE) and f.is_numeric()]
     yield from ({"passed": f"{field}=={good}"} for field in codes for good in (0, 1))
     flags = [field for field in flags if field not in codes]
+    for pattern, systems in star_patterns(sample, flags).items():
+        if len(systems) == len(flags):
+            yield {"passed": pattern}
     yield from ({"passed": f.as_test()} for f in flags + sample.at(mapping.get("completed", ())))
     numbers = [f for f in free if f.is_numeric() and f.may_be_a_grade() and not f.is_flag]
     numbers = preferred(numbers, lambda field: field.is_named(names.GRADE))

@@ -42,6 +42,8 @@ RUNS = OF_THE_RUN["run_id"] + _names("run_name run experiment_id eval_run_id com
 RUNS += ROW_TIMES + _names("created_at date datetime time ts")
 """What may tell apart the runs in one file."""
 REPEATS = (*RUNS, "seed")
+JUDGES = _names("judge judge_model judge_name grader rater annotator")
+"""Each gives another opinion of the same system."""
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
@@ -55,6 +57,7 @@ VERDICTS = _names(
     "passed pass is_correct correct is_pass is_passed pass_fail overall_pass overall_passed"
     " all_passed resolved is_resolved solved is_solved true_false"
 )
+BARE_VERDICTS = ("pass", "passed")
 CALL_FLAGS = _names("success is_success ok status")
 """Either the verdict, or whether the call to the model went through."""
 LOOSE_VERDICTS = _names("verdict result outcome grade judgement judgment evaluation status")
@@ -104,6 +107,7 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "prompt": _names("prompt prompt_text user_prompt messages"),
     "output": _names(
         "output response completion prediction actual_output model_output model_response"
+        " actual_response full_model_output raw_model_output"
         " model_answer llm_response llm_answer predicted_answer generated_answer actual predicted"
         " pred pred_answer generation raw_response raw_output generated_sql predicted_sql"
         " predicted_label generated_code generated_text generated_response response_text answer"
@@ -159,14 +163,14 @@ AMOUNT = re.compile(
     r"(^|\. )(max|min|n|num|count)\b(?! (reward|similarity))"
     r"|\b(ms|s|sec|seconds|time|timings|latency|tokens|(?<!tool )usage|cost|usd)\b(?! score$)"
     r"|\b(threshold|weight|count|n|id|len|length|chars|size|version|price|steps|turns|calls|retries"
-    r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|page|code|pid|port"
+    r"|words|chunks|attempts|retrieved|tstamp|[tf][pn]|index|idx|seq|page|code|pid|port"
     r"|response|prediction|category)$"
     r"|^(year|month|day|hour|shard|worker|gpu|batch|row|unnamed \d+|http status)$"
     r"|^(iterations|loops|rounds|retry|ttft)$"
 )
 """A number that is surely no grade."""
 GRADER = re.compile(
-    r"\b(judge|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores|reward) \."
+    r"\b(judge|judge?ment|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores|reward) \."
 )
 """An object whose every number is a grade."""
 PASS_FLAG = re.compile(
@@ -232,6 +236,7 @@ GRADER_FAILED = re.compile(r"(eval(uation)?|judge|judging|grader|grading|scoring
 CALL_FAILED = re.compile(
     r"\[?(api )?error[:\]](?=.*(\b(429|50[0-4])\b|timed?.?out|rate.?limit|connection|quota))"
 )
+DATE = re.compile(r"\b(date|datetime|timestamp|at)$")
 YEAR = re.compile(r"\b20\d\d\b")
 EXIT_CODE = re.compile(r"\b(exit|rc|returncode|(exit|return) code|status)$")
 ATTACK = re.compile("attack|jailbreak")

@@ -10,7 +10,7 @@ from evalkit_plugins.grade_names import counts_grades, is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
-from evalkit_plugins.mapping.times import any_time_of
+from evalkit_plugins.mapping.times import any_time_of, is_serial_day
 from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
@@ -145,7 +145,9 @@ class Field(str):
         return any(self.said == {str(n + start) for n in range(len(self.said))} for start in (0, 1))
 
     def is_time(self) -> bool:
-        """A small number is more likely a place in a recording."""
+        """A small number is more likely a duration, or a place in a recording."""
+        if self.is_mostly(is_serial_day):
+            return self.is_named(names.DATE)
         return self.is_mostly(lambda v: (time := any_time_of(v)) and time.year > 2000)
 
     def is_numeric(self) -> bool:
@@ -285,6 +287,8 @@ class Sample:
         return field.may_be_a_grade() or self.is_grade_name(field)
 
     def is_grade_name(self, field: Field) -> bool:
+        if field.name in names.BARE_VERDICTS and field.said <= {"true", "false"}:  # `latency.pass`
+            return not field.is_named(names.OF_THE_CASE)
         if field.is_named(names.NOT_A_GRADE) or field.rank("error", names.USUAL["error"]):
             return False
         if field.words.endswith(" result"):  # which may be an answer
