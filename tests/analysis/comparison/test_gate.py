@@ -261,3 +261,22 @@ def test_compare_gives_the_gates_verdict(team, cli):
     assert cli("compare", *runs).stdout.startswith("FAIL")
     Path("evalkit.toml").write_text(settings + "[compare]\nknown_failures = []\n")
     assert cli("compare", *runs).stdout.startswith("FAIL: 1 case broke")
+
+
+@pytest.mark.parametrize("base", ["main.jsonl", "baseline.json"])
+def test_a_test_that_lost_every_assertion_does_not_pass(cli, base):
+    def run(name, *of_first):
+        tests = [of_first, [{"type": "is-json"}]]
+        rows = [
+            promptfoo_row(n, testCase={"vars": {"n": n}, "assert": list(asserts)})
+            for n, asserts in enumerate(tests)
+        ]
+        return write_lines(name, rows)
+
+    checks = {"type": "is-json"}, {"type": "contains", "value": "a"}
+    cli("baseline", run("main.jsonl", *checks), "-o", "baseline.json")
+    cli("gate", run("pr.jsonl", checks[0]), "--baseline", base)
+    said = cli("gate", run("pr.jsonl"), "--baseline", base, code=4).stdout
+    assert "1 case lost every assertion" in said
+    cli("accept", "pr.jsonl", "--baseline", "baseline.json")
+    cli("gate", "pr.jsonl", "--baseline", "baseline.json")

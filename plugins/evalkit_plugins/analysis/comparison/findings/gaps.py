@@ -8,7 +8,7 @@ import numpy as np
 from evalkit import counted
 from evalkit_plugins.analysis.comparison.arrays import Flags, Floats, ratio, rows_by
 from evalkit_plugins.analysis.comparison.findings.possible_grades import possible_grades
-from evalkit_plugins.analysis.comparison.findings.unpaired import missing_cases
+from evalkit_plugins.analysis.comparison.findings.unpaired import missing_assertions, missing_cases
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.inference.scale import ROUNDING
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
@@ -58,6 +58,7 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
         yield gap(policy, "partial", f"{name} is a partial run")
     yield from _several_runs(judgement)
     yield from missing_cases(found, judgement.pairing, policy)
+    yield from missing_assertions(judgement.pairing, policy)
 
 
 def _several_runs(judgement: Judgement) -> Iterator[Reason]:

@@ -17,7 +17,8 @@ from evalkit_plugins.analysis.comparison.sides.pool import RUNS_TO_FORGET, fulle
 from evalkit_plugins.analysis.comparison.sides.side import Side
 from evalkit_plugins.analysis.comparison.trials import key_of
 from evalkit_plugins.matching.case_pairs import CasePair
-from evalkit_plugins.matching.edits import changed_vars, describe_edit
+from evalkit_plugins.matching.edits import assertion_lines, changed_vars, describe_edit
+from evalkit_plugins.rendering.display import listed
 
 _CASES_TO_EXAMINE = 5000
 
@@ -117,6 +118,21 @@ def missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> It
             summary = f"this run has none of the baseline's {counted(total, 'case')}"
         why = pairing.resolver_change() or _why_few_pair(pairing, policy.ignore_vars)
         yield gap(policy, "unpaired", f"{summary}: {why}", summary)
+
+
+def missing_assertions(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
+    """A test without assertions passes whatever its output, as after a slip in the config."""
+    if pairing.base.producer.format != pairing.candidate.producer.format:
+        return  # some formats do not state them
+    names = [
+        pairing.candidate.cases[new.number].name
+        for old, new in pairing.case_pairs
+        if not new.expected and (old.assertions or assertion_lines(old.expected_json))
+    ]
+    if names:
+        summary = f"{counted(len(names), 'case')} lost every assertion"
+        message = f"{summary}: {listed(names)}; if that is intended, `accept` the run"
+        yield gap(policy, "missing-metrics", message, summary)
 
 
 def _why_few_pair(pairing: Pairing, ignored: Collection[str]) -> str:
