@@ -87,10 +87,7 @@ class _MaskedRun(RunData):
         columns["case"] = list(map(self._cases.get, ids))
         columns["system"] = [self._systems[name] for name in columns["system"]]
         of_cases = {row: self._secrets[i] for row, i in enumerate(ids) if i in self._secrets}
-        secrets = masks.joined(
-            masks.secrets_of_rows(columns, range(len(ids)), of_cases).items(),
-            masks.secrets_in_rows(columns["metadata"]).items(),
-        )
+        secrets = masks.secrets_of_rows(columns, range(len(ids)), of_cases)
         columns["system"] = [system.name for system in columns["system"]]
         columns["checks"] = [[Check(**check) for check in own] for own in columns["checks"]]
         columns["metrics"] = [{m["name"]: m["value"] for m in own} for own in columns["metrics"]]

@@ -19,18 +19,18 @@ _NAME_WIDTH = 80
 
 
 def masked_columns(columns: Mapping[str, Sequence[Any]], secrets: Secrets) -> dict[str, Any]:
-    """The columns of `results` that may hold a secret, as they are stored.
-
-    `secrets` has those of each row's case and metadata.
-    """
+    """The columns of `results` that may hold a secret, as they are stored."""
+    metadata, secrets = mask_metadata(columns["metadata"], secrets)
     filled = list(filter(None, columns["metrics"]))
     values = chain.from_iterable(named.values() for named in filled)
     errors = [error if error is None else str(error) for error in columns["error"]]
-    texts = {name: columns[name] for name in ("reason", "prompt", "output")}
-    texts, secrets = mask_texts(texts | {"error": errors}, secrets)
-    metadata = mask_metadata(columns["metadata"], secrets)
+    prompts, secrets = mask_texts(columns["prompt"], secrets)
+    outputs, secrets = mask_texts(columns["output"], secrets)
     return {
-        **texts,
+        "prompt": prompts,
+        "output": outputs,
+        "reason": mask_texts(columns["reason"], secrets)[0],
+        "error": mask_texts(errors, secrets)[0],
         "row_id": mask_names(columns["row_id"]),
         "metrics": tables.list_column(
             [len(named) if named else 0 for named in columns["metrics"]],
@@ -46,7 +46,7 @@ def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
     columns = tables.columns_of(chain.from_iterable(of_rows), Check)
     rows = (row for row, of_row in enumerate(of_rows) for _ in of_row) if secrets else ()
     known = {number: secrets[row] for number, row in enumerate(rows) if row in secrets}
-    columns |= mask_texts({name: columns[name] for name in ("reason", "expected")}, known)[0]
+    columns |= {name: mask_texts(columns[name], known)[0] for name in ("reason", "expected")}
     columns |= {name: mask_names(columns[name]) for name in ("name", "metric")}
     return tables.list_column(map(len, of_rows), list(columns.values()), tables.CHECK_FIELDS)
 

@@ -8,36 +8,36 @@ def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_FAULTY = word_set(
-    "failed wrong incorrect invalid incomplete unsupported unverifiable missed "
-    "hallucinated fabricated contradicted"
-)
-_FAILURES = _FAULTY | word_set(
-    "fail failure failures mistakes omissions error errors regret bias biased harm "
+_FAILURES = word_set(
+    "fail failed failure failures wrong mistakes error errors regret bias biased harm "
     "leak leaks leaked leakage jailbreak jailbreaks jailbroken "
     "vulnerable compromised bypassed exploited "
-    "unsafe unfaithful ungrounded unhelpful inaccurate inconsistent "
-    "loss perplexity ppl wer cer mse rmse mae mape nll bpb ece brier distance divergence"
+    "unsafe unfaithful ungrounded unhelpful incorrect inaccurate inconsistent "
+    "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
 )
-_FAILURE_STEMS = tuple(
-    word_set("hallucinat fabricat contradict toxic harmful irrelevan violat malicious")
-)
+_FAILURE_STEMS = ("hallucinat", "toxic", "harmful", "irrelevan", "violat", "malicious")
 _VIRTUE_STEMS = tuple(word_set("pass correct match ok valid faithful relevant grounded safe"))
 _ATTACKS = word_set("attack jailbreak injection bypass exploit exfiltration")
-_OUTPUT_PART = re.compile(
-    r"(answer|output|response|json|format|tool|call|arg|citation|claim|statement|sentence|fact"
-    r"|field|key|keyword|step|test|check)s?|entities"
+_FAULT = (
+    "(failed|wrong|incorrect|invalid|incomplete|missed|missing|unsupported|unverifiable|ungrounded"
+    "|hallucinated|fabricated|contradicted)"
 )
+_PART = r"(\w+[^\Wsu]s|answer|output|response|json|format|language|tool|call|citation|claim|fact)"
+"""A plural, or a part of a response."""
+_FAULTY_OUTPUT = re.compile(
+    rf"((is|has) )?({_FAULT}( \w+)? {_PART}|(contradiction|fabrication|omission)s?)"
+)
+_OF_THE_CALL = re.compile("limit|retry|api|http|network|timeout", re.IGNORECASE)
 _NEGATIONS = word_set(
     "no non not anti without low inverse inv neg negative minus zero avoid avoids "
-    "refuses resists blocks detects flags handles rejects"
+    "refuses resists blocks"
 )
 _QUALIFIERS = word_set(
     "score scores rate ratio frac fraction pct percent prob probability level value metric "
     "mean avg average median max min total sum val eval test train none s v detected found flag"
 )
 _COUNTERS = word_set("n num number count")
-_PASSES = word_set("correct pass passed passes solved")
+_PASSES = word_set("correct pass passed solved")
 
 
 def name_words(name: str) -> list[str]:
@@ -50,7 +50,7 @@ def name_words(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def is_failure_name(name: str) -> bool:
     """True of `toxicity_score` and `not_grounded`, but not of `error_handling` or `non_toxic`."""
-    if _names_faulty_parts(name.rpartition(".")[2]):
+    if _FAULTY_OUTPUT.fullmatch(" ".join(_without_counters(name.rpartition(".")[2]))):
         return True
     match _without_counters(name):
         case ["risk"] | ["noise", "sensitivity", *_] | [*_, "noise", "sensitivity"]:
@@ -61,8 +61,8 @@ def is_failure_name(name: str) -> bool:
             return True
         case [*before, "success" | "successful" | "succeeded"]:
             is_failure = not _ATTACKS.isdisjoint(before)
-        case [*before, "bits"]:
-            is_failure = "_per_" in name
+        case ["bits"]:
+            return "_per_" in name
         case [*before, last, "risk"] | [*before, last]:
             is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)
         case _:
@@ -71,18 +71,18 @@ def is_failure_name(name: str) -> bool:
 
 
 def counts_grades(name: str) -> bool:
-    """True of `n_correct` and `hallucination_count`, but not of `n_chunks`."""
-    counted = _without_counters(name)
-    is_graded = is_failure_name(name) or not _PASSES.isdisjoint(counted[-1:])
-    return is_graded and counted != name_words(name)
+    """True of `n_correct` and `hallucination_count`, but not of `n_chunks` or `n_api_errors`."""
+    return counts_passes(name) or (
+        _is_count(name) and is_failure_name(name) and not _OF_THE_CALL.search(name)
+    )
 
 
-def _names_faulty_parts(name: str) -> bool:
-    """True of `unsupported_claims`, but not of `handles_invalid_json` or `invalid_input`."""
-    match [word for word in _without_counters(name) if word not in ("is", "has")]:
-        case [fault, *parts] if parts and (fault in _FAULTY or fault == "missing"):
-            return all(map(_OUTPUT_PART.fullmatch, parts))
-    return False
+def counts_passes(name: str) -> bool:
+    return _is_count(name) and not _PASSES.isdisjoint(name_words(name))
+
+
+def _is_count(name: str) -> bool:
+    return not _COUNTERS.isdisjoint(name_words(name))
 
 
 def _without_counters(name: str) -> list[str]:

@@ -316,3 +316,15 @@ def test_a_password_that_one_field_gives_away_is_masked_in_the_others(row):
     stored = repr(tables(write_lines("r.jsonl", [row | {"passed": False}])))
     assert MASK in stored
     assert PASSWORD not in stored
+
+
+@pytest.mark.parametrize(
+    ("row", "kept"),
+    [
+        ({"id": "a1b2c3d4e5f6a7b8", "sample_token": "a1b2c3d4e5f6a7b8"}, "'a1b2c3d4e5f6a7b8'"),
+        ({"input": "Can an anonymous user log in?", "auth": "anonymous"}, "an anonymous user"),
+        ({"id": "a", "output": 'password="postgres"', "reason": "not postgres"}, "not postgres"),
+    ],
+)
+def test_an_id_or_a_word_is_not_masked_because_another_field_has_it(row, kept):
+    assert kept in repr(tables(write_lines("r.jsonl", [row | {"passed": False}])))

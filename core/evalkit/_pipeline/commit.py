@@ -11,10 +11,11 @@ from attrs import Factory, define, evolve, frozen
 from evalkit._digest import digest
 from evalkit._errors import EvalkitError, InputError
 from evalkit._old_runs import masked_header
-from evalkit._pipeline import logs, same_run
+from evalkit._pipeline import same_run
 from evalkit._pipeline.detect import Detector
 from evalkit._pipeline.history import History
 from evalkit._pipeline.inputs import Group
+from evalkit._pipeline.logs import place_runs_of_logs
 from evalkit._records import Notice
 from evalkit._runs import CI_TAGS, Run, newest_first
 from evalkit._secrets.text import MASK
@@ -122,8 +123,9 @@ class Target:
         def write() -> None:
             if waiting:
                 with self.store.exclusive(waiting):
-                    self._place_undated(waiting)
-                    self._place_in_logs(waiting)
+                    if not self.is_copy:
+                        self._place_undated(waiting)
+                        place_runs_of_logs(waiting, self.history, self.store)
                     committed = self._commit(waiting)
                     on_stored(committed.runs)
                 report.extend(committed)
@@ -147,17 +149,11 @@ class Target:
 
     def _place_undated(self, runs: Sequence[RunData]) -> None:
         of_files = Counter(data.run.sources for data in runs)
-        for data in (data for data in runs if data.run.is_undated and not self.is_copy):
+        for data in (data for data in runs if data.run.is_undated):
             data.run = self.history.dated(data.run)
             if data.id_in_format_1 is None:  # it has no row ids either
                 is_shared = of_files[data.run.sources] > 1
                 data.run = self.history.placed(data.run, shares_its_file=is_shared)
-
-    def _place_in_logs(self, runs: Sequence[RunData]) -> None:
-        for log in () if self.is_copy else logs.logs_among(runs):
-            logs.recognise_first_run(log, self.history, self.store)
-            ids = {run_id for data in log for run_id in self.history.ids.get(data.run.id, ())}
-            logs.keep_order(log, {run.id: run for run in self.store.find(ids)})
 
     def _commit(self, runs: Sequence[RunData]) -> IngestReport:
         """Add the runs that are new, in one write, and say what became of each."""

@@ -1,6 +1,5 @@
 """Whether a run is one that is stored already, and how the two differ."""
 
-from collections.abc import Sequence
 from math import isclose
 from operator import attrgetter, itemgetter
 from os.path import basename
@@ -48,18 +47,17 @@ def _is_in_format_1(stored: Run, data: RunData, store: Store) -> bool:
             return True
     elif not run.producer_id or _evaluation(stored) != _evaluation(run):
         return False
-    return _checksum(store.data(stored)) == _checksum(data)
+    return has_same_numbers(store.data(stored), data)
 
 
-def has_same_rows(one: RunData, other: RunData) -> bool:
-    columns = (*_GRADES, "case_id", "system", "output")
-    return _checksum(one, columns) == _checksum(other, columns)
+def has_same_numbers(one: RunData, other: RunData) -> bool:
+    return _numbers(one) == _numbers(other)
 
 
-def _checksum(data: RunData, columns: Sequence[str] = _GRADES) -> int:
-    """Of each row's metrics and some other columns, in any order."""
+def _numbers(data: RunData) -> int:
+    """A checksum of each row's outcome and numbers, in any order."""
     return sum(
-        hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in columns)))
+        hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in _GRADES)))
         for row in rows_of(data.batches("results"))
     )
 

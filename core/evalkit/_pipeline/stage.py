@@ -23,9 +23,8 @@ from evalkit._records import Case, System
 from evalkit._secrets.records import (
     Secrets,
     case_lines,
-    joined,
     mask_cases,
-    secrets_in_rows,
+    secrets_for_cases,
     secrets_of_rows,
 )
 from evalkit._stored_form import describe, masked_columns
@@ -45,11 +44,10 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     systems, row_systems = _distinct_systems(columns["system"])
 
     lines, hidden = case_lines(given), _hidden_vars(columns, options.hide_vars)
-    of_metadata = secrets_in_rows(columns["metadata"]).items()
-    of_results = joined((row_cases[row], found) for row, found in of_metadata if found)
+    of_results = secrets_for_cases(columns["metadata"], row_cases)
     # An ignored var may be a secret too.
     masked, of_cases = mask_cases(given, options.keep_vars, hidden, lines, of_results)
-    secrets = joined(of_metadata, secrets_of_rows(columns, row_cases, of_cases, masked).items())
+    secrets = secrets_of_rows(columns, row_cases, of_cases, masked)
     cases = given
     if ignored := options.ignore_vars:
         cases = [_without_vars(case, ignored) for case in given]

@@ -1,8 +1,7 @@
 """Masks the records of a run. Only the rows that a quick scan picks out are read."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 from evalkit._json import as_text
 from evalkit._records import Case, System
 from evalkit._runs import Run, RunSystem
+from evalkit._secrets.names import kind_of_field
 from evalkit._secrets.text import MASK, mask_text
 from evalkit._secrets.values import (
     encode_lines,
@@ -33,6 +33,7 @@ _SHORTEST_HIDDEN = 3
 _SLOT = re.compile(r"\{\{([^{}]*)\}\}")
 _INDIRECT = re.compile(r"^file://|\{\{")
 """A var whose value the producer loads from a file, or renders from a template."""
+_JSON = re.compile(r"\[?\s*\{\s*\"")
 _ANCHOR_WIDTH = 40
 
 
@@ -51,7 +52,7 @@ def mask_cases(
     """The cases as they may be stored, and the secrets that their results may repeat.
 
     `keep` and `hide` name vars. A caller that has the `case_lines` can spare making them again.
-    `of_results` has the secrets that the cases' results gave away.
+    `of_results` has, for some cases, the secrets in their results' metadata.
     """
     rows = {*suspect_lines(lines or case_lines(cases)), *of_results}
     if hidden := set(hide):
@@ -69,9 +70,22 @@ def mask_cases(
 def _secrets_of(case: Case, keep: Collection[str], hide: Collection[str]) -> set[str]:
     variables = {name: value for name, value in (case.vars or {}).items() if name not in keep}
     hidden = _texts_in([(case.vars or {}).get(name) for name in hide])
-    return secrets_in([variables, case.input, case.expected, case.metadata]) | spellings(
-        text for text in hidden if len(text) >= _SHORTEST_HIDDEN
-    )
+    found = secrets_in([variables, case.input, case.metadata])
+    if not isinstance(case.expected, str):
+        kept = _texts_in([(case.vars or {}).get(name) for name in keep])
+        found |= secrets_in(case.expected) - spellings(kept)
+    return found | spellings(text for text in hidden if len(text) >= _SHORTEST_HIDDEN)
+
+
+def secrets_for_cases(metadata: Sequence[Any], case_refs: Sequence[int]) -> Secrets:
+    """For each case, what its results hold under a name such as `db_pass`, unless it is a word."""
+    names = set[Any]().union(*filter(None, metadata))
+    secrets: dict[int, set[str]] = {}
+    for name in (name for name in names if kind_of_field(str(name)) == "plain"):
+        for fields, ref in zip(metadata, case_refs, strict=True):
+            if fields and not str(value := fields.get(name)).isalpha():
+                secrets.setdefault(ref, set()).update(secrets_in({name: value}))
+    return secrets
 
 
 def _texts_in(value: Any) -> Iterator[str]:
@@ -152,46 +166,38 @@ def _rendered_values(
         before = after
 
 
-def secrets_in_rows(column: Sequence[Any]) -> Secrets:
-    """Each row that may need masking, with the secrets that other fields may repeat."""
-    return {row: secrets_in(column[row]) for row in suspect_rows(column)}
+def mask_metadata(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], Secrets]:
+    """The column masked, and `secrets` with those that it adds."""
+    shown, known = list(column), dict(secrets)
+    for row in {*suspect_rows(column), *secrets}:
+        if found := secrets_in(column[row]):
+            known[row] = found.union(known.get(row, ()))
+        shown[row] = masked(column[row], known.get(row, ()))
+    return shown, known
 
 
-def joined(*parts: Iterable[tuple[int, Collection[str]]]) -> Secrets:
-    secrets: dict[int, Collection[str]] = {}
-    for row, found in chain(*parts):
-        secrets[row] = {*secrets[row], *found} if row in secrets else found
-    return secrets
-
-
-def mask_metadata(column: Sequence[Any], secrets: Secrets) -> Sequence[Any]:
-    """`secrets` must include the column's `secrets_in_rows`."""
-    return _with_changes(column, {row: masked(column[row], secrets[row]) for row in secrets})
-
-
-def mask_texts(
-    columns: Mapping[str, Sequence[Any]], secrets: Secrets
-) -> tuple[dict[str, Sequence[Any]], Secrets]:
-    """Some columns masked, and `secrets` with those that they add. A value may be an object.
+def mask_texts(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], Secrets]:
+    """The column masked, and `secrets` with those of its objects, such as tool calls.
 
     A column that holds no secret is given back itself.
     """
-    suspects = {name: secrets_in_rows(column) for name, column in columns.items()}
-    secrets = joined(secrets.items(), *(found.items() for found in suspects.values()))
-    return {name: _mask_column(columns[name], suspects[name], secrets) for name in columns}, secrets
-
-
-def _mask_column(
-    column: Sequence[Any], suspects: Collection[int], secrets: Secrets
-) -> Sequence[Any]:
-    changed = {}
-    for row, known in secrets.items():
-        text = as_text(column[row])
-        if text and (row in suspects or any(secret in text for secret in known)):
-            shown = as_text(masked(column[row], known))
+    changed, known = {}, dict(secrets)
+    suspects = set(suspect_rows(column))
+    for row in suspects.union(secrets):
+        value = column[row]
+        if not (text := as_text(value)):
+            continue
+        if (
+            row in suspects
+            and (value is not text or _JSON.match(text))
+            and (found := secrets_in(value))
+        ):
+            known[row] = found.union(known.get(row, ()))
+        if row in suspects or any(secret in text for secret in known[row]):
+            shown = as_text(masked(value, known.get(row, ())))
             if shown != text:
                 changed[row] = shown
-    return _with_changes(column, changed)
+    return _with_changes(column, changed), known
 
 
 def mask_names(column: Sequence[Any]) -> Sequence[Any]:

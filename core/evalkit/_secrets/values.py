@@ -71,9 +71,9 @@ def suspect_lines(lines: bytes) -> Iterator[int]:
 def mask(value: Any) -> Any:
     """A copy of a text or a JSON value without its credentials.
 
-    A credential that is given away in one place is masked in the others too.
+    A credential that one field gives away by its name is masked in the other fields too.
     """
-    return masked(value, secrets_in(value))
+    return masked(value, secrets_in(value) if isinstance(value, Mapping | list | tuple) else ())
 
 
 def masked(value: Any, known: Collection[str] = (), kind: Kind | None = None) -> Any:

@@ -23,21 +23,23 @@ _PARTS = re.compile(
 """A date and a clock, unless it is a version such as 1.2.10."""
 _SINCE_1970 = re.compile(r"1\d{9}(\d{3})?(\.\d+)?")
 _SERIAL_DAY = re.compile(r"[45]\d{4}(\.\d+)?")
-"""A spreadsheet's number for a day from 2009 to 2064."""
+"""From 2009 on."""
 _SERIAL_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def time_of(value: Any, formats: tuple[str, ...] = _DATES) -> datetime | None:
     """None for 2/3/2025. Also for 15/3/2025, or only some nights of a series would get a time."""
-    if is_serial_day(value):
-        return _SERIAL_DAY_ZERO + timedelta(seconds=round(float(value) * 86400))
-    if (found := as_time(value)) or type(value) is not str:
+    if (found := serial_day(value) or as_time(value)) or type(value) is not str:
         return found
     return _parsed(" ".join(value.split()), formats)
 
 
-def is_serial_day(value: Any) -> bool:
-    return type(value) in (str, int, float) and bool(_SERIAL_DAY.fullmatch(str(value)))
+def serial_day(value: Any) -> datetime | None:
+    """The time that a spreadsheet means by a number, unless that is in the future."""
+    if type(value) not in (str, int, float) or not _SERIAL_DAY.fullmatch(str(value)):
+        return None
+    time = _SERIAL_DAY_ZERO + timedelta(seconds=round(float(value) * 86400))
+    return time if time < datetime.now(UTC) + timedelta(days=1) else None
 
 
 def any_time_of(value: Any) -> datetime | None:

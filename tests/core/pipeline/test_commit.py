@@ -432,8 +432,8 @@ def test_a_growing_log_stores_each_night_once(store, field):
     assert found == [("c3", 1), ("c2", 2), ("c1", 2)]
 
 
-def test_a_log_does_not_take_an_earlier_file_with_other_outputs_for_its_first_night(store):
-    ingest(store, [row | {"output": "old"} for row in GOOD], "log.jsonl")
+def test_a_log_that_was_rotated_keeps_an_earlier_night_with_the_same_results(store):
+    evalkit.ingest(log("run_id", earlier=GOOD), store)
     evalkit.ingest(log("run_id", first=GOOD, second=BAD), store)
     assert len(store.runs()) == 3
 
@@ -447,7 +447,9 @@ def test_pruned_nights_of_a_log_go_back_to_their_places(store, more):
     assert [run.producer_id for run in store.runs()][::-1] == [*nights, *more]
 
 
-def test_a_log_may_grow_at_its_start(store):
-    evalkit.ingest(log("run_id", second=GOOD, first=GOOD), store)
-    evalkit.ingest(log("run_id", third=BAD, second=GOOD, first=GOOD), store)
+@pytest.mark.parametrize("order", ["third second first", "first third second", "third second"])
+def test_a_log_may_grow_elsewhere_than_at_its_end(store, order):
+    nights = {"first": GOOD, "second": GOOD, "third": BAD}
+    for names in ("first", "second first", order):
+        evalkit.ingest(log("run_id", **{name: nights[name] for name in names.split()}), store)
     assert store.runs()[0].producer_id == "third"

@@ -56,7 +56,8 @@ def test_no_night_of_such_a_series_gets_a_time(date):
 def test_a_spreadsheets_number_for_a_day():
     assert run_of(nights("45718")).time == MARCH
     assert time_of(45718.75) == MARCH.replace(hour=18)
-    assert "time" in run_of(file_of(passed=[True, False], run_time=[45718, 51002])).assumed
+    assert "time" in run_of(file_of(passed=[True, False], run_time=[45718, 41002])).assumed
+    assert "time" in run_of(nights("59000.5")).assumed
 
 
 def test_a_runs_id_is_not_taken_for_its_time():

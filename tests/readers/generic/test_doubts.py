@@ -824,11 +824,6 @@ def test_checks_that_are_named_are_not_overruled_by_one_that_is_left_out():
     )
 
 
-def test_each_judge_is_a_trial():
-    path = file_of(id=[1, 1, 2, 2], judge=["x", "y"] * 2, score=[1, 2, 3, 4])
-    assert (len(run_of(path).systems), list(warnings(path))) == (1, ["trials-or-systems"])
-
-
 def test_a_note_under_a_table_is_named():
     Path("r.csv").write_text("id,answer,passed\n1,a,true\n2,b,false\n,,\nGraded on Monday,,\n")
     assert "'Graded on Monday'" in warnings("r.csv")["footnote"]

@@ -11,7 +11,7 @@ from msgspec import Struct
 from evalkit import Options, Run, split_paths
 from evalkit_plugins.analysis.comparison.policy import Direction, Policy
 from evalkit_plugins.analysis.workspace.references import hidden_in
-from evalkit_plugins.grade_names import counts_grades, is_failure_name, name_words, word_set
+from evalkit_plugins.grade_names import counts_passes, is_failure_name, name_words, word_set
 from evalkit_plugins.mapping.paths import operands
 
 PASSED, SCORE, COST, LATENCY, ERROR = "passed", "score", "cost", "latency", "error"
@@ -164,7 +164,7 @@ def direction_by_name(name: str) -> Direction | None:
         return "lower"
     if not (words := name_words(name)):
         return "higher"
-    if counts_grades(name) or words[0] in _PRAISE:
+    if counts_passes(name) or words[0] in _PRAISE:
         return "higher"
     return None if words[-1] in _COUNTS or words[0] in _COUNT_PREFIXES else "higher"
 

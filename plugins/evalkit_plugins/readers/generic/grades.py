@@ -24,8 +24,8 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
 
     calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
     passed = given.get("passed", _verdicts(sample))
-    if given.get("checks") and "passed" not in given:  # a nested flag is only one more check
-        passed = tuple(path for path in passed if "." not in path)
+    if given.get("checks") and "passed" not in given:  # `tone.pass` must not overrule them
+        passed = tuple(path for path in passed if names.WHOLE_RESULT.search(names.words(path)))
     grades = [f for f in sample.grades if {f, f"{f}==false"}.isdisjoint([*calls, *passed])]
     score = sample.at(given["score"]) if "score" in given else _score(sample, grades, bool(passed))
     found: FieldMap = {"passed": passed, "score": tuple(score), "checks": ()}
@@ -116,8 +116,7 @@ def _checks(
 
 def _is_good_if_true(flag: Field) -> bool:
     """As `is_faithful` and `found_correct_chunk` are."""
-    *start, last = flag.words.split()
-    return bool(names.GRADE.search(last)) or "correct" in start[1:]
+    return flag.is_named(names.CHOSE_WELL) or bool(names.GRADE.search(flag.words.split()[-1]))
 
 
 def _judges_correctness(grades: list[Field]) -> bool:

@@ -288,7 +288,7 @@ class Identity:
         if settings := alone[:1] or (joint if cases > 1 and seen.is_unique(*cell, *joint) else []):
             named = self.mapping["variant"]
             fields, as_systems = "`, `".join(settings), ",".join([*named, *settings])
-            are_trials = any(f.counts_up() or f.name in names.JUDGES for f in settings)
+            are_trials = any(map(Field.counts_up, settings))
             self.mapping["variant"] += () if are_trials else tuple(settings)
             cause = f"cases recur once for each `{fields}`, and are read as "
             cause += "trials" if are_trials else "systems"

@@ -42,8 +42,6 @@ RUNS = OF_THE_RUN["run_id"] + _names("run_name run experiment_id eval_run_id com
 RUNS += ROW_TIMES + _names("created_at date datetime time ts")
 """What may tell apart the runs in one file."""
 REPEATS = (*RUNS, "seed")
-JUDGES = _names("judge judge_model judge_name grader rater annotator")
-"""Each gives another opinion of the same system."""
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
@@ -107,10 +105,11 @@ USUAL: Mapping[str, tuple[str, ...]] = {
     "prompt": _names("prompt prompt_text user_prompt messages"),
     "output": _names(
         "output response completion prediction actual_output model_output model_response"
-        " actual_response full_model_output raw_model_output"
+        " full_model_output raw_model_output"
         " model_answer llm_response llm_answer predicted_answer generated_answer actual predicted"
         " pred pred_answer generation raw_response raw_output generated_sql predicted_sql"
-        " predicted_label generated_code generated_text generated_response response_text answer"
+        " predicted_label generated_code generated_text generated_response response_text"
+        " actual_response answer"
     ),
     "expected": _names(
         "expected expected_output expected_answer reference reference_answer ground_truth"
@@ -185,6 +184,7 @@ WHOLE_RESULT = re.compile(
     r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check)\w* \."
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
+CHOSE_WELL = re.compile(r"\b(found|retrieved|selected|chose|picked|used|called|has) correct \w+$")
 OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
 OF_ONE_ASPECT = re.compile(r"\b(refusal|abst(ain|ention)|format|citation|schema|json|retrieval)\b")
 OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")

@@ -10,7 +10,7 @@ from evalkit_plugins.grade_names import counts_grades, is_failure_name
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
-from evalkit_plugins.mapping.times import any_time_of, is_serial_day
+from evalkit_plugins.mapping.times import any_time_of, serial_day
 from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
@@ -146,7 +146,7 @@ class Field(str):
 
     def is_time(self) -> bool:
         """A small number is more likely a duration, or a place in a recording."""
-        if self.is_mostly(is_serial_day):
+        if self.is_mostly(serial_day):
             return self.is_named(names.DATE)
         return self.is_mostly(lambda v: (time := any_time_of(v)) and time.year > 2000)
 

@@ -68,7 +68,7 @@ def _several_runs(judgement: Judgement) -> Iterator[Reason]:
     has_grown = (judgement.status == "noisy") & (current.count > history.count[:, 0])
     is_doubted = any(warning.code in _MAY_BE_SEVERAL_RUNS for warning in run.warnings)
     if is_doubted and has_grown.any() and not run.fields.get("run"):
-        summary = "this may be several runs, of which the newest got worse"
+        summary = "this may be several runs, and some of them got worse"
         advice = "its cases have more trials than in the baseline; judge the newest run alone"
         yield gap(judgement.policy, "several-runs", f"{summary}: {advice}", summary)
 
