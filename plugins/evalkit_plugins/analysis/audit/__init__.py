@@ -1,8 +1,8 @@
 """Whether an eval set can tell systems apart.
 
-The runs' `systems` are joined, and their results laid out as a `grid` of cases by systems. A
-`model` of it gives the reliability and the ranking; then come each case's `discrimination`, the
-`duplicates`, the `reduction`, and the `caveats`.
+`grid` lays the runs' results out as a table of cases by systems, and `model` fits it to give the
+reliability and the ranking. `discrimination` finds inverted cases, `duplicates` repeated ones, and
+`reduction` a smaller set. `caveats` lists what is missing or assumed, and `steps` runs them all.
 """
 
 import lazy_loader

@@ -27,7 +27,7 @@ _JOINS = """
 def gaps(
     runs: Sequence[Run], grid: Grid, systems: Sequence[AuditedSystem], model: Model | None
 ) -> Iterator[Notice]:
-    """The missing evidence. If the reliability is unknown, there is at least one reason."""
+    """Notices of missing evidence. There is at least one if the reliability is unknown."""
     if not any(system.graded for system in systems):
         yield Notice("nothing-graded", f"no result was graded, so there is no {grid.measure.name}")
     elif len(systems) == 1:
@@ -47,15 +47,13 @@ def gaps(
         if len(model.levels) < FEWEST_CASES or model.reliability is None:
             shared = counted(len(model.levels), "shared case")
             yield Notice("few-cases", f"the systems have {shared}, too few to compare them")
-        if apart := [s.name for s in systems if s.rank is None]:
+        unranked = [system.name for system in systems if system.rank is None]
+        if unranked:
             yield Notice(
                 "unranked",
-                f"{listed(apart)} cannot be ranked: no graded case is shared with the others",
+                f"{listed(unranked)} cannot be ranked: no graded case is shared with the others",
             )
-        graded = np.isfinite(grid.values)
-        shares = graded[graded.sum(axis=1) > 1].sum(axis=0) / len(grid.cases)
-        thin = [s.name for s, share in zip(grid.systems, shares, strict=True) if share < 0.5]
-        if thin := [name for name in thin if name not in apart]:
+        if thin := [name for name in _thinly_covered(grid) if name not in unranked]:
             yield Notice(
                 "low-coverage",
                 f"fewer than half of the cases can be used to compare {listed(thin)}",
@@ -64,10 +62,19 @@ def gaps(
         yield Notice("partial", f"these runs are partial: {listed(partial)}")
 
 
+def _thinly_covered(grid: Grid) -> list[str]:
+    """The systems that can be compared with another on fewer than half of the cases."""
+    graded = np.isfinite(grid.values)
+    is_shared = graded.sum(axis=1) > 1
+    shares = graded[is_shared].sum(axis=0) / len(grid.cases)
+    return [system.name for system, share in zip(grid.systems, shares, strict=True) if share < 0.5]
+
+
 def notes(
     workspace: Workspace, runs: Sequence[Run], grid: Grid, model: Model | None
 ) -> Iterator[Notice]:
-    # The least p is one over the arrangements: 20 for three passes in six, 24 for four scores.
+    """Notices of limits and assumptions that do not keep the audit from passing."""
+    # A p of 0.05 takes 20 permutations: three passes in six verdicts have 20, four scores 24.
     needed = 6 if is_binary(grid.values) else 4
     if model and len(model.effects) < needed:
         yield Notice(

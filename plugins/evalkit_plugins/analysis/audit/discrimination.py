@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from itertools import combinations, groupby
-from math import factorial, prod
+from math import factorial, isnan, prod
 
 import numpy as np
 
@@ -16,14 +16,14 @@ SIGNIFICANCE = 0.05
 _MOST_EXACT = 10_000
 _FIRST_DRAWS, _DRAWS = 999, 9_999
 _CLEARLY_CHANCE = 0.1
-"""A p that is above this after the first draws needs no more."""
+"""If the first draws give a p-value above this, no more are drawn."""
 _BLOCK = 256
 
 
 def discriminate(values: Floats, model: Model) -> tuple[Floats, Floats]:
-    """Each case's correlation with the total of the others, and where that is negative its p.
+    """Each case's correlation with the total of the other cases, and its p-value.
 
-    Either is NaN where there is none.
+    The correlation is NaN if either side does not vary. Only a negative one has a p-value.
     """
     graded = np.isfinite(values)
     own = centred(values)
@@ -33,11 +33,11 @@ def discriminate(values: Floats, model: Model) -> tuple[Floats, Floats]:
     sizes = np.where(is_defined, own_size * rest_size, np.nan)
     correlations = ((own * rest).sum(axis=1) / sizes).round(12) + 0.0
 
-    # Cases that hold the same values, in whatever order, share their arrangements.
+    # Cases with the same values, in any order, have the same permutations and are tested together.
     alike: defaultdict[tuple[float, ...], list[int]] = defaultdict(list)
     negative = np.flatnonzero(correlations < 0)
     for case, row in zip(negative.tolist(), np.sort(values[negative]).tolist(), strict=True):
-        alike[tuple(value for value in row if value == value)].append(case)
+        alike[tuple(value for value in row if not isnan(value))].append(case)
     p_values = np.full(len(values), np.nan)
     test = _permutation_test()
     for held, cases in alike.items():
@@ -49,30 +49,34 @@ def discriminate(values: Floats, model: Model) -> tuple[Floats, Floats]:
 
 
 def _permutation_test() -> Callable[[tuple[float, ...], Floats, Floats], Floats]:
-    """How often the sorted values, when shuffled, correlate as low with each of `rests`."""
+    """A function that gives p-values, and caches the permutations between its calls.
+
+    A p-value is the share of the permutations of the sorted values `held` whose correlation with a
+    row of `rests` is at most the `observed` one.
+    """
     arrangements, shuffles = cache(_arrangements), cache(_shuffles)
 
     def test(held: tuple[float, ...], rests: Floats, observed: Floats) -> Floats:
         spread = np.array(held) - sum(held) / len(held)
 
-        def as_low(orders: Indexes) -> Floats:
+        def count_as_low(orders: Indexes) -> Floats:
             lower = rests @ spread[orders].T <= observed[:, None] + 1e-9
             return np.asarray(lower.sum(axis=1), float)
 
         ties = tuple(len(list(equal)) for _, equal in groupby(held))
         if (ways := factorial(len(held)) // prod(map(factorial, ties))) <= _MOST_EXACT:
-            return as_low(arrangements(ties)) / ways
-        rough = (as_low(shuffles(len(held), _FIRST_DRAWS)) + 1) / (_FIRST_DRAWS + 1)
+            return count_as_low(arrangements(ties)) / ways
+        rough = (count_as_low(shuffles(len(held), _FIRST_DRAWS)) + 1) / (_FIRST_DRAWS + 1)
         if (rough > _CLEARLY_CHANCE).all():
             return rough
-        precise = (as_low(shuffles(len(held), _DRAWS)) + 1) / (_DRAWS + 1)
+        precise = (count_as_low(shuffles(len(held), _DRAWS)) + 1) / (_DRAWS + 1)
         return np.where(rough > _CLEARLY_CHANCE, rough, precise)
 
     return test
 
 
 def _arrangements(ties: tuple[int, ...]) -> Indexes:
-    """Every distinct order of sorted values, whose runs of equal ones have these lengths."""
+    """Every distinct permutation of a sorted list. `ties` counts the copies of each value."""
     orders = np.zeros((1, 0), np.intp)
     for length in ties:
         placed = orders.shape[1]

@@ -1,7 +1,7 @@
 """Cases whose inputs are nearly the same.
 
-An input is the set of its pairs of neighbouring words. MinHash proposes a few candidates for
-each, so that the time grows with the text and not with its square, and each is then checked.
+Inputs are compared as sets of pairs of neighbouring words. MinHash proposes a few candidates for
+each input, and only those are checked, so the time is linear in the amount of text.
 """
 
 import re
@@ -24,8 +24,8 @@ from evalkit_plugins.matching.cases import canonical_json
 
 SIMILARITY = 0.8
 
-# Chinese, Japanese and Thai have no spaces, so there a character stands for a word. Symbols are
-# words too, or 2+3 would be 2-3; only the punctuation of prose is not.
+# Chinese, Japanese and Thai have no spaces, so each character counts as a word. Symbols other than
+# the punctuation of prose count as words too, so that 2+3 differs from 2-3.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORDS = re.compile(rf"\d+(?:[.,]\d+)+|[^\W{_UNSPACED}]+|[^\s.,;:!?'\"‘’“”、。]")
 _FEWEST_FOR_TEMPLATE = 10
@@ -45,7 +45,7 @@ _Input = tuple[tuple[str, bytes], ...]
 
 
 def read_inputs(workspace: Workspace, runs: Sequence[Run]) -> dict[int, dict[str, object]]:
-    """Each case's vars, or its input with no name, by its row in the grid that was read last."""
+    """Each case's vars, or its input under the name "", by its row in the last grid read."""
     inputs: dict[int, dict[str, object]] = {}
     sql = _INPUTS.format(runs=of_runs([run.id for run in runs]))
     for row, text, variables, digests in workspace.rows(sql):
@@ -57,7 +57,7 @@ def read_inputs(workspace: Workspace, runs: Sequence[Run]) -> dict[int, dict[str
 
 
 def near_duplicates(cases: Iterable[Mapping[str, object]]) -> list[list[int]]:
-    """Groups of indexes, the largest first. Each member is like the first of its group.
+    """Groups of indexes into `cases`, largest first. Each member is like its group's first.
 
     A case is given as its vars, or as its input under any one name.
     """
@@ -82,7 +82,7 @@ def near_duplicates(cases: Iterable[Mapping[str, object]]) -> list[list[int]]:
 def _word_packer() -> Callable[[object], bytes]:
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
 
-    @cache  # what stands between two spaces has mostly been seen before
+    @cache  # most chunks between spaces occur many times
     def pack(chunk: str) -> bytes:
         words = _WORDS.findall(unicodedata.normalize("NFKC", chunk).casefold())
         return b"".join([numbers[word].to_bytes(_WORD_BYTES, sys.byteorder) for word in words])
@@ -98,8 +98,9 @@ class _WordPairs:
     """The word pairs of every var of every input, one after another in one array."""
 
     def __init__(self, inputs: Sequence[_Input]) -> None:
+        texts = [text for given in inputs for _, text in given]
         # A lone word is paired with itself.
-        texts = [w * 2 if len(w) == _WORD_BYTES else w for given in inputs for _, w in given]
+        texts = [text * 2 if len(text) == _WORD_BYTES else text for text in texts]
         words = np.frombuffer(b"".join(texts), np.uint32)
         sizes = np.array([len(text) // _WORD_BYTES for text in texts])
         pairs = np.delete(words[:-1].astype(np.uint64) << 32 | words[1:], sizes.cumsum()[:-1] - 1)
@@ -124,7 +125,7 @@ class _WordPairs:
         }
 
     def are_alike(self, first: int, second: int) -> bool:
-        """Var by var, so that two questions about one long document are not."""
+        """Whether every var is alike. Two questions about one long document then differ."""
         one, other = self._sets(first), self._sets(second)
         return one.keys() == other.keys() and all(
             len(pairs & other[name]) >= SIMILARITY * len(pairs | other[name])
@@ -132,7 +133,7 @@ class _WordPairs:
         )
 
     def signatures(self) -> NDArray[np.uint32]:
-        """For each input, the least of its word pairs under each of many hashes."""
+        """Each input's MinHash signature: its smallest word pair under each of many hashes."""
         mixer, *odd_numbers = _odd_numbers(1 + _BANDS * _BAND)
         hashes = (self._pairs + 1) * mixer
         hashes = (((hashes ^ hashes >> 32) * mixer) >> 32).astype(np.uint32)
@@ -147,7 +148,7 @@ class _WordPairs:
 
 
 def _in_template(pairs: NDArray[np.uint64], input_of_pair: Indexes, inputs: int) -> Flags:
-    """Which pairs most inputs have. Such wording makes no two of them alike."""
+    """Flag the word pairs that most inputs have, which say nothing about any two being alike."""
     most = max(_FEWEST_FOR_TEMPLATE, inputs / 2)
     distinct, uses = np.unique(pairs, return_counts=True)
     is_common = np.isin(pairs, frequent := distinct[uses > most])
@@ -162,7 +163,7 @@ def _candidates(signatures: NDArray[np.uint32]) -> list[tuple[int, int]]:
     bands = (signatures.reshape(-1, _BANDS, _BAND) @ _odd_numbers(_BAND)).T
     found: list[tuple[int, int]] = []
     for band, next_band in zip(bands, np.roll(bands, 1, axis=0), strict=True):
-        # In a crowded bucket, each input meets only the first and its likeliest neighbour.
+        # To stay linear, an input is compared only with its bucket's first and with one neighbour.
         order = np.lexsort((next_band, band))
         _, starts, sizes = np.unique(band[order], return_index=True, return_counts=True)
         for others in (np.roll(order, 1), np.repeat(np.minimum.reduceat(order, starts), sizes)):

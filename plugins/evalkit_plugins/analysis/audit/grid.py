@@ -24,8 +24,8 @@ _MOST_CELLS = 20_000_000
 _LARGEST = 1e300
 """So that sums of values do not overflow."""
 
-# A key is a case, unless some run has namesakes under it. Their assertions then tell them
-# apart if they can, since those outlast a reworded description.
+# Numbers the cases across runs, by key. If a run has several cases with one key, they are told
+# apart by their assertions, which survive a reworded description, or failing that by variant.
 _MEMBERS = """
     create or replace temp table audit_members as
     with keyed as (
@@ -78,7 +78,7 @@ _CASES = """
     select key, id, name, producer_id, task, coalesce(results, 0), tokens, cost
     from audit_cases left join spent using (case_no) order by case_no
 """
-# A cell's cached rows are one trial.
+# All the cached rows of a cell count as a single trial.
 _CELLS = """
     select case_no, system_no,
         (coalesce(sum(value) filter (not cached), 0) + coalesce(avg(value) filter (cached), 0))
@@ -103,7 +103,7 @@ class Measure:
 class Grid:
     measure: Measure
     cases: list[tuple[Any, ...]]
-    """The first fields of each `AuditedCase`."""
+    """For each row, the fields of `AuditedCase` from `key` to `cost`."""
     systems: list[JoinedSystem]
     values: Floats
     """A row for each case and a column for each system: the trials' mean, or NaN."""
@@ -140,7 +140,7 @@ def read_grid(
     by_position: bool,
     ignore_vars: Collection[str],
 ) -> Grid:
-    """Also leaves `audit_members` and `audit_cases`, which say which case is in which row."""
+    """Build the grid. The tables `audit_members` and `audit_cases` then map cases to its rows."""
     ids = [run.id for run in sorted(runs, key=lambda run: (run.time, run.id), reverse=True)]
     systems = join_systems(runs)
     workspace.put("audit_runs", {"age": "integer", "run_id": "varchar"}, enumerate(ids))

@@ -1,4 +1,4 @@
-"""A value is its case's level, plus its system's effect, plus noise.
+"""The audit's model: each value is its case's level, plus its system's effect, plus noise.
 
 With no cell missing, the effects are the systems' centred means and the reliability is
 Cronbach's alpha. Least squares extends both to a grid with gaps, so that a system gains
@@ -12,7 +12,7 @@ from evalkit_plugins.analysis.audit.grid import Flags, Floats
 from evalkit_plugins.analysis.statistics import student_quantile
 
 FEWEST_CASES = 6
-"""With fewer, all cases favour one system by chance more than 5% of the time."""
+"""With fewer cases, one system wins them all by chance more than 5% of the time."""
 ROUNDING = 1e-12
 
 
@@ -21,7 +21,7 @@ class Model:
     effects: Floats
     levels: Floats
     deviations: Floats
-    """Each value less its case's level. A missing one is its system's effect."""
+    """Each value minus its case's level. A missing value is replaced by its system's effect."""
     reliability: float | None
     smallest_difference: float | None
     beats: Flags
@@ -29,7 +29,7 @@ class Model:
 
 
 def comparable(values: Floats) -> Flags:
-    """The largest group of systems that shared cases link, directly or through others."""
+    """Flag the largest group of systems that are linked by shared cases, directly or not."""
     graded = np.isfinite(values).astype(float)
     linked = graded.T @ graded > 0
     for _ in range(len(linked).bit_length()):  # each round follows chains twice as long
@@ -48,13 +48,16 @@ def varies(values: Floats) -> Flags:
 
 
 def centred(values: Floats) -> Floats:
-    """Each row less its mean, with zeros where it has no value or does not vary."""
+    """Each row minus its mean. Missing values, and rows that do not vary, become zero."""
     is_informative = np.isfinite(values) & varies(values)[:, None]
     return np.where(is_informative, values - np.nanmean(values, axis=1, keepdims=True), 0)
 
 
 def fit(values: Floats) -> Model:
-    """Higher is better. The systems must be `comparable`, and each case have two values."""
+    """Fit values of which higher is better.
+
+    The systems must all be `comparable`, and each case must have at least two values.
+    """
     graded, spread = np.isfinite(values), centred(values)
     cases, systems = values.shape
     shares = graded / graded.sum(axis=1, keepdims=True)
@@ -74,12 +77,13 @@ def fit(values: Floats) -> Model:
     observed = effects.var(ddof=1)
     reliability = 1 - error / observed if observed > ROUNDING**2 * noise else 0
 
-    own = covariance.diagonal()
-    reach = student_quantile(0.025 / (systems * (systems - 1) / 2), freedom)  # for all the pairs
-    margins = reach * np.sqrt(noise * abs(own[:, None] + own - 2 * covariance))
-    smallest = reach * np.sqrt(2 * error)
+    variances = covariance.diagonal()
+    pairs = systems * (systems - 1) / 2
+    critical_t = student_quantile(0.025 / pairs, freedom)  # Bonferroni's correction
+    margins = critical_t * np.sqrt(noise * abs(variances[:, None] + variances - 2 * covariance))
+    smallest = critical_t * np.sqrt(2 * error)
     support = np.minimum.outer(graded.sum(axis=0), graded.sum(axis=0))
-    if is_binary(values):  # a lead of five verdicts is never proof, however quiet the rest
+    if is_binary(values):  # a lead of five verdicts is a tie, however little noise there is
         margins = np.maximum(margins, (FEWEST_CASES - 1) / support)
         smallest = max(smallest, (FEWEST_CASES - 1) / cases)
     beats = (effects[:, None] - effects > margins + ROUNDING) & (support >= FEWEST_CASES)

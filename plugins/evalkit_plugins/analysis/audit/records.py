@@ -28,15 +28,20 @@ class AuditedCase:
     difficulty: float | None
     """The mean over the systems, so that an easy case has a high pass rate."""
     discrimination: float | None
-    """Its correlation with the rest of the set. None where either does not vary."""
+    """The correlation with the rest of the set. None if the case or the rest does not vary."""
     p: float | None
-    """The chance of so low a correlation, where it is negative."""
+    """The p-value of the correlation, if that is negative."""
     graded: int
-    """On how many systems."""
+    """How many systems have a value for this case."""
 
     def reference(self) -> dict[str, Any]:
-        known = {"case": self.name, "key": self.key, "case_id": self.case_id}
-        return known | {"producer_id": self.producer_id, "task": self.task}
+        return {
+            "case": self.name,
+            "key": self.key,
+            "case_id": self.case_id,
+            "producer_id": self.producer_id,
+            "task": self.task,
+        }
 
 
 @frozen(kw_only=True)
@@ -45,19 +50,19 @@ class AuditedSystem:
     fingerprint: str
     runs: list[str]
     graded: int
-    """On how many cases."""
+    """How many cases have a value for this system."""
     errors: int
     mean: float | None
     adjusted: float | None
-    """The mean that it would have on all shared cases, by which it is ranked."""
+    """The estimated mean over all shared cases, by which the system is ranked."""
     rank: int | None
-    """One more than the systems that are really better. None if it cannot be compared."""
+    """1 plus the number of significantly better systems. None if it cannot be compared."""
     tied_with: list[str]
 
 
 @frozen
 class Spending:
-    """What some cases took in the audited runs."""
+    """The results, cost and tokens that some cases used in the audited runs."""
 
     cases: int
     results: int
@@ -103,11 +108,11 @@ class Audit:
 
     def reworded(self, reword: Callable[[str], str]) -> Self:
         """A copy with `reword` applied to each message."""
-        gaps, notes = (
-            [Notice(notice.code, reword(notice.message)) for notice in notices]
-            for notices in (self.gaps, self.notes)
+        return evolve(
+            self,
+            gaps=[Notice(gap.code, reword(gap.message)) for gap in self.gaps],
+            notes=[Notice(note.code, reword(note.message)) for note in self.notes],
         )
-        return evolve(self, gaps=gaps, notes=notes)
 
     def verdict(self, fail_under: float) -> Verdict:
         """Whether the reliability is at least `fail_under`."""
@@ -118,8 +123,15 @@ class Audit:
 
     def as_json(self) -> dict[str, Any]:
         def listed(kind: Kind) -> list[dict[str, Any]]:
-            figures = "p", "discrimination", "difficulty"
-            return [c.reference() | {f: getattr(c, f) for f in figures} for c in self.having(kind)]
+            return [
+                case.reference()
+                | {
+                    "p": case.p,
+                    "discrimination": case.discrimination,
+                    "difficulty": case.difficulty,
+                }
+                for case in self.having(kind)
+            ]
 
         passed, failed = self.having("always passed"), self.having("always failed")
         return {

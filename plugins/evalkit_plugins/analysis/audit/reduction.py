@@ -24,17 +24,19 @@ _CHOICES = 32
 
 
 def reduce(values: Floats, whole: Model, suspect: Flags) -> tuple[Indexes, Model] | None:
-    """The first set found that proves every real difference and reverses no other.
+    """The rows and model of a subset that keeps every significant difference and reverses no lead.
 
-    Cases on which the systems agree are never taken, and `suspect` ones only as a last resort.
+    Cases are added until the subset is good enough. Those on which all systems agree are never
+    added, and `suspect` ones only as a last resort.
     """
     if not whole.beats.any():
         return None
     informative = varies(values)
-    sound, others = (np.flatnonzero(informative & side) for side in (~suspect, suspect))
+    sound = np.flatnonzero(informative & ~suspect)
+    last_resort = np.flatnonzero(informative & suspect)
     taken: list[int] = []
-    next_try, ends = FEWEST_CASES, (len(sound), len(sound) + len(others))
-    for case in chain(_balanced(whole, sound), others.tolist()):
+    next_try, ends = FEWEST_CASES, (len(sound), len(sound) + len(last_resort))
+    for case in chain(_balanced(whole, sound), last_resort.tolist()):
         taken.append(case)
         if len(taken) >= next_try or len(taken) in ends:
             next_try = int(len(taken) * _GROWTH) + 1
@@ -47,8 +49,8 @@ def reduce(values: Floats, whole: Model, suspect: Flags) -> tuple[Indexes, Model
 def _balanced(whole: Model, cases: Indexes) -> Iterator[int]:
     """The cases, ordered so that any prefix is representative of the whole set.
 
-    Taking the most discriminating first would need fewer, but only by exaggerating whatever luck
-    these systems had.
+    Taking the most discriminating cases first would give a smaller set, but one that is overfitted
+    to these systems' noise.
     """
     order = np.random.default_rng(0).permutation(cases)
     misses = whole.deviations[order] - whole.deviations.sum(axis=0) / max(1, len(cases))
@@ -63,12 +65,15 @@ def _balanced(whole: Model, cases: Indexes) -> Iterator[int]:
 
 
 def _ranks_alike(whole: Model, part: Model) -> bool:
-    leads, new_leads = (np.subtract.outer(m.effects, m.effects) > ROUNDING for m in (whole, part))
-    lost, invented = whole.beats & ~part.beats, part.beats & ~leads
-    return not (lost | invented | (leads & new_leads.T)).any()
+    leads = np.subtract.outer(whole.effects, whole.effects) > ROUNDING
+    new_leads = np.subtract.outer(part.effects, part.effects) > ROUNDING
+    lost = whole.beats & ~part.beats
+    invented = part.beats & ~leads
+    reversed_leads = leads & new_leads.T
+    return not (lost | invented | reversed_leads).any()
 
 
 def write_reduced(found: Audit, path: str | os.PathLike[str]) -> None:
-    """A line of JSON for each case to keep."""
+    """Write the reduced set as JSONL, with a line for each case to keep."""
     references = [case.reference() for case in found.reduced.cases]
     write_whole(path, msgspec.json.Encoder().encode_lines(references))

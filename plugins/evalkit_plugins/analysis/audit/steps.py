@@ -50,7 +50,7 @@ def audit(
     cases = _cases(grid, scale, correlations, p_values)
     systems = _ranking(grid, scale, ranked, model)
 
-    # In the order of their names, so that the first of a group is the one that people expect.
+    # Sorted by name, so that each group of duplicates starts with the case that people expect.
     by_name = sorted(range(len(cases)), key=lambda number: cases[number].name)
     groups = []
     if find_redundant:
@@ -63,8 +63,9 @@ def audit(
     reliability = model.reliability if model else None
     reduced = Reduction([cases[number] for number in by_name], reliability)
     if find_redundant and model and (found := reduce(shared, model, suspect[is_shared])):
-        kept = set(np.flatnonzero(is_shared)[found[0]].tolist())
-        reduced = Reduction([cases[n] for n in by_name if n in kept], found[1].reliability)
+        rows, smaller_model = found
+        kept = set(np.flatnonzero(is_shared)[rows].tolist())
+        reduced = Reduction([cases[n] for n in by_name if n in kept], smaller_model.reliability)
     difference = model.smallest_difference if model else None
     return Audit(
         runs=runs,
@@ -89,12 +90,13 @@ class _Scale:
         low, high = (float(known.min()), float(known.max())) if len(known) else (0, 0)
         self.sign = -1 if grid.measure.lower_is_better else 1
         self.origin = high if grid.measure.lower_is_better else low
-        self.size = high - low if high - low > ROUNDING * max(-low, high) else abs(high) or 1
+        is_constant = high - low <= ROUNDING * max(-low, high)
+        self.size = (abs(high) or 1) if is_constant else high - low
         self.merits: Floats = abs(grid.values - self.origin) / self.size
 
-        # What counts as a pass and a failure. One value for everything is neither, unless 0 or 1.
-        ends = (0, 1) if (low >= 0 and high <= 1) or low == high else (low, high)
-        self.failing, self.passing = ends[:: self.sign]
+        # The values that count as failing and passing. If all values are equal, only 0 and 1 do.
+        bottom, top = (0, 1) if (low >= 0 and high <= 1) or low == high else (low, high)
+        self.failing, self.passing = (top, bottom) if self.sign < 0 else (bottom, top)
 
     def value(self, merit: float) -> float:
         return self.origin + self.sign * merit * self.size

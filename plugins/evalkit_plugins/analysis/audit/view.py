@@ -77,7 +77,7 @@ def _spent(found: Audit, cases: list[AuditedCase]) -> str:
 
 
 def _sections(found: Audit, *, whole: bool) -> Iterator[Section]:
-    """The cases that always pass or always fail are listed only with `whole`."""
+    """The audit's tables. Cases that always pass or always fail are listed only with `whole`."""
     shown = display.percent if found.measure == VERDICT else display.number
     yield _ranking(found, shown)
     for kind, title in _SUSPECT_KINDS.items():
@@ -88,9 +88,10 @@ def _sections(found: Audit, *, whole: bool) -> Iterator[Section]:
         yield _cases(title, ("case", found.measure, "correlation", "p"), rows, (1, 2, 3))
     copies = [(case.name, first.name) for first, *others in found.duplicates for case in others]
     yield _cases("Near-duplicates", ("case", "is like"), copies)
-    for kind in ("always passed", "always failed") if whole else ():
-        names = [(case.name, case.key) for case in found.having(kind)]
-        yield _cases(kind.capitalize(), ("case", "key"), names)
+    if whole:
+        for kind in "always passed", "always failed":
+            names = [(case.name, case.key) for case in found.having(kind)]
+            yield _cases(kind.capitalize(), ("case", "key"), names)
 
 
 def _cases(
