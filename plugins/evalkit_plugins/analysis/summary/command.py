@@ -56,4 +56,5 @@ def show(
         view.print_failures(summary, whole=whole)
     else:
         view.print_run(summary)
-    print_sections(slice_sections(by or "", summary.slices or ()), whole=whole)
+    if by:
+        print_sections(slice_sections(by, summary.slices or ()), whole=whole)

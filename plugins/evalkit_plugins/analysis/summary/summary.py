@@ -63,7 +63,7 @@ class SystemSummary:
     figures: dict[str, float]
     """The producer's own numbers for the whole run, with the `headlines` first."""
     headlines: list[str]
-    """The names of the figures that the producer leads with."""
+    """The names of the figures that the producer reports as its main ones."""
     results: int
     passed: int
     failed: int
@@ -79,16 +79,16 @@ class SystemSummary:
     """How many results have each metric."""
     cost: float | None
     cost_per_result: float | None
-    """Of the results that have a cost. An error or a cached result that was free is left out."""
+    """The mean over the results with a cost, leaving out free errors and free cached results."""
     unpriced: int
-    """How many results have no cost, besides errors and cached results."""
+    """How many results have no cost, not counting errors and cached results."""
     tokens: int | None
     latency_p50_ms: float | None
     """Cached results and errors are left out of both latencies."""
     latency_p95_ms: float | None
 
     def other_metrics(self) -> dict[str, float]:
-        """The means of the metrics, without those that merely repeat a figure of their name."""
+        """The metrics' means, except those that equal the producer's figure of the same name."""
         return {
             name: mean
             for name, mean in self.metrics.items()
@@ -112,7 +112,7 @@ class Summary:
     run: Run
     systems: list[SystemSummary]
     failures: list[Failure] | None = None
-    """None unless they were asked for, as are `groups` and `slices`."""
+    """None unless requested. The same goes for `groups` and `slices`."""
     groups: list[Group] | None = None
     """What the failures and errors share, largest first."""
     slices: list[SliceSummary] | None = None
@@ -121,11 +121,14 @@ class Summary:
     def headlines(self) -> dict[str, float]:
         """Each headline figure's mean over the systems that have it."""
         names = dict.fromkeys(name for system in self.systems for name in system.headlines)
-        return {n: _mean([s.figures[n] for s in self.systems if n in s.figures]) for n in names}
+        return {
+            name: _mean([s.figures[name] for s in self.systems if name in s.figures])
+            for name in names
+        }
 
     @property
     def pass_rate(self) -> float | None:
-        """The mean over the systems, as is `score`."""
+        """The mean of the systems' pass rates. `score` is averaged in the same way."""
         return self._over_systems("pass_rate", _mean)
 
     @property
@@ -138,7 +141,7 @@ class Summary:
 
     @property
     def latency_p95_ms(self) -> float | None:
-        """Of the slowest system."""
+        """The p95 latency of the slowest system."""
         return self._over_systems("latency_p95_ms", max)
 
     def _over_systems(self, field: str, combine: Callable[[list[float]], float]) -> float | None:

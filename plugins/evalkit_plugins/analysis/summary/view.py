@@ -30,7 +30,6 @@ _USAGE: list[_Column] = [
 ]
 _COLUMNS_PER_TABLE = 6
 _MOST_HEADLINES = 12
-_FIGURES = "The producer's figures"
 
 
 def totals(run: Run) -> str:
@@ -41,7 +40,7 @@ def totals(run: Run) -> str:
 def print_outcomes(summary: Summary) -> None:
     """The producer's headline figures, and how the results came out."""
     _print_fields(summary.run)
-    _print_named(summary, "figures", list(summary.headlines)[:_MOST_HEADLINES], _FIGURES)
+    _print_figures(summary, list(summary.headlines)[:_MOST_HEADLINES])
     _print_table(summary, _OUTCOMES)
 
 
@@ -54,12 +53,9 @@ def print_run(summary: Summary) -> None:
         cli.say("Tags: " + " ".join(f"{name}={value}" for name, value in run.tags.items()))
     _print_fields(run)
     names = [name for system in summary.systems for name in system.figures]
-    _print_named(summary, "figures", list(dict.fromkeys([*summary.headlines, *names])), _FIGURES)
+    _print_figures(summary, list(dict.fromkeys([*summary.headlines, *names])))
     _print_table(summary, _OUTCOMES)
-    names = sorted({name for system in summary.systems for name in system.other_metrics()})
-    has_figures = any(system.figures for system in summary.systems)
-    caption = "Means of the results' metrics" if has_figures else None
-    _print_named(summary, "metrics", names, caption)
+    _print_metrics(summary)
     _print_table(summary, _USAGE)
 
 
@@ -88,7 +84,7 @@ def _failure_section(summary: Summary, outcome: str, title: str) -> Section:
 
 
 def _varied_first(failures: Sequence[Failure], groups: Sequence[Group]) -> list[Failure]:
-    """A group's other members and a cell's other trials go last, since the list may be cut."""
+    """The failures, with repeats of a group or of a cell last, since the list may be cut short."""
     represented = {(m.case_id, m.system) for group in groups for m in group.members[1:]}
     seen = set()
     ranked = []
@@ -108,20 +104,30 @@ def _print_fields(run: Run) -> None:
         cli.say("Fields: " + " ".join(f"{field}={path}" for field, path in run.fields.items()))
 
 
-def _print_named(summary: Summary, field: str, names: Sequence[str], caption: str | None) -> None:
-    """Some of the systems' `figures` or `metrics`, a few to a table."""
-
+def _print_figures(summary: Summary, names: Sequence[str]) -> None:
     def cell(name: str, system: SystemSummary) -> str:
-        count = system.metric_counts.get(name) if field == "metrics" else None
-        mean = display.number(getattr(system, field).get(name))
-        is_of_some = count and count < system.results - system.errors
-        return f"{mean} (n={count:,})" if is_of_some else mean
+        return display.number(system.figures.get(name))
 
-    for start in range(0, len(names), _COLUMNS_PER_TABLE):
-        columns: list[_Column] = [
-            (n, partial(cell, n)) for n in names[start : start + _COLUMNS_PER_TABLE]
-        ]
-        _print_table(summary, columns, None if start else caption)
+    _print_wrapped(summary, [(n, partial(cell, n)) for n in names], "The producer's figures")
+
+
+def _print_metrics(summary: Summary) -> None:
+    def cell(name: str, system: SystemSummary) -> str:
+        mean, count = display.number(system.metrics.get(name)), system.metric_counts.get(name)
+        is_incomplete = count and count < system.results - system.errors
+        return f"{mean} (n={count:,})" if is_incomplete else mean
+
+    names = sorted({name for system in summary.systems for name in system.other_metrics()})
+    has_figures = any(system.figures for system in summary.systems)
+    caption = "Means of the results' metrics" if has_figures else None
+    _print_wrapped(summary, [(n, partial(cell, n)) for n in names], caption)
+
+
+def _print_wrapped(summary: Summary, columns: Sequence[_Column], caption: str | None) -> None:
+    """Spread the columns over several tables, with the caption above the first."""
+    for start in range(0, len(columns), _COLUMNS_PER_TABLE):
+        part = columns[start : start + _COLUMNS_PER_TABLE]
+        _print_table(summary, part, caption if start == 0 else None)
 
 
 def _print_table(summary: Summary, columns: Sequence[_Column], caption: str | None = None) -> None:

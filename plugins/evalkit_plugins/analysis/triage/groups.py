@@ -1,4 +1,4 @@
-"""Keeps the traits that set failing cells apart from passing ones, and joins those that agree."""
+"""Finds the traits that set failing cells apart, and merges those that describe the same cells."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -15,12 +15,12 @@ MOST_GROUPS = 10
 
 _MOST_TRAITS = 60
 _LEAST_SHARE = 0.02
-"""Of the cells with its status, how many a group must hold."""
+"""A group must hold this share of the cells that have its status."""
 _LEAST_ODDS_RATIO = 3
-"""How far a trait must multiply a case's odds of going wrong."""
+"""A trait must multiply a case's odds of going wrong by at least this."""
 _CHANCE = 0.05
 _SAME_CELLS = 0.8
-"""The overlap from which two traits are described in one line."""
+"""Two traits whose cells overlap this much are described in one line."""
 _MOST_SLICES_IN_A_LINE = 2
 
 _TOTALS = "select status, count(distinct case_id) from triaged group by status"
@@ -72,10 +72,12 @@ class _Count(NamedTuple):
     cases: int
     passing_cases: int
     tried: int
-    """How many traits of its kind there are, any of which might stand out by chance."""
+    """How many traits of this kind were tested, to correct for multiple comparisons."""
 
 
 class _Shared(NamedTuple):
+    """A trait, and the cells of one status that have it."""
+
     counts: _Count
     positions: frozenset[int]
     is_exact: bool
@@ -83,14 +85,14 @@ class _Shared(NamedTuple):
 
     @property
     def topic(self) -> str:
-        """Traits of one topic say much the same about a cell."""
+        """The kind, but with openings counted as outputs, since both say much the same."""
         return "output" if self.counts.kind == "opening" else self.counts.kind
 
 
 def find_groups(
     workspace: Workspace, run: Run, targets: Collection[traits.Target], score_sign: int
 ) -> list[Group]:
-    """What some cells of a run share, largest group first. A cell may be in several or in none."""
+    """Group `targets` by what they share, largest first. A cell may be in several, or in none."""
     if len(targets) < 2:
         return []
     traits.of_targets(workspace, run, targets, score_sign)
@@ -98,7 +100,7 @@ def find_groups(
 
 
 def failure_groups(workspace: Workspace, run: Run, *, without: Sequence[str] = ()) -> list[Group]:
-    """`find_groups` for the cells with a failure or an error. `without` has ids of cases."""
+    """`find_groups` for the cells with a failure or an error, except the case ids in `without`."""
     workspace.check_holds([run])
     if run.failed + run.errors < 2:
         return []
@@ -107,8 +109,9 @@ def failure_groups(workspace: Workspace, run: Run, *, without: Sequence[str] = (
 
 
 def _groups(workspace: Workspace, run: Run) -> list[Group]:
-    every_line = _lines(_distinctive_traits(workspace))
-    if not (lines := sorted(every_line, key=lambda line: -len(line[0].positions))[:MOST_GROUPS]):
+    lines = sorted(_lines(_distinctive_traits(workspace)), key=lambda line: -len(line[0].positions))
+    del lines[MOST_GROUPS:]
+    if not lines:
         return []
     of_run = of_runs([run.id])
     members = {row[0]: Member(*row[1:]) for row in workspace.rows(_MEMBERS.format(run=of_run))}
@@ -117,8 +120,8 @@ def _groups(workspace: Workspace, run: Run) -> list[Group]:
     texts = {position: rest for position, *rest in rows}
     groups = []
     for line, position in zip(lines, typical, strict=True):
-        lead, one = line[0], members[position]
-        example = Example(one.case, one.case_id, one.system, *texts[position])
+        lead, member = line[0], members[position]
+        example = Example(member.case, member.case_id, member.system, *texts[position])
         found = [members[each] for each in sorted(lead.positions)]
         shared = [_as_trait(each, lead.positions) for each in line]
         shared.sort(key=lambda trait: (-trait.cells, get_args(Kind).index(trait.kind)))
@@ -133,7 +136,7 @@ def _as_trait(shared: _Shared, group: frozenset[int]) -> Trait:
 
 
 def _distinctive_traits(workspace: Workspace) -> list[_Shared]:
-    """Those that explain the most come first: many failing cells have them, and few that pass."""
+    """The traits that many failing cells and few passing ones have, most telling first."""
     totals = dict(workspace.rows(_TOTALS))
     counts = map(_Count._make, workspace.rows(_COUNTS, {"least": _LEAST_SHARE}))
     distinctive = [c for c in counts if _is_distinctive(c, totals[c.status], totals.get(None, 0))]
@@ -151,12 +154,15 @@ def _distinctive_traits(workspace: Workspace) -> list[_Shared]:
 
 
 def _vagueness(count: _Count) -> tuple[bool, bool]:
-    """A whole output says more than its opening, and an assertion more with what it expects."""
+    """A sort key: whole outputs before openings, and assertions with a value before bare ones."""
     return count.kind == "opening", not count.value
 
 
 def _is_distinctive(count: _Count, failing: int, passing: int) -> bool:
-    """Cases are counted, and not cells, since a case tends to fail on every system at once."""
+    """Whether a trait sets the `failing` cases apart from the `passing` ones.
+
+    It counts cases rather than cells, since a case tends to fail on every system at once.
+    """
     is_exact_split = passing > 0 and count.cases == failing
     if not count.passing_cases and (count.kind != "slice" or is_exact_split):
         return True
@@ -167,10 +173,10 @@ def _is_distinctive(count: _Count, failing: int, passing: int) -> bool:
     disagreeing = count.passing_cases * (failing - count.cases)
     if agreeing < _LEAST_ODDS_RATIO * disagreeing:
         return False
-    return _chance_of_as_many(count.cases, having, failing, total) * count.tried <= _CHANCE
+    return _fisher_p_value(count.cases, having, failing, total) * count.tried <= _CHANCE
 
 
-def _chance_of_as_many(both: int, having: int, failing: int, total: int) -> float:
+def _fisher_p_value(both: int, having: int, failing: int, total: int) -> float:
     """Fisher's exact test, one-sided."""
 
     def log_choose(n: int, k: int) -> float:
@@ -184,7 +190,7 @@ def _chance_of_as_many(both: int, having: int, failing: int, total: int) -> floa
 
 
 def _lines(shared: Sequence[_Shared]) -> Iterator[list[_Shared]]:
-    """Each line has a trait that gives it its cells, and then those with nearly the same cells."""
+    """The traits of each group: the one that defines its cells, then those with nearly the same."""
     explained: defaultdict[str, set[int]] = defaultdict(set)
 
     def is_unexplained(trait: _Shared) -> bool:

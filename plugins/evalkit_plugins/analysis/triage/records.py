@@ -1,4 +1,4 @@
-"""A group of cells that went wrong alike, and how it is said."""
+"""A group of cells that went wrong in the same way, and its description."""
 
 from typing import Literal
 
@@ -96,7 +96,7 @@ class Group:
 def make_group(
     status: Status, traits: list[Trait], example: Example, members: list[Member], systems: int
 ) -> Group:
-    """`systems` is how many the run has."""
+    """A group with its summary line. `systems` is the number of systems in the run."""
     cells, cases = len(members), len({member.case_id for member in members})
     shared = [f"all {t.phrase}" if t.cells == cells else f"{t.cells:,} {t.phrase}" for t in traits]
     if systems > 1 and len({member.system for member in members}) == 1:

@@ -1,10 +1,11 @@
-"""What each cell has, as two temporary tables.
+"""Finds the traits of a run's cells, and leaves them in two temporary tables.
 
 `triaged` has one trial for each cell to explain, and for a sample of the cells that pass, whose
 `status` is null. `traits` has a row for each trait of each of those trials. Cells share a trait
 if its `kind`, `name` and `value` are equal.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -20,10 +21,13 @@ class Target(NamedTuple):
 
     case_id: str
     system: str | None
-    """None for any on which the case did not pass."""
+    """None means every system on which the case did not pass."""
     status: Status
     measure: str | None = None
-    """What it got worse on, if that is not the verdict. Other checks may have failed all along."""
+    """The score or metric that got worse, or None for the verdict.
+
+    Only that measure's checks are looked at, since the others may have failed all along.
+    """
     sign: int = 1
     """-1 if a lower value of that measure is better."""
 
@@ -34,8 +38,8 @@ _MOST_TYPICAL = 8
 _LEAST_SIMILARITY = 0.65
 _OPENING_WORDS = 6
 
-# A cell is shown by its worst trial. Passing cells come from the systems that have trouble, so
-# that what merely differs between systems is not taken for a cause.
+# A cell is represented by its worst trial. Passing cells are sampled from the systems that have
+# targets, so that a mere difference between systems is not taken for a cause.
 _TRIAGED = """
     create or replace temp table triaged as
     with cells as (
@@ -71,7 +75,7 @@ _FAILING = """
     from cells where not is_passing and case_id not in (select case_id from triage_targets)
 """
 IS_RELEVANT_CHECK = "measure is null or list_contains([c.name, c.metric], measure)"
-"""Whether the check `c` bears on what a cell of `triaged` got worse on."""
+"""SQL for whether the check `c` concerns the measure on which a cell of `triaged` got worse."""
 # Only the two ends of a long output are compared, which bounds the work for each result.
 _TEXTS = r"""
     create or replace temp table triaged_texts as
@@ -96,7 +100,7 @@ _TEXTS = r"""
 """
 # A lone space is not matched, since replacing each takes most of the time.
 _SEPARATORS = r"[\s[:punct:][:digit:]]{2,}|[\t\n\f\r[:punct:][:digit:]]"
-# Pairs of words make their order count.
+# The terms of a text are its words and, so that their order counts, its pairs of words.
 _TERMS = """
     select *, list_distinct(
         list_transform(split, lambda word: hash(word))
@@ -118,8 +122,8 @@ _NEAREST_TYPICAL = f"""
     group by all
 """
 _IDS_AND_NUMBERS = r"\b(req|id)[_:=-] ?[\w-]+|[\w-]*\d([\w.,:-]*\w)?|\b[0-9a-f]{6,}\b"
-# A passing cell counts as having an assertion if that is its only one: every failure there is
-# would fail it, so it explains nothing.
+# A passing cell gets the trait of its only assertion too. Any failure would have to fail that
+# assertion, so it explains nothing, and this keeps it from standing out.
 _TRAITS = rf"""
     with assertions as (
         select position, status, unnest(checks, max_depth := 2), len(checks) = 1 as is_only,
@@ -154,7 +158,7 @@ def of_targets(workspace: Workspace, run: Run, targets: Iterable[Target], sign: 
 
 
 def of_failures(workspace: Workspace, run: Run, without: Sequence[str]) -> None:
-    """Make the tables, with every cell that has a failure or an error, except in some cases."""
+    """Make the tables for every cell with a failure or an error, except the cases in `without`."""
     workspace.put("triage_targets", {"case_id": "varchar"}, [(case_id,) for case_id in without])
     _make_tables(workspace, run, _FAILING, sign=1)
 
@@ -174,18 +178,18 @@ def _make_tables(workspace: Workspace, run: Run, targets: str, sign: int) -> Non
 
 
 def _typical_outputs(workspace: Workspace) -> list[str]:
-    """The outputs that others nearly repeat, found in a sample so that no step is quadratic."""
+    """The outputs that have the most near copies. Only a sample is compared, to bound the time."""
     terms_of: dict[str, tuple[int, int]] = {}
     bit_of: dict[int, int] = {}
-    near_copies: dict[str, int] = {}
+    near_copies = Counter[str]()
     sample = _TERMS.format(wordings=_COMMON_WORDINGS)
     sql = f"select wording, cells, terms from ({sample}) order by cells desc, hash(wording)"
     for wording, cells, listed in workspace.rows(sql):
         terms = sum(1 << bit_of.setdefault(term, len(bit_of)) for term in listed)  # a set, as bits
         for typical, (known, size) in terms_of.items():
             if 2 * (terms & known).bit_count() >= _LEAST_SIMILARITY * (len(listed) + size):
-                near_copies[typical] = near_copies.get(typical, 0) + cells
+                near_copies[typical] += cells
                 break
         else:
             terms_of[wording] = terms, len(listed)
-    return sorted(near_copies, key=lambda typical: -near_copies[typical])[:_MOST_TYPICAL]
+    return [typical for typical, _ in near_copies.most_common(_MOST_TYPICAL)]
