@@ -47,7 +47,8 @@ def history(
 
     def choose(runs: list[Run]) -> list[Run]:
         wanted = {(name, str(value)) for name, value in (tags or {}).items()}
-        return [r for r in runs if suite in (None, r.suite) and wanted <= r.tags.items()][:limit]
+        of_suite = [run for run in runs if suite is None or run.suite == suite]
+        return [run for run in of_suite if wanted <= run.tags.items()][:limit]
 
     store, only_totals = open_store(store, plugins), not (case or flaky)
     with open_workspace(store=store, choose=choose, only_totals=only_totals) as workspace:

@@ -16,7 +16,7 @@ from evalkit_plugins.matching.edits import changed_text, system_changes
 from evalkit_plugins.matching.systems import facts_of
 
 _LEAST_FALL = 0.1
-"""How far a case that never broke must fall, of its highest level, for that to be shown."""
+"""For a case that never broke, a fall is shown if it is over this share of the highest value."""
 
 _MATCHING = """
     select {closeness} as closeness, suite, run_id, id, key, variant, name
@@ -60,24 +60,26 @@ class CaseInRun:
     edit: list[str] = field(kw_only=True)
     """How the case was edited since the run before."""
     output: str | None = field(kw_only=True)
-    """Of its worst trial."""
+    """The output of the worst trial."""
     system_changes: list[str] = field(kw_only=True)
     """What differs in the system's provider, prompt or config since the run before."""
 
 
 @frozen
 class Setback:
-    """A run in which the case did worse than in the last one that graded it."""
+    """A run in which the case did worse than in the previous run that graded it."""
 
     run: str
     run_before: str
     output_before: str | None
-    """Of that run's best trial."""
+    """The output of the best trial in `run_before`."""
     output: str | None
     system_changes: list[str]
 
 
 class _Point(NamedTuple):
+    """The case on one system in one run."""
+
     seen: CaseInRun
     run: Run
     system: RunSystem
@@ -92,11 +94,11 @@ class CaseOnSystem:
     runs: list[CaseInRun]
     """Oldest first."""
     first_broke: str | None
-    """The first run in which it never passed, after one in which it did."""
+    """The first run in which no trial passed, after a run in which some did."""
     broken_since: str | None
-    """The run since which it has not passed, if it once did."""
+    """The run in which the case last broke, if it has not passed since."""
     setbacks: list[Setback]
-    """Where it first and last broke or, if it never did, where it fell furthest."""
+    """The first and the last break or, if the case never broke, its largest fall."""
 
 
 @frozen
@@ -107,18 +109,17 @@ class CaseHistory:
 
 
 def case_history(workspace: Workspace, runs: Sequence[Run], case: str) -> CaseHistory:
-    """One case in `runs`, which is newest first, across its edits.
+    """Follow one case, across its edits, through `runs`, which is newest first.
 
-    `case` is a name that it has had, a part of one, an id, or the value of a var.
+    `case` is a name that the case has had, a part of such a name, an id, or the value of a var.
     """
-    conditions = _timeline(workspace, runs)
-    versions = {version.run_id: version for version in _versions(workspace, runs, case, conditions)}
+    _put_timeline(workspace, runs)
+    versions = {version.run_id: version for version in _versions(workspace, runs, case)}
     followed = [(version.run_id, version.case_id) for version in versions.values()]
     workspace.put("followed", {"run_id": "varchar", "case_id": "varchar"}, followed)
     systems = []
-    for (suite, name), rows in groupby(
-        workspace.rows(_OF_CASE.format(**conditions)), lambda row: row[:2]
-    ):
+    sql = _OF_CASE.format(results=of_runs([run.id for run in runs], "r.run_id"))
+    for (suite, name), rows in groupby(workspace.rows(sql), lambda row: row[:2]):
         points: list[_Point] = []
         for _, _, step, own_name, prompt, best, worst, *figures in rows:
             run = runs[-1 - step]
@@ -142,10 +143,10 @@ def _on_system(suite: str, system: str, points: Sequence[_Point]) -> CaseOnSyste
     breaks = [
         (old, new) for old, new in pairwise(judged) if old.seen.passes and not new.seen.passes
     ]
-    shown = breaks[:1] + breaks[1:][-1:] or _furthest_fall(points)
+    shown = [breaks[0], breaks[-1]] if len(breaks) > 2 else breaks
     setbacks = [
         Setback(new.run.id, old.run.id, old.best_output, new.seen.output, _system_changes(old, new))
-        for old, new in shown
+        for old, new in shown or _furthest_fall(points)
     ]
     first_broke = setbacks[0].run if breaks else None
     since = setbacks[-1].run if breaks and not judged[-1].seen.passes else None
@@ -153,7 +154,7 @@ def _on_system(suite: str, system: str, points: Sequence[_Point]) -> CaseOnSyste
 
 
 def _furthest_fall(points: Sequence[_Point]) -> list[tuple[_Point, _Point]]:
-    """In the share of trials that passed, or else in the score."""
+    """The two runs, if any, between which the pass rate or else the score fell furthest."""
     run = points[-1].run
     sign = -1 if {"score", run.fields.get("score")} & set(run.lower_is_better) else 1
     rates = [(p.seen.passes / p.seen.trials, p) for p in points if p.seen.trials]
@@ -162,7 +163,8 @@ def _furthest_fall(points: Sequence[_Point]) -> list[tuple[_Point, _Point]]:
         falls = [(was - now, old, new) for (was, old), (now, new) in pairwise(levels)]
         least = _LEAST_FALL * max((abs(level) for level, _ in levels), default=0)
         if falls := [fall for fall in falls if fall[0] > least]:
-            return [max(falls, key=lambda fall: fall[0])[1:]]
+            _, old, new = max(falls, key=lambda fall: fall[0])
+            return [(old, new)]
     return []
 
 
@@ -171,7 +173,7 @@ def _system_changes(old: _Point, new: _Point) -> list[str]:
     is_renamed = old.system.name != new.system.name and "system" not in new.run.assumed
     if is_renamed and not changes:
         changes = [f"name: {old.system.name} → {new.system.name}"]
-    # Where no template was kept, what was sent shows the change, unless the case itself changed.
+    # Without both templates, compare the rendered prompts, unless an edit of the case changed them.
     before, after = old.system.template, new.system.template
     if not (before and after) and not new.seen.edit:
         before, after = old.prompt, new.prompt
@@ -181,21 +183,23 @@ def _system_changes(old: _Point, new: _Point) -> list[str]:
     return changes
 
 
-def _versions(
-    workspace: Workspace, runs: Sequence[Run], text: str, conditions: dict[str, str]
-) -> list[Version]:
+def _versions(workspace: Workspace, runs: Sequence[Run], text: str) -> list[Version]:
     """The versions of the one case that `text` names, in each suite that has it."""
-    # The vars are slow to search, and do not count if a name or an id is the very text.
+    of_all = of_runs([run.id for run in runs])
+    # Vars and inputs are slow to search, so skip them if a name or an id matches exactly.
     for closeness in closeness_sql(vars="null", input="null"), closeness_sql():
-        rows = workspace.rows(_MATCHING.format(closeness=closeness, **conditions), {"text": text})
+        rows = workspace.rows(_MATCHING.format(closeness=closeness, runs=of_all), {"text": text})
         if any(row[0] == 0 for row in rows):
             break
-    ranked = [(row[0], _Match(row[1], Version(*row[2:6]), row[6])) for row in rows]
+    ranked = [
+        (closeness, _Match(suite, Version(*version), name))
+        for closeness, suite, *version, name in rows
+    ]
     if not (matches := closest(ranked, lambda match: match.version.case_id)):
         raise EvalkitError(f"no case in these runs has {text!r} in its name, id, vars or input")
     by_suite: dict[str, list[Version]] = {}
     keys = {matches[0].version.key}
-    for suite, version, *_ in matches:
+    for suite, version, _ in matches:
         if suite not in by_suite and version.key in keys:
             series = [run for run in reversed(runs) if run.suite == suite]
             by_suite[suite] = Lineages(workspace, series).follow(version)
@@ -206,19 +210,17 @@ def _versions(
     # An id that was reused for another input names the case that has it now.
     found = {match.version.case_id: match.name for match in [*others, matches[0]]}
     if len(found) > 1:
-        listed = sorted(found.items(), key=lambda item: item[::-1])[:10]
+        listed = sorted((name, case_id) for case_id, name in found.items())[:10]
         raise EvalkitError(
             f"{len(found):,} cases match {text!r}; name one by its id",
-            hint="\n".join(f"{case_id}  {name}" for case_id, name in listed),
+            hint="\n".join(f"{case_id}  {name}" for name, case_id in listed),
         )
     return versions
 
 
-def _timeline(workspace: Workspace, runs: Sequence[Run]) -> dict[str, str]:
+def _put_timeline(workspace: Workspace, runs: Sequence[Run]) -> None:
     steps = [(n, run.id, run.suite) for n, run in enumerate(reversed(runs))]
     workspace.put("timeline", {"step": "integer", "run_id": "varchar", "suite": "varchar"}, steps)
     systems = [(*system, name) for system, name in lasting_systems(runs).items()]
     columns = dict.fromkeys(("run_id", "system", "name"), "varchar")
     workspace.put("timeline_systems", columns, systems)
-    ids = [run.id for run in runs]
-    return {"runs": of_runs(ids), "results": of_runs(ids, "r.run_id")}

@@ -29,9 +29,12 @@ def history(case: str | None, flaky: bool, as_json: bool, **given: Any) -> None:
     if case and flaky:
         raise click.UsageError("choose --case or --flaky, not both")
     found = api.history(case=case, flaky=flaky, **given)
-    if as_json:
-        runs = [summary.as_json() for summary in found.summaries]
-        cli.print_json(found.case or ({"flaky": found.flaky} if flaky else {"runs": runs}))
+    if as_json and found.case:
+        cli.print_json(found.case)
+    elif as_json and flaky:
+        cli.print_json({"flaky": found.flaky})
+    elif as_json:
+        cli.print_json({"runs": [summary.as_json() for summary in found.summaries]})
     elif not found.runs:
         is_filtered = given["suite"] or given["tags"]
         cli.note("No runs match." if is_filtered else "No runs yet: try `evalkit ingest`.")

@@ -18,14 +18,17 @@ _CONTENTS = "select run_id, sum(hash(key, variant)) from cases where {runs} grou
 
 
 def lasting_names(run: Run) -> list[str]:
-    """Its systems' names across runs. One that is named after its file has another in each."""
+    """Names that identify the run's systems across runs.
+
+    A system that is named after its file would have a new name in each run, so it is "system".
+    """
     return ["system" if "system" in run.assumed else name for name in current_names(run.systems)]
 
 
 def lasting_systems(runs: Sequence[Run]) -> dict[tuple[str, str], str]:
-    """For each run's id and system, the newest name of that system. `runs` is newest first.
+    """The newest name of each system, by run id and its name in that run. `runs` is newest first.
 
-    A system whose name is seen no more is followed to the new one that the gate would pair it with.
+    If a name disappears, the system continues as the new one that the gate would pair it with.
     """
     found: dict[tuple[str, str], str] = {}
     for suite in {run.suite for run in runs}:
@@ -35,9 +38,11 @@ def lasting_systems(runs: Sequence[Run]) -> dict[tuple[str, str], str]:
         for age, (run, names) in enumerate(series):
             if age and not newest_names.keys() >= set(names):
                 later, later_names = series[age - 1]
-                facts = (list(map(facts_of, each.systems)) for each in (run, later))
-                for old, new in pair_systems(next(facts), next(facts), []):
-                    if oldest[later_names[new]] == age - 1:
+                before = [facts_of(system) for system in run.systems]
+                after = [facts_of(system) for system in later.systems]
+                for old, new in pair_systems(before, after, []):
+                    is_new_name = oldest[later_names[new]] == age - 1
+                    if is_new_name:
                         newest_names.setdefault(names[old], newest_names[later_names[new]])
             for system, name in zip(run.systems, names, strict=True):
                 found[run.id, system.name] = newest_names.setdefault(name, name)
@@ -56,7 +61,7 @@ class Version(NamedTuple):
 
 
 class Lineages:
-    """`runs` are of one suite, oldest first."""
+    """Follows cases through the runs of one suite, which are given oldest first."""
 
     def __init__(self, workspace: Workspace, runs: Sequence[Run]) -> None:
         self._workspace = workspace
@@ -93,7 +98,7 @@ class Lineages:
                     searched.add(contents)
 
     def _holders(self, version: Version) -> dict[str, str]:
-        """The runs that have this very version, with its id in each."""
+        """The case's id in each run that has exactly this version, by run id."""
         wanted = {"key": version.key, "variant": version.variant}
         return dict(self._workspace.rows(_HOLDERS.format(runs=self._runs), wanted))
 

@@ -1,9 +1,8 @@
 """Removes old runs."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 from evalkit import Plugins, Run, open_store
 from evalkit_plugins.analysis.settings import SettingError, check_number
@@ -29,13 +28,16 @@ def prune(
         raise SettingError("give exactly one of `keep=...` and `older_than=...`")
     check_number("older_than" if keep is None else "keep", limits[0])
     store = open_store(store, plugins)
-    runs = [run for run in store.runs() if suite in (None, run.suite)]
+    runs = [run for run in store.runs() if suite is None or run.suite == suite]
     if keep is None:
         now = datetime.now(UTC)
         old = [run for run in runs if (now - run.time) / timedelta(days=1) > limits[0]]
     else:
-        places: defaultdict[str, count[int]] = defaultdict(count)
-        old = [run for run in runs if next(places[run.suite]) >= keep]
+        old, newer = [], Counter[str]()
+        for run in runs:
+            if newer[run.suite] >= keep:
+                old.append(run)
+            newer[run.suite] += 1
     old = _sparing_complete_runs(old, runs)
     if not old or not confirm(old):
         return []
@@ -44,7 +46,10 @@ def prune(
 
 
 def _sparing_complete_runs(old: Sequence[Run], runs: Sequence[Run]) -> list[Run]:
-    """A suite that keeps only partial runs keeps its newest complete one, to make a baseline of."""
+    """`old`, without the newest complete run of each suite that keeps any run.
+
+    A baseline cannot be made from partial runs alone.
+    """
     old_ids = {run.id for run in old}
     staying = {run.suite for run in runs if run.id not in old_ids}
     complete = {run.suite: run.id for run in reversed(runs) if not run.partial}

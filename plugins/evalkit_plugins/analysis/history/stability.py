@@ -1,7 +1,7 @@
 """What "flaky", "failing since" and "a bad run" mean, for `history` and for the report.
 
-A bad run is one that the gate would distrust too: its errors surged, or its results are unlike
-those of the other runs as a whole. It makes no case flaky.
+A bad run is one that the gate would distrust too: an outage, with a surge of errors, or an
+outlier, whose results as a whole are unlike the other runs'. It never makes a case flaky.
 """
 
 from collections import Counter, defaultdict
@@ -25,7 +25,7 @@ from evalkit_plugins.engine.connection import of_runs
 BadRun = Literal["outage", "outlier"]
 
 _MOST_USUAL_ERRORS = 0.3
-"""So that a run in which most calls failed is an outage, however many others were."""
+"""Caps the usual error rate, so that a mostly failed run is an outage even if many others were."""
 _SHORTEST_STREAK, _SHORTEST_STREAK_IF_FLAKY = 2, 3
 
 _COLUMNS = {
@@ -59,7 +59,7 @@ class Flaky:
     passes: int
     trials: int
     flips: int
-    """How often it went from always passing to never, or back, between runs."""
+    """How often the case went from passing every trial to passing none, or back, between runs."""
     mixed_runs: int
     """In how many runs it both passed and failed."""
 
@@ -71,13 +71,13 @@ class Stability:
     flips: Ints
     mixed_runs: Ints
     failing_since: Ints
-    """The first of the runs in a row that it has now failed, or -1 if those could be chance."""
+    """The run that began the current streak of failures, or -1 if the streak could be chance."""
     is_flaky: Flags
 
 
 @frozen(eq=False, kw_only=True)
 class Series:
-    """One system of one suite. Arrays have a row for each case and a column for each run."""
+    """One system of one suite over time. Arrays have a row per case and a column per run."""
 
     suite: str
     system: str
@@ -86,7 +86,7 @@ class Series:
     setups: list[tuple[str | None, str]]
     """Each run's branch, and the system's fingerprint. A change in either explains a flip."""
     cases: list[tuple[str, str]]
-    """The newest id and name of each."""
+    """Each case's newest id and name."""
     passes: Floats
     trials: Floats
     errors: Floats
@@ -97,14 +97,16 @@ class Series:
         flips, mixed, streak, longest, since = np.zeros((5, size), np.int64)
         rates = np.where(self.trials > 0, ratio(self.passes, self.trials), np.nan)
         [(trunk, _)] = Counter(branch for branch, _ in self.setups).most_common(1)
+        newest_branch, _ = self.setups[-1]
         latest: defaultdict[object, Floats] = defaultdict(lambda: np.full(size, np.nan))
         for step, setup in enumerate(self.setups[:-1] if before_newest else self.setups):
+            branch, _ = setup
             rate = rates[:, step]
             if step not in self.bad_runs:
                 flips += abs(rate - latest[setup]) == 1
                 mixed += (rate > 0) & (rate < 1)
                 latest[setup] = np.where(np.isnan(rate), latest[setup], rate)
-            if setup[0] in (trunk, self.setups[-1][0]):
+            if branch in (trunk, newest_branch):
                 longest = np.where(rate > 0, np.maximum(longest, streak), longest)
                 since = np.where(streak == 0, step, since)
                 streak = np.where(rate > 0, 0, streak + (rate == 0))
@@ -119,11 +121,20 @@ def flaky_cases(workspace: Workspace, runs: Sequence[Run]) -> list[Flaky]:
     found = []
     for series in read_series(workspace, runs):
         stability = series.stability()
-        totals = (each.sum(axis=1) for each in (series.trials > 0, series.passes, series.trials))
-        counts = np.column_stack([*totals, stability.flips, stability.mixed_runs]).astype(int)
         for row in np.flatnonzero(stability.is_flaky):
             case_id, name = series.cases[row]
-            found.append(Flaky(name, case_id, series.suite, series.system, *counts[row].tolist()))
+            flaky = Flaky(
+                case=name,
+                case_id=case_id,
+                suite=series.suite,
+                system=series.system,
+                runs=int(np.count_nonzero(series.trials[row])),
+                passes=int(series.passes[row].sum()),
+                trials=int(series.trials[row].sum()),
+                flips=int(stability.flips[row]),
+                mixed_runs=int(stability.mixed_runs[row]),
+            )
+            found.append(flaky)
 
     def rank(f: Flaky) -> tuple[object, ...]:
         return -(f.flips + f.mixed_runs) / f.runs, abs(f.passes / f.trials - 0.5), f.case, f.system
@@ -132,7 +143,7 @@ def flaky_cases(workspace: Workspace, runs: Sequence[Run]) -> list[Flaky]:
 
 
 def outages(errors: Sequence[float], results: Sequence[float]) -> list[int]:
-    """Of one system's runs, the places of those with many more errors than the others."""
+    """The indexes of the runs in which a system had many more errors than in its other runs."""
     shares = [count / total for count, total in zip(errors, results, strict=True)]
     return [
         step
@@ -149,7 +160,10 @@ def _usual(shares: Sequence[float]) -> float:
 def read_series(
     workspace: Workspace, runs: Sequence[Run], newest_in: Workspace | None = None
 ) -> Iterator[Series]:
-    """`runs` is newest first. `newest_in` holds the first of them, if `workspace` does not."""
+    """A series for each system of each suite in `runs`, which is newest first.
+
+    If the newest run is not in `workspace`, `newest_in` is the workspace that holds it.
+    """
     members: dict[tuple[str, str], list[tuple[Run, str, str]]] = defaultdict(list)
     for run in reversed(runs):
         for system, name in zip(run.systems, lasting_names(run), strict=True):

@@ -42,9 +42,10 @@ def print_runs(summaries: Sequence[Summary]) -> None:
 
 
 def _headline(summary: Summary) -> str:
-    for name, value in summary.headlines.items():
-        return f"{brief(name, 40)} {display.number(value)}"
-    return display.UNKNOWN
+    if not summary.headlines:
+        return display.UNKNOWN
+    name, value = next(iter(summary.headlines.items()))
+    return f"{brief(name, 40)} {display.number(value)}"
 
 
 def _headline_trend(name: str) -> _Trend:
