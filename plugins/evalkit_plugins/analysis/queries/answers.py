@@ -63,20 +63,20 @@ def to_arrow(workspace: Workspace, sql: str, *, times_as_text: bool = False) -> 
         return Table.from_arrays(arrays, names=list(numbered(relation.columns)))
 
 
-def _in_a_thread(read: Callable[[Any], T], argument: object) -> T:
-    """Ctrl-C cannot reach a thread that is waiting for the next batch of an Arrow stream."""
+def _in_a_thread(function: Callable[[Any], T], argument: object) -> T:
+    """Call `function` in another thread, since Ctrl-C cannot interrupt a wait for Arrow batches."""
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(read, argument).result()
+        return thread.submit(function, argument).result()
 
 
 def _as_integers(decimals: ChunkedArray) -> ChunkedArray:
-    """Sums and counts reach Arrow as decimals. They stay so only if one does not fit."""
+    """Cast DuckDB's sums and counts, which reach Arrow as decimals, to integers if they all fit."""
     integers = decimals.cast(DataType.int64())
     return integers if integers.null_count == decimals.null_count else decimals
 
 
 def _for_python(column: str, kind: str, times_as_text: bool) -> str:
-    """Some types would not reach Python."""
+    """SQL for the column, cast if its type could not be converted to Python."""
     if re.fullmatch(r"DECIMAL\(.*\)", kind):
         return f"{column}::double"
     is_text = _ONLY_AS_TEXT.search(kind) or (times_as_text and _TIMES.search(kind))
@@ -109,7 +109,10 @@ def write_file(
 
 
 def _for_format(workspace: Workspace, sql: str, format: FileFormat) -> RecordBatchReader:
-    """In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """The query's rows, ready to be written in `format`.
+
+    In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     with _checked(workspace, sql) as relation:
         names = relation.columns
         if format == "csv":
@@ -123,6 +126,7 @@ def _for_format(workspace: Workspace, sql: str, format: FileFormat) -> RecordBat
 
 @contextmanager
 def _checked(workspace: Workspace, sql: str) -> Iterator[Any]:
+    """The DuckDB relation of a single read-only query. Its errors become `EvalkitError`s."""
     import duckdb
 
     check_type("the query", sql, str, "a string of SQL")
@@ -153,7 +157,7 @@ def _query_errors() -> Iterator[None]:
 
 
 def _without_final_semicolon(sql: str) -> str:
-    """So that it can be a subquery. DuckDB keeps a semicolon that a comment follows."""
+    """The SQL, fit to be a subquery. DuckDB itself keeps a semicolon that a comment follows."""
     import duckdb
 
     text = sql.encode()  # the tokens' offsets are in bytes

@@ -11,7 +11,7 @@ from evalkit import EvalkitError, counted
 
 @frozen(repr=False)
 class ArrowTable:
-    """Any library that reads Arrow takes it as it is, such as DuckDB, pyarrow and Polars."""
+    """A table that any library that reads Arrow accepts, such as DuckDB, pyarrow and Polars."""
 
     _table: Table
 

@@ -77,12 +77,12 @@ _PIECE = """
 def write_flat_table(
     workspace: Workspace, path: str | os.PathLike[str], format: FileFormat
 ) -> None:
-    """The workspace's runs, with all that it takes to ingest them again."""
+    """Write the workspace's runs, with every column that is needed to ingest them again."""
     write_file(workspace, _pieces(workspace, _EXPORTED), path, format)
 
 
 def flat_table(workspace: Workspace) -> Table:
-    """The workspace's runs, with a column for each metric and none that is nested."""
+    """The workspace's runs, with a column for each metric and no nested columns."""
     runs = of_runs([run.id for run in workspace.runs])
     found = workspace.rows(f"select distinct name from metrics where {runs} order by name")
     metrics = [name for (name,) in found]
@@ -103,7 +103,7 @@ def _prefixed(name: str, taken: set[str]) -> str:
 
 
 def _pieces(workspace: Workspace, columns: str) -> list[str]:
-    """Queries whose answers, one after another, are the table. There is at least one."""
+    """One or more queries whose answers, concatenated, are the whole table."""
     ids = [run.id for run in workspace.runs]
     runs, results = of_runs(ids), of_runs(ids, "r.run_id")
     workspace.rows(_ROWS.format(runs=runs, results=results, bytes_per_piece=_BYTES_PER_PIECE))

@@ -47,7 +47,7 @@ def report(
     reruns = reruns_of(rerun, rerun_base, max_rerun_calls, progress, options, plugins)
     opening = open_comparison(baseline, run, store, options, jobs=jobs, plugins=plugins)
     with opening as (workspace, base, after):
-        every_cell |= base is not None
+        every_cell = every_cell or base is not None
         found = compare(workspace, base, after, policy, by=by, every_cell=every_cell, reruns=reruns)
         contents = report_of(workspace, base, after, found, policy, as_store(store, plugins))
         page = to_page(contents.reworded(reword), most_bytes)

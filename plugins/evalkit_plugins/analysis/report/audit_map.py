@@ -9,13 +9,15 @@ from evalkit_plugins.analysis.audit import Audit, AuditedCase
 from evalkit_plugins.rendering import display
 
 _STEPS = 24
-"""Cases that share one of so many steps on both axes are one spot, which bounds the spots."""
+"""Each axis is cut into this many steps. The cases of one kind in one square share a spot."""
 
 
 def map_of(audit: Audit | None) -> tuple[dict[str, Any] | None, dict[str, int]]:
-    """The script's data, and the number of each case's spot by its id."""
-    placed = [(c, c.difficulty) for c in (audit.cases if audit else ()) if c.difficulty is not None]
-    if not audit or not placed:
+    """The map's data for the page's script, and the index of each case's spot by case id."""
+    if audit is None:
+        return None, {}
+    placed = [(case, case.difficulty) for case in audit.cases if case.difficulty is not None]
+    if not placed:
         return None, {}
     low, high = min(x for _, x in placed), max(x for _, x in placed)
     groups: defaultdict[object, list[AuditedCase]] = defaultdict(list)

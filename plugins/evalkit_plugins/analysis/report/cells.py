@@ -10,25 +10,25 @@ from evalkit_plugins.analysis.report.trend import CellHistory
 from evalkit_plugins.rendering import display
 
 Counts = tuple[int, int, int, int, float | None]
-"""How many trials passed, failed, errored and have no verdict; and if any has none, the score."""
+"""How many trials passed, failed, errored and were unjudged; and the score, if any was unjudged."""
 
 _SHOWN = (
     *("status", "measure", "is_confirmed", "is_already_failing", "since"),
     *("base_passes", "base_trials", "passes", "trials", "base_score", "score"),
 )
 shown_fields = attrgetter(*_SHOWN)
-"""Of a comparison's cell. They do not name the case, so most cells have the same."""
+"""Gets the fields of a `Cell` that the page shows. None names the case, so they cache well."""
 
 
 @frozen(eq=False)
 class GridCell:
     marks: list[str]
-    """The comparison's status, and the other kinds of cell that it is."""
+    """The cell's status in the comparison, and labels such as `failed` and `flaky`."""
     score: float | None
     is_old: bool
-    """Whether it was failing or flaky before."""
+    """Whether the cell was already failing or flaky before this run."""
     for_script: list[int | str]
-    """In the order that `readCell` takes, up to the last thing that is known."""
+    """The values that `readCell` in cells.js takes, without the empty ones at the end."""
 
 
 def describe_cell(
@@ -39,7 +39,7 @@ def describe_cell(
     groups: tuple[str, ...] | None,
     case_mark: str | None,
 ) -> GridCell:
-    """`compared` is from `shown_fields`. `rerun` is what fresh trials showed, for a suspect."""
+    """`compared` comes from `shown_fields`. `rerun` is the outcome of re-running the cell."""
     passed, failed, errors, unjudged, score = counts
     history = history or CellHistory()
     fields = dict(zip(_SHOWN, compared, strict=True)) if compared else {"status": "same"}
@@ -55,8 +55,10 @@ def describe_cell(
         "confirmed": rerun == "confirmed",
         "already": change.is_already_failing,
     }
-    status = None if change.status in ("same", "errored") else change.status
-    marks = list(filter(None, [status, *filter(kinds.get, kinds), case_mark]))
+    marks: list[str] = [] if change.status in ("same", "errored") else [change.status]
+    marks += [kind for kind, applies in kinds.items() if applies]
+    if case_mark:
+        marks.append(case_mark)
     since = history.failing_since or change.since or ""
 
     before, after = outline.grades(change)

@@ -53,18 +53,14 @@ def report_of(
 ) -> Report:
     """The report on a comparison of `run` with `base`, which must be the last made in `workspace`.
 
-    With `every_cell`, unchanged cells show their baseline's grade too.
+    If the comparison was made with `every_cell`, unchanged cells show their baseline's grade too.
     """
     [summary] = summarize(workspace, [run])
     changes = evolve(comparison, cells=[cell for cell in comparison.cells if cell.status != "same"])
     trend = suite_trend(workspace, summary, base, store)
     systems = _worst_systems(summary.systems, changes)
     names = [system.name for system in systems]
-    is_lower_better = "score" in run.lower_is_better or (
-        policy.lower_is_better and policy.metric in (None, "score")
-    )
-    deltas = (delta for pair in comparison.systems for delta in pair.deltas)
-    is_lower_better |= any(d.kind == "score" and d.better == "lower" for d in deltas)
+    is_lower_better = _is_lower_score_better(run, policy, comparison)
     rows = grid_rows(workspace, names, comparison, trend.cells, is_lower_better)
     return Report(
         summary=summary,
@@ -80,6 +76,15 @@ def report_of(
     )
 
 
+def _is_lower_score_better(run: Run, policy: Policy, comparison: Comparison) -> bool:
+    deltas = (delta for pair in comparison.systems for delta in pair.deltas)
+    return (
+        "score" in run.lower_is_better
+        or (policy.lower_is_better and policy.metric in (None, "score"))
+        or any(delta.kind == "score" and delta.better == "lower" for delta in deltas)
+    )
+
+
 def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
     if len(run.systems) < FEWEST_SYSTEMS_TO_AUDIT:
         return None
@@ -92,7 +97,7 @@ def _audit(workspace: Workspace, run: Run, policy: Policy) -> Audit | None:
             ignore_vars=policy.ignore_vars,
             find_redundant=False,
         )
-    except EvalkitError:  # it is too large, or only the baseline has the metric
+    except EvalkitError:  # the run is too large to audit, or only the baseline has the metric
         return None
 
 

@@ -61,7 +61,7 @@ _CELLS = {
         join candidate_systems using (system_no) join report_columns using (name)
     """,
 }
-# Outcomes take turns, so that the few trials that are kept show each of them.
+# Trials are picked from each outcome in turn, so that the few that are kept show every outcome.
 _TRIALS = """
     with turns as (
         select c.case_no, column_no, run_id, position, row_number() over (
@@ -103,8 +103,8 @@ Detail = dict[str, Any]
 def details_of(
     workspace: Workspace, base: Base, run: Run, systems: int, rows: Sequence[GridRow]
 ) -> Iterator[Detail]:
-    """For as many of the first rows as a page can hold. A baseline file has no outputs to give."""
-    base_runs = [base] if isinstance(base, Run) else [] if isinstance(base, Baseline) else base
+    """The details of as many of the first `rows` as a page can hold."""
+    base_runs = _runs_of(base)
     lengths, rows_per_page = _plan(workspace, run, systems, rows, sides=2 if base_runs else 1)
     note = min(_LONGEST_NOTE, min(lengths.values(), default=0) // 2)
     limits = {"trials": MOST_TRIALS, "checks": MOST_CHECKS, "fields": MOST_FIELDS, "note": note}
@@ -115,21 +115,32 @@ def details_of(
     workspace.put("wanted_cases", {"case_no": "bigint", "most": "bigint"}, wanted)
     cases = dict(workspace.rows(_CASES.format(cases=of_runs([run.id], "c.run_id"), **limits)))
     now = _trials(workspace, "candidate", [run], limits)
-    before = _trials(workspace, "base", base_runs or (), limits)
+    before = _trials(workspace, "base", base_runs, limits)
     for row in rows:
         edit = [brief(change, note) for change in row.edit[:MOST_FIELDS]]
-        trials, base_trials = (side.pop(row.number, None) for side in (now, before))
-        more = {"edit": edit, "trials": trials, "base_trials": base_trials}
-        yield json.decode(cases[row.number]) | {name: v for name, v in more.items() if v}
+        more = {
+            "edit": edit,
+            "trials": now.pop(row.number, None),
+            "base_trials": before.pop(row.number, None),
+        }
+        yield json.decode(cases[row.number]) | {name: part for name, part in more.items() if part}
+
+
+def _runs_of(base: Base) -> Sequence[Run]:
+    """The runs that a base consists of. A baseline file has none, and so no outputs to show."""
+    if base is None or isinstance(base, Baseline):
+        return []
+    return [base] if isinstance(base, Run) else base
 
 
 def _trials(
     workspace: Workspace, side: str, runs: Sequence[Run], limits: dict[str, int]
 ) -> dict[int, dict[int, list[Raw]]]:
-    """As JSON, by row and column."""
+    """The trials of one side as JSON, by the grid's row and column."""
+    if not runs:
+        return {}
     results = of_runs([run.id for run in runs], "r.run_id")
-    sql = _TRIALS.format(side=side, cells=_CELLS[side], results=results, **limits)
-    rows = workspace.rows(sql) if runs else []
+    rows = workspace.rows(_TRIALS.format(side=side, cells=_CELLS[side], results=results, **limits))
     found: dict[int, dict[int, list[Raw]]] = defaultdict(dict)
     for _, _, number, column, *trial in sorted(rows, key=lambda row: row[:2]):
         found[number].setdefault(column, []).append(_trial(*trial))
@@ -137,11 +148,13 @@ def _trials(
 
 
 def _trial(prompt: str | None, output: str | None, other_fields: str) -> Raw:
-    """Add the long texts to the JSON object `other_fields`. DuckDB would be slower to."""
+    """Add the long texts to the JSON object `other_fields`, which is faster here than in DuckDB."""
     texts = {"prompt": prompt, "output": output}
     known = {name: text for name, text in texts.items() if text is not None}
+    if not known:
+        return Raw(other_fields)
     members = json.encode(known)[1:-1]
-    return Raw(b"%b,%b}" % (other_fields[:-1].encode(), members) if known else other_fields)
+    return Raw(b"%b,%b}" % (other_fields[:-1].encode(), members))
 
 
 def _plan(

@@ -12,8 +12,8 @@ from evalkit_plugins.analysis.workspace import Workspace
 MOST_FACETS = 8
 MOST_VALUES = 200
 
-# `columns` has a bit for each of the grid's columns with the value, or is 0 if all have it.
-# A key is worth it if it puts some cases together, and leaves some cells out.
+# `columns` has a bit for each of the grid's columns that has the value, or is 0 if all have it.
+# A key makes a useful filter if some value has several cases, and some value leaves cells out.
 _FACETS = """
     with held as (
         select key, value, case_no, bit_or(1::bigint << column_no) as columns
@@ -46,12 +46,14 @@ class Facet:
     key: str
     values: list[str]
     of_case: dict[int, list[tuple[int, ...]]]
-    """For a row's number, its values. Each is an index, and then the grid's columns that have
-    the value, unless all do."""
+    """Each case's values, by its row's number.
+
+    A value is an index into `values`, followed by the grid's columns that have it, unless all do.
+    """
 
 
 def find_facets(workspace: Workspace, run: Run) -> list[Facet]:
-    """Those that the most cases have come first."""
+    """The run's facets, starting with the keys that the most cases have."""
     sql = _FACETS.format(
         slices=slices_sql(run, labels_only=True),
         most_values=MOST_VALUES,

@@ -1,6 +1,6 @@
-"""Each case on each system, with what most needs a look first.
+"""The grid of cases by systems, with the most urgent rows first.
 
-Cases are numbered as the comparison numbered them, so it must have been made in this workspace.
+It uses the comparison's case numbers, so the comparison must have been made in the same workspace.
 """
 
 from collections import Counter, defaultdict
@@ -49,7 +49,7 @@ class GridRow(NamedTuple):
     name: str
     cells: tuple[GridCell, ...]
     marks: frozenset[str]
-    """Those of any of its cells."""
+    """The marks of all its cells."""
     rank: tuple[float, ...]
     edit: Sequence[str]
     """How the case was edited since the baseline."""
@@ -62,7 +62,7 @@ def grid_rows(
     histories: Mapping[str, Mapping[str, CellHistory]],
     is_lower_better: bool,
 ) -> list[GridRow]:
-    """Also leaves the tables `report_columns` and `report_results`."""
+    """The rows, most urgent first. Also creates `report_columns` and `report_results`."""
     workspace.put("report_columns", {"column_no": "integer", "name": "varchar"}, enumerate(systems))
     workspace.rows(_RESULTS)
     cases = workspace.rows(_CASES)
@@ -74,13 +74,14 @@ def grid_rows(
         elif not is_paired and comparison.base is not None:
             case_marks[id_] = "added"
 
-    # Each is by system, and then by case.
+    # These three are keyed by system, and then by case id.
     compared: defaultdict[str, dict[str, Cell]] = defaultdict(dict)
     for cell in (*comparison.cells, *comparison.failing_on_baseline):
         compared[cell.system][cell.case_id] = cell
     reruns: defaultdict[str, dict[str | None, str]] = defaultdict(dict)
-    for suspect in comparison.reruns.suspects if comparison.reruns else ():
-        reruns[suspect.system][suspect.case_id] = suspect.outcome
+    if comparison.reruns:
+        for suspect in comparison.reruns.suspects:
+            reruns[suspect.system][suspect.case_id] = suspect.outcome
     groups: defaultdict[str, dict[str, tuple[str, ...]]] = defaultdict(lambda: defaultdict(tuple))
     for place, group in enumerate(comparison.groups, 1):
         for member in group.members:
@@ -88,14 +89,22 @@ def grid_rows(
 
     ids, numbers = [case[1] for case in cases], [case[0] for case in cases]
     describe = cache(describe_cell)  # most cells are alike
-    columns = []
-    for system, counts in zip(systems, _counts(workspace, numbers, len(systems)), strict=True):
-        changes = map(compared[system].get, ids)
-        if as_one := compared.get(ALL_SYSTEMS.name):
-            changes = map(_cell_of_one_system, map(as_one.get, ids), counts)
-        facts = histories.get(system, {}), reruns[system], groups[system], case_marks
-        shown = (change and shown_fields(change) for change in changes)
-        columns.append(map(describe, counts, shown, *(map(each.get, ids) for each in facts)))
+
+    def column(system: str, counts: list[Counts]) -> Iterator[GridCell]:
+        as_one = compared.get(ALL_SYSTEMS.name)
+        changes, history = compared[system], histories.get(system, {})
+        for id_, count in zip(ids, counts, strict=True):
+            change = _cell_of_one_system(as_one.get(id_), count) if as_one else changes.get(id_)
+            yield describe(
+                count,
+                shown_fields(change) if change else None,
+                history.get(id_),
+                reruns[system].get(id_),
+                groups[system].get(id_),
+                case_marks.get(id_),
+            )
+
+    columns = map(column, systems, _counts(workspace, numbers, len(systems)))
 
     @cache
     def marks_and_rank(cells: tuple[GridCell, ...]) -> tuple[frozenset[str], tuple[float, ...]]:
@@ -110,7 +119,7 @@ def grid_rows(
 
 
 def _counts(workspace: Workspace, cases: list[int], columns: int) -> Iterator[list[Counts]]:
-    """For each column, those of each case."""
+    """For each of the grid's columns, the counts of each of `cases`."""
     column, case, *outcomes, score = workspace.arrays(_COUNTS)
     counts = np.zeros((columns, max(cases) + 1, len(outcomes)), int)
     scores = np.full(counts.shape[:2], None)
@@ -121,7 +130,7 @@ def _counts(workspace: Workspace, cases: list[int], columns: int) -> Iterator[li
 
 
 def by_priority(rows: Sequence[GridRow]) -> list[GridRow]:
-    """For the limited room for outputs: a few of each kind first, and then the rest."""
+    """The order in which rows get room for their texts: a few with each mark, then the rest."""
     seen = Counter[str]()
     crowded: set[str] = set()
     first: list[GridRow] = []
@@ -137,13 +146,13 @@ def by_priority(rows: Sequence[GridRow]) -> list[GridRow]:
 
 
 def _cell_of_one_system(whole: Cell | None, counts: Counts) -> Cell | None:
-    """If all systems were judged as one, only those that failed are marked as broken."""
+    """One system's part in a comparison of all systems as one: it broke only if it failed."""
     _, failed, *_ = counts
     return None if whole and whole.status == "broke" and not failed else whole
 
 
 def _rank(cells: Sequence[GridCell], sign: int) -> tuple[float, ...]:
-    """By the most urgent mark, new ones first, then by how many cells have it, then by score."""
+    """A row's sort key: its most urgent mark, new before old, most cells first; else its score."""
     marks = [mark for cell in cells for mark in cell.marks]
     if "known" not in marks:
         for rank, mark in enumerate(URGENCY):

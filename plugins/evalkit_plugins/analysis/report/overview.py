@@ -1,4 +1,4 @@
-"""All that the page says of the run as a whole. Each list and each text has a bound."""
+"""What the page says about the run as a whole. Every list and text is limited in length."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -26,7 +26,7 @@ _WIDTH, _SHORT_WIDTH = 200, 30
 
 
 def _price(amount: float) -> str:
-    """In cents wherever those tell enough, so that a column of prices lines up."""
+    """Two decimals from 10 cents up, so that a column of prices lines up."""
     return f"${amount:,.2f}" if amount >= 0.1 else display.dollars(amount)
 
 
@@ -69,7 +69,7 @@ def describe(report: ReportData) -> Data:
 
 
 def _measures(system: SystemSummary, figure: str | None) -> Data:
-    """`figure` names the producer's headline."""
+    """A system's numbers, each with its text. `figure` names the producer's headline figure."""
     measures = _MEASURES | {"figure": (lambda s: s.figures.get(figure or ""), display.number)}
     return {
         name: {"value": value, "text": shown(value)}
@@ -105,9 +105,9 @@ def _system(system: SystemSummary, found: Comparison, figure: str | None) -> Dat
 
 
 def _commit(run: Run) -> list[str]:
-    return [
-        brief(text, 60) for text in (run.tags.get("branch"), run.tags.get("commit", "")[:7]) if text
-    ]
+    """The run's branch and short commit, as far as they are known."""
+    texts = run.tags.get("branch"), run.tags.get("commit", "")[:7]
+    return [brief(text, 60) for text in texts if text]
 
 
 def _trend(report: ReportData, figure: str | None) -> list[Data]:
@@ -127,7 +127,7 @@ def _trend(report: ReportData, figure: str | None) -> list[Data]:
 
 
 def _system_trend(report: ReportData, name: str, figure: str | None) -> dict[str, Data]:
-    """By run id. A suite's only system is followed under any name."""
+    """One system's measures, by run id. A suite's only system is followed even if renamed."""
     seen = {
         summary.run.id: system
         for summary in report.trend.runs
@@ -152,6 +152,8 @@ def _named_table(
 ) -> list[Section]:
     values = [values_of(system) for system in systems]
     names = list(dict.fromkeys(name for named in values for name in named))
+    if not names:
+        return []
     shown = names[:_MOST_METRICS]
     rows = [
         (system.name, *(display.number(named.get(name)) for name in shown))
@@ -160,7 +162,7 @@ def _named_table(
     if names != shown:
         title += f" (the first {len(shown)} of {len(names):,})"
     right = range(1, len(shown) + 1)
-    return [Section(title, ("system", *shown), rows, right, is_list=False)] if names else []
+    return [Section(title, ("system", *shown), rows, right, is_list=False)]
 
 
 def _facts(run: Run, found: Comparison) -> Section:

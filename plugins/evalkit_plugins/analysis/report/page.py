@@ -19,7 +19,7 @@ from evalkit_plugins.rendering.page_data import first_that_fit, inert_json, pack
 from evalkit_plugins.rendering.report import Page
 
 _GRID_SHARE = 0.45
-_SPARE_BYTES = 10_000  # for the words on what was left out, which are known only at the end
+_SPARE_BYTES = 10_000  # for the notes on what was left out, which are written last
 
 _STYLES = "base", "verdict", "overview", "grid", "case"
 _SCRIPTS = (
@@ -31,7 +31,7 @@ _SCRIPTS = (
 @frozen(kw_only=True)
 class Report(ReportData):
     def page(self, most_bytes: int) -> Page:
-        """Call it while the report is open."""
+        """Render the page. The report must still be open, since the texts are read now."""
         title = f"{brief(self.trend.suite, 80)} · {headline(self.comparison)}"
         start, end = _html_around_data(title)
         audit, spots = audit_map.map_of(self.audit)

@@ -27,9 +27,9 @@ class ReportData:
     trend: Trend
     audit: Audit | None
     is_lower_better: bool
-    """Of the score."""
+    """Whether a lower score is better."""
     has_baseline_file: bool
-    """If so, the baseline has no outputs to show."""
+    """Whether the base is a baseline file, which has no outputs to show."""
     details: Callable[[Sequence[GridRow]], Iterator[Detail]]
     """Reads the rows' inputs and outputs as they are asked for, while the report is open."""
 

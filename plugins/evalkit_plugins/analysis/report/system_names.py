@@ -9,7 +9,7 @@ _SEPARATORS = " /:-_.,=@"
 
 
 def short_names(names: Sequence[str], width: int) -> list[str]:
-    """Each keeps its start, and the place where it parts from the name most like it."""
+    """Shorten each name, keeping its start and the part that differs from the most similar name."""
     return [_shorten(name, [other for other in names if other != name], width) for name in names]
 
 

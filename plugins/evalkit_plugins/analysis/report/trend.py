@@ -1,4 +1,4 @@
-"""What the store knows of a run's suite."""
+"""The earlier runs of a run's suite, and each cell's history in them."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -43,9 +43,9 @@ class Trend:
 
 
 def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store | None) -> Trend:
-    """`workspace` holds the summary's run."""
+    """The trend up to the summary's run, which `workspace` holds."""
     stored = store.runs() if store else []
-    # A file that was ingested has its suite and its time from then.
+    # If the file was ingested, use the suite and the time that it was stored with.
     run = stored_copy(summary.run, stored) or summary.run
     is_stored = run in stored
     suite = run.suite if is_stored else _suite_of_file(run, base)
@@ -56,17 +56,16 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
     names = _run_names([run, *earlier])
     newest = evolve(summary.run, suite=suite, tags=run.tags)
     names[newest.id] = names[run.id]
-    if len(earlier) >= RECENT_RUNS:
-        oldest = earlier[RECENT_RUNS - 2].id
-        first_failures = names | {oldest: f"{names[oldest]} or earlier"}
-    else:
-        first_failures = names
+    first_failures = dict(names)
+    if len(earlier) >= RECENT_RUNS:  # a streak may have begun before the oldest run that is read
+        first_failures[earlier[RECENT_RUNS - 2].id] += " or earlier"
     own_names = dict(zip(lasting_names(newest), (s.name for s in newest.systems), strict=True))
     cells = {}
     outliers = set()
     with open_workspace(store=store, choose=lambda _: earlier, only_totals=True) as past:
         summaries = summarize(past)[::-1]
-        recent = [newest, *past.runs][:RECENT_RUNS]  # masked, if they are of format 1
+        # `past.runs` are `earlier`, but with the secrets in runs of store format 1 masked.
+        recent = [newest, *past.runs][:RECENT_RUNS]
         for series in read_series(past, recent, newest_in=workspace):
             if series.runs[-1] is newest:
                 system = own_names[series.system]
@@ -80,7 +79,7 @@ def suite_trend(workspace: Workspace, summary: Summary, base: Base, store: Store
 def _cell_histories(
     series: Series, runs: Sequence[Run], names: dict[str, str]
 ) -> dict[str, CellHistory]:
-    """`runs` is oldest first, and may hold some that lack the series' system."""
+    """Each case's history, by id. `runs` is oldest first, and some may lack the series' system."""
     passed, failed = series.passes > 0, series.passes < series.trials
     letters = np.full((len(series.cases), len(runs)), "-")
     letters[:, [runs.index(run) for run in series.runs]] = np.select(
@@ -100,7 +99,7 @@ def _cell_histories(
 
 
 def _run_names(runs: Sequence[Run]) -> dict[str, str]:
-    """By whichever tells the most runs apart: a tag, the day, the commit, the file or the time."""
+    """A name by run id: the first of a tag, day, commit, file, time or id to tell most apart."""
     keys = sorted({key for run in runs for key in run.tags} - {"commit", "branch"})
     ways = [
         *([f"{key} {run.tags[key]}" if key in run.tags else "" for run in runs] for key in keys),
@@ -110,15 +109,19 @@ def _run_names(runs: Sequence[Run]) -> dict[str, str]:
         [display.moment(run.time) for run in runs],
         [run.id[:8] for run in runs],
     ]
-    # The newest may be a file that has no tags yet, so it is not counted. A rerun may share a name.
-    best = next(
-        way for way in ways if len(set(way[1:]) - {""}) >= 0.75 * len(way[1:]) and len(set(way)) > 1
-    )
+
+    def tells_runs_apart(names: list[str]) -> bool:
+        earlier = names[1:]  # the newest may be a file that has no tags yet
+        distinct = set(earlier) - {""}
+        # Some may share a name, as a rerun does.
+        return len(distinct) >= 0.75 * len(earlier) and len(set(names)) > 1
+
+    best = next(filter(tells_runs_apart, ways))
     return {run.id: brief(name, 40) or run.id[:8] for run, name in zip(runs, best, strict=True)}
 
 
 def _suite_of_file(run: Run, base: Base) -> str:
-    """A file that names no suite is taken to be of its baseline's."""
+    """The suite of a run that is not stored. If its file names none, that of its baseline."""
     if "suite" not in run.assumed or not base:
         return run.suite
     if isinstance(base, Baseline):

@@ -21,10 +21,8 @@ def describe_verdict(report: ReportData) -> dict[str, Any]:
     is_unchecked = found.base is None and all(r.code == "no-checks" for r in found.findings)
     why = _outcomes(run) if is_unchecked else explanation(found)
     facts = "" if is_unchecked else totals(found)
-    reasons, notes = (
-        [each.message for each in findings if each.message not in why]
-        for findings in (found.reasons, found.notes)
-    )
+    reasons = [reason.message for reason in found.reasons if reason.message not in why]
+    notes = [note.message for note in found.notes if note.message not in why]
     changes = [f"{pair.name}: {change}" for pair in found.systems for change in pair.changes]
     warnings = [f"Warning: {warning.message}" for warning in run.warnings]
     against = f"{brief(found.candidate, 80)} against {brief(found.base or '', 80)}"
@@ -68,7 +66,7 @@ def _tiles(summary: Summary, facts: str) -> list[tuple[str, str]]:
     name, level = "Pass rate", display.percent(summary.pass_rate)
     if summary.pass_rate is None:
         name, level = "Score", display.number(summary.score)
-    # The gate's is over the paired cells, and two figures for one thing would seem to disagree.
+    # The gate's totals cover only paired cells. Skip the tile if it would seem to contradict them.
     if level in facts or name.lower() not in facts.lower():
         tiles.append((name, level))
     is_partly_priced = any(system.unpriced for system in summary.systems)
@@ -81,11 +79,16 @@ def _tiles(summary: Summary, facts: str) -> list[tuple[str, str]]:
 
 
 def _flaky_breaks(report: ReportData) -> list[str]:
-    broken = (row.cells for row in report.rows if "broke" in row.marks)
-    count = sum(all("doubted" in c.marks for c in cells if "broke" in c.marks) for cells in broken)
+    """A line on the cases that broke only in cells that were already flaky, if there are any."""
+    count = sum(
+        all("doubted" in cell.marks for cell in row.cells if "broke" in cell.marks)
+        for row in report.rows
+        if "broke" in row.marks
+    )
+    if not count:
+        return []
     verb = "was" if count == 1 else "were"
-    message = f"{counted(count, 'case')} that broke {verb} already flaky in earlier runs"
-    return [message] if count else []
+    return [f"{counted(count, 'case')} that broke {verb} already flaky in earlier runs"]
 
 
 def _lines(lines: Sequence[str]) -> list[str]:

@@ -36,7 +36,10 @@ def sql(text: str, shape: _Shape, as_csv: bool, as_json: bool, store: Store) -> 
     if as_csv and as_json:
         raise click.UsageError("choose --csv or --json, not both")
     text = sys.stdin.read() if text == "-" else text
-    shape = "csv" if as_csv else "json" if as_json else shape
+    if as_csv:
+        shape = "csv"
+    elif as_json:
+        shape = "json"
     if shape == "table":
         with open_workspace(store=store) as opened:
             runs, answer = opened.runs, to_arrow(opened, text, times_as_text=True)
