@@ -1,4 +1,4 @@
-"""Which case of one run is, or replaces, which case of an earlier one."""
+"""Pairs the cases of a run with those of an earlier run, even if they were edited."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
@@ -48,9 +48,9 @@ def pair_cases(
     ignored_vars: Collection[str] = (),
     by_position: bool = False,
 ) -> list[CasePair]:
-    """Pair by key, then by description, then by nearly the same input. Order changes nothing."""
+    """Pair by key, then by description, then by similar input. The cases' order does not matter."""
     old, new = (sorted(side, key=lambda case: (case.key, case.variant)) for side in (old, new))
-    if not any(case.task for case in old):  # a baseline of format 1 does not say
+    if not any(case.task for case in old):  # a baseline of format 1 records no tasks
         new = [case._replace(task=None) if case.task else case for case in new]
     pairing = _Pairing(old, new)
 
@@ -73,16 +73,21 @@ def pair_cases(
         return case.basis != "id" or ids_have_moved
 
     if pairing.old and pairing.new:
-        pairing.add([p for p in _with_same_description(pairing) if any(map(has_no_id, p))])
-        left = [list(filter(has_no_id, side)) for side in (pairing.old, pairing.new)]
-        pairing.add(near_pairs(left[0], left[1], old, new, ignored_vars))
+        described = _with_same_description(pairing)
+        pairing.add([(a, b) for a, b in described if has_no_id(a) or has_no_id(b)])
+        unpaired_old = list(filter(has_no_id, pairing.old))
+        unpaired_new = list(filter(has_no_id, pairing.new))
+        pairing.add(near_pairs(unpaired_old, unpaired_new, old, new, ignored_vars))
     if ids_have_moved:  # then an id is the weakest evidence
         pair_by_key()
     return pairing.pairs
 
 
 def _follow_inputs(pairing: _Pairing) -> bool:
-    """Pair an input that is now under another id. If ids were reused, they only count the rows."""
+    """Pair the cases that have the same input under different ids.
+
+    Returns whether an id passed to another case, which means that the ids are only row numbers.
+    """
     moved = pairing.pairs_by(lambda c: c.basis == "id" and c.variant and (c.task, c.variant))
     old_keys, new_keys = ({case.key for case in side} for side in (pairing.old, pairing.new))
     pairing.add(moved)
@@ -90,12 +95,16 @@ def _follow_inputs(pairing: _Pairing) -> bool:
 
 
 def _pair_ids_with_inputs(pairing: _Pairing) -> None:
-    """One run may name a case by id, and the other by input. A baseline has only digests."""
+    """Pair a case that one run identifies by id with one that the other identifies by input.
+
+    The inputs are compared as digests, since that is all that a baseline has.
+    """
 
     def as_variant(case: CaseFacts) -> Hashable:
-        variant = (
-            case.variant if case.basis == "id" else case.input and digest(normal_text(case.input))
-        )
+        if case.basis == "id":
+            variant: str | None = case.variant
+        else:
+            variant = case.input and digest(normal_text(case.input))
         return variant and (case.task, variant)
 
     def as_key(case: CaseFacts) -> Hashable:

@@ -24,7 +24,7 @@ def closeness_sql(**columns: str) -> str:
     """How well a row of `cases` matches `$text`: 0 is best, and null is no match.
 
     In order: its name or id; a part of its name or the start of its id; a var's value, or vars as
-    `NAME=VALUE,...`; a part of a var or of its input. `columns` gives the SQL for any that differ.
+    `NAME=VALUE,...`; a part of a var or of its input. `columns` replaces a column with other SQL.
     """
     usual = {name: name for name in ("name", "producer_id", "key", "id", "vars", "input")}
     return _CLOSENESS.format(**usual | columns)
@@ -33,8 +33,13 @@ def closeness_sql(**columns: str) -> str:
 def closest(
     matches: Sequence[tuple[int, _Match]], identity: Callable[[_Match], Hashable]
 ) -> list[_Match]:
-    """The closest matches. A var's whole value settles an ambiguous part of a name."""
-    levels = [[match for closeness, match in matches if closeness == n] for n in range(4)]
-    if len(set(map(identity, levels[1]))) > 1 and len(set(map(identity, levels[2]))) == 1:
-        del levels[1]
-    return next(filter(None, levels), [])
+    """The matches with the best closeness, as `closeness_sql` gives it.
+
+    If a part of a name matches several cases but a var's value matches just one, that one wins.
+    """
+    exact, by_name, by_var, by_content = (
+        [match for closeness, match in matches if closeness == level] for level in range(4)
+    )
+    if len(set(map(identity, by_name))) > 1 and len(set(map(identity, by_var))) == 1:
+        by_name = []
+    return exact or by_name or by_var or by_content

@@ -32,20 +32,20 @@ def key_in_task(task: str | None, field: str, value: Any) -> str:
 
 
 def normal_text(text: str) -> str:
-    """Saving a table on Windows changes the line breaks in its cells."""
+    """Strip the text and unify its line breaks, which saving a table on Windows changes."""
     return text.strip().replace("\r\n", "\n")
 
 
 class CaseFacts(NamedTuple):
-    """What pairs a case, and what tells how it was edited."""
+    """What is needed to pair a case with another, and to describe how it was edited."""
 
     number: int
-    """Any number that is its own within its run."""
+    """Any number that is unique within the run."""
     key: str
     variant: str = ""
     basis: str = "vars"
     name: str | None = None
-    """None if it is named by its input."""
+    """None if the case is named by its input."""
     producer_id: str | None = None
     task: str | None = None
     vars: str | None = None
@@ -72,16 +72,16 @@ class CaseFacts(NamedTuple):
         return dict(decode(self.var_digests or "{}"))
 
     def has_only(self, ignored: Collection[str]) -> bool:
-        """Whether it has no id, no input, and no vars but these."""
+        """Whether the case has no id, no input, and no vars but the `ignored` ones."""
         is_bare = self.basis in ("vars", "prompt") and self.input is None
         return bool(ignored) and is_bare and not self.variables(ignored)
 
 
 class MatchKeys(NamedTuple):
     by_run: list[dict[str, str]]
-    """For each run, the key to match a case by, under its stored key."""
+    """For each run, a map from a case's stored key to the key to match it by."""
     undecidable: dict[str, str]
-    """Under the stored key of each case that the remaining vars cannot identify, why not."""
+    """By stored key, why the remaining vars cannot identify a case."""
 
 
 def match_keys(runs: Sequence[Sequence[CaseFacts]], ignored: Collection[str]) -> MatchKeys:
@@ -94,7 +94,7 @@ def match_keys(runs: Sequence[Sequence[CaseFacts]], ignored: Collection[str]) ->
         return MatchKeys([{} for _ in runs], {})
     found = [_keys_without(ignored, cases) for cases in runs]
     undecidable = {key: why for _, causes in found for key, why in causes.items()}
-    # Such a case can still match by its stored key, so its partner must keep that key too.
+    # An undecidable case can still match by its stored key, so it keeps that key in every run.
     by_run = [{old: keys[old] for old in keys if old not in undecidable} for keys, _ in found]
     return MatchKeys(by_run, undecidable)
 
@@ -102,7 +102,7 @@ def match_keys(runs: Sequence[Sequence[CaseFacts]], ignored: Collection[str]) ->
 def _keys_without(
     ignored: Collection[str], cases: Sequence[CaseFacts]
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Under the stored keys: the new keys, and why the other cases have none."""
+    """Two maps by stored key: the new key of each case that has one, and why the rest have none."""
     remaining = [case.variables(ignored) for case in cases]
     all_files, remaining_files = FileNames([c.variables() for c in cases]), FileNames(remaining)
     keys, causes = {}, {}
@@ -120,7 +120,7 @@ def _keys_without(
 def _is_lossy(case: CaseFacts, files: FileNames) -> bool:
     """Whether a value was masked and no digest kept, as in format 1 and in exported tables.
 
-    If the stored vars give the stored key, it was the producer that masked them: nothing is lost.
+    If the stored vars hash to the stored key, the producer masked them, and nothing was lost.
     """
     stored = canonical_json(files.shortened(case.variables()))
     return not case.digests() and key_of(stored) != case.key

@@ -49,14 +49,17 @@ def describe_edit(old: CaseFacts, new: CaseFacts, ignored: Collection[str] = ())
     """The changes between two cases that pair. Those of the assertions come first."""
     changes = list(_assertion_changes(old, new))
     if {old.basis, new.basis} == {"id", "input"} and old.input in (None, new.input):
-        return changes  # only what names the case is different
+        return changes  # the same case, identified in another way
     if old.has_only(ignored) and new.has_only(ignored):
         return changes
     is_by_id = old.basis == new.basis == "id"
     if is_by_id and old.key != new.key:
         changes.append(f"id: {old.producer_id or old.name} → {new.producer_id}")
-    is_content_known = bool(old.variant and new.variant)
-    if (is_content_known and old.variant != new.variant) if is_by_id else old.key != new.key:
+    if is_by_id:
+        is_input_changed = bool(old.variant and new.variant) and old.variant != new.variant
+    else:
+        is_input_changed = old.key != new.key
+    if is_input_changed:
         changes += changed_vars(old, new, ignored).values() or [_input_change(old, new)]
     return changes
 
@@ -75,7 +78,7 @@ def changed_text(before: str, after: str) -> str:
 
     def excerpt(text: str) -> str:
         part = text[start : len(text) - cut]
-        shown = part if len(part) <= _WIDTH else part[:_WIDTH]
+        shown = part[:_WIDTH]
         return repr(("…" if start else "") + shown + ("…" if cut or shown != part else ""))
 
     return f"{excerpt(before)} → {excerpt(after)}"
@@ -92,7 +95,8 @@ def _input_change(old: CaseFacts, new: CaseFacts) -> str:
     known = set(before.words)
     words = " ".join(word for code, word in after.spelling().items() if code not in known)
     added = brief(normalize("NFC", words), _WIDTH)
-    removed = counted(count, "word") if (count := len(known.difference(after.words))) else None
+    lost = len(known.difference(after.words))
+    removed = counted(lost, "word") if lost else None
     if added:
         return f"input: {added!r} in place of {removed}" if removed else f"input: {added!r} added"
     return f"input: {removed} removed" if removed else "input: words reordered"
@@ -145,7 +149,7 @@ def _assertion_changes(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
 
 
 def _answer_change(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
-    """A row may leave the answer out, as an error's does, so only two answers can differ."""
+    """Report a change only if both cases have an answer: a row that errored may leave it out."""
     if old.expected and new.expected:
         was, now = (
             as_text(msgspec.json.decode(case.expected_json or "null")) for case in (old, new)
@@ -157,15 +161,15 @@ def _answer_change(old: CaseFacts, new: CaseFacts) -> Iterator[str]:
 
 
 def system_changes(old: SystemFacts, new: SystemFacts) -> list[str]:
-    """Only what both sides know can have changed."""
+    """The changes in provider, prompt and config. A fact that one side lacks is not compared."""
     changes = []
     if old.provider and new.provider and old.provider != new.provider:
         changes.append(f"provider: {old.provider} → {new.provider}")
-    if (
-        old.template != new.template
-        if old.template and new.template
-        else old.variant != new.variant
-    ):
+    if old.template and new.template:
+        is_prompt_changed = old.template != new.template
+    else:
+        is_prompt_changed = old.variant != new.variant
+    if is_prompt_changed:
         changes.append("prompt changed")
     if old.config is not None and new.config is not None:
         for name in sorted(old.config.keys() | new.config.keys()):

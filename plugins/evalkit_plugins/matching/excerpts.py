@@ -1,7 +1,7 @@
-"""The long values of a var that has very many, reduced to a few short pieces each.
+"""Excerpts: a few short pieces that stand for a long value, if its var has very many such values.
 
-A baseline stores only these excerpts. So that it gives the same pairs as its runs, matching uses
-only the excerpts too, even when it has the whole texts.
+A baseline stores only the excerpts. Matching uses them even when it has the whole texts, so that
+a baseline gives the same pairs as the runs that it was made from.
 """
 
 import re
@@ -14,18 +14,21 @@ from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
 _LONG = 200
 _MOST_KEPT_WHOLE = 1_000_000
-"""Characters, in the distinct long values of one var. Ignoring other vars does not change that."""
+"""A var's values are kept whole if its distinct long ones have at most this many characters.
+
+The limit is per var, so that ignoring one var does not affect the others.
+"""
 _END, _PIECE, _INNER_PIECES = 24, 8, 5
 _EXCERPT = re.compile(
     "…".join(f"(.{{{width}}})" for width in (_END, *[_PIECE] * _INNER_PIECES, _END)), re.DOTALL
 )
 
 Excerpts = dict[tuple[str, str], str]
-"""By a var's name and its value as text."""
+"""The text that stands for a value, by the var's name and the value as text."""
 
 
 def excerpts(cases: Iterable[Mapping[str, Any]]) -> Excerpts:
-    """The values that are reduced. The answer is the same if some of them already are."""
+    """The excerpt of each value that needs one. Values that already are excerpts stay the same."""
     long = defaultdict(set)
     for variables in cases:
         for name, value in variables.items():
@@ -41,7 +44,7 @@ def excerpts(cases: Iterable[Mapping[str, Any]]) -> Excerpts:
 
 
 def _distinctive(texts: Collection[str]) -> list[str]:
-    """An excerpt cannot tell apart texts that share a template, nor masked values or files."""
+    """The texts that an excerpt identifies: with a unique start and end, and no mask or file."""
     starts, ends = [text[:_END] for text in texts], [text[-_END:] for text in texts]
     starting, ending = Counter(starts), Counter(ends)
     return [
@@ -62,15 +65,15 @@ def is_excerpt(value: object) -> bool:
 
 
 def by_digest(cases: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The values that a baseline may hold excerpts of."""
+    """The long values, of which a baseline may hold excerpts, by their digests."""
     values = (value for variables in cases for value in variables.values())
     return {digest(value): value for value in values if len(as_text(value) or "") >= _LONG}
 
 
 def stand_ins(old: Iterable[Mapping[str, Any]], new: Iterable[Mapping[str, Any]]) -> Excerpts:
-    """What to match by, in place of each reduced value that `new` lacks.
+    """The text to match by, for each excerpted value of `old` that `new` lacks.
 
-    That is its edited version in `new`, if there is one, and otherwise its excerpt.
+    That is the value's edited version in `new`, if there is one, and otherwise its excerpt.
     """
     if not (reduced := excerpts(old)):
         return {}
@@ -87,7 +90,7 @@ def stand_ins(old: Iterable[Mapping[str, Any]], new: Iterable[Mapping[str, Any]]
 
 
 def _edited_version(excerpt: str, by_end: Mapping[str, Sequence[str]]) -> str | None:
-    """The one text that alone has one of the excerpt's ends, and lacks at most one piece."""
+    """The only text that starts or ends as the excerpt does and lacks at most one of its pieces."""
     [pieces] = _EXCERPT.findall(excerpt)
     holders = (by_end.get(end, ()) for end in (pieces[0], pieces[-1]))
     found = {

@@ -11,7 +11,7 @@ FILE_PREFIX = "file://"
 
 
 class FileNames:
-    """A file goes by its base name, plus as many folders as set it apart within the run."""
+    """Shortens each file's path to its base name, plus the folders that tell it from namesakes."""
 
     def __init__(self, value: Any = None) -> None:
         self._paths: defaultdict[str, set[tuple[str, ...]]] = defaultdict(set)

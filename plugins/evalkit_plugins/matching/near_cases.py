@@ -1,4 +1,4 @@
-"""Pairs cases whose inputs are nearly the same, without comparing every two."""
+"""Pairs cases whose inputs are nearly the same, without comparing every case with every other."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -18,11 +18,11 @@ _Distance = tuple[float, bool, bool]
 _COMPARE_ALL_UP_TO = 10_000
 _RAREST_KEYS = 3
 _MOST_HOLDERS = 8
-"""A word that more cases have does not point to any of them."""
+"""A key that more cases than this have is too common to suggest a pair."""
 
 
 class _Run:
-    """The wording of a run's cases, worked out when it is needed."""
+    """The wording of a run's cases, computed on first use."""
 
     def __init__(
         self, cases: Sequence[CaseFacts], ignored: Collection[str], replaced: Excerpts
@@ -64,7 +64,9 @@ def near_pairs(
     """The pairs among `old` and `new` in which each is clearly the other's nearest."""
     if not old or not new:
         return []
-    replaced = stand_ins(*((case.variables() for case in run) for run in (whole_old, whole_new)))
+    replaced = stand_ins(
+        (case.variables() for case in whole_old), (case.variables() for case in whole_new)
+    )
     before, after = _Run(whole_old, ignored_vars, replaced), _Run(whole_new, ignored_vars, {})
     old_fields, new_fields = list(map(before.fields, old)), list(map(after.fields, new))
 
@@ -73,8 +75,9 @@ def near_pairs(
         return edit_size(one, other, before.siblings(was), after.siblings(now))
 
     def size(one: _Fields, other: _Fields) -> float | None:
-        """Every var that changed must be an edit by itself, however long the others are."""
-        removed, added = ([n for n in a if n not in b] for a, b in ((one, other), (other, one)))
+        """The size of the edit, or None if any changed var is a different text altogether."""
+        removed = [name for name in one if name not in other]
+        added = [name for name in other if name not in one]
         names = [(name, name) for name in one if name in other]
         if removed and len(removed) == len(added):  # renamed
             removed.sort(key=lambda name: one[name].order)
@@ -108,11 +111,12 @@ def near_pairs(
 
 
 def _differ_only_in_masked_values(old: CaseFacts, new: CaseFacts, ignored: Collection[str]) -> bool:
-    """For cases with different keys. How much such values differ is unknown."""
+    """Whether two cases with different keys have equal vars, and so differ by an unknown amount."""
     return bool(old.vars) and old.variables(ignored) == new.variables(ignored)
 
 
 def _nearest(options: list[tuple[_Distance, int]]) -> int | None:
+    """The index with the smallest distance, or None if there is a tie."""
     (distance, number), *others = sorted(options)
     return None if others and others[0][0] == distance else number
 
@@ -120,7 +124,8 @@ def _nearest(options: list[tuple[_Distance, int]]) -> int | None:
 def _candidates(old: Sequence[_Fields], new: Sequence[_Fields]) -> Iterator[tuple[int, int]]:
     """The pairs worth comparing: those with the same keys, or else with a rare key in common.
 
-    A case's keys are its unchanged values, and those of its other words that both runs use.
+    A case's keys are its values that both runs have and, of its other values, the words that
+    both runs use.
     """
     if len(old) * len(new) <= _COMPARE_ALL_UP_TO:
         yield from ((i, j) for i in range(len(old)) for j in range(len(new)))

@@ -1,8 +1,8 @@
 """Whether one text is an edit of another, or a different question in similar words.
 
 "Capital of France" and "Capital of Spain" differ as little as a text and its correction do. So
-the words that a text shares with its siblings in the suite count for nothing, and the words that
-set it apart must survive.
+the words that a text shares with its siblings (the same var in the run's other cases) are ignored,
+and an edit must keep most of the words that are the text's own.
 """
 
 import re
@@ -16,9 +16,9 @@ from evalkit_plugins.matching.wording import Wording, is_number
 _LEAST_OVERLAP, _LEAST_OVERLAP_IF_ALL_KEPT = 0.65, 0.5
 _MOST_WORDS_IN_TYPOS = 5
 _KEPT_PER_WORD = 5
-"""How many of its own words a text must keep for each that is replaced."""
+"""For each word that is replaced, a text must keep this many of its own."""
 _KEPT_PER_VALUE = 10
-"""Likewise for a number or a name, or for words that change places."""
+"""The same for each number or name that is replaced, and for a reordering of the words."""
 _LIGHT_WORDS = re.compile(
     r"(?i)[^\W\d]{2}|a|i|the|and|for|are|was|can|could|should|would|will|does|did|has|you|your"
     r"|our|its|this|that|these|those|with|from|about|how|what|which|please|like|some|any|have"
@@ -43,10 +43,12 @@ class Index:
 
 
 class Template(NamedTuple):
+    """The words of a text that its siblings have too."""
+
     fixed: set[int]
-    """The words that all of a text's closest siblings have."""
+    """Those in all of the closest siblings."""
     shared: set[int]
-    """The words of the closest one."""
+    """Those in the single closest sibling."""
 
 
 class Siblings:
@@ -85,7 +87,10 @@ class Siblings:
 
 
 def edit_size(old: Wording, new: Wording, before: Siblings, after: Siblings) -> float | None:
-    """Roughly how many words were edited, or None if `new` is another text. `new` has its text."""
+    """Roughly how many words were edited, or None if `new` is a different text.
+
+    Only `old` may come from a sketch, since the spelling of `new` is needed.
+    """
     if not old.words or not new.words:
         return None
     if old == new:
@@ -113,9 +118,10 @@ def edit_size(old: Wording, new: Wording, before: Siblings, after: Siblings) -> 
 
 
 def _extends_numbers(old: Wording, new: Wording, added: set[int]) -> bool:
-    """`2+3+4` is another sum than `2+3`."""
-    numbers = set(filter(is_number, added)) if any(map(is_number, old.words)) else set()
-    return any(not word[0].isalpha() for word, _ in _written(new, numbers))
+    """Whether numbers or symbols were added to a text that had some: `2+3+4` is not `2+3`."""
+    if not any(map(is_number, old.words)):
+        return False
+    return any(not word[0].isalpha() for word, _ in _written(new, set(filter(is_number, added))))
 
 
 def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> bool:
@@ -123,7 +129,7 @@ def _is_typo(old: Wording, new: Wording, removed: set[int], added: set[int]) -> 
         return False
     written = _written(new, added)
     allowed = sum(2 if len(word) > 4 and not is_name else 1 for word, is_name in written)
-    shortest = 3 if len(new.words) > len(added) else 4  # with no other word, it takes more
+    shortest = 3 if len(new.words) > len(added) else 4  # stricter if every word has changed
     is_long_enough = sum(len(word) for word, _ in written) >= shortest * len(written)
     return is_long_enough and old.letters_changed(new) <= min(allowed, 2 + len(written) // 2)
 
@@ -139,15 +145,19 @@ def _keeps_own_words(old: Wording, new: Wording, was: Template, now: Template) -
     if not lost and not values:
         return True
     own = _weight(new, set(old.words) - removed - was.shared)
-    replaced = _weight(new, gained) + max(len(lost) - len(gained), 0) / 2 if lost and gained else 0
+    replaced = 0.0
+    if lost and gained:
+        replaced = _weight(new, gained) + max(len(lost) - len(gained), 0) / 2
     return own > 0 and own >= max(values * _KEPT_PER_VALUE, replaced * _KEPT_PER_WORD)
 
 
 def _written(text: Wording, codes: Collection[int]) -> list[tuple[str, bool]]:
-    """Some of a text's words, each with whether it is a name: a capital after the first word."""
+    """The words with these codes, each with whether it is a name: capitalised, and not first."""
+    if not codes:
+        return []
     return [
         (word, place > 0 and word[0].isupper() and word != "I")
-        for place, (code, word) in enumerate(text.spelling().items() if codes else ())
+        for place, (code, word) in enumerate(text.spelling().items())
         if code in codes
     ]
 

@@ -1,4 +1,4 @@
-"""Descriptions that only count a test, and so pass to another one when a row is inserted."""
+"""Names such as `Test 3`, which pass to another test when a row is inserted."""
 
 import re
 

@@ -34,7 +34,7 @@ class FilePrompt(NamedTuple):
 
 
 def file_prompt(variant: str | None, template: str | None) -> FilePrompt | None:
-    """The file prompt that `variant` is the label of, if it is one."""
+    """The prompt file that the label `variant` refers to, or None if it refers to none."""
     if not variant or variant == template:
         return None
     for pattern in _FILE_LABELS:
@@ -45,7 +45,7 @@ def file_prompt(variant: str | None, template: str | None) -> FilePrompt | None:
 
 
 def is_prompt_text(variant: str, template: str | None) -> bool:
-    """Whether a label may be the prompt itself, as it is for an inline prompt without one."""
+    """Whether a label may be the prompt's text, as it is for an unlabelled inline prompt."""
     return variant == template or bool(re.search(r"\{\{|\s.*\s", variant, re.DOTALL))
 
 

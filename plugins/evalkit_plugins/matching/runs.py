@@ -14,6 +14,9 @@ def is_among(run: Run, ids: Collection[str], others: Sequence[Run]) -> bool:
 
 
 def stored_copy(run: Run, stored: Sequence[Run]) -> Run | None:
-    """The stored run that `run` is, or that was made from its file. `stored` is newest first."""
-    copies = [other for other in stored if is_among(run, [other.id], [other])]
+    """The stored run with `run`'s id, or else one read from the same bytes, if there is any.
+
+    Of several, one of the same suite is preferred, and then the first in `stored`.
+    """
+    copies = [other for other in stored if other.id == run.id or run.has_same_bytes(other)]
     return max(copies, key=lambda c: (c.id == run.id, c.suite == run.suite), default=None)

@@ -41,14 +41,14 @@ def pair_systems(
 
 
 def _has_one_name(systems: Sequence[SystemFacts]) -> bool:
-    """Whether they are the settings of one system, which may only be named after its file."""
+    """Whether all are variants of one system with no provider, whose name may be its file's."""
     return len({s.label for s in systems}) == 1 and not any(s.provider for s in systems)
 
 
 def _unnamed_in_place(
     base: Sequence[SystemFacts], candidate: Sequence[SystemFacts], pairs: Sequence[tuple[int, int]]
 ) -> Iterator[tuple[int, int]]:
-    """Pair a prompt known only by its text with the one in its place, if no prompt has moved.
+    """Pair prompts that are known only by their text by position, if no other prompt has moved.
 
     In a baseline of format 1, file prompts are known only by a digest of their text too.
     """
@@ -57,13 +57,20 @@ def _unnamed_in_place(
     for label, members in old.items():
         if len(members) == len(new[label]):
             left = [pair for pair in zip(members, new[label], strict=True) if pair not in pairs]
-            if all(b not in befores and a not in afters and _is_unnamed(base[b]) for b, a in left):
+            if all(
+                before not in befores and after not in afters and _is_unnamed(base[before])
+                for before, after in left
+            ):
                 yield from left
 
 
 def _is_unnamed(system: SystemFacts) -> bool:
     name = unnumbered(system.prompt_name)
-    is_label = digest(name) == system.variant != system.template and not is_prompt_text(name, None)
+    is_label = (
+        digest(name) == system.variant
+        and system.variant != system.template
+        and not is_prompt_text(name, None)
+    )
     return not system.prompt and not is_label
 
 

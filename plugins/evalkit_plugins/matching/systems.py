@@ -23,7 +23,7 @@ _SEPARATOR = " / "
 
 
 class Described(Protocol):
-    """What a source says about a system. None means that it does not say."""
+    """What a source says about a system. None means unknown."""
 
     @property
     def fingerprint(self) -> str: ...
@@ -49,13 +49,13 @@ def system_names(labels: Sequence[str], systems: Sequence[Described]) -> list[st
         names[key] = f"{label}{_SEPARATOR}{prompt}" if is_needed else label
         if file_prompt(system.variant, system.template):
             from_files[key] = names[key]
-    # The prompts of one file cannot be labelled apart, so they are numbered without a warning.
+    # A user cannot label the prompts of one file apart, so they are numbered without a warning.
     names |= zip(from_files, numbered(list(from_files.values())), strict=True)
     return [names[key] for key in keys]
 
 
 def current_names(systems: Sequence[RunSystem]) -> list[str]:
-    """A stored run's names, but with file prompts that 0.1.0 named by their text named anew."""
+    """A stored run's system names, with file prompts renamed if 0.1.0 named them by their text."""
     renamed = system_names(list(map(label_of, systems)), systems)
     names = [
         name if file_prompt(system.variant, system.template) else system.name
@@ -83,7 +83,7 @@ def unnumbered(name: str) -> str:
 
 
 def is_same_system(one: Described, other: Described) -> bool:
-    """For two systems with the same label.
+    """Whether two systems with the same label are the same.
 
     Their fingerprints may differ only because one source leaves out the config or the prompt.
     """
@@ -99,7 +99,7 @@ def is_same_system(one: Described, other: Described) -> bool:
 
 
 def pool_key(run: Run, system: RunSystem) -> tuple[str, str]:
-    """Equal for systems whose results are trials of one another.
+    """A key that is equal for systems whose results can be pooled as trials.
 
     A run's only system may be renamed if it has a provider, or is just named after its file.
     """
@@ -116,7 +116,7 @@ class JoinedSystem:
 
 
 def join_systems(runs: Sequence[Run]) -> list[JoinedSystem]:
-    """The distinct systems of several runs, by name. What one run keeps apart stays apart."""
+    """The distinct systems of several runs, sorted by name. Two of one run are never joined."""
     namesakes: defaultdict[str, list[JoinedSystem]] = defaultdict(list)
     # Runs that describe their systems go first, so that vaguer ones have something to match.
     for run in sorted(runs, key=lambda run: (sum(map(_unknowns, run.systems)), run.time, run.id)):
@@ -148,7 +148,7 @@ def _distance(one: RunSystem, other: RunSystem) -> tuple[bool, ...]:
 
 
 class SystemFacts(Struct, frozen=True, omit_defaults=True):
-    """What pairs a system, and what tells how it changed. Prompts are digests."""
+    """What is needed to pair a system and to describe its changes. Prompts are given as digests."""
 
     name: str
     label: str
@@ -158,7 +158,7 @@ class SystemFacts(Struct, frozen=True, omit_defaults=True):
     template: str | None = None
     config: dict[str, Any] | None = None
     prompt: str | None = None
-    """A digest of the prompt's own label or file name, which an edit leaves as it was."""
+    """A digest of the prompt's own label or file name, which stays the same if it is edited."""
 
     @property
     def prompt_name(self) -> str:
@@ -172,13 +172,20 @@ def facts_of(system: RunSystem) -> SystemFacts:
         prompt = file.name.rpartition("/")[2] if file.is_path else file.name
     elif system.variant and not is_prompt_text(system.variant, system.template):
         prompt = system.variant
-    variant, template, prompt = (t and digest(t) for t in (system.variant, system.template, prompt))
-    described = (system.fingerprint, system.provider, variant, template, system.config, prompt)
-    return SystemFacts(system.name, label_of(system), *described)
+    return SystemFacts(
+        name=system.name,
+        label=label_of(system),
+        fingerprint=system.fingerprint,
+        provider=system.provider,
+        variant=system.variant and digest(system.variant),
+        template=system.template and digest(system.template),
+        config=system.config,
+        prompt=prompt and digest(prompt),
+    )
 
 
 def facts_without_text(systems: Sequence[RunSystem]) -> list[SystemFacts]:
-    """For a baseline. An inline prompt without a label is named by its digest, not its text."""
+    """The systems as a baseline holds them: an unlabelled inline prompt is named by its digest."""
     found = []
     for system, name in zip(systems, current_names(systems), strict=True):
         facts = replace(facts_of(system), name=name)

@@ -1,6 +1,6 @@
-"""A text reduced to what tells an edit from another text.
+"""A text reduced to hashes of its words, which are enough to tell an edit from a different text.
 
-A baseline holds no inputs, so every rule works on this reduction, which a baseline can hold.
+A baseline holds this reduction in place of the input, so every matching rule works on it.
 """
 
 import re
@@ -18,7 +18,7 @@ import numpy as np
 from attrs import field, frozen
 from xxhash import xxh3_64_intdigest
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana, Han: each character is a word
 _INDIC = "\u0900-\u0963\u0970-\u0dff"  # `\w` leaves out their vowel signs
 _PUNCTUATION = re.escape('.,;:!?#"`()[]{}-\\') + "¿¡«»\u0964\u2010-\u2027\u3001-\u3011"
 _WORD = re.compile(
@@ -61,7 +61,7 @@ class Wording:
         return cls(order, array("I", unpack(f"<{count}I", data[_HEADER.size :])), None, letters)
 
     def sketch(self) -> str:
-        """All but the text, for a baseline."""
+        """Everything but the text, in Base64, for a baseline."""
         words = pack(f"<{len(self.words)}I", *self.words)
         return b64encode(_HEADER.pack(self.order, self.letters) + words).decode()
 
