@@ -16,7 +16,7 @@ _WORKER_WAIT_SECONDS = 300  # long enough for a cluster that scales up from noth
 
 
 class _Watched(Executor):
-    """Dask's executor, whose own futures would wait for ever without a scheduler or a worker."""
+    """Wraps Dask's executor, whose futures wait for ever if the scheduler or all workers go."""
 
     def __init__(self, client: Any, location: Location) -> None:
         self._client, self._location = client, location
@@ -56,7 +56,7 @@ class _Watched(Executor):
             workers = self._client.sync(
                 self._client.scheduler.ncores, callback_timeout=_CONNECT_SECONDS
             )
-        except Exception:  # the scheduler is busy, or the next check will find that it has gone
+        except Exception:  # either the scheduler is busy, or the next check will find it gone
             return
         if workers:
             self._no_worker_since = None

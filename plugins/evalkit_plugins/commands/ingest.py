@@ -15,7 +15,13 @@ from evalkit_plugins.analysis.summary import view as run_view
 from evalkit_plugins.commands.cluster import dask_executor
 from evalkit_plugins.rendering import display
 from evalkit_plugins.terminal.ci_tags import ci_tags
-from evalkit_plugins.terminal.shared import plugins, print_warnings, store_option, with_stdin
+from evalkit_plugins.terminal.shared import (
+    plugins,
+    print_warnings,
+    store_option,
+    tag_option,
+    with_stdin,
+)
 
 _BYTES_WORTH_A_BAR = 8 << 20
 
@@ -23,9 +29,7 @@ _BYTES_WORTH_A_BAR = 8 << 20
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--suite", metavar="NAME", help="Group the run with others under this name.")
-@click.option(
-    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
-)
+@tag_option
 @click.option("--replace", is_flag=True, help="Replace the run if it is already stored.")
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Have this Dask cluster read and store the files."
@@ -86,12 +90,13 @@ def ingest(
             "skipped": [error.location and error.location.file for error in report.skipped],
         })  # fmt: skip
     elif len(report.runs) == 1:
-        run, is_new = report.runs[0].run, report.runs[0].status == "added"
+        [item] = report.runs
+        run, is_new = item.run, item.status == "added"
         verb = "Added" if is_new else "Already stored:"
         cli.say(f"{verb} run {run.id} of {run.suite}: {run_view.totals(run)}", bold=True)
         _print_removed(report, cli.say)
         run_view.print_outcomes(summaries[run.id])
-        if run.is_undated and not is_new and _is_from_elsewhere(report.runs[0]):
+        if run.is_undated and not is_new and _was_stored_from_another_file(item):
             cli.note(
                 f"{run.sources[0].name} gave the same results, and neither file has a time or a "
                 "commit. If this is a new run, give it a tag, such as --tag night=2."
@@ -101,12 +106,14 @@ def ingest(
         _print_removed(report, cli.say)
 
 
-def _is_from_elsewhere(item: Ingested) -> bool:
+def _was_stored_from_another_file(item: Ingested) -> bool:
     return os.path.realpath(item.source) not in [os.path.realpath(s.name) for s in item.run.sources]
 
 
 def _as_json(item: Ingested, summary: Summary) -> dict[str, Any]:
-    warnings = [*item.run.warnings, *filter(None, [item.warning])]
+    warnings = list(item.run.warnings)
+    if item.warning:
+        warnings.append(item.warning)
     replaced = [{"id": run.id, "suite": run.suite} for run in item.replaced]
     return summary.as_json() | {"status": item.status, "replaced": replaced, "warnings": warnings}
 
@@ -119,7 +126,7 @@ def _print_removed(report: IngestReport, show: Callable[[str], None]) -> None:
 
 def _report_problems(report: IngestReport) -> None:
     for plugin in plugins():
-        if plugin.error:  # its files may have gone to a reader that knows them less well
+        if plugin.error:  # a more generic reader may have taken this plugin's files
             cli.warn(f"plugin {plugin} failed to load: {plugin.error}")
     side_files: defaultdict[str, list[str]] = defaultdict(list)
     for error in report.skipped:
@@ -128,8 +135,11 @@ def _report_problems(report: IngestReport) -> None:
             side_files[error.message].append(name)
         else:
             cli.note(f"skipped: {name}: {error.message}")
-    for reason, (first, *others) in side_files.items():  # there can be dozens, and none is lost
-        for name in [f"{first} and {len(others)} more"] if len(others) > 2 else [first, *others]:
+    # These were read as parts of other files, and there can be dozens, so long lists are cut.
+    for reason, names in side_files.items():
+        if len(names) > 3:
+            names = [f"{names[0]} and {len(names) - 1} more"]
+        for name in names:
             cli.note(f"skipped: {name}: {reason}")
     for item in report.runs:
         if item.warning:
@@ -153,14 +163,16 @@ def _print_runs(runs: Sequence[Ingested]) -> None:
 
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    bars: list[Any] = []
+    bar: Any = None
     with ExitStack() as stack:
 
         def advance(done: int, total: int) -> None:
-            if not bars and total >= _BYTES_WORTH_A_BAR and sys.stderr.isatty():
-                bar = click.progressbar(length=total, label="Reading", file=sys.stderr)
-                bars.append(stack.enter_context(bar))
-            for shown in bars:
-                shown.update(done - shown.pos)
+            nonlocal bar
+            if bar is None and total >= _BYTES_WORTH_A_BAR and sys.stderr.isatty():
+                bar = stack.enter_context(
+                    click.progressbar(length=total, label="Reading", file=sys.stderr)
+                )
+            if bar is not None:
+                bar.update(done - bar.pos)
 
         yield advance

@@ -32,7 +32,7 @@ def plugins(installed: Plugins, as_json: bool) -> None:
 
 
 def _problems(plugin: Plugin, installed: Plugins) -> Iterator[str]:
-    """Errors that would otherwise show only on use: a name clash, or a command's import."""
+    """Errors that would otherwise show only on use: a name clash, or a command's failed import."""
     for item in plugin.provides:
         try:
             installed.get(type(item), item.name)
@@ -43,11 +43,17 @@ def _problems(plugin: Plugin, installed: Plugins) -> Iterator[str]:
             yield error.message
 
 
+def _status(plugin: Plugin) -> str:
+    if plugin.error:
+        return "failed"
+    return "disabled" if plugin.disabled else "ok"
+
+
 def _described(plugin: Plugin, installed: Plugins) -> dict[str, Any]:
     return {
         "name": plugin.name,
         "distribution": plugin.distribution,
-        "status": "failed" if plugin.error else "disabled" if plugin.disabled else "ok",
+        "status": _status(plugin),
         "error": plugin.error,
         "problems": list(_problems(plugin, installed)),
         "provides": [

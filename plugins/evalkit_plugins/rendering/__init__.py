@@ -1,1 +1,1 @@
-"""Writers of output formats. They know no feature: each takes a small protocol."""
+"""Writers of output formats. Each takes a small protocol, so that none depends on a feature."""

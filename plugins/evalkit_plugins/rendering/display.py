@@ -1,4 +1,4 @@
-"""Numbers as people read them. An unknown one is a dash, never a zero."""
+"""Formats numbers for people. An unknown number is shown as a dash, never as zero."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,8 +14,9 @@ _BARS = "▁▂▃▄▅▆▇█"
 def percent(share: float | None) -> str:
     if share is None:
         return UNKNOWN
-    # Only all or none may read as 100% or 0%.
-    return f"{share if share in (0, 1) else min(max(share, 0.001), 0.999):.1%}"
+    if share not in (0, 1):  # only exactly none or all may read as 0% or 100%
+        share = min(max(share, 0.001), 0.999)
+    return f"{share:.1%}"
 
 
 def percent_range(bounds: tuple[float, float] | None) -> str:
@@ -66,11 +67,13 @@ def sparkline(values: Sequence[float | None]) -> str:
     # Halved, since the difference of two huge values would overflow.
     values = [None if value is None or not isfinite(value) else value / 2 for value in values]
     known = [value for value in values if value is not None]
-    low, spread = min(known, default=0), max(known, default=0) - min(known, default=0)
-    return "".join(
-        " " if value is None else _BARS[round((value - low) / spread * 7) if spread else 3]
-        for value in values
-    )
+    low = min(known, default=0)
+    spread = max(known, default=0) - low
+
+    def bar(value: float) -> str:
+        return _BARS[round((value - low) / spread * 7) if spread else 3]
+
+    return "".join(" " if value is None else bar(value) for value in values)
 
 
 def marked_if_partial(text: str, run: Run) -> str:
@@ -87,7 +90,8 @@ def known_columns(
 
 def listed(names: Sequence[str], most: int = 5, width: int = 60) -> str:
     """Such as "a, b and 3 more"."""
-    *others, last = [brief(name, width) for name in names[:most]]
+    parts = [brief(name, width) for name in names[:most]]
     if len(names) > most:
-        others, last = [*others, last], f"{len(names) - most:,} more"
+        parts.append(f"{len(names) - most:,} more")
+    *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last

@@ -12,7 +12,7 @@ from evalkit import EvalkitError, Location, Store
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` if the block ends well."""
+    """Yield a temporary path to write to, which replaces `path` unless the block raises."""
     try:
         is_device = path.exists() and not path.is_file()
         target = path if is_device else path.resolve()

@@ -9,7 +9,7 @@ from evalkit import brief
 from evalkit_plugins.rendering.outline import Outline, Section
 
 LIMIT = 60_000
-"""In bytes, and so under GitHub's 65,536 characters however they are counted."""
+"""In bytes, which keeps it under GitHub's 65,536 characters however those are counted."""
 
 _ICONS = {"pass": "✅", "fail": "❌", "cannot-judge": "⚠️"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -60,6 +60,6 @@ def _row(cells: Sequence[str]) -> str:
 
 
 def _literal(text: str, width: int) -> str:
-    """Text in which nothing is markup, a mention or a link."""
+    """Shorten and escape text, so that none of it becomes markup, a mention or a link."""
     text = _MARKUP.sub(r"\\\g<0>", _CONTROLS.sub("\ufffd", brief(text, width)))
     return _LINKING.sub("\\g<0>\u200b", html.escape(text, quote=False))

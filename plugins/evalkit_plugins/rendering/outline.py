@@ -31,4 +31,4 @@ class Outline:
     remarks: Sequence[str]
     sections: Sequence[Section]
     causes: Sequence[tuple[str, str]] = ()
-    """What went wrong in several cases alike, each with an example."""
+    """For each group of cases that went wrong in the same way, its summary and an example."""

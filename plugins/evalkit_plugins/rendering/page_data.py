@@ -16,7 +16,7 @@ _LEVEL = 4
 
 
 def inert_json(value: object) -> bytes:
-    """Without `<`, nothing in it can end the element that holds it."""
+    """JSON with `<` escaped, so that it cannot close the script element that holds it."""
     return msgspec.json.encode(value).replace(b"<", rb"\u003c")
 
 
@@ -26,7 +26,10 @@ def first_that_fit(items: Iterable[object], room: int) -> list[msgspec.Raw]:
 
 
 def packed(items: Iterable[object], room: int) -> tuple[str, int]:
-    """The first items as JSON lines, deflated, in about `room` bytes of Base64; and how many."""
+    """Pack the first items into about `room` bytes, as JSON lines, deflated and in Base64.
+
+    Returns the text and the number of items in it.
+    """
     lines = list(_while_they_fit(map(msgspec.json.encode, items), MOST_UNPACKED_BYTES))
     groups = (lines[start : start + _GROUP] for start in range(0, len(lines), _GROUP))
     with ThreadPoolExecutor(_THREADS) as threads:
@@ -37,13 +40,13 @@ def packed(items: Iterable[object], room: int) -> tuple[str, int]:
 
 
 def _deflate(lines: list[bytes]) -> list[bytes]:
-    """Each piece ends a block, so that the stream may stop, or another group follow, after it."""
+    """Compress each line, flushing after it so that the stream can be cut or continued there."""
     packer = zlib.compressobj(_LEVEL, wbits=-zlib.MAX_WBITS)
     return [packer.compress(line + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH) for line in lines]
 
 
 def _while_they_fit(pieces: Iterable[bytes], room: int) -> Iterator[bytes]:
-    """With a byte between each two."""
+    """The first pieces that fit in `room` bytes, counting a separator after each."""
     for piece in pieces:
         if (room := room - len(piece) - 1) < 0:
             return

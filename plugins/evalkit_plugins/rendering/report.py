@@ -26,5 +26,5 @@ class HasPage(Protocol):
 
 
 def to_page(report: HasPage, most_bytes: int = MOST_BYTES) -> Page:
-    """Call it while the report is open."""
+    """Render a report as a page. The report must still be open."""
     return report.page(most_bytes)

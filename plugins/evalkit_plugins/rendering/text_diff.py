@@ -20,6 +20,10 @@ def diff(before: str | None, after: str | None) -> list[str]:
 
 
 def _lines(text: str | None) -> list[str]:
-    """A long line is split into sentences, so that a change near its end is seen."""
-    lines = [] if text is None else text.split("\n")
-    return [p for line in lines for p in (_PIECES.findall(line) if len(line) > _WIDTH else [line])]
+    """The text's lines, with long ones split into sentences so that a late change is seen."""
+    if text is None:
+        return []
+    lines: list[str] = []
+    for line in text.split("\n"):
+        lines += _PIECES.findall(line) if len(line) > _WIDTH else [line]
+    return lines

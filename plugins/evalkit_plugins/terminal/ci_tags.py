@@ -16,7 +16,10 @@ _VARIABLES = {
     "TF_BUILD": ("BUILD_SOURCEVERSION", "SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"),
     "JENKINS_URL": ("GIT_COMMIT", "CHANGE_BRANCH", "BRANCH_NAME", "GIT_BRANCH"),
 }
-"""By the variable that marks a service: the commit, then the branch, a pull request's first."""
+"""By the variable that identifies a CI service: its commit variable, then its branch variables.
+
+A pull request's source branch comes first.
+"""
 _REF_PREFIX = re.compile(r"^refs/(heads|tags|remotes/[^/]+)/")
 
 
@@ -38,5 +41,5 @@ def _branch(variable: str) -> str:
 
 
 def _variable(name: str) -> str:
-    """Git allows a branch's name that is not UTF-8, but a store does not."""
+    """A variable's value, escaped if it is not UTF-8, which Git allows but a store does not."""
     return os.fsencode(os.environ.get(name, "")).decode(errors="backslashreplace")

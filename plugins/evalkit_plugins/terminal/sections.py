@@ -21,8 +21,8 @@ by_option = click.option(
 
 
 def print_causes(causes: Sequence[tuple[str, str]], *, whole: bool) -> None:
-    """Each is a group's summary and its example."""
-    shown = causes[: None if whole else _MOST_CAUSES]
+    """Print the summary and the example of each group of failures."""
+    shown = causes if whole else causes[:_MOST_CAUSES]
     for summary, example in shown:
         cli.say(f"  * {summary}", bold=True)
         cli.say(f"    {example}")
@@ -31,8 +31,10 @@ def print_causes(causes: Sequence[tuple[str, str]], *, whole: bool) -> None:
 
 
 def print_sections(sections: Iterable[Section], *, whole: bool) -> None:
-    for section in (section for section in sections if section.rows):
-        rows = section.rows[: MOST_ROWS if section.is_list and not whole else None]
+    for section in sections:
+        if not section.rows:
+            continue
+        rows = section.rows[:MOST_ROWS] if section.is_list and not whole else section.rows
         cli.say()
         cli.say(section.title, bold=True, underline=True)
         cli.print_table(section.header, rows, right=section.right)

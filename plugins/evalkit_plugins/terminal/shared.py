@@ -1,4 +1,4 @@
-"""What several commands take or do."""
+"""Options, arguments and output that several commands share."""
 
 import os
 import shutil
@@ -19,6 +19,9 @@ EXIT_CODES = {"pass": 0, "fail": 3, "cannot-judge": 4}
 COLOURS = {"pass": "green", "fail": "red", "cannot-judge": "yellow"}
 
 store_option = cli.store_option("evalkit.duckdb")
+tag_option = click.option(
+    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
+)
 
 
 def plugins() -> Plugins:
@@ -43,7 +46,7 @@ def one_run(paths: Sequence[str], options: Options) -> Argument | list[Argument]
 
 
 def several_runs(paths: Sequence[str], options: Options) -> list[Argument | list[Argument]]:
-    """The arguments of RUN... With --merge, the files are one run, as is each folder."""
+    """The runs that `RUN...` names. With --merge, all the files are one run, and so is a folder."""
     files = [path for path in paths if options.merge and (path == "-" or os.path.isfile(path))]
     others = with_stdin([path for path in paths if path not in files])
     return [one_run(files, options), *others] if files else [*others]
@@ -65,9 +68,9 @@ def usage_errors() -> Iterator[None]:
 
 
 @contextmanager
-def file_or_stdout(path: str | None) -> Iterator[Path]:
-    """Where to write. Standard output gets nothing until the whole file is ready."""
-    if path not in (None, "-"):
+def file_or_stdout(path: str) -> Iterator[Path]:
+    """Yield the path to write to. For `-`, that is a temporary file, printed once it is whole."""
+    if path != "-":
         yield Path(path)
         return
     with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
