@@ -1,4 +1,4 @@
-"""What to run."""
+"""What Promptfoo is to run: a dataset or a config, with its models and arguments."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from evalkit_plugins.datasets.records import Dataset
 
 _USUAL_CONFIG = "promptfooconfig"
 _FLAG = re.compile(r"--[^=]+|-\w")
-"""Without the value that may be joined to it, as in `--repeat=3` and `-n5`."""
+"""Matches a flag without the value that may be joined to it, as in `--repeat=3` and `-n5`."""
 _OTHER_EVAL = ("-c", "--config", "-w", "--watch", "--resume", "--retry-errors")
 _OTHER_TESTS = ("-t", "--tests", "-v", "--vars", "-a", "--assertions")
 
@@ -32,9 +32,9 @@ class Evaluation:
     config: Path | None = None
     models: Sequence[str] = ()
     prompt: str | None = None
-    """For `models`, in place of the usual prompt for the dataset's type."""
+    """The prompt for `models`, in place of the usual one for the dataset's type."""
     arguments: Sequence[str] = ()
-    """More for `promptfoo eval`."""
+    """Extra arguments for `promptfoo eval`."""
 
     def __attrs_post_init__(self) -> None:
         if bool(self.config) == bool(self.models):
@@ -52,12 +52,13 @@ class Evaluation:
     def policy(self, **overrides: Any) -> Policy:
         """The dataset's thresholds, with some fields changed."""
         own = self.dataset.manifest.thresholds.policy() if self.dataset else Policy()
-        if given := as_list(overrides.get("min_pass_rate")):  # a slice's leaves the run's in force
+        # Added to the dataset's minimum, so that a minimum for a slice does not replace it.
+        if given := as_list(overrides.get("min_pass_rate")):
             overrides["min_pass_rate"] = [*as_list(own.min_pass_rate), *given]
         return evolve(own, **overrides)
 
     def without(self, *flags: str) -> "Evaluation":
-        """Without these of Promptfoo's flags, and their values."""
+        """A copy without these Promptfoo flags and their values."""
         kept, is_dropped = [], False
         for argument in self.arguments:
             if flag := _FLAG.match(argument):
@@ -68,7 +69,7 @@ class Evaluation:
 
     @property
     def suite(self) -> str:
-        """A config's is its description, which is what its exported results are stored under."""
+        """The dataset's name, or the config's description, which its exports are stored under."""
         if self.dataset:
             return self.dataset.name
         assert self.config
@@ -79,7 +80,7 @@ class Evaluation:
 
     @property
     def baseline(self) -> Path:
-        """Where its baseline is, or will be."""
+        """The default path of the baseline file, which need not exist yet."""
         if self.dataset:
             return self.dataset.folder / BASELINE
         assert self.config
@@ -88,11 +89,11 @@ class Evaluation:
 
     @property
     def filter(self) -> str | None:
-        """The flag that has Promptfoo run only a part, if there is one."""
+        """The flag that makes Promptfoo run only some of the tests, if there is one."""
         return next((f for f in self._flags() if f == "-n" or f.startswith("--filter-")), None)
 
     def _description(self, config: Path) -> str | None:
-        """Promptfoo's JSONL leaves it out. A config that is a script cannot be read here."""
+        """The eval's description, which Promptfoo's JSONL omits. Script configs are not read."""
         import yaml
 
         for argument, following in reversed([*pairwise([*self.arguments, ""])]):

@@ -1,7 +1,7 @@
-"""A dataset as Promptfoo's tests and prompt, in which its text stays text.
+"""Turns a dataset into Promptfoo's tests and prompt, so that its text is never run as code.
 
 Promptfoo loads or runs a value that starts with `file://` or `package:`, and renders any
-other as a Nunjucks template, with the environment in reach.
+other as a Nunjucks template, which can read the environment.
 """
 
 import json
@@ -20,7 +20,7 @@ def promptfoo_tests(dataset: Dataset) -> list[dict[str, Any]]:
 
 
 def default_prompt(dataset: Dataset) -> str:
-    """Each has a line break, without which Promptfoo may take a prompt for a path."""
+    """The prompt for the dataset's type. Without a line break, Promptfoo may take it for a path."""
     match dataset.manifest.type:
         case "qa":
             return "Give a short, correct answer to this question.\n\n{{query}}"
@@ -60,7 +60,7 @@ def _literal(text: str) -> str:
 
 
 def _verbatim(variables: dict[str, str]) -> dict[str, str] | None:
-    """The option that hands vars over as JavaScript `String` objects, which Promptfoo lets be.
+    """A test option that passes risky vars as JavaScript `String` objects, which are not rendered.
 
     Escaping would not do: it changes the case's key, and a chat prompt shows the escapes.
     """

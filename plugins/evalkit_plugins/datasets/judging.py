@@ -40,7 +40,7 @@ from evalkit_plugins.rendering.report import Page, to_page
 class Outcome:
     summary: Summary
     comparison: Comparison
-    """With the baseline as it was before the run."""
+    """Against the baseline as it was before the run."""
     baseline: Path | None
     """None if the base was a git revision."""
     is_baseline_updated: bool
@@ -91,13 +91,14 @@ def run_and_gate(
     options = evolve(options, format="promptfoo", suite=options.suite or evaluation.suite)
     options = evolve(options, partial=options.partial or bool(evaluation.filter))
     options = hiding_vars_of(file, options)
+    # A baseline that was named must exist, unless this run is to write it.
     is_first = against is None and not file.exists() and (update_baseline or not baseline)
-    before = None
+    saved = None
     if is_first:
         allow = [*policy.allow, "no-checks"] if update_baseline else policy.allow
         policy = evolve(policy, max_drop=None, allow=allow)
     elif against is None:
-        before = read_baseline(file)  # before any money is spent
+        saved = read_baseline(file)  # a bad file should fail before any money is spent
     confirm = confirm and not is_first
     arguments = NUMBER_TESTS if confirm else ()
 
@@ -107,6 +108,7 @@ def run_and_gate(
         env = {**env, "PYTHONDONTWRITEBYTECODE": "1"}
 
     with ExitStack() as stack:
+        # Each list has the working tree first and then, with `against`, the base revision.
         sides, results = [Promptfoo(evaluation, env, log)], []
         if against is not None:
             worktree = stack.enter_context(open_worktree(against, env))
@@ -128,7 +130,7 @@ def run_and_gate(
 
         rerun_base = None if against is None else harnesses[1]
         reruns = Reruns(harnesses[0], rerun_base, max_rerun_calls, progress, options, plugins)
-        base = before or runs[1:] or None
+        base = saved if against is None else runs[1:]
         found = compare(
             workspace,
             base,
@@ -171,11 +173,11 @@ def _run_base(
 
 
 def _check_complete(run: Run, evaluation: Evaluation) -> None:
-    """Each case of a dataset needs as many results as the others, on each system."""
+    """Raise unless each of a dataset's cases has as many results as the others, on each system."""
     if not (dataset := evaluation.dataset) or evaluation.filter:
         return
     cases, systems = len(dataset.cases), max(len(run.systems), len(set(evaluation.models)))
-    distinct = len({_likeness(case) for case in dataset.cases})
+    distinct = len({_without_spacing(case) for case in dataset.cases})
     repeats = math.ceil(run.results / systems / cases)
     # A config's scenarios add cases of their own, which may be repeated another number of times.
     expected = systems * cases * (1 if run.cases > distinct else repeats)
@@ -188,7 +190,7 @@ def _check_complete(run: Run, evaluation: Evaluation) -> None:
         )
 
 
-def _likeness(case: AnyCase) -> tuple[str, ...]:
-    """Promptfoo tidies the spacing of some vars, which can make one case of two."""
+def _without_spacing(case: AnyCase) -> tuple[str, ...]:
+    """A case's texts without spaces. Promptfoo tidies those, which can merge two cases into one."""
     texts = (*astuple(case.input), *astuple(case.expected), case.description)
     return tuple("".join((text or "").split()) for text in texts)

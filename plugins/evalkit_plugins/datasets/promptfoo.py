@@ -23,7 +23,7 @@ _TESTS_FAILED = 100
 _EXPORT = "export.json"
 _FATAL_HTTP_STATUSES = (401, 403, 404, 501)
 _SIGNS_HOLD_FROM = (0, 122)
-"""In older versions, the rows of a finished eval may look like drafts."""
+"""Before this Promptfoo version, `_sign_of_stopping` may take a finished eval for a stopped one."""
 _CANNOT_START = "`promptfoo --version` fails too: check its installation, and the version of Node."
 _KEEP_TRANSFORM = f"file://{Path(__file__).with_name('keep_transform.cjs')}:hook"
 
@@ -33,15 +33,15 @@ class Promptfoo:
     evaluation: Evaluation
     env: Mapping[str, str]
     log: IO[Any] | None = None
-    """Gets all that it prints."""
+    """Receives everything that Promptfoo prints."""
     folder: Path = Path()
-    """Where it is run."""
+    """Promptfoo's working directory."""
 
     @contextmanager
     def results(
         self, arguments: Sequence[str] = (), *, is_kept: bool = True, timeout: float | None = None
     ) -> Iterator[Path]:
-        """Run it with these `arguments` after the evaluation's own, and give its JSONL file."""
+        """Run Promptfoo with `arguments` after the evaluation's own, and yield its JSONL file."""
         with _scratch_results(is_kept=is_kept) as results:
             self._evaluate(results.absolute(), arguments, timeout)
             yield results
@@ -74,7 +74,10 @@ class Promptfoo:
 
 @contextmanager
 def _scratch_results(*, is_kept: bool) -> Iterator[Path]:
-    """With `is_kept`, results that may have cost money outlive an error, which says where."""
+    """Yield a temporary path for the results, which may have cost money.
+
+    With `is_kept`, an error leaves the file in place, and says where it is.
+    """
     scratch = Path(tempfile.mkdtemp(prefix="evalkit-run-", dir="." if is_kept else None))
     results = (Path(scratch.name) if is_kept else scratch) / "results.jsonl"
     with ExitStack() as removal:
@@ -104,7 +107,8 @@ def _may_derive_metrics(config: Path) -> bool:
 def with_totals(results: Path) -> Path:
     """The file to read: these rows, joined to the columns' totals if some metrics are derived.
 
-    The export itself would also describe the providers, and so could rename a baseline's systems.
+    Promptfoo's JSON export is not read directly, since it also describes the providers, and so
+    could give the systems other names than they have in a baseline.
     """
     export = results.with_name(_EXPORT)
     whole = json.loads(export.read_bytes()) if export.exists() else {}
@@ -122,7 +126,10 @@ def with_totals(results: Path) -> Path:
 
 @contextmanager
 def _input_arguments(evaluation: Evaluation, scratch: Path, folder: Path) -> Iterator[list[str]]:
-    """The user's config is never copied or rewritten, so its relative paths keep working."""
+    """Yield the arguments that tell Promptfoo which config and tests to run.
+
+    The user's config is never copied or rewritten, so its relative paths keep working.
+    """
     dataset, config = evaluation.dataset, evaluation.config
     if not dataset:
         yield ["--config", str(config)]
@@ -147,7 +154,7 @@ def _input_arguments(evaluation: Evaluation, scratch: Path, folder: Path) -> Ite
 
 
 def _sign_of_stopping(results: Path) -> str | None:
-    """Promptfoo's exit code is the same whether or not it got to the end."""
+    """Why the rows suggest that Promptfoo stopped early, which its exit code does not show."""
     are_drafts = True
     with results.open("rb") as rows:
         for row in rows:

@@ -16,7 +16,7 @@ Expected = TypeVar("Expected")
 class Thresholds:
     pass_rate: float = 1.0
     max_score_drop: float | None = None
-    """Of the pass rate, in spite of its name."""
+    """The largest allowed drop in the pass rate, in spite of its name."""
     fail_on_regression: bool = True
     max_cost_usd: float | None = None
     max_p95_latency_ms: float | None = None

@@ -18,7 +18,7 @@ from evalkit_plugins.datasets.promptfoo import Promptfoo
 NUMBER_TESTS = ("--extension", f"file://{Path(__file__).with_name('select_tests.cjs')}:hook")
 """The arguments that a run needs for its tests to be picked out later."""
 UNRECORDED = ("--no-write", "--no-share")
-"""Or Promptfoo's own history would be skewed by runs of the base, and of suspects alone."""
+"""Keeps runs of the base, and of suspects alone, out of Promptfoo's own history."""
 
 _ROWS = """
     select position, key, system from results r
@@ -32,14 +32,14 @@ _COMPARE_COLUMNS = ("select-best", "max-score")
 class PromptfooHarness:
     promptfoo: Promptfoo
     results: Path
-    """Of the first run, which the `workspace` holds as `run`."""
+    """The JSONL file of the first run, which `workspace` holds as `run`."""
     workspace: Workspace
     run: Run
     timeout: float
 
     @contextmanager
     def __call__(self, cases: list[RerunCase], trials: int) -> Iterator[Path]:
-        # The first run's own output must not be overwritten, and its range counts other tests.
+        # The first run's output must not be overwritten, and its range would now pick other tests.
         evaluation = self.promptfoo.evaluation.without("-o", "--output", "--filter-range")
         with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
             env = dict(self.promptfoo.env)
@@ -52,7 +52,7 @@ class PromptfooHarness:
                 yield results
 
     def _selection(self, cases: list[RerunCase]) -> dict[int, dict[str, Any]] | None:
-        """By each test's number, what to run of it. None if it takes all of them."""
+        """The vars, providers and prompts to re-run, by test number. None means all tests."""
         systems = defaultdict[str, list[str]](list)
         for case in cases:
             systems[case["key"]] += case["systems"]
@@ -64,7 +64,7 @@ class PromptfooHarness:
                 if position in is_wanted:
                     row = json.loads(line)
                     tests[row["testCase"].get("evalkitTest")].append((row, is_wanted[position]))
-        if None in tests:  # the config's own extension made it
+        if None in tests:  # a test that the config's own extension made has no number
             return None
         return {number: _part_to_run(rows) for number, rows in tests.items()}
 

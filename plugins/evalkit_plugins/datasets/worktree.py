@@ -23,7 +23,7 @@ finders = [module for name, module in sys.modules.items() if name.startswith("__
 packages = [path for finder in finders for path in getattr(finder, "MAPPING", {}).values()]
 print(json.dumps([*sys.path, *map(os.path.dirname, packages)]))
 """
-"""An editable install is a folder in `sys.path`, or with setuptools, a finder's `MAPPING`."""
+"""A script that prints Python's import folders, with those of setuptools' editable installs."""
 _FILE_REFERENCE = re.compile(r"file://([^\s\"',:\]}]+)")
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//\s).*")
 
@@ -41,7 +41,7 @@ class Worktree:
 
     @property
     def folder(self) -> Path:
-        """The counterpart of the working folder."""
+        """The folder in this worktree that corresponds to the current working directory."""
         return self._counterpart(Path())
 
     def evaluation(self, own: Evaluation) -> Evaluation:
@@ -50,22 +50,14 @@ class Worktree:
         if dataset:
             folder = self._require(dataset.folder)
             dataset = read_dataset(folder.name, folder.parent)
-        named = [(Path(), text) for text in (*own.models, own.prompt or "", *own.arguments)]
+        for text in (*own.models, own.prompt or "", *own.arguments):
+            self._check_file_references(text, Path())
         if own.config and config:
-            named.append((own.config.parent, _COMMENT.sub("", config.read_text(errors="replace"))))
-        for parent, text in named:
-            for name in _FILE_REFERENCE.findall(text):
-                if not os.path.isabs(name) and os.path.exists(parent / name):
-                    self._require(parent / name)
-                elif self._committed(name):
-                    raise EvalkitError(
-                        f"file://{name} is an absolute path, so {self.revision} would be run "
-                        "with the working tree's file, and a change in it would go unseen",
-                        hint=f"Name it by a relative path, here and in {self.revision}.",
-                    )
+            text = _COMMENT.sub("", config.read_text(errors="replace"))
+            self._check_file_references(text, own.config.parent)
         for parent in {Path(), (own.config or Path()).parent}:
-            self._borrow(parent.resolve())
-        # As the user wrote it, since Promptfoo puts the config's path into some names.
+            self._link_untracked(parent.resolve())
+        # A relative path stays as the user wrote it, since Promptfoo puts it into some names.
         config = own.config if own.config and not own.config.is_absolute() else config
         return evolve(own, config=config, dataset=dataset)
 
@@ -78,6 +70,18 @@ class Worktree:
             if own := [str(found) for found in map(self._committed, searched) if found]:
                 changed[name] = os.pathsep.join([*own, *given])
         return changed
+
+    def _check_file_references(self, text: str, parent: Path) -> None:
+        """Raise if a `file://` in `text` would not lead to this revision's version of the file."""
+        for name in _FILE_REFERENCE.findall(text):
+            if not os.path.isabs(name) and os.path.exists(parent / name):
+                self._require(parent / name)
+            elif self._committed(name):
+                raise EvalkitError(
+                    f"file://{name} is an absolute path, so {self.revision} would be run "
+                    "with the working tree's file, and a change in it would go unseen",
+                    hint=f"Name it by a relative path, here and in {self.revision}.",
+                )
 
     def _committed(self, path: str | Path) -> Path | None:
         """This revision's version of what an absolute path names in the working tree."""
@@ -103,8 +107,8 @@ class Worktree:
             )
         return found
 
-    def _borrow(self, folder: Path) -> None:
-        """Link to what Promptfoo needs of the working tree, though git does not track it."""
+    def _link_untracked(self, folder: Path) -> None:
+        """Link to the working tree's .env and node_modules, in `folder` and in its parents."""
         for parent in (folder, *folder.parents):
             if parent.is_relative_to(self.users_root):
                 self._counterpart(parent).mkdir(parents=True, exist_ok=True)
@@ -115,7 +119,7 @@ class Worktree:
                     self._link_packages(parent / _PACKAGES, packages)
 
     def _link_packages(self, installed: Path, links: Path) -> None:
-        """One by one, since a workspace's own packages must lead to this revision's code."""
+        """Link each package separately, so that the repository's own lead to this revision."""
         links.mkdir()
         for package in installed.iterdir():
             if package.name.startswith("@") and package.is_dir():
@@ -123,7 +127,7 @@ class Worktree:
             elif own := self._committed(package):
                 (links / package.name).symlink_to(own)
                 if own.is_dir():
-                    self._borrow(package.resolve())
+                    self._link_untracked(package.resolve())
             else:
                 (links / package.name).symlink_to(package)
 
@@ -145,7 +149,7 @@ def _python_folders(env: Mapping[str, str]) -> list[str]:
 @contextmanager
 def open_worktree(revision: str, env: Mapping[str, str]) -> Iterator[Worktree]:
     """Check `revision` out in a temporary folder. The user's files and index are not touched."""
-    # Inside a git hook this names the user's index, which the checkout would overwrite.
+    # Inside a git hook, GIT_INDEX_FILE names the user's index, which the checkout would overwrite.
     env = {name: value for name, value in env.items() if name != "GIT_INDEX_FILE"}
     top = _git(env, "rev-parse", "--show-toplevel")
     if top.returncode:
@@ -161,7 +165,7 @@ def open_worktree(revision: str, env: Mapping[str, str]) -> Iterator[Worktree]:
             raise EvalkitError(f"git could not check out {revision}: {added.stderr.strip()}")
         yield Worktree(revision, commit, root, users_root)
     finally:
-        # Twice, since an interrupted checkout leaves the worktree locked.
+        # --force is given twice, since an interrupted checkout leaves the worktree locked.
         _git(env, "worktree", "remove", "--force", "--force", str(root))
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -36,13 +36,17 @@ def list_datasets(root: str, as_json: bool) -> None:
     if as_json:
         cli.print_json({"datasets": sound, "broken": broken})
     elif sound:
-        shown = [
-            facts
-            | {"cases": display.count(facts["cases"]), "baseline": facts["baseline"] and "yes"}
+        rows = [
+            [
+                facts["name"],
+                facts["type"],
+                display.count(facts["cases"]),
+                facts["baseline"] and "yes",
+                facts["description"],
+            ]
             for facts in sound
         ]
-        header = ["name", "type", "cases", "baseline", "description"]
-        cli.print_table(header, [[facts[name] for name in header] for facts in shown], right=[2])
+        cli.print_table(["name", "type", "cases", "baseline", "description"], rows, right=[2])
     elif not broken:
         cli.note(f"There are no datasets in {root}")
 

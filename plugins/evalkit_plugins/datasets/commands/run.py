@@ -29,6 +29,7 @@ from evalkit_plugins.terminal.shared import (
     plugins,
     print_warnings,
     store_option,
+    tag_option,
     usage_errors,
     with_gate_flags,
 )
@@ -39,7 +40,7 @@ _FROM_GATE = {*_POLICY, *_OUTPUTS, "max_rerun_calls", "rerun_timeout", "hide_var
 
 
 class _RunCommand(cli.InheritingCommand):
-    """Has the gate's options too, and keeps what follows `--` from being taken for NAME."""
+    """Adds the gate's options, and keeps the arguments after `--` from being parsed as NAME."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -93,9 +94,7 @@ class _RunCommand(cli.InheritingCommand):
     metavar="NAME",
     help="The run's suite.  [default: NAME, or the config's description]",
 )
-@click.option(
-    "--tag", "tags", metavar="KEY=VALUE", multiple=True, callback=cli.pairs, help="Tag the run."
-)
+@tag_option
 @root_option
 @store_option
 @cli.json_option
@@ -133,8 +132,8 @@ def run(
         config = None
     dataset = None if name is None else read_dataset(name, root)
     policy = {n: given.pop(n) for n in _POLICY & given.keys()}
-    of_vars = {name: given.pop(name) for name in ("hide_vars", "keep_vars")}
-    of_vars["ignore_vars"] = policy["ignore_vars"]
+    var_options = {n: given.pop(n) for n in ("hide_vars", "keep_vars")}
+    var_options["ignore_vars"] = policy["ignore_vars"]
     overrides = {
         n: value for n, value in policy.items() if source(n) is not ParameterSource.DEFAULT
     }
@@ -164,7 +163,7 @@ def run(
             evaluation,
             store if is_stored else None,
             chosen,
-            Options(suite=suite, tags=tags, auto_tags=ci_tags(), **of_vars),
+            Options(suite=suite, tags=tags, auto_tags=ci_tags(), **var_options),
             env=os.environ,
             baseline=baseline,
             update_baseline=update_baseline,
@@ -195,10 +194,13 @@ def run(
 
 
 def _unless_of_another_suite(baseline: Path, evaluation: Evaluation, suite: str) -> Path | None:
-    """One baseline in the settings must not judge, or be overwritten by, every dataset."""
-    if not evaluation.dataset or (
-        is_baseline(baseline) and read_baseline(baseline).dataset == suite
-    ):
+    """The baseline that evalkit.toml names, or None if the dataset should use its own instead.
+
+    A single configured baseline must not judge, or be overwritten by, every dataset.
+    """
+    if not evaluation.dataset:
+        return baseline
+    if is_baseline(baseline) and read_baseline(baseline).dataset == suite:
         return baseline
     return None if baseline.exists() or evaluation.baseline.exists() else baseline
 
