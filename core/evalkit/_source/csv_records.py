@@ -17,7 +17,7 @@ HeaderRating = Callable[[list[str]], int]
 """Given a row's cells, says how many of them are names that the reader knows."""
 
 _SEPARATORS = ",;\t|"
-_TITLE_ROWS = 30
+_HEADER_SEARCH_ROWS = 30
 
 
 class Layout(NamedTuple):
@@ -37,7 +37,10 @@ class Records(NamedTuple):
     """Whether spaces after a separator belong to the cell."""
 
     def split(self, size: int) -> Iterator["Records"]:
-        """Pieces of about `size` bytes. Only a scan from the start can tell where records end."""
+        """Pieces of about `size` bytes, each of whole records.
+
+        A quoted cell may hold line breaks, so only a scan from the start finds a record's end.
+        """
         separator = re.escape(self.separator)
         quote = '"' if self.verbatim else ' *+"'
         cell = f'(?:{quote}[^"]*+(?:""[^"]*+)*+"|(?!{quote}))[^{separator}\\r\\n]*+'
@@ -61,7 +64,8 @@ class Records(NamedTuple):
             file.seek(self.start)
             lines = file.read(self.end - self.start).splitlines(keepends=True)
         offsets = list(accumulate(map(len, lines), initial=self.start))
-        records = _split(map(bytes.decode, lines), self.separator, True, self.verbatim)
+        texts = map(bytes.decode, lines)
+        records = _csv_reader(texts, self.separator, strict=True, verbatim=self.verbatim)
         first = 0
         try:
             for cells in records:
@@ -71,7 +75,7 @@ class Records(NamedTuple):
             at = offsets[records.line_num] + error.start
             hint = 'Save the file as "CSV UTF-8".'
             raise RowError("the text is not valid UTF-8", hint=hint, at=at) from None
-        except _parser().Error as error:
+        except _csv_module().Error as error:
             hint = "Check its quotes."
             raise RowError(f"malformed CSV: {error}", hint=hint, at=offsets[first]) from None
 
@@ -80,6 +84,7 @@ class Records(NamedTuple):
         separator, text = self.separator.encode(), b"".join(lines).rstrip(b"\r\n")
         if self.verbatim and separator + b'""' + separator in separator + text + separator:
             # The csv module does not say which cells had quotes, so cut out what is between them.
+            # A cell that had quotes keeps one, and only a truly empty cell is left empty.
             marks = b'"'.join(text.split(b'"')[::2]).split(separator)
             if len(marks) == len(cells):
                 return [cell if mark else None for cell, mark in zip(cells, marks, strict=True)]
@@ -87,22 +92,22 @@ class Records(NamedTuple):
 
 
 def layout_by_names(head: str, rate: HeaderRating) -> Layout | None:
-    """The row that `rate` rates highest, if any rates above 0, and its separator.
+    """The layout whose header is the row that `rate` rates highest, if any rates above 0.
 
-    A cell may list names too, so a separator comes first if the rows below are split alike.
+    One cell may list known names too, so a separator is preferred if it splits most of the rows
+    below into as many cells as the header.
     """
-    found = []
+    ranks = {}
     for separator in _SEPARATORS:
         records = _first_records(head, separator)
-        # A row that starts with `|` is of a table in Markdown.
-        ratings = [0 if separator == "|" and r[:1] == [""] else rate(r) for r in records]
+        ratings = [0 if _is_markdown(cells, separator) else rate(cells) for cells in records]
         if (rating := max(ratings, default=0)) > 0:
-            header, *below = records[(number := ratings.index(rating)) :]
-            alike = [len(cells) == len(header) for cells in below if width_of(cells)]
-            found.append(
-                ((2 * sum(alike) > len(alike), rating, -number), Layout(separator, number))
-            )
-    return max(found, key=lambda candidate: candidate[0])[1] if found else None
+            title_rows = ratings.index(rating)
+            header, *below = records[title_rows:]
+            fits = [len(cells) == len(header) for cells in below if width_of(cells)]
+            most_fit = 2 * sum(fits) > len(fits)
+            ranks[Layout(separator, title_rows)] = most_fit, rating, -title_rows
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def layout_by_shape(head: str, *, is_named_csv: bool) -> Layout | None:
@@ -110,7 +115,7 @@ def layout_by_shape(head: str, *, is_named_csv: bool) -> Layout | None:
 
     Unless the file's name says CSV, most rows must agree, since prose has commas too.
     """
-    found = []
+    ranks = {}
     for separator in _SEPARATORS:
         records = _first_records(head, separator)
         filled = [cells for cells in records if width_of(cells)]
@@ -120,10 +125,12 @@ def layout_by_shape(head: str, *, is_named_csv: bool) -> Layout | None:
         agreeing, size = _commonest(map(len, split))
         if is_named_csv or agreeing > max(1, len(filled) / 2):
             _, width = _commonest(width_of(cells) for cells in split if len(cells) == size)
-            header = next((n for n, cells in enumerate(records) if _can_head(cells, width)), None)
+            header = next(
+                (n for n, cells in enumerate(records) if _could_be_header(cells, width)), None
+            )
             if header is not None:
-                found.append(((agreeing, size), Layout(separator, header)))
-    return max(found, key=lambda candidate: candidate[0])[1] if found else None
+                ranks[Layout(separator, header)] = agreeing, size
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def width_of(cells: list[str]) -> int:
@@ -131,7 +138,12 @@ def width_of(cells: list[str]) -> int:
     return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _can_head(cells: list[str], width: int) -> bool:
+def _is_markdown(cells: list[str], separator: str) -> bool:
+    """Whether the row starts with `|`, as those of a Markdown table do."""
+    return separator == "|" and bool(cells) and cells[0] == ""
+
+
+def _could_be_header(cells: list[str], width: int) -> bool:
     """A title fills few cells, whereas a header leaves at most an index column unnamed."""
     return width_of(cells) >= width and 2 * sum(bool(cell.strip()) for cell in cells) > width
 
@@ -142,20 +154,20 @@ def _commonest(numbers: Iterable[int]) -> tuple[int, int]:
 
 
 def _first_records(head: str, separator: str) -> list[list[str]]:
-    return list(islice(_split(io.StringIO(head, newline=""), separator), _TITLE_ROWS))
+    return list(islice(_csv_reader(io.StringIO(head, newline=""), separator), _HEADER_SEARCH_ROWS))
 
 
-def _split(
-    lines: Iterable[str], separator: str, strict: bool = False, verbatim: bool = False
+def _csv_reader(
+    lines: Iterable[str], separator: str, *, strict: bool = False, verbatim: bool = False
 ) -> Any:
-    return _parser().reader(
+    return _csv_module().reader(
         lines, delimiter=separator, skipinitialspace=not verbatim, strict=strict
     )
 
 
 @cache
-def _parser() -> Any:
-    """Our own instance of the csv module's parser, since each instance has one limit on cells."""
+def _csv_module() -> Any:
+    """A private copy of the `_csv` module, so that raising its field size limit affects no one."""
     spec = find_spec("_csv")
     assert spec
     assert spec.loader

@@ -12,7 +12,7 @@ from evalkit._source.csv_records import Layout, Records, width_of
 from evalkit._source.decoding import not_json
 from evalkit._source.rows import JsonRows, Span
 
-_GLANCE_BYTES = 1 << 17
+_SAMPLE_BYTES = 1 << 17
 
 _Record = tuple[int, list[str], list[bytes]]
 
@@ -41,13 +41,13 @@ class CsvRows(JsonRows):
         return ((at, cells) for at, cells, _ in records if width_of(cells))
 
     def _records(self) -> Iterator[_Record]:
-        return (record for piece in self._whole.split(_GLANCE_BYTES) for record in piece.cells())
+        return (record for piece in self._whole.split(_SAMPLE_BYTES) for record in piece.cells())
 
     def index(self, schema: type[Any]) -> NoReturn:
         raise RowError("expected JSON, but the file is CSV", at=self._whole.start)
 
     def _spans_to_sample(self) -> Iterator[Span]:
-        return self._spans(_GLANCE_BYTES)
+        return self._spans(_SAMPLE_BYTES)
 
     def _spans(self, size: int) -> Iterator[Span]:
         header, body = self._header_and_body

@@ -23,7 +23,7 @@ _CONTAINERS = (
 
 
 def _error_type(source: Source) -> type[InputError]:
-    """In a folder, a damaged file is only an error if it is named like results."""
+    """`UnclaimedError`, for which a folder's file is skipped, unless the suffix is of results."""
     return InputError if source.suffix in RESULT_SUFFIXES else UnclaimedError
 
 
@@ -37,7 +37,7 @@ def require_content(source: Source) -> None:
 
 
 def packaging_of(source: Source) -> Iterator[InputError]:
-    """The error for a file that only contains the results, such as an archive."""
+    """Yield an error if the file is an archive, a workbook or a Git LFS pointer."""
     head = source.head
     for offset, magic, kind, hint in _CONTAINERS:
         if head.startswith(magic, offset):
@@ -48,13 +48,16 @@ def packaging_of(source: Source) -> Iterator[InputError]:
 
 
 def damage_in(source: Source, *, has_reasons: bool) -> Iterator[InputError]:
-    """Why no reader could claim the file, if its packaging or its JSON is at fault."""
+    """Why no reader could claim the file, if its packaging or its JSON is at fault.
+
+    With `has_reasons`, readers have said why they declined, so the JSON is not parsed for faults.
+    """
     yield from packaging_of(source)
     where, head = Location(source.name, 1, 1), source.head.lstrip()
     if not _JSON_START.match(head):
         if _LATER_JSON.search(head) and not source.sample:
-            line = not_json(head)
-            yield _error_type(source)(line.message, location=where, hint=line.hint)
+            first_line = not_json(head)
+            yield _error_type(source)(first_line.message, location=where, hint=first_line.hint)
         elif source.suffix in _JSON_SUFFIXES:
             yield InputError(
                 "the file is named as JSON, but starts with something else",

@@ -50,11 +50,11 @@ def _nests_objects(text: bytes) -> bool:
 
 
 def _encoded_like(text: bytes, value: Any) -> bytes:
-    """An object as compact JSON, or indented as deeply as `text` is."""
+    """`value` as JSON in the style of `text`: compact, or indented to the same depth."""
     if not text.endswith(b" }"):
         return orjson.dumps(value)
     last_line = text[-_LONGEST_INDENT:].rpartition(b"\n")[2]
-    for _ in range(len(last_line) // 2):
+    for _ in range(len(last_line) // 2):  # each enclosing list indents it by two more spaces
         value = [value]
     return orjson.dumps(value, option=orjson.OPT_INDENT_2).strip(b"[] \n")
 
@@ -70,6 +70,7 @@ def _repair(text: bytes) -> bytes:
 
 
 def _fault(message: str, text: bytes, at: int) -> RowError:
+    """The decoder's message in plain words, with its line and column as a byte offset."""
     if _PROSE.match(text):
         return not_json(text, at)
     parts = _FAULT.fullmatch(message)

@@ -12,7 +12,7 @@ from evalkit._source.scanning import Scanner
 
 _LAZY_DEPTH = 4
 _LAZY_MEMBERS = 1000
-"""Objects past so many members are rows under their ids, and are far quicker to decode whole."""
+"""An object with more members is a table of rows keyed by id, which are quicker to decode whole."""
 _NUMBERS = re.compile(rb"\[\s*[-\d]")
 
 
@@ -52,7 +52,8 @@ class Document:
 
     def _read(self, scanner: Scanner, parent: dict[Any, Any], name: Any, depth: int) -> None:
         # Containers join their parent while still empty, so a cut document keeps its beginning.
-        start, opener = scanner.at, scanner.peek() if depth < _LAZY_DEPTH else None
+        start = scanner.at
+        opener = scanner.peek() if depth < _LAZY_DEPTH else None
         if opener == b"{":
             members = parent[name] = {}
             for member in scanner.items():
@@ -73,12 +74,15 @@ class Document:
 
 
 def has_path(value: Any, path: str) -> bool:
+    """Whether `value` has the dotted path, as `Source.has` defines it."""
     for name in path.split("."):
         if isinstance(value, JsonRows):
             value = next(iter(value.sample(1)), None)
         if not isinstance(value, dict):
             return False
-        if (member := next(iter(value), name) if name == "*" else name) not in value:
+        if name == "*" and value:
+            name = next(iter(value))
+        if name not in value:
             return False
-        value = value[member]
+        value = value[name]
     return True

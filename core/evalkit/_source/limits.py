@@ -7,7 +7,7 @@ MIB = 1 << 20
 MAX_ROW_BYTES = 128 * MIB
 MAX_DEPTH = 200  # set by the JSON decoder
 MAX_EXPANSION = 500
-"""How many times its own size a compressed file may grow to, once it is past one row's limit."""
+"""How many times larger a compressed file may be unpacked. `MAX_ROW_BYTES` is always allowed."""
 
 PREFIX_BYTES = 32 * MIB
 """How much of a JSON document is looked at to detect its format."""

@@ -48,6 +48,8 @@ def decode_fields(text: bytes, schema: type[T]) -> T | None:
 
 
 class GroupSpan(NamedTuple):
+    """A span in which each row is a group of references. `convert_group` unwraps the row."""
+
     groups: list[Sequence[RowRef]]
 
     def rows(self) -> Iterator[tuple[int, dict[str, Sequence[RowRef]]]]:

@@ -78,6 +78,7 @@ class _LineSpan(NamedTuple):
 class _ElementSpan(NamedTuple):
     path: Path
     bounds: "array[int]"
+    """The start and the end of each element, in turn."""
 
     def rows(self) -> Iterator[tuple[int, bytes]]:
         with self.path.open("rb", buffering=1 << 18) as file:
@@ -147,7 +148,7 @@ class JsonArray(JsonRows):
     def __init__(self, path: Path) -> None:
         self._path = path
         self._spans: list[_ElementSpan | _OversizedRow] = []
-        self._open: array[int] | None = None
+        self._open_bounds: array[int] | None = None
         self._length = 0
         self.was_read = False
 
@@ -155,12 +156,12 @@ class JsonArray(JsonRows):
         self._length += 1
         if end - start > limits.MAX_ROW_BYTES:
             self._spans.append(_OversizedRow(start))
-            self._open = None
+            self._open_bounds = None
             return
-        if self._open is None or start - self._open[0] > limits.SPAN_BYTES:
-            self._open = array("Q")
-            self._spans.append(_ElementSpan(self._path, self._open))
-        self._open.extend((start, end))
+        if self._open_bounds is None or start - self._open_bounds[0] > limits.SPAN_BYTES:
+            self._open_bounds = array("Q")
+            self._spans.append(_ElementSpan(self._path, self._open_bounds))
+        self._open_bounds.extend((start, end))
 
     def __len__(self) -> int:
         return self._length

@@ -110,14 +110,16 @@ class Scanner:
                 yield from self._elements_until(next_batch)
 
     def _elements_until(self, about: int) -> Iterator[tuple[int, int]]:
-        """Finding each element's end alone is slow, so cut where the text looks as it does here.
+        """Move past the elements up to roughly offset `about`, giving the start and end of each.
 
-        If the decoder does not confirm that cut, nothing is skipped.
+        One call of the decoder splits them all, which is quicker than skipping each. The batch
+        ends where the bytes around the comma at the cursor appear again. If the decoder finds
+        that this is not between two elements, the cursor stays where it is.
         """
         gap = self._expect(_COMMA, "a comma")
         start, separator = gap.end(), bytes(gap[0])
-        joint = bytes(self.text[self.at - 1 : start + _OPENING_BYTES])
-        cut = bytes(self.text[about : about + _BATCH_BYTES // 8]).find(joint)
+        boundary = bytes(self.text[self.at - 1 : start + _OPENING_BYTES])
+        cut = bytes(self.text[about : about + _BATCH_BYTES // 8]).find(boundary)
         if not gap[1] or cut < 0:
             return
         batch = b"".join([b"[", self.text[start : about + cut + 1], b"]"])
@@ -164,9 +166,11 @@ def has_json_lines(text: bytes | mmap, start: int, lines: int) -> bool:
         end = text.find(b"\n", line.at, line.at + 2 * MAX_ROW_BYTES) + 1 or len(text)
         following = Scanner(view, end).peek()
         # Within one document, a comma or a closing bracket would have to follow a value.
+        # The last line counts only as the second of two, of which the first may be damaged.
         may_be_row = following not in (b",", b"]", b"}") and (following or number == 1)
         if may_be_row and Scanner(view[:end], line.at).holds_one_container():
             return True
-        if not following or (line.peek() == b"[" and not number):
+        opens_array = number == 0 and line.peek() == b"["
+        if opens_array or not following:
             break
     return False

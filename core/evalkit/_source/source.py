@@ -88,7 +88,7 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        """In lower case, and without that of compression: `.csv` for `Results.CSV.gz`."""
+        """The extension in lower case, ignoring compression: `.csv` for `Results.CSV.gz`."""
         return PurePath(uncompressed_name(self.name)).suffix.lower()
 
     @cached_property
@@ -98,7 +98,7 @@ class Source:
             return "parquet"
         if self.head.lstrip().startswith(b"[") and self.suffix not in _CSV_SUFFIXES:
             return "json"
-        # JSON Lines may have a line of log in front, and a cell may hold a line of JSON.
+        # JSON Lines after a log line can look like CSV, and a CSV cell can hold a line of JSON.
         is_csv = self.table() and not (self._lines and any(self._lines.sample(_SAMPLE_ROWS)))
         return "csv" if is_csv else "json"
 
@@ -119,7 +119,7 @@ class Source:
             return "xxh128:" + hashlib.file_digest(file, xxh3_128).hexdigest()
 
     def hashes(self) -> dict[str, str]:
-        """Its own hash, and by its relative path that of each companion that has been opened."""
+        """The hash of this file under `""`, and of each opened companion by its relative path."""
         found = {"": self.hash}
         for companion in self.companions:
             path = companion._file.relative_to(self._folder).as_posix()
@@ -151,13 +151,16 @@ class Source:
             return []
         if isinstance(prefix.root, JsonArray):
             return prefix.root.sample(_SAMPLE_ROWS)
+        # A large object with a long array in it wraps the rows, and is not itself a row.
         is_wrapper = self.size > limits.MIB and any(len(rows) > 100 for rows in prefix.arrays)
         return [] if prefix.fault or is_wrapper else self._only_row(prefix).sample(1)
 
     @property
     def outline(self) -> dict[str, Any]:
         """The beginning of `document()`, or nothing if the source is not one JSON object."""
-        prefix = None if self.syntax != "json" or self._lines else self._prefix
+        if self.syntax != "json" or self._lines:
+            return {}
+        prefix = self._prefix
         return prefix.root if prefix and isinstance(prefix.root, dict) else {}
 
     def has(self, *paths: str) -> bool:
@@ -174,7 +177,7 @@ class Source:
     def rows(self) -> JsonRows:
         """The rows of JSON Lines, CSV or Parquet, an array's elements, or a lone object."""
         if self.syntax == "parquet":
-            return JsonLines(self._parquet_as_json, _mapped(self._parquet_as_json), 0)
+            return JsonLines(self._parquet_as_json, _content_of(self._parquet_as_json), 0)
         if self.syntax == "csv" and (table := self.table()):
             return table
         if self._lines:
@@ -231,7 +234,7 @@ class Source:
     def companion(self, name: str) -> "Source | None":
         """The file at that path from this source's folder, or a compressed copy, if there is one.
 
-        Name it in the `Rows` that hold its rows, and raise its `error()` for other faults.
+        So that faults name the companion, pass it to `Rows`, or raise its `error()`.
         """
         if self._folder == self._scratch or os.path.isabs(name) or ".." in PurePath(name).parts:
             return None
@@ -255,7 +258,9 @@ class Source:
 
     def check_unread(self) -> None:
         """Decode the parts of the document that the reader had no use for."""
-        for rows in self._whole.arrays if self._opened_as_document else ():
+        if not self._opened_as_document:
+            return
+        for rows in self._whole.arrays:
             if not rows.was_read:
                 for _ in rows:
                     pass
@@ -279,7 +284,7 @@ class Source:
         if not isinstance(place, int):
             return Location(f"{self.name}[{place}]" if place else self.name)
         if self.syntax == "parquet":
-            rows_before = _count_lines(_mapped(self._parquet_as_json), place) if place else 0
+            rows_before = _count_lines(_content_of(self._parquet_as_json), place) if place else 0
             return self.locate(f"row {rows_before + 1}")
         text, step = self._text, limits.SPAN_BYTES
         if self._is_from_memory:  # the caller never saw these lines, so a column means nothing
@@ -293,7 +298,7 @@ class Source:
 
     @cached_property
     def _text(self) -> bytes | mmap.mmap:
-        return b"" if self.is_folder else _mapped(self.path)
+        return b"" if self.is_folder else _content_of(self.path)
 
     @cached_property
     def _parquet_as_json(self) -> Path:
@@ -301,7 +306,7 @@ class Source:
         try:
             return expand(lines, "Parquet", lambda: self.size, self._scratch)
         except RowError as fault:
-            raise self.error(fault) if self._is_companion else fault from None
+            raise self._attributed(fault) from None
 
     def _table_sample(self) -> list[dict[str, Any]]:
         if self.syntax == "csv":
@@ -312,7 +317,7 @@ class Source:
     @cached_property
     def _lines(self) -> JsonLines | None:
         """The source as JSON Lines, if that is what it is, even with its first line damaged."""
-        if self.head.startswith(TAR_MAGIC, TAR_MAGIC_OFFSET):  # its members' lines would pass
+        if self.head.startswith(TAR_MAGIC, TAR_MAGIC_OFFSET):  # a tar of JSON Lines looks alike
             return None
         is_lines = has_json_lines(self._text, self.start, _SAMPLE_ROWS)
         return JsonLines(self.path, self._text, self.start) if is_lines else None
@@ -331,9 +336,12 @@ class Source:
 
     def _valid_document(self) -> Document:
         if self._whole.fault:
-            # The core would take a bare fault for the main source's.
-            raise self.error(self._whole.fault) if self._is_companion else self._whole.fault
+            raise self._attributed(self._whole.fault)
         return self._whole
+
+    def _attributed(self, fault: RowError) -> InputError | RowError:
+        """Locate a companion's fault here, since the core blames the main file for a `RowError`."""
+        return self.error(fault) if self._is_companion else fault
 
     def _only_row(self, document: Document) -> JsonArray:
         rows = JsonArray(self.path)
@@ -341,7 +349,8 @@ class Source:
         return rows
 
 
-def _mapped(path: Path) -> bytes | mmap.mmap:
+def _content_of(path: Path) -> bytes | mmap.mmap:
+    """A small file's bytes, or a memory map of a larger one."""
     with path.open("rb", buffering=0) as file:
         if path.stat().st_size <= limits.MIB:
             return file.read()

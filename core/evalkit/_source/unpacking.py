@@ -111,7 +111,7 @@ def _decompressed(packed: IO[bytes], compression: Compression) -> Iterator[bytes
 
 
 def _zstd_blocks(packed: IO[bytes]) -> Iterator[bytes]:
-    """`zstandard.open` would take a file that is cut short for a whole one."""
+    """Decompress frame by frame, since `zstandard.open` does not notice a truncated file."""
     from zstandard import ZstdDecompressor
 
     decompressor = ZstdDecompressor()
