@@ -24,21 +24,22 @@ class Measured(NamedTuple):
 
 
 ReadResults = Callable[[], Iterable[Measured]]
-"""It is only called if a mean is needed."""
+"""Reads a run's results. It is only called if a mean is needed."""
 
 _Sums = dict[str | None, dict[System, dict[Hashable, tuple[float, int]]]]
 """For each measure, system and group of results: the total and the count of its values."""
 
 
 def is_about(figure: Figure, system: System) -> bool:
-    """Whether the system has every fact by which the figure names its own."""
+    """Whether `system` matches each field that is set in `figure.system`."""
     names = ("name", "provider", "variant", "column")
     return all(getattr(figure.system, name) in (None, getattr(system, name)) for name in names)
 
 
 def verified(figures: Sequence[Figure], results: ReadResults) -> tuple[list[Figure], list[str]]:
-    """The figures, each with its `mean_of` only if that proves true; and how the others differ."""
-    means, kept, differences = _Means(figures, results), [], []
+    """The figures, without any `mean_of` that the rows contradict, and a message for each such."""
+    means = _Means(figures, results)
+    kept, differences = [], []
     for figure in figures:
         mean, count = means.nearest(figure) if figure.mean_of else (0, 0)
         if count and _is_close(mean, figure.value):
@@ -52,11 +53,15 @@ def verified(figures: Sequence[Figure], results: ReadResults) -> tuple[list[Figu
 
 
 def contradict_pass_rate(figures: Sequence[Figure], results: ReadResults, rate: float) -> bool:
-    """Whether figures speak against reading scores of 0 and 1 as verdicts, with that pass rate."""
+    """Whether the figures contradict `rate`, the pass rate if scores of 0 and 1 are verdicts."""
     if of_score := [figure for figure in figures if figure.mean_of == "score"]:
         means = _Means(of_score, results)
-        doubtful = ((f, *means.nearest(f)) for f in of_score if not _is_close(rate, f.value))
-        return any(count and not _is_close(mean, f.value) for f, mean, count in doubtful)
+        for figure in of_score:
+            if not _is_close(rate, figure.value):
+                mean, count = means.nearest(figure)
+                if count and not _is_close(mean, figure.value):
+                    return True
+        return False
     # A headline of 0 contradicts all passing, and one above 0 contradicts none passing.
     headlines = [f.value for f in figures if f.headline and f.lower_is_better is False]
     if rate == 1:
@@ -75,8 +80,8 @@ class _Means:
     def nearest(self, figure: Figure) -> tuple[float, int]:
         """The mean that a figure should equal, and how many values went into it.
 
-        It is over results if that agrees, or else over cases. They differ where cases have
-        unequal numbers of trials, and producers use both.
+        This is the mean of the results if that matches the figure, or else the mean of the cases'
+        means. The two differ where cases have unequal numbers of trials, and producers use both.
         """
         if not (sums := _sums_for(figure, self._by_system)):
             return 0, 0
@@ -108,5 +113,9 @@ class _Means:
 
 
 def _sums_for(figure: Figure, sums: _Sums) -> list[tuple[float, int]]:
-    of_systems = sums[figure.mean_of].items()
-    return [s for system, groups in of_systems if is_about(figure, system) for s in groups.values()]
+    """The total and the count of each group of results that the figure is about."""
+    found: list[tuple[float, int]] = []
+    for system, groups in sums[figure.mean_of].items():
+        if is_about(figure, system):
+            found += groups.values()
+    return found

@@ -22,10 +22,10 @@ class Piece(NamedTuple):
 
 
 def merged(pieces: Sequence[Piece], results: int) -> tuple[dict[str, RunFigure], list[str]]:
-    """The figures of a system that has `results` results in all, and the names of those lost."""
+    """The figures of a system with `results` results in all, and the names that did not merge."""
     finished = {job for piece in pieces if piece.is_whole for job in piece.job_ids}
     current = [piece for piece in pieces if piece.is_whole or finished.isdisjoint(piece.job_ids)]
-    if len(current) < len(pieces):  # the others were retried
+    if len(current) < len(pieces):  # an unfinished shard gives way to its job's finished retry
         pieces, results = current, sum(piece.results for piece in current)
     if complete := [piece for piece in pieces if piece.results >= results and piece.figures]:
         return _stored(max((piece.figures for piece in complete), key=len)), []
@@ -44,7 +44,8 @@ def merged(pieces: Sequence[Piece], results: int) -> tuple[dict[str, RunFigure],
             elif len(by_suite) == 1:
                 figures[name] = figure
             else:
-                # It is no mean of the whole run. One of 0s and 1s falls only with its cases.
+                # One suite's figure is not a mean of the whole run. A mean of 0s and 1s needs
+                # no headline, since it only falls when cases fail, which the gate sees.
                 headline = figure.headline and not (figure.mean_of and is_binary)
                 figure = evolve(figure, mean_of=None, headline=headline)
                 figures[f"{suite}/{name}" if suite else name] = figure
@@ -60,7 +61,7 @@ def _pooled(pieces: Sequence[Piece], *, overlap: bool) -> Iterator[tuple[str, Fi
             yield name, given[0]
         elif overlap or len(weights) < len(pieces):
             yield name, None
-            if given[0].headline:  # the gate must still see it fall
+            if given[0].headline:  # the gate needs a stand-in to compare
                 mean = sum(figure.value / len(given) for figure in given)
                 yield f"{name} (mean of shards)", evolve(given[0], value=mean, mean_of=None)
         else:
@@ -71,7 +72,7 @@ def _pooled(pieces: Sequence[Piece], *, overlap: bool) -> Iterator[tuple[str, Fi
 
 
 def _stored(figures: Mapping[str, Figure]) -> dict[str, RunFigure]:
-    """With the headlines first."""
+    """The figures as a run stores them, with the headlines first."""
     return {
         name: RunFigure(float(f.value), f.lower_is_better, f.headline, f.mean_of, f.stderr)
         for name, f in sorted(figures.items(), key=lambda item: not item[1].headline)
