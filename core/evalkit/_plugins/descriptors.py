@@ -40,10 +40,10 @@ class Claim:
     strength: Strength = field(converter=Strength)
     reason: str
     part_of: str | None = field(default=None, kw_only=True)
-    """The name of a file beside this one whose run includes it. This one is skipped whenever
-    that one is read too, as in a folder. Named alone, it is given to the reader."""
+    """For a side file, the name of its run's main file in the same folder. The side file is skipped
+    if the main file is read too, and is given to the reader if it is named alone."""
     holds_results: bool = field(default=True, kw_only=True)
-    """If not, the file is skipped in a folder, and refused when named. Both show `reason`."""
+    """If false, the file is skipped in a folder and refused when named, with `reason` shown."""
     advice: Callable[[], str] | None = field(default=None, kw_only=True)
     """With `Strength.NO`, a fuller `reason` that takes work to find. It is only called for a file
     that the user named and no reader claims."""
@@ -110,11 +110,11 @@ class Reader:
     read: Callable[[Source], Iterable[Record]] = field(converter=_imported_on_use)
     summary: str = ""
     version: str = field(default="", kw_only=True)
-    """Change it when the same file would give other results. By default it is its package's."""
+    """Change it when the same file would give other results. The default is the package's."""
     claims_folders: bool = field(default=False, kw_only=True)
-    """Whether `claim` is also shown folders. One that it claims is read as one source."""
+    """Whether `claim` is also shown folders. A claimed folder is read as one source."""
     is_fallback: bool = field(default=False, kw_only=True)
-    """Whether its claims are never above `FALLBACK`. It is not asked after a stronger one."""
+    """Whether it never claims above `FALLBACK`, and so can be skipped after a stronger claim."""
     define_format: "Callable[[str, Mapping[str, Any]], Reader] | None" = field(
         default=None, kw_only=True, converter=optional(_imported_on_use)
     )
@@ -169,7 +169,7 @@ class StoreType:
 
     name: str
     open: Callable[[str], Store] = field(converter=_imported_on_use)
-    """Is given what follows the colon. As `module:name`, it is imported only when it is called."""
+    """Opens a store from the text after the colon. A `module:name` is imported on first use."""
     opens_plain_paths: bool = False
     summary: str = ""
 

@@ -64,11 +64,10 @@ class Plugins:
 
             names = {disable} if isinstance(disable, str) else set(disable)
             for entry in sorted(entry_points(group=hookspecs.PROJECT), key=lambda e: e.name):
-                self._plugins.append(
-                    Plugin(entry.name, disabled=True, entry_point=entry)
-                    if names and not names.isdisjoint([entry.name, entry.dist and entry.dist.name])
-                    else _load(entry.name, entry.load, entry)
-                )
+                if names and (entry.name in names or (entry.dist and entry.dist.name in names)):
+                    self._plugins.append(Plugin(entry.name, disabled=True, entry_point=entry))
+                else:
+                    self._plugins.append(_load(entry.name, entry.load, entry))
 
     def __iter__(self) -> Iterator[Plugin]:
         return iter(self._plugins)
@@ -99,15 +98,18 @@ class Plugins:
         raise PluginError(f"there is no {kind.kind} {name!r}", hint=hint)
 
     def readers(self) -> list[Reader]:
-        """One for each name. Two with one name still claim their files, but refuse to read them."""
+        """A reader for each name. Readers that share a name claim their files, but refuse them."""
         named: dict[str, list[Reader]] = {}
         for reader in self.all(Reader):
             named.setdefault(reader.name, []).append(reader)
-        return [found[0] if len(found) == 1 else self._rivals(found) for found in named.values()]
+        return [
+            found[0] if len(found) == 1 else self._clashing_reader(found)
+            for found in named.values()
+        ]
 
-    def _rivals(self, readers: Sequence[Reader]) -> Reader:
-        clash = self._clash(Reader, name := readers[0].name)
-        claim, read = partial(_best_claim, readers), partial(_refuse, clash)
+    def _clashing_reader(self, readers: Sequence[Reader]) -> Reader:
+        name = readers[0].name
+        claim, read = partial(_best_claim, readers), partial(_refuse, self._clash(Reader, name))
         return Reader(name, claim, read, claims_folders=True)
 
     def _clash(self, kind: type[D], name: str) -> PluginError:
@@ -197,10 +199,14 @@ def _descriptors(plugin: object) -> Iterator[Descriptor]:
             if not isinstance(items, Iterable):
                 raise PluginError(f"{hook} returned a {type(items).__name__}; it must yield")
             for item in items:
-                got, wanted = type(item).__name__, _HOOKS[hook].__name__
-                if not isinstance(item, _HOOKS[hook]):
-                    raise PluginError(f"{hook} yielded a {got}, not an evalkit.{wanted}")
-                for text in ("name", "summary", "version"):
-                    if not isinstance(getattr(item, text, ""), str):
-                        raise PluginError(f"{hook} yielded a {got} whose {text} is not text")
+                _check_descriptor(item, hook)
                 yield item
+
+
+def _check_descriptor(item: object, hook: str) -> None:
+    got, wanted = type(item).__name__, _HOOKS[hook]
+    if not isinstance(item, wanted):
+        raise PluginError(f"{hook} yielded a {got}, not an evalkit.{wanted.__name__}")
+    for attribute in ("name", "summary", "version"):
+        if not isinstance(getattr(item, attribute, ""), str):
+            raise PluginError(f"{hook} yielded a {got} whose {attribute} is not text")
