@@ -12,7 +12,7 @@ from evalkit._source.source import Source
 PADDING_BYTES = 4 << 20
 
 
-def strangers(folder: Path) -> Iterator[tuple[Path, Strength]]:
+def unrelated_files(folder: Path) -> Iterator[tuple[Path, Strength]]:
     """Files of no particular format, each with the strongest claim that is allowed on it."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
@@ -40,13 +40,16 @@ def strangers(folder: Path) -> Iterator[tuple[Path, Strength]]:
 def look_alikes(source: Source) -> Iterator[bytes]:
     """JSON with the names in a source's first object, and values of each other type."""
     first = source.sample[0] if source.sample and not source.outline else source.outline
-    for value in (None, 7, "text", [7], {"name": 7}) if first and is_json(source.head) else ():
+    if not (first and is_json(source.head)):
+        return
+    for value in (None, 7, "text", [7], {"name": 7}):
         for depth in (1, 2):
             line = json.dumps(_with_values(first, value, depth)).encode() + b"\n"
             yield line if source.outline else line * 2
 
 
 def _with_values(given: object, value: object, depth: int) -> object:
+    """`given` with `value` in place of everything but its first `depth` levels of objects."""
     if depth and isinstance(given, dict):
         return {name: _with_values(item, value, depth - 1) for name, item in given.items()}
     return value

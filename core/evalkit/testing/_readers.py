@@ -29,7 +29,7 @@ from evalkit.testing import _files as files
 from evalkit.testing._rules import Breach, enforce, require
 from evalkit.testing._samples import Files, listed, opened, runs_in, strength_of
 
-_ENOUGH_TO_SHOW_HOARDING = 3
+_FEWEST_RESULTS_TO_JUDGE_LAZINESS = 3
 _FAULTS_OF_FIGURES = ("figures-differ", "figures-ambiguous")
 
 
@@ -51,10 +51,14 @@ def check_reader(
         subjects = [_Sample(path, reader, plugins, Path(scratch)) for path in listed(samples)]
         if not subjects:
             raise ValueError(f"there are no samples to check reader {name} on")
-        once = subjects[0]
+
+        def leaves_others(sample: _Sample) -> None:
+            if sample is subjects[0]:  # the outcome is the same for every sample
+                _leaves_others(sample, listed(others))
+
         rules = {
             "claims": _claims,
-            "leaves-others": lambda s: _leaves_others(s, listed(others)) if s is once else None,
+            "leaves-others": leaves_others,
             "look-alikes": _survives_look_alikes,
             "reads": _reads,
             "agrees": _agrees_with_the_producer,
@@ -87,7 +91,7 @@ class _Sample:
         return [reader for reader in self.plugins.readers() if reader is not self.reader]
 
     @cached_property
-    def family(self) -> list[Path]:
+    def own_files(self) -> list[Path]:
         """The sample, then the companions that the reader opens."""
         source = self.open()
         self.reader.claim(source)
@@ -97,13 +101,16 @@ class _Sample:
 
     @contextmanager
     def copied(self) -> Iterator[list[Path]]:
-        """The sample and its companions in another place, under a folder of the same name."""
-        root = Path(os.path.commonpath([path.parent for path in self.family])).parent
+        """Temporary copies of `own_files`. Their folder keeps its name, which readers may use."""
+        root = Path(os.path.commonpath([path.parent for path in self.own_files])).parent
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            copies = [folder / path.relative_to(root) for path in self.family]
-            for path, copy in zip(self.family, copies, strict=True):
+            copies = [folder / path.relative_to(root) for path in self.own_files]
+            for path, copy in zip(self.own_files, copies, strict=True):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.mkdir() if path.is_dir() else shutil.copyfile(path, copy)
+                if path.is_dir():
+                    copy.mkdir()
+                else:
+                    shutil.copyfile(path, copy)
             yield copies
 
 
@@ -115,9 +122,9 @@ def _claims(sample: _Sample) -> None:
 
 
 def _leaves_others(sample: _Sample, others: Sequence[Path]) -> None:
-    for path, deserved in files.strangers(Path(tempfile.mkdtemp(dir=sample.scratch))):
+    for path, allowed in files.unrelated_files(Path(tempfile.mkdtemp(dir=sample.scratch))):
         own = strength_of(sample.open(path), sample.reader)
-        require(own <= deserved, f"it also claims {path.name}")
+        require(own <= allowed, f"it also claims {path.name}")
     for source in map(sample.open, others):
         if own := strength_of(source, sample.reader):
             is_outbid = any(strength_of(source, rival) > own for rival in sample.rivals())
@@ -128,7 +135,7 @@ def _leaves_others(sample: _Sample, others: Sequence[Path]) -> None:
 
 def _survives_look_alikes(sample: _Sample) -> None:
     """Another tool's file may use the format's names for values of other types."""
-    for number, original in enumerate(map(sample.open, sample.family)):
+    for number, original in enumerate(map(sample.open, sample.own_files)):
         for content in files.look_alikes(original):
             with sample.copied() as copies:
                 copies[number].write_bytes(content)
@@ -156,8 +163,9 @@ def _agrees_with_the_producer(sample: _Sample) -> None:
             require(warning.code not in _FAULTS_OF_FIGURES, warning.message)
     for infos, results in runs_in(sample.open(), sample.reader):
         outcomes: Counter[str] = Counter(result.outcome for result in results)
-        whole = not any(info.partial for info in infos)
-        for totals in (info.reported for info in infos if info.reported and whole):
+        if any(info.partial for info in infos):
+            continue
+        for totals in (info.reported for info in infos if info.reported):
             # A producer may count as passed or failed what was never graded.
             for outcome, theirs in (("passed", totals.passed), ("failed", totals.failed)):
                 ours = outcomes[outcome]
@@ -168,7 +176,7 @@ def _agrees_with_the_producer(sample: _Sample) -> None:
 
 
 def _repeats(sample: _Sample) -> None:
-    """Or else a file would be stored anew each time that it is ingested."""
+    """A file must always give the same run id, or each ingest would store it again."""
     with sample.copied() as copies:
         before = _contents(copies[0].parent)
         here, there = ([run.id for run in sample.runs(path)] for path in (sample.path, copies[0]))
@@ -185,7 +193,7 @@ def _is_lazy(sample: _Sample) -> None:
         stream = iter(sample.reader.read(sample.open()))
         first = next((record for record in stream if isinstance(record, Result)), None)
         made = sum(isinstance(item, Result) for item in gc.get_objects(generation=0))
-    if first and made >= _ENOUGH_TO_SHOW_HOARDING:
+    if first and made >= _FEWEST_RESULTS_TO_JUDGE_LAZINESS:
         total = 1 + sum(isinstance(record, Result) for record in stream)
         require(made < total, f"it makes all {total} results before it yields one")
 
@@ -203,7 +211,7 @@ def _is_lazy(sample: _Sample) -> None:
 
 @contextmanager
 def _watching_new_objects() -> Iterator[None]:
-    """Meanwhile, the collector's youngest generation holds exactly what has been made since."""
+    """Pause garbage collection, so that generation 0 holds just the objects made in the block."""
     was_enabled = gc.isenabled()
     gc.collect(0)
     gc.disable()
@@ -216,7 +224,7 @@ def _watching_new_objects() -> Iterator[None]:
 
 def _memory_up_to_a_result(sample: _Sample, path: Path) -> int:
     source = sample.open(path)
-    _ = source.sample, source.outline  # the core bounds these itself
+    _ = source.sample, source.outline  # cached first, so that only the reader's memory counts
     tracemalloc.start()
     try:
         sample.reader.claim(source)
@@ -238,27 +246,28 @@ def _can_be_pickled(sample: _Sample) -> None:
 
 def _notices_a_cut(sample: _Sample) -> None:
     whole = [(run.id, run.results) for run in sample.runs(sample.path)]
-    for number in range(1 if sample.path.is_dir() else 0, len(sample.family)):
+    for number in range(1 if sample.path.is_dir() else 0, len(sample.own_files)):
         with sample.copied() as copies:
-            victim = copies[number]
-            kept = files.cut_short(sample.open(victim).path.read_bytes())
-            victim.write_bytes(kept)
+            cut_file = copies[number]
+            kept = files.cut_short(sample.open(cut_file).path.read_bytes())
+            cut_file.write_bytes(kept)
             sample.reader.claim(sample.open(copies[0]))
             try:
                 runs = sample.runs(copies[0])
             except InputError as error:
-                _require_location(error, victim, kept)
+                _require_location(error, cut_file, kept)
             else:
-                is_harmless = number and [(run.id, run.results) for run in runs] == whole
+                is_companion = number > 0
+                is_harmless = is_companion and [(run.id, run.results) for run in runs] == whole
                 require(
                     is_harmless or any(run.partial for run in runs),
-                    f"with {victim.name} cut short, it neither fails nor marks the run partial",
+                    f"with {cut_file.name} cut short, it neither fails nor marks the run partial",
                 )
 
 
-def _require_location(error: InputError, victim: Path, kept: bytes) -> None:
-    where, problem = error.location, f"with {victim.name} cut short, the error `{error}`"
-    if where is None or victim.name not in where.file:
+def _require_location(error: InputError, cut_file: Path, kept: bytes) -> None:
+    where, problem = error.location, f"with {cut_file.name} cut short, the error `{error}`"
+    if where is None or cut_file.name not in where.file:
         raise Breach(f"{problem} does not name that file")
     require(where.line or not files.is_text(kept), f"{problem} gives no line")
     last_line = kept.count(b"\n") + 1

@@ -68,8 +68,10 @@ def check_resolver(
 
     def is_stable(run: _Run) -> None:
         if run is made_up:
-            again = run._replace(results=run.results[::-1])
-            found = _elsewhere(name, again) if is_installed else _identities(name, run, plugins)
+            if is_installed:
+                found = _identities_in_new_process(name, run._replace(results=run.results[::-1]))
+            else:  # a new process would not have the resolver
+                found = _identities(name, run, plugins)
             require(found == _identities(name, run, plugins), "another ingest gives other keys")
 
     rules = {"separates": separates, "order": ignores_order, "stable": is_stable}
@@ -105,7 +107,8 @@ def _runs_in(path: Path, plugins: Plugins) -> list[_Run]:
         reader = max(plugins.readers(), key=partial(strength_of, source))
         if not strength_of(source, reader):
             raise ValueError(f"no reader claims {path}")
-        return [_numbered(path.name, *run) for run in runs_in(source, reader) if run[1]]
+        runs = runs_in(source, reader)
+        return [_numbered(path.name, facts, results) for facts, results in runs if results]
 
 
 def _numbered(name: str, facts: list[RunInfo], results: Sequence[Result]) -> _Run:
@@ -123,8 +126,8 @@ def _identities(resolver: str, run: _Run, plugins: Plugins) -> dict[str, _Identi
         }
 
 
-def _elsewhere(resolver: str, run: _Run) -> object:
-    """`_identities` in a new process, which has another `hash()` and remembers nothing."""
+def _identities_in_new_process(resolver: str, run: _Run) -> object:
+    """A new process has another seed for `hash()`, and none of the resolver's state."""
     done = subprocess.run(
         [sys.executable, "-R", "-c", f"import {__name__} as m; m._answer()"],
         input=pickle.dumps((sys.path, resolver, run)),
@@ -135,6 +138,7 @@ def _elsewhere(resolver: str, run: _Run) -> object:
 
 
 def _answer() -> None:
+    """The new process's entry point. Whatever a plugin prints must stay out of the pickle."""
     answer, sys.stdout = sys.stdout.buffer, sys.stderr
     sys.path[:], resolver, run = pickle.load(sys.stdin.buffer)
     pickle.dump(_identities(resolver, run, Plugins()), answer)

@@ -36,7 +36,9 @@ def enforce(
     broken: dict[str, str] = {}
     first_crash = None
     for name, rule in rules.items():
-        for subject in () if name in skip else subjects():
+        if name in skip:
+            continue
+        for subject in subjects():
             try:
                 rule(subject)
             except Breach as breach:

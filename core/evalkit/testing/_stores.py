@@ -79,6 +79,8 @@ def _records(day: int) -> list[RunInfo | Figure | Result]:
 
 
 class _Trial(NamedTuple):
+    """A new store, and two runs to try it with."""
+
     kind: StoreType
     location: str
     older: RunData
@@ -88,7 +90,7 @@ class _Trial(NamedTuple):
         return "a new store"
 
     def open(self) -> Store:
-        """A new object each time, so that only what was really kept is seen."""
+        """Open the store afresh, so that a rule sees only what was persisted."""
         return self.kind.open(self.location)
 
     def add(self, *runs: RunData, replacing: Collection[str] = ()) -> None:
