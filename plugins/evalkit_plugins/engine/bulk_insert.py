@@ -1,4 +1,4 @@
-"""Writes runs into DuckDB in flat memory."""
+"""Writes runs into DuckDB, in memory that does not grow with their size."""
 
 import sys
 from collections import deque
@@ -36,9 +36,10 @@ def block_size(row_group: int) -> int:
 
 
 def row_group_size(runs: Sequence[HasSizes]) -> int:
-    """Larger is quicker, but DuckDB holds a whole column of a row group in memory to write it.
+    """The largest row group that fits in memory, where DuckDB holds a whole column to write it.
 
-    A small write takes the smallest, so that it never rewrites earlier runs to merge them.
+    Larger groups are quicker. But a small write takes the smallest, so that DuckDB never rewrites
+    earlier runs to merge their groups.
     """
     if not _is_large(runs):
         return _SMALLEST_ROW_GROUP
@@ -48,7 +49,7 @@ def row_group_size(runs: Sequence[HasSizes]) -> int:
 
 @contextmanager
 def limited_memory(connection: Connection, runs: Sequence[RunData]) -> Iterator[None]:
-    """Left alone, DuckDB would cache every block that it writes."""
+    """Limit memory and threads for a large write, or DuckDB would cache every block written."""
     if not _is_large(runs):
         yield
         return
@@ -79,12 +80,12 @@ def _column_bytes(runs: Sequence[HasSizes], rows: int) -> int:
     for table in BULK_TABLES:
         window: deque[tuple[int, int]] = deque()
         count = size = 0
-        for batch in chain.from_iterable(data.sizes(table) for data in runs):
-            window.append(batch)
-            count, size = count + batch[0], size + batch[1]
+        for batch_rows, batch_size in chain.from_iterable(data.sizes(table) for data in runs):
+            window.append((batch_rows, batch_size))
+            count, size = count + batch_rows, size + batch_size
             while count - window[0][0] >= rows:
-                oldest = window.popleft()
-                count, size = count - oldest[0], size - oldest[1]
+                oldest_rows, oldest_size = window.popleft()
+                count, size = count - oldest_rows, size - oldest_size
             widest = max(widest, size)
     return widest
 
@@ -94,7 +95,7 @@ def append(connection: Connection, runs: Sequence[RunData]) -> None:
     if not runs:
         return
     append_headers(connection, [data.run for data in runs])
-    # Results carry their position, and keeping their order would hold all but one thread up.
+    # Keeping the order would stall all threads but one, and results carry their position anyway.
     connection.execute("set preserve_insertion_order = false")
     for table in BULK_TABLES:
         _insert(connection, table, chain.from_iterable(data.batches(table) for data in runs))

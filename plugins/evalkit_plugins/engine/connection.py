@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Connection: TypeAlias = "duckdb.DuckDBPyConnection"
 
 _MOST_LITERALS = 100
-"""DuckDB goes through a list once for each file of a view, so a longer one is joined instead."""
+"""A longer `in (...)` list becomes a join, since DuckDB scans the list for each file of a view."""
 
 
 @contextmanager

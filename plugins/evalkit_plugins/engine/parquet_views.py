@@ -17,9 +17,9 @@ _THREADS_FOR_REMOTE_FILES = 16
 def parquet_views(
     connection: Connection, store: Store | None, runs: Sequence[Run]
 ) -> Iterator[bool]:
-    """Give the database in use the tables, with these runs in them, if the store has such files.
+    """Create the tables for these runs, with `cases` and `results` as views of the store's files.
 
-    The block is told whether it has.
+    Yields False, and creates nothing, if the store offers no Parquet files.
     """
     runs = sorted(runs, key=lambda run: run.ingested_at)
     if not (store and runs and (offered := store.parquet_files(runs))):

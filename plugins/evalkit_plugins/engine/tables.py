@@ -1,4 +1,4 @@
-"""Puts runs in front of SQL: in place where their store allows it, else as a temporary copy."""
+"""Opens runs as SQL tables: in place where their store allows it, else as a temporary copy."""
 
 import os
 import tempfile
@@ -14,7 +14,7 @@ from evalkit_plugins.engine.parquet_views import parquet_views
 from evalkit_plugins.engine.schema import create_tables, run_column
 
 _MOST_IN_MEMORY = 32 << 20
-"""Bytes in one column. A larger copy goes to a file, where it is compressed."""
+"""The most bytes in one column of an in-memory copy. A larger copy goes to a compressed file."""
 
 
 @contextmanager
@@ -23,32 +23,34 @@ def open_tables(
 ) -> Iterator[tuple[Connection, Callable[[], None]]]:
     """A connection whose tables hold at least `runs`. Those not in `loaded` come from `store`.
 
-    A store's own database has its other runs too. Masking those of format 1 is slow, so they are
-    hidden until the function that comes with the connection is called.
+    A store's own database has its other runs too. Those in format 1 need masking, which is slow,
+    so they stay hidden until the caller calls the function that is yielded with the connection.
     """
     copies = list(loaded.values())
     with (
         tempfile.TemporaryDirectory(prefix="evalkit-", ignore_cleanup_errors=True) as scratch,
-        store.query_connection() if store else nullcontext() as own,
+        store.query_connection() if store else nullcontext() as store_connection,
     ):
-        if store and own:
+        if store and store_connection:
             old, named = store.unmasked(), {run.id for run in runs}
             hidden = [run for run in old if run.id not in named]
             if copies or old:
-                _overlay(own, scratch, copies, hidden)
+                _overlay(store_connection, scratch, copies, hidden)
 
             @cache
             def unhide() -> None:
                 if hidden:
                     masked = evalkit.mask_old_runs(store, hidden).values()
-                    _overlay(own, scratch, [*copies, *masked])
+                    _overlay(store_connection, scratch, [*copies, *masked])
 
-            yield own, unhide
+            yield store_connection, unhide
             return
         stored = [run for run in runs if run.id not in loaded]
         with engine() as connection, parquet_views(connection, store, stored) as is_in_place:
             if not is_in_place:
-                _copy_in(connection, scratch, copies + [store.data(r) for r in stored if store])
+                if store:
+                    copies += map(store.data, stored)
+                _copy_in(connection, scratch, copies)
             elif copies:
                 _overlay(connection, scratch, copies)
             yield connection, lambda: None
@@ -69,9 +71,10 @@ def _copy_in(connection: Connection, scratch: str, runs: Sequence[RunData]) -> s
 def _overlay(
     connection: Connection, scratch: str, runs: Sequence[RunData], hidden: Sequence[Run] = ()
 ) -> None:
-    """Cover the tables in use with views that have these runs too, and any columns that they lack.
+    """Shadow the tables in use with views that add `runs` and leave out `hidden`.
 
-    `metrics` and `checks` follow, since they read `results`.
+    The views also have any columns that an older store lacks. `metrics` and `checks` need no
+    shadow, since they read `results`.
     """
     [(store,)] = connection.execute("select current_database()").fetchall()
     connection.execute("".join(f"drop view if exists temp.{table};" for table in SCHEMAS))
