@@ -31,10 +31,10 @@ class StoreFile:
 
     _store: Store
     _resources: ExitStack
-    """The file stays open until this closes."""
+    """Owns the connection, so the file stays open until this stack is closed."""
     path: Path
     _incoming: Sequence[RunData] | None
-    """The runs that it is opened to add, or None if it is opened for reading."""
+    """The runs to be added, or None if the file is opened for reading."""
     connection: Connection = field(init=False)
     format: int | None = None
     """The store's format while it is attached: 0 if it has no tables yet."""
@@ -74,7 +74,7 @@ class StoreFile:
             options = f"row_group_size {row_group_size(self._incoming)}"
             if not self.path.exists():  # on an existing file, these would convert it
                 options += f", {self._new_file_options()}"
-        # Closing would otherwise fold a stranger's log into a file that is to be left untouched.
+        # The file may be another program's, and closing it would merge its write-ahead log into it.
         self.connection.execute("pragma disable_checkpoint_on_shutdown")
         while True:
             inode = self._attach_when_free(options)
@@ -91,7 +91,7 @@ class StoreFile:
         self.connection.execute("pragma enable_checkpoint_on_shutdown")
         self.format = format
         if self.is_writable:
-            self.discard_draft()  # a killed writer's
+            self.discard_draft()  # in case a killed writer left one
         return format
 
     def detach(self) -> None:
@@ -136,14 +136,15 @@ class StoreFile:
             empty.unlink(missing_ok=True)
 
     def _new_file_options(self) -> str:
-        """Its storage version lets notebooks with DuckDB 1.4 open the file."""
+        """Options for `attach`. The storage version lets DuckDB 1.4 open the file."""
         size = block_size(row_group_size(self._incoming or ()))
         return f"storage_version 'v1.4.0', block_size {size}"
 
     def _attach_when_free(self, options: str) -> int | None:
-        """Returns the inode that the path had just before it was attached."""
+        """Wait for the lock, attach the file, and return the inode that it had just before."""
         statement = f"attach {literal(str(self.path))} as store (type duckdb, {options})"
-        holder, since, timeout, has_told = None, 0.0, self._store.lock_timeout, False
+        timeout = self._store.lock_timeout
+        holder, since, has_told = None, 0.0, False
         while True:
             inode = _inode(self.path)
             try:
@@ -167,9 +168,9 @@ class StoreFile:
             time.sleep(_RETRY_SECONDS)
 
     def _keep_read_lock(self) -> None:
-        """DuckDB's lock belongs to the process, so the first thread to finish would release it.
+        """Take a second read lock, which belongs to a file descriptor of our own.
 
-        This one belongs to a descriptor of our own.
+        DuckDB's lock belongs to the process, so the first thread to finish would release it.
         """
         if sys.platform == "linux":
             import fcntl

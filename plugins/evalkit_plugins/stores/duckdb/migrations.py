@@ -28,7 +28,7 @@ _UNCOMPRESSED_TABLES = f"""
 
 
 def open_for_writing(file: StoreFile, view: Store) -> None:
-    """`view` is a store that reads the same open file."""
+    """Create or upgrade the file, and attach it. An upgrade reads the old runs through `view`."""
     file.create()
     while file.attach() == 1:
         _upgrade(file, view)
@@ -39,7 +39,7 @@ def open_for_writing(file: StoreFile, view: Store) -> None:
 
 
 def _upgrade(file: StoreFile, view: Store) -> None:
-    """Back the store up, and put a migrated and masked copy in its place. Ends detached."""
+    """Back the store up, replace it with a migrated and masked copy, and leave it detached."""
     file.connection.execute("checkpoint")
     # Closing any handle on the file drops this process's lock, so this one is closed last.
     with file.path.open("rb") as original:

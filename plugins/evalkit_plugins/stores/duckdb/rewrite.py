@@ -39,14 +39,16 @@ def rewrite(
     incoming: Sequence[RunData] = (),
     prepare: Callable[[Connection], None] = lambda _: None,
 ) -> None:
-    """Replace the file, in one step, by a copy without some runs and with others. Ends detached.
+    """Atomically replace the file by a copy that drops the runs in `without` and adds `incoming`.
 
     Users' own objects are kept. `prepare` may change the copy's tables while they are empty.
+    The file is left detached.
     """
     connection = file.connection
     connection.execute("checkpoint")  # the old file's log must not outlive it
     [(storage,)] = connection.execute(_STORAGE).fetchall()
-    returning = {data.run.id for data in incoming}  # a masked run does not know its own sizes
+    # A masked run does not know its own sizes, so the rows that it replaces stand in for it.
+    returning = {data.run.id for data in incoming}
     row_group = row_group_size([_StoredRows(connection, set(without) - returning), *incoming])
     try:
         connection.execute(
@@ -98,7 +100,7 @@ def _copy_rows(connection: Connection, without: Collection[str]) -> None:
 
 
 def _execute_in_little_memory(connection: Connection, statement: str) -> list[Any]:
-    """With no limit, DuckDB would cache the whole file."""
+    """Try ever larger memory limits, since without one DuckDB would cache the whole file."""
     for megabytes, threads in _LIMITS:
         with suppress(duckdb.OutOfMemoryException), spilling(connection, megabytes, threads):
             return connection.execute(statement).fetchall()
@@ -106,7 +108,8 @@ def _execute_in_little_memory(connection: Connection, statement: str) -> list[An
 
 
 def _swap(file: StoreFile) -> None:
-    # The log's name passes to the new file, which another writer may open at once.
+    # Leave the write-ahead log alone: its name passes to the new file, which another writer may
+    # open at once.
     file.connection.execute("pragma disable_checkpoint_on_shutdown")
     if sys.platform == "win32":  # it cannot replace an open file
         file.detach()

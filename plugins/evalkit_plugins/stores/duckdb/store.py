@@ -24,7 +24,7 @@ _QUEUE_SECONDS = 2
 
 
 class DuckDBStore(Store):
-    """Threads may share one. Each opens the file for itself, as another process would."""
+    """Threads may share a store. Each opens the file for itself, as another process would."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
@@ -44,7 +44,8 @@ class DuckDBStore(Store):
         with self.exclusive(runs) as file:
             stored = _stored_ids(file, [*replacing, *(data.run.id for data in runs)])
             removed = stored.intersection(replacing)
-            new = list({d.run.id: d for d in runs if d.run.id not in stored - removed}.values())
+            kept = stored - removed
+            new = list({data.run.id: data for data in runs if data.run.id not in kept}.values())
             if removed:
                 self._remove_from_backup(file, removed)
                 rewrite(file, removed, new)
@@ -140,7 +141,7 @@ class DuckDBStore(Store):
                 self._queue.release()
 
     def _remove_from_backup(self, file: StoreFile, run_ids: Collection[str]) -> None:
-        """The copy that the upgrade made would keep the runs' text. It stays in its own format."""
+        """Remove the runs' text from the upgrade's backup too, which stays in its old format."""
         if file.backup.exists():
             with as_store_errors(file.backup), ExitStack() as stack:
                 backup = StoreFile(self, stack, file.backup, incoming=())

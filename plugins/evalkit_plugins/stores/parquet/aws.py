@@ -19,7 +19,7 @@ _CREDENTIALS_HINT = (
 def session() -> Any:
     """A session that looks for credentials only where the settings point.
 
-    Left alone, it would go on to call the metadata address, and use whatever role it found.
+    By default, botocore would also ask the instance metadata service, and use any role it found.
     """
     settings = botocore.session.get_session()
     sources = settings.get_component("credential_provider")
@@ -49,7 +49,7 @@ def code_of(error: BaseException | None) -> str | None:
 
 
 def cause_and_hint(error: Exception) -> tuple[str, str]:
-    """The error's own text is never used, since it may quote a key."""
+    """A failure in plain words. The error's own text is never used, since it may quote a key."""
     if code := code_of(error):
         if code == "NoSuchBucket":
             return "there is no such bucket", "Check its name. evalkit does not create buckets."

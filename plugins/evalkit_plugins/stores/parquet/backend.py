@@ -62,7 +62,10 @@ class FileBackend(ABC):
                 raise self.bad_file(cause, file.path) from error
 
     def filesystem(self, files: Sequence[File]) -> Any:
-        """An fsspec file system that verifies what it serves. Local files need none."""
+        """An fsspec file system that verifies these files as it serves them.
+
+        Local files are verified here instead, and None is returned.
+        """
         for file in files:
             with self.verified_copy(file):
                 pass

@@ -16,7 +16,7 @@ from evalkit_plugins.stores.parquet.backend import FileBackend, R, T
 from evalkit_plugins.stores.parquet.manifest import File
 
 _REQUESTS_AT_ONCE = 32
-_PAUSES = (0.1, 0.5, 2, 5, 0)
+_RETRY_SECONDS = (0.1, 0.5, 2, 5, 0)
 
 
 class Bucket(FileBackend):
@@ -27,7 +27,7 @@ class Bucket(FileBackend):
                 "the store's address is not of the form s3://BUCKET/PREFIX",
                 hint="Credentials and the endpoint come from the AWS settings.",
             )
-        self._bucket, self._prefix = parts[1], f"{parts[2]}/"[1:]
+        self._bucket, self._prefix = parts[1], f"{parts[2]}/".removeprefix("/")
         if not all(map(find_spec, ("boto3", "fsspec"))):
             hint = "Install evalkit with it, as in: pip install '.[s3]'"
             raise self.error("a store on S3 needs the `s3` extra", hint)
@@ -51,7 +51,7 @@ class Bucket(FileBackend):
         return None
 
     def create(self, name: str, content: bytes) -> bool:
-        for pause in _PAUSES:
+        for pause in _RETRY_SECONDS:
             with self._s3(tolerating=("PreconditionFailed", "ConditionalRequestConflict")) as s3:
                 s3.put_object(**self._object(name), Body=content, IfNoneMatch="*")
                 return True

@@ -4,8 +4,8 @@ Each run has a numbered series of manifests, of which the last counts. Every cha
 deletion, creates the next one, and only one of several competing writers can create it. Numbers
 are never reused, so a writer whose view is out of date finds its number taken, and looks again.
 
-An empty file in `ids` follows the first manifest. It tells a run whose manifest was lost from one
-whose writer never finished.
+After a run's first manifest, its writer leaves an empty file in `ids`. That file distinguishes a
+run whose manifest was lost from one whose writer never finished.
 """
 
 import re
@@ -54,6 +54,7 @@ class Catalog:
         """Create or upgrade the store, and check that it can keep writers apart."""
         marker, backend = msgspec.json.encode(_Marker(FORMAT)), self._backend
         if (format := self._format()) is None:
+            # The second write is a test: it must be refused, since the file then exists.
             if backend.create(MARKER, marker) and backend.create(MARKER, marker):
                 raise backend.error(
                     "this server ignores conditional writes, which keep writers apart",
@@ -72,13 +73,14 @@ class Catalog:
             heads = self._backend.each(self._last, sorted(filter(RUN_ID.fullmatch, set(run_ids))))
             return [head for head in heads if head.number]
         ids = (name.removeprefix("ids/") for name in self._backend.names("ids"))
+        # A run in `ids` must have a first manifest, so reading that one reports its loss.
         last = dict.fromkeys(filter(RUN_ID.fullmatch, ids), 1) | self._last_numbers("manifests")
         wanted = last.keys() if run_ids is None else last.keys() & run_ids
         return self._backend.each(lambda run_id: self._head(run_id, last[run_id]), sorted(wanted))
 
-    def change(self, run_id: str, following: Callable[[Head], Manifest | None]) -> None:
-        """Follow the run's last manifest with another, if any. After a lost race, ask again."""
-        while manifest := following(head := self._last(run_id)):
+    def change(self, run_id: str, next_manifest: Callable[[Head], Manifest | None]) -> None:
+        """Write `next_manifest(head)`, unless it is None. Start over if another writer is first."""
+        while manifest := next_manifest(head := self._last(run_id)):
             if self._advance(head, manifest):
                 return
 
@@ -105,19 +107,21 @@ class Catalog:
     def _tidy(self, head: Head) -> None:
         """Blank the earlier manifests, and remove the files that no later one can name.
 
-        A file's name has the number that its writer hoped for, so it is dead once that is taken.
+        A data file's name has the number of the manifest that it was written for. Once that number
+        is taken, a file that the last manifest does not name is unused for good.
         """
         backend = self._backend
         earlier = (_name(head.run_id, number) for number in range(head.number - 1, 0, -1))
-        # Oldest first, so that whoever comes after a killed writer finds all that it left.
-        for name in reversed(list(takewhile(lambda n: backend.read(n) != _SUPERSEDED, earlier))):
+        unblanked = list(takewhile(lambda name: backend.read(name) != _SUPERSEDED, earlier))
+        # Oldest first, so that if this writer is killed, the next one finds all that are left.
+        for name in reversed(unblanked):
             backend.overwrite(name, _SUPERSEDED)
         files = self._data_files(f"/{head.run_id}")
         settled = {file.string for file in files if int(file["number"]) <= head.number}
         backend.each(backend.remove, settled - {file.path for file in head.manifest.files.values()})
 
     def _data_files(self, subfolder: str = "") -> list[re.Match[str]]:
-        """Format 1 kept them in `data`."""
+        """The Parquet files, which are beside the manifests, or in `data` for format 1."""
         names = [n for top in ("manifests", "data") for n in self._backend.names(top + subfolder)]
         return list(filter(None, map(DATA_FILE.fullmatch, names)))
 
@@ -166,8 +170,12 @@ class Catalog:
         )
 
     def _verify_format_1(self, manifest: Manifest) -> bool:
-        """Check it against the `runs` and `systems` files, which have digests, and drop those."""
-        files, manifest.files = manifest.files, {table: manifest.files[table] for table in TABLES}
+        """Whether a manifest without a checksum agrees with its `runs` and `systems` files.
+
+        Those have digests. They are dropped from `manifest.files`, as format 2 has no such files.
+        """
+        files = manifest.files
+        manifest.files = {table: files[table] for table in TABLES}
         runs, systems = (
             read_small_table(self._backend.read(file.path), file) if file else []
             for file in (files.get("runs"), files.get("systems"))

@@ -24,7 +24,7 @@ _FEW_RESULTS = 100
 
 
 class _GuardedFile(io.FileIO):
-    """Holds exceptions back from arro3, which swallows a batch's and panics at a file's."""
+    """Holds exceptions in `failure`: arro3 swallows those of a batch, and panics at a write's."""
 
     failure: BaseException | None = None
 
@@ -78,6 +78,6 @@ def read_small_table(content: bytes | None, file: File) -> list[Batch]:
 
 
 def _rows_in_group(data: RunData, table: Table) -> int:
-    """Writers and readers hold a group in memory, so long texts get smaller ones."""
+    """The size of a row group: smaller for long texts, since a whole group is held in memory."""
     widest = max((size // rows for rows, size in data.sizes(table) if rows), default=4096)
     return max(1, min(_MOST_ROWS_IN_GROUP, _COLUMN_BYTES_IN_GROUP // (widest + 1)))

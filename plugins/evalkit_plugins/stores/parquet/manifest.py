@@ -23,7 +23,7 @@ class File(msgspec.Struct, omit_defaults=True):
 
 
 class Manifest(msgspec.Struct):
-    """One without a run says that the run was deleted."""
+    """A manifest without a `run` records that the run was deleted."""
 
     run: Run | None = None
     files: dict[Table, File] = {}
@@ -65,8 +65,9 @@ def decode(content: bytes, run_id: str) -> Manifest | None:
         files = msgspec.json.decode(encoded.files, type=dict[Table, File])
     except (msgspec.DecodeError, UnicodeError):
         return None
-    owners = {(name := DATA_FILE.fullmatch(file.path)) and name["run"] for file in files.values()}
-    is_whole = {run.id, *owners} == {run_id} and files.keys() >= set(TABLES)
+    names = (DATA_FILE.fullmatch(file.path) for file in files.values())
+    is_of_run = run.id == run_id and all(name and name["run"] == run_id for name in names)
+    is_whole = is_of_run and files.keys() >= set(TABLES)
     if not is_whole or encoded.xxh3 not in (None, encoded.checksum()):
         return None
     return Manifest(run, files, has_checksum=encoded.xxh3 is not None)

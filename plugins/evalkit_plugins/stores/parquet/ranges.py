@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from math import ceil
 from typing import Any
 
 from fsspec import AbstractFileSystem
@@ -55,10 +56,10 @@ class RangeFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if not file.blocks:  # small, or in format 1, so it can only be verified whole
             cached = self._block if file.size <= BLOCK_BYTES else self._large_file
             return cached(path, 0, 1)[start:end]
-        first, stop = start // BLOCK_BYTES, min(-(-end // BLOCK_BYTES), len(file.blocks))
+        first, stop = start // BLOCK_BYTES, min(ceil(end / BLOCK_BYTES), len(file.blocks))
         if stop - first > 2:
             content = self._verified(path, first, stop)
-        else:  # the footer and the narrow columns, which share blocks
+        else:  # cached, since the footer and the narrow columns share blocks
             content = b"".join(self._block(path, n, n + 1) for n in range(first, stop))
         return content[start - first * BLOCK_BYTES : end - first * BLOCK_BYTES]
 

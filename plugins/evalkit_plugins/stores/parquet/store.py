@@ -61,13 +61,18 @@ class ParquetStore(Store):
         self._catalog.finish_deletions()
 
     def deleted(self) -> set[str]:
-        heads = self._catalog.heads()
-        gone = [(head.run_id, head.manifest.deleted) for head in heads if not head.manifest.run]
-        stored_again = {head.manifest.run.source_key for head in heads if head.manifest.run}
-        return {name for names in gone for name in names if name} - stored_again
+        gone, stored = set(), set()
+        for head in self._catalog.heads():
+            if run := head.manifest.run:
+                stored.add(run.source_key)
+            else:
+                gone.add(head.run_id)
+                if source_key := head.manifest.deleted:
+                    gone.add(source_key)
+        return gone - stored
 
     def _write(self, data: RunData, replace: bool, head: Head) -> Manifest | None:
-        """The run's files, and the manifest after `head`, without which no reader sees them."""
+        """Write the run's files, and return the manifest after `head` that makes them visible."""
         if head.manifest.run and not replace:
             return None
         folder, stem = f"manifests/{head.run_id}", f"{head.number + 1:08}-{os.urandom(8).hex()}"
@@ -85,7 +90,7 @@ class ParquetStore(Store):
         return [manifest.run for manifest in self._manifests(run_ids) if manifest.run]
 
     def unmasked(self, run_ids: Collection[str] | None = None) -> list[Run]:
-        stored = self._manifests(run_ids)
+        stored = self._manifests(run_ids)  # only format 1 kept its files in `data`
         return [m.run for m in stored if m.run and m.files["results"].path.startswith("data/")]
 
     def scan(self, table: Table, run_ids: Collection[str] | None = None) -> Iterator[Batch]:
