@@ -9,6 +9,7 @@ from evalkit import Check, Notice, RunInfo, System, as_text, as_time
 from evalkit_plugins.grade_names import is_failure_name
 
 HUGE = 1e300
+"""Numbers this large are left out, since their sum could overflow."""
 
 
 def warning(code: str, message: str, *, partial: bool = False) -> RunInfo:
@@ -22,6 +23,7 @@ def scored_by(metrics: Iterable[str | None]) -> RunInfo:
 
 
 def only(names: Collection[str]) -> str | None:
+    """The name, if there is exactly one."""
     return min(names) if len(names) == 1 else None
 
 
@@ -31,17 +33,17 @@ def all_passed(checks: Iterable[Check]) -> bool | None:
     return all(verdicts) if verdicts else None
 
 
-def first_objection(checks: Iterable[Check]) -> str | None:
+def first_failure_reason(checks: Iterable[Check]) -> str | None:
     return next((check.reason for check in checks if check.passed is False), None)
 
 
 def pass_metric(grader: str) -> str:
-    """The name of the metric that is 1 where a grader passed, which must not read as a failure."""
+    """A name for the metric that is 1 where the grader passed: `toxicity` gets `_passed` added."""
     return f"{grader}_passed" if is_failure_name(grader) else grader
 
 
 def numbers(values: Any) -> dict[str, float]:
-    """An object's members, without booleans, text, NaN and what is too large to add up."""
+    """The members of an object that are numbers. Booleans, NaN and `HUGE` ones are left out."""
     members = object_or_empty(values).items()
     return {n: v for n, v in members if type(v) in (int, float) and abs(v) < HUGE}
 
@@ -55,7 +57,7 @@ def as_number(value: Any) -> float | None:
 
 
 def means_by_name(values: Iterable[tuple[str, Any]]) -> dict[str, float]:
-    """Of the numbers and booleans."""
+    """The mean of each name's values, ignoring those that are not numbers or booleans."""
     grouped: defaultdict[str, list[float]] = defaultdict(list)
     for name, value in values:
         if isinstance(value, int | float):
@@ -76,7 +78,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def text_or_none(value: Any) -> str | None:
-    return value.strip() or None if isinstance(value, str) else None
+    return (value.strip() or None) if isinstance(value, str) else None
 
 
 def object_or_empty(value: Any) -> dict[str, Any]:
@@ -91,7 +93,7 @@ def nested(value: Any, *names: str) -> Any:
 
 
 def error_message(error: Any) -> str:
-    """JavaScript's errors arrive as objects, which may be empty."""
+    """The text of an error. JavaScript's errors arrive as objects, which may be empty."""
     message = error.get("message") if isinstance(error, dict) else error
     return as_text(message or error or "the task failed") or ""
 

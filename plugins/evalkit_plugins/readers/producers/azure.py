@@ -20,7 +20,7 @@ from evalkit import (
     located_rows,
 )
 from evalkit_plugins.grade_names import is_failure_name
-from evalkit_plugins.readers.common import all_passed, first_objection, numbers
+from evalkit_plugins.readers.common import all_passed, first_failure_reason, numbers
 
 _NOT_A_SCORE = re.compile(r".*_(threshold|tokens|passed)|.*\.passed")
 _DEFECT = re.compile(
@@ -63,7 +63,7 @@ def _result(given: Any) -> Result:
         _case(inputs),
         passed=all_passed(checks),
         error=None if graded else "no evaluator gave a result",
-        reason=first_objection(checks),
+        reason=first_failure_reason(checks),
         output=next((answer for answer in answers if answer is not None), None),
         metrics=_scores(graded),
         checks=checks,

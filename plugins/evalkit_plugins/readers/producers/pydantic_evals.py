@@ -23,7 +23,7 @@ from evalkit import (
 )
 from evalkit_plugins.readers.common import (
     all_passed,
-    first_objection,
+    first_failure_reason,
     milliseconds,
     numbers,
     pass_metric,
@@ -115,7 +115,7 @@ def _result(given: dict[str, Any]) -> Result:
         case,
         passed=all_passed(checks),
         error=error,
-        reason=first_objection(checks),
+        reason=first_failure_reason(checks),
         output=row.output,
         metrics={pass_metric(n): float(g.value) for n, g in row.assertions.items()} | scores,
         checks=checks + broken,
