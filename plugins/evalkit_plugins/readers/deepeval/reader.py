@@ -50,13 +50,13 @@ class _Metric(Struct, rename="camel", gc=False):
 
     def __post_init__(self) -> None:
         # DeepEval fails a metric that gave NaN, which it saves as NaN or as no score.
-        has_no_score = self.success is False if self.score is None else not isfinite(self.score)
+        has_no_score = (self.success is False) if self.score is None else not isfinite(self.score)
         if has_no_score and not self.error:
             self.error = "the metric gave no number"
 
 
 class _Scores(Struct):
-    """Those that DeepEval averages for a metric."""
+    """The scores that DeepEval averages for a metric."""
 
     metric: str
     scores: list[float | None] = []
@@ -94,10 +94,7 @@ def _result(row: Any) -> Result:
     if isinstance(row, dict) and "metrics_data" in row:  # `evaluate` returns Python's spelling
         row = {re.sub("_(.)", lambda m: m[1].upper(), name): value for name, value in row.items()}
     test = checked(row, _TestCase)
-    metrics = test.metrics_data or test.metrics_metadata or []
-    for name, spans in (test.trace or {}).items():
-        if spans and name.endswith("Spans"):  # the whole trace's metrics are among the case's own
-            metrics += (m for span in checked(spans, list[_Span]) for m in span.metrics_data or ())
+    metrics = _metrics_of(test)
     checks = [
         Check(
             name=metric.name or metric.metric or "metric",
@@ -108,25 +105,16 @@ def _result(row: Any) -> Result:
         )
         for metric in metrics
     ]
-    deciding = [pair for pair in zip(metrics, checks, strict=True) if not pair[0].flaky]
-    errors = [f"{check.name}: {metric.error}" for metric, check in deciding if metric.error]
-    failures = [
-        f"{check.name}: {check.reason}" if check.reason else check.name
-        for _, check in deciding
-        if check.passed is False
-    ]
+    errors, failures = [], []
+    for metric, check in zip(metrics, checks, strict=True):
+        if metric.flaky:  # it does not decide the verdict
+            continue
+        if metric.error:
+            errors.append(f"{check.name}: {metric.error}")
+        elif check.passed is False:
+            failures.append(f"{check.name}: {check.reason}" if check.reason else check.name)
     return Result(
-        Case(
-            # A name cannot identify the case: many cases may share their pytest function's.
-            id=test.name,
-            id_is_position=True,
-            description=None if _DEFAULT_NAME.fullmatch(test.name) else test.name,
-            input=test.input if test.turns is None else test.scenario or _questions(test.turns),
-            expected=test.expected_output or test.expected_outcome,
-            metadata=(test.metadata or test.additional_metadata or {})
-            | ({"tags": test.tags} if test.tags else {})
-            | ({"allow_failure": True} if test.flaky else {}),
-        ),
+        _case(test),
         passed=test.success,
         error="; ".join(errors) or None,
         reason="; ".join(failures) or None,
@@ -141,6 +129,33 @@ def _result(row: Any) -> Result:
     )
 
 
+def _metrics_of(test: _TestCase) -> list[_Metric]:
+    """The case's own metrics, which include the whole trace's, and then those of its spans."""
+    metrics = test.metrics_data or test.metrics_metadata or []
+    for name, spans in (test.trace or {}).items():
+        if spans and name.endswith("Spans"):
+            for span in checked(spans, list[_Span]):
+                metrics += span.metrics_data or ()
+    return metrics
+
+
+def _case(test: _TestCase) -> Case:
+    metadata = dict(test.metadata or test.additional_metadata or {})
+    if test.tags:
+        metadata["tags"] = test.tags
+    if test.flaky:
+        metadata["allow_failure"] = True
+    return Case(
+        # A name cannot identify the case: many cases may share their pytest function's.
+        id=test.name,
+        id_is_position=True,
+        description=None if _DEFAULT_NAME.fullmatch(test.name) else test.name,
+        input=test.input if test.turns is None else (test.scenario or _questions(test.turns)),
+        expected=test.expected_output or test.expected_outcome,
+        metadata=metadata,
+    )
+
+
 def _questions(turns: Iterable[dict[str, Any]]) -> list[Any]:
     """The user's side of a conversation. The other side differs from system to system."""
     asked = (turn for turn in turns if turn.get("role", "user") == "user")
@@ -148,7 +163,10 @@ def _questions(turns: Iterable[dict[str, Any]]) -> list[Any]:
 
 
 def _directions(checks: Iterable[Check]) -> Iterator[tuple[str, bool]]:
-    """Whether each verdict shows that higher is better for its metric, since versions differ."""
+    """Each metric's name, and whether its verdict shows that higher is better.
+
+    This is inferred from the threshold, since a metric's direction differs between versions.
+    """
     for check in checks:
         has_verdict = check.passed is not None and check.expected not in (None, check.score)
         if has_verdict and check.score is not None:
@@ -156,31 +174,34 @@ def _directions(checks: Iterable[Check]) -> Iterator[tuple[str, bool]]:
 
 
 def read(source: Source) -> Iterator[Record]:
-    within = ("testRunData",) if "testRunData" in source.document() else ()
-    is_returned = "test_results" in source.document()
-    spans = source.array(*within, "test_results" if is_returned else "testCases").spans()
-    run = source.document().get("testRunData", source.document())
+    document = source.document()
+    within = ("testRunData",) if "testRunData" in document else ()
+    is_from_evaluate = "test_results" in document  # what `evaluate` returns, not a saved run
+    spans = source.array(*within, "test_results" if is_from_evaluate else "testCases").spans()
+    run = document.get("testRunData", document)
     if isinstance(conversations := run.get("conversationalTestCases"), JsonRows):
         spans = chain(spans, conversations.spans())
 
     # DeepEval gives a run no id. This digest is the same in each file that it saves the run to.
     system = _system(run)
     stamp = digest([_scalar(run.get("runDuration")), system.name])
-    directions, scored_cases, scores = set[tuple[str, bool]](), Counter[str](), Counter[str]()
+    directions: set[tuple[str, bool]] = set()
+    scored_cases: Counter[str] = Counter()
+    scored_checks: Counter[str] = Counter()
     for number, (_, result) in enumerate(located_rows(spans, _result)):
         if not isinstance(result, RowError):
-            if not is_returned:  # which has no duration to tell it from a repeat
+            if not is_from_evaluate:  # without a duration, a repeated run would get the same ids
                 result.id = digest([stamp, number, result.case.input, result.output])
             directions.update(_directions(result.checks))
             scored_cases.update(list(result.metrics or ()))
-            scores.update(check.name for check in result.checks if check.score is not None)
+            scored_checks.update(check.name for check in result.checks if check.score is not None)
         yield result
 
     lower = tuple(name for name, _ in directions if (name, True) not in directions)
     for entry in checked(load_json(run.get("metricsScores")) or [], list[_Scores]):
         name, values = entry.metric, [s for s in entry.scores if s is not None and isfinite(s)]
         # A case may have a metric on several spans, and DeepEval omits one that has no verdict.
-        is_mean = scores[name] == scored_cases[name] == len(values)
+        is_mean = scored_checks[name] == scored_cases[name] == len(values)
         yield Figure(
             name,
             sum(values) / len(values) if values else None,
@@ -191,9 +212,11 @@ def read(source: Source) -> Iterator[Record]:
 
     passed, failed = run.get("testPassed"), run.get("testFailed")
     stamped = _STAMPED.fullmatch(source.stem)
+    suite = text_or_none(run.get("datasetAlias") or run.get("testFile"))
+    if not suite and (stamped or source.stem.startswith(".")):  # DeepEval chose the file's name
+        suite = "deepeval"
     yield RunInfo(
-        suite=text_or_none(run.get("datasetAlias") or run.get("testFile"))
-        or ("deepeval" if stamped or source.stem.startswith(".") else None),
+        suite=suite,
         time=as_time(f"{stamped[1]}T{stamped[2]}") if stamped else None,
         system=system,
         reported=Totals(passed, failed) if type(passed) is type(failed) is int else None,

@@ -6,7 +6,7 @@ from evalkit import Claim, Reader, Source, Strength, hookimpl
 
 _SAMPLE_FIELDS = ("schema_version", "evaluation_id", "model_id", "sample_id", "evaluation")
 AGGREGATE_FIELDS = ("schema_version", "model_info", "evaluation_results")
-SAMPLES = "_samples"
+SAMPLES_SUFFIX = "_samples"
 
 
 @hookimpl
@@ -20,7 +20,9 @@ def claim(source: Source) -> Claim | None:
         if samples := samples_of(source):
             reason = "it is an Every Eval Ever aggregate"
             return Claim(Strength.SIGNATURE, reason, part_of=samples.file_name)
-        reason = f"it holds only aggregates, and {source.stem}{SAMPLES}.jsonl is not beside it"
+        reason = (
+            f"it holds only aggregates, and {source.stem}{SAMPLES_SUFFIX}.jsonl is not beside it"
+        )
         return Claim(Strength.SIGNATURE, reason, holds_results=False)
     if source.syntax == "json" and source.rows_have(*_SAMPLE_FIELDS):
         return Claim(Strength.SIGNATURE, "its rows have Every Eval Ever's fields")
@@ -28,5 +30,5 @@ def claim(source: Source) -> Claim | None:
 
 
 def samples_of(aggregate: Source) -> Source | None:
-    name = aggregate.stem + SAMPLES
+    name = aggregate.stem + SAMPLES_SUFFIX
     return aggregate.companion(f"{name}.jsonl") or aggregate.companion(f"{name}.json")

@@ -12,7 +12,7 @@ from evalkit_plugins.readers.every_eval_ever.schema import Grade, Line, Tokens
 
 
 class Index:
-    """What a first pass over the grades finds."""
+    """A first pass over the lines, which groups them by result and finds the tasks and metrics."""
 
     def __init__(self, rows: JsonRows) -> None:
         self.results: defaultdict[object, list[RowRef]] = defaultdict(list)
@@ -50,11 +50,13 @@ def to_result(
     """`main` names each task's main metric."""
     lines = [ref.load(partial(checked, schema=Line)) for ref in refs]
     by_metric = {_task_and_metric(line)[1]: line for line in lines}
-    scores = {n: _score(by_metric[n]) for n in sorted(by_metric) if not by_metric[n].error}
+    scores = {
+        name: _score(by_metric[name]) for name in sorted(by_metric) if not by_metric[name].error
+    }
     task, _ = _task_and_metric(lines[0])
-    lead = by_metric.get(main.get(task, ""))
-    line = lead or by_metric[min(by_metric)]
-    has_verdict = lead and with_verdicts and not _has_placeholder_score(line)
+    main_line = by_metric.get(main.get(task, ""))
+    line = main_line or by_metric[min(by_metric)]
+    has_verdict = main_line and with_verdicts and not _has_placeholder_score(line)
     tokens, times = line.token_usage or Tokens(), line.performance
     sample_id, epoch = str(line.sample_id), str((line.metadata or {}).get("epoch"))
     # Converted from Inspect, `latency_ms` can be far below the time that generating took.
@@ -69,7 +71,7 @@ def to_result(
         ),
         system=System(line.model_id, provider=line.model_id, config=config),
         passed=line.evaluation.is_correct if has_verdict else None,
-        score=_score(line) if lead else None,
+        score=_score(line) if main_line else None,
         error=min((each.error for each in lines if each.error), default=None),
         metrics={name: score for name, score in scores.items() if score is not None},
         prompt=line.input.formatted,
@@ -88,7 +90,9 @@ def _score(line: Grade) -> float | None:
 
 def _has_placeholder_score(line: Grade) -> bool:
     """The converter from lm-eval writes 0 for a metric of the whole corpus, such as BLEU."""
-    noted = None if line.evaluation.score else (line.metadata or {}).get("lm_eval_metrics")
+    if line.evaluation.score:
+        return False
+    noted = (line.metadata or {}).get("lm_eval_metrics")
     try:
         values = json.loads(noted) if isinstance(noted, str) else noted
     except (ValueError, RecursionError):

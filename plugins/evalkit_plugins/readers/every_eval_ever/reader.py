@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from evalkit import Figure, Record, Rows, RunInfo, Source, as_time, counted
-from evalkit_plugins.readers.common import as_number, warning
-from evalkit_plugins.readers.every_eval_ever import AGGREGATE_FIELDS, SAMPLES, samples_of
+from evalkit_plugins.readers.common import as_number, only, warning
+from evalkit_plugins.readers.every_eval_ever import AGGREGATE_FIELDS, SAMPLES_SUFFIX, samples_of
 from evalkit_plugins.readers.every_eval_ever.lines import Index, to_result
 from evalkit_plugins.readers.every_eval_ever.schema import Aggregate, Metric
 
@@ -20,16 +20,16 @@ _NO_VERDICTS = (
 
 def read(source: Source) -> Iterator[Record]:
     samples = (samples_of(source) if source.has(*AGGREGATE_FIELDS) else None) or source
-    beside = None if samples is source else source
-    if source.stem.endswith(SAMPLES):
-        beside = source.companion(source.stem.removesuffix(SAMPLES) + ".json")
-    aggregate = beside.document_as(Aggregate) if beside else Aggregate()
+    aggregate_file = None if samples is source else source
+    if source.stem.endswith(SAMPLES_SUFFIX):
+        aggregate_file = source.companion(source.stem.removesuffix(SAMPLES_SUFFIX) + ".json")
+    aggregate = aggregate_file.document_as(Aggregate) if aggregate_file else Aggregate()
     index = Index(samples.rows())
     listed = aggregate.evaluation_results
     main = {task: _main_metric(metrics, listed) for task, metrics in index.metrics.items()}
     time = aggregate.evaluation_timestamp or aggregate.retrieved_timestamp
     yield RunInfo(
-        suite=min(index.tasks) if len(index.tasks) == 1 else None,
+        suite=only(index.tasks),
         time=as_time(as_number(time) or time),
         producer_id=min(index.evaluation_ids, default=None),
         fields={"score": ",".join(sorted(set(main.values())))} if main else {},
@@ -39,7 +39,8 @@ def read(source: Source) -> Iterator[Record]:
     if stated and (missing := (stated.total_rows or 0) - lines) > 0:
         message = f"the samples lack {counted(missing, 'line')} that the aggregate counts"
         yield warning("missing-rows", f"{message}, so the run is partial", partial=True)
-    if not (with_verdicts := index.made_up_verdicts.isdisjoint(main.items())):
+    with_verdicts = index.made_up_verdicts.isdisjoint(main.items())
+    if not with_verdicts:
         yield warning("no-verdicts", _NO_VERDICTS)
     yield from _figures(index, listed)
     generation = listed[0].generation_config if listed else None
@@ -53,11 +54,13 @@ def _describes(entry: Metric, metric: str, evaluation_name: str) -> bool:
 
 
 def _main_metric(metrics: Mapping[str, str], listed: list[Metric]) -> str:
-    """The first that the aggregate lists, or else the first by name, whatever the lines' order."""
+    """The first metric in the aggregate, or else by name, so that line order is irrelevant."""
     names = sorted(metrics)
-    return next(
-        (n for entry in listed for n in names if _describes(entry, n, metrics[n])), names[0]
-    )
+    for entry in listed:
+        for name in names:
+            if _describes(entry, name, metrics[name]):
+                return name
+    return names[0]
 
 
 def _lower_is_better(
@@ -75,16 +78,16 @@ def _lower_is_better(
 
 
 def _figures(index: Index, listed: list[Metric]) -> Iterator[Figure]:
-    """The first of each task is its headline."""
+    """The aggregate's figures. The first of each task is a headline."""
     tasks = [_task_of(entry, index) for entry in listed]
+    has_several_tasks = len(set(tasks)) > 1
     for number, (task, entry) in enumerate(zip(tasks, listed, strict=True)):
         details, config = entry.score_details, entry.metric_config
         name = entry.evaluation_result_id or config.metric_name or entry.evaluation_name
-        is_one_of_several = len(set(tasks)) > 1
-        is_mean = not is_one_of_several and name in index.metrics.get(task, ())
+        is_mean = not has_several_tasks and name in index.metrics.get(task, ())
         error = details.uncertainty.standard_error if details.uncertainty else None
         yield Figure(
-            f"{task}/{name}" if is_one_of_several and name != task else name,
+            f"{task}/{name}" if has_several_tasks and name != task else name,
             details.score,
             lower_is_better=bool(config.lower_is_better),
             headline=tasks.index(task) == number,
@@ -94,7 +97,7 @@ def _figures(index: Index, listed: list[Metric]) -> Iterator[Figure]:
 
 
 def _task_of(entry: Metric, index: Index) -> str:
-    """An `evaluation_name` may end in a filter."""
+    """The entry's `evaluation_name`, without any `/FILTER` at its end."""
     name = entry.evaluation_name
     task = name.rpartition("/")[0]
     return task if task in index.tasks and name not in index.tasks else name

@@ -39,7 +39,7 @@ class Spec(Struct):
     run_id: str
     completion_fns: list[str] = []
     model_name: str | None = None
-    """What the earliest releases have instead."""
+    """The earliest releases have this in place of `completion_fns`."""
     created_at: str | None = None
     run_config: dict[str, Any] = {}
 
@@ -98,6 +98,7 @@ def _event(row: dict[str, Any]) -> _Event:
 
 
 def _result(spec: Spec | None, system: System, refs: Sequence[RowRef]) -> Result:
+    """One sample's result, from all of its events."""
     data: defaultdict[str, list[Any]] = defaultdict(list)
     for ref in refs:
         event = ref.load(_event)
@@ -105,17 +106,25 @@ def _result(spec: Spec | None, system: System, refs: Sequence[RowRef]) -> Result
     matches = data["match"]
     notes = {name: value for noted in data["metrics"] for name, value in noted.items()}
     metrics = means_by_name(item for noted in data["metrics"] for item in noted.items())
-    score = metrics.get("score", None if matches else metrics.get("accuracy"))
     if matches:
         metrics.setdefault("accuracy", fmean(match.correct for match in matches))
 
     samplings = data["sampling"]
     reason = None
-    if "choice" in notes or (spec and "modelgraded" in spec.eval_class):  # the last is the judge's
-        reason = as_text(unwrapped(samplings[-1].sampled)) if samplings[1:] else None
+    is_model_graded = "choice" in notes or (spec and "modelgraded" in spec.eval_class)
+    if is_model_graded and len(samplings) > 1:  # the system answers first, and the judge last
+        reason = as_text(unwrapped(samplings[-1].sampled))
         samplings = samplings[:1]
     prompt = samplings[0].prompt if samplings else None
+    output = None
+    if samplings:
+        output = unwrapped(samplings[-1].sampled)
+    elif matches:
+        output = unwrapped(matches[0].sampled)
     usage = [sampling.usage for sampling in samplings if sampling.usage]
+    metadata = {name: value for name, value in notes.items() if name not in metrics}
+    if matches:
+        metadata["picked"] = matches[0].picked
     return Result(
         Case(
             id=event.sample_id,
@@ -125,18 +134,17 @@ def _result(spec: Spec | None, system: System, refs: Sequence[RowRef]) -> Result
         system,
         id=f"{event.run_id}/{event.sample_id}",
         passed=all(match.correct for match in matches) if matches else None,
-        score=metrics["accuracy"] if score is None and matches else score,
+        score=metrics.get("score", metrics.get("accuracy")),
         error=_error(data["error"][-1]) if data["error"] and not (matches or metrics) else None,
         reason=reason,
         prompt=prompt,
-        output=next((unwrapped(said.sampled) for said in (*samplings[-1:], *matches)), None),
+        output=output,
         input_tokens=total(used.prompt_tokens for used in usage),
         output_tokens=total(used.completion_tokens for used in usage),
         total_tokens=total(used.total_tokens for used in usage),
         metrics=metrics,
         checks=[Check("match", match.correct, expected=match.expected) for match in matches],
-        metadata={name: value for name, value in notes.items() if name not in metrics}
-        | ({"picked": matches[0].picked} if matches else {}),
+        metadata=metadata,
     )
 
 
@@ -145,7 +153,7 @@ def _error(data: dict[str, Any]) -> str:
 
 
 def _question(prompt: Any) -> str | None:
-    """The last message of a chat. A plain prompt starts with what all cases share."""
+    """The last message of a chat. None for a plain prompt, which starts alike for all cases."""
     last = prompt[-1] if isinstance(prompt, list) and prompt else None
     return as_text(nested(last, "content"))
 
@@ -185,7 +193,7 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _figures(report: dict[str, Any], eval_class: str) -> Iterator[Figure]:
-    """A custom eval may report anything, and a log does not say which way is better."""
+    """The final report's numbers. A log gives no directions, so only built-in metrics have one."""
     values = numbers(report)
     stderr = values.pop(_STANDARD_ERROR, None)
     names = [name for name in values if not name.startswith("usage_")]
