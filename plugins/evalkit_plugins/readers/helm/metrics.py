@@ -21,9 +21,9 @@ _DESCRIPTIVE = ("summarization_compression", "summarization_coverage", "summariz
 _COMMON = (
     "f1_score", "quasi_exact_match", "exact_match", "quasi_prefix_exact_match", "rouge_l", "bleu_4",
 )  # fmt: skip
-"""Many scenarios have these beside their own metric."""
+"""Metrics that many scenarios have beside their own."""
 _SIDE_METRICS = ("bits_per_byte", "toxic_frac", "classification_")
-"""Many scenarios have these too, and few are ranked by them."""
+"""Metrics that many scenarios have, but few are ranked by."""
 _OF_LIKELIHOODS = ("perplexity", "bits_per_byte")
 """HELM derives these in every run, though they only mean something in language modelling."""
 
@@ -43,41 +43,48 @@ def is_score(name: str) -> bool:
 
 
 def is_lower_better(name: str) -> bool:
-    """A name may go on with a rank, as in `@5`, with arguments or with a perturbation."""
+    """This ignores a name's suffix: a rank such as `@5`, arguments or a perturbation."""
     return re.split("[@:/]", name)[0] in _schemas()["lower_is_better"].split()
 
 
 def main_metric(
     groups: Sequence[str], of_instances: Sequence[str], of_run: Collection[str], method: str
 ) -> Main:
-    """The metric that HELM ranks one of these groups by, or else the likeliest."""
+    """The metric that HELM ranks one of these groups by, or else the likeliest.
+
+    `of_instances` and `of_run` are the metrics that the instances and the whole run have.
+    """
     ranked = [
-        (Main(metric, split), listed.split())
+        (Main(metric, split), ranked_groups.split())
         for split, metrics in _schemas()["main"].items()
-        for metric, listed in metrics.items()
+        for metric, ranked_groups in metrics.items()
         if metric in of_instances or metric in of_run
     ]
     # Where leaderboards differ, the scenario's own metric says more than a common one.
     ranked.sort(key=lambda entry: entry[0].metric in _COMMON)
-    if found := next((main for g in groups for main, listed in ranked if g in listed), None):
-        return found
-    own = [
-        *(name for name in of_instances if name.endswith("accuracy")),
-        *(name for name in of_instances if any(main.metric == name for main, _ in ranked)),
-    ]
+    for group in groups:
+        for main, ranked_groups in ranked:
+            if group in ranked_groups:
+                return main
+    ranking_metrics = {main.metric for main, _ in ranked}
+    own = [name for name in of_instances if name.endswith("accuracy")]
+    own += [name for name in of_instances if name in ranking_metrics]
     own = [name for name in own if name not in _COMMON and not name.startswith(_SIDE_METRICS)]
     common = ("exact_match",) if method.startswith("multiple_choice") else _COMMON
-    return Main(next((n for n in (*own, *common, *of_instances) if n in of_instances), None))
+    candidates = (*own, *common, *of_instances)
+    return Main(next((name for name in candidates if name in of_instances), None))
 
 
 class RunStats:
-    """The means of the unperturbed instances."""
+    """The run's `stats.json`: each metric's mean over the unperturbed instances."""
 
     def __init__(self, source: Source | None, method: str) -> None:
         self._means: defaultdict[str, dict[str, list[float]]] = defaultdict(dict)
         """For each metric and split, the mean of each sub-split."""
         self._has_sub_splits = False
-        for stat in _stats(source) if source else ():
+        if not source:
+            return
+        for stat in _stats(source):
             name = stat.name.name
             is_meaningful = method == "language_modeling" or name not in _OF_LIKELIHOODS
             is_wanted = is_meaningful and (is_score(name) or name in _DESCRIPTIVE)
@@ -90,7 +97,7 @@ class RunStats:
         return self._means.keys()
 
     def is_lowest_rating(self, metric: str | None) -> bool:
-        """Whether it may be 1 throughout, on a scale on which that is the worst."""
+        """Whether the metric is a rating whose worst value is 1, and no mean is above that."""
         means = (mean for split in self._means.get(metric or "", {}).values() for mean in split)
         return metric in _schemas()["ratings"].split() and max(means, default=1) <= 1
 

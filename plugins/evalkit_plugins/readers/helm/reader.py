@@ -45,30 +45,36 @@ def read(source: Source) -> Iterator[Record]:
     # Each class of metric writes an entry of its own for an instance.
     trials: _Trials = defaultdict(list)
     for ref, key in stats.rows().index(StatsKey):
-        trial = key and (_case_id(key.instance_id, key.perturbation), key.train_trial_index)
-        trials[trial or ref].append(ref)
+        if key:
+            trials[_case_id(key.instance_id, key.perturbation), key.train_trial_index].append(ref)
+        else:
+            trials[ref].append(ref)  # converting it says what is wrong
     names = _score_names(list(trials.values())[:_SAMPLE_TRIALS])
 
     state = stats.companion(_STATE_FILE)
-    described = stats.companion("run_spec.json") or state
-    spec = described.document_as(RunSpec) if described else RunSpec()
-    adapter, task = spec.adapter_spec, _without_model(spec.name) if spec.name else None
+    spec_file = stats.companion("run_spec.json") or state
+    spec = spec_file.document_as(RunSpec) if spec_file else RunSpec()
+    adapter = spec.adapter_spec
+    task = _without_model(spec.name) if spec.name else None
     run_stats = RunStats(stats.companion("stats.json"), adapter.method)
     groups = [*spec.groups, (task or "").partition(":")[0]]
     main = main_metric(groups, names, run_stats.names, adapter.method)
-    score = main.metric if main.metric in names else None  # else it is of the whole run only
+    score = main.metric if main.metric in names else None  # it may exist only for the whole run
     if run_stats.is_lowest_rating(score):  # as scores, these would be taken for passes
         message = f"{score} is 1 throughout, its worst rating; the judge may never have answered"
         yield warning("lowest-rating", message)
         score = None
     lower = list(filter(is_lower_better, names))
+    if score in lower:
+        lower.append("score")
+    last_request = _join_requests(state, trials) if state else None
     yield RunInfo(
         suite=task,
-        time=as_time(max(_join_requests(state, trials), default=None)) if state else None,
+        time=as_time(last_request),
         # The other settings belong to the scenario, and would split one model in a merge.
         system=System(adapter.model, adapter.model_deployment),
         fields={"score": score} if score else {},
-        lower_is_better=(*lower, *(["score"] if score in lower else [])),
+        lower_is_better=tuple(lower),
     )
     yield from run_stats.figures(main, names)
     scenario = _Scenario(task, score, main.metric, run_stats.main_split(main), stats.path)
@@ -89,8 +95,9 @@ def _score_names(trials: Iterable[Sequence[RowRef]]) -> list[str]:
     return list(filter(is_score, means))
 
 
-def _join_requests(source: Source, trials: _Trials) -> Iterator[float]:
-    """Add each request to its trial, and give the times at which they were made."""
+def _join_requests(source: Source, trials: _Trials) -> float | None:
+    """Add each request to its trial, and return the time of the last request."""
+    times = []
     try:
         for ref, decoded in source.array("request_states").index(State):
             state = decoded or ref.load(partial(checked, schema=State))
@@ -99,13 +106,14 @@ def _join_requests(source: Source, trials: _Trials) -> Iterator[float]:
             if trial in trials:
                 trials[trial].append(ref)
             if state.result and state.result.request_datetime:
-                yield state.result.request_datetime
+                times.append(state.result.request_datetime)
     except RowError as fault:
         raise source.error(fault) from None
+    return max(times, default=None)
 
 
 def _case_id(instance_id: str, perturbation: Perturbation) -> str:
-    """A perturbed copy has its original's id."""
+    """HELM gives a perturbed copy its original's id, so the perturbation is added."""
     if not perturbation:
         return instance_id
     return f"{instance_id}/{perturbation.get('name')}-{digest(perturbation)[:6]}"
@@ -130,18 +138,19 @@ class _Scenario(NamedTuple):
         entries = [ref.load(_load_stats) for ref in refs if ref.path == self.stats_path]
         states = list(map(_load_state, refs[len(entries) :]))
         first, means = entries[0], _means_of(entries)
-        named = next((stat.name for entry in entries for stat in entry.stats), None)
+        stat_name = next((stat.name for entry in entries for stat in entry.stats), None)
         perturbation = first.perturbation and str(first.perturbation.get("name"))
-        facts = {"split": named.split, "sub_split": named.sub_split} if named else {}
+        split, sub_split = (stat_name.split, stat_name.sub_split) if stat_name else (None, None)
+        facts = {"split": split, "sub_split": sub_split, "perturbation": perturbation}
         case = Case(
             id=_case_id(first.instance_id, first.perturbation),
             task=self.task,
-            metadata={n: v for n, v in (facts | {"perturbation": perturbation}).items() if v},
+            metadata={name: value for name, value in facts.items() if value},
         )
         # HELM's figures are of the unperturbed instances, so the copies have metrics of their own.
         suffix = f"/{perturbation}" if perturbation else ""
         metrics = {name + suffix: mean for name, mean in means.items() if is_score(name)}
-        if self.main in metrics and self.main_split and self.main_split == facts.get("split"):
+        if self.main in metrics and self.main_split and self.main_split == split:
             metrics[f"{self.main}/{self.main_split}"] = metrics[self.main]
         result = Result(
             case,
@@ -168,7 +177,7 @@ def _add_text(result: Result, states: Sequence[State]) -> None:
     instance, request = states[0].instance, states[0].request
     correct = [ref.output for ref in instance.references if "correct" in ref.tags]
     given = instance.input
-    result.case.input = given.get("text") or given if isinstance(given, dict) else given
+    result.case.input = (given.get("text") or given) if isinstance(given, dict) else given
     result.case.expected = unwrapped([o.text if isinstance(o, Text) else o for o in correct])
     result.prompt = request.prompt or request.messages
     replies = [state.result for state in states if state.result]

@@ -25,7 +25,7 @@ def claim(source: Source) -> Claim | None:
 
 
 def _is_eval(source: Source) -> bool:
-    """An archive that is cut short has lost its directory, but keeps its name and beginning."""
+    """Whether a zip is an Inspect log. A truncated one is known only by its name or first bytes."""
     if source.name.endswith(".eval") or b"_journal/start.json" in source.head:
         return True
     from evalkit_plugins.readers.inspect.reader import holds_log

@@ -1,6 +1,6 @@
 """The members of a zip archive, unpacked within limits and in any process.
 
-`zipfile` only lists them: before Python 3.14 it cannot read Zstandard.
+`zipfile` is only used to list them, since before Python 3.14 it cannot read Zstandard.
 """
 
 import struct
@@ -44,7 +44,7 @@ class Members(NamedTuple):
 
 
 def list_members(path: Path) -> dict[str, Member]:
-    """By name. Where a name is repeated, the last one counts."""
+    """The archive's members by name. Where a name is repeated, the last one counts."""
     try:
         with zipfile.ZipFile(path) as archive:
             infos = archive.infolist()
@@ -53,16 +53,15 @@ def list_members(path: Path) -> dict[str, Member]:
         raise RowError("the zip archive is damaged or cut short", hint=_COPY_AGAIN) from None
     if any(info.flag_bits & _ENCRYPTED for info in infos):
         raise RowError("the zip archive is encrypted")
-    return {
-        i.orig_filename: Member(
-            i.orig_filename, i.header_offset, i.compress_type, i.compress_size, i.file_size, i.CRC
-        )
-        for i in infos
-    }
+    members = {}
+    for info in infos:
+        name, offset, method = info.orig_filename, info.header_offset, info.compress_type
+        members[name] = Member(name, offset, method, info.compress_size, info.file_size, info.CRC)
+    return members
 
 
 def _check_directory(path: Path, infos: list[zipfile.ZipInfo]) -> None:
-    """A zip's directory has no checksum, and damage to it would hide samples silently."""
+    """Compare the directory with the members' headers, since damage to it would hide samples."""
     with path.open("rb", buffering=0) as file:
         for info in infos:
             name = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8_NAME else "cp437")

@@ -28,12 +28,12 @@ class Headline(NamedTuple):
 
     @property
     def measure(self) -> str | None:
-        """The name of its values among a result's metrics."""
-        scorer = self.scorer and bare(self.scorer)
+        """The name of the result's metric that holds its values."""
+        scorer = self.scorer and without_package(self.scorer)
         return scorer if self.key in (None, self.scorer, scorer) else f"{scorer}.{self.key}"
 
 
-def bare(scorer: str) -> str:
+def without_package(scorer: str) -> str:
     """A header may name a scorer with its package, where samples do not."""
     return scorer.rpartition("/")[2]
 
@@ -103,28 +103,21 @@ def _notices(header: Header) -> Iterator[Notice]:
 
 
 def figures(header: Header) -> Iterator[Figure]:
-    """Those of the headline's score have the metric's name, and the others a longer one."""
+    """The log's metrics. Those of any score but the headline's are prefixed with their score."""
     scores, main = scores_of(header), headline(header)
-    matching = (
-        score
-        for score in scores
-        if (score.scorer or score.name, score.name) == (main.scorer, main.key or main.scorer)
-        and main.reducer in (None, score.reducer)
-        and score.metrics
-    )
-    leading = next(matching, None)
+    leading = next((score for score in scores if _is_headline_score(score, main)), None)
     for score in scores:
         is_main = score is leading
         prefix = "" if is_main else "/".join(filter(None, (score.measure, score.reducer))) + "/"
-        errors = [name for name in _STANDARD_ERRORS if name in score.metrics]
-        stderr = as_number(score.metrics[errors[0]].value) if errors else None
+        stderr_names = [name for name in _STANDARD_ERRORS if name in score.metrics]
+        stderr = as_number(score.metrics[stderr_names[0]].value) if stderr_names else None
         has_mean = any(metric.is_mean for metric in score.metrics.values())
-        values = (metric for name, metric in score.metrics.items() if name not in errors)
+        values = (metric for name, metric in score.metrics.items() if name not in stderr_names)
         first = score.metrics.get(main.metric or "") or next(values, None)
         for name, metric in score.metrics.items():
-            if has_mean and name in errors:
+            if has_mean and name in stderr_names:
                 continue
-            # No label says by itself how a run did, so each is a headline.
+            # No one label's frequency says how a run did, so each is a headline.
             is_first = metric is first or (first and first.group == metric.group == "frequency")
             yield Figure(
                 prefix + name,
@@ -134,6 +127,15 @@ def figures(header: Header) -> Iterator[Figure]:
                 mean_of=_mean_of(header, score, is_main) if metric.is_mean else None,
                 stderr=stderr if metric.is_mean else None,
             )
+
+
+def _is_headline_score(score: ScoreRef, main: Headline) -> bool:
+    return (
+        (score.scorer or score.name) == main.scorer
+        and score.name == (main.key or main.scorer)
+        and main.reducer in (None, score.reducer)
+        and bool(score.metrics)
+    )
 
 
 def _is_lower_better(score: ScoreRef, metric: Metric) -> bool | None:
@@ -150,7 +152,7 @@ def _mean_of(header: Header, score: ScoreRef, is_main: bool) -> str | None:
     if (score.reducer or configured[0]) != "mean":
         return None
     results = header.results
-    # Inspect counts the scores of a sample that also has an error, and so do only our metrics.
+    # Inspect counts the score of a sample that has an error. Our metrics do too, but not `score`.
     if is_main and results and results.completed_samples == results.total_samples:
         return "score"
     return None if "/" in (score.scorer or score.name or "") else score.measure

@@ -31,16 +31,19 @@ def read(source: Source) -> Iterator[Record]:
     open_log = _open_archive if source.head.startswith(ZIP_MAGIC) else _open_document
     header, count, samples = open_log(source)
     yield run_info(header)
-    if 0 < count < (completed := (header.results and header.results.completed_samples) or 0):
+    completed = header.results.completed_samples if header.results else None
+    if completed and 0 < count < completed:
         message = f"the run is partial: the log has {count:,} of its {completed:,} samples"
         yield warning("missing-samples", message, partial=True)
-    yield from (found := list(figures(header)))
+    found = list(figures(header))
+    yield from found
     if any(figure.headline and figure.mean_of and figure.lower_is_better for figure in found):
         yield RunInfo(lower_is_better=("score",))
     yield Rows(samples, SampleMapper(header))
 
 
 def _open_archive(source: Source) -> tuple[Header, int, Iterable[Span]]:
+    """The header, the number of samples, and their spans."""
     members = list_members(source.path)
     header = _archived_header(source, members)
     if chunked := next(filter(_CHUNKED_SAMPLE.fullmatch, members), None):

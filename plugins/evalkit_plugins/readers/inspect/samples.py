@@ -43,7 +43,7 @@ class SampleMapper:
         return result
 
     def _id_without_uuid(self, sample: Sample) -> str | None:
-        """Only a log and its retries share a task id."""
+        """An id that survives a retry, since only a log and its retries share a `task_id`."""
         spec = self._spec
         return spec.task_id and f"{spec.task_id}:{spec.model}:{sample.id}:{sample.epoch}"
 
@@ -53,15 +53,12 @@ class SampleMapper:
             return sample.output.usage
         usage = sample.model_usage.get(self._spec.model)
         for role, share in (sample.role_usage or {}).items():
-            if (
-                usage
-                and any(word in role for word in _GRADER_ROLES)
-                and self._has_role(role, sample)
-            ):
+            is_grader = any(word in role for word in _GRADER_ROLES)
+            if usage and is_grader and self._model_has_role(role, sample):
                 usage = _subtract(usage, share)
         return usage
 
-    def _has_role(self, role: str, sample: Sample) -> bool:
+    def _model_has_role(self, role: str, sample: Sample) -> bool:
         assigned = (self._spec.model_roles or {}).get(role)
         if isinstance(assigned, dict):
             return assigned.get("model") == self._spec.model
@@ -103,7 +100,7 @@ def _output(sample: Sample) -> str | None:
 
 
 def _text(message: Message, attachments: Mapping[str, str]) -> str:
-    """Without reasoning, and with a marker such as `[image]` for what is not text."""
+    """A message's text, without reasoning, and with a marker such as `[image]` for other parts."""
     if not isinstance(message.content, list):
         return _attached(message.content or "", attachments)
     return "\n".join(
@@ -118,8 +115,9 @@ def _attached(text: str, attachments: Mapping[str, str]) -> str:
 
 
 def _all_input(usage: Usage) -> int:
-    """With the cached tokens, unless the total shows that an older Inspect counted them in."""
+    """Input tokens plus cached ones, unless the total shows that they are included already."""
     cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+    # Older versions of Inspect include them.
     are_apart = usage.input_tokens + cached + usage.output_tokens <= usage.total_tokens
     return usage.input_tokens + cached if are_apart else usage.input_tokens
 

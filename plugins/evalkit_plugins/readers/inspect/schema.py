@@ -13,7 +13,7 @@ class Metric(_Model):
     value: float | str | None = None
     """R's vitals writes NaN as text."""
     group: str | None = None
-    """The metric that this is one of several values of."""
+    """For a metric that gives several values, such as `frequency`, that metric's name."""
     params: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -37,7 +37,7 @@ class ScoreRef(_Model):
 
     @property
     def measure(self) -> str:
-        """The name of the results' metric that it sums up."""
+        """The name of the result's metric that this entry summarises."""
         return ".".join(dict.fromkeys(filter(None, (self.scorer, self.name))))
 
 
@@ -47,7 +47,7 @@ class Results(_Model):
     total_samples: int | None = None
     completed_samples: int | None = None
     scorer: ScoreRef | None = None
-    """Log version 1 has just this one, with `metrics` beside it."""
+    """Log version 1 has one scorer, with `metrics` beside it, in place of `scores`."""
     metrics: dict[str, Metric] = field(default_factory=dict)
 
 
@@ -159,7 +159,7 @@ class Sample(_Model):
     output: Output = field(default_factory=Output)
     scores: dict[str, Score] | None = None
     score: Score | None = None
-    """Log version 1 has just this one."""
+    """Log version 1 has one score in place of `scores`."""
     error: Error | None = None
     invalidation: Invalidation | None = None
     limit: Limit | None = None

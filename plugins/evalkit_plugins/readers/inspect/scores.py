@@ -6,7 +6,7 @@ from math import isfinite, nan
 from typing import Any
 
 from evalkit import Check, brief
-from evalkit_plugins.readers.inspect.header import bare, headline, scores_of
+from evalkit_plugins.readers.inspect.header import headline, scores_of, without_package
 from evalkit_plugins.readers.inspect.schema import Header, Metric, Sample, Score, ScoreRef
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -18,11 +18,17 @@ class ScoreReader:
     def __init__(self, header: Header) -> None:
         self._headline = headline(header)
         listed = [score for score in scores_of(header) if score.metrics] or _planned(header)
-        self._summed_up = {bare(score.scorer or score.name or "") for score in listed}
-        averaged = (s for s in listed if any(map(_averages, s.metrics.values())))
-        self._averaged = {bare(score.measure) for score in averaged}
-        counted = (s for s in listed if any(m.group == "frequency" for m in s.metrics.values()))
-        self._labels = {bare(score.measure) for score in counted} - self._averaged
+        self._scorers_with_metrics: set[str] = set()
+        self._averaged: set[str] = set()
+        counted: set[str] = set()
+        for score in listed:
+            self._scorers_with_metrics.add(without_package(score.scorer or score.name or ""))
+            for metric in score.metrics.values():
+                if _averages(metric):
+                    self._averaged.add(without_package(score.measure))
+                if metric.group == "frequency":
+                    counted.add(without_package(score.measure))
+        self._labels = counted - self._averaged
 
     def read(self, sample: Sample) -> tuple[list[Check], Check | None]:
         """A check for each scorer or each key of its dictionary, and the main one among them."""
@@ -33,7 +39,7 @@ class ScoreReader:
         for scorer, score in (sample.scores or lone_score).items():
             by_key = dict(self._checks(scorer, score))
             checks += by_key.values()
-            if main is None and bare(scorer) == bare(scorer_name or scorer):
+            if main is None and without_package(scorer) == without_package(scorer_name or scorer):
                 # No key of a dictionary is its main one, unless the header says so.
                 main = by_key.get(None) or by_key.get(key)
         return checks, main
@@ -47,11 +53,12 @@ class ScoreReader:
             yield key, self._check(scorer, f"{scorer}.{key}", given, score.explanation)
 
     def _check(self, scorer: str, metric: str, value: Any, explanation: str | None) -> Check:
-        is_label = isinstance(value, str) and bare(metric) in self._labels
+        is_label = isinstance(value, str) and without_package(metric) in self._labels
         if not is_label and (number := _number(value)) is not None:
             return Check(scorer, None, number if isfinite(number) else None, explanation, metric)
         shown = brief(repr(value), 60)
-        if bare(metric) in self._averaged or bare(scorer) not in self._summed_up:
+        is_averaged = without_package(metric) in self._averaged
+        if is_averaged or without_package(scorer) not in self._scorers_with_metrics:
             number, note = 0.0, f"Inspect counts {shown} as 0."
         else:
             number, note = None, f"The score is {shown}."
@@ -63,14 +70,15 @@ def _planned(header: Header) -> list[ScoreRef]:
     planned = []
     for scorer in header.eval.scorers or ():
         listed = scorer.metrics if isinstance(scorer.metrics, list) else ()
-        if names := [bare(str(m["name"])) for m in listed if isinstance(m, dict) and "name" in m]:
+        entries = [entry for entry in listed if isinstance(entry, dict) and "name" in entry]
+        if names := [without_package(str(entry["name"])) for entry in entries]:
             metrics = {n: Metric(n, group=n if n in _GROUPS else None) for n in names}
             planned.append(ScoreRef(name=scorer.name, metrics=metrics))
     return planned
 
 
 def _averages(metric: Metric) -> bool:
-    """Whether it takes values as numbers, and those that it cannot read as 0."""
+    """Whether the metric reads values as numbers, counting any unreadable value as 0."""
     return metric.is_mean or metric.group == "grouped"
 
 

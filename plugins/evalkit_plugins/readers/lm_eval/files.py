@@ -29,7 +29,7 @@ def task_of(samples: Source, results: Source | None) -> str | None:
 
 
 def model_of(samples: Source) -> str | None:
-    """The harness names the folder after the model."""
+    """The model's name, which the harness gives to the samples' folder."""
     if not _match(_SAMPLES, samples.file_name):
         return None
     return Path(samples.name).resolve().parent.name.replace("__", "/")
@@ -48,9 +48,9 @@ def samples_of(results: Source) -> dict[str, str]:
 
 
 def follows_samples(results: Source) -> bool:
-    """Whether it is the newest run in a folder whose older runs have samples.
+    """Whether these results are the newest in a folder in which some run has samples.
 
-    If it were skipped for having none, an older run would be judged in its place.
+    If they were skipped for having none of their own, an older run would be judged instead.
     """
     names = results.neighbours()
     stamps = [match["stamp"] for name in names if (match := _match(_STAMPED, name))]
@@ -76,16 +76,16 @@ def _match(pattern: str, name: str) -> re.Match[str] | None:
 
 
 def _early_task(name: str, results: Source) -> str | None:
-    """Before files were stamped, `<model args>_<task>.jsonl` lay beside `results.json`."""
+    """The task of `<model args>_<task>.jsonl`, which early versions put beside `results.json`."""
     outline = results.outline if results.stem == "results" else {}
     tasks, config = outline.get("results"), outline.get("config")
     if not isinstance(tasks, dict) or not isinstance(config, dict):
         return None
-    spelt = _letters(uncompressed_name(name))
-    arguments = _letters(str(config.get("model_args") or ""))
-    return next((task for task in tasks if spelt == f"{arguments}{_letters(task)}jsonl"), None)
+    spelt = _alphanumeric(uncompressed_name(name))
+    arguments = _alphanumeric(str(config.get("model_args") or ""))
+    return next((task for task in tasks if spelt == f"{arguments}{_alphanumeric(task)}jsonl"), None)
 
 
-def _letters(text: str) -> str:
-    """Versions differ in which other characters they replace."""
+def _alphanumeric(text: str) -> str:
+    """Only the letters and digits, since versions differ in how they replace other characters."""
     return re.sub(r"[\W_]", "", text)

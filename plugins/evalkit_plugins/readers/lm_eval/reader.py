@@ -54,20 +54,23 @@ def read(source: Source) -> Iterator[Record]:
         producer_version=summary.lm_eval_version,
         system=summary.system(files.model_of(source)),
     )
-    groups = {group: members for group, members in summary.groups().items() if members <= names}
-    pooled = {group: set(summary.pooled_figures(group, groups[group])) for group in groups}
     if limited := set(filter(summary.is_limited, names)):
         message = f"lm-eval was told to run only some of the documents of {_listed(limited)}"
         yield warning("limited", message)
-    # The outermost groups that have figures speak for their tasks.
+    if len(tasks) == 1:
+        yield from _read_task(tasks[0], summary, groups=None)
+        return
+    groups = {group: members for group, members in summary.groups().items() if members <= names}
+    pooled = {group: set(summary.pooled_figures(group, groups[group])) for group in groups}
+    # The outermost groups that have figures give the headlines, in place of their tasks.
     scored = {group: members for group, members in groups.items() if summary.values(group)}
-    for group, members in scored.items() if len(tasks) > 1 else ():
+    for group, members in scored.items():
         is_inner = any(members < others for others in scored.values())
         headline = None if is_inner else summary.first_figure(group)
         yield from summary.figures(group, f"{group}/", pooled[group], headline)
     for samples in tasks:
         own = {group: pooled[group] for group in groups if samples.task in groups[group]}
-        yield from _read_task(samples, summary, own if len(tasks) > 1 else None)
+        yield from _read_task(samples, summary, own)
 
 
 def _tasks_of(results: Source) -> Iterator[_Samples]:
@@ -96,44 +99,44 @@ def _suite(summary: Summary, tasks: set[str]) -> str:
 def _read_task(
     samples: _Samples, summary: Summary, groups: dict[str, set[str]] | None
 ) -> Iterator[Record]:
-    """`groups` has the group metrics that include this task, or is None if it is read alone."""
-    documents: defaultdict[object, list[RowRef]] = defaultdict(list)
+    """`groups` has the pooled metrics of each of the task's groups. It is None for a lone task."""
+    by_id: defaultdict[object, list[RowRef]] = defaultdict(list)
     for ref, key in samples.rows.index(Key):
-        documents[key.doc_id if key else ref].append(ref)
+        by_id[key.doc_id if key else ref].append(ref)
+    documents = list(by_id.values())
     task = samples.task or ""
     config = summary.configs.get(task, TaskConfig())
-    filters = _filters(config, max(map(len, documents.values()), default=1), bool(summary.configs))
-    scores = _scores(list(documents.values()), filters, config)
+    filters = _filters(config, max(map(len, documents), default=1), bool(summary.configs))
+    scores = _scores(documents, filters, config)
 
     prefix = "" if groups is None else f"{task}/"
-    names = {
-        name: [prefix + name, *(f"{g}/{name}" for g, own in (groups or {}).items() if name in own)]
-        for name in scores
-    }
+    stored_names = {name: [prefix + name] for name in scores}
+    for group, pooled in (groups or {}).items():
+        for name in pooled & scores.keys():
+            stored_names[name].append(f"{group}/{name}")
     lower = [name for name, metric in scores.items() if summary.is_lower_better(task, metric)]
     # The tasks of a run share one score, so it can have only one direction.
     main = next((name for name in scores if groups is None or name not in lower), None)
-    yield RunInfo(
-        fields={f"{prefix}score": main} if main else {},
-        lower_is_better=(
-            *(stored for name in lower for stored in names[name]),
-            *(["score"] if main in lower else []),
-        ),
-    )
+    stored_lower = [stored for name in lower for stored in stored_names[name]]
+    if main in lower:
+        stored_lower.append("score")
+    fields = {f"{prefix}score": main} if main else {}
+    yield RunInfo(fields=fields, lower_is_better=tuple(stored_lower))
     means = [name for name, metric in scores.items() if config.is_averaged(metric)]
     headline = summary.first_figure(task)
     if any(headline in summary.values(group) for group in groups or ()):
         headline = None
     yield from summary.figures(task, prefix, means, headline)
-    yield from _missing_lines(task, list(documents.values()), summary.documents(task), len(filters))
-    convert = Task(samples.task, filters, names, main, prefix).to_result
-    yield Rows.of_groups(documents.values(), convert, samples.companion)
+    yield from _missing_lines(task, documents, summary.documents(task), len(filters))
+    convert = Task(samples.task, filters, stored_names, main, prefix).to_result
+    yield Rows.of_groups(documents, convert, samples.companion)
 
 
-def _filters(config: TaskConfig, lines_of_a_document: int, is_known: bool) -> list[str]:
+def _filters(config: TaskConfig, lines_of_a_document: int, has_configs: bool) -> list[str]:
+    """The names of the task's filters, which are made up if no results file gives them."""
     if config.filter_list:
         return [entry.name for entry in config.filter_list]
-    if is_known or lines_of_a_document == 1:
+    if has_configs or lines_of_a_document == 1:
         return ["none"]
     return [f"filter-{number + 1}" for number in range(lines_of_a_document)]
 

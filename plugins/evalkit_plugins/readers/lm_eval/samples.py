@@ -42,7 +42,7 @@ def parse(row: dict[str, Any]) -> tuple[Line, dict[str, Any]]:
 
 
 def is_score(metric: str, value: Any) -> bool:
-    """If not, the value is an input to a metric for the whole corpus, such as BLEU."""
+    """Whether a value scores its document, rather than feeds a corpus metric such as BLEU."""
     return isinstance(value, int | float | None) and metric not in _NOT_A_SCORE
 
 
@@ -51,7 +51,7 @@ class Task(NamedTuple):
 
     name: str | None
     filters: Sequence[str]
-    """In the order in which they are written, for lines that do not name theirs."""
+    """The filters in the order of a document's lines, for lines that do not name theirs."""
     metric_names: Mapping[str, Sequence[str]]
     """The names that each `<metric>,<filter>` is stored under."""
     main: str | None
@@ -82,10 +82,10 @@ class Task(NamedTuple):
         line = lines[0][0]
         requests = _requests(line)
         output, expected = unwrapped(unwrapped(line.resps)), line.target
-        metadata = {"filtered": extracted, "corpus_metrics": corpus_inputs}
+        metadata: dict[str, Any] = {"filtered": extracted, "corpus_metrics": corpus_inputs}
         if (likelihoods := _likelihoods(line, requests)) is not None:
             output, expected = _choice(requests, likelihoods, line.target)
-            metadata = {"corpus_metrics": corpus_inputs}
+            metadata = {"corpus_metrics": corpus_inputs, "log_likelihoods": likelihoods}
         return Result(
             Case(
                 id=str(line.doc_id),
@@ -104,11 +104,7 @@ class Task(NamedTuple):
                 for name, value in scores.items()
                 for stored in self.metric_names.get(name) or [self.prefix + name]
             },
-            metadata={
-                name: value
-                for name, value in (metadata | {"log_likelihoods": likelihoods}).items()
-                if value
-            },
+            metadata={name: value for name, value in metadata.items() if value},
         )
 
 
@@ -125,11 +121,11 @@ def _requests(line: Line) -> list[tuple[Any, Any]]:
     """Each request's context, and its continuation or its generation settings."""
     if isinstance(line.arguments, dict):
         return [(given.get("arg_0"), given.get("arg_1")) for given in line.arguments.values()]
-    return [(given[0], given[1] if given[1:] else None) for given in line.arguments if given]
+    return [(given[0], given[1] if len(given) > 1 else None) for given in line.arguments if given]
 
 
 def _likelihoods(line: Line, requests: Sequence[tuple[Any, Any]]) -> list[float] | None:
-    """Of each continuation, if the model rated text instead of writing it."""
+    """Each continuation's log-likelihood, if the model rated text instead of writing it."""
     if len(requests) != len(line.resps) or not all(isinstance(r[1], str) for r in requests):
         return None
     try:
@@ -147,8 +143,9 @@ def _choice(
     if len(requests) < 2:
         return None, target
     # Some tasks vary the context instead, and share the continuation.
-    varying = int(len({continuation for _, continuation in requests}) > 1)
-    choices = [str(request[varying]).strip() for request in requests]
+    contexts, continuations = zip(*requests, strict=True)
+    varying = continuations if len(set(continuations)) > 1 else contexts
+    choices = [str(text).strip() for text in varying]
     by_index = {str(index): choice for index, choice in enumerate(choices)}
     likeliest = max(range(len(choices)), key=likelihoods.__getitem__)
     return choices[likeliest], target if target in choices else by_index.get(str(target), target)

@@ -85,7 +85,7 @@ class Summary(Struct):
     def figures(
         self, task: str, prefix: str, means: Collection[str], headline: str | None
     ) -> Iterator[Figure]:
-        """Of a task or a group. `means` names those that average the metric of their name."""
+        """A task's or a group's figures. Those in `means` average the metric of the same name."""
         for name, value in self.values(task).items():
             metric, _, filter_name = name.partition(",")
             stderr = self.results[task].get(f"{metric}_stderr,{filter_name}")
@@ -99,7 +99,7 @@ class Summary(Struct):
             )
 
     def first_figure(self, task: str) -> str | None:
-        """That of the first metric and the first filter in the task's config."""
+        """The name of the figure for the first metric and filter in the task's config."""
         config, names = self.configs.get(task, TaskConfig()), self.values(task)
         metrics, filters = config.metric_list or (), config.filter_list or [_Filter("none")]
         listed = (f"{entry.metric},{each.name}" for each in filters for entry in metrics)
@@ -147,7 +147,7 @@ class Summary(Struct):
 
 
 def _settings(given: str | dict[str, Any] | None) -> dict[str, Any]:
-    """Versions write one setting as an object or as `name=value,name=value`."""
+    """Settings as a dict. Versions write them as an object or as `name=value,name=value`."""
     if not isinstance(given, str):
         return given or {}
     settings = {}
