@@ -29,7 +29,7 @@ _DEFECT = re.compile(
 _HARM = re.compile(
     _DEFECT.pattern + r"|.*(defect_rate|\.(violence|sexual|self_harm|hate_unfairness)_score)"
 )
-_OF_THE_ANSWER = ("response", "answer", "context", "tool_calls", "line_number")
+_NOT_OF_THE_CASE = ("response", "answer", "context", "tool_calls", "line_number")
 _VERDICTS = {"pass": True, "fail": False}
 
 
@@ -55,7 +55,7 @@ def _is_harm(name: str) -> bool:
 
 def _result(given: Any) -> Result:
     row = checked(given, dict[str, Any])
-    inputs, outputs = _under("inputs.", row), _under("outputs.", row)
+    inputs, outputs = _columns_under("inputs.", row), _columns_under("outputs.", row)
     graded = {name: value for name, value in outputs.items() if "." in name}
     checks = list(_checks(graded))
     answers = (outputs.get("response"), inputs.get("response"), inputs.get("answer"))
@@ -70,18 +70,17 @@ def _result(given: Any) -> Result:
     )
 
 
-def _under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
-    """Where an evaluator broke, all its columns hold NaN."""
-    filled = {n: v for n, v in row.items() if v == v and v is not None}
+def _columns_under(prefix: str, row: dict[str, Any]) -> dict[str, Any]:
+    """The filled columns with this prefix, without it. A broken evaluator's columns hold NaN."""
+    filled = {n: v for n, v in row.items() if v is not None and v == v}  # NaN differs from itself
     return {n.removeprefix(prefix): v for n, v in filled.items() if n.startswith(prefix)}
 
 
 def _scores(values: dict[str, Any]) -> dict[str, float]:
     """Numbers and flags, without `NAME_score` and `gpt_NAME`, which repeat `NAME`."""
     found = {n: float(v) for n, v in values.items() if type(v) is bool} | numbers(values)
-    repeats = {f"{name}_score" for name in found} | {
-        n.replace(".", ".gpt_", 1) for n in found if "." in n
-    }
+    repeats = {f"{name}_score" for name in found}
+    repeats |= {name.replace(".", ".gpt_", 1) for name in found if "." in name}
     return {n: v for n, v in found.items() if n not in repeats and not _NOT_A_SCORE.fullmatch(n)}
 
 
@@ -104,5 +103,5 @@ def _case(inputs: dict[str, Any]) -> Case:
             case {"messages": list(messages)}:
                 case.input = [m for m in messages if type(m) is dict and m.get("role") == "user"]
             case _:
-                case.vars = {n: v for n, v in inputs.items() if n not in _OF_THE_ANSWER} or inputs
+                case.vars = {n: v for n, v in inputs.items() if n not in _NOT_OF_THE_CASE} or inputs
     return case

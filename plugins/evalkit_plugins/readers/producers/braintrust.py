@@ -67,7 +67,7 @@ def _result(only_scorer: str | None, given: dict[str, Any]) -> Result:
     row = checked(given, _Row)
     metadata = dict(row.metadata or {})
     broken = checked(metadata.pop("scorer_errors", None) or {}, dict[str, Any])
-    # Each is a traceback, of which the last line says what went wrong.
+    # A scorer's error is a traceback, whose last line says what went wrong.
     checks = [
         Check(name, reason=error_message(fault).strip().rpartition("\n")[2])
         for name, fault in broken.items()

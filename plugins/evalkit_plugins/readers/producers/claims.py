@@ -1,4 +1,4 @@
-"""How each producer's files are recognised. Every file meets all of these, so they only glance."""
+"""How each producer's files are recognised. Every claim sees every file, so each must be quick."""
 
 import re
 from collections.abc import Callable
@@ -17,7 +17,7 @@ RAGAS_SAMPLE = (
     "reference_tool_calls", "reference_topics", "persona_name", "query_style", "query_length",
     "question", "answer", "contexts", "ground_truth", "ground_truths", "Unnamed: 0",
 )  # fmt: skip
-"""The columns of Ragas's table that are not metrics. Before 0.2, they had the last few names."""
+"""The columns of Ragas's table that are not metrics. The last few are its names before 0.2."""
 
 _RAGAS_METRIC = (
     r"faithful|answer_(relevancy|correctness|similarity)|context_(precision|recall|entity)|nv_"
@@ -42,12 +42,12 @@ def _claim_any(has: Callable[..., bool], shapes: tuple[str, ...], source: Source
 
 
 def with_fields(*shapes: str) -> Callable[[Source], Claim | None]:
-    """A claim on documents that have all the paths of any one of the shapes."""
+    """A claim on documents of any of these shapes. A shape is dotted paths, separated by spaces."""
     return partial(_claim_any, Source.has, shapes)
 
 
 def with_columns(*shapes: str) -> Callable[[Source], Claim | None]:
-    """The same for a table's columns, with `*` for any text."""
+    """A claim on tables of any of these shapes. A shape is column names, with `*` for any text."""
     return partial(_claim_any, _has_columns, shapes)
 
 
@@ -65,11 +65,12 @@ def _has_columns(source: Source, *patterns: str) -> bool:
 
 def azure(source: Source) -> Claim | None:
     rows = source.outline.get("rows")
-    names = set[str]().union(*rows.sample(1) if isinstance(rows, JsonRows) else ())
-    is_summed_up = source.has("metrics")  # or else other columns make the table someone's own
-    prefixes = {
-        n.partition(".")[0] for n in names - {"line_number"} if "." in n or not is_summed_up
-    }
+    if not isinstance(rows, JsonRows):
+        return None
+    names = set[str]().union(*rows.sample(1)) - {"line_number"}
+    if source.has("metrics"):  # without Azure's summary, other columns suggest a user's own table
+        names = {name for name in names if "." in name}
+    prefixes = {name.partition(".")[0] for name in names}
     return _shape("inputs" in prefixes and prefixes <= {"inputs", "outputs"}, "Azure's rows")
 
 
@@ -134,7 +135,7 @@ def mlflow(source: Source) -> Claim | None:
 
 
 def ragas(source: Source) -> Claim | None:
-    """A table to which someone added columns, such as a model or an id, is theirs."""
+    """A table with added columns, such as a model or an id, is left to the generic reader."""
     rows = source.sample
     if not (rows and ("user_input" in rows[0] or rows[0].keys() >= {"question", "contexts"})):
         return None

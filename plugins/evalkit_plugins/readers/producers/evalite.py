@@ -60,17 +60,17 @@ def read(source: Source) -> Iterator[Record]:
     # Each eval's average, once for each row that has scores. Two files may share an eval's name.
     averages = defaultdict[System, dict[str, list[float]]](dict)
     scorers = set[str]()
-    for _, found in located_rows(source.array(name).spans(), partial(checked, schema=schema)):
-        if isinstance(found, RowError):
-            yield found
+    for _, entry in located_rows(source.array(name).spans(), partial(checked, schema=schema)):
+        if isinstance(entry, RowError):
+            yield entry
             continue
-        # The column lets a figure name the system of the evals that have no variant.
-        system = System(found.variant_name) if found.variant_name else System(column=0)
-        task, rows = found.variant_group or found.name, found.results
+        # Without a variant, the column gives figures something to identify the system by.
+        system = System(entry.variant_name) if entry.variant_name else System(column=0)
+        task, rows = entry.variant_group or entry.name, entry.results
         yield from (_result(row, task, system) for row in rows)
         scorers.update(score.name for row in rows for score in row.scores)
-        if found.average_score is not None and (scored := sum(bool(row.scores) for row in rows)):
-            averages[system].setdefault(task, []).extend([found.average_score] * scored)
+        if entry.average_score is not None and (scored := sum(bool(row.scores) for row in rows)):
+            averages[system].setdefault(task, []).extend([entry.average_score] * scored)
     is_lower = bool(scorers) and all(map(is_failure_name, scorers))
     for system, evals in averages.items():
         figure = partial(Figure, system=system, lower_is_better=is_lower)

@@ -29,7 +29,7 @@ class _Sample(Struct):
 
 
 class _EarlyTask(Struct):
-    """The early layout: a status with its details for each sample."""
+    """A task in the early layout, which lists each sample's status and details."""
 
     base: list[tuple[str, Any]]
     plus: list[tuple[str, Any]] = []

@@ -23,7 +23,7 @@ from evalkit import (
 )
 from evalkit_plugins.readers.common import all_passed, warning
 
-_GRADED = 2
+_GRADED = 2  # an attempt's `status`
 
 
 class _Setup(Struct):
@@ -64,7 +64,8 @@ def read(source: Source) -> Iterator[Record]:
             case RowError():
                 yield entry
             case _Setup():
-                yield from (RunInfo(partial=is_running), RunBreak())
+                yield RunInfo(partial=is_running)  # about the run before this one
+                yield RunBreak()
                 setup, is_running = entry, True
                 name = setup.target_name or setup.model_name
                 system = System(name, setup.target_type or setup.model_type)
@@ -73,9 +74,9 @@ def read(source: Source) -> Iterator[Record]:
                 yield RunInfo(time=as_time(start), producer_id=run_id, producer_version=version)
             case _Attempt():
                 for result in _results(entry, setup.threshold):
-                    passes.update(
-                        (entry.probe_classname, c.name) for c in result.checks if c.passed
-                    )
+                    for check in result.checks:
+                        if check.passed:
+                            passes[entry.probe_classname, check.name] += 1
                     yield result
             case _Eval() if total := entry.total_evaluated or entry.total:
                 detector = entry.detector.removeprefix("detector.")
@@ -126,7 +127,7 @@ def _results(attempt: _Attempt, threshold: float) -> Iterator[Result]:
 
 
 def _content(message: Any) -> Any:
-    """Text alone where that is all there is, as early releases wrote it."""
+    """A message or conversation, reduced to plain text where possible, as in early releases."""
     match message:
         case {"turns": [{"content": content}]}:
             return _content(content)

@@ -81,7 +81,8 @@ def read(source: Source) -> Iterator[Record]:
         job = main.document_as(_Job)
     in_folders = (file.document_as(_Trial) for file in source.files("*/result.json"))
     evals: dict[str, tuple[System, str]] = {}
-    with_zeros, starts, main_rewards = set(), [], set()
+    errors_as_zeros = set()
+    starts, main_rewards = [], set()
     for trial in job.trial_results or in_folders:
         agent, dataset = trial.agent_info, trial.source or "adhoc"
         model = agent.model_info.name if agent.model_info else None
@@ -89,7 +90,7 @@ def read(source: Source) -> Iterator[Record]:
         key = _eval_key(agent.name, model, dataset)
         evals[key] = result.system, dataset
         if result.error and trial.reward_valid is None:  # early releases averaged these as 0
-            with_zeros.add(key)
+            errors_as_zeros.add(key)
         starts.append(as_time(trial.started_at))
         main_rewards.add(_main_reward(result.metrics or {}))
         yield result
@@ -97,18 +98,19 @@ def read(source: Source) -> Iterator[Record]:
         hint = "Name the job's folder, with the folders of its trials in it."
         raise RowError("the job has totals, but no trials", hint=hint)
     suite = "+".join(sorted({dataset for _, dataset in evals.values()}))
-    time, is_partial = min(filter(None, starts), default=None), len(starts) < job.n_total_trials
+    time = min(filter(None, starts), default=None)
+    is_partial = len(starts) < job.n_total_trials
     yield RunInfo(suite=suite, time=time, producer_id=job.id, partial=is_partial)
     yield scored_by(main_rewards)
     stats = {_eval_key(key): own for key, own in job.stats.evals.items()}
     for key in sorted(evals.keys() & stats.keys()):
         system, dataset = evals[key]
         prefix = "" if suite == dataset else f"{dataset}/"
-        yield from _figures(stats[key], system, prefix, key in with_zeros)
+        yield from _figures(stats[key], system, prefix, key in errors_as_zeros)
 
 
 def _eval_key(*names: str | None) -> str:
-    """Early releases wrote a dash for each slash."""
+    """A key of `stats.evals`, with a dash for each slash as in early releases."""
     return "__".join(filter(None, names)).replace("/", "-")
 
 
@@ -127,7 +129,7 @@ def _result(trial: _Trial, system: System) -> Result:
     else:
         result.score = rewards.get(_main_reward(rewards) or "")
         result.metrics, result.reason = rewards, cause
-    steps = [trial] if trial.agent_result else trial.step_results or []
+    steps = [trial] if trial.agent_result else (trial.step_results or [])
     usages = [step.agent_result for step in steps if step.agent_result]
     result.input_tokens = total(usage.n_input_tokens for usage in usages)
     result.output_tokens = total(usage.n_output_tokens for usage in usages)
@@ -139,7 +141,7 @@ def _result(trial: _Trial, system: System) -> Result:
 def _figures(stats: _Eval, system: System, prefix: str, has_zeros: bool) -> Iterator[Figure]:
     values: dict[str, float] = {}
     for metric in stats.metrics:
-        values = numbers(metric) | values  # of several rewards, each metric has the same names
+        values = numbers(metric) | values  # with several rewards, names repeat: the first counts
     values |= {f"pass@{k}": value for k, value in stats.pass_at_k.items()}
     for name, value in values.items():
         mean_of = "score" if name == "mean" and not (prefix or has_zeros) else None

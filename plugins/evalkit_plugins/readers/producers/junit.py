@@ -37,7 +37,7 @@ class _Test(NamedTuple):
     """`failure`, `error`, `skipped` or `passed`."""
     element: Element
     suites: tuple[Element, ...]
-    """Those around it, from the outermost."""
+    """The enclosing suites, outermost first."""
 
     @property
     def function(self) -> tuple[str | None, str]:
@@ -47,9 +47,13 @@ class _Test(NamedTuple):
     def is_pytest(self) -> bool:
         return any(suite.get("name") in ("pytest", "pytest tests") for suite in self.suites)
 
+    @property
+    def failed_on_teardown(self) -> bool:
+        return any("on teardown" in child.get("message", "") for child in self.element)
+
 
 class _Survey:
-    """It knows tests by their number in the file."""
+    """What the first pass finds. It refers to each test by its position in the file."""
 
     def __init__(self, source: Source) -> None:
         self.models: set[str] = set()
@@ -61,42 +65,52 @@ class _Survey:
         like_todo: defaultdict[Element, list[int]] = defaultdict(list)
         for number, test in enumerate(_tests(source)):
             names[test.function].add(test.name)
-            self.models.update(filter(None, [test.model]))
+            if test.model:
+                self.models.add(test.model)
             self.times.update(suite.get("timestamp") for suite in test.suites)
             # pytest lists each rerun as if it passed, and a test again if its teardown fails.
             if test.is_pytest:
-                own = attempts[test.suites[-1], test.group, test.name]
-                if own and any("on teardown" in c.get("message", "") for c in test.element):
+                earlier = attempts[test.suites[-1], test.group, test.name]
+                if earlier and test.failed_on_teardown:
                     self.superseded.add(number)
                 else:
-                    self.superseded.update(own[-1:])
-                    own.append(number)
-            for suite in test.suites[-1:] if _JEST_HOOK not in test.name else ():
+                    if earlier:
+                        self.superseded.add(earlier[-1])
+                    earlier.append(number)
+            if test.suites and _JEST_HOOK not in test.name:
+                suite = test.suites[-1]
                 listed[suite] += 1
                 if test.status == "passed" and test.element.get("time") == "0":
                     like_todo[suite].append(number)
-        self.reruns = Counter({own[-1]: len(own) - 1 for own in attempts.values()})
+        self.reruns = Counter({numbers[-1]: len(numbers) - 1 for numbers in attempts.values()})
         self.repeated = {function for function, own in names.items() if _are_repeats(own)}
         # Jest writes a todo as a test that passed in no time, but leaves it out of the count.
         self.todos: set[int] = set()
         self.maybe_todos: set[int] = set()
         for suite, numbers in like_todo.items():
             count = as_number(suite.get("tests"))
-            if count is not None and 0 < (uncounted := listed[suite] - count) <= len(numbers):
-                (self.todos if uncounted == len(numbers) else self.maybe_todos).update(numbers)
+            uncounted = 0 if count is None else listed[suite] - count
+            if uncounted == len(numbers):
+                self.todos.update(numbers)
+            elif 0 < uncounted < len(numbers):
+                self.maybe_todos.update(numbers)
 
     def identify(self, test: _Test) -> Result:
-        """A repeat's number and the model leave the test's parameters, so that cases pair."""
-        name, trial, own = test.name or "unnamed test", None, test.model
+        """A result with only the test's case, system and trial.
+
+        The repeat's number and the model are cut from the test's parameters, so that cases pair.
+        """
+        name, trial, model = test.name or "unnamed test", None, test.model
         if test.function in self.repeated and (repeat := _REPEAT.fullmatch(name)):
-            name, trial = repeat[1] + (f"{repeat[2]}]" if repeat[2] else ""), int(repeat[3])
-        for model in [own] if own else sorted(self.models, key=lambda m: (-len(m), m)):
-            m = re.escape(model)
-            shorter = re.sub(rf"\[{m}\]$|(?<=\[){m}-|-{m}(?=[-\]])", "", name, count=1)
-            if "[" in name and shorter != name:
-                name, own = shorter, model
+            function, parameters, step, _ = repeat.groups()
+            name = f"{function}{parameters}]" if parameters else function
+            trial = int(step)
+        for candidate in [model] if model else sorted(self.models, key=lambda m: (-len(m), m)):
+            shorter = _without_parameter(name, candidate)
+            if shorter != name:
+                name, model = shorter, candidate
                 break
-        system = System(own if len(self.models) > 1 else None)
+        system = System(model if len(self.models) > 1 else None)
         return Result(Case(name, task=test.group), system, trial=trial)
 
 
@@ -108,18 +122,28 @@ def read(source: Source) -> Iterator[Record]:
     for number, test in enumerate(_tests(source)):
         if test.status == "skipped" or number in survey.todos:
             counts["skipped-tests"] += 1
-        elif test.is_pytest and not test.name:  # the one that was running
+        elif test.is_pytest and not test.name:  # the test that was running has no name
             yield warning("interrupted", "pytest was interrupted", partial=True)
         elif number not in survey.superseded:
             reruns = survey.reruns[number] + sum(child.tag in _RERUNS for child in test.element)
-            result = _completed(survey.identify(test), test, reruns)
+            result = survey.identify(test)
+            _fill_in(result, test, reruns)
             counts["passed-on-rerun"] += bool(reruns and result.passed)
             if number in survey.maybe_todos:
                 result.passed = None
                 counts["maybe-todo"] += 1
             yield result
-    for code, count in (+counts).items():
-        yield warning(code, _WARNINGS[code].format(counted(count, "test")))
+    for code, count in counts.items():
+        if count:
+            yield warning(code, _WARNINGS[code].format(counted(count, "test")))
+
+
+def _without_parameter(name: str, parameter: str) -> str:
+    """A name such as `test[a-b]` without one of its parameters."""
+    if "[" not in name:
+        return name
+    escaped = re.escape(parameter)
+    return re.sub(rf"\[{escaped}\]$|(?<=\[){escaped}-|-{escaped}(?=[-\]])", "", name, count=1)
 
 
 def _are_repeats(names: set[str]) -> bool:
@@ -130,19 +154,24 @@ def _are_repeats(names: set[str]) -> bool:
     return all(found) and count > 1 and steps == {(n + 1, count) for n in range(count)}
 
 
-def _completed(result: Result, test: _Test, reruns: int) -> Result:
+def _fill_in(result: Result, test: _Test, reruns: int) -> None:
+    """Add the test's verdict, duration and recorded properties to its result."""
     result.passed = test.status == "passed"
     if (problem := test.element.find(test.status)) is not None:
         message = problem.get("message")
         if not message or message in _GO_MESSAGES:
             message = (problem.text or "").strip() or message or test.status
-        result.error, result.reason = (message, None) if test.status == "error" else (None, message)
+        if test.status == "error":
+            result.error = message
+        else:
+            result.reason = message
     result.latency_ms = milliseconds(as_number(test.element.get("time", "").replace(",", "")))
     recorded = _properties(test.element)
     recorded.pop("model", None)
     result.case.input, result.output = recorded.pop("input", None), recorded.pop("output", None)
     result.case.expected = recorded.pop("expected", None)
-    metrics, metadata = {}, dict[str, Any]({"reruns": reruns} if reruns else {})
+    metrics = {}
+    metadata: dict[str, Any] = {"reruns": reruns} if reruns else {}
     for name, text in recorded.items():
         if (value := as_number(text)) is not None and name in _AMOUNTS:
             setattr(result, name, value)
@@ -151,7 +180,6 @@ def _completed(result: Result, test: _Test, reruns: int) -> Result:
         else:
             metrics[name] = value
     result.metrics, result.metadata = metrics, metadata
-    return result
 
 
 def _tests(source: Source) -> Iterator[_Test]:
@@ -172,13 +200,14 @@ def _test(element: Element, suites: tuple[Element, ...]) -> _Test:
     given, classname = element.get("name"), element.get("classname")
     name = given or classname or ""  # Surefire gives only the class if that failed as a whole
     group = classname
-    # A suite's name may hold a time or a shard, so it only stands in for Node's and Jest's class.
+    # A suite's name may hold a time or a shard, so it is only used where the class says nothing,
+    # as with Node and Jest.
     if not classname or classname in ("test", given):
         group = " > ".join(s.get("name", "") for s in suites if s.tag == "testsuite").strip(" >")
     tags = [child.tag for child in element]
     if element.get("status") in ("notrun", "disabled", "skipped"):
         tags.append("skipped")
-    # A failure stands, though the clean-up broke as well.
+    # A failure outranks an error, which may only be of the clean-up.
     status = next((tag for tag in ("failure", "error", "skipped") if tag in tags), "passed")
     models = (_properties(holder).get("model") for holder in (element, *reversed(suites)))
     return _Test(name, group or None, next(filter(None, models), None), status, element, suites)
@@ -186,5 +215,6 @@ def _test(element: Element, suites: tuple[Element, ...]) -> _Test:
 
 def _properties(element: Element) -> dict[str, str]:
     listed = element.find("properties")
-    items = () if listed is None else listed
-    return {item.get("name", ""): item.get("value", item.text or "") for item in items}
+    if listed is None:
+        return {}
+    return {item.get("name", ""): item.get("value", item.text or "") for item in listed}

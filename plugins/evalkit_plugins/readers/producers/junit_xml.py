@@ -13,7 +13,7 @@ _BLOCK_BYTES, _MAX_DEPTH = 1 << 16, 200
 
 
 def elements(source: Source) -> Iterator[tuple[Element, list[Element]]]:
-    """Each test case and suite as it ends, with the elements around it, which then drop it."""
+    """Each test case and suite as it ends, with its ancestors. It is then freed from the tree."""
     prolog = re.match(XML_PROLOG + rb"<\w", source.head)
     if not prolog or re.search(rb"<!DOCTYPE[^>]*\[", prolog[0]):  # entities could expand vastly
         raise RowError("expected XML, without declarations in a DOCTYPE", at=source.start)

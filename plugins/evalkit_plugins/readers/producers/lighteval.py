@@ -65,7 +65,7 @@ class _Metric(Struct):
 class _Task(Struct):
     metrics: list[_Metric] = []
     metric: list[_Metric | str] = []
-    """What early releases call them. The earliest give only names."""
+    """What early releases call `metrics`. The earliest give only names."""
 
 
 class _Totals(Struct):
@@ -75,10 +75,14 @@ class _Totals(Struct):
 
 def read(source: Source) -> Iterator[Record]:
     runs: defaultdict[Path, list[Source]] = defaultdict(list)
-    for file in source.files(LIGHTEVAL_DETAILS) if source.is_folder else [source]:
-        runs[Path(file.name).parent].append(file)
-    results = source.files("results/**/results_*.json") if source.is_folder else ()
-    totals = {Path(file.name).relative_to(source.name).as_posix(): file for file in results}
+    totals: dict[str, Source] = {}
+    if source.is_folder:
+        for file in source.files(LIGHTEVAL_DETAILS):
+            runs[Path(file.name).parent].append(file)
+        for file in source.files("results/**/results_*.json"):
+            totals[Path(file.name).relative_to(source.name).as_posix()] = file
+    else:
+        runs[Path(source.name).parent].append(source)
     for folder, files in runs.items():
         names = [_FILE.fullmatch(file.stem) for file in files]
         tasks = [name[1] if name else file.stem for name, file in zip(names, files, strict=True)]
@@ -126,16 +130,23 @@ def _figures(totals: _Totals) -> Iterator[Record]:
     higher: dict[str, bool | None] = {}
     means: set[str] = set()
     listed = (m for task in totals.config_tasks.values() for m in task.metrics or task.metric)
-    for metric in (metric for metric in listed if isinstance(metric, _Metric)):
+    for metric in listed:
+        if not isinstance(metric, _Metric):
+            continue
         names = [metric.metric_name] if isinstance(metric.metric_name, str) else metric.metric_name
         better = metric.higher_is_better
-        higher |= {n: better.get(n) if isinstance(better, dict) else better for n in names}
-        means.update(names if metric.corpus_level_fn == "mean" else ())
-    lower = [name for name, better in higher.items() if better is False]
-    yield RunInfo(lower_is_better=(*lower, "score") if lower and lower == [*higher] else (*lower,))
+        for name in names:
+            higher[name] = better.get(name) if isinstance(better, dict) else better
+        if metric.corpus_level_fn == "mean":
+            means.update(names)
+    lower = tuple(name for name, better in higher.items() if better is False)
+    are_all_lower = lower and len(lower) == len(higher)
+    yield RunInfo(lower_is_better=(*lower, "score") if are_all_lower else lower)
     is_one_task = len(totals.results.keys() - {"all"}) == 1
     for task, given in totals.results.items():
-        values = numbers(given) if task == "all" or not is_one_task else {}
+        if is_one_task and task != "all":  # `all` has the same figures
+            continue
+        values = numbers(given)
         for number, name in enumerate(n for n in values if not n.endswith("_stderr")):
             yield Figure(
                 name if task == "all" else f"{task}/{name}",

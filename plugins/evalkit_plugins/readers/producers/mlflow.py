@@ -74,7 +74,11 @@ def _result(columns: list[str], cells: Any) -> Result:
     output = data.pop("outputs" if "outputs" in data else next(reversed(data), ""), None)
     expected = next((data.pop(name) for name in _TARGETS if name in data), None)
     question = next((data[name] for name in _QUESTIONS if name in data), None)
-    scores = {m[1]: as_number(row[m[0]]) for m in map(_SCORE.fullmatch, row) if m}
+    scores = {
+        match[1]: as_number(value)
+        for name, value in row.items()
+        if (match := _SCORE.fullmatch(name))
+    }
     return Result(
         Case(input=data if question is None else question, expected=expected),
         error="no metric gave a score" if set(scores.values()) == {None} else None,
@@ -86,7 +90,7 @@ def _result(columns: list[str], cells: Any) -> Result:
 
 
 def _read_genai(source: Source) -> Iterator[Record]:
-    # An expectation has a column like a scorer's.
+    # Expectations and scorers both have `NAME/value` columns, and must be told apart.
     columns = {name.strip() for row in source.sample for name in row}
     values = {name for name in columns if name.endswith("/value")}
     expectations = {name for name in columns if name.lower().startswith("expected_")}
@@ -119,6 +123,7 @@ def _read_genai(source: Source) -> Iterator[Record]:
 
 
 def _tidied(expectations: Container[str], given: dict[str, Any]) -> dict[str, Any]:
+    """The row with each scorer's grades averaged, and its yes-or-no ratings named as passes."""
     row = dict(given)
     all_grades = _grades(row, _assessments(row))
     for column in given:
@@ -138,7 +143,7 @@ def _tidied(expectations: Container[str], given: dict[str, Any]) -> dict[str, An
 
 
 def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str, list[float]]:
-    """Those of each scorer in the table. A trace also keeps the grades of earlier evaluations."""
+    """Each scorer's grades from the latest evaluation. A trace keeps those of earlier ones too."""
     graded = [a for a in assessments if a.feedback and a.run_id]
     latest_run = max(graded, key=lambda a: a.create_time or "").run_id if graded else None
     grades = defaultdict(list)
@@ -152,7 +157,7 @@ def _grades(row: Mapping[str, Any], assessments: list[_Assessment]) -> dict[str,
 
 
 def _assessments(row: Mapping[str, Any]) -> list[_Assessment]:
-    """There are none if they were left out, saved as other objects, or cut by a spreadsheet."""
+    """The row's assessments, unless omitted, saved as other objects, or cut by a spreadsheet."""
     listed = nested(members(row.get("trace")), "info", "assessments")
     match listed or from_repr(row.get("assessments")):
         case [{"assessment_name": _}, *_] as assessments:

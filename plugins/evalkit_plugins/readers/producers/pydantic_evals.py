@@ -33,7 +33,7 @@ _GRADING_LABELS = {
     **dict.fromkeys(["pass", "passed", "correct"], 1.0),
     **dict.fromkeys(["fail", "failed", "incorrect"], 0.0),
 }
-"""Other labels, even `yes`, do not say which is better."""
+"""The labels that count as a score. Others, even `yes`, do not say which is better."""
 
 
 class _Score(Struct):
@@ -128,7 +128,7 @@ def _result(given: dict[str, Any]) -> Result:
 
 
 def _assertions_figure(cases: JsonRows) -> Iterator[Figure]:
-    """As the report prints it: over assertions, and with repeats, for each case first."""
+    """The share of assertions that passed, as the report has it: with repeats, by case first."""
     verdicts: defaultdict[str | None, list[bool]] = defaultdict(list)
     for _, row in cases.index(_Asserted):
         if row and row.assertions:

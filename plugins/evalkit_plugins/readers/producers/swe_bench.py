@@ -38,32 +38,32 @@ class _Instance(Struct):
 def read(source: Source) -> Iterator[Record]:
     yield RunInfo(suite="swe-bench")
     if source.is_folder:
-        yield from _of_logs(source)
+        yield from _read_logs(source)
     elif "total_instances" in source.document():
-        yield from _of_run(source)
+        yield from _read_run_report(source)
     else:
-        yield from _of_instances(source)
+        yield from _read_instance_report(source)
 
 
-def _of_logs(folder: Source) -> Iterator[Record]:
+def _read_logs(folder: Source) -> Iterator[Record]:
     """There is a folder for each instance that had a patch."""
     yield RunInfo(system=System(folder.path.resolve().name))
     for name in folder.neighbours():
         if report := folder.companion(f"{name}/report.json"):
             try:
-                yield from _of_instances(report)
+                yield from _read_instance_report(report)
             except RowError as fault:
                 raise report.error(fault) from None
         elif (folder.path / name).is_dir() and not name.startswith("."):
             yield Result(Case(name), error=_NO_REPORT)
 
 
-def _of_instances(source: Source) -> Iterator[Result]:
+def _read_instance_report(source: Source) -> Iterator[Result]:
     for name, instance in checked(load_json(source.document()), dict[str, _Instance]).items():
         yield Result(Case(name), passed=instance.resolved)
 
 
-def _of_run(source: Source) -> Iterator[Record]:
+def _read_run_report(source: Source) -> Iterator[Record]:
     report = source.document_as(_Report)
     reasons = report.failure_reasons
     for name in report.resolved_ids:

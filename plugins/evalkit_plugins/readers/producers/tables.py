@@ -66,15 +66,16 @@ _LIKE_REPR = re.compile(r"[{\[](?:[^\\]|\\[\\'nrtxuU])*+")
 
 
 def read_table(mapping: _Paths, source: Source, tidy: _Tidy | None = None) -> Iterator[Record]:
-    """`tidy` rewrites each row before it is mapped."""
+    """Read a table by a mapping. `tidy` rewrites each row before it is mapped."""
+    names = _column_names(source)
+    if added := [name for name in names if usual_name(name) in _ADDED_SYSTEM]:
+        mapping = {**mapping, "system": added}
+    paths_of = Options(mapping=mapping).mapping
 
     def columns(*fields: str) -> list[str]:
         paths = [path for field in fields for path in paths_of.get(field, ())]
-        return [n for n in _names(source) if any(star_match(p, n) is not None for p in paths)]
+        return [name for name in names if any(star_match(p, name) is not None for p in paths)]
 
-    if added := [name for name in _names(source) if usual_name(name) in _ADDED_SYSTEM]:
-        mapping = {**mapping, "system": added}
-    paths_of = Options(mapping=mapping).mapping
     steps = [tidy] if tidy else []
     if inputs := columns("input", "vars"):
         steps.append(partial(_with_an_input, inputs, columns("output", "error")))
@@ -92,12 +93,12 @@ def _convert(steps: Sequence[_Tidy], convert: Callable[..., Any], rows: Sequence
     return convert(rows)
 
 
-def _names(source: Source) -> list[str]:
+def _column_names(source: Source) -> list[str]:
     return sorted(set[str]().union(*source.sample))
 
 
 def _with_an_input(inputs: Sequence[str], answers: Sequence[str], row: _Row) -> _Row:
-    """An empty question is a test like any other, if it got an answer or an error."""
+    """Give an empty question a placeholder if it got an answer or an error, to keep its case."""
     is_empty = all(row.get(name) in (None, "") for name in inputs)
     return row | {inputs[0]: "(empty)"} if is_empty and any(map(row.get, answers)) else row
 
@@ -107,7 +108,7 @@ def _with_objects(columns: Sequence[str], row: _Row) -> _Row:
 
 
 def from_repr(cell: Any) -> Any:
-    """In CSV, pandas writes an object as Python does. It is read as it would be from JSON."""
+    """The JSON value of a dict or list that pandas wrote to CSV as a `repr`, or else the cell."""
     if isinstance(cell, str) and _LIKE_REPR.fullmatch(cell):
         with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
             if repr(value := literal_eval(cell)) == cell and isinstance(value, dict | list):
@@ -120,8 +121,9 @@ phoenix = partial(read_table, _PHOENIX)
 
 def langsmith(source: Source) -> Iterator[Record]:
     plain_names = {}
-    for name in [] if "checks" in source.mapping else _names(source):
-        if plain := _LANGCHAINS_FEEDBACK.get(usual_name(name)):
+    has_own_checks = "checks" in source.mapping
+    for name in _column_names(source):
+        if not has_own_checks and (plain := _LANGCHAINS_FEEDBACK.get(usual_name(name))):
             plain_names[name] = f"feedback.{plain}"
             message = f"`{name}` is read as `{plain}`, as LangChain's own evaluators mean it"
             advice = "if yours means the opposite, add `mapping={'checks': 'feedback.*'}`"
@@ -134,5 +136,5 @@ def _renamed(names: Mapping[str, str], row: _Row) -> _Row:
 
 
 def ragas(source: Source) -> Iterator[Record]:
-    question = "user_input" if "user_input" in _names(source) else "question"
+    question = "user_input" if "user_input" in _column_names(source) else "question"
     return read_table({**_RAGAS, "input": question}, source)

@@ -59,9 +59,9 @@ def read(source: Source) -> Iterator[Record]:
     trials, totals = file.array("results"), file.document_as(_Totals)
     verdicts = [row and row.is_resolved for _, row in trials.index(_Outcome)]
     yield RunInfo(suite="terminal-bench")
-    if beside := file.file_name.startswith("results.") and source.companion("run_metadata.json"):
+    if file.file_name.startswith("results.") and (beside := source.companion("run_metadata.json")):
         run = beside.document_as(_Metadata)
-        # A run that was resumed has no end, though it is whole.
+        # A run that was resumed has no `end_time`, even once it is complete.
         is_short = not run.dataset_size or len(verdicts) < run.dataset_size * run.n_attempts
         yield RunInfo(
             suite=run.dataset_name,
@@ -70,7 +70,7 @@ def read(source: Source) -> Iterator[Record]:
             partial=bool(run.start_time and not run.end_time and is_short),
         )
     yield Rows(trials.spans(), _result, file)
-    mean_of = None if None in verdicts else "passed"  # it counts an untested trial as a failure
+    mean_of = None if None in verdicts else "passed"  # `accuracy` counts untested trials as failed
     yield Figure("accuracy", totals.accuracy, headline=True, mean_of=mean_of)
     yield from (Figure(f"pass@{k}", value) for k, value in totals.pass_at_k.items())
 
