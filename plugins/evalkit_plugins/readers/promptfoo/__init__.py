@@ -69,8 +69,11 @@ def is_early_row(row: Mapping[str, Any]) -> bool:
 
 
 def read(source: Source) -> Iterable[Record]:
-    module = "csv_export" if source.syntax == "csv" else "layouts"
     if source.head.startswith(_SQLITE_MAGIC):
         module = "database"
+    elif source.syntax == "csv":
+        module = "csv_export"
+    else:
+        module = "layouts"
     records: Iterable[Record] = import_module(f"{__name__}.{module}").read(source)
     return records

@@ -20,13 +20,18 @@ class Column:
 
 
 class _Configured(NamedTuple):
+    """A provider as the config lists it."""
+
     name: str | None
     config: dict[str, Any] | None
     prompts: int | None
+    """How many prompts it is limited to, if it is."""
 
 
 def listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | JsonRows) else [] if value is None else [value]
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | JsonRows) else [value]
 
 
 def read_columns(heads: Iterable[Any], config: dict[str, Any]) -> list[Column]:
@@ -60,21 +65,26 @@ def _configured(entry: Any) -> _Configured:
 
 
 def _owners(names: list[str | None], providers: list[_Configured]) -> list[_Configured | None]:
-    """Columns come provider by provider, in the config's order, except those filtered out."""
+    """The configured provider of each column, given the provider's name in each column.
+
+    Columns come provider by provider, in the config's order, without providers that were filtered
+    out. A custom provider may run under another name than it was configured with.
+    """
     groups = [(name, len(list(group))) for name, group in groupby(names)]
-    # A custom provider may run under another id than it was configured with.
     renamed = [p for p in providers if p.name not in names]
     unconfigured = [name for name, _ in groups if all(p.name != name for p in providers)]
     owners: list[_Configured | None] = []
     for index, (name, width) in enumerate(groups):
-        same_name = [p for p in providers if p.name == name]
-        own = [at for at, (other, _) in enumerate(groups) if other == name]
-        if not same_name and len(set(unconfigured)) == 1:
-            same_name = renamed if len({p.name for p in renamed}) == 1 else []
-        elif not same_name and len(unconfigured) == len(renamed):
-            same_name, own = [renamed[sum(n in unconfigured for n, _ in groups[:index])]], [index]
-        shares = _divide_columns(same_name, sum(groups[at][1] for at in own))
-        start = sum(groups[at][1] for at in own if at < index)
+        candidates = [p for p in providers if p.name == name]
+        sharing = [at for at, (other, _) in enumerate(groups) if other == name]
+        if not candidates and len(set(unconfigured)) == 1:
+            if len({p.name for p in renamed}) == 1:
+                candidates = renamed
+        elif not candidates and len(unconfigured) == len(renamed):  # pair them in order
+            position = sum(earlier in unconfigured for earlier, _ in groups[:index])
+            candidates, sharing = [renamed[position]], [index]
+        shares = _divide_columns(candidates, sum(groups[at][1] for at in sharing))
+        start = sum(groups[at][1] for at in sharing if at < index)
         owners += shares[start : start + width]
     return owners
 

@@ -30,9 +30,11 @@ _EARLY_REASON = re.compile(r"(?:^|\n\n)(?:Pass |Fail )?Reason: ")
 
 
 def claim(source: Source) -> Claim | None:
-    table = source.table(_count_labels)
+    table = source.table(_rate_header)
+    if not table:
+        return None
     try:
-        records = table.cells() if table else iter(())
+        records = table.cells()
         (_, header), (_, first) = next(records), next(records)
     except (StopIteration, RowError):
         return None
@@ -44,7 +46,7 @@ def claim(source: Source) -> Claim | None:
 
 
 def read(source: Source) -> Iterator[Record]:
-    table = source.table(_count_labels)
+    table = source.table(_rate_header)
     if not table:
         raise RowError("expected a column for each system, headed `[PROVIDER] PROMPT`")
     records = table.cells()
@@ -57,19 +59,24 @@ def read(source: Source) -> Iterator[Record]:
         try:
             if len(cells) != len(header):
                 raise RowError(f"the row has {len(cells)} cells, but the header has {len(header)}")
-            case = _case(
-                dict(zip(map(str.strip, given[: min(systems)]), cells, strict=False)), test
-            )
+            var_names = map(str.strip, given[: min(systems)])
+            case = _case(dict(zip(var_names, cells, strict=False)), test)
             for column, (start, label) in enumerate(systems.items()):
-                own = {"Output": cells[start]}
-                for name, cell in zip(header[start + 1 :], cells[start + 1 :], strict=True):
-                    if name not in _OF_A_SYSTEM and not name.lower().startswith("metric: "):
-                        break
-                    own[name] = cell
+                own = _cells_of_system(header, cells, start)
                 if any(own.values()):  # or else the test was not run on this system
                     yield _result(case, System(label[1], None, label[2], column), own)
         except RowError as fault:
             yield RowError(fault.message, at=place)
+
+
+def _cells_of_system(header: list[str], cells: list[str], start: int) -> dict[str, str]:
+    """The output in column `start`, and the cells after it that belong to the same system."""
+    own = {"Output": cells[start]}
+    for name, cell in zip(header[start + 1 :], cells[start + 1 :], strict=True):
+        if name not in _OF_A_SYSTEM and not name.lower().startswith("metric: "):
+            break
+        own[name] = cell
+    return own
 
 
 def _usual_name(name: str) -> str:
@@ -80,7 +87,7 @@ def _usual_name(name: str) -> str:
     return title if (title := name.strip().title()) in _OF_A_SYSTEM else name.strip()
 
 
-def _count_labels(cells: list[str]) -> int:
+def _rate_header(cells: list[str]) -> int:
     names = list(map(_usual_name, cells))
     labels = sum(bool(_LABEL.fullmatch(name)) for name in names if not _EARLY_CELL.match(name))
     return labels and labels + sum(name in _OF_A_SYSTEM for name in names)

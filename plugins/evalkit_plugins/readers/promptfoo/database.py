@@ -100,7 +100,7 @@ class _Listed(JsonRows):
 
 
 class _StoredResults(JsonRows):
-    """Fetched here, so that all come from one snapshot, and decoded in any process."""
+    """An eval's rows. This process fetches them from one snapshot, and any may decode them."""
 
     def __init__(self, db: sqlite3.Connection, eval_id: str) -> None:
         self._db, self._eval_id = db, eval_id

@@ -10,7 +10,7 @@ from evalkit_plugins.readers.promptfoo.schema import Row
 
 
 def figures(heads: Sequence[Any], config: dict[str, Any]) -> Iterator[Figure]:
-    """A derived metric as it is, and a named one as its total over its assertions' weight."""
+    """Each column's derived metrics as they are, and its named ones as total divided by weight."""
     derived = [m.get("name") for m in listed(config.get("derivedMetrics")) if isinstance(m, dict)]
     for column, head in enumerate(heads):
         system = System(column=column)

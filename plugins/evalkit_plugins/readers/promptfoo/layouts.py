@@ -20,16 +20,20 @@ def read(source: Source) -> Iterator[Record]:
     if "results" in source.outline:
         yield from read_envelope(source.document())
     elif source.has("head.prompts", "body"):  # the table alone, as the web viewer saves it
-        heads = listed(nested(source.document(), "head", "prompts"))
-        counts = [numbers(nested(head, "metrics")) for head in heads]
-        stats = numbers({n: total(own.get(c) for own in counts) for c, n in _COUNTS.items()})
-        table = source.document()
-        yield from read_envelope({"table": table, "results": table["body"], "stats": stats})
+        yield from read_envelope(_envelope_of_table(source.document()))
     else:
         yield _rows(source.rows(), RowMapper())
 
 
+def _envelope_of_table(table: dict[str, Any]) -> dict[str, Any]:
+    heads = listed(nested(table, "head", "prompts"))
+    counts = [numbers(nested(head, "metrics")) for head in heads]
+    stats = {stat: total(own.get(name) for own in counts) for name, stat in _COUNTS.items()}
+    return {"table": table, "results": table["body"], "stats": numbers(stats)}
+
+
 def read_envelope(envelope: dict[str, Any]) -> Iterator[Record]:
+    """Read the object that Promptfoo wraps its rows in, with the config and the totals."""
     summary = object_or_empty(envelope.get("results")) or envelope
     within = () if summary is envelope else ("results",)
     version, rows = summary.get("version"), summary.get("results")

@@ -10,10 +10,12 @@ _TOKENS = ("total", "prompt", "completion")
 
 def tidied(row: dict[str, Any]) -> dict[str, Any]:
     """`row` with its details in their usual types. Its indexes, verdict and score stay strict."""
-    tidy = _measured(row)
+    tidy = _with_numeric_usage(row)
     for name in ("response", "providerResponse"):
         if isinstance(response := row.get(name), dict):
-            tidy[name] = _measured(response) | {"cached": response.get("cached") in (True, "true")}
+            tidy[name] = _with_numeric_usage(response) | {
+                "cached": response.get("cached") in (True, "true")
+            }
     if isinstance(provider := row.get("provider"), str):
         tidy["provider"] = {"id": provider}
     elif isinstance(provider, dict) and type(provider.get("label")) in (int, float):
@@ -27,7 +29,7 @@ def tidied(row: dict[str, Any]) -> dict[str, Any]:
     return tidy
 
 
-def _measured(holder: dict[str, Any]) -> dict[str, Any]:
+def _with_numeric_usage(holder: dict[str, Any]) -> dict[str, Any]:
     usage = holder.get("tokenUsage")
     tokens = {n: as_number(usage.get(n)) for n in _TOKENS} if isinstance(usage, dict) else None
     return holder | {n: as_number(holder.get(n)) for n in _MEASURES} | {"tokenUsage": tokens}
@@ -37,9 +39,9 @@ def _grade(grade: dict[str, Any]) -> dict[str, Any]:
     assertion, parts = grade.get("assertion"), grade.get("componentResults")
     if isinstance(assertion, str):
         assertion = {"type": assertion}
+    if isinstance(parts, list):
+        parts = [_grade(part) for part in parts if isinstance(part, dict)]
     return grade | {
         "assertion": assertion if isinstance(assertion, dict) else None,
-        "componentResults": [_grade(part) for part in parts if isinstance(part, dict)]
-        if isinstance(parts, list)
-        else None,
+        "componentResults": parts if isinstance(parts, list) else None,
     }

@@ -1,4 +1,4 @@
-"""A row's named scores, alike from every version of Promptfoo."""
+"""A row's named scores, normalised so that every version of Promptfoo gives the same."""
 
 from collections.abc import Mapping, Sequence
 from math import isclose
@@ -11,7 +11,7 @@ from evalkit_plugins.readers.promptfoo.schema import Grade, Row
 def named_scores(
     row: Row, checks: Sequence[Check], broken: Sequence[Check]
 ) -> Mapping[str, float | None] | None:
-    """Each is the mean of its assertions, without the zeros that a broken grader is given."""
+    """Each named score as the mean of its assertions, without the zeros of broken graders."""
     named, grade = row.named_scores, row.grading_result
     if not (named and grade):
         return named

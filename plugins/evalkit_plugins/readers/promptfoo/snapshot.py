@@ -17,10 +17,10 @@ def snapshot(source: Source) -> Iterator[sqlite3.Connection]:
     """A read-only connection. Text comes as bytes, since Node may write invalid UTF-8."""
     path = source.path.resolve()
     log, log_index = Path(f"{path}-wal"), Path(f"{path}-shm")
-    source.companion(log.name)  # with a log, the file's own bytes do not tell what it holds
+    source.companion(log.name)  # the log holds data too, so it must be among the source's hashes
     with ExitStack() as stack:
         if source.head[_WAL_VERSIONS] != b"\2\2" or (log.exists() and log_index.exists()):
-            _ = source.hash  # later, closing the file after hashing would drop SQLite's lock
+            _ = source.hash  # hash it now: closing the file later would drop SQLite's lock
             uri = f"{path.as_uri()}?mode=ro"
         else:
             # Even to read, SQLite would create the missing files, or fail where it may not.

@@ -15,7 +15,7 @@ _REASON_THEN_OUTPUT = "\n---\n"
 
 
 def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
-    """For a row that says neither which test nor which column it belongs to."""
+    """The result of an early row, which names neither its test nor its column."""
     expected = nested(row, "vars", "__expected")
     test = {"assert": [{"type": "expected", "value": expected}]} if expected else {}
     unknown: dict[str, Any] = {"testIdx": None, "promptIdx": None, "provider": {}, "score": None}
@@ -25,7 +25,7 @@ def early_result(mapper: RowMapper, row: dict[str, Any]) -> Result:
 def table_results(
     body: JsonRows, heads: list[Any], rows: JsonRows, mapper: RowMapper
 ) -> Iterator[Result | RowError]:
-    """Version 2's results. Only its table tells apart equal tests, or providers of one name."""
+    """Version 2's results, from its table: only that tells apart equal tests or provider names."""
     ids = {}
     for row in rows:
         if isinstance(row, dict) and isinstance(provider := row.get("provider"), dict):
