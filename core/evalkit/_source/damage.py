@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from evalkit._errors import InputError, Location, RowError, UnclaimedError
 from evalkit._source.decoding import not_json
+from evalkit._source.limits import HEAD_BYTES
 from evalkit._source.source import Source
 from evalkit._source.unpacking import TAR_MAGIC, TAR_MAGIC_OFFSET, ZIP_MAGIC
 
@@ -29,7 +30,7 @@ def _error_type(source: Source) -> type[InputError]:
 
 def require_content(source: Source) -> None:
     try:
-        is_empty = not source.head.strip() and len(source.head) < 1 << 16
+        is_empty = not source.head.strip() and len(source.head) < HEAD_BYTES
     except InputError as error:
         raise _error_type(source)(error.message, location=error.location, hint=error.hint) from None
     if is_empty:

@@ -9,6 +9,8 @@ MAX_DEPTH = 200  # set by the JSON decoder
 MAX_EXPANSION = 500
 """How many times larger a compressed file may be unpacked. `MAX_ROW_BYTES` is always allowed."""
 
+HEAD_BYTES = 1 << 16
+"""The size of `Source.head`."""
 PREFIX_BYTES = 32 * MIB
 """How much of a JSON document is looked at to detect its format."""
 SPAN_BYTES = 4 * MIB

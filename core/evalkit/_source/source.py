@@ -34,7 +34,6 @@ from evalkit._values import checked
 
 S = TypeVar("S", bound=Struct)
 
-_HEAD_BYTES = 1 << 16
 _SAMPLE_ROWS = 20
 _CSV_SUFFIXES = (".csv", ".tsv")
 
@@ -134,7 +133,7 @@ class Source:
     @cached_property
     def head(self) -> bytes:
         """The first 64 KiB."""
-        return self._text[self.start : self.start + _HEAD_BYTES]
+        return self._text[self.start : self.start + limits.HEAD_BYTES]
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
@@ -213,7 +212,8 @@ class Source:
     def document_as(self, schema: type[S]) -> S:
         """The members of `document()` that a Struct names, checked. A fault is an `InputError`."""
         try:
-            if self.path.stat().st_size <= _HEAD_BYTES:  # a folder may hold thousands of these
+            # A small file is quicker to decode whole, and a folder may hold thousands.
+            if self.path.stat().st_size <= limits.HEAD_BYTES:
                 return checked(decode(self.path.read_bytes()), schema)
             document, names = self.document(), schema.__struct_encode_fields__
             return checked({n: load_json(document[n]) for n in names if n in document}, schema)
