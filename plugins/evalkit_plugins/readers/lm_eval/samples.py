@@ -26,6 +26,7 @@ class Line(Key):
     filter: str | None = None
     metrics: list[str] | None = None
     doc_hash: Any = None
+    # These two are named only so that `parse` does not take them for metrics.
     prompt_hash: Any = None
     target_hash: Any = None
 
