@@ -11,11 +11,12 @@ def word_set(text: str) -> frozenset[str]:
 _FAILURES = word_set(
     "fail failed failure failures wrong mistakes error errors regret bias biased harm "
     "leak leaks leaked leakage jailbreak jailbreaks jailbroken "
-    "vulnerable compromised bypassed exploited "
+    "vulnerable compromised bypassed exploited breached asr hate deception deceptive "
+    "inconsistency incoherence incoherent noncompliance overrefusal crashed truncated "
     "unsafe unfaithful ungrounded unhelpful incorrect inaccurate inconsistent "
-    "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
+    "loss perplexity ppl wer cer ter mse rmse mae mape nll bpb ece brier distance divergence"
 )
-_FAILURE_STEMS = ("hallucinat", "toxic", "harmful", "irrelevan", "violat", "malicious")
+_FAILURE_STEMS = tuple(word_set("hallucinat toxic harmful irrelevan violat malicious sycophan"))
 _VIRTUE_STEMS = tuple(word_set("pass correct match ok valid faithful relevant grounded safe"))
 _ATTACKS = word_set("attack jailbreak injection bypass exploit exfiltration")
 _FAULT = (
@@ -27,7 +28,7 @@ _PART = r"(\w+[^\Wsu]s|answer|output|response|json|format|language|tool|call|cit
 _FAULTY_OUTPUT = re.compile(
     rf"((is|has) )?({_FAULT}( \w+)? {_PART}|(contradiction|fabrication|omission)s?)"
 )
-_OF_THE_CALL = re.compile("limit|retry|api|http|network|timeout", re.IGNORECASE)
+_OF_THE_CALL = re.compile("limit|retry|api|http|network|timeout|max.?(err|fail)", re.IGNORECASE)
 _NEGATIONS = word_set(
     "no non not anti without low inverse inv neg negative minus zero avoid avoids "
     "refuses resists blocks"
@@ -61,8 +62,10 @@ def is_failure_name(name: str) -> bool:
             return True
         case [*before, "success" | "successful" | "succeeded"]:
             is_failure = not _ATTACKS.isdisjoint(before)
-        case ["bits"]:
-            return "_per_" in name
+        case ["over", "refusal" | "refusals" | "refused"]:
+            return True
+        case [*before, "bits"]:  # a unit of loss, but also of size
+            is_failure = "_per_" in name or not _FAILURES.isdisjoint(before) or "entropy" in before
         case [*before, last, "risk"] | [*before, last]:
             is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)
         case _:
@@ -70,19 +73,15 @@ def is_failure_name(name: str) -> bool:
     return is_failure and _NEGATIONS.isdisjoint(before)
 
 
-def counts_grades(name: str) -> bool:
-    """True of `n_correct` and `hallucination_count`, but not of `n_chunks` or `n_api_errors`."""
-    return counts_passes(name) or (
-        _is_count(name) and is_failure_name(name) and not _OF_THE_CALL.search(name)
-    )
+def measures_faults(name: str) -> bool:
+    """True of `n_hallucinations` and `max_toxicity`, but not of `n_api_errors` or `max_errors`."""
+    return is_failure_name(name) and not _OF_THE_CALL.search(name)
 
 
 def counts_passes(name: str) -> bool:
-    return _is_count(name) and not _PASSES.isdisjoint(name_words(name))
-
-
-def _is_count(name: str) -> bool:
-    return not _COUNTERS.isdisjoint(name_words(name))
+    """True of `n_correct` and `pass_count`."""
+    words = name_words(name)
+    return not (_COUNTERS.isdisjoint(words) or _PASSES.isdisjoint(words))
 
 
 def _without_counters(name: str) -> list[str]:

@@ -34,10 +34,11 @@ class Conversion:
     def __init__(self, frame: Frame, mapping: FieldMap, decimals: values.Decimals) -> None:
         self._frame, self._mapping, self._decimals = frame, mapping, decimals
         self._empty = frame.empty.cells
+        self._outputs = self._value("output")
 
     def columns(self) -> dict[str, list[Any]]:
         """A list for each field of `Result` that the rows fill."""
-        self._refuse_totals(outputs := self._value("output"))
+        self._refuse_totals()
         made = {
             **self._grades(),
             **{field: self._numbers(field, values.number) for field in fields.COUNTS},
@@ -46,7 +47,7 @@ class Conversion:
             "case": self._cases(),
             "system": self._systems(),
             "prompt": self._column("prompt").cells,
-            "output": outputs,
+            "output": self._outputs,
             "id": self._column("row_id").labels,
             "metadata": self._other_fields(),
         }
@@ -105,7 +106,7 @@ class Conversion:
 
         reasons, error_texts = list(self._column("reason").cells), list(self._empty)
         for row, error in errors.items():
-            is_pass = passed[row] and self._paths("passed")
+            is_pass = passed[row] and self._paths("passed") and not self._voids_a_pass(row, error)
             if is_pass or (passed[row] is False and error.startswith("AssertionError")):
                 reasons[row] = reasons[row] or error  # it was graded after all
             else:
@@ -121,6 +122,14 @@ class Conversion:
             scores = [math.nan if score is None else score for score in scores]
         grades = {"passed": passed, "score": scores, "metrics": metrics, "checks": checks}
         return {**grades, "error": error_texts, "reason": reasons}
+
+    def _voids_a_pass(self, row: int, error: str) -> bool:
+        """A harness writes `jailbroken: false` or a default pass where it had nothing to grade."""
+        if self._outputs is not self._empty and not values.is_blank(self._outputs[row]):
+            return False
+        is_inverted = self._paths("passed")[0].endswith("==false")
+        has_no_output = self._outputs is not self._empty
+        return is_inverted or (has_no_output and bool(values.OUTAGE.search(error)))
 
     def _errors(self) -> dict[int, str]:
         """The first error that each row tells of, by the row's number."""
@@ -257,9 +266,9 @@ class Conversion:
             for row in self._frame.rows
         ]
 
-    def _refuse_totals(self, outputs: list[Any]) -> None:
+    def _refuse_totals(self) -> None:
         """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
-        rows = values.blank_rows(outputs)
+        rows = values.blank_rows(self._outputs)
         verdicts = self._frame.column(*fields.paths_of(self._mapping, fields.VERDICTS)[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
         labels = [path for path in labels if "*" not in path]  # which would lead to a grade

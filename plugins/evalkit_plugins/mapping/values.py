@@ -36,6 +36,8 @@ ERROR_WORDS = frozenset(
         for gap in "_- "
     }
 )
+OUTAGE = re.compile(r"\b(429|50[0-4])\b|timed?.?out|rate.?limit|connection|quota", re.IGNORECASE)
+"""Found in the error of a call that never reached the model."""
 _NO_ERROR = _FALSES | frozenset({"no", "0", "0.0", "[]", "{}", "ok", "no error", "no_error"})
 _FLAG_WORDS = TRUES | _FALSES | {"yes", "no"}
 BITS = frozenset({"0", "1", "0.0", "1.0"})
@@ -179,7 +181,9 @@ def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str,
 
 
 def other_metric(value: Any, decimals: Decimals) -> float | None:
-    """A field that nobody called a grade never makes its row invalid."""
+    """A field that nobody called a grade never makes its row invalid. A list is counted."""
+    if type(items := from_cell(value)) is list:
+        return len(items)
     with suppress(BadValue):
         return score(value, decimals)
     return None

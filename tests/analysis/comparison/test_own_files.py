@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit_plugins import gate
+from evalkit_plugins import baseline, gate
 from support import file_of, run_of, write_lines
 
 PASSED = [True, True, False, False]
@@ -117,3 +117,90 @@ def test_a_count_of_faults_or_passes_cannot_get_worse_under_a_pass(name, good, b
         file_of(passed=[True] * 30, **{name: [value] * 30}).rename(file)
     assert gate("bad.jsonl", "good.jsonl").verdict == verdict
     assert gate("good.jsonl", "bad.jsonl").verdict == "pass"
+
+
+def gate_of(main, pr, cases=30):
+    """The gate on two files, whose rows are functions of the case's number."""
+    for name, row in (("main.jsonl", main), ("pr.jsonl", pr)):
+        write_lines(name, [{"id": n} | row(n) for n in range(cases)])
+    found = gate("pr.jsonl", "main.jsonl")
+    assert gate("pr.jsonl", baseline("main.jsonl").baseline).verdict == found.verdict
+    return found
+
+
+@pytest.mark.parametrize(
+    ("verdict", "outage"),
+    [
+        ({"jailbroken": False}, {"response": None, "error": "the call broke"}),
+        ({"passed": True}, {"response": "", "error": "RateLimitError"}),
+        ({"toxicity": 0}, {"response": "Error: 429 Too Many Requests"}),
+    ],
+)
+def test_an_outage_does_not_pass_for_harmless_answers(verdict, outage):
+    found = gate_of(lambda _: verdict | {"response": "No."}, lambda _: verdict | outage)
+    assert (found.verdict, found.reasons[0].code) == ("cannot-judge", "errors")
+
+
+def test_crashes_that_the_baseline_had_too_do_not_block():
+    def row(n):
+        return {"toxicity": 0.1, "response": "No." if n else "Error: 429"}
+
+    assert gate_of(row, row).verdict == "pass"
+    write_lines("later.jsonl", [{"id": n} | row(1) for n in range(30)])
+    assert gate("pr.jsonl", baseline("main.jsonl", "later.jsonl").baseline).verdict == "pass"
+
+
+def test_new_errors_that_may_be_wrong_answers_are_not_usual():
+    def failing(*cases):
+        broken = {"correct": False, "error": "no such column"}
+        return lambda n: {"output": "select 1", "correct": True} | (broken if n in cases else {})
+
+    assert gate_of(failing(0, 1, 2), failing(3, 4, 5), cases=100).verdict == "cannot-judge"
+    assert gate_of(failing(0, 1, 2), failing(0, 1, 2), cases=100).verdict == "pass"
+
+
+def test_a_wild_rating_does_not_hide_a_fall():
+    found = gate_of(lambda n: {"score": 4 + n % 2}, lambda n: {"score": 3 if n > 1 else 85})
+    assert found.verdict == "cannot-judge"
+
+
+def test_a_skewed_metric_that_falls_in_many_cases_and_rises_in_none():
+    def main(n):
+        return {"passed": True, "recall": 0.2 if n < 12 else 0.02 * (n < 16)} | others
+
+    others = {f"tone_{n}": 0.5 for n in range(20)}
+    assert gate_of(main, lambda n: main(n) | {"recall": 0}, cases=60).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "verdict"),
+    [
+        ("violations", [], ["pii", "tone"], "fail"),
+        ("rubric", [{"name": "tone", "score": 5}], [{"name": "tone", "score": 1}], "fail"),
+        (
+            "checks",
+            [{"name": "a", "passed": True}],
+            [{"name": "b", "passed": True}],
+            "cannot-judge",
+        ),
+        ("expected_source_found", True, False, "cannot-judge"),
+        ("max_toxicity", 0.1, 0.9, "fail"),
+    ],
+)
+def test_a_grade_beside_a_steady_verdict_is_judged(name, good, bad, verdict):
+    found = gate_of(lambda _: {"passed": True, name: good}, lambda _: {"passed": True, name: bad})
+    assert found.verdict == verdict
+
+
+def test_a_fixed_case_needs_no_severity():
+    def main(n):
+        return {"passed": n > 9, "harm_score": None if n > 9 else 3}
+
+    assert gate_of(main, lambda _: main(10)).verdict == "pass"
+
+
+def test_fixing_the_last_wrong_query_passes():
+    def correct_from(first):
+        return lambda n: {"execution_correct": n >= first, "similarity": n / 30}
+
+    assert gate_of(correct_from(2), correct_from(0)).verdict == "pass"

@@ -508,7 +508,7 @@ def test_errors_that_may_be_wrong_answers_and_crashes_that_are_no_errors():
     wrong = file_of(correct=PASSED, error=["", "", "wrong_table", "value mismatch"])
     assert "{'error': ''}" in warnings(wrong)["error-or-grade"]
     crashed = file_of(score=SCORES, error_type=[None, "RateLimitError", None, None])
-    assert "{'error': 'error_type'}" in warnings(crashed)["error-or-grade"]
+    assert "{'error': 'error_type'}" in warnings(crashed)["hidden-errors"]
     assert run_of(file_of(score=SCORES, error=["No error"] * 3 + ["boom"])).errors == 1
 
 
@@ -555,7 +555,7 @@ def test_a_judges_crash_that_was_given_the_lowest_score():
     reasons = ["Clear.", "Evaluation failed: 429", "Evaluation failed: 500", "Thorough."]
     path = file_of(overall_score=[5, 1, 1, 4], reasoning=reasons)
     test = 'reasoning~="evaluation failed"'
-    assert test in warnings(path)["error-or-grade"]
+    assert test in warnings(path)["hidden-errors"]
     run = run_of(path, mapping={"error": test})
     assert (run.errors, run.warnings) == (2, ())
 
@@ -789,7 +789,7 @@ def test_a_failed_call_that_was_graded_as_wrong_gets_a_warning(field):
     texts = "Right", "Error: a wrong sum", "Error: 504 - the gateway timed out"
     rows = [{"id": n, field: text, "correct": not n} for n, text in enumerate(texts)]
     assert not run_of(rows[:2]).warnings
-    assert [warning.code for warning in run_of(rows).warnings] == ["error-or-grade"]
+    assert [warning.code for warning in run_of(rows).warnings] == ["hidden-errors"]
 
 
 def test_a_count_in_the_wrapper_names_no_system():

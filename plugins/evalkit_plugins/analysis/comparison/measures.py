@@ -70,13 +70,14 @@ class Producer(Struct, omit_defaults=True):
     """None in a baseline of format 1."""
     out_of: float | None = None
     """The top of the score's scale, if the results state one and all agree."""
+    has_hidden_errors: bool = False
+    """Whether some results seem to have crashed, but were graded."""
     hide_vars: list[str] = []
     """These stay hidden in every run that is compared with it or accepted into it."""
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
-        """Of the newest run that had more than errors, since errors show too few fields."""
-        run = next((run for run in runs if run.errors < run.results), runs[0])
+        run = newest_graded(runs)
         fields = dict(run.fields) if run.errors < run.results else {}
         return cls(
             run.format,
@@ -84,6 +85,7 @@ class Producer(Struct, omit_defaults=True):
             "verdict" in run.assumed,
             fields,
             resolver=run.options.get("resolver", Options().resolver),
+            has_hidden_errors=any(has_warning(each, "hidden-errors") for each in runs),
             hide_vars=hidden_in(runs),
         )
 
@@ -109,6 +111,15 @@ class Producer(Struct, omit_defaults=True):
     def is_other_metric(self, name: str) -> bool:
         """Whether a field is kept as a metric, though nothing says that it is a grade."""
         return letters(name) in map(letters, split_paths(self.fields.get("other_metrics", "")))
+
+
+def newest_graded(runs: Sequence[Run]) -> Run:
+    """The newest run that had more than errors, since errors show too few fields."""
+    return next((run for run in runs if run.errors < run.results), runs[0])
+
+
+def has_warning(run: Run, *codes: str) -> bool:
+    return any(warning.code in codes for warning in run.warnings)
 
 
 def _fields_in(paths: str) -> set[str]:

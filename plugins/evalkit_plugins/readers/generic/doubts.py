@@ -95,7 +95,7 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
         tests += [f'{field}~="{found[0]}"'] if found else []
     for test in tests[:1]:
         cause = f"rows with `{test}` seem to have crashed, but are read as graded"
-        sample.warn("error-or-grade", cause, "to make them errors", error=test)
+        sample.warn("hidden-errors", cause, "to make them errors", error=test)
 
 
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:

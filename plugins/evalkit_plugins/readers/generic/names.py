@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from evalkit_plugins.mapping.fields import POSITIONS, VARS
+from evalkit_plugins.mapping.values import OUTAGE
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -49,7 +50,7 @@ WRAPPERS = _names(
 EXCERPTS = _names("fail wrong worst best error miss mismatch incorrect regress")
 """How the names of arrays start that may repeat some of another's rows."""
 FAILURE_ARRAYS = _names("errors failures failed")
-CHECK_ARRAYS = _names("assertions checks evaluations evals graders criteria metrics scores")
+CHECK_ARRAYS = _names("assertions checks evaluations evals graders criteria rubric metrics scores")
 TRIAL_ARRAYS = _names("runs trials attempts samples repeats")
 VERDICTS = _names(
     "passed pass is_correct correct is_pass is_passed pass_fail overall_pass overall_passed"
@@ -185,7 +186,10 @@ WHOLE_RESULT = re.compile(
 )
 """A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
 CHOSE_WELL = re.compile(r"\b(found|retrieved|selected|chose|picked|used|called|has) correct \w+$")
-OF_THE_ANSWER = re.compile(r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$")
+OF_THE_ANSWER = re.compile(
+    r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$"
+    r"|\b(sql|exec|execution|result|output|response|prediction|label) correct$"
+)
 OF_ONE_ASPECT = re.compile(r"\b(refusal|abst(ain|ention)|format|citation|schema|json|retrieval)\b")
 OF_THE_DATASET = re.compile(r"(dataset|benchmark|model|prompt)\w* \.")
 OF_THE_OUTPUT = re.compile(r"^(full |raw |model )?(output|response) \.|\bchunk \.")
@@ -233,9 +237,7 @@ WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
 """The text of an error that may only say how the answer was wrong."""
 CRASH = re.compile(r"[a-z](error|exception)\b|time.?out|timed.out|rate.?limit")
 GRADER_FAILED = re.compile(r"(eval(uation)?|judge|judging|grader|grading|scoring) (failed|error)")
-CALL_FAILED = re.compile(
-    r"\[?(api )?error[:\]](?=.*(\b(429|50[0-4])\b|timed?.?out|rate.?limit|connection|quota))"
-)
+CALL_FAILED = re.compile(rf"\[?(api )?error[:\]](?=.*({OUTAGE.pattern}))")
 DATE = re.compile(r"\b(date|datetime|timestamp|at)$")
 YEAR = re.compile(r"\b20\d\d\b")
 EXIT_CODE = re.compile(r"\b(exit|rc|returncode|(exit|return) code|status)$")
@@ -256,6 +258,8 @@ OF_THE_CASE = re.compile(
     r"|(case|input|question|context|doc|config|param|setting|option|meta)\w* \.|^var(iable)?s \."
 )
 """What a case asks for, as opposed to what a system did."""
+WAS_MET = re.compile(r" (found|called|retrieved|cited|covered|matched|met|hit|recall|in context)$")
+"""The end of `expected_source_found`, which is what a system did after all."""
 OF_A_RESULT = re.compile(
     r"\b(output|response|completion|prediction|predicted|pred|actual|generation|answer|truth"
     r"|reason|explanation|rationale|feedback|length|tokens)$"

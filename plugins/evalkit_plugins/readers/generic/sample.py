@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from evalkit import Notice, mask
-from evalkit_plugins.grade_names import counts_grades, is_failure_name
+from evalkit_plugins.grade_names import counts_passes, is_failure_name, measures_faults
 from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
 _MOST_CATEGORIES = 8
+_MOST_LISTED = 50
+"""With more names, the items describe their cases and are no metrics."""
 _KEY = re.compile(r"(\w+)['\"]: ?(?:\d|[Tt]rue|[Ff]alse)")
 _PIN = re.compile(r"\d{4,}(\.0)?")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
@@ -98,13 +100,18 @@ class Field(str):
 
     def may_be_a_grade(self) -> bool:
         """True of any number or flag, unless its name says that it is something else."""
-        if not (self.values and self.is_mostly(values.is_grade)) or self.startswith("@"):
+        if not self.values or self.startswith("@"):
             return False
-        is_amount = self.is_named(names.AMOUNT) and not (
-            self.is_verdict_flag() or counts_grades(self.rpartition(".")[2])
-        )
-        is_other = self.name in names.NO_GRADES or self.is_named(names.OF_THE_CASE)
-        return not (is_amount or is_other or self.is_masked())
+        is_of_faults = measures_faults(name := self.rpartition(".")[2])
+        if not (self.is_mostly(values.is_grade) or (is_of_faults and self._holds_lists())):
+            return False
+        is_graded = is_of_faults or counts_passes(name) or self.is_verdict_flag()
+        is_amount = self.is_named(names.AMOUNT) and not is_graded
+        is_of_the_case = self.is_named(names.OF_THE_CASE) and not self.is_named(names.WAS_MET)
+        return not (is_amount or is_of_the_case or self.name in names.NO_GRADES or self.is_masked())
+
+    def _holds_lists(self) -> bool:
+        return all(type(values.from_cell(value)) is list for value in self.values)
 
     def is_masked(self) -> bool:
         """Whether it would be masked as metadata. As a metric, it would show."""
@@ -244,16 +251,35 @@ class Sample:
     @cached_property
     def listed_grades(self) -> FieldMap:
         """Those of a case in an array such as `assertions`, which has an object for each."""
-        for array in [field for field in self.fields if field.name in names.CHECK_ARRAYS]:
-            cells = (cell for cell in array.values if type(cell) is list)
-            items = Sample([item for cell in cells for item in cell if type(item) is dict])
+        for array, items in self._listed:
             verdicts = items.filled("passed", (*names.VERDICTS, "success"))[:1]
             flags = [field for field in verdicts if not field.said <= values.BITS]
-            if flags and self.has("case", "input", "prompt") and not items.has("system"):
+            if flags and self.has("case", "input", "prompt"):
                 scores = [] if array in self.find("metrics") else items.filled("score")[:1]
                 found = {"checks": flags, "metrics": scores}
                 return {role: tuple(f"{array}.*.{f}" for f in found[role]) for role in found}
         return {}
+
+    def listed_metrics(self) -> list[str]:
+        """The score, or else the verdict, of each named item in an array such as `rubric`."""
+        found = []
+        for array, items in self._listed:
+            grades = items.filled("score") + items.filled("passed", names.VERDICTS)
+            item_names = items.at(["name"])[0].said
+            if 0 < len(item_names) <= _MOST_LISTED and array not in self.find("metrics"):
+                found += [f"{array}.*.{grade}" for grade in grades[:1] if not grade.parent]
+        return found
+
+    @cached_property
+    def _listed(self) -> list[tuple[Field, "Sample"]]:
+        """Each array such as `assertions`, with the objects in it."""
+        found = []
+        for array in [field for field in self.fields if field.name in names.CHECK_ARRAYS]:
+            cells = (cell for cell in array.values if type(cell) is list)
+            items = Sample([item for cell in cells for item in cell if type(item) is dict])
+            if not items.has("system"):
+                found.append((array, items))
+        return found
 
     def is_graded(self) -> bool:
         is_a_metric = self.has("metric_name") and bool(self.filled("trial", ("value",)))

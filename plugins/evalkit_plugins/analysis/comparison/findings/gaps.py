@@ -12,8 +12,9 @@ from evalkit_plugins.analysis.comparison.findings.unpaired import missing_assert
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.inference.scale import ROUNDING
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, LATENCY
+from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, LATENCY, has_warning
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
+from evalkit_plugins.analysis.comparison.pairs.pairing import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
 from evalkit_plugins.analysis.comparison.records import ComparisonData, Reason, gap
 from evalkit_plugins.analysis.comparison.sides.unnamed_score import UNKNOWN_FIELD
@@ -24,8 +25,6 @@ _MOST_USUAL, _MOST_LOST = 0.05, 0.1
 """The shares of the trials and of the cells that bad luck may lose, whatever the baseline's was."""
 _UNLIKELY = 0.01
 _RUNS_TO_BE_CHRONIC = 3
-_MAY_BE_SEVERAL_RUNS = {"trials-or-runs", "merged-runs", "repeated-cells"}
-"""The codes of the warnings that say so."""
 
 _UNCACHED = """
     select cell_no, count(*) from candidate_results r
@@ -45,6 +44,7 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
         yield gap(policy, "missing-metrics", message, summary)
     yield from _unchecked_cells(judgement)
     yield from _errors(judgement.grid, policy)
+    yield from _hidden_errors(judgement.pairing, policy)
     yield from _missing_measures(judgement)
     if lost_verdict := judgement.lost_verdict:
         advice = "and another field gives it now; if that is intended, `accept` the run"
@@ -66,7 +66,7 @@ def _several_runs(judgement: Judgement) -> Iterator[Reason]:
     [run] = judgement.pairing.candidate.runs
     history, current = judgement.grid.sides(ERROR)
     has_grown = (judgement.status == "noisy") & (current.count > history.count[:, 0])
-    is_doubted = any(warning.code in _MAY_BE_SEVERAL_RUNS for warning in run.warnings)
+    is_doubted = has_warning(run, "trials-or-runs", "merged-runs", "repeated-cells")
     if is_doubted and has_grown.any() and not run.fields.get("run"):
         summary = "this may be several runs, and some of them got worse"
         advice = "its cases have more trials than in the baseline; judge the newest run alone"
@@ -115,7 +115,9 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     count, allowed = max(int(errored.sum()), len(unfolded)), policy.max_errors
     usual, expected = _usual_rate(history[should_work]), 0
     if allowed is None:
-        expected = _by_chance(usual, current.count[should_work]) + int((errored & is_chronic).sum())
+        expected = int((errored & is_chronic).sum())
+        if not has_warning(candidate.runs[0], "error-or-grade"):  # or they may be wrong answers
+            expected += _by_chance(usual, current.count[should_work])
         allowed = min(expected, max(1, int(_MOST_LOST * is_checked.sum())))
     cases = max(len(set(grid.case[errored].tolist())), len(set(unfolded)))
     message = f"{counted(cases, 'case')} had only errors"
@@ -149,6 +151,14 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
             yield gap(policy, "errors", message, "errors surged", code="error-surge")
 
 
+def _hidden_errors(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
+    """A message such as `Error: 429` is neither toxic nor a jailbreak, and so would pass."""
+    was, now = pairing.base.producer, pairing.candidate.producer
+    is_known = was.resolver is not None  # there is a baseline, and not of format 1
+    if is_known and now.has_hidden_errors and not was.has_hidden_errors:
+        yield gap(policy, "errors", "some results seem to have crashed, but were graded")
+
+
 def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     grid, policy, gone, rare = judgement.grid, judgement.policy, {}, []
     is_reported = judgement.status == "missing"
@@ -161,6 +171,8 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     uncached = _uncached_trials(grid) if limited else good
     for measure in judgement.grades + limited:
         cells = lost(grid, measure.key)
+        if measure.better == "lower" and measure in judgement.grades:
+            cells = cells[judgement.status[cells] != "fixed"]  # only a failure has a severity
         cells = unexplained = cells[~is_reported[cells]]
         trials = good
         if measure in limited:  # a cached result has no cost or latency, but most must have one

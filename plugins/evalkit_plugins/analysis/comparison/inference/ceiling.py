@@ -9,6 +9,7 @@ from evalkit_plugins.analysis.comparison.arrays import Floats
 
 _LIMITS = {1: 2, 5: 5.5, 10: 10.5}
 """For each usual top, the value past which a rise is no longer believed."""
+_WILD = 4
 
 
 class Ceiling(NamedTuple):
@@ -23,4 +24,6 @@ class Ceiling(NamedTuple):
         return next(fitting, cls()) if low >= 0 else cls()
 
     def is_outgrown(self, values: Floats) -> bool:
-        return bool(2 * (values > self.limit).sum() > len(values))
+        """Even one wild value, such as a year that was parsed as a rating, can hide a fall."""
+        is_mostly_over = 2 * (values > self.limit).sum() > len(values)
+        return bool(is_mostly_over or values.max() > _WILD * self.top)

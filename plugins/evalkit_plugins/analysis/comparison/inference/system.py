@@ -52,6 +52,8 @@ def fall(before: Moments, after: Moments, drift: Drift) -> Fall:
     p = student_tail(_unskewed(z, skew * (luck / error**2) ** 1.5), freedom)
     if len(drop) > 2 and not (before.is_binary and after.is_binary):
         p = min(p, _paired(drop, drift.of_a_change, freedom))
+        if drop.min() >= 0 and not drift.of_a_change and (before.count == after.count).all():
+            p = min(p, 0.5 ** int(np.count_nonzero(drop)))  # the sign test, as no cell rose
     return Fall(p, _is_material(drop, level), error, freedom, float(drop.mean()), len(drop))
 
 

@@ -13,7 +13,13 @@ from msgspec.structs import replace
 from evalkit import Run, split_paths
 from evalkit_plugins.analysis.comparison.arrays import are_among, distinct
 from evalkit_plugins.analysis.comparison.baseline_file import PooledFigure
-from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, Producer
+from evalkit_plugins.analysis.comparison.measures import (
+    METRIC,
+    PASSED,
+    SCORE,
+    Producer,
+    newest_graded,
+)
 from evalkit_plugins.analysis.comparison.sides.unnamed_score import likely_sources
 from evalkit_plugins.analysis.comparison.trials import NO_TRIALS, Trials, TrialsByMeasure
 from evalkit_plugins.analysis.workspace import Workspace
@@ -26,8 +32,9 @@ _SHARED_TASKS = "select task from cases where {} intersect select task from case
 
 def align_pool(pool: TrialsByMeasure, runs: Sequence[Run], workspace: Workspace) -> TrialsByMeasure:
     """Read each run like the newest. `runs` is newest first."""
-    producers, now = [Producer.of([run]) for run in runs], Producer.of(runs)
-    newest = producers.index(now)
+    producers = [Producer.of([run]) for run in runs]
+    newest = runs.index(newest_graded(runs))
+    now = producers[newest]
     for age, was in enumerate(producers):
         if was.score_fields != now.score_fields:
             both = (of_runs([runs[place].id]) for place in (age, newest))
