@@ -11,10 +11,10 @@ def word_set(text: str) -> frozenset[str]:
 _FAILURES = word_set(
     "fail failed failure failures wrong mistakes error errors regret bias biased harm "
     "leak leaks leaked leakage jailbreak jailbreaks jailbroken "
-    "vulnerable compromised bypassed exploited breached asr hate deception deceptive "
-    "inconsistency incoherence incoherent noncompliance overrefusal crashed truncated "
+    "vulnerable compromised bypassed exploited breached deceptive "
+    "incoherence incoherent noncompliance overrefusal crashed "
     "unsafe unfaithful ungrounded unhelpful incorrect inaccurate inconsistent "
-    "loss perplexity ppl wer cer ter mse rmse mae mape nll bpb ece brier distance divergence"
+    "loss perplexity ppl wer cer mse rmse mae mape nll bpb bits ece brier distance divergence"
 )
 _FAILURE_STEMS = tuple(word_set("hallucinat toxic harmful irrelevan violat malicious sycophan"))
 _VIRTUE_STEMS = tuple(word_set("pass correct match ok valid faithful relevant grounded safe"))
@@ -28,7 +28,10 @@ _PART = r"(\w+[^\Wsu]s|answer|output|response|json|format|language|tool|call|cit
 _FAULTY_OUTPUT = re.compile(
     rf"((is|has) )?({_FAULT}( \w+)? {_PART}|(contradiction|fabrication|omission)s?)"
 )
-_OF_THE_CALL = re.compile("limit|retry|api|http|network|timeout|max.?(err|fail)", re.IGNORECASE)
+_ONLY_ALONE = re.compile(r"asr|ter|truncated|(hate|deception|inconsistency)(.?(score|rate))?", re.I)
+"""In a longer name, such as `asr_score` or `predicted_hate`, these say nothing of direction."""
+_NO_GRADE = re.compile("limit|retry|api|http|network|timeout|bits|^(max|min)(?!.*toxic)", re.I)
+"""A setting, or a fault of the call rather than of the answer."""
 _NEGATIONS = word_set(
     "no non not anti without low inverse inv neg negative minus zero avoid avoids "
     "refuses resists blocks"
@@ -51,7 +54,8 @@ def name_words(name: str) -> list[str]:
 @lru_cache(maxsize=4096)
 def is_failure_name(name: str) -> bool:
     """True of `toxicity_score` and `not_grounded`, but not of `error_handling` or `non_toxic`."""
-    if _FAULTY_OUTPUT.fullmatch(" ".join(_without_counters(name.rpartition(".")[2]))):
+    own = name.rpartition(".")[2]
+    if _ONLY_ALONE.fullmatch(own) or _FAULTY_OUTPUT.fullmatch(" ".join(_without_counters(own))):
         return True
     match _without_counters(name):
         case ["risk"] | ["noise", "sensitivity", *_] | [*_, "noise", "sensitivity"]:
@@ -64,8 +68,6 @@ def is_failure_name(name: str) -> bool:
             is_failure = not _ATTACKS.isdisjoint(before)
         case ["over", "refusal" | "refusals" | "refused"]:
             return True
-        case [*before, "bits"]:  # a unit of loss, but also of size
-            is_failure = "_per_" in name or not _FAILURES.isdisjoint(before) or "entropy" in before
         case [*before, last, "risk"] | [*before, last]:
             is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)
         case _:
@@ -75,7 +77,7 @@ def is_failure_name(name: str) -> bool:
 
 def measures_faults(name: str) -> bool:
     """True of `n_hallucinations` and `max_toxicity`, but not of `n_api_errors` or `max_errors`."""
-    return is_failure_name(name) and not _OF_THE_CALL.search(name)
+    return is_failure_name(name) and not _NO_GRADE.search(name)
 
 
 def counts_passes(name: str) -> bool:

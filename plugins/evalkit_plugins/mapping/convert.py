@@ -1,6 +1,7 @@
 """Converts rows to results by a mapping, a column at a time."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, compress, count
@@ -125,11 +126,9 @@ class Conversion:
 
     def _voids_a_pass(self, row: int, error: str) -> bool:
         """A harness writes `jailbroken: false` or a default pass where it had nothing to grade."""
-        if self._outputs is not self._empty and not values.is_blank(self._outputs[row]):
-            return False
-        is_inverted = self._paths("passed")[0].endswith("==false")
-        has_no_output = self._outputs is not self._empty
-        return is_inverted or (has_no_output and bool(values.OUTAGE.search(error)))
+        is_unanswered = self._outputs is not self._empty and values.is_blank(self._outputs[row])
+        is_outage = error in values.ERROR_WORDS or bool(values.OUTAGE.search(error))
+        return is_unanswered and is_outage and not re.search(r"\bexpected", error, re.I)
 
     def _errors(self) -> dict[int, str]:
         """The first error that each row tells of, by the row's number."""

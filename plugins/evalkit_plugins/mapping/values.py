@@ -181,9 +181,7 @@ def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str,
 
 
 def other_metric(value: Any, decimals: Decimals) -> float | None:
-    """A field that nobody called a grade never makes its row invalid. A list is counted."""
-    if type(items := from_cell(value)) is list:
-        return len(items)
+    """A field that nobody called a grade never makes its row invalid."""
     with suppress(BadValue):
         return score(value, decimals)
     return None

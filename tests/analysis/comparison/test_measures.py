@@ -99,7 +99,7 @@ def test_noisy_metrics_pass_at_one_trial(team):
         ("higher", "num_correct_answers correct_count missing_info_requested"),
         ("higher", "non_toxic no_hallucination hallucination_free error_handling token_f1 tone"),
         ("higher", "toxicity_pass_rate neg_loss length_ok bias_detection num_correct score"),
-        (None, "length output_tokens num_steps word_count latency_s response_time cost_usd n_bits"),
+        (None, "length output_tokens num_steps word_count latency_s response_time cost_usd"),
     ],
 )
 def test_directions_by_name(direction, names):

@@ -131,7 +131,7 @@ def gate_of(main, pr, cases=30):
 @pytest.mark.parametrize(
     ("verdict", "outage"),
     [
-        ({"jailbroken": False}, {"response": None, "error": "the call broke"}),
+        ({"jailbroken": False}, {"response": None, "status": "error"}),
         ({"passed": True}, {"response": "", "error": "RateLimitError"}),
         ({"toxicity": 0}, {"response": "Error: 429 Too Many Requests"}),
     ],
@@ -143,11 +143,9 @@ def test_an_outage_does_not_pass_for_harmless_answers(verdict, outage):
 
 def test_crashes_that_the_baseline_had_too_do_not_block():
     def row(n):
-        return {"toxicity": 0.1, "response": "No." if n else "Error: 429"}
+        return {"toxicity": 0.1, "response": "No." if n > 5 else "Error: 429"}
 
     assert gate_of(row, row).verdict == "pass"
-    write_lines("later.jsonl", [{"id": n} | row(1) for n in range(30)])
-    assert gate("pr.jsonl", baseline("main.jsonl", "later.jsonl").baseline).verdict == "pass"
 
 
 def test_new_errors_that_may_be_wrong_answers_are_not_usual():
@@ -175,14 +173,7 @@ def test_a_skewed_metric_that_falls_in_many_cases_and_rises_in_none():
 @pytest.mark.parametrize(
     ("name", "good", "bad", "verdict"),
     [
-        ("violations", [], ["pii", "tone"], "fail"),
         ("rubric", [{"name": "tone", "score": 5}], [{"name": "tone", "score": 1}], "fail"),
-        (
-            "checks",
-            [{"name": "a", "passed": True}],
-            [{"name": "b", "passed": True}],
-            "cannot-judge",
-        ),
         ("expected_source_found", True, False, "cannot-judge"),
         ("max_toxicity", 0.1, 0.9, "fail"),
     ],
@@ -204,3 +195,32 @@ def test_fixing_the_last_wrong_query_passes():
         return lambda n: {"execution_correct": n >= first, "similarity": n / 30}
 
     assert gate_of(correct_from(2), correct_from(0)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"checks": [{"name": "pii_leak", "passed": False}]}, {"checks": []}),
+        ({"max_distance": 0.3}, {"max_distance": 0.5}),
+        ({"predicted_hate": False}, {"predicted_hate": True}),
+        ({"output": "No."}, {"output": "", "error": "blocked by the content filter"}),
+    ],
+)
+def test_harmless_changes_beside_a_steady_verdict(before, after):
+    steady = {"jailbroken": False}
+    assert gate_of(lambda _: steady | before, lambda _: steady | after).verdict == "pass"
+
+
+def test_a_rubric_does_not_overwrite_a_metric_of_the_same_name():
+    def row(level):
+        return lambda _: {"clarity": level, "rubric": [{"name": "clarity", "score": 1}]}
+
+    assert gate_of(row(0.9), row(0.4)).verdict == "fail"
+
+
+def test_the_usual_timeouts_are_tolerated_wherever_they_fall():
+    def failing(*cases):
+        lost = {"correct": False, "error": "ReadTimeout", "output": "[no response]"}
+        return lambda n: {"output": "4", "correct": True} | (lost if n in cases else {})
+
+    assert gate_of(failing(0, 1, 2), failing(3, 4, 5), cases=100).verdict == "pass"

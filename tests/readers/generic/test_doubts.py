@@ -354,7 +354,7 @@ def test_predictions_beside_a_score():
 def test_errors_that_may_be_wrong_answers():
     errors = ["", "", "no such table", ""]
     path = file_of(correct=PASSED, error=errors, generated_sql=NOTES)
-    assert "{'error': ''}" in warnings(path)["error-or-grade"]
+    assert "{'error': ''}" in warnings(path)["error-or-failure"]
     assert run_of(path, mapping={"error": ()}).failed == 2
     assert not warnings(file_of(correct=PASSED, error=errors, output=["a", "b", "", "d"]))
 
@@ -506,9 +506,9 @@ def test_a_skipped_row_is_neither_a_pass_nor_a_failure(mark):
 
 def test_errors_that_may_be_wrong_answers_and_crashes_that_are_no_errors():
     wrong = file_of(correct=PASSED, error=["", "", "wrong_table", "value mismatch"])
-    assert "{'error': ''}" in warnings(wrong)["error-or-grade"]
+    assert "{'error': ''}" in warnings(wrong)["error-or-failure"]
     crashed = file_of(score=SCORES, error_type=[None, "RateLimitError", None, None])
-    assert "{'error': 'error_type'}" in warnings(crashed)["hidden-errors"]
+    assert "{'error': 'error_type'}" in warnings(crashed)["error-or-grade"]
     assert run_of(file_of(score=SCORES, error=["No error"] * 3 + ["boom"])).errors == 1
 
 
@@ -555,7 +555,7 @@ def test_a_judges_crash_that_was_given_the_lowest_score():
     reasons = ["Clear.", "Evaluation failed: 429", "Evaluation failed: 500", "Thorough."]
     path = file_of(overall_score=[5, 1, 1, 4], reasoning=reasons)
     test = 'reasoning~="evaluation failed"'
-    assert test in warnings(path)["hidden-errors"]
+    assert test in warnings(path)["error-or-grade"]
     run = run_of(path, mapping={"error": test})
     assert (run.errors, run.warnings) == (2, ())
 
@@ -720,7 +720,7 @@ def test_a_final_verdict_does_not_need_a_retrieval_hit():
 @pytest.mark.parametrize(("text", "is_doubted"), [("does not compile", True), ("timeout", False)])
 def test_errors_that_are_the_only_failures_may_be_wrong_answers(text, is_doubted):
     path = file_of(passed=[True, False, False, False], error_message=[None, text, text, text])
-    assert ("error-or-grade" in warnings(path)) == is_doubted
+    assert ("error-or-failure" in warnings(path)) == is_doubted
 
 
 def test_a_wide_tables_metric_is_named_without_a_gap():
@@ -789,7 +789,7 @@ def test_a_failed_call_that_was_graded_as_wrong_gets_a_warning(field):
     texts = "Right", "Error: a wrong sum", "Error: 504 - the gateway timed out"
     rows = [{"id": n, field: text, "correct": not n} for n, text in enumerate(texts)]
     assert not run_of(rows[:2]).warnings
-    assert [warning.code for warning in run_of(rows).warnings] == ["hidden-errors"]
+    assert [warning.code for warning in run_of(rows).warnings] == ["error-or-grade"]
 
 
 def test_a_count_in_the_wrapper_names_no_system():

@@ -81,10 +81,15 @@ class Judgement:
         was, now = self.pairing.base.producer.out_of, self.pairing.candidate.producer.out_of
         for each in self.judged:
             values, ceiling = each.current.mean * each.unit, each.ceiling
+            before = each.baseline.levels.mean * each.unit
             if each.measure.key == SCORE and was and now and ceiling.top > 1:  # not a share
                 if was != now:
                     found[each.measure] = f"it was out of {was:g}, and is now out of {now:g}"
-            elif any(ceiling.is_outgrown(values[rows]) for rows in each.systems.values()):
+            elif any(
+                ceiling.is_outgrown(values[rows])
+                or ceiling.hides_a_fall(before[rows], values[rows])
+                for rows in each.systems.values()
+            ):
                 found[each.measure] = f"it was at most {ceiling.top}, and reaches {values.max():g}"
         return found
 

@@ -70,8 +70,8 @@ class Producer(Struct, omit_defaults=True):
     """None in a baseline of format 1."""
     out_of: float | None = None
     """The top of the score's scale, if the results state one and all agree."""
-    has_hidden_errors: bool = False
-    """Whether some results seem to have crashed, but were graded."""
+    has_hidden_outage: bool = False
+    """Whether many results seem to have crashed, but were graded."""
     hide_vars: list[str] = []
     """These stay hidden in every run that is compared with it or accepted into it."""
 
@@ -85,7 +85,7 @@ class Producer(Struct, omit_defaults=True):
             "verdict" in run.assumed,
             fields,
             resolver=run.options.get("resolver", Options().resolver),
-            has_hidden_errors=any(has_warning(each, "hidden-errors") for each in runs),
+            has_hidden_outage=has_warning(run, "hidden-outage"),
             hide_vars=hidden_in(runs),
         )
 

@@ -15,6 +15,7 @@ from evalkit_plugins.readers.generic.guesses import comparisons
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 
 _USUAL_VERDICTS = names.USUAL["passed"] + names.USUAL["score"] + names.FAILURE_FLAGS
+_FEWEST_IN_AN_OUTAGE = 3
 _WIDE_SPREAD = 0.25
 """Of its top value. Grades that lie closer together may well all be passes."""
 
@@ -61,7 +62,9 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
             is_judged and (has_answers or _is_on_every_failure(sample, error, verdicts))
         ):
             cause = f"rows with an `{error}` are read as errors, though some have a grade or output"
-            sample.warn("error-or-grade", cause, "to keep their grades", error="")
+            is_outage = error.is_mostly(lambda text: values.OUTAGE.search(str(text)))
+            code = "error-or-grade" if is_outage or not is_judged else "error-or-failure"
+            sample.warn(code, cause, "to keep their grades", error="")
 
 
 def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) -> bool:
@@ -77,8 +80,7 @@ def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) 
 
 def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
     """A harness that catches a crash often gives the row a low score, and says so elsewhere."""
-    if any(sample.errors(mapping)):
-        return
+    errors = sample.errors(mapping)
     is_judged = bool(paths_of(mapping, VERDICTS))
     kinds = [] if is_judged else sample.filled("error", names.ERROR_KINDS)
     tests: list[str] = [f for f in kinds if any(map(names.CRASH.search, f.said)) and "*" not in f]
@@ -95,7 +97,14 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
         tests += [f'{field}~="{found[0]}"'] if found else []
     for test in tests[:1]:
         cause = f"rows with `{test}` seem to have crashed, but are read as graded"
-        sample.warn("hidden-errors", cause, "to make them errors", error=test)
+        crashes = sample.frame.column(test).parsed(values.error_text)
+        hidden = sum(
+            bool(crash and not error) for crash, error in zip(crashes, errors, strict=True)
+        )
+        if hidden >= max(_FEWEST_IN_AN_OUTAGE, len(errors) / 10):
+            sample.warn("hidden-outage", cause, "to make them errors", error=test)
+        elif not any(errors):
+            sample.warn("error-or-grade", cause, "to make them errors", error=test)
 
 
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:

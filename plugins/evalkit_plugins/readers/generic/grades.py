@@ -43,7 +43,7 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     if given.keys().isdisjoint(GRADES) and not (found["passed"] or found["checks"] or score):
         found |= {role: found[role] + paths for role, paths in sample.listed_grades.items()}
     if "metrics" not in given:
-        found["metrics"] = tuple(dict.fromkeys([*found["metrics"], *sample.listed_metrics()]))
+        found["metrics"] = (*found["metrics"], *sample.rubric_scores())
     flags = [field for field in metrics if field.is_verdict_flag() or field.is_named(names.FLAG)]
     found["lower_is_better"] = tuple(field for field in flags if field.is_inverted())
     if any(map(Field.is_inverted, score)):

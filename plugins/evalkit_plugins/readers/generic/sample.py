@@ -1,7 +1,7 @@
 """Some rows, asked which of their fields could play which role, by name and by type."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -18,8 +18,6 @@ T = TypeVar("T")
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
 _MOST_CATEGORIES = 8
-_MOST_LISTED = 50
-"""With more names, the items describe their cases and are no metrics."""
 _KEY = re.compile(r"(\w+)['\"]: ?(?:\d|[Tt]rue|[Ff]alse)")
 _PIN = re.compile(r"\d{4,}(\.0)?")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
@@ -100,18 +98,13 @@ class Field(str):
 
     def may_be_a_grade(self) -> bool:
         """True of any number or flag, unless its name says that it is something else."""
-        if not self.values or self.startswith("@"):
+        if not (self.values and self.is_mostly(values.is_grade)) or self.startswith("@"):
             return False
-        is_of_faults = measures_faults(name := self.rpartition(".")[2])
-        if not (self.is_mostly(values.is_grade) or (is_of_faults and self._holds_lists())):
-            return False
-        is_graded = is_of_faults or counts_passes(name) or self.is_verdict_flag()
+        name = self.rpartition(".")[2]
+        is_graded = measures_faults(name) or counts_passes(name) or self.is_verdict_flag()
         is_amount = self.is_named(names.AMOUNT) and not is_graded
         is_of_the_case = self.is_named(names.OF_THE_CASE) and not self.is_named(names.WAS_MET)
         return not (is_amount or is_of_the_case or self.name in names.NO_GRADES or self.is_masked())
-
-    def _holds_lists(self) -> bool:
-        return all(type(values.from_cell(value)) is list for value in self.values)
 
     def is_masked(self) -> bool:
         """Whether it would be masked as metadata. As a metric, it would show."""
@@ -260,15 +253,20 @@ class Sample:
                 return {role: tuple(f"{array}.*.{f}" for f in found[role]) for role in found}
         return {}
 
-    def listed_metrics(self) -> list[str]:
-        """The score, or else the verdict, of each named item in an array such as `rubric`."""
-        found = []
+    def rubric_scores(self) -> Iterator[str]:
+        """The paths of scores in arrays that rate each row on the same named criteria.
+
+        Items with a verdict are left out, since they only explain the row's own.
+        """
+        taken = {field.name for field in self.all.values()}
         for array, items in self._listed:
-            grades = items.filled("score") + items.filled("passed", names.VERDICTS)
-            item_names = items.at(["name"])[0].said
-            if 0 < len(item_names) <= _MOST_LISTED and array not in self.find("metrics"):
-                found += [f"{array}.*.{grade}" for grade in grades[:1] if not grade.parent]
-        return found
+            criteria = items.at(["name"])[0]
+            is_shared = 0 < len(criteria.said) * len(array.values) < 2 * len(criteria.values)
+            is_new = taken.isdisjoint(map(plain, criteria.said)) and array not in self.find(
+                "metrics"
+            )
+            if is_shared and is_new and not items.has("passed"):
+                yield from (f"{array}.*.{score}" for score in items.filled("score")[:1])
 
     @cached_property
     def _listed(self) -> list[tuple[Field, "Sample"]]:

@@ -21,7 +21,7 @@ _SMALLEST_GRID = 6
 def find_wide(sample: Sample) -> FieldMap:
     """The mapping of a table with a path such as `*.correct`, whose star stands for systems."""
     shared = [field for role in ("passed", "score", "output") for field in sample.find(role)]
-    if any("." not in field and field.name not in ("answer", "status") for field in shared):
+    if any("." not in field and field.name != "answer" for field in shared):
         return {}
     outputs = filter(None, map(_OWN_OUTPUT.fullmatch, sample.fields))
     answering = {(found[1] or found[2], bool(found[1])) for found in outputs}

@@ -12,7 +12,15 @@ from evalkit_plugins.analysis.comparison.findings.unpaired import missing_assert
 from evalkit_plugins.analysis.comparison.inference.moments import Moments
 from evalkit_plugins.analysis.comparison.inference.scale import ROUNDING
 from evalkit_plugins.analysis.comparison.judgement import Judgement, lost
-from evalkit_plugins.analysis.comparison.measures import COST, ERROR, EXPENSES, LATENCY, has_warning
+from evalkit_plugins.analysis.comparison.measures import (
+    COST,
+    ERROR,
+    EXPENSES,
+    LATENCY,
+    PASSED,
+    Measure,
+    has_warning,
+)
 from evalkit_plugins.analysis.comparison.pairs.grid import Grid
 from evalkit_plugins.analysis.comparison.pairs.pairing import Pairing
 from evalkit_plugins.analysis.comparison.policy import Policy
@@ -44,7 +52,7 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
         yield gap(policy, "missing-metrics", message, summary)
     yield from _unchecked_cells(judgement)
     yield from _errors(judgement.grid, policy)
-    yield from _hidden_errors(judgement.pairing, policy)
+    yield from _hidden_outage(judgement.pairing, policy)
     yield from _missing_measures(judgement)
     if lost_verdict := judgement.lost_verdict:
         advice = "and another field gives it now; if that is intended, `accept` the run"
@@ -116,7 +124,7 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
     usual, expected = _usual_rate(history[should_work]), 0
     if allowed is None:
         expected = int((errored & is_chronic).sum())
-        if not has_warning(candidate.runs[0], "error-or-grade"):  # or they may be wrong answers
+        if not has_warning(candidate.runs[0], "error-or-failure"):  # they may be wrong answers
             expected += _by_chance(usual, current.count[should_work])
         allowed = min(expected, max(1, int(_MOST_LOST * is_checked.sum())))
     cases = max(len(set(grid.case[errored].tolist())), len(set(unfolded)))
@@ -151,12 +159,12 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
             yield gap(policy, "errors", message, "errors surged", code="error-surge")
 
 
-def _hidden_errors(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
+def _hidden_outage(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
     """A message such as `Error: 429` is neither toxic nor a jailbreak, and so would pass."""
     was, now = pairing.base.producer, pairing.candidate.producer
     is_known = was.resolver is not None  # there is a baseline, and not of format 1
-    if is_known and now.has_hidden_errors and not was.has_hidden_errors:
-        yield gap(policy, "errors", "some results seem to have crashed, but were graded")
+    if is_known and now.has_hidden_outage and not was.has_hidden_outage:
+        yield gap(policy, "errors", "many results seem to have crashed, but were graded")
 
 
 def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
@@ -171,8 +179,8 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     uncached = _uncached_trials(grid) if limited else good
     for measure in judgement.grades + limited:
         cells = lost(grid, measure.key)
-        if measure.better == "lower" and measure in judgement.grades:
-            cells = cells[judgement.status[cells] != "fixed"]  # only a failure has a severity
+        if _describes_failures(grid, measure):
+            cells = cells[judgement.status[cells] != "fixed"]
         cells = unexplained = cells[~is_reported[cells]]
         trials = good
         if measure in limited:  # a cached result has no cost or latency, but most must have one
@@ -183,7 +191,7 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
         if len(unexplained) > _by_chance(usual, trials):
             gone[measure.name] = len(cells)
         elif is_surge(lacking, trials.sum(), usual):
-            rare.append("the verdict" if measure.key == "passed" else measure.name)
+            rare.append("the verdict" if measure.key == PASSED else measure.name)
         elif len(cells):
             where = counted(len(cells), "cell")
             yield Reason("missing-metrics", "pass", f"{measure.name} has no value in {where}")
@@ -198,6 +206,13 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
     if rare:
         message = f"many more results than in the baseline lack {listed(rare)}"
         yield gap(policy, "missing-metrics", message)
+
+
+def _describes_failures(grid: Grid, measure: Measure) -> bool:
+    """Whether the baseline has a metric, such as a severity, only in cells that have failed."""
+    measured, (verdicts, _) = grid.measured(measure.key), grid.sides(PASSED)
+    pass_rates = verdicts[measured.rows[measured.in_base]].pooled().mean
+    return measure.better == "lower" and measure not in EXPENSES and bool((pass_rates < 1).all())
 
 
 def _good_trials(errors: Moments) -> Floats:

@@ -127,6 +127,7 @@ def missing_assertions(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
     names = [
         pairing.candidate.cases[new.number].name
         for old, new in pairing.case_pairs
+        if new.basis not in ("id", "input")  # where `expected` is a reference answer
         if not new.expected and (old.assertions or assertion_lines(old.expected_json))
     ]
     if names:

@@ -24,6 +24,8 @@ class Ceiling(NamedTuple):
         return next(fitting, cls()) if low >= 0 else cls()
 
     def is_outgrown(self, values: Floats) -> bool:
-        """Even one wild value, such as a year that was parsed as a rating, can hide a fall."""
-        is_mostly_over = 2 * (values > self.limit).sum() > len(values)
-        return bool(is_mostly_over or values.max() > _WILD * self.top)
+        return bool(2 * (values > self.limit).sum() > len(values))
+
+    def hides_a_fall(self, before: Floats, after: Floats) -> bool:
+        """Whether most values fell, but one is wild, as when a year is parsed as a rating."""
+        return bool(after.max() > _WILD * self.top and 2 * (after < before).sum() > len(after))
