@@ -16,19 +16,19 @@ class SystemId:
     name: str
     fingerprint: str
     members: tuple[tuple[int, System], ...]
-    """The systems, each with the number of its source, that are this one."""
+    """The systems that were joined into this one, each with the number of its source."""
     provider: str | None = None
     variant: str | None = None
     template: str | None = None
     config: Mapping[str, Any] | None = None
-    """As `safe_config` gives it."""
+    """Its settings without secrets, as `safe_config` returns them."""
 
 
 class Sighting(NamedTuple):
     """A case as one or more rows of one source describe it."""
 
     id: CaseId
-    """What `identify_case` made of it alone."""
+    """The provisional id, which `identify_case` gave it without seeing the rest of the run."""
     source: int
     test: int | None
 
@@ -54,7 +54,7 @@ class Draft(Protocol):
         """The `runtime_vars` of all cases."""
 
     def systems_seen(self) -> Sequence[int]:
-        """For each sighting, a bit for each system that has a result on it."""
+        """For each sighting, a bit mask of the systems that have a result on it."""
 
     def result_counts(self) -> Sequence[int]:
         """For each sighting, how many results it has."""
@@ -69,7 +69,7 @@ class Draft(Protocol):
         """The number of the first result on a sighting."""
 
     def locate(self, row: int) -> Location:
-        """Where the result of that number is. It is slow, so keep it for errors."""
+        """The file and line of a result, by its number. It is slow, so keep it for errors."""
 
     def warn(self, notice: Notice) -> None:
         """Add a warning to the run."""

@@ -34,11 +34,11 @@ def mask_old_runs(
     old = store.unmasked(ids) if ids else []
     leaky = {run.id for run in old if masked_header(run) != run}
     if old and not only_totals:
-        leaky.update(_with_secret_text(store, [run.id for run in old]))
+        leaky.update(_ids_of_runs_with_secrets(store, [run.id for run in old]))
     return {run.id: _MaskedRun(store.data(run)) for run in old if run.id in leaky}
 
 
-def _with_secret_text(store: Store, run_ids: Collection[str]) -> Iterator[str]:
+def _ids_of_runs_with_secrets(store: Store, run_ids: Collection[str]) -> Iterator[str]:
     for table, names in _MAY_HOLD_SECRETS.items():
         for batch in store.scan(table, run_ids):
             for name in names:
@@ -67,7 +67,7 @@ class _MaskedRun(RunData):
         self._systems = dict(zip(old_names, self.run.systems, strict=True))
         self._cases: dict[str, Case] = {}
         self._secrets: dict[str, Collection[str]] = {}
-        """By id, as are `_cases`: the secrets of a case, which its results may repeat."""
+        """By case id: the secrets of each masked case, which its results may repeat."""
         for batch in stored.batches("cases"):
             ids, cases = _values(batch, "id"), _cases(batch)
             for row, secrets in masks.mask_cases(cases)[1].items():
@@ -80,7 +80,7 @@ class _MaskedRun(RunData):
         return map(masked, self._stored.batches(table))
 
     def _masked_results(self, batch: tables.Batch) -> tables.Batch:
-        columns: dict[str, Any] = dict(zip(batch.column_names, batch.columns, strict=True))
+        columns = tables.columns_by_name(batch)
         for name in ("case_id", "system", *_MAY_HOLD_SECRETS["results"]):
             columns[name] = _values(batch, name)
         ids = columns["case_id"]

@@ -18,7 +18,7 @@ STORED_AS = {
     "keep_vars": "keep-var",
     "hide_vars": "hide-var",
 }
-"""The options that a stored run has under their names on the command line."""
+"""The command-line names, under which a stored run keeps these options."""
 
 
 def _as_tuple(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -70,7 +70,7 @@ class Options:
         return "row_id" not in self.mapping
 
     def choices(self) -> dict[str, Any]:
-        """The options that shape a stored run, as its `options` column has them."""
+        """The options that affect what is stored, as the run's `options` column holds them."""
         given = {
             "suite": self.suite and mask_text(self.suite),
             "system": self.system and mask_text(self.system),

@@ -1,6 +1,6 @@
 """What readers yield: the producer's facts, before any identity is decided.
 
-Those that are made for every row are msgspec Structs, which are five times as quick to build.
+The records made for every row are msgspec Structs, which are five times as quick to build.
 """
 
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ class Case(Struct):
     known_id: CaseId | None = None
     """The identity that evalkit gave the case before, as in its own exports."""
     settings: Any = None
-    """What else sets it apart from a test with the same vars, such as a prefix. Never stored."""
+    """Other settings, such as a prefix, that tell apart tests with the same vars. Never stored."""
 
 
 def _is_known(value: object) -> bool:
@@ -187,7 +187,7 @@ class Figure:
     value: float = field(converter=_nan_if_none)
     """NaN or None leaves the figure out."""
     system: System = field(default=System(), kw_only=True)
-    """Needed only where the run has several: the name, variant or column that its results have."""
+    """In a run of several systems, which one: by the name, variant or column of its results."""
     lower_is_better: bool | None = field(default=False, kw_only=True)
     """None if neither direction is known to be better."""
     headline: bool = field(default=False, kw_only=True)
@@ -196,7 +196,7 @@ class Figure:
     """The metric, or `score` or `passed`, whose mean it should equal. A warning says if not."""
     stderr: float | None = field(default=None, kw_only=True)
     weight: float | None = field(default=None, kw_only=True)
-    """For an average that has no `mean_of`: what it was divided by, so that shards can merge."""
+    """The divisor of an average that has no `mean_of`, which is needed to merge shards."""
 
 
 @frozen

@@ -70,14 +70,14 @@ class Run:
     assumed: tuple[str, ...]
     """What evalkit filled in: `suite` or `system` (the file's name), `time` or `verdict`."""
     origins: tuple[str, ...]
-    """A digest of the bytes behind the run, for each time that it was read from other files."""
+    """A digest of each set of files that the run was read from, and any other id that it had."""
     reader_version: str | None = None
     """None for a run that was stored in format 1."""
     systems: tuple[RunSystem, ...]
 
     @property
     def occasion(self) -> tuple[object, ...]:
-        """The suite, tags and system names, any of which makes a new run of the same results."""
+        """The suite, tags and system names. If any differs, equal results are a separate run."""
         tags = {name: self.tags.get(name) for name in (*CI_TAGS, *self.options.get("tag", ()))}
         named_by_file = [s.name for s in self.systems] if "system" in self.assumed else None
         return self.suite, tags, self.options.get("system"), named_by_file
@@ -94,7 +94,7 @@ class Run:
 
     @property
     def source_key(self) -> str:
-        """A digest of its files and its `occasion`. Unlike `id`, it is alike in every version."""
+        """A digest of its files and `occasion`. Unlike `id`, no evalkit version changes it."""
         return digest([sorted({s.hash for s in self.sources}), self.producer_id, self.occasion])
 
     def has_same_bytes(self, other: "Run") -> bool:
@@ -108,17 +108,17 @@ class Run:
         return hashes[0] == hashes[1] and (have_origins or facts[0] == facts[1])
 
     def come_back_after(self, run_id: str) -> "Run":
-        """An undated run with an id of its own, since other results came between its two times."""
+        """This undated run under a new id, since it repeats old results after the run `run_id`."""
         return evolve(self, id=digest([self.id, run_id]), origins=(*self.origins, self.id))
 
     def known_as(self, run_id: str) -> "Run":
         """This run under the id that a store has for it. Its own id becomes one of its origins."""
-        return (
-            self if run_id == self.id else evolve(self, id=run_id, origins=(*self.origins, self.id))
-        )
+        if run_id == self.id:
+            return self
+        return evolve(self, id=run_id, origins=(*self.origins, self.id))
 
     def read_now(self) -> "Run":
-        """This run, after all that were read before it, unless it has a time of its own."""
+        """This run, stamped as ingested now. An assumed `time` becomes now too."""
         now = datetime.now(UTC)
         return evolve(self, ingested_at=now, time=now if "time" in self.assumed else self.time)
 

@@ -52,7 +52,7 @@ def _checks(of_rows: Sequence[Sequence[Check]], secrets: Secrets) -> Array:
 
 
 def describe(cases: Sequence[Case], masked: Sequence[Case], ids: Sequence[CaseId]) -> tables.Batch:
-    """`masked` has each case as it may be stored: the same object, unless it holds a secret."""
+    """Rows for the `cases` table. A case without secrets is the same object in `masked`."""
     columns = zip(*map(_case_row, cases, masked, ids), strict=True)
     return tables.batch(_CASES, dict(zip(_CASES.names, columns, strict=True)))
 
@@ -68,7 +68,7 @@ def _case_row(original: Case, case: Case, identity: CaseId) -> tuple[Any, ...]:
     is_masked = case is not original
     if (is_masked or case.known_id) and MASK in name:  # other cases may now have the same name
         name = f"{brief(name, _NAME_WIDTH - 9)} ({digest((identity.key, identity.variant))[:6]})"
-    elif name == MASK:  # by the producer, so only its place tells it from others
+    elif name == MASK:  # the producer masked it, so only its position tells it from others
         name = f"{name} ({unnamed})"
     return (
         brief(name, _NAME_WIDTH),

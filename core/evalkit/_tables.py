@@ -39,9 +39,8 @@ COLUMNS: Mapping[Table, list[Field]] = {
         id=TEXT, suite=TEXT, format=TEXT, time=TIME, ingested_at=TIME,
         results=WHOLE, passed=WHOLE, failed=WHOLE, errors=WHOLE, unjudged=WHOLE, cases=WHOLE,
         cells=WHOLE, partial=FLAG, producer_id=TEXT, producer_version=TEXT, tags=TEXT,
-        warnings=TEXT,
-        lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, assumed=TEXT, origins=TEXT,
-        reader_version=TEXT,
+        warnings=TEXT, lower_is_better=TEXT, fields=TEXT, sources=TEXT, options=TEXT, assumed=TEXT,
+        origins=TEXT, reader_version=TEXT,
     ),
     "systems": _fields(
         run_id=TEXT, position=WHOLE, name=TEXT, fingerprint=TEXT, provider=TEXT, variant=TEXT,
@@ -62,15 +61,8 @@ COLUMNS: Mapping[Table, list[Field]] = {
 }  # fmt: skip
 SCHEMAS: Mapping[Table, Schema] = {table: Schema(fields) for table, fields in COLUMNS.items()}
 _JSON_OF_RUN = (
-    "tags",
-    "warnings",
-    "lower_is_better",
-    "fields",
-    "sources",
-    "options",
-    "assumed",
-    "origins",
-)
+    "tags", "warnings", "lower_is_better", "fields", "sources", "options", "assumed", "origins",
+)  # fmt: skip
 
 
 def columns_without(table: Table, *names: str) -> list[Field]:
@@ -90,9 +82,8 @@ def column(values: Sequence[Any], kind: DataType) -> Array:
         if kind == TEXT:
             return Array([plain(as_text(value)) for value in values], TEXT)
         if kind == WHOLE:
-            return Array(
-                [None if n is None or not abs(n) < 2**62 else round(n) for n in values], kind
-            )
+            rounded = [round(n) if n is not None and abs(n) < 2**62 else None for n in values]
+            return Array(rounded, WHOLE)
         raise
 
 
@@ -109,6 +100,10 @@ def columns_of(records: Iterable[S], kind: type[S]) -> dict[str, Sequence[Any]]:
     """One sequence for each field of some records."""
     columns = zip(*map(msgspec.structs.astuple, records), strict=False)  # subclasses add more
     return {name: next(columns, ()) for name in kind.__struct_fields__}
+
+
+def columns_by_name(given: Batch) -> dict[str, Any]:
+    return dict(zip(given.column_names, given.columns, strict=True))
 
 
 def json_text(value: object) -> str | None:

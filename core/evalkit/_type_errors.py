@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 
 def type_error_in(record: object, kind: type) -> str | None:
-    """What is wrong with something that should be a `kind`, without any of its values."""
+    """A message on the first way in which `record` is not a valid `kind`. It quotes no value."""
     return next(_type_errors(record, kind, kind.__name__), None)
 
 
@@ -43,4 +43,6 @@ def _fits(value: object, declared: Any) -> bool:
 
 
 def _is_taken_as_text(name: str, value: object) -> bool:
-    return isinstance(value, int) if name == "id" else name == "tags" and isinstance(value, Mapping)
+    if name == "id":
+        return isinstance(value, int)
+    return name == "tags" and isinstance(value, Mapping)

@@ -54,7 +54,7 @@ def brief(text: str, width: int) -> str:
     line = " ".join(text[: width * 4].split())
     if len(line) > width:
         cut_word = line[line.rfind(" ", 0, width) + 1 :].partition(" ")[0]
-        if len(cut_word) >= _SHORTEST_KEY:  # half a key could not be recognised later
+        if len(cut_word) >= _SHORTEST_KEY:  # mask first: half an API key is unrecognisable
             line = mask_text(line)
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
