@@ -68,15 +68,18 @@ def load(
                     raise loaded.errors[0]
                 runs += loaded.staged
                 skipped += loaded.skipped
-        files: dict[str, list[str]] = {}
-        for error in (error for error in skipped if error.code != PART_OF_ANOTHER):
-            files.setdefault(error.message, []).append(str(error.location))
-        warnings = [
-            Notice("skipped-file", f"skipped {', '.join(files[why])}: {why}") for why in files
-        ]
-        for data in runs[:1]:  # there is no report to list them in
-            data.run = evolve(data.run, warnings=(*data.run.warnings, *warnings))
+        if runs:  # there is no report here, so the first run warns of the skipped files
+            first = runs[0].run
+            runs[0].run = evolve(first, warnings=(*first.warnings, *_skip_warnings(skipped)))
         yield runs
+
+
+def _skip_warnings(skipped: Sequence[InputError]) -> list[Notice]:
+    files: dict[str, list[str]] = {}
+    for error in skipped:
+        if error.code != PART_OF_ANOTHER:
+            files.setdefault(error.message, []).append(str(error.location))
+    return [Notice("skipped-file", f"skipped {', '.join(files[why])}: {why}") for why in files]
 
 
 def ingest(
@@ -100,7 +103,7 @@ def ingest(
     shared one. Files after a bad one may then be stored too.
     `on_stored` is told of each batch of runs as it lands, before the store's lock is released.
     """
-    plugins, meter = given_or_installed(plugins), _Meter(progress)
+    plugins, meter = given_or_installed(plugins), _ProgressMeter(progress)
     store = open_store(store, plugins)
     with scratch_folder() as scratch, closing(Workers(jobs, scratch, meter.advance)) as workers:
         loader = Loader.using(plugins, options, scratch)
@@ -137,7 +140,7 @@ def copy(
     with source.snapshot() as snapshot:
         if not (runs := sorted(snapshot.runs(), key=lambda run: run.ingested_at)):
             raise StoreError("there are no runs to copy", location=Location(str(source)))
-        gone = {run.id: run for run in runs if deleted.intersection(_names(run))}
+        gone = {run.id: run for run in runs if deleted.intersection(_deletion_keys(run))}
         wanted = [run for run in runs if run.id not in gone]
         masked = mask_old_runs(snapshot, wanted)
         staged = (Loaded(staged=[masked.get(run.id) or snapshot.data(run)]) for run in wanted)
@@ -147,13 +150,13 @@ def copy(
     return evolve(report, deleted=list(gone.values()))
 
 
-def _names(run: Run) -> list[str]:
-    """What a store may know a deleted run by. Results that came back are not the earlier ones."""
+def _deletion_keys(run: Run) -> list[str]:
+    """The keys that mark a run as deleted. A repeat of old results counts only by its own id."""
     return [run.id] if run.has_come_back else [run.id, run.source_key]
 
 
 @define
-class _Meter:
+class _ProgressMeter:
     progress: Progress | None
     total: int = 0
     done: int = 0

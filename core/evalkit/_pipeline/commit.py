@@ -35,7 +35,7 @@ class Ingested:
     replaced: tuple[Run, ...] = ()
     """The stored runs that were removed in its favour."""
     warning: Notice | None = None
-    """That the stored run was read by another version of its reader."""
+    """Set if the stored run was read by another version of its reader."""
 
 
 @define
@@ -56,7 +56,7 @@ class IngestReport:
 
 @define
 class Loaded(IngestReport):
-    """The runs and errors of one group of inputs. `runs` has those that are stored already."""
+    """The outcome of one group of inputs: `staged` runs to commit, and `runs` stored already."""
 
     staged: list[RunData] = Factory(list)
 
@@ -65,7 +65,7 @@ OnStored = Callable[[Sequence[Ingested]], None]
 
 
 def origin_of(sources: Sequence[Source], number: int | None = None) -> str:
-    """Stands for the bytes behind a run. `number` says which run, where they hold several."""
+    """A digest of a run's source files. `number` says which run, if they hold several."""
     return digest([sorted(digest(source.hashes()) for source in sources), number])
 
 
@@ -81,7 +81,7 @@ class Target:
 
     @cached_property
     def history(self) -> History:
-        """As it was at first. It travels to workers, so that none lists the store."""
+        """The store's runs before this ingest. It is sent to workers, so none lists the store."""
         return History(self.stored(), self.incoming_paths)
 
     def stored(self, ids: Collection[str] | None = None) -> list[Run]:
@@ -116,7 +116,7 @@ class Target:
     def commit_all(
         self, files: Iterable[Loaded], keep_going: bool, on_stored: OnStored = lambda _: None
     ) -> IngestReport:
-        """Small runs are written together, since a write costs more than they do."""
+        """Store the staged runs. Small ones are batched, since each write has a high fixed cost."""
         report = IngestReport()
         waiting: list[RunData] = []
 
@@ -149,7 +149,9 @@ class Target:
 
     def _place_undated(self, runs: Sequence[RunData]) -> None:
         of_files = Counter(data.run.sources for data in runs)
-        for data in (data for data in runs if data.run.is_undated):
+        for data in runs:
+            if not data.run.is_undated:
+                continue
             data.run = self.history.dated(data.run)
             if data.id_in_format_1 is None:  # it has no row ids either
                 is_shared = of_files[data.run.sources] > 1
@@ -164,7 +166,8 @@ class Target:
         for data in runs:
             found = [stored[i] for i in history.possible_ids(data) if i in stored]
             same = [old for old in found if same_run.is_same_run(old, data, self.store)]
-            same = same[:1] if data.run.is_undated else same
+            if data.run.is_undated:  # any further matches are separate runs with equal results
+                same = same[:1]
             run, source = data.run, data.run.sources[0].name
             if not same or (self.replace and new.keys().isdisjoint([run.id, same[0].id])):
                 data.run = same_run.in_place_of(same[0], run) if same else run
@@ -186,7 +189,7 @@ class Target:
             self.store.amend(stored[run_id])
         report.runs = [evolve(item, run=stored[item.run.id]) for item in report.runs]
 
-        # Without a lock, a rival may have stored a run between our look and our write.
+        # Without a lock, another writer may have stored a run between the check and the write.
         found = self.store.find(new.keys() - replaced) if self.store.is_shared and new else []
         if lost := {run.id for run in found if run.ingested_at != new[run.id].run.ingested_at}:
             report.runs = [item for item in report.runs if item.run.id not in lost]
@@ -194,7 +197,7 @@ class Target:
         return report
 
     def _candidates(self, runs: Sequence[RunData]) -> dict[str, Run]:
-        """By id, the stored runs that these may be. Listing a shared store is slow."""
+        """By id, the stored runs that `runs` may duplicate. A shared store is too slow to list."""
         ids = None
         if self.store.is_shared:
             ids = {run_id for data in runs for run_id in self.history.possible_ids(data)}

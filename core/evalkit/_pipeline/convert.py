@@ -108,13 +108,13 @@ def process_span(
     rows: Rows | Columns, process: Callable[[Chunk], T], skip_invalid: bool, span: Span
 ) -> Processed[T]:
     if isinstance(rows, Columns):
-        return processed(process, _by_column(rows.convert, skip_invalid, span))
+        return processed(process, _convert_columns(rows.convert, skip_invalid, span))
     results, places, faults = _decode_rows(span, rows.convert, skip_invalid)
     return processed(process, evolve(Chunk.of(results, places), faults=faults))
 
 
 def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
-    """Checking the type of every field would be slow, so that is only done after a failure."""
+    """Tally a chunk and `process` it. Field types are checked only after a failure, for speed."""
 
     def attempt(given: Chunk) -> Processed[T]:
         judged = _with_outcomes(given)
@@ -134,7 +134,7 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
             return Processed([ReaderCrash(wrong, hint=hint, at=place)])
     try:
         return attempt(Chunk.of(results, plain(chunk.places)))
-    except PluginError:  # the resolver's, since its cases were sound
+    except PluginError:  # the types are right, so the resolver is at fault
         raise
     except _SIGNS_OF_A_WRONG_TYPE as error:
         hint = "A field of a record holds a value that cannot be stored."
@@ -142,7 +142,7 @@ def processed(process: Callable[[Chunk], T], chunk: Chunk) -> Processed[T]:
 
 
 def _with_outcomes(chunk: Chunk) -> Chunk:
-    """An error has no verdict and no score, and a missing score falls back to the verdict."""
+    """Add `outcome`. An error loses its verdict and score; a missing score takes the verdict."""
     passed, scores = list(chunk.columns["passed"]), list(chunk.columns["score"])
     errors = chunk.columns["error"]
     outcomes = list(map(OUTCOME_OF_VERDICT.__getitem__, passed))
@@ -159,8 +159,8 @@ def _with_outcomes(chunk: Chunk) -> Chunk:
     return evolve(chunk, columns=chunk.columns | judged)
 
 
-def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chunk:
-    """If the reader refuses some rows, they are halved until the bad one is found."""
+def _convert_columns(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chunk:
+    """Convert a span's rows in one call. If that fails, bisect them to find the bad ones."""
     rows, places, faults = _decode_rows(span, None, skip_invalid)
     columns: dict[str, list[Any]] = {name: [] for name in _DEFAULTS}
     kept: list[Place] = []
@@ -173,12 +173,12 @@ def _by_column(convert: ColumnConverter, skip_invalid: bool, span: Span) -> Chun
             made = {**convert(rows[start:end])}
             notices += made.pop("notices", ())
             if made.keys() - _DEFAULTS or {len(c) for c in made.values()} != {end - start}:
-                raise ReaderCrash(
-                    "`convert` must return Result fields, each with one value per row"
-                )
+                cause = "`convert` must return Result fields, each with one value per row"
+                raise ReaderCrash(cause)
         except (Exception, SystemExit) as error:
             if end - start > 1:
-                pending += [((start + end) // 2, end), (start, (start + end) // 2)]
+                middle = (start + end) // 2
+                pending += [(middle, end), (start, middle)]
                 continue
             refused.append(_as_fault(error, places[start]))
             if is_fatal(refused[-1], skip_invalid=skip_invalid):

@@ -18,7 +18,7 @@ from evalkit._source.damage import RESULT_SUFFIXES, damage_in, packaging_of, req
 from evalkit._source.source import Source
 
 _UNFINISHED = r"\.(tmp|temp|part|partial|incomplete)\b.*|\.\d+$"
-"""What a writer adds to a name until the file is whole, or a download adds to a name in use."""
+"""The suffix of a file that is still being written, or of a download whose name was taken."""
 _ARCHIVES = (".zip", ".tar", ".tgz")
 _IGNORED = "hidden files and node_modules are read only if you name them"
 PART_OF_ANOTHER = "part-of-another"
@@ -70,9 +70,9 @@ class Detector:
                 if not (item.in_folder or error.code == PART_OF_ANOTHER):
                     raise
                 skipped.append(error)
-                if not isinstance(error, _SideFile):
+                if self.options.merge and not isinstance(error, _SideFile):
                     unknown.append((source, error))
-        for source, cause in unknown if self.options.merge else ():
+        for source, cause in unknown:
             if _looks_like_a_shard(source, found):
                 hint = "If it is not a shard, name the shards as separate paths."
                 message = f"this looks like a shard, but it cannot be read: {cause.message}"
@@ -96,7 +96,7 @@ class Detector:
             raise _unclaimed(source, item, [claim for _, claim in claims], notices)
         reader, claim = _strongest(source, claims)
         if reader.is_fallback and (packed := next(packaging_of(source), None)):
-            raise packed  # an archive without compression shows its files' lines
+            raise packed  # an uncompressed archive can pass for lines of text
         if not claim.holds_results:
             raise _SideFile(claim.reason, location=Location(source.name))
         if claim.part_of and (item.in_folder or claim.part_of in item.named_beside):
@@ -136,7 +136,7 @@ def _own_formats(plugins: Plugins, options: Options) -> dict[str, Reader]:
 
 
 def _looks_like_a_shard(source: Source, shards: Sequence[Shard]) -> bool:
-    """It is named as the shards are, or as results are; but a lone JSON object may be settings."""
+    """Whether it is named like the shards or like results. A lone JSON object may be settings."""
     unfinished = re.sub(_UNFINISHED, "", source.file_name.lower())
     if {source.suffix, PurePath(unfinished).suffix} & {shard.source.suffix for shard in shards}:
         return True

@@ -1,4 +1,4 @@
-"""A number for each row, by which repeated rows and repeated runs are known."""
+"""Hashes of rows, which identify repeated rows and repeated runs."""
 
 from array import array
 from collections.abc import Mapping, Sequence
@@ -27,12 +27,12 @@ def row_digests(*columns: Sequence[Any]) -> list[int]:
 
 
 def floats(numbers: Sequence[float | None]) -> list[float | None]:
-    """So that 1 and 1.0 get one digest."""
+    """The numbers as floats, so that 1 and 1.0 get the same digest."""
     return [number if number is None else float(number) for number in numbers]
 
 
 def id_digests(columns: Mapping[str, Sequence[Any]]) -> "array[int]":
-    """For each row with a producer's id, a digest that its repeats share; or else 0."""
+    """A digest of each row's producer id, outcome and score, or 0 if the row has no id."""
     if not any(ids := columns["id"]):
         return array("Q", [0]) * len(ids)
     of_rows = zip(row_digests(ids, columns["outcome"], floats(columns["score"])), ids, strict=True)
@@ -40,7 +40,7 @@ def id_digests(columns: Mapping[str, Sequence[Any]]) -> "array[int]":
 
 
 def number_digests(ids: Sequence[int], columns: Mapping[str, Sequence[Any]]) -> list[int]:
-    """Every export of an evaluation gives the same, and a copy with an edited number does not."""
+    """A digest of each row's id, metrics and usage: equal across exports, but not after an edit."""
     usage = (list(column(columns[name], REAL).to_pylist()) for name in _USAGE)
     metrics = [
         sorted([(n, float(v)) for n, v in named.items() if v is not None and isfinite(v)])

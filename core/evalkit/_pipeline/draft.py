@@ -26,7 +26,7 @@ from evalkit._source.source import Source
 from evalkit._tables import WHOLE, Batch, Table
 
 UNMASKED_PROMPT = "unmasked_prompt"
-"""A column that a part has if any of its prompts was masked. It never reaches a store."""
+"""A column of the original prompts, in a part where any was masked. It never reaches a store."""
 
 
 @define(eq=False, repr=False, kw_only=True)
@@ -35,7 +35,7 @@ class Part:
 
     path: str
     cases: list[tuple[Any, ...]]
-    """Each one's `CaseId`, as a plain tuple since those are quick to pickle, and its test."""
+    """Each case's `CaseId`, as a plain tuple since that is quick to pickle, and its test number."""
     systems: list[System]
     runtime_vars: set[str]
     hidden_vars: set[str]
@@ -43,7 +43,7 @@ class Part:
     row_systems: "array[int]"
     id_digests: "array[int]"
     content_digests: "array[int]"
-    """Of each row's numbers if it has a producer's id, or else of all that it holds."""
+    """A digest of each row: of its numbers if it has a producer's id, or else of all its fields."""
     widest: dict[Table, int] = Factory(dict)
     """The bytes of each table's largest column."""
     kept: "array[int] | None" = None
@@ -51,7 +51,7 @@ class Part:
     sightings: list[int] = Factory(list)
     """The draft's number for each of its cases."""
     system_numbers: list[int] = Factory(list)
-    """And for each of its systems."""
+    """The draft's number for each of its systems."""
 
     def __len__(self) -> int:
         return len(self.row_cases)
@@ -77,7 +77,7 @@ class Part:
     def write_originals(
         self, places: Sequence[Place | None], masked: Mapping[int, Case], case_lines: bytes
     ) -> None:
-        """Keep on disk what only errors and resolvers need."""
+        """Write the rows' places and the unmasked cases, which only errors and resolvers need."""
         changed = {row: astuple(case) for row, case in masked.items()}
         with open(self.path, "wb") as file:
             file.writelines([encode_json(places), b"\n", encode_json(changed), b"\n", case_lines])
@@ -132,7 +132,7 @@ class RunDraft:
         """Each system as its rows describe it, with the number of its shard."""
         self.runtime_vars: frozenset[str] = frozenset()
         self.notices: list[Notice] = []
-        self._sources: list[Source] = []  # of each part, since it may be a shard's companion
+        self._sources: list[Source] = []  # each part's file, which may be a shard's companion
 
     @property
     def format(self) -> str:
@@ -160,7 +160,7 @@ class RunDraft:
         self.shards.append(shard)
 
     def drop_repeats(self) -> Tally:
-        """Count each row id once, and tally what is dropped."""
+        """Drop the rows that repeat an earlier row's id, and tally them."""
         seen: set[int] = set()
         return Tally.total(part.drop_repeats(seen) for part in self.parts if any(part.id_digests))
 
@@ -180,16 +180,16 @@ class RunDraft:
     @cached_property
     def _by_sighting(self) -> tuple[Sequence[int], Sequence[int]]:
         systems, counts = [0] * len(self.sightings), [0] * len(self.sightings)
-        for sighting, system in self._cells():
+        for sighting, system in self.cells():
             systems[sighting] |= 1 << system
             counts[sighting] += 1
         return tuple(systems), tuple(counts)
 
-    def _cells(self) -> Iterator[tuple[int, int]]:
+    def cells(self) -> Iterator[tuple[int, int]]:
         return chain.from_iterable(map(Part.cells, self.parts))
 
     def first_seen(self, sightings: Iterable[int]) -> Iterator[tuple[Part, list[int]]]:
-        """The parts that first saw some sightings, each with those rows of its cases."""
+        """The parts in which these sightings first occur, each with their rows in its `cases`."""
         wanted = set(sightings)
         for part in self.parts:
             rows = []
@@ -213,17 +213,17 @@ class RunDraft:
         for part in self.parts:
             if not wanted.isdisjoint(part.sightings):
                 batch = part.read("results", part.kept)
-                texts = batch[
-                    UNMASKED_PROMPT if UNMASKED_PROMPT in batch.column_names else "prompt"
-                ]
-                rows = zip(part.cells(), texts.to_pylist(), strict=True)
+                column = UNMASKED_PROMPT if UNMASKED_PROMPT in batch.column_names else "prompt"
+                rows = zip(part.cells(), batch[column].to_pylist(), strict=True)
                 for row, ((sighting, system), prompt) in enumerate(rows, first_row):
                     if prompt and sighting in wanted:
                         yield PromptSeen(sighting, systems[system], prompt, row)
             first_row += len(part)
 
     def measured(self, shard: int) -> Iterator[Measured]:
-        for part in (p for p in self.parts if self.sightings[p.sightings[0]].source == shard):
+        for part in self.parts:
+            if self.sightings[part.sightings[0]].source != shard:
+                continue
             results = part.read("results", part.kept)
             columns = (results[name].to_pylist() for name in ("passed", "score", "metrics"))
             for (case, number), passed, score, metrics in zip(part.cells(), *columns, strict=True):
@@ -232,7 +232,7 @@ class RunDraft:
                 yield Measured(system, self.sightings[case].id, passed, score, named)
 
     def first_row(self, sighting: int) -> int:
-        return next((row for row, (seen, _) in enumerate(self._cells()) if seen == sighting), 0)
+        return next((row for row, (seen, _) in enumerate(self.cells()) if seen == sighting), 0)
 
     def locate(self, row: int) -> Location:
         for part, source in zip(self.parts, self._sources, strict=True):

@@ -14,7 +14,7 @@ from evalkit._runs import RunFigure
 from evalkit._values import brief
 
 Pieces = Mapping[tuple[int, System], Piece]
-"""By the number of the shard, and the system as `_bare` gives it."""
+"""Each shard's figures, by the shard's number and the system as `_bare` gives it."""
 
 _WARNINGS = {
     "figures-differ": "the producer's figures do not agree with its rows",
@@ -24,7 +24,7 @@ _WARNINGS = {
 
 
 def figures_of_shards(draft: RunDraft) -> Pieces:
-    """Call it before repeated rows are dropped, since a producer counts those too."""
+    """Check each shard's figures. Call it before dropping repeated rows, which producers count."""
     if not any(shard.figures for shard in draft.shards):
         return {}
     counts: list[Counter[System]] = [Counter() for _ in draft.shards]
@@ -34,7 +34,8 @@ def figures_of_shards(draft: RunDraft) -> Pieces:
     pieces = {}
     for number, shard in enumerate(draft.shards):
         figures, differences = verified(shard.figures, partial(draft.measured, number))
-        _warn(draft, "figures-differ", differences if shard.is_whole else [], separator="; ")
+        if shard.is_whole:
+            _warn(draft, "figures-differ", differences, separator="; ")
         of_system: dict[System, dict[str, Figure]] = {system: {} for system in counts[number]}
         ambiguous = []
         for figure in figures:
@@ -55,9 +56,11 @@ def figures_of_shards(draft: RunDraft) -> Pieces:
 def figures_of_systems(
     draft: RunDraft, pieces: Pieces, system_names: Mapping[int, str]
 ) -> Mapping[str, dict[str, RunFigure]]:
+    if not pieces:
+        return {}
     names: dict[System, dict[int, str]] = defaultdict(dict)
     results: Counter[str] = Counter()
-    for number, count in draft.results_of_systems().items() if pieces else ():
+    for number, count in draft.results_of_systems().items():
         shard, system = draft.systems[number]
         names[_bare(system)][shard] = system_names[number]
         results[system_names[number]] += count
@@ -73,7 +76,7 @@ def figures_of_systems(
 
 
 def _bare(system: System) -> System:
-    """The rows of one system may or may not give its template and its config."""
+    """The system without its template and config, which only some of its rows may give."""
     return evolve(system, template=None, config=None)
 
 

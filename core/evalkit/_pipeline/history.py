@@ -25,49 +25,50 @@ class _Undated(NamedTuple):
 
 
 class History:
-    """It holds no whole stored run, so that it is cheap to send to workers."""
+    """An index of the stored runs. It holds no whole run, so it is cheap to send to workers."""
 
     def __init__(self, newest_first: Iterable[Run], incoming_paths: Sequence[str] = ()) -> None:
         self.ids: dict[object, list[str]] = {}
+        """Stored runs' ids, newest first, under each key that a run can be looked up by."""
         self._age: dict[str, int] = {}
         self._undated: dict[str, list[_Undated]] = {}
-        """By occasion, newest first."""
+        """The stored undated runs by their `occasion`, newest first."""
         of_paths: dict[str, datetime] = {}
         for run in newest_first:
             self._age[run.id] = len(self._age)
-            place = _place(run)
-            unnamed = not run.producer_id and _outline(run)
-            for key in filter(None, [*_keys(run), place, _old_bytes(run), unnamed]):
+            slot = _slot(run)
+            unnamed = not run.producer_id and _path_and_totals(run)
+            for key in filter(None, [*_keys(run), slot, _format_1_hashes(run), unnamed]):
                 self.ids.setdefault(key, []).append(run.id)
             if run.is_undated:
                 of_paths[_path(run)] = run.time
-            if place:
+            if slot:
                 undated = _Undated(run.id, _path(run), run.time)
                 self._undated.setdefault(digest(run.occasion), []).append(undated)
         self._backdated = series.backdated(incoming_paths, of_paths)
         self._seen: dict[str, set[str]] = {}
-        """By the id of some results, their ids in this ingest."""
+        """For each run id or origin met in this ingest, the ids that those results were given."""
         self._previous: dict[str, str] = {}
         """By occasion, the id of the undated run that this ingest gave last."""
 
     def possible_ids(self, data: RunData) -> list[str]:
-        """Those of the stored runs that a new run may be."""
+        """The ids under which a new run may be stored already."""
         alike = (run_id for key in _keys(data.run) for run_id in self.ids.get(key, ()))
         return list(dict.fromkeys(filter(None, (data.run.id, data.id_in_format_1, *alike))))
 
     def unnamed_like(self, run: Run) -> list[str]:
         """The stored runs with its path and totals, but no producer's id. Newest first."""
-        return self.ids.get(_outline(run), [])
+        return self.ids.get(_path_and_totals(run), [])
 
     def last_from_its_path(self, run: Run) -> str | None:
-        return next(iter(self.ids.get(_place(run), ())), None)
+        return next(iter(self.ids.get(_slot(run), ())), None)
 
     def placed(self, run: Run, *, shares_its_file: bool = False) -> Run:
         """An undated run, with an id of its own if its results have come back after others."""
         last = None if shares_its_file else self.last_from_its_path(run)
         same_bytes = [*self.ids.get(run.origins[0], ()), *self.ids.get(_hashes(run), ())]
         previous = self._previous.get(digest(run.occasion)) or self._stored_before(run)
-        # Read in another way, the results have a new id, and other paths may have the same bytes.
+        # A new reader or option gives the same bytes a new id, and other paths may hold them too.
         is_reread = last in same_bytes and len(set(same_bytes)) > 1
         if last and (is_reread or last in self.ids.get(run.id, ())):
             run = run.known_as(last)
@@ -82,11 +83,11 @@ class History:
         return run
 
     def dated(self, run: Run) -> Run:
-        """An undated run with the time of its place in the history."""
+        """An undated run, backdated if its file comes before one that is stored."""
         return evolve(run, time=self._backdated.get(_path(run), run.time))
 
     def _stored_before(self, run: Run) -> str | None:
-        """The newest stored run, if its path leads to this one's as `night-2` does to `night-3`."""
+        """The newest stored run's id, if its path precedes this one's: `night-2` and `night-3`."""
         own, stored = _path(run), self._undated.get(digest(run.occasion), [])
         if not stored or not series.is_later(own, stored[0].path):
             return None
@@ -113,7 +114,7 @@ def keep_apart(runs: Iterable[RunData]) -> None:
         if data.run.is_undated and not data.id_in_format_1:
             path = os.path.realpath(data.run.sources[0].name)
             file = data.run.id, path
-            if file not in of_files or not os.path.exists(path):  # or it was only named twice
+            if file not in of_files or not os.path.exists(path):  # a file named twice is one run
                 of_files[file] = history.placed(data.run).id
             data.run = data.run.known_as(of_files[file])
 
@@ -122,8 +123,8 @@ def _hashes(run: Run) -> frozenset[str]:
     return frozenset(source.hash for source in run.sources)
 
 
-def _old_bytes(run: Run) -> object:
-    """What stands for the bytes of a run of format 1, which may have no origin."""
+def _format_1_hashes(run: Run) -> object:
+    """The file hashes of a run of format 1, which may have no origin. False for any other run."""
     return run.reader_version is None and _hashes(run)
 
 
@@ -132,7 +133,7 @@ def _keys(run: Run) -> list[object]:
     return [run.id, *run.origins, *(s.hash for s in run.sources), run.producer_id and run.time]
 
 
-def _outline(run: Run) -> object:
+def _path_and_totals(run: Run) -> object:
     return _path(run), run.suite, run.results, run.passed
 
 
@@ -140,8 +141,8 @@ def _path(run: Run) -> str:
     return min(os.path.abspath(source.name) for source in run.sources)
 
 
-def _place(run: Run) -> str | None:
-    """What runs share if only the order in which they were ingested can tell them apart."""
+def _slot(run: Run) -> str | None:
+    """A key shared by the runs that only the order of their ingests can tell apart."""
     if not run.is_undated or MASK in str(run.options):  # masked tags cannot be compared
         return None
     return digest([_path(run), run.occasion])

@@ -36,11 +36,11 @@ class Input:
     in_folder: bool = False
     """Whether it was found rather than named, and so may hold something other than results."""
     named_beside: Container[str] = ()
-    """If it was named, the names of all the inputs that are in its folder."""
+    """For an input that the user named, the file names of all inputs in the same folder."""
     is_ignored: bool = False
     """Whether it is hidden, or a folder of packages."""
     records: Iterable[Any] | None = None
-    """`Result`s in memory, for which `file` only stands in."""
+    """`Result`s given in memory. `file` is then only a placeholder."""
 
     def open(self, scratch: Path, options: Options) -> Source:
         try:
@@ -72,7 +72,7 @@ def find_inputs(given: Any, scratch: Path, is_claimed: Callable[[Input], bool]) 
         raise InputError("there are no results, and no files to read them from")
     if isinstance(first[0], Result | RunInfo | Figure | RunBreak):
         unique = spool(io.BytesIO(os.urandom(16)), scratch)
-        return [Input(_IN_MEMORY, unique, records=_run_by_run(chain(first, items)))]
+        return [Input(_IN_MEMORY, unique, records=_mark_missing_scores_by_run(chain(first, items)))]
     if isinstance(first[0], Mapping):
         return [_as_json_lines(chain(first, items), scratch)]
 
@@ -98,19 +98,22 @@ def _as_iterable(given: Any) -> Iterable[Any]:
         return given.iter_rows(named=True)  # type: ignore[no-any-return]
     if hasattr(given, "__arrow_c_stream__") and not hasattr(given, "dtype"):  # not one column
         return rows_of(RecordBatchReader.from_arrow(given))
-    is_one = isinstance(given, str | bytes | os.PathLike) or hasattr(given, "read")
     if isinstance(given, Mapping):
         raise TypeError("expected a list of dicts, with one for each result, not a single dict")
+    is_one = isinstance(given, str | bytes | os.PathLike) or hasattr(given, "read")
     return [given] if is_one or not isinstance(given, Iterable) else given
 
 
-def _run_by_run(records: Iterator[Any]) -> Iterator[Any]:
+def _mark_missing_scores_by_run(records: Iterator[Any]) -> Iterator[Any]:
     for is_break, run in groupby(records, lambda record: isinstance(record, RunBreak)):
-        yield from [RunBreak()] if is_break else _with_missing_scores(run)
+        if is_break:
+            yield RunBreak()
+        else:
+            yield from _mark_missing_scores(run)
 
 
-def _with_missing_scores(records: Iterator[Any]) -> Iterator[Any]:
-    """As in a file with a column of scores, a verdict does not stand in for one that is missing."""
+def _mark_missing_scores(records: Iterator[Any]) -> Iterator[Any]:
+    """Mark a missing score as NaN if other results have one, so the verdict does not replace it."""
 
     def has_score(record: Any) -> bool:
         return isinstance(record, Result) and record.score is not None
@@ -126,7 +129,7 @@ def _with_missing_scores(records: Iterator[Any]) -> Iterator[Any]:
 
 
 def _as_json_lines(rows: Iterable[Any], scratch: Path) -> Input:
-    """Dicts are read as a file's rows are, so that their fields mean the same."""
+    """Write dicts to a JSONL file, so that their fields mean the same as in any other file."""
     file = spool(io.BytesIO(), scratch)
     with file.open("wb") as lines:
         for number, row in enumerate(rows, 1):
@@ -141,7 +144,7 @@ def _as_json_lines(rows: Iterable[Any], scratch: Path) -> Input:
 
 
 def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> Iterator[Input]:
-    """Streams are copied to `scratch`, since readers need to seek."""
+    """The inputs behind one path or stream. Streams are copied to `scratch`, since readers seek."""
     if hasattr(item, "read"):
         if isinstance(item, io.TextIOBase):
             raise TypeError("expected a binary stream: open the file with mode 'rb'")
@@ -158,14 +161,14 @@ def _expand(item: Any, scratch: Path, is_claimed: Callable[[Input], bool]) -> It
         with open(item, "rb") as pipe:
             yield Input(_printable(item), spool(pipe, scratch))
     else:
-        yield _at(item)
+        yield _input_at(item)
 
 
 def _search(
     folder: Path, is_claimed: Callable[[Input], bool], visited: set[Path]
 ) -> Iterator[Input]:
     is_readable, was_named = os.access(folder, os.R_OK), not visited
-    whole = _at(folder, in_folder=is_readable and not was_named)
+    whole = _input_at(folder, in_folder=is_readable and not was_named)
     visited.add(real := folder.resolve())
     if not is_readable or is_claimed(whole):  # opening it reports any fault
         yield whole
@@ -175,23 +178,23 @@ def _search(
     for path in sorted(folder.iterdir(), key=_natural_order):
         is_wanted = not path.name.startswith(".") or (is_hidden and path.is_file())
         if not is_wanted or path.name == "node_modules":
-            yield _at(path, is_ignored=True)
+            yield _input_at(path, is_ignored=True)
         elif path.is_dir():
             target = path.resolve()
             if target not in visited and not real.is_relative_to(target):
                 yield from _search(path, is_claimed, visited)
         elif path.is_file() or not path.exists():  # a broken link may be a lost shard
-            yield _at(path, in_folder=True)
+            yield _input_at(path, in_folder=True)
 
 
-def _at(
+def _input_at(
     path: str | os.PathLike[str], *, in_folder: bool = False, is_ignored: bool = False
 ) -> Input:
     return Input(_printable(path), Path(path).absolute(), in_folder, is_ignored=is_ignored)
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:
-    """`night-9` comes before `night-10`, since runs without a time are ordered as they are read."""
+    """A sort key that puts `night-9` before `night-10`. Undated runs keep their reading order."""
     pieces = re.split("([0-9]+)", path.name)
     return [int(piece) if n % 2 else piece for n, piece in enumerate(pieces)], path.name
 

@@ -49,7 +49,7 @@ class Loader:
     def load_all(
         self, groups: Sequence[Group], workers: Workers, target: Target | None = None
     ) -> Iterator[Loaded]:
-        """Each group in turn. A large file that `target` has is not read again."""
+        """Load the groups in order. A large file that `target` already has is not read again."""
         for are_large, alike in groupby(groups, _is_large):
             tasks = list(_in_tasks(alike))
             if are_large or len(tasks) <= 2:  # then the workers share the spans of each file
@@ -94,7 +94,7 @@ class Loader:
     def _drafts(
         self, found: Sequence[Shard], workers: Workers, skipped: list[InputError]
     ) -> Iterator[RunDraft]:
-        """One for each run in a source, or one for all the shards of a merge."""
+        """A draft for each run in a source, or one draft for all the shards of a merge."""
         options = self.detector.options
         stage_chunk = partial(stage, self.detector.scratch, self.resolver, options)
         draft, originals = RunDraft(), dict[str, Source]()
@@ -130,13 +130,13 @@ class Loader:
         _ = target.history  # listed once, here
 
         def submit(task: Sequence[Group]) -> Future[list[Loaded]]:
-            """A broken executor fails the task. What is only in this process is read here."""
+            """Run a task on the executor, or here if its input is only in this process."""
             future: Future[list[Loaded]] = Future()
             try:
                 if not any(i.file.is_relative_to(self.detector.scratch) for i in chain(*task)):
                     return executor.submit(self._ingest_each, task, target)
                 future.set_result(self._ingest_each(task, target))
-            except Exception as failure:
+            except Exception as failure:  # such as a broken executor, which fails only this task
                 future.set_exception(failure)
             return future
 
@@ -144,7 +144,7 @@ class Loader:
         for task, future in zip(tasks, in_order(submit, tasks, ahead=len(tasks)), strict=True):
             try:
                 yield from future.result()
-            except EvalkitError:  # not a file's, since those are in the answer
+            except EvalkitError:  # a file's own errors are returned, not raised
                 raise
             except Exception as failure:
                 if len(task) == 1:
@@ -166,7 +166,7 @@ def _is_large(group: Group) -> bool:
 
 
 def _in_tasks(groups: Iterable[Group]) -> Iterator[list[Group]]:
-    """Enough small files at a time to be worth sending to a worker."""
+    """Batch small files into tasks that are large enough to be worth sending to a worker."""
     task: list[Group] = []
     size = 0
     for group in groups:

@@ -49,9 +49,9 @@ class Workers:
 
     jobs: int
     _scratch: Path | None = None
-    """If their parent is killed, they remove this folder and exit."""
+    """The folder that the workers remove before they exit, if their parent is killed."""
     _advance: Callable[[int], None] = lambda _: None
-    """Called with about the size in bytes of each span of a large file that is done."""
+    """Called after each span of a large file, with its approximate size in bytes."""
     _pool: "ProcessPoolExecutor | None" = None
 
     def __attrs_post_init__(self) -> None:
@@ -72,11 +72,9 @@ class Workers:
         self._pool = self._pool or ProcessPoolExecutor(
             self.jobs, initializer=_start_worker, initargs=(self._scratch,)
         )
-        pool = self._pool
+        submit, ahead = self._pool.submit, 3 * self.jobs
         try:
-            for future in in_order(
-                lambda item: pool.submit(task, item), items, ahead=3 * self.jobs
-            ):
+            for future in in_order(lambda item: submit(task, item), items, ahead=ahead):
                 yield future.result()
         except BrokenProcessPool:
             self.close()
@@ -99,7 +97,7 @@ def is_large(file: Path) -> bool:
 
 
 def _can_pickle(task: object) -> bool:
-    """A plugin's lambda or closure cannot be sent to another process."""
+    """Whether a task can be sent to another process. A plugin's lambda or closure cannot."""
     try:
         pickle.dumps(task)
     except (pickle.PicklingError, AttributeError, TypeError):

@@ -32,7 +32,7 @@ _MOST_RESULTS_IN_CHUNK = 4096
 
 @define
 class Shard:
-    """What one source gives to one run. Its facts are complete once its chunks have been read."""
+    """One source's share of one run. Its fields are complete once its chunks have been read."""
 
     source: Source
     reader: Reader
@@ -60,7 +60,7 @@ class Shard:
             self.infos.append(RunInfo(lower_is_better=(mean_of,)))
 
     def system_of(self, given: System, name: str | None) -> System:
-        """A row's system; or where the row names none, `name`, the source's, or the file's name."""
+        """A row's system. An unnamed one takes `name`, the source's default, or the file's name."""
         if given.label:
             return given
         default = self.default_system
@@ -125,8 +125,9 @@ def read_shards(
 
 
 def records(detected: Shard) -> Iterator[Record]:
-    with _reader_errors(detected.source, detected.reader):
-        for record in detected.reader.read(detected.source):
+    source, reader = detected.source, detected.reader
+    with _reader_errors(source, reader):
+        for record in reader.read(source):
             if isinstance(record, RunInfo | Figure):
                 record = plain(record)
                 if wrong := type_error_in(record, type(record)):
@@ -134,15 +135,14 @@ def records(detected: Shard) -> Iterator[Record]:
             elif not isinstance(record, Record):
                 raise ReaderCrash(f"it yielded a {type(record).__name__}, which is not a record")
             yield record
-        if not detected.source.mapping_was_read and detected.source.mapping:
+        if not source.mapping_was_read and source.mapping:
+            hint = "Leave it out, or read the file as a generic one with `format='jsonl'`."
             raise InputError(
-                f"format {detected.reader.name} takes no `mapping=...`",
-                location=Location(detected.source.name),
-                hint=None
-                if detected.reader.name == MEMORY_READER
-                else "Leave it out, or read the file as a generic one with `format='jsonl'`.",
+                f"format {reader.name} takes no `mapping=...`",
+                location=Location(source.name),
+                hint=None if reader.name == MEMORY_READER else hint,
             )
-        detected.source.check_unread()
+        source.check_unread()
 
 
 def _with_results_in_chunks(stream: Iterable[Any]) -> Iterator[Any]:

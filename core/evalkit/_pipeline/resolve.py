@@ -40,7 +40,7 @@ def identify_cases(resolver: Resolver, cases: Sequence[Case]) -> list[CaseId]:
 
 class Cases(NamedTuple):
     identities: Sequence[CaseId]
-    """Of each sighting."""
+    """The final identity of each sighting."""
     ids: Sequence[str]
     """Each sighting's key, with its variant where several cases have that key."""
     representatives: Sequence[int]
@@ -116,7 +116,7 @@ def _stored(system: SystemId) -> RunSystem:
 
 
 def _with_unique_names(systems: Sequence[RunSystem], draft: RunDraft) -> list[RunSystem]:
-    """This comes after masking, which may give two systems one name."""
+    """Number the systems that share a name. Do it after masking, which can make names equal."""
     names = [system.name for system in systems]
     for name, count in Counter(names).items():
         if count > 1:

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import chain
 from typing import Any
 
 from arro3.core import Array
@@ -62,7 +61,9 @@ class StagedRun(RunData):
     def sizes(self, table: tables.Table) -> list[tuple[int, int]]:
         if table == "cases":
             return [(len(rows), part.widest[table]) for part, rows in self.case_rows]
-        return [(len(part), part.widest[table]) for part in self.parts if table == "results"]
+        if table == "results":
+            return [(len(part), part.widest[table]) for part in self.parts]
+        return []
 
     def discard(self) -> None:
         for part in self.parts:
@@ -70,7 +71,7 @@ class StagedRun(RunData):
 
     def _results(self, part: Part, start: int) -> tables.Batch:
         staged = part.read("results", part.kept)
-        columns: dict[str, Any] = dict(zip(staged.column_names, staged.columns, strict=True))
+        columns = tables.columns_by_name(staged)
         case_ids = list(map(self.cases.ids.__getitem__, part.sightings))
         names = list(map(self.system_names.get, part.system_numbers))
         columns["run_id"] = [self.run.id] * len(part)
@@ -93,7 +94,7 @@ class StagedRun(RunData):
             described = part.read("cases", rows)
         else:
             described = describe(*part.original_cases(rows), ids)
-        columns: dict[str, Any] = dict(zip(described.column_names, described.columns, strict=True))
+        columns = tables.columns_by_name(described)
         columns["key"], columns["basis"], columns["variant"], _ = zip(*ids, strict=True)
         columns["run_id"] = [self.run.id] * len(rows)
         columns["id"] = list(map(self.cases.ids.__getitem__, sightings))
@@ -103,7 +104,7 @@ class StagedRun(RunData):
 def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     # These come first, since a producer counts its repeated rows too.
     draft.notices += _shard_warnings(draft)
-    draft.notices += _nothing_hidden(draft, options.hide_vars)
+    draft.notices += _hide_var_warnings(draft, options.hide_vars)
     pieces = figures_of_shards(draft)
     passing = passing_score(dict(enumerate(draft.shards)), draft.measured)
     given = Tally.total(shard.tally for shard in draft.shards)
@@ -121,7 +122,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     systems, system_names = resolve.resolve_systems(draft, resolver, options)
     cases = resolve.resolve_cases(draft, resolver)
 
-    draft.notices += _merged_runs(draft, cases.ids, system_names)
+    draft.notices += _merge_warnings(draft, cases.ids, system_names)
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
     infos = [info for shard in draft.shards for info in shard.infos]
@@ -166,7 +167,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
     )
     has_row_ids = options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts)
     rows = str(sum(sum(part.content_digests) for part in draft.parts))
-    run_id = digest([rows] if has_row_ids else [rows, *_other_evidence(run, options, infos)])
+    run_id = digest([rows] if has_row_ids else [rows, *_facts_for_id(run, options, infos)])
     run = evolve(mask_header(run), id=run_id)
     old_id = digest([str(sum(sum(p.id_digests) for p in draft.parts))]) if has_row_ids else None
     case_rows = list(draft.first_seen(cases.representatives))
@@ -176,7 +177,7 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
 def passing_score(
     shards: Mapping[int, Shard], measured: Callable[[int], Iterable[Measured]]
 ) -> int | None:
-    """In a run whose only verdicts are scores of 0 and 1, the one that passes."""
+    """Which of 0 and 1 passes, in a run whose only verdicts are such scores. Otherwise None."""
     if not Tally.total(shard.tally for shard in shards.values()).looks_like_verdicts:
         return None
     for number, shard in shards.items():
@@ -188,17 +189,16 @@ def passing_score(
     return 0 if any("score" in info.lower_is_better for info in infos) else 1
 
 
-def _other_evidence(run: Run, options: Options, infos: Sequence[RunInfo]) -> list[Any]:
+def _facts_for_id(run: Run, options: Options, infos: Sequence[RunInfo]) -> list[Any]:
     """What tells apart runs with equal rows, where the rows have no ids of their own."""
     figures = [(s.name, name, f.value) for s in run.systems for name, f in s.figures.items()]
+    own_tags = _joined([*(info.tags for info in infos), options.tags])
     return [
         sorted((system.name, system.fingerprint) for system in run.systems),
         sorted((system, name, f"{value:.9g}") for system, name, value in figures),
         None if "time" in run.assumed else run.time,
         (run.producer_id, run.producer_version, run.partial, run.lower_is_better),
-        _joined([*(info.tags for info in infos), options.tags])
-        if run.producer_id
-        else (run.tags, run.suite),
+        own_tags if run.producer_id else (run.tags, run.suite),
     ]
 
 
@@ -218,7 +218,7 @@ def _count_cells(draft: RunDraft, case_ids: Sequence[str], names: Mapping[int, s
 
 
 def _first_sorted(values: Iterable[str | None]) -> str | None:
-    """One of several shards' values, whatever their order."""
+    """The least of the shards' values, so that the choice does not depend on their order."""
     return min(filter(None, values), default=None)
 
 
@@ -227,7 +227,7 @@ def _joined(mappings: Iterable[Mapping[str, str]]) -> dict[str, str]:
 
 
 def _fields(infos: Sequence[RunInfo]) -> dict[str, str]:
-    """Shards may take their scores from different fields, and a comparison needs them all."""
+    """The shards' field mappings, merged. `score` lists every shard's field, for comparisons."""
     scores = {str(info.fields["score"]) for info in infos if "score" in info.fields}
     all_scores = {"score": ",".join(sorted(scores - {""}))} if scores else {}
     return _joined(info.fields for info in infos) | all_scores
@@ -253,14 +253,14 @@ def _shard_warnings(draft: RunDraft) -> Iterator[Notice]:
             )
 
 
-def _merged_runs(
+def _merge_warnings(
     draft: RunDraft, case_ids: Sequence[str], names: Mapping[int, str]
 ) -> Iterator[Notice]:
-    """A folder that a harness adds each run to would hide the newest among the others."""
+    """Warn if the shards look like separate runs, since merging those hides the newest."""
     times = [t for shard in draft.shards for info in shard.infos if (t := as_time(info.time))]
     if len(draft.shards) > 1 and times and max(times) - min(times) > timedelta(hours=1):
         shards: dict[tuple[str, str], int] = {}
-        for sighting, system in chain.from_iterable(map(Part.cells, draft.parts)):
+        for sighting, system in draft.cells():
             shard = draft.sightings[sighting].source
             if shards.setdefault((case_ids[sighting], names[system]), shard) != shard:
                 when = f"{min(times):%Y-%m-%d %H:%M} to {max(times):%Y-%m-%d %H:%M}"
@@ -269,10 +269,12 @@ def _merged_runs(
                 return
 
 
-def _nothing_hidden(draft: RunDraft, names: Sequence[str]) -> Iterator[Notice]:
+def _hide_var_warnings(draft: RunDraft, names: Sequence[str]) -> Iterator[Notice]:
     hidden = {str(name).lower() for part in draft.parts for name in part.hidden_vars}
-    for name in (name for name in names if name.lower() not in hidden):
-        yield Notice("nothing-hidden", f"no case has a var {name!r}, so nothing was hidden for it")
+    for name in names:
+        if name.lower() not in hidden:
+            message = f"no case has a var {name!r}, so nothing was hidden for it"
+            yield Notice("nothing-hidden", message)
 
 
 def _why_totals_differ(theirs: Totals, ours: Totals) -> str:

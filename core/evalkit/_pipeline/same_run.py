@@ -13,13 +13,21 @@ from evalkit._runs import CI_TAGS, Run
 from evalkit._store import RunData, Store
 from evalkit._tables import rows_of
 
-_GRADES = ("row_id", "outcome", "score", "latency_ms", "cost", "input_tokens", "output_tokens")
+_CHECKSUM_COLUMNS = (
+    "row_id",
+    "outcome",
+    "score",
+    "latency_ms",
+    "cost",
+    "input_tokens",
+    "output_tokens",
+)
 _metric = itemgetter("name", "value")
 _evaluation = attrgetter("producer_id", "time", "options")
 
 
 def is_same_run(stored: Run, data: RunData, store: Store) -> bool:
-    """It has the same id; or it is the same file, suite and tags, read in another way."""
+    """Whether both have one id, or are the same file, suite and tags read in different ways."""
     run = data.run
     if run.id in (stored.id, *stored.origins):
         return True
@@ -35,12 +43,12 @@ def _is_reread(stored: Run, run: Run) -> bool:
     given = [(r.options.get("suite"), {basename(s.name) for s in r.sources}) for r in (stored, run)]
     if given[0] == given[1]:  # then any other suite or system comes from how the file was read
         stored = evolve(stored, suite=run.suite, systems=run.systems, assumed=run.assumed)
-    differs = outdated(stored, run) or _other_options(stored, run)
+    differs = outdated(stored, run) or _differing_options(stored, run)
     return bool(differs) and stored.occasion == run.occasion
 
 
 def _is_in_format_1(stored: Run, data: RunData, store: Store) -> bool:
-    """Those ids leave most numbers out, so another file of the evaluation may be an edited one."""
+    """Whether a format 1 run is this one. Its id omits most numbers, so those are compared too."""
     run = data.run
     if stored.id == data.id_in_format_1:
         if not stored.origins or run.has_same_bytes(stored):  # a database may have grown since
@@ -57,12 +65,17 @@ def has_same_numbers(one: RunData, other: RunData) -> bool:
 def _numbers(data: RunData) -> int:
     """A checksum of each row's outcome and numbers, in any order."""
     return sum(
-        hash((frozenset(map(_metric, row["metrics"])), *(row[name] or 0 for name in _GRADES)))
+        hash(
+            (
+                frozenset(map(_metric, row["metrics"])),
+                *(row[name] or 0 for name in _CHECKSUM_COLUMNS),
+            )
+        )
         for row in rows_of(data.batches("results"))
     )
 
 
-def _other_options(stored: Run, run: Run) -> list[str]:
+def _differing_options(stored: Run, run: Run) -> list[str]:
     names = (stored.options.keys() | run.options.keys()) - {"tag"}
     differing = {name for name in names if stored.options.get(name) != run.options.get(name)}
     if stored.suite == run.suite:
@@ -73,8 +86,8 @@ def _other_options(stored: Run, run: Run) -> list[str]:
     return sorted(differing)
 
 
-def _other_figures(stored: Run, run: Run) -> list[str]:
-    """An id from row ids leaves the figures out, since some exports of a run have none."""
+def _differing_figures(stored: Run, run: Run) -> list[str]:
+    """The figures whose values differ. An id from row ids omits them, as some exports have none."""
     old = {(s.name, name): f.value for s in stored.systems for name, f in s.figures.items()}
     new = {(s.name, name): f.value for s in run.systems for name, f in s.figures.items()}
     return sorted({key[1] for key in old.keys() & new.keys() if not isclose(old[key], new[key])})
@@ -83,9 +96,9 @@ def _other_figures(stored: Run, run: Run) -> list[str]:
 def conflict(stored: Run, run: Run) -> InputError | None:
     """Why `run` cannot be taken as stored already, although it is the same run."""
     names = {key: name for name, key in STORED_AS.items()}
-    if options := [f"`{names.get(key, key)}=...`" for key in _other_options(stored, run)]:
+    if options := [f"`{names.get(key, key)}=...`" for key in _differing_options(stored, run)]:
         what, differing = "options", options
-    elif not outdated(stored, run) and (figures := _other_figures(stored, run)):
+    elif not outdated(stored, run) and (figures := _differing_figures(stored, run)):
         what, differing = "figures", figures
     else:
         return None
@@ -99,7 +112,7 @@ def conflict(stored: Run, run: Run) -> InputError | None:
 
 
 def in_place_of(stored: Run, run: Run) -> Run:
-    """A run that is read again keeps its place in the history, and its commit."""
+    """`run` as the replacement of `stored`, whose place in the history and CI tags it keeps."""
     ci_tags = {name: stored.tags[name] for name in CI_TAGS if name in stored.tags}
     tags = run.tags | ci_tags | run.options.get("tag", {})
     return evolve(run, time=stored.time if "time" in run.assumed else run.time, tags=tags)

@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 _DATE = r"[0-9]{4}(?:[-/\\][0-9]{1,2}){2}(?![0-9])"
 _NAME = re.compile(rf"(?:{_DATE}|[^/\\])+")
-"""That of a file or a folder. The folders of a date such as 2026/01/31 count as one."""
+"""The name of a file or a folder. The folders of a date such as 2026/01/31 count as one."""
 _NUMBER = re.compile(f"({_DATE}|[0-9]+)")
 
 
@@ -24,7 +24,7 @@ def was_there(path: str, then: datetime) -> bool:
 
 
 def _is_next(path: str, earlier: str) -> bool:
-    """Whether it has a later date, or a number that is one higher, unlike `13b` after `7b`."""
+    """Whether `path` has a later date or the very next number. `13b` does not follow `7b`."""
     match _changed_numbers(earlier, path):
         case [([before], [after])]:
             return before + 1 == after
@@ -50,7 +50,7 @@ def _parts(number: str) -> list[int]:
 
 
 def backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str, datetime]:
-    """A time for each file that was there before a later one was stored, as pruned nights were.
+    """Times for the unstored files that predate a stored one, such as those of pruned runs.
 
     In a fresh copy of the folder every file is new, and only their names can show their order.
     """
@@ -62,9 +62,9 @@ def backdated(paths: Sequence[str], stored_at: dict[str, datetime]) -> dict[str,
             if path in stored_at:
                 following, next_path = stored_at[path], path
                 is_fresh_copy = written > following.timestamp()
-            elif following and (
-                _is_next(next_path, path) if is_fresh_copy else written < following.timestamp()
-            ):
-                following = times[path] = following - timedelta(microseconds=1)
-                next_path = path
+            elif following:
+                was_written_earlier = written < following.timestamp()
+                if _is_next(next_path, path) if is_fresh_copy else was_written_earlier:
+                    following = times[path] = following - timedelta(microseconds=1)
+                    next_path = path
     return times

@@ -43,9 +43,10 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
     given, row_cases = _distinct_cases(columns["case"])
     systems, row_systems = _distinct_systems(columns["system"])
 
-    lines, hidden = case_lines(given), _hidden_vars(columns, options.hide_vars)
+    lines = case_lines(given)
+    hidden = _hidden_vars(columns, options.hide_vars) if options.hide_vars else set()
     of_results = secrets_for_cases(columns["metadata"], row_cases)
-    # An ignored var may be a secret too.
+    # Mask before the ignored vars are dropped, since one of those may be a secret too.
     masked, of_cases = mask_cases(given, options.keep_vars, hidden, lines, of_results)
     secrets = secrets_of_rows(columns, row_cases, of_cases, masked)
     cases = given
@@ -88,9 +89,9 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
 
 
 def _hidden_vars(columns: dict[str, Sequence[Any]], names: Sequence[str]) -> set[str]:
-    """The vars with these names, in any letter case. Another field of that name would leak."""
+    """The vars with these names, in any letter case. Refuses a non-var field, which would leak."""
     wanted, hidden = set(map(str.lower, names)), set[str]()
-    for case, metadata in zip(columns["case"], columns["metadata"], strict=True) if names else ():
+    for case, metadata in zip(columns["case"], columns["metadata"], strict=True):
         own = {str(name).lower() for name in case.vars or ()}
         hidden.update(name for name in case.vars or () if str(name).lower() in wanted)
         for name in metadata or ():
@@ -106,7 +107,7 @@ def _for_rows(values: Sequence[int], numbers: Sequence[int]) -> list[int]:
 
 
 def _distinct_cases(cases: Sequence[Case]) -> tuple[list[Case], list[int]]:
-    """Fold the rows that describe a case alike, so that it is identified only once."""
+    """The distinct cases, so that each is identified only once, and each row's index into them."""
     distinct: list[Case] = []
     latest: dict[object, int] = {}
     refs = []

@@ -18,7 +18,7 @@ from evalkit._records import Case, Result, System
 
 
 def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
-    """A file is read twice if its default system or the rule for 0/1 scores needs its end."""
+    """Yield each result. A file is read twice if its end decides the system or the 0/1 rule."""
 
     def shards(with_rows: bool = True) -> Iterator[tuple[Shard, Iterator[tuple[Result, int]]]]:
         workers = Workers(1) if with_rows else None
@@ -29,7 +29,7 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
     @cache
     def look_ahead(*, with_rows: bool) -> dict[int, Shard]:
         whole = {}
-        with suppress(EvalkitError):  # the first pass raises it, after the results before it
+        with suppress(EvalkitError):  # the main pass raises it, after the results before it
             for number, (shard, results) in enumerate(shards(with_rows)):
                 deque(results, maxlen=0)
                 whole[number] = shard
@@ -53,7 +53,9 @@ def stream(found: Sequence[Shard], options: Options) -> Iterator[Result]:
 
     seen: set[int] = set()
     for number, (shard, results) in enumerate(shards()):
-        seen, named = seen if options.merge else set(), cache(partial(system_of, number, shard))
+        if not options.merge:
+            seen.clear()
+        named = cache(partial(system_of, number, shard))
         for result, id_digest in results:
             if id_digest and id_digest in seen:
                 continue
