@@ -15,7 +15,7 @@ OWNERS = (
     "|virtual|account|refresh|session|bearer|bot|security|sas|openai|anthropic|azure|aws|google"
     "|gemini|groq|mistral|cohere|openrouter|hf|huggingface|github|gitlab|slack|stripe"
 )
-"""What makes a `key` or a `token` a credential."""
+"""The prefixes that make a `key` or a `token` a credential."""
 
 SCHEMES = "bearer|basic|bot|token|key|api-?key"
 """What stands before the credential in an `Authorization` header."""
@@ -60,7 +60,7 @@ _PLACEHOLDER = re.compile(
 )
 _WORDS_ONLY = re.compile(r"([^\W\d]|[.-])*|(new_)?password[12]")
 _TOPICS = ("auth", "bearer", "jwt")
-"""First in a list, these are more often a tag or a module's name than a credential's."""
+"""As the first item of a list, these are more often a tag or a module than a credential's name."""
 _TAKES_PHRASES = re.compile("pass|pw|secret|key|token", re.IGNORECASE)
 _MESSAGE = re.compile(
     r"""\b(must|should|cannot|required|invalid|incorrect|please|enter|your)\b
@@ -85,7 +85,7 @@ def kind_of_label(name: str) -> Kind | None:
 
 @lru_cache(maxsize=4096)
 def kind_of_field(name: str) -> Kind | None:
-    """The same for a var or another field, where `ACME_KEY` is no constant of a program."""
+    """Like `kind_of_label`, for a var or a field, where `ACME_KEY` cannot be a constant in code."""
     kind = kind_of_label(name)
     return "plain" if kind and _ENVIRONMENT_VARIABLE.fullmatch(name) else kind
 
@@ -131,7 +131,7 @@ def without_scheme(value: str) -> str:
 
 
 def is_placeholder(value: str) -> bool:
-    """Such as `YOUR_API_KEY`, `${TOKEN}`, `<password>` or `xxxx`."""
+    """Whether it is a stand-in such as `YOUR_API_KEY`, `${TOKEN}`, `<password>` or `xxxx`."""
     return _PLACEHOLDER.search(value[:_LONGEST_NAME]) is not None and not looks_random(value)
 
 

@@ -34,13 +34,13 @@ _URL_LOGIN = re.compile(r"(?<=://)[^/\s\"'?#:]*(:[^/\s\"']*)?@")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w.-]+)=[^&#\s\"']+")
 
 
-def _plain(name: object) -> str:
+def _normal_name(name: object) -> str:
     return re.sub(r"[\W_]", "", str(name).lower())
 
 
 @lru_cache(maxsize=4096)
 def _is_secret_parameter(name: str) -> bool:
-    return _SECRET_NAME.search(_plain(name)) is not None
+    return _SECRET_NAME.search(_normal_name(name)) is not None
 
 
 def _mask_parameter(match: re.Match[str]) -> str:
@@ -72,7 +72,7 @@ def _without_secrets(value: Any) -> Any:
 
 
 def _is_dropped(name: str, value: Any) -> bool:
-    if _is_secret_parameter(name) or _NEVER_KEPT.search(_plain(name)):
+    if _is_secret_parameter(name) or _NEVER_KEPT.search(_normal_name(name)):
         return True
     return is_secret(value, kind_of_field(str(name)))
 
@@ -82,9 +82,8 @@ def safe_config(config: Mapping[str, Any]) -> dict[str, Any]:
 
     Secrets leave no trace, so that rotating a key changes nothing.
     """
-    return {
-        name: value
-        if _plain(name) in _HARMLESS and not isinstance(value, list | dict)
-        else f"digest:{digest(value)}"
-        for name, value in sorted(_without_secrets(config).items())
-    }
+    stored = {}
+    for name, value in sorted(_without_secrets(config).items()):
+        is_harmless = _normal_name(name) in _HARMLESS and not isinstance(value, list | dict)
+        stored[name] = value if is_harmless else f"digest:{digest(value)}"
+    return stored

@@ -66,9 +66,9 @@ _THEN_WORD = rf"(?: provided| is)?[:*]*(?:{_BREAK}|%20)+(?:[(|] *)?(?:{_QUOTE})?
 """What stands between `API key` and its value in a sentence or a table."""
 _FLAG = rf"--[\w-]*(?:{PASSWORD_WORDS}|key|token) "
 _OPTIONS = r"""(?: -[\w.=@:/-]+(?: \\*["']?\w[\w.@:/-]*\\*["']?)?)*"""
-"""Such as ` -u root --host=db`."""
+"""Command-line options, such as ` -u root --host=db`."""
 _GENERATED = r"[\w+/=.~%-]*(?:\d[\w+/=.~%-]{5}|[\w+/=.~%-]{5}\d|[a-z]{16})"
-"""The least that a value needs to look random. It spares most code a closer look."""
+"""A cheap test that every random-looking value passes. It spares most code a closer look."""
 
 _LABEL = re.compile(r"(?P<in_url>[?&#]?)(?P<name>[\w-]*)(?P<separator>.+)", re.DOTALL)
 _OPENING_QUOTE = re.compile(rf"{_QUOTE}{_SCHEME}$", re.IGNORECASE)
@@ -85,25 +85,25 @@ _VALUE_FIRST = re.compile(rf"(?i)value{_ASSIGNED}(?P<value>{_IN_QUOTES}){_THEN_N
 _LEAD = re.compile(r"\\[bfnrt]|\\u[\da-f]{4}|%[\dA-F]{2}|\[[\d;]*m|_")
 """What may stand right before a key, besides the start of a word: an escape, or a colour code."""
 _BUTTON = re.compile(r"type=\W*(submit|button|checkbox|radio)")
-"""Its `value` is usually a caption, whatever its name."""
+"""An HTML control whose `value` is usually a caption, whatever its name."""
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z_.]*\d?")
 _NAME_IN_CODE = re.compile(r"(?=.*(Key|KEY|AUTH))[A-Za-z_.]+(\d+[A-Za-z_.]+){0,2}")
-"""Such as `PKCS7PrivateKey`, whose capitals make it look generated."""
+"""An identifier such as `PKCS7PrivateKey`, whose capitals make it look generated."""
 _ATTRIBUTE = re.compile(r"([A-Za-z_]+\.)+[A-Z]+(_[A-Z]+)+")
-"""Such as `process.env.NPM_ID_TOKEN`."""
+"""A dotted constant, such as `process.env.NPM_ID_TOKEN`."""
 _LONG_RUN = re.compile(r"[A-Za-z\d]{16}|\d{6}")
 _HEX = re.compile(r"[\da-f]+")
 _SHORTEST_TEXT = 5
 _JUDGED_LENGTH = 128
-"""No more of a value is read until it is known to be a credential, which keeps the time linear."""
+"""How much of a value is read to decide if it is a credential. The cap keeps the time linear."""
 
 
 class _Rule(NamedTuple):
     pattern: str
     judge: Callable[[str, int, int], Span | None]
-    """From the text and the span of a match to the span of the credential, if it is one."""
+    """Takes the text and a match's span, and returns the credential's span if it is one."""
     trigger: str = ""
-    """What any text with such a credential holds, where `pattern` alone is too common."""
+    """A pre-filter that any text with such a credential matches, where `pattern` is too common."""
 
 
 def _known_key(text: str, start: int, end: int) -> Span | None:
@@ -130,8 +130,11 @@ def _webhook(text: str, start: int, end: int) -> Span | None:
 
 
 def _login(text: str, start: int, end: int) -> Span | None:
-    """From `://user:password@`, or from `-u user:password`."""
-    start, end = (start + 3, end - 1) if text[start] == ":" else (text.rindex(" ", 0, end) + 1, end)
+    """The login in `://user:password@` or in `-u user:password`."""
+    if text[start] == ":":
+        start, end = start + len("://"), end - len("@")
+    else:
+        start = text.rindex(" ", 0, end) + 1
     start += text[start] in "\"'"
     if text[start] in "[<{":
         return None
@@ -142,7 +145,7 @@ def _login(text: str, start: int, end: int) -> Span | None:
 
 
 def _password_option(text: str, start: int, end: int) -> Span | None:
-    """From `mysql -psecret`, or from `sshpass -p secret`."""
+    """The password in `mysql -psecret` or in `sshpass -p secret`."""
     password = text[start:end].rpartition(" -p")[2].lstrip(" \\\"'")
     return None if is_placeholder(password) else (end - len(password), end)
 
@@ -157,7 +160,7 @@ def _basic_login(text: str, start: int, end: int) -> Span | None:
 
 
 def _pair(text: str, start: int, end: int) -> Span | None:
-    """From `("api_key", "...")`, or from `{"value": "...", "name": "Authorization"}`."""
+    """The value in `("api_key", "...")` or in `{"value": "...", "name": "Authorization"}`."""
     if not (found := _PAIR.match(text, start) or _VALUE_FIRST.fullmatch(text, start, end)):
         return None
     name, value = found.group("name", "value")
@@ -185,7 +188,7 @@ def _labelled(text: str, start: int, end: int) -> Span | None:
     value, after = found[0], text[found.end() : found.end() + 2]
     if kind == "doubtful" and (inner := _INNER_LABEL.match(value)) and kind_of_label(inner[1]):
         return None  # `key=token=...` is judged at its last label, and so only once
-    if is_placeholder(value) or value[0] == "=" or after[:1] in ("(", "["):
+    if is_placeholder(value) or value[0] == "=" or after.startswith(("(", "[")):
         return None
     is_name = _ATTRIBUTE.fullmatch(value) or (" " in separator and _NAME_IN_CODE.fullmatch(value))
     if is_name and not quote:
@@ -304,7 +307,7 @@ def mask_text(text: str, known: Collection[str] = ()) -> str:
 
 
 def _occurrences(secret: str, text: str) -> Iterator[Span]:
-    """A short secret counts only as a whole word."""
+    """The spans of a secret in a text. A short secret counts only as a whole word."""
     pattern = re.escape(secret)
     if len(secret) < 12:
         pattern = rf"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=%[\dA-F]{{2}})){pattern}(?![A-Za-z\d])"
@@ -327,7 +330,7 @@ def credentials_in(text: str) -> Iterator[Span]:
 
 
 def _one_byte_each(text: str) -> bytes:
-    """Keeps offsets the same as in the text. Characters beyond ASCII become one unused byte."""
+    """The text as bytes with the same offsets: each non-ASCII character becomes one unused byte."""
     if text.isascii():
         return text.encode()
     data = text.replace("?", "\0").encode("ascii", "replace")

@@ -39,11 +39,11 @@ _SUSPECT_NAME = (
 )
 """The end of a name and the start of its value; or the name in an object of a name and a value."""
 _INTO_NAME = r'[{,]"(?:[^"\\\n]|\\.)*'
-"""Names are not looked for in other text, where that would double the cost of the scan."""
+"""Limits the search to JSON keys, since searching all text would double the cost of the scan."""
 _SUSPECT_ROW = rf'(?U){TRIGGERS}|"{re.escape(MASK)}"|(?i:{_INTO_NAME}(?:{_SUSPECT_NAME}))'.encode()
-"""A row, as JSON, with a suspect text or a suspect name. `(?U)` ends each match early."""
+"""Matches a JSON row with a suspect text or a suspect name. `(?U)` ends each match early."""
 _MOST_SECRETS = 100
-"""Of one value, to look for in other texts. Each costs a pass over them."""
+"""How many of one value's secrets are looked for in other texts. Each costs a pass over them."""
 
 
 def suspect_rows(values: Sequence[Any]) -> Iterable[int]:
@@ -60,7 +60,7 @@ def suspect_rows(values: Sequence[Any]) -> Iterable[int]:
 
 
 def suspect_lines(lines: bytes) -> Iterator[int]:
-    """The same for values as lines of JSON."""
+    """Like `suspect_rows`, for values that are already encoded as lines of JSON."""
     line = position = 0
     while match := compiled(_SUSPECT_ROW).search(lines, position):
         line += lines.count(b"\n", position, match.start())
@@ -77,7 +77,7 @@ def mask(value: Any) -> Any:
 
 
 def masked(value: Any, known: Collection[str] = (), kind: Kind | None = None) -> Any:
-    """Also masks the `known` texts. `kind` is that of the name that the value is under."""
+    """Like `mask`, given the `known` secrets and the `kind` of the name that holds the value."""
     if is_secret(value, kind):
         return MASK
     if isinstance(value, str):
@@ -98,7 +98,7 @@ def _masked_name(name: Any, known: Collection[str]) -> Any:
 
 @lru_cache(maxsize=4096, typed=True)
 def mask_name(name: Any, known: tuple[str, ...] = ()) -> Any:
-    """Masks a name or an id, and keeps it apart from others that are masked alike."""
+    """Mask a name or an id, and add a digest so that different names stay different."""
     if not isinstance(name, str) or (shown := mask_text(name, known)) == name:
         return name
     return f"{shown} {digest(name.encode(errors='replace'))[:12]}"
