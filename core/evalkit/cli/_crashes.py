@@ -45,7 +45,7 @@ def is_exit_code(request: SystemExit) -> bool:
 
 
 def _owners(error: BaseException) -> list[str | None]:
-    """For each frame below the shell, its plugin or None for evalkit. Libraries are left out."""
+    """For each frame below the CLI's: its plugin, or None for evalkit. Libraries are left out."""
     packages = _packages()
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     called = (_package(f) for f in frames if f.f_globals.get("__name__") not in _COMMAND_CALLERS)
@@ -68,7 +68,7 @@ def _package(frame: FrameType) -> str:
 
 
 def _invalid_text() -> str | None:
-    """What the user gave that is not UTF-8. Files may be named so, but no database takes it."""
+    """Name an argument, variable or folder that is not UTF-8, which no database accepts."""
     given = {f"the argument {word!r}": word for word in sys.argv[1:]}
     given |= {
         f"the variable {name}": value

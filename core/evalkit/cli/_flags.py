@@ -14,7 +14,7 @@ _ARGUMENT = re.compile(r"`(\w+)=([^`]+)`")
 
 
 def remember_flags(context: click.Context, command: click.Command) -> None:
-    """Its own, and those for reading files, which a stored run's warnings may name."""
+    """Record the command's flags, and the reading flags that a stored run's warnings may name."""
     reading = {
         f.name: "--" + STORED_AS.get(f.name, f.name).replace("_", "-") for f in fields(Options)
     }
@@ -43,7 +43,7 @@ def _as_typed(flag: str, python: str) -> str:
 
 
 def as_words(value: object) -> list[str]:
-    """What follows the flag each time that it is given."""
+    """A value as command-line arguments, one for each repetition of its flag."""
     if isinstance(value, dict):
         return [f"{key}={','.join(as_words(item))}" for key, item in value.items()]
     return list(map(str, value)) if isinstance(value, list) else [str(value)]

@@ -17,7 +17,7 @@ from evalkit.cli._terminal import note
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _MAX_DEFAULT_JOBS = 4
-"""More workers than this wait for the store, and each holds memory."""
+"""Any more workers would only wait for the store, and each holds memory."""
 
 
 def pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, str]:
@@ -32,7 +32,7 @@ def pairs(_: click.Context, option: click.Parameter, given: Sequence[str]) -> di
     return found
 
 
-def _paths(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+def _parse_mapping(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
     return {name.lower(): paths for name, paths in pairs(context, option, given).items()}
 
 
@@ -72,7 +72,9 @@ def _var_option(verb: str, **settings: Any) -> Decorator:
     return click.option(f"--{verb}-var", f"{verb}_vars", metavar="NAME", multiple=True, **settings)
 
 
-def _with_defaults(context: click.Context, _option: click.Parameter, given: Sequence[str]) -> Any:
+def _add_configured_hide_vars(
+    context: click.Context, _option: click.Parameter, given: Sequence[str]
+) -> Any:
     return (*(context.default_map or {}).get(HIDE, ()), *given)
 
 
@@ -83,12 +85,14 @@ _READING = (
         "mapping",
         metavar="FIELD=PATH[,PATH]",
         multiple=True,
-        callback=_paths,
+        callback=_parse_mapping,
         help="Say where your own file keeps a field, as in passed=eval.ok or 'passed=n>=4'.",
     ),
     click.option("--system", metavar="NAME", help="Name the system, in a file that has only one."),
     _var_option("ignore", help="Ignore this test variable when pairing cases."),
-    _var_option("hide", help="Mask this test variable as a secret.", callback=_with_defaults),
+    _var_option(
+        "hide", help="Mask this test variable as a secret.", callback=_add_configured_hide_vars
+    ),
     _var_option("keep", help="Do not mask this test variable, though it looks like a secret."),
     click.option(
         "--resolver",

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class _Output(io.FileIO):
-    """Discards what nobody reads any more, so that a command keeps its exit code."""
+    """A stream that discards output once its reader has gone, so a command keeps its exit code."""
 
     def write(self, data: "ReadableBuffer", /) -> int:
         try:
@@ -25,7 +25,7 @@ class _Output(io.FileIO):
 
 
 def prepare_streams() -> None:
-    """A closed stream becomes the null device, before any file can be given its number."""
+    """Set up the standard streams. A closed one gets the null device, so no file takes its fd."""
     for descriptor, stream in enumerate((sys.stdin, sys.stdout, sys.stderr)):
         if stream is None:
             _point_at_null(descriptor)

@@ -13,7 +13,7 @@ FILE = "evalkit.toml"
 DISABLE = "disable_plugins"
 FORMATS = "formats"
 HIDE = "hide_vars"
-"""Its lists add up, wherever they are given, since asking to hide more must reveal nothing."""
+"""The one setting whose lists are joined, not overridden: hiding more must never reveal a var."""
 
 
 class InheritingCommand(click.Command):
@@ -88,14 +88,15 @@ def _with_underscores(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _options_of(command: click.Command) -> dict[str, click.Option]:
     """Each option by its setting's name. A repeatable option also has the plural."""
-    return {
-        flag[2:].replace("-", "_") + ending: option
-        for option in command.params
-        if isinstance(option, click.Option)
-        for flag in option.opts
-        if flag.startswith("--")
-        for ending in (("", "s") if option.multiple else ("",))
-    }
+    options = {}
+    for option in command.params:
+        for flag in option.opts:
+            if isinstance(option, click.Option) and flag.startswith("--"):
+                name = flag[2:].replace("-", "_")
+                options[name] = option
+                if option.multiple:
+                    options[name + "s"] = option
+    return options
 
 
 def _as_argument(value: Any, option: click.Option) -> Any:

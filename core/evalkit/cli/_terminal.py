@@ -31,7 +31,7 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
 
 
 def _message(text: str) -> str:
-    """An error or a warning may quote a value from a file, or a library's own message."""
+    """Spell options as flags, and mask secrets, since a message may quote a file or a library."""
     return mask_text(with_flags(text))
 
 
