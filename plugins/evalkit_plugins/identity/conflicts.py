@@ -9,15 +9,15 @@ from evalkit_plugins.matching.cases import normal_text
 
 
 def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
-    """Join rows that leave a case's content out to the case, and refuse an id used twice."""
-    contents: dict[str, int] = {}
+    """Join the rows that omit a case's content to that case, and refuse an id used twice."""
+    with_content: dict[str, int] = {}
     bare, rivals, ambiguous = [], [], set()
     for number, (key, basis, variant, _) in enumerate(ids):
         if basis not in ("id", "input"):
             continue
         if not variant:
             bare.append(number)
-        elif ids[first := contents.setdefault(key, number)].variant != variant:
+        elif ids[first := with_content.setdefault(key, number)].variant != variant:
             if basis == "id":
                 rivals.append((first, number))
             else:
@@ -27,8 +27,8 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
     only_ids = []
     for number in bare:
         key = ids[number].key
-        if key in contents and key not in ambiguous:
-            ids[number] = ids[contents[key]]
+        if key in with_content and key not in ambiguous:
+            ids[number] = ids[with_content[key]]
         elif ids[number].basis == "id":
             only_ids.append(number)
     if only_ids:
@@ -36,7 +36,7 @@ def settle_named_cases(draft: Draft, ids: list[CaseId]) -> None:
 
 
 def _join_respelled(draft: Draft, ids: list[CaseId], rivals: list[tuple[int, int]]) -> None:
-    """Two systems' inputs under one id may differ only in the kind of space, quote or dash."""
+    """Join two systems' inputs under one id if only spaces, quotes or dashes differ, or refuse."""
     inputs = {
         number: type(case.input) is str and digest(normal_text(plainly_spelled(case.input)))
         for number, case in draft.cases(chain.from_iterable(rivals))
@@ -51,7 +51,7 @@ def _join_respelled(draft: Draft, ids: list[CaseId], rivals: list[tuple[int, int
 
 
 def warn_of_extra_rows(draft: Draft, ids: list[CaseId]) -> None:
-    """A harness that resumes may write some cases again, and their stale rows then count."""
+    """Warn if a few cases have extra rows: a resumed harness may leave stale ones, which count."""
     if not ids or ids[0].basis not in ("id", "input") or draft.sightings[0].test is not None:
         return
     counts, systems = list(draft.result_counts()), list(draft.systems_seen())
@@ -72,7 +72,7 @@ def warn_of_extra_rows(draft: Draft, ids: list[CaseId]) -> None:
 
 
 def _check_prompts(draft: Draft, ids: list[CaseId], sightings: list[int]) -> None:
-    """With no input to go by, one system must have been sent one prompt for each id."""
+    """For cases that have only an id, refuse an id under which one system got two prompts."""
     if draft.sightings[-1].source == 0:
         systems, counts = draft.systems_seen(), draft.result_counts()
         sightings = [n for n in sightings if counts[n] > systems[n].bit_count()]

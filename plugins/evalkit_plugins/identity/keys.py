@@ -9,7 +9,7 @@ from evalkit_plugins.matching.cases import canonical_json, key_in_task, key_of, 
 from evalkit_plugins.matching.file_vars import FILE_PREFIX
 
 UNSETTLED = "unsettled"
-"""The basis of an id that needs the rest of the run."""
+"""The basis of an id that cannot be decided until the whole run has been read."""
 BEFORE_SETTINGS = " with settings "
 """Separates a provisional variant from the digest of its test's own settings."""
 
@@ -54,7 +54,7 @@ def variant_of(case: Case) -> str:
 
 
 def _variant(case: Case, task: str | None) -> str:
-    """Empty where a row says nothing more of its case, as an error's row may not."""
+    """A digest of the description, assertions and task. Empty if, like some errors, it has none."""
     expects = bool(case.expected) or case.expected == 0
     if case.description is None and not expects and task is None:
         return ""

@@ -10,7 +10,7 @@ _PLAIN = dict(zip("\xa0\u2009\u202f‘’“”–—", "   ''\"\"--", strict=Tr
 _PLAIN |= dict.fromkeys("\xad\u200b\ufeff", "")
 _RESPELLED = re.compile(f"[{''.join(_PLAIN)}]")
 _LIKE = " like "
-"""Until the run is settled, such a case's basis ends in the key of its plain spelling."""
+"""Separates a respelled case's basis from the key of its plain spelling, until it is settled."""
 
 
 def plainly_spelled(text: str) -> str:
@@ -25,7 +25,7 @@ def named_case(task: str | None, basis: str, name: object, variant: str) -> Case
 
 
 def join_look_alikes(draft: Draft, ids: list[CaseId]) -> None:
-    """A respelled case joins its plain twin, unless a system has both: that may be the test."""
+    """Join a respelled case to its plain twin, unless one system has both, perhaps on purpose."""
     if not (respelled := [number for number, case in enumerate(ids) if _LIKE in case.basis]):
         return
     systems = defaultdict[str, int](int)

@@ -63,7 +63,7 @@ def identify_systems(sources: Sequence[Sequence[System]]) -> list[SystemId]:
 
 
 def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:
-    """A source's systems in column order. Rows of one column may or may not give its config."""
+    """A source's systems in column order, joining rows with and without a column's config."""
     columns: dict[tuple[Any, ...], _Candidate] = {}
     for system in systems:
         # Without credentials, so that rotating a key changes no name and no fingerprint.
@@ -76,7 +76,8 @@ def _columns(source: int, systems: Sequence[System]) -> list[_Candidate]:
             config=None if system.config is None else safe_config(system.config),
             members=[(source, system)],
         )
-        column = None if system.fingerprint else system.column  # then it only gives the order
+        # If the fingerprint is known, the column only gives the order.
+        column = None if system.fingerprint else system.column
         place = (column, system.name, system.provider, system.variant)
         if columns.setdefault(place, candidate) is not candidate:
             columns[place].absorb(candidate)

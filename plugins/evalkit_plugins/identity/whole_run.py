@@ -8,11 +8,7 @@ from operator import or_
 
 from evalkit import MASK, CaseId, Draft, Notice, digest
 from evalkit_plugins.identity.conflicts import settle_named_cases, warn_of_extra_rows
-from evalkit_plugins.identity.keys import (
-    BEFORE_SETTINGS,
-    UNSETTLED,
-    without_runtime_vars,
-)
+from evalkit_plugins.identity.keys import BEFORE_SETTINGS, UNSETTLED, without_runtime_vars
 from evalkit_plugins.identity.look_alikes import join_look_alikes
 from evalkit_plugins.matching.cases import canonical_json, key_of
 from evalkit_plugins.matching.file_vars import FileNames
@@ -24,14 +20,13 @@ def settle_cases(draft: Draft) -> Sequence[CaseId]:
     join_look_alikes(draft, ids)
     settle_named_cases(draft, ids)
     warn_of_extra_rows(draft, ids)
-    tests = _tests_to_settle(draft, ids)
-    if tests:
+    if tests := _tests_to_settle(draft, ids):
         _settle_tests(draft, tests, ids)
     return ids
 
 
 def _drop_shared_settings(ids: list[CaseId]) -> None:
-    """Settings count only where nothing else tells tests apart, so editing a shared one is free."""
+    """Keep settings in a variant only if nothing else tells tests apart, so edits keep the id."""
     if not any(BEFORE_SETTINGS in case.variant for case in ids):
         return
     plain = [case._replace(variant=case.variant.partition(BEFORE_SETTINGS)[0]) for case in ids]
@@ -68,18 +63,16 @@ def _tests_to_settle(draft: Draft, ids: list[CaseId]) -> dict[int, int]:
             else:
                 is_reused = True
     if is_reused:
-        draft.warn(
-            Notice(
-                "repeated-cells",
-                "some tests have several results in one column, which are read as trials: "
-                "the file may hold several runs, or the producer may have mixed up two columns",
-            )
+        message = (
+            "some tests have several results in one column, which are read as trials: "
+            "the file may hold several runs, or the producer may have mixed up two columns"
         )
+        draft.warn(Notice("repeated-cells", message))
     return tests
 
 
 def _share_variant(members: Iterable[int], systems: Sequence[int], ids: list[CaseId]) -> None:
-    """Columns with one number and one key are one test, however each describes it."""
+    """Give one variant to the columns that share a test number and a key: they are one test."""
     for namesakes in _grouped(members, lambda member: ids[member].key):
         if _are_columns(namesakes, systems):
             variant = max(ids[member].variant for member in namesakes)
@@ -88,7 +81,7 @@ def _share_variant(members: Iterable[int], systems: Sequence[int], ids: list[Cas
 
 
 def _grouped(members: Iterable[int], key: Callable[[int], str]) -> Iterator[list[int]]:
-    """The groups of more than one."""
+    """Group the members by `key`, and keep the groups of two or more."""
     groups = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)
@@ -96,7 +89,7 @@ def _grouped(members: Iterable[int], key: Callable[[int], str]) -> Iterator[list
 
 
 def _are_columns(members: Iterable[int], systems: Sequence[int]) -> bool:
-    """If one system met two different cases under one number, they are not one test."""
+    """Whether no system has two of these sightings. If one has, they are not a single test."""
     seen = [systems[member] for member in members]
     return reduce(or_, seen) == sum(seen)
 
@@ -116,9 +109,8 @@ def _settle_tests(draft: Draft, tests: Mapping[int, int], ids: list[CaseId]) -> 
         varying = variables.keys() - {name for name, _ in constant[tests[number]]}
         kept, ignored = without_runtime_vars(variables, draft.runtime_vars | varying)
         text = canonical_json(files.shortened(kept))
-        ids[number] = CaseId(
-            key_of(text), "vars" if kept else "prompt", ids[number].variant, ignored
-        )
+        basis = "vars" if kept else "prompt"
+        ids[number] = CaseId(key_of(text), basis, ids[number].variant, ignored)
         if not kept or MASK in text:
             awaiting_prompt.append(number)
 

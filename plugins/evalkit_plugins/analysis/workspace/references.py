@@ -22,7 +22,7 @@ _Member = str | Run | RunData
 """A run that has been read, or one to look up in the store."""
 
 _SHORTEST_ID = 4
-"""With fewer, `delete 1` or the name of a missing file could pick a run by chance."""
+"""With a shorter prefix, `delete 1` or the name of a missing file could pick a run by chance."""
 
 _WANTED = (
     "a run is a path, a list of shards, a stored run such as 'latest', what `evalkit.load` gives, "
@@ -47,7 +47,7 @@ def load_references(
 ) -> list[Sequence[_Member]]:
     """Read the references that are not stored runs. They stay readable until `stack` closes.
 
-    The vars that the other runs hide are hidden in them too.
+    Any var that the stored or loaded runs hide is hidden in these too.
     """
     if isinstance(references, str | os.PathLike):
         raise TypeError(f"references must be a list, such as [{references!r}]")
@@ -76,7 +76,8 @@ def _members(
 ) -> Sequence[_Member]:
     if members := _at_hand(reference):
         return list(map(_still_readable, members))
-    is_pool, (given, parts) = isinstance(reference, Pool), _unpacked(reference)
+    is_pool = isinstance(reference, Pool)
+    given, parts = _unpacked(reference)
     if not (isinstance(given, Iterable | os.PathLike) or hasattr(given, "__arrow_c_stream__")):
         raise TypeError(f"{_WANTED}, not {type(given).__name__}")
     if is_pool and parts is given and parts and all(map(_is_in_memory, parts)):
@@ -91,12 +92,13 @@ def _members(
 
 
 def _unpacked(reference: Any) -> tuple[Any, Sequence[Any]]:
+    """The reference without any `Pool` around it, and the same as a list of its parts."""
     given = reference.reference if isinstance(reference, Pool) else reference
     return given, given if isinstance(given, list | tuple) else [given]
 
 
 def _at_hand(reference: Any) -> Sequence[_Member]:
-    """Its runs, unless they have yet to be read."""
+    """A reference's runs if all are stored or loaded, or nothing if it has files to read."""
     _, parts = _unpacked(reference)
     return parts if all(map(_needs_no_reading, parts)) else []
 
@@ -165,9 +167,8 @@ def _is_in_memory(given: object) -> bool:
 
 
 def _needs_no_reading(given: object) -> bool:
-    return isinstance(given, Run | RunData) or (
-        isinstance(given, str) and not os.path.exists(given)
-    )
+    names_a_stored_run = isinstance(given, str) and not os.path.exists(given)
+    return names_a_stored_run or isinstance(given, Run | RunData)
 
 
 def _still_readable(member: _Member) -> _Member:

@@ -41,7 +41,7 @@ class Workspace:
     named: Sequence[Sequence[Run]]
     """The runs behind each reference. A folder or a database may hold several."""
     unhide_old_runs: Callable[[], None]
-    """Masks the store's other runs of format 1, which the tables leave out until then."""
+    """Adds the store's other format 1 runs to the tables, masked. They are left out until then."""
 
     @property
     def runs(self) -> list[Run]:
@@ -52,7 +52,7 @@ class Workspace:
         first, *others = runs = _distinct([self.named[index]])
         if others:
             raise EvalkitError(
-                f"one run is needed, but there are {len(others) + 1}",
+                f"one run is needed, but there are {len(runs)}",
                 location=Location(first.sources[0].name),
                 hint=_how_to_name_one(runs),
             )
@@ -71,7 +71,7 @@ class Workspace:
                 raise not_held(others[min(missing)])
 
     def check_hidden(self, runs: Sequence[Run], names: Sequence[str]) -> None:
-        """Vars are masked as a file is read, so it is too late for a run that is stored."""
+        """Refuse a stored run that shows any of these vars: only reading a file masks them."""
         for run in runs:
             for name in sorted(set(names).difference(run.options.get("hide-var", ()))):
                 if self.rows(_SHOWN_VAR.format(of_runs([run.id])), [name, evalkit.MASK]):
@@ -121,7 +121,8 @@ def open_workspace(
     none of those texts can skip it with `only_totals`.
     """
     with ExitStack() as stack:
-        given, store = [] if references is None else references, as_store(store, plugins)
+        given = [] if references is None else references
+        store = as_store(store, plugins)
         items = load_references(stack, given, store, options, jobs, plugins)
         members = [member for members in items for member in members]
         loaded = {data.run.id: data for data in members if isinstance(data, RunData)}
