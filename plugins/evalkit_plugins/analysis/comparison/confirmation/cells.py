@@ -22,7 +22,7 @@ _NOISY_SHARE, _FEW, _MANY = 0.05, 4, 20
 _ALPHA, _JOINT_ALPHA, _STAYED_ALPHA = 0.01, 0.002, 0.025
 _BASELINE_DEVIATIONS, _FRESH_DEVIATIONS = 1.25, 2.5
 _MOST_TRIALS_TO_DOUBT = 6
-"""A finding on more trials of a cell stands, since a few fresh ones could not outweigh it."""
+"""A cell with more trials than this is not re-run: a few fresh ones could not outweigh them."""
 
 
 @define(eq=False, kw_only=True)
@@ -30,7 +30,7 @@ class CellSuspect(Suspect):
     margin: float
     """How near to the base it must come to be cleared."""
     needed: float
-    """In how many fresh trials."""
+    """How many fresh trials it needs before it can be judged."""
     p: float = 1.0
 
     @property
@@ -61,7 +61,7 @@ class CellSuspect(Suspect):
         return any(max(trials, default=near) < near for [trials] in self.fresh[1:])
 
     def p_value(self, more_failures: int = 0, *, none_passed: bool = False) -> float:
-        """Fisher's test of its trials so far."""
+        """The p-value of its trials so far, by Fisher's exact test."""
         cell = as_verdicts(*self.sides())
         passes = 0 if none_passed else int(cell.passes[0])
         trials, good = int(cell.trials[0]) + more_failures, max(1, int(cell.base_passes[0]))
@@ -79,7 +79,7 @@ def settle_cells(
     slight = _cells(suspects) - _cells([each for each in suspects if each.needed > 1])
     is_noisy = len(slight) > max(_NOISY_SHARE * len(eligible), _FEW)
     planned = iter(_ROUNDS_IF_NOISY if is_noisy else _ROUNDS)
-    # A baseline that is tested again has already picked its luckiest cells from all that fell.
+    # With no fresh base, every cell that fell counts as a test, since luck chose the suspects.
     tests = len(suspects) if rounds.has_base else sum((_drops(m) > 0).sum() for m in measures)
     tried = suspects
     while tried and rounds.run(tried, next(planned, tried[0].asked)):  # then the trials double
@@ -166,7 +166,7 @@ def _stayed_down(suspects: list[CellSuspect]) -> set[CellSuspect]:
 
 
 def _significant(expected: dict[CellSuspect, float], alpha: float) -> set[CellSuspect]:
-    """Benjamini and Hochberg's rule, given how many as extreme as each suspect luck would give."""
+    """Benjamini and Hochberg's rule. `expected` is how many as extreme chance would give."""
     ranked = enumerate(sorted(expected.values()), start=1)
     limit = max((value for rank, value in ranked if value <= alpha * rank + ROUNDING), default=-1)
     return {suspect for suspect, value in expected.items() if value <= limit}

@@ -15,7 +15,7 @@ from evalkit_plugins.analysis.comparison.inference.system import fall
 
 _CONTROLS, _ONE_IN = 5, 3
 _FEWEST_BACK, _LEAST_SHARE_BACK = 2, 0.2
-"""Suspects that did well on the base show that it works, if there are this many of them."""
+"""The number and share of suspects that must do well on the base to show that it works."""
 _ROUNDS = (1, 2)
 """How many trials of a whole system each round asks for."""
 _ALPHA = 0.002
@@ -45,7 +45,7 @@ def broken_on_base(suspects: Sequence[Suspect], rounds: Rounds) -> list[Suspect]
 
 
 def _excused_by_the_base(suspects: Sequence[Suspect]) -> Iterator[list[Suspect]]:
-    """The suspects that are worse on the base, for each system and measure where it is in doubt."""
+    """The suspects that are worse on the base, by system and measure, where it may be broken."""
     groups = defaultdict(list)
     for suspect in suspects:
         groups[suspect.assessment, suspect.system].append(suspect)
@@ -61,7 +61,7 @@ def _excused_by_the_base(suspects: Sequence[Suspect]) -> Iterator[list[Suspect]]
 def _controls(excused: Sequence[Suspect]) -> Suspect:
     """Cells from all over the suite that did well in the baseline, and in the run too.
 
-    If most such cells fell, those that are left may pass on any answer. Then it is a fair sample.
+    If few are left, they may be cells that pass on any answer, so it samples all cells instead.
     """
     measure = excused[0].assessment
     rows = measure.systems[excused[0].system]
@@ -78,7 +78,7 @@ def _was_measured(sample: Suspect) -> bool:
 
 
 def _is_far_down(sample: Suspect) -> bool:
-    """By more than a step, or from a low level by more than half."""
+    """Whether the mean fell by more than a step, or from a low level by more than half."""
     if not _was_measured(sample):
         return False
     before, after = (float(side.mean.mean()) for side in sample.measured_sides())
@@ -91,6 +91,6 @@ def _is_significant(system: Suspect) -> bool:
 
 
 def _is_flat(system: Suspect) -> bool:
-    """No test can find a fall in a few cells, but one grade for every case is proof enough."""
+    """Whether cells fell to one and the same grade, which is proof where too few exist to test."""
     before, after = system.measured_sides()
     return bool(np.ptp(after.mean) < ROUNDING and (before.mean > after.mean).sum() > 1)

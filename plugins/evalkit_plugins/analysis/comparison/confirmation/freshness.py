@@ -13,7 +13,7 @@ _TIMINGS = """
     from results r join cases c on c.run_id = r.run_id and c.id = r.case_id
     where r.run_id in (select unnest($runs))
 """
-"""The last column says whether chance, or a harness with made-up timings, could not repeat it."""
+"""The last column is true for a latency that neither chance nor made-up timings would repeat."""
 
 
 class Seen:
@@ -46,7 +46,7 @@ class Seen:
 
     @cached_property
     def _timings(self) -> dict[tuple[str, float | None], bool]:
-        """One side alone cannot show that its latencies were measured, and so differ each time."""
+        """The earlier latencies. Empty without base runs: one side cannot show that they vary."""
         runs = [run.id for run in self._runs] if self._pairing.base.runs else [""]
         rows = self._pairing.workspace.rows(_TIMINGS, {"runs": runs})
         return {(key, latency): is_telling for key, latency, is_telling in rows}

@@ -23,8 +23,8 @@ class RerunCase(TypedDict):
 
 
 Harness = Callable[[list[RerunCase], int], Reference | AbstractContextManager[Reference]]
-"""Makes so many uncached trials of each case, and gives the results, or a context manager for
-them. To say that it failed, it raises an `EvalkitError`."""
+"""Runs a number of uncached trials of each case, and returns the results or a context manager
+for them. It reports a failure by raising an `EvalkitError`."""
 
 
 @frozen

@@ -79,7 +79,7 @@ class SideCells:
         ]
 
     def locate(self, fresh: Workspace, cells: Iterable[int]) -> Callable[[str, str], list[int]]:
-        """From the case id and the system of a fresh result to those of `cells` that it tries."""
+        """A function from a fresh result's case id and system to the matching `cells`."""
         by_place = defaultdict(list)
         for cell in cells:
             by_place[self._places[cell]].append(cell)
@@ -90,7 +90,7 @@ class SideCells:
         return lambda case, system: by_place[cases.get(case, -1), systems.get(system, -1)]
 
     def _find_cases(self, fresh: Sequence[CaseFacts]) -> dict[int, int]:
-        """For each fresh case that is surely one of this side's, that one's number."""
+        """This side's number for each fresh case that it certainly has."""
         found: dict[int, int] = {}
         cases = list(map(_with_digests, self._cases.values()))
         for trait in _TRAITS:
@@ -105,7 +105,7 @@ class SideCells:
         return found
 
     def _find_systems(self, fresh: Run) -> dict[str, int]:
-        """For the name of each fresh system that is one of this side's, that one's number."""
+        """This side's number for each fresh system that it has, by the fresh system's name."""
         systems = list(map(facts_of, fresh.systems))
         is_unnamed = any("system" in run.assumed for run in (fresh, *self._side.runs))
         if is_unnamed and len(systems) == len(self._systems) == 1:
@@ -118,21 +118,21 @@ class SideCells:
 
 
 def _whole_vars(case: CaseFacts) -> dict[str, Any]:
-    """A trial on an excerpt would fail on the base, and so clear the suspect."""
+    """The vars that are not excerpts. An excerpt would fail on the base, and clear the suspect."""
     return {name: value for name, value in case.variables().items() if not is_excerpt(value)}
 
 
 def _with_digests(case: CaseFacts) -> CaseFacts:
-    """A masked var counts by its true value, so a trial with the mask in its place is no trial."""
+    """The case with digests for its masked vars, so that a trial on the mask itself is no match."""
     return case._replace(vars=canonical_json(case.variables() | case.digests()))
 
 
 def _has_other_input(one: CaseFacts, other: CaseFacts) -> bool:
-    """An id may merely count rows, and then it names another case in a shorter run."""
+    """Whether their inputs differ, as when an id is a row number and the fresh run is shorter."""
     pairs = (one.input, other.input), (one.variables(), other.variables())
     return one.key != other.key and any(a and b and a != b for a, b in pairs)
 
 
 def _is_same(old: SystemFacts, new: SystemFacts) -> bool:
-    """Pairing also follows a system to its replacement. A name may change with those beside it."""
+    """Whether they are one system, perhaps renamed. Pairing would also accept a replacement."""
     return old.name == new.name or (old.label, old.variant) == (new.label, new.variant)

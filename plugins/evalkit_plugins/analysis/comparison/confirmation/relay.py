@@ -19,7 +19,7 @@ _PAUSE_SECONDS = 0.1
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _CONTEXT_WIDTH, _LONGEST_LINE = 500, 1 << 20
 _END = f"\0{int.from_bytes(os.urandom(8))}\0"
-"""Follows the child's output, which has no end if the child left a process behind."""
+"""Marks the end of the child's output, since a process left behind may keep the pipe open."""
 
 
 @contextmanager
@@ -75,7 +75,7 @@ def _relay(descriptor: int, log: IO[Any], is_terminal: bool, relayed: threading.
 
 
 def _masked(text: str, line_so_far: str) -> str:
-    """Colour codes may part a label from its value, so a text with a secret loses them."""
+    """Mask a text. One with a secret loses its colour codes, as they can split label and value."""
     text = str(mask(text))
     before, plain = _COLOUR.sub("", line_so_far), _COLOUR.sub("", text)
     whole = mask(before + plain)

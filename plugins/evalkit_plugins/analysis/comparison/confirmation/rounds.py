@@ -15,8 +15,8 @@ from evalkit_plugins.analysis.comparison.records import Outcome
 FreshValues = Mapping[tuple[str, int], list[float]]
 """One side's values in a round, by the key of their measure and the number of their cell."""
 Draw = Callable[[list[int], int, bool], tuple[Sequence[FreshValues], int]]
-"""Makes so many trials of some cells on this change and on any base, or if told, only on the base.
-It gives each side's, or none if a harness failed, and how many calls they took."""
+"""Takes cells, a number of trials, and whether to run only the base and not this change too.
+Returns each side's values, or no sides if a harness failed, and the number of calls made."""
 
 
 @define(eq=False)
@@ -70,7 +70,7 @@ class Suspect:
         return before[self.has_trials()], after[self.has_trials()]
 
     def has_trials(self, needed: float = 1) -> Flags:
-        """For each cell. Errors and missing values may have taken some trials, but not most."""
+        """Whether each cell has the `needed` trials on each side, and half of those asked for."""
         counts = [min(map(len, sides)) for sides in zip(*self.fresh, strict=True)]
         return np.array(counts) >= max(needed, self.asked / 2)
 
@@ -87,7 +87,7 @@ class Rounds:
     calls_asked: int = 0
 
     def run(self, suspects: Sequence[Suspect], wanted: int, *, only_base: bool = False) -> bool:
-        """Whether there was a round. Near the cap it has fewer trials than are `wanted`."""
+        """Run a round, and say whether it ran. Near the cap it has fewer trials than `wanted`."""
         cells = sorted({cell for suspect in suspects for cell in suspect.cells})
         calls_a_trial = len(cells) * (2 if self.has_base and not only_base else 1)
         # A harness may run more than it is asked to, such as every system.
@@ -99,8 +99,9 @@ class Rounds:
         sides, calls = self.draw(cells, trials, only_base)
         self.calls += calls
         self.calls_asked += calls_a_trial * trials
-        for suspect in suspects if sides else ():
-            suspect.add(trials, sides)
+        if sides:
+            for suspect in suspects:
+                suspect.add(trials, sides)
         return bool(sides)
 
 

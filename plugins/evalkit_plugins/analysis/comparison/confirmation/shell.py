@@ -22,7 +22,7 @@ _SECONDS_TO_STOP = 3
 
 @frozen
 class ShellCommand:
-    """Run in the working folder, with the environment `env`. What it prints goes to `log`."""
+    """A harness that runs in the working folder with the environment `env`, and prints to `log`."""
 
     command: str
     env: Mapping[str, str]
@@ -86,7 +86,7 @@ def call(
 
 
 def _stop(child: "subprocess.Popen[bytes]", *, has_group: bool) -> None:
-    """An interrupt may have reached this process alone, and the child must not go on spending."""
+    """Terminate the child, then kill it. It may have missed an interrupt, and be spending money."""
     for is_forced in (False, True):
         if has_group:
             with suppress(ProcessLookupError, PermissionError):

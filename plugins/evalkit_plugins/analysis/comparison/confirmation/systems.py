@@ -9,7 +9,7 @@ from evalkit_plugins.analysis.comparison.inference.history import Drift
 from evalkit_plugins.analysis.comparison.inference.system import fall, tolerated_fall
 
 _ROUNDS = (1, 2)
-"""How many trials each round asks for. A finding on more than these together stands."""
+"""How many trials each round asks for. A system that had more than their sum is not re-run."""
 _LOOKS_LOWER = 0.05
 """The p-value of a fall in the main measure at which a system is a suspect."""
 _ALPHA, _NO_SIGN = 0.04, 0.3
@@ -32,10 +32,8 @@ def settle_systems(
 
 def _screen(measure: Assessment, eligible: Flags) -> Iterator[Suspect]:
     for system, rows in measure.systems.items():
-        found, suspect = (
-            measure.falls[system],
-            Suspect(measure, rows[eligible[measure.cells[rows]]]),
-        )
+        found = measure.falls[system]
+        suspect = Suspect(measure, rows[eligible[measure.cells[rows]]])
         looks_lower = measure.budget.share == 1 and found.is_material and found.p <= _LOOKS_LOWER
         is_suspect = looks_lower or measure.is_clear(found) or measure.has_headline_fallen(system)
         if is_suspect and suspect.cells and _first_trials(suspect) <= sum(_ROUNDS):
@@ -43,7 +41,7 @@ def _screen(measure: Assessment, eligible: Flags) -> Iterator[Suspect]:
 
 
 def _first_trials(suspect: Suspect) -> int:
-    """How many of each cell the run had."""
+    """The mean number of trials of each cell in the original run."""
     return round(float(suspect.assessment.current.count[suspect.rows].mean()))
 
 
@@ -62,8 +60,8 @@ def _judge(suspect: Suspect, *, has_base: bool) -> None:
     if is_significant or (is_last and fell_again):
         suspect.outcome, measure.settled[system] = "confirmed", True
     elif is_last or (is_outweighed and not fell_again):
-        baseline, measure.settled[system] = suspect.baseline[suspect.has_trials()], False
+        measure.settled[system] = False
+        baseline = suspect.baseline[suspect.has_trials()]
         is_down = fall(baseline, after, Drift()).is_material
-        suspect.clear(
-            is_worse_on_base=is_down and measure.is_clear(fall(baseline, before, Drift()))
-        )
+        is_worse_on_base = is_down and measure.is_clear(fall(baseline, before, Drift()))
+        suspect.clear(is_worse_on_base=is_worse_on_base)

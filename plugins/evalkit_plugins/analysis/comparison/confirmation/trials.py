@@ -66,7 +66,8 @@ class FreshTrials:
     ) -> tuple[list[FreshValues], int]:
         sides, calls_before = [], self._calls
         self._rounds += 1
-        for title, harness, side, known in self._sides[-1:] if only_base else self._sides:
+        wanted = [self._sides[-1]] if only_base else self._sides
+        for title, harness, side, known in wanted:
             cases = known.request(cells)
             if self._reruns.progress:
                 self._reruns.progress(
@@ -139,7 +140,7 @@ class FreshTrials:
 
 
 def _in_one_line(error: EvalkitError) -> str:
-    """Without the temporary folder, which is gone by the time that anyone reads this."""
+    """The error without the temporary folder's path, which is gone before anyone reads it."""
     if not error.location:
         return error.message
     return f"{str(error.location).rpartition('/')[2]}: {error.message}"

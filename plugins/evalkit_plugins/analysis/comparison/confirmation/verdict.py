@@ -24,7 +24,7 @@ from evalkit_plugins.rendering.display import listed
 
 
 def confirm(found: records.ComparisonData, judgement: Judgement, reruns: Reruns) -> None:
-    """Changes only whether cells broke and whether systems fell. Every figure stays the run's."""
+    """Re-run the suspects. That changes only which cells broke and systems fell, and no number."""
     candidate, policy = judgement.pairing.candidate, judgement.policy
     [run] = candidate.runs
     if not judgement.judged or policy.fail_on == "thresholds":
@@ -38,9 +38,9 @@ def confirm(found: records.ComparisonData, judgement: Judgement, reruns: Reruns)
     rounds = Rounds(fresh, reruns.rerun_base is not None, cap)
     eligible, cells_fail = judgement.status != "errored", policy.fail_on == "case"
     cells, systems, broken = settle(judgement.judged, eligible, rounds, cells_fail=cells_fail)
-    # Of a cell's measures, the first with the gravest outcome speaks for it.
+    # A cell is reported under the first of its measures that has the gravest outcome.
     by_cell: dict[int, CellSuspect] = {}
-    for suspect in sorted(cells, key=_gravity):
+    for suspect in sorted(cells, key=_severity_rank):
         by_cell.setdefault(suspect.cells[0], suspect)
     for cell, suspect in by_cell.items():
         if suspect.outcome == "confirmed":
@@ -48,7 +48,7 @@ def confirm(found: records.ComparisonData, judgement: Judgement, reruns: Reruns)
             judgement.confirmed[cell] = True
         elif suspect.is_cleared and judgement.status[cell] == "broke":
             judgement.status[cell] = "noisy"
-    suspects = sorted(_reported(judgement, by_cell, systems), key=_gravity)
+    suspects = sorted(_reported(judgement, by_cell, systems), key=_severity_rank)
     cost = fresh.cost and round_significant(fresh.cost)
     found.reruns = RerunReport(rounds.calls, cost, cap, suspects)
     if suspects:
@@ -78,7 +78,7 @@ def _are_cleared(suspects: Sequence[Suspect]) -> bool:
     return all(suspect.is_cleared for suspect in suspects)
 
 
-def _gravity(suspect: Suspect | records.Suspect) -> int:
+def _severity_rank(suspect: Suspect | records.Suspect) -> int:
     return get_args(records.Outcome).index(suspect.outcome)
 
 
