@@ -50,7 +50,8 @@ def add_cells(found: ComparisonData, judgement: Judgement, *, outputs: bool, eve
     if explained.any():
         _add_reasons(judgement, cells, explained, outputs=outputs)
     found.cells = [cell for cell in cells.values() if every or cell.status != "same"]
-    for row in filter(set(np.flatnonzero(explained).tolist()).__contains__, cells):
+    explained_rows = set(np.flatnonzero(explained).tolist())
+    for row in filter(explained_rows.__contains__, cells):
         if is_added_failure[row]:
             found.added_failing.append(cells[row])
         elif since[row] >= 0:
@@ -62,7 +63,7 @@ def add_cells(found: ComparisonData, judgement: Judgement, *, outputs: bool, eve
 
 
 def _cells(judgement: Judgement, rows: Ints) -> dict[int, Cell]:
-    """By their rows in the grid: the largest changes of score first, and then by name."""
+    """The cells by grid row, ordered by the largest change of score, and then by name."""
     grid, candidate = judgement.grid, judgement.pairing.candidate
     scores, verdicts, measures = _grades(judgement, rows)
     is_scored = np.isnan(verdicts[-1]) | measures.astype(bool)
@@ -80,18 +81,18 @@ def _cells(judgement: Judgement, rows: Ints) -> dict[int, Cell]:
         judgement.status[rows].tolist(),
         *(map(attrgetter(field), cases) for field in ("name", "key", "id")),
         [candidate.systems[number].name for number in grid.system[rows].tolist()],
-        *_known(verdicts[:, order], int),
-        *_known(scores[:, order], float),
+        *_as_lists(verdicts[:, order], int),
+        *_as_lists(scores[:, order], float),
         *(no_texts, no_texts, no_texts),
         measures[order].tolist(),
-        _known(np.where(judgement.status == "broke", judgement.confirmed, np.nan)[rows], bool),
+        _as_lists(np.where(judgement.status == "broke", judgement.confirmed, np.nan)[rows], bool),
         judgement.already_failing[rows].tolist(),
     )
     return dict(zip(rows.tolist(), cells, strict=True))
 
 
-def _known(values: Floats, kind: type) -> Any:
-    """As lists, with None for NaN."""
+def _as_lists(values: Floats, kind: type) -> Any:
+    """An array as nested lists of `kind`, with None for NaN."""
     known = np.nan_to_num(values).astype(kind).astype(object)
     known[np.isnan(values)] = None
     return known.tolist()
@@ -121,7 +122,7 @@ def _verdicts(main: Measure, side: Moments) -> Floats:
 
 
 def _means(sides: Iterable[Moments]) -> Floats:
-    """A row for each side."""
+    """Each side's means as a row, with NaN where a cell has no trials."""
     return np.array([np.where(s.count > 0, to_digits(s.mean, 12) + 0.0, np.nan) for s in sides])
 
 
@@ -155,7 +156,8 @@ def _add_reasons(
 
     for row, (reason, output) in clearest(pairing.candidate, grid.case, grid.system, worse):
         cell = cells[row]
-        cell.reason, cell.output = None if cell.status == "fixed" else reason, output
+        cell.reason = None if cell.status == "fixed" else reason
+        cell.output = output
     if outputs and pairing.base.runs:
         for row, (_, output) in clearest(pairing.base, grid.base_case, grid.base_system, -worse):
             cells[row].base_output = output

@@ -24,14 +24,14 @@ _SLICES = "select cell_no, list(value) from ({}) group by cell_no"
 _CASE_IDS = "select id from candidate_members where case_no in (select unnest($numbers::bigint[]))"
 _ORDER = (PASSED, SCORE, "metric", COST, LATENCY)
 _NOTABLE_SHARE = 0.2
-"""How far something that is no grade must move, of its own size, to be worth a mention."""
+"""The relative change from which a measure that is not a grade is worth a mention."""
 _NOTABLE_MS = 20
-_FOUR_IN_FIVE = 0.8416
+_POWER_Z = 0.8416
 """How many standard errors beyond a threshold a drop must be to be found 80% of the time."""
 
 
 def add_deltas(judgement: Judgement) -> None:
-    """Fill in the pairing's systems."""
+    """Fill in the `deltas` and the p-value of each pair of systems."""
     pairs, judged = judgement.pairing.systems, set(judgement.judged)
     for each in judgement.judged + judgement.reported:
         for system, rows in each.systems.items():
@@ -53,7 +53,7 @@ def add_deltas(judgement: Judgement) -> None:
 
 def _detectable(each: Assessment, delta: Delta, fall: Fall) -> float:
     """The smallest drop that is material, and that the test would usually find."""
-    found = (student_quantile(each.system_alpha, fall.freedom) + _FOUR_IN_FIVE) * fall.error
+    found = (student_quantile(each.system_alpha, fall.freedom) + _POWER_Z) * fall.error
     by_test = max(found, least_material(delta.before / each.unit)) * each.scale
     # Quiet cells give a standard error of 0, but the interval allows for cases not tried.
     low, high = delta.interval or (0, 0)
@@ -73,7 +73,8 @@ def add_slices(found: ComparisonData, judgement: Judgement, key: str) -> None:
     found.sliced_by = key
     found.slices = breakdown(pairing.workspace, run, key, without=[id_ for (id_,) in known])
     values_of = dict(pairing.workspace.rows(_SLICES.format(grid.slices_sql(key))))
-    for main in judgement.judged[:1]:
+    if judgement.judged:
+        main = judgement.judged[0]
         systems, slices = main.system.tolist(), defaultdict(list)
         for row, cell in enumerate(main.cells.tolist()):
             for value in values_of.get(cell, [NO_VALUE]):

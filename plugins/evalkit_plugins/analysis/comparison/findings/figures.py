@@ -52,16 +52,17 @@ def judge_figures(found: ComparisonData, judgement: Judgement) -> Iterator[Reaso
         for name, old in earlier.items():
             is_wanted = policy.metric in (None, name) and is_leading(name, old, grid, policy)
             if (new := current.get(name)) is None:
-                missing += [name] if is_wanted and not old.mean_of else []
+                if is_wanted and not old.mean_of:
+                    missing.append(name)
                 continue
             better = _direction(name, new, policy, is_wanted=is_wanted)
-            # The cells speak for a mean, if they are judged in the figure's own direction.
+            # A mean is judged by its cells instead, if those have the figure's own direction.
             measure = judgement.leading_means.get((system, name))
             is_mean = bool(old.mean_of and measure and measure.better == better)
             is_judged = is_wanted and not is_mean
             change = FigureChange(name, old.value, new.value, better, old.headline, is_judged)
             pair.figures.append(change)
-            is_noted = not is_mean if policy.metric else is_mean and found.added
+            is_noted = (not is_mean) if policy.metric else (is_mean and found.added)
             if is_judged or (old.headline and is_noted):
                 yield from _judge_figure(found, pair, change, old, new, policy)
     if added:
@@ -93,7 +94,7 @@ def is_material(before: float, after: float) -> bool:
 
 
 def _judge_means(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
-    """Headlines that are means of the results. The tests of the cells have failed none of them."""
+    """Judge the headlines that are means of the results, once the cells' own tests have passed."""
     assessed = {each.measure: each for each in judgement.judged}
     for (system, name), measure in judgement.leading_means.items():
         if not (each := assessed.get(measure)) or system not in each.systems:
@@ -119,7 +120,7 @@ def _judge_figure(
     new: PooledFigure,
     policy: Policy,
 ) -> Iterator[Reason]:
-    """A figure of the whole run, which no test of the cells can speak for."""
+    """Judge a figure of the whole run, which the tests of the cells do not cover."""
     if change.better == ("lower" if change.after < change.before else "higher"):
         return
     size = abs(change.after - change.before)
@@ -158,7 +159,7 @@ def _described(
 
 
 def _usual_move(figure: PooledFigure) -> float:
-    """Noise goes both ways and is frequent, so neither a climb nor one step is taken for it."""
+    """How far noise moves a figure between runs. A steady climb or a single step is not noise."""
     if len(figure.values) < _RUNS_FOR_NOISE:
         return 0
     steps = [a - b for a, b in pairwise(figure.values)]

@@ -14,7 +14,7 @@ from evalkit_plugins.matching.runs import is_among
 from evalkit_plugins.rendering.display import listed
 
 _DECISIVE_FIELDS = "case", "task", "input", "passed", "score", "checks"
-"""Those that decide a result. One such as `error` comes and goes with the rows."""
+"""The fields that decide a result. Others, such as `error`, come and go with the rows."""
 _LARGE_SHARE = 0.1
 _SOURCES = {
     "settings": "as set",
@@ -30,7 +30,7 @@ def _note(code: str, message: str) -> Reason:
 
 def notes(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
     yield from _already_failing(found)
-    yield from _set_aside(judgement)
+    yield from _outlier_runs(judgement)
     yield from _directions(found, [each.measure for each in judgement.judged])
     yield from _possible_falls(found)
     yield from _assumed_gains(found, judgement)
@@ -38,7 +38,7 @@ def notes(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
 
 
 def warnings(judgement: Judgement) -> Iterator[Reason]:
-    """That the baseline may not be what the user meant."""
+    """Warnings that the baseline may not be what the user meant."""
     pairing = judgement.pairing
     if pairing.is_within_one_run:
         return
@@ -64,7 +64,7 @@ def warnings(judgement: Judgement) -> Iterator[Reason]:
 
 
 def _repeats_an_old_baseline(grid: Grid) -> bool:
-    """Format 1 has other run ids. But many different values do not all recur by chance."""
+    """Whether the run repeats a format 1 baseline, whose run ids differ, in many varied values."""
     baseline, is_varied = grid.pairing.base.baseline, False
     if not (baseline and baseline.evalkit_format == 1):
         return False
@@ -85,14 +85,14 @@ def _already_failing(found: ComparisonData) -> Iterator[Reason]:
         yield _note("already-failing", f"{which}: {names}")
 
 
-def _set_aside(judgement: Judgement) -> Iterator[Reason]:
+def _outlier_runs(judgement: Judgement) -> Iterator[Reason]:
     if places := sorted({place for each in judgement.judged for place in each.baseline.outliers}):
         names = listed([judgement.pairing.base.run_names[place] for place in places])
         yield _note("outliers", f"baseline runs ignored as outliers: {names}")
 
 
 def _directions(found: ComparisonData, measures: Sequence[Measure]) -> Iterator[Reason]:
-    """That higher is better needs saying only of a metric that fell, or where it is a guess."""
+    """Note each measure's direction. "Higher" is noted only for a guess or a metric that fell."""
     fell = {cell.measure for cell in found.having("broke")}
     fell |= {d.measure for each in found.systems for d in each.deltas if d.is_clear and d.is_worse}
     groups: dict[tuple[str | None, str], list[str]] = {}
@@ -112,7 +112,7 @@ def _directions(found: ComparisonData, measures: Sequence[Measure]) -> Iterator[
 
 
 def _possible_falls(found: ComparisonData) -> Iterator[Reason]:
-    """The gate asks more of a fall than a 95% interval does, since it tests many measures."""
+    """Note falls that a 95% interval shows. The gate asks more, as it tests many measures."""
     falls = {
         delta.measure: f"{delta.measure} {delta.from_to}"
         + (f" on {system.name}" if len(found.systems) > 1 else "")
@@ -128,7 +128,7 @@ def _possible_falls(found: ComparisonData) -> Iterator[Reason]:
 
 
 def _assumed_gains(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]:
-    """A clear rise is a regression if the default direction is wrong, so it is never silent."""
+    """Note each clear rise whose direction is only the default, since it may be a regression."""
     assumed = {m.name for m in judgement.grades if m.source == "default" and m.name != SCORE}
     gains = {
         delta.measure: f"{delta.measure} rose {delta.from_to}"

@@ -1,4 +1,4 @@
-"""Columns whose names do not say if they are grades. Their fall is neither a pass nor a failure."""
+"""Columns that may or may not be grades, by their names. If one falls, the gate cannot judge."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from evalkit_plugins.analysis.comparison.records import Reason, gap
 from evalkit_plugins.rendering.display import listed
 
 _LEAST_FALL = 0.2
-"""As a share of the baseline's mean."""
+"""The smallest fall that counts, as a share of the baseline's mean."""
 _FALSE_ALARMS = 0.01
 """How often chance alone may stop a run, over all such columns and systems."""
 
@@ -54,7 +54,7 @@ def _falls(judgement: Judgement, measures: list[Measure]) -> dict[str, str]:
 
 
 def _is_gone(judgement: Judgement, measure: Measure) -> bool:
-    """A column that few rows had may only come with an error or a retry."""
+    """Whether a column that most cells had is gone. A rare one may be for errors or retries."""
     grid = judgement.grid
     spellings = [key for key in grid.measures if letters(key) == letters(measure.key)]
     is_in_run = any(grid.measured(key).in_run.any() for key in spellings)

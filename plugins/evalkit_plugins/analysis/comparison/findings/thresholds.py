@@ -78,7 +78,7 @@ class _Limit(NamedTuple):
 
 
 def _limits(policy: Policy) -> Iterator[_Limit]:
-    """Those that each system must meet."""
+    """The limits that each system must meet."""
     if (minimum := minimum_pass_rates(policy.min_pass_rate).get(None)) is not None:
         yield _Limit("min-pass-rate", PASSED, "the pass rate", minimum, "{:.2%}")
     for code, limits in ("min-metric", policy.min_metrics), ("max-metric", policy.max_metrics):
@@ -91,7 +91,7 @@ def _limits(policy: Policy) -> Iterator[_Limit]:
 def check_thresholds(
     candidate: Side, base: Side, known_failures: list[int], policy: Policy
 ) -> Iterator[Reason]:
-    """A limit on something that was hardly measured is missing evidence, not a pass."""
+    """Check each limit. A limit on something hardly measured is missing evidence, not a pass."""
     for where, minimum in minimum_pass_rates(policy.min_pass_rate).items():
         if where:
             yield from _check_slice(candidate, known_failures, where, minimum, policy)
@@ -132,9 +132,8 @@ def _means(side: Side, known_failures: list[int]) -> tuple[dict[_Key, float], di
     means, counts = {}, {}
     for measure, trials in side.trials.items():
         trials = trials[~np.isin(trials.case, known_failures)]
-        cases, total, count = (
-            np.bincount(trials.system, w) for w in (None, trials.mean, trials.count)
-        )
+        cases = np.bincount(trials.system)
+        total, count = (np.bincount(trials.system, w) for w in (trials.mean, trials.count))
         for system in np.flatnonzero(cases).tolist():
             means[system, measure] = round_significant(total[system] / cases[system])
             counts[system, measure] = int(count[system])
@@ -144,7 +143,7 @@ def _means(side: Side, known_failures: list[int]) -> tuple[dict[_Key, float], di
 def _on_figure(
     limit: _Limit, stored: RunSystem, system: SystemSummary
 ) -> tuple[_Limit, float | None]:
-    """A limit that names one of the producer's figures is on that, and not on a metric.
+    """Point a limit at the producer's figure of that name, if there is one, and give its value.
 
     A figure that equals a mean is checked as that mean, which leaves out the known failures.
     """
@@ -159,7 +158,7 @@ def _on_figure(
 
 
 def _unknown_costs(systems: Sequence[SystemSummary], policy: Policy) -> Iterator[Reason]:
-    """A system that used tokens at an unknown price may have cost anything."""
+    """Report the results of unknown cost. Tokens at an unknown price may have cost anything."""
     if free := [s.name for s in systems if s.unpriced and s.cost is None and not s.tokens]:
         message = f"assumed to be free, with no costs or tokens reported: {listed(free)}"
         yield Reason("missing-cells", "pass", message)
@@ -173,9 +172,9 @@ def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:
     if value is None:
         message = f"{what} is unknown, so {limit.bound} cannot be checked"
         yield Reason(limit.code, "cannot-judge", message, f"{limit.what} is unknown")
-    elif isclose(value, bound, rel_tol=_FLOAT32_ERROR):
         return
-    elif value < bound if limit.is_minimum else value > bound:
+    is_beyond = value < bound if limit.is_minimum else value > bound
+    if is_beyond and not isclose(value, bound, rel_tol=_FLOAT32_ERROR):
         crossed = f"{'below' if limit.is_minimum else 'above'} {limit.bound}"
         message = f"{what} is {limit.shown.format(value)}, {crossed}"
         yield Reason(limit.code, "fail", message, f"{limit.what} is {crossed}")
@@ -184,7 +183,7 @@ def _check(limit: _Limit, what: str, value: float | None) -> Iterator[Reason]:
 def _coverage(
     limit: _Limit, system: str, used: int, total: int, unusable: int, least: float, policy: Policy
 ) -> Iterator[Reason]:
-    """`unusable` results have a value that is NaN, infinite or empty, which is never expected."""
+    """Report a limit that covers few results. `unusable` counts NaN, infinite or empty values."""
     message = f"{limit.what} of {system} covers only {used:,} of {counted(total, 'result')}"
     if unusable:
         message += f"; {unusable:,} had a value that is NaN, infinite or empty"
