@@ -33,22 +33,22 @@ class Budget(NamedTuple):
     """Mostly spent on falls that the test of the system also finds."""
     slice: float = 0
     share: float = 0
-    """Of what the tests of fresh trials spend. It is 1 for the main measure."""
+    """This measure's share of the budget for fresh trials. It is 1 for the main measure."""
     collapse: float = inf
     """From this many cells, a mean that moves by over half the scale needs no test."""
 
 
 _MAIN = 0.009, 0.0012, 0.002, 0.01, 0.004, 1
 _OTHERS = 0.001, 0.0005, 0.002, 0.002, 0.002, 1 / 3
-"""The main measure's `Budget`, and that which the others share."""
+"""The fields of the main measure's `Budget`, and of the one that the other measures share."""
 _SYSTEMS_ALONE = 4
-"""How many times more the tests of systems may spend, where a broken cell fails nothing."""
+"""The factor on the systems' budget when a broken cell does not fail the gate."""
 _MAIN_COLLAPSE, _OTHER_COLLAPSE = 2, 4
-"""For there too. Under seven cells of one trial, no test could find that all of them flipped."""
+"""`Budget.collapse` in that mode. No test can detect a flip of under seven one-trial cells."""
 _OTHER_UNITS = 5
 """A scale that shrank by a larger factor during the baseline's runs is in other units."""
 NOTICE = Budget(cell=0, case=0, system=0.025)
-"""For a measure whose change is only reported."""
+"""The budget of a measure whose change is only reported."""
 
 
 @frozen(eq=False, kw_only=True)
@@ -65,7 +65,7 @@ class Assessment(Evidence):
 
     @property
     def unit(self) -> float:
-        """Turns a value back into the measure's own units."""
+        """The factor that turns a value back into the measure's own units."""
         return self.scale * self.measure.sign
 
     @cached_property
@@ -90,7 +90,7 @@ class Assessment(Evidence):
 
     @cached_property
     def falls(self) -> dict[int, Fall]:
-        """For each system."""
+        """The test of each system's overall fall."""
         return self._whole_moves(1)
 
     @cached_property
@@ -111,19 +111,19 @@ class Assessment(Evidence):
 
     @cached_property
     def ceiling(self) -> Ceiling:
-        """A larger scale looks like a gain only where higher is better."""
+        """The top of the scale, where higher is better: a larger scale would look like a gain."""
         if self.measure.better != "higher":
             return Ceiling()
         return Ceiling.of(self.history.mean[self.history.count > 0] * self.unit)
 
     def means(self, system: int) -> tuple[float, float]:
-        """Before and after. A fall that the baseline's newest run already had is not this run's."""
+        """A system's mean before and after, without any fall that the baseline's newest run had."""
         rows = self.systems[system]
         before = min(self.baseline.levels.mean[rows].mean(), self.baseline.latest[rows].mean())
         return float(before), float(self.current.mean[rows].mean())
 
     def has_headline_fallen(self, system: int) -> bool:
-        """Materially, and by more than repeats, the baseline's runs and re-runs account for."""
+        """Whether the mean fell materially, by more than repeats, drift and re-runs explain."""
         if system not in self.headlines:
             return False
         rows, (level, mean) = self.systems[system], self.means(system)
@@ -182,7 +182,8 @@ def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list
     """The first measure is the main one. Without `cells_fail`, only a system's fall is an alarm."""
     assessments = []
     for place, evidence in enumerate(measures):
-        budget = Budget(*((part / (len(measures) - 1) for part in _OTHERS) if place else _MAIN))
+        parts = _MAIN if place == 0 else [part / (len(measures) - 1) for part in _OTHERS]
+        budget = Budget(*parts)
         if not cells_fail:
             collapse = _OTHER_COLLAPSE if place else _MAIN_COLLAPSE
             budget = budget._replace(system=budget.system * _SYSTEMS_ALONE, collapse=collapse)

@@ -23,7 +23,7 @@ _UNLIKELY = 0.01
 """A flip whose own p-value is above this is unconfirmed."""
 _FEWEST_CELLS_FOR_NOISE = 10
 _FLAKY = 0.05
-"""The share of a case's trials that go against its usual outcome."""
+"""A case is flaky if more than this share of its trials go against its usual outcome."""
 
 
 @frozen(eq=False)
@@ -91,7 +91,7 @@ def p_values(cells: Sequence[Margins]) -> Floats:
 class Breaks:
     broke: Flags
     confirmed: Flags
-    """Those of them that luck is unlikely to explain."""
+    """The broken cells that luck is unlikely to explain."""
 
 
 def find_breaks(
@@ -119,9 +119,8 @@ def find_breaks(
         return Breaks(fell, fell)
 
     cells = as_verdicts(before, after)
-    broke, least_p = _tested(
-        cells, case, fell, (cells.gap > least_gap) & ~excused, cell_alpha, case_alpha
-    )
+    could_fall = (cells.gap > least_gap) & ~excused
+    broke, least_p = _tested(cells, case, fell, could_fall, cell_alpha, case_alpha)
     flipped = fell & (cells.base_passes == cells.base_trials) & (cells.passes == 0)
     if not is_binary and least_drop is None:
         noise = min(beyond_other_cells(drop), _beyond_repeats(before, after))
@@ -162,9 +161,8 @@ def _tested(
         for place, group in enumerate(groups):
             if any(is_suspect[i] for i in group):
                 p[place] = possible[kinds[place]][sum(passes[i] for i in group)]
-        limit = _largest_significant(
-            p, [(possible[k], n) for k, n in Counter(kinds).items()], alpha
-        )
+        tests = [(possible[kind], count) for kind, count in Counter(kinds).items()]
+        limit = _largest_significant(p, tests, alpha)
         members = rows[[index for group in groups for index in group]]
         p = np.repeat(p, [len(group) for group in groups])
         is_significant[members] |= p <= limit
@@ -181,15 +179,17 @@ def _is_flaky_elsewhere(cells: Verdicts, case: Ints) -> Flags:
 
 
 def _largest_significant(p: Floats, possible: Sequence[tuple[Floats, int]], alpha: float) -> float:
-    """`possible` has the p-values that each kind of test can give, and how many there are of it.
+    """The largest significant p-value. `possible` has each kind of test's p-values and count.
 
     A p-value is weighed against how many as small the tests would give by chance. Most tests of
     few trials can give none, so this is far less strict than dividing by their number. As in
     Benjamini and Hochberg's rule, the k smallest may together spend k times `alpha`.
     """
     ordered = np.sort(p[p <= _UNLIKELY]) * (1 + ROUNDING)
+    if not len(ordered):
+        return -1.0
     expected = np.zeros(len(ordered))
-    for values, count in possible if len(ordered) else ():
+    for values, count in possible:
         reachable = np.append(0.0, values)
         expected += count * reachable[np.searchsorted(reachable, ordered, side="right") - 1]
     significant = ordered[expected <= alpha * np.arange(1, len(ordered) + 1)]

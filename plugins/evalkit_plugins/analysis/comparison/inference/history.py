@@ -19,15 +19,15 @@ from evalkit_plugins.analysis.comparison.inference.scale import (
 from evalkit_plugins.analysis.statistics import student_tail
 
 _FEWEST_CELLS = 3
-"""What moves fewer is a change in those cells, and not in the run as a whole."""
+"""A move in fewer cells than this is a change in those cells, and not in the whole run."""
 _BEYOND_SAMPLING, _BEYOND_DRIFT = 3.0, 5.0
-"""In standard deviations."""
+"""How many standard deviations a run must move to stand out."""
 _BAD_RUN_ALPHA, _TREND_ALPHA = 0.02, 0.0001
 _FEWEST_RUNS_FOR_A_TREND = 5
 _CHANGE_PENALTY, _EDIT_DISCOUNT = 3.5, 1.0
-"""In log likelihood."""
+"""The cost of a change point in log likelihood, and the discount on it at a known edit."""
 _MOST_PENALTY = 2.75
-"""Times the log of a cell's trials, so that a clean break in ten trials is always found."""
+"""Caps that cost at this times the log of a cell's trials, so a clean break in ten is found."""
 
 
 @frozen
@@ -52,7 +52,7 @@ class Recent:
     cells: Moments
     """Each cell's trials since it last changed."""
     levels: Moments
-    """Those of them that also came after its system last changed as a whole."""
+    """The part of `cells` that also came after the system last changed as a whole."""
     latest: Floats
     """Each cell's mean in its newest run."""
     already: Flags
@@ -231,9 +231,8 @@ def _stand_out(
 ) -> Flags:
     """Which moves are material, shared by several cells, and beyond both luck and other moves."""
     is_shared = (cell_moves * np.sign(moves) > MATERIAL).sum(axis=0) >= _FEWEST_CELLS
-    is_clear: Flags = is_shared & (
-        abs(moves) > np.maximum(MATERIAL, _BEYOND_SAMPLING * np.sqrt(noise))
-    )
+    least = np.maximum(MATERIAL, _BEYOND_SAMPLING * np.sqrt(noise))
+    is_clear: Flags = is_shared & (abs(moves) > least)
     if len(moves) > 2:
         is_clear &= abs(moves) > needed * _BEYOND_DRIFT * robust_deviation(moves) / 2
     if not is_clear.all():

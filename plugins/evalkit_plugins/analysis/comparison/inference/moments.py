@@ -29,7 +29,7 @@ class Moments:
         return Moments(self.count, self.mean * factor, self.variance * factor**2)
 
     def spread(self, rows: Ints, size: int) -> "Moments":
-        """As these rows of `size` in all. The others are empty."""
+        """These groups placed at `rows` of an array of `size` rows, whose other rows are empty."""
         if len(rows) == size:
             return self
         whole = np.zeros((3, size, *self.count.shape[1:]))
@@ -37,7 +37,7 @@ class Moments:
         return Moments(*whole)
 
     def only(self, kept: Flags) -> "Moments":
-        """With the other groups emptied."""
+        """A copy in which the groups that are not `kept` are empty."""
         return Moments(self.count * kept, self.mean * kept, self.variance * kept)
 
     def pooled(self) -> "Moments":
@@ -77,7 +77,7 @@ class Evidence:
     headlines: Collection[int] = ()
     """The systems whose producer leads with the mean of this measure."""
     slices: Callable[[], Sequence[Ints]] = lambda: [np.zeros(0, np.int64)] * 2
-    """Gives cells, and for each a number for its system and a slice that it is in."""
+    """Returns two arrays: cells, and a number for the system and slice that each is in."""
 
     @cached_property
     def systems(self) -> dict[int, Ints]:

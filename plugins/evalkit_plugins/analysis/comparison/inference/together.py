@@ -21,7 +21,7 @@ from evalkit_plugins.analysis.comparison.inference.scale import POINT, ROUNDING
 from evalkit_plugins.analysis.comparison.inference.system import fall
 
 _FEWEST_IN_A_SLICE = 5
-"""Fewer noisy ratings fall alike by luck, and then show no spread."""
+"""In a smaller slice, noisy ratings can all fall alike by luck, and then show no spread."""
 _NO_RISE = 0.3
 """Where noise is as likely up as down, k falls and no rise have at most this chance, over 2^k."""
 
