@@ -25,7 +25,7 @@ _SLICES = """
     from ({slices}) join candidate_results r using (position)
     join grid g on g.case_no = r.case_no and g.system_no = {system}
 """
-# A result's own label may follow from its grade, and the low grades of any run seem to have fallen.
+# Only cases' labels. A result's own may follow from its grade, and low grades always seem to fall.
 _OF_CASES = """
     select cell_no, dense_rank() over (order by system_no, key, value) from ({})
     where lower(key) similar to '(sub_?)?(task|category|topic|domain|subject|set|group)|tags?|type'
@@ -56,7 +56,7 @@ class Measured(NamedTuple):
 
 @frozen(eq=False)
 class Grid:
-    """The table `grid` has its first four arrays too, and each row's number as `cell_no`."""
+    """A row for each cell. The SQL table `grid` has the first four arrays too, and `cell_no`."""
 
     pairing: Pairing
     case: Ints
@@ -76,7 +76,7 @@ class Grid:
         return Measured(np.zeros(0, np.int64), history, current)
 
     def sides(self, measure: str) -> tuple[Moments, Moments]:
-        """Its history and its current trials, with a row for every cell."""
+        """A measure's history and its current trials, with a row for every cell."""
         rows, history, current = self.measured(measure)
         return history.spread(rows, len(self.case)), current.spread(rows, len(self.case))
 

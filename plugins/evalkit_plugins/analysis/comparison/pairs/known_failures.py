@@ -22,7 +22,7 @@ def find_known_failures(pairing: Pairing, names: Collection[str]) -> tuple[list[
     if muted:
         message = f"not judged: {counted(len(muted), 'case')} marked `allow_failure` or flaky"
         notes.append(Reason("known-failure", "pass", message))
-    for cases, note in _resolve(pairing, names) if names else ():
+    for cases, note in _resolve(pairing, names):
         muted |= cases
         if note:
             notes.append(Reason("known-failure", "pass", f"the known failure {note}"))
@@ -31,6 +31,8 @@ def find_known_failures(pairing: Pairing, names: Collection[str]) -> tuple[list[
 
 def _resolve(pairing: Pairing, names: Collection[str]) -> Iterator[tuple[set[int], str | None]]:
     """For each known failure, the run's cases that it mutes, and what to say about it."""
+    if not names:
+        return
     base, candidate, successors = pairing.base, pairing.candidate, pairing.successors
     old, new = case_facts(base).values(), case_facts(candidate).values()
     was_named, is_named = _named(base, old, names), _named(candidate, new, names)
@@ -61,9 +63,8 @@ def _named(side: Side, cases: Iterable[CaseFacts], names: Collection[str]) -> di
         known_as = {own.name, own.key, own.id} & found.keys()
         if case.basis == "prompt" and not case.description:  # it is called `test 3`
             known_as = {name for name in known_as if not is_position(name)}
-        if case.producer_id in found and (
-            case.basis == "id" or case.producer_id == case.description
-        ):
+        is_named_by_id = case.basis == "id" or case.producer_id == case.description
+        if is_named_by_id and case.producer_id in found:
             known_as.add(case.producer_id)
         for name in known_as:
             if not re.fullmatch(GENERATED_NAME, name):
@@ -72,7 +73,7 @@ def _named(side: Side, cases: Iterable[CaseFacts], names: Collection[str]) -> di
 
 
 def _with_input(text: str, old: Iterable[CaseFacts], current_keys: set[str]) -> set[int]:
-    """A baseline holds no input, so a case named by its input is known there only by a sketch."""
+    """The baseline's cases whose input is `text`, found by sketch since it holds no inputs."""
     wording = Wording.of(text)
     return {
         case.number

@@ -32,18 +32,18 @@ class Pairing:
     successors: dict[int, int]
     """The candidate's number for each of the base's cases that pair."""
     case_pairs: list[CasePair]
-    """Both versions of each, if some may have been edited."""
+    """Both versions of each paired case. It is filled only if some may have been edited."""
     systems: dict[int, SystemPair]
-    """By the candidate's number for each."""
+    """The paired systems, by the candidate's number."""
     base_systems: dict[int, int]
-    """The base's number for each of them."""
+    """The base's number for each paired system, by the candidate's."""
 
     @property
     def workspace(self) -> Workspace:
         return self.candidate.workspace
 
     def resolver_change(self) -> str | None:
-        """Says so if different resolvers made the two sides' keys."""
+        """A message, if different resolvers made the two sides' keys."""
         was, now = self.base.producer.resolver, self.candidate.producer.resolver
         if was is None:  # format 1 does not say, but each key has a basis
             sides = self.base.cases.values(), self.candidate.cases.values()
@@ -88,7 +88,7 @@ def pair(base: Side, candidate: Side, policy: Policy) -> Pairing:
 
 
 def _without_numbered_copies(base: Side, paired: Collection[int]) -> Side:
-    """0.1.0 told equal rows of a CSV apart by their numbers. They are now trials of one case."""
+    """The base without the equal CSV rows that 0.1.0 numbered, which are trials of one case."""
     cases, firsts = dict(base.cases), dict[Hashable, int]()
     for number, case in base.cases.items():
         is_numbered = number not in paired and re.fullmatch(GENERATED_NAME, case.name)
@@ -127,7 +127,8 @@ def _aligned_base(
     predecessors = renumbering({after: before for before, after in successors.items()})
     trials = candidate.trials.renumbered(predecessors, renumbering(base_systems))
     if was.fields and now.fields:  # the direction of the old score stays with its field
-        lower = [was.score_name or n if n == SCORE else n for n in was.lower_is_better]
+        old_score = was.score_name or SCORE
+        lower = [old_score if name == SCORE else name for name in was.lower_is_better]
         was = replace(was, lower_is_better=lower)
     trials = align(base.trials, was, trials, now, tasks)
     return evolve(base, producer=was, trials=trials, figures=figures)

@@ -39,12 +39,12 @@ def _pairs_named(
 
 
 def _halves(text: str) -> list[tuple[str, str]]:
-    """Names may hold `=` themselves, so each one is tried."""
+    """Every way to split a text at an `=`, since names may hold one themselves."""
     return [(text[:at], text[at + 1 :]) for at in range(1, len(text) - 1) if text[at] == "="]
 
 
 def left_out(systems: Sequence[SystemFacts], given: Sequence[str]) -> list[str]:
-    """The systems of a provider or a prompt that was named, which the other one lacks."""
+    """The systems of a named provider or prompt that have no counterpart under the other name."""
     named = {name for text in given for halves in _halves(text) for name in halves}
     compared = {number for pair in named_pairs(systems, systems, given) for number in pair}
     others = (system for number, system in enumerate(systems) if number not in compared)
@@ -64,7 +64,7 @@ def two_systems(run: Run) -> str:
 
 
 def missing_providers(providers: Sequence[str], candidate: Sequence[SystemFacts]) -> list[str]:
-    """supereval's baseline only lists providers, so one counts as missing only if fewer ran."""
+    """The providers of supereval's baseline that did not run. Empty unless fewer ran in all."""
     if len({system.label for system in candidate}) >= len(set(providers)):
         return []
     present = {name for system in candidate for name in (system.label, system.provider)}

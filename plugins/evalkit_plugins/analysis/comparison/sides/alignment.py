@@ -87,7 +87,8 @@ def _sources(trials: TrialsByMeasure, fields: str | None) -> list[str]:
     for measure in sorted(trials.metrics, key=len, reverse=True):
         path = rf"(^|,)([^,]*\.)?{re.escape(measure.removeprefix(METRIC))}(?=,|$)"
         fields, count = re.subn(path, "", fields)
-        copied += [measure] if count else []
+        if count:
+            copied.append(measure)
     own = [SCORE if name.lower() == SCORE else name for name in split_paths(fields)]
     return [METRIC + name for name in own] or copied
 
@@ -118,7 +119,7 @@ def _as_verdicts(scores: Trials, lower_is_better: bool) -> Trials:
 def align_figures(
     old: Figures, was: Producer, new: Figures, now: Producer, tasks: Sequence[str]
 ) -> Figures:
-    """Inspect puts the scorer before the figures of all but the first, as lm-eval does the task."""
+    """`old` renamed like `new`, where a prefix is lm-eval's task or Inspect's non-first scorer."""
     aligned = {}
     for old_name, figure in old.items():
         name = old_name if old_name in new else _across_tasks(old_name, new, tasks)
@@ -131,7 +132,7 @@ def align_figures(
 
 
 def _across_tasks(name: str, names: Collection[str], tasks: Sequence[str]) -> str:
-    """Only a run of one task has names without the task, so the sides share just that one."""
+    """The name with its task added or dropped. Only a run of a single task leaves the task out."""
     return _counterpart(name, names, tasks[0], tasks[0]) if len(tasks) == 1 else name
 
 

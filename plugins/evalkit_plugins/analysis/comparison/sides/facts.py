@@ -16,7 +16,7 @@ _CANDIDATE_VARS = "select vars from candidate_cases join cases using (run_id, id
 
 
 def case_facts(side: Side) -> dict[int, CaseFacts]:
-    """By their numbers. Each one's `key` is its `match_key`."""
+    """A side's cases by number. Each one's `key` is its `match_key`."""
     if side.baseline:
         return dict(_of_baseline(side, side.baseline))
     rows = {row[0]: row[1:] for row in side.workspace.rows(_FACTS.format(side=side.name))}
@@ -24,7 +24,7 @@ def case_facts(side: Side) -> dict[int, CaseFacts]:
 
 
 def _of_baseline(side: Side, baseline: Baseline) -> Iterator[tuple[int, CaseFacts]]:
-    """A var that is kept as an excerpt gets its whole value back, if the candidate has it."""
+    """A baseline's cases. An excerpt of a var gets its whole value back if the candidate has it."""
     whole: dict[str, Any] = {}
     if any(is_excerpt(value) for case in baseline.cases for value in case.vars.values()):
         rows = side.workspace.rows(_CANDIDATE_VARS)

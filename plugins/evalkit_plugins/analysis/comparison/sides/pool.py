@@ -20,7 +20,7 @@ def newest_first(runs: Iterable[Run]) -> list[Run]:
 
 
 def assumed_order(runs: Sequence[Run]) -> Iterator[str]:
-    """Names the newest run, unless each has a time of its own or was ingested on its own commit."""
+    """Warn which run is taken as newest, unless each has a time or a commit of its own."""
     occasions = {run.tags.get("commit") if "time" in run.assumed else run.time for run in runs}
     if len(runs) > max(1, len(occasions - {None})):
         newest = newest_first(runs)[0].sources[0].name
@@ -39,7 +39,7 @@ class Lineup:
 
 
 def line_up(runs: Sequence[Run]) -> Lineup:
-    """`runs` is newest first."""
+    """Follow the newest run's systems back through `runs`, which is newest first."""
     newest = runs[0]
     found = Lineup(list(newest.systems))
     found.members += [(0, system, n) for n, system in enumerate(newest.systems)]
@@ -62,7 +62,7 @@ def line_up(runs: Sequence[Run]) -> Lineup:
 
 
 def _predecessors(run: Run, later: Sequence[tuple[Run, RunSystem]]) -> dict[int, int]:
-    """Which of the run's systems is which later one, perhaps edited. Another model is neither."""
+    """Map the run's systems to their later, perhaps edited, versions. Another model is no match."""
 
     def is_version(system: RunSystem, other_run: Run, other: RunSystem) -> bool:
         is_namesake = (label_of(system), system.provider) == (label_of(other), other.provider)
@@ -106,7 +106,7 @@ def is_loss(now: int, before: int) -> bool:
 
 
 def fullest(sizes: Sequence[int]) -> int:
-    """Of runs with these numbers of cases, newest first: the recent one that lost none."""
+    """The age of the recent run with the most cases, given each run's count, newest first."""
     recent = sizes[:RUNS_TO_FORGET]
     return recent.index(max(recent))
 
@@ -130,7 +130,7 @@ def recent_runs(
             "the store has no complete run of that suite and branch",
             hint="`evalkit history` lists them.",
         )
-    newest, chosen = whole[0], whole[:1]
+    newest, chosen = whole[0], [whole[0]]
     later = [(newest, system) for system in newest.systems]
     for run in whole[1:]:
         is_alike = _series(run) == _series(newest)

@@ -34,9 +34,10 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
     `runs` is newest first.
     """
     last_seen: defaultdict[int, set[_Version]] = defaultdict(set)
-    sql = _LAST_SEEN.format(side=side, runs=of_runs([run.id for run in runs]))
-    for age, key, variant in workspace.rows(sql) if len(runs) > 1 else ():
-        last_seen[age].add((key, variant))
+    if len(runs) > 1:
+        sql = _LAST_SEEN.format(side=side, runs=of_runs([run.id for run in runs]))
+        for age, key, variant in workspace.rows(sql):
+            last_seen[age].add((key, variant))
     # If most cases change time and again, a var differs in every run. That is for `ignore_vars`.
     if sum(len(versions) > runs[age].cases / 2 for age, versions in last_seen.items()) > 1:
         last_seen.clear()
@@ -45,9 +46,8 @@ def fill_edits(workspace: Workspace, side: str, runs: Sequence[Run]) -> None:
     for age in sorted(last_seen):
         for old, new in pair_cases(*(read_cases(workspace, runs[n].id) for n in (age, age - 1))):
             if (old.key, old.variant) in last_seen[age]:
-                key, variant, is_edited = newest.get(
-                    (new.key, new.variant), (new.key, new.variant, False)
-                )
+                version = new.key, new.variant
+                key, variant, is_edited = newest.get(version, (*version, False))
                 is_edited = is_edited or bool(describe_edit(old, new))
                 newest[old.key, old.variant] = key, variant, is_edited
     rows = [old + new for old, new in newest.items()]

@@ -66,7 +66,7 @@ def fold(side: Side) -> Side:
 
 
 def _joined(side: Side, shared: Callable[[SideCase], Hashable]) -> Side:
-    """The cases that share something become the first of them."""
+    """Join the cases for which `shared` gives the same value, under the first one's number."""
     firsts: dict[Hashable, int] = {}
     numbers = {n: firsts.setdefault(shared(case), n) for n, case in side.cases.items()}
     if side.runs:

@@ -71,7 +71,7 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
 
 
 def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:
-    """`runs` is newest first. Only a file of one's own has a column such as `max_score`."""
+    """The producer of `runs`, newest first, with `out_of` from a column such as `max_score`."""
     producer = Producer.of(runs)
     if producer.score_name:
         [(producer.out_of,)] = workspace.rows(_OUT_OF.format(runs=of_runs([runs[0].id])))
@@ -79,7 +79,7 @@ def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:
 
 
 def _fetch(workspace: Workspace, sql: str) -> list[Any]:
-    """The columns in the order of the key, which the first three of them make."""
+    """Run a query, combine its first three columns into a key, and sort all columns by it."""
     case, system, age, *others = workspace.arrays(sql)
     key = key_of(case, system, age)
     order = np.argsort(key)
@@ -89,7 +89,7 @@ def _fetch(workspace: Workspace, sql: str) -> list[Any]:
 def _trials(key: Ints, values: Floats, cached: Flags, *, in_every_run: bool = False) -> Trials:
     """A cell's cached results are one trial, in the newest run that has any or in every run.
 
-    It is their lower median, so where their graders split evenly, it failed.
+    That trial is their lower median, so it fails where the graders split evenly.
     """
     is_known = ~np.isnan(values)
     values = values.clip(-10 * LARGEST, 10 * LARGEST)  # still too large, but safe to square

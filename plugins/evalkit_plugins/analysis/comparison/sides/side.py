@@ -59,7 +59,7 @@ _MEMBERS = """
     )
     where variant_age = key_age and key_age <= {oldest}
 """
-# 0.1.0 put a test's row number into its variant, so such a test takes that of its newer self.
+# 0.1.0 put a test's row number into its variant, so such a test takes its newer version's.
 _POOLED_VARIANT = f"""
     coalesce(case when regexp_full_match(description, '{GENERATED_NAME}') then
         any_value(variant) filter (description is null and not contains(vars, '{MASK}'))
@@ -112,23 +112,21 @@ class Side:
     figures: Mapping[int, dict[str, PooledFigure]]
     """The producer's figures, for the systems that have any."""
     cases: Mapping[int, SideCase]
-    """By their numbers, in the order of their keys."""
+    """The cases by number, in the order of their keys."""
     trials: TrialsByMeasure
     stored_systems: Sequence[RunSystem] = ()
     """`systems` with their prompts' text. A baseline file has none."""
     baseline: Baseline | None = None
     undecidable: Mapping[str, str] = Factory(dict)
-    """Why, for each key whose case cannot be identified without the ignored vars."""
+    """For each key whose case cannot be identified without the ignored vars, the reason."""
     folded_errors: Sequence[str] = ()
     """If its systems were folded into one, the `match_key` of each cell that had only errors."""
 
     def __attrs_post_init__(self) -> None:
         for measure, trials in self.trials.items():
             if (abs(trials.mean) + np.sqrt(trials.variance) > LARGEST).any():
-                value = f"a value of {measure.removeprefix(METRIC)}"
-                raise EvalkitError(
-                    f"{self.title}: {value} is beyond ±{LARGEST:g}, too large to judge"
-                )
+                value = f"{self.title}: a value of {measure.removeprefix(METRIC)}"
+                raise EvalkitError(f"{value} is beyond ±{LARGEST:g}, too large to judge")
 
     @property
     def is_folded(self) -> bool:

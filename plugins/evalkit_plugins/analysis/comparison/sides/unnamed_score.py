@@ -1,4 +1,4 @@
-"""A baseline of format 1 does not name the field that its score came from."""
+"""Infers which field the score came from in a baseline of format 1, which does not say."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from evalkit_plugins.analysis.comparison.measures import METRIC, PASSED, SCORE, 
 from evalkit_plugins.analysis.comparison.trials import TrialsByMeasure
 
 UNKNOWN_FIELD = METRIC + "the old score"
-"""Stands for the field where several may be it. No run has it, so it is missing evidence."""
+"""The source when several fields could be it. No run has it, so it is missing evidence."""
 
 _SCORED_BY_A_METRIC = {"inspect", "lm-eval", "helm"}
 """In these formats the score copies a metric of the same result."""
