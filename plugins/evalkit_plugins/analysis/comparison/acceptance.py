@@ -50,7 +50,7 @@ class _Case(NamedTuple):
     id: str
     old: int | None
     new: int | None
-    """Its number on each side that has it."""
+    """`old` and `new` are its numbers in the baseline and the run, or None where it is absent."""
 
 
 @frozen
@@ -69,7 +69,7 @@ class Accepted:
 def accept_changes(
     workspace: Workspace, baseline: Baseline, run: Run, wanted: Sequence[str], policy: Policy
 ) -> Accepted:
-    """Make the `wanted` cases of `run` the baseline's, or with none, all that clearly changed."""
+    """Take the `wanted` cases of `run` into the baseline, or by default all that clearly moved."""
     if not baseline.evalkit_format:
         raise EvalkitError(
             "supereval's baseline has no results for each system, so it cannot be changed in part",
@@ -106,11 +106,10 @@ def accept_changes(
 
     # Named cases leave the systems as they were. Otherwise, they become the run's.
     systems = baseline.systems if wanted else fresh.systems
-    old_systems = new_systems = {number: number for number in range(len(systems))}
-    if wanted:
-        new_systems = pairing.base_systems
-    else:
-        old_systems = {before: after for after, before in pairing.base_systems.items()}
+    unchanged = {number: number for number in range(len(systems))}
+    successors = {before: after for after, before in pairing.base_systems.items()}
+    old_systems = unchanged if wanted else successors
+    new_systems = pairing.base_systems if wanted else unchanged
     new_system = renumbering(new_systems)
     cells = key_of(new_case(grid.case), new_system(grid.system))
     trials = _updated_trials(
@@ -140,9 +139,8 @@ def accept_changes(
         cases=updated,
         **asdict(_updated_producer(pairing.base, side)),
     )
-    return Accepted(
-        accepted, [case.name for case in chosen], changes.measures, changes.errored_cells, moved
-    )
+    case_names = [case.name for case in chosen]
+    return Accepted(accepted, case_names, changes.measures, changes.errored_cells, moved)
 
 
 def _updated_cases(
@@ -151,7 +149,7 @@ def _updated_cases(
     chosen: Sequence[_Case],
     pairing: Pairing,
 ) -> tuple[list[BaselineCase], Renumbering, Renumbering]:
-    """With the chosen tests as the run describes them, and where each side's tests now are."""
+    """The cases with the chosen tests replaced, and each side's test numbers mapped onto them."""
     kept = sorted(pairing.base.cases.keys() - {case.old for case in chosen})
     tests: list[tuple[BaselineCase, BaselineTest, int | None, int | None]]
     tests = [(*baseline.tests[old], old, pairing.successors.get(old)) for old in kept]
@@ -162,18 +160,20 @@ def _updated_cases(
     old_places, new_places = dict[int, int](), dict[int, int]()
     for place, ((key, _), (test, old, new)) in enumerate(sorted(by_key.items())):
         cases[key].tests.append(replace(test))
-        old_places |= {} if old is None else {old: place}
-        new_places |= {} if new is None else {new: place}
+        if old is not None:
+            old_places[old] = place
+        if new is not None:
+            new_places[new] = place
     return [cases[key] for key in sorted(cases)], renumbering(old_places), renumbering(new_places)
 
 
 def _updated_trials(
     old: TrialsByMeasure, new: TrialsByMeasure, taken: Mapping[str, Ints]
 ) -> TrialsByMeasure:
-    """Each measure starts afresh in its `taken` cells.
+    """The old trials, with each measure's `taken` cells replaced by the new ones.
 
-    The gate expects of a cell what it had in its latest run without errors, and in as many trials
-    as that run had. So the new trials go into that run, which counts no more trials than they are.
+    The gate expects of a cell the measures and the trial count of its latest run without errors.
+    So the new trials go into that run, and its trial count is capped at theirs.
     """
     trials, fresh = TrialsByMeasure(old), TrialsByMeasure()
     for measure, cells in taken.items():
@@ -191,7 +191,7 @@ def _updated_trials(
 
 
 def _updated_producer(base: Side, run: Side) -> Producer:
-    """The run's, since the baseline's measures are now read as the run's were."""
+    """The run's producer, since the baseline's measures are now read as the run's were."""
     return replace(
         run.producer,
         fields=run.producer.fields or base.producer.fields,
@@ -201,7 +201,7 @@ def _updated_producer(base: Side, run: Side) -> Producer:
 
 
 def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]:
-    """With the names of the headlines that moved or went. Any other figure keeps its history."""
+    """The run's figures, and the headlines that moved or went. Steady ones keep their history."""
     updated = {system: dict(figures) for system, figures in new.items()}
     moved = []
     for system, figures in old.items():
@@ -215,7 +215,7 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
 
 
 def _cases(pairing: Pairing) -> list[_Case]:
-    """Those of both sides, in the order of their names."""
+    """The cases of both sides, in the order of their names."""
     old, new, successors = pairing.base.cases, pairing.candidate.cases, pairing.successors
     predecessors = {after: before for before, after in successors.items()}
     cases = [_Case(case.name, case.id, predecessors.get(n), n) for n, case in new.items()]
@@ -224,7 +224,7 @@ def _cases(pairing: Pairing) -> list[_Case]:
 
 
 def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> Iterator[_Case]:
-    """Each as the run has it, or as the baseline had it before an edit."""
+    """The case that each text names: as the run has it or the baseline had it before an edit."""
     rows = []
     for side in pairing.base, pairing.candidate:
         facts = case_facts(side)

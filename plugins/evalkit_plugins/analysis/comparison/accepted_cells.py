@@ -28,7 +28,7 @@ class Changes(NamedTuple):
 def find_changes(
     judgement: Judgement, named: Collection[int] | None, failed: Collection[str]
 ) -> Changes:
-    """Of the `named` cases, or of all. `failed` has the codes of the gate's reasons."""
+    """The changes in the `named` cases, or in all. `failed` has the gate's reason codes."""
     grid = judgement.grid
     cells = _changed_cells(judgement)
     if named is None:
@@ -58,7 +58,7 @@ def find_changes(
 
 
 def _original(judgement: Judgement, key: str) -> str:
-    """The grade that a measure repeats, or else the measure. A copy must stay a copy."""
+    """The grade that a measure duplicates, or else its own key, so that both change together."""
     return next((g.key for g in judgement.primary if judgement.grid.repeats(g.key, key)), key)
 
 
@@ -80,7 +80,8 @@ def _add_overall_moves(
 ) -> None:
     """Add the cells behind a system's overall change, unless the changed cells account for it."""
     limits = {COST: "max-cost-increase", LATENCY: "max-latency-increase"}
-    limits |= {main.measure.key: "max-drop" for main in judgement.judged[:1]}
+    if judgement.judged:
+        limits[judgement.judged[0].measure.key] = "max-drop"
     for each in judgement.judged + judgement.reported:
         key = each.measure.key
         changed = are_among(each.cells, cells[key])

@@ -52,7 +52,7 @@ def renumbering(numbers: Mapping[int, int]) -> Renumbering:
 
 
 def to_digits(values: Floats, digits: int) -> Floats:
-    """To some significant digits. The rest depend on the order in which rows were summed."""
+    """Round to some significant digits, since the rest depend on the order of summation."""
     magnitude = np.floor(np.log10(abs(values).clip(min=1e-200)))
     scale = 10.0 ** (digits - 1 - magnitude)
     result: Floats = np.rint(values * scale) / scale
@@ -65,7 +65,7 @@ def dot(one: Floats, other: Floats) -> float:
 
 
 def ratio(top: Any, bottom: Any) -> Floats:
-    """0 where there is nothing to divide by."""
+    """`top / bottom`, or 0 where `bottom` is 0."""
     quotient: Floats = np.where(bottom != 0, top / np.where(bottom != 0, bottom, 1), 0.0)
     return quotient
 

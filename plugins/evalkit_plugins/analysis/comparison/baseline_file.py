@@ -33,10 +33,10 @@ _SNIFFED_BYTES = 1 << 16
 
 
 class PooledFigure(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One of the producer's figures. But for `values`, the fields are the newest run's."""
+    """One of the producer's figures. Every field except `values` is the newest run's."""
 
     values: Annotated[list[float], msgspec.Meta(min_length=1)]
-    """In each run that has it since the system was last edited, newest first."""
+    """Its value in each run since the system was last edited, newest first."""
     lower_is_better: bool | None = False
     headline: bool = False
     mean_of: str | None = None
@@ -98,7 +98,7 @@ class Baseline(Producer, msgspec.Struct, kw_only=True, dict=True):
 
     @cached_property
     def tests(self) -> list[tuple[BaselineCase, BaselineTest]]:
-        """In the order that `trials` numbers them."""
+        """Each test with its case, in the order in which `trials` numbers them."""
         if self.evalkit_format:
             return [(case, test) for case in self.cases for test in case.tests]
         return [(case, _as_test(case)) for case in {c.key: c for c in self.cases}.values()]
@@ -109,9 +109,10 @@ class Baseline(Producer, msgspec.Struct, kw_only=True, dict=True):
         return from_tables(results, len(self.runs) or 1, len(self.systems) or 1)
 
     def check_hidden(self, names: Collection[str]) -> None:
-        """Vars are masked as a run is read, so it is too late for those that it holds."""
-        hidden = set(map(str.lower, names))
-        for case in self.cases if hidden else ():
+        """Refuse a baseline that shows any of these vars: only reading a run masks them."""
+        if not (hidden := set(map(str.lower, names))):
+            return
+        for case in self.cases:
             for name, value in case.vars.items():
                 if name.lower() in hidden and value != MASK:
                     raise EvalkitError(
@@ -121,7 +122,7 @@ class Baseline(Producer, msgspec.Struct, kw_only=True, dict=True):
 
 
 def _as_test(case: BaselineCase) -> BaselineTest:
-    """supereval's figures, which are of all systems together."""
+    """A case of supereval's as a test. Its figures cover all systems together."""
     figures = {PASSED: float(case.passed), SCORE: case.score}
     figures |= {COST: case.cost_usd or None, LATENCY: case.latency_ms}
     tables = {name: msgspec.Raw(msgspec.json.encode([[v]])) for name, v in figures.items()}
@@ -143,17 +144,17 @@ def write_baseline(baseline: Baseline, path: str | os.PathLike[str]) -> None:
 
 def is_baseline(path: str | os.PathLike[str]) -> bool:
     """Whether a file has a baseline's own fields near either end."""
-    text, own = _ends(path), ("ran_at", "dataset", "providers")
+    text, own = _head_and_tail(path), ("ran_at", "dataset", "providers")
     return '"evalkit_format"' in text or all(re.search(rf'"{name}"\s*:', text) for name in own)
 
 
 def hiding_vars_of(path: str | os.PathLike[str], options: Options | None) -> Options:
     """The options with a baseline's hidden vars, even if a bad merge has left it unreadable."""
-    lists = "".join(re.findall(r'"hide_vars"\s*:\s*\[(.*?)\]', _ends(path), re.DOTALL))
+    lists = "".join(re.findall(r'"hide_vars"\s*:\s*\[(.*?)\]', _head_and_tail(path), re.DOTALL))
     return hiding(options, re.findall(r'"([^"]+)"', lists))
 
 
-def _ends(path: str | os.PathLike[str]) -> str:
+def _head_and_tail(path: str | os.PathLike[str]) -> str:
     if not os.path.isfile(path):
         return ""
     with open(path, "rb") as file:
@@ -176,7 +177,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
 
 
 def _decode(content: bytes, where: Location) -> Baseline:
-    """With msgspec, since a baseline has too many figures for cattrs to check in good time."""
+    """Decode a baseline of any format. It uses msgspec, since cattrs is too slow at this size."""
     with suppress(msgspec.DecodeError):  # an older file, or a fault that is better described below
         baseline = msgspec.json.decode(content, type=Baseline)
         if baseline.evalkit_format == FORMAT:
@@ -192,7 +193,7 @@ def _decode(content: bytes, where: Location) -> Baseline:
 
 
 def _masked(old: Baseline) -> Baseline:
-    """Older files may hold credentials."""
+    """An older baseline with its credentials masked."""
     old.dataset, old.providers = mask(old.dataset), mask(old.providers)
     names = [system.name for system in old.systems]
     if (masked := mask(names)) != names:

@@ -16,7 +16,7 @@ class _Values(msgspec.Struct):
     max: float | None = None
 
     def trials(self) -> _Moments:
-        """Only the range was kept, so this has the largest variance that fits it."""
+        """Format 1 kept only the range, so the variance is the largest that fits it."""
         low, high = (self.mean if bound is None else bound for bound in (self.min, self.max))
         return self.mean, self.n, max(0.0, (high - self.mean) * (self.mean - low))
 
@@ -31,7 +31,7 @@ class _Cell(msgspec.Struct):
     latency_ms: float | None = None
 
     def measures(self) -> dict[str, _Moments]:
-        """Its runs were not kept apart, so they count as one."""
+        """The trials of each measure. Format 1 did not keep runs apart, so they count as one."""
         found = {f"metric:{name}": values.trials() for name, values in self.metrics.items()}
         if self.trials:
             found["passed"] = _share(self.passes, self.trials)

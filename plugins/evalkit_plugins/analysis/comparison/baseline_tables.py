@@ -15,7 +15,7 @@ from evalkit_plugins.analysis.comparison.trials import Trials, TrialsByMeasure, 
 
 Count = Annotated[int, msgspec.Meta(ge=1, lt=1 << 53)]
 Entry = float | tuple[float, Count, Annotated[float, msgspec.Meta(ge=0)]] | None
-"""One trial, the mean, count and variance of several, or none."""
+"""One trial's value; or the mean, count and variance of several; or None for no trial."""
 Table = list[list[Entry]]
 """A row for each run, newest first, with a column for each system."""
 Results = dict[str, msgspec.Raw]
@@ -35,7 +35,7 @@ def to_tables(trials: TrialsByMeasure, tests: int, systems: int) -> list[Results
 
 
 def _tables(trials: Trials, tests: Ints, systems: int) -> Iterator[Table]:
-    """For each of the tests, down to its oldest run."""
+    """Each test's table, with rows back to its oldest run."""
     entries, several = _numbers(trials.mean), trials[trials.count > 1]
     groups = zip(*map(_numbers, (several.mean, several.count, several.variance)), strict=True)
     entries[trials.count > 1] = np.fromiter(groups, object)
@@ -47,7 +47,7 @@ def _tables(trials: Trials, tests: Ints, systems: int) -> Iterator[Table]:
 
 
 def _numbers(values: Floats) -> Any:
-    """As Python's, with 1 in place of 1.0."""
+    """The values as Python numbers, with 1 in place of 1.0."""
     numbers, is_whole = values.astype(object), (values % 1 == 0) & (abs(values) < 2**53)
     numbers[is_whole] = values[is_whole].astype(int)
     return numbers

@@ -106,12 +106,11 @@ def baseline(
         start = stored.index(newest[0]) if newest else 0
         runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))
     with open_workspace(runs, store, options, jobs=jobs, plugins=plugins) as workspace:
-        for run in workspace.runs if branch else ():
-            if (other := run.tags.get("branch", branch)) != branch:
+        for run in workspace.runs:
+            if branch and (other := run.tags.get("branch", branch)) != branch:
+                cause = f"run {run.id} is of branch {other!r}, not {branch!r}"
                 hint = "`last=1` takes the newest stored run of that branch."
-                raise EvalkitError(
-                    f"run {run.id} is of branch {other!r}, not {branch!r}", hint=hint
-                )
+                raise EvalkitError(cause, hint=hint)
         made = make_baseline(workspace, newest_cases=bool(last))
     write_baseline(made, to)
     return Written(made, workspace.runs, list(_warnings(made, workspace.runs, last or 0)))
@@ -135,7 +134,7 @@ def make_baseline(
 
 
 def baseline_of(side: Side) -> Baseline:
-    """With a test for each of the side's cases, in their order. They have no `results` yet."""
+    """A baseline with a test for each of the side's cases, in order, but no `results` yet."""
     runs = side.runs
     for run in runs:
         if run.partial:
@@ -147,7 +146,7 @@ def baseline_of(side: Side) -> Baseline:
     if len(runs) > 1 and "system" in runs[0].assumed and len({s.label for s in systems}) == 1:
         names = ("system" + system.name.removeprefix(system.label) for system in systems)
         systems = [replace(s, name=n, label="system") for s, n in zip(systems, names, strict=True)]
-    cases = _described(side)
+    cases = _baseline_cases(side)
     trials = side.trials.renumbered(renumbering({n: place for place, n in enumerate(side.cases)}))
     _add_superevals_figures(cases, trials, len(runs))
     baseline = Baseline(
@@ -177,22 +176,21 @@ def totals(cases: Sequence[BaselineCase]) -> dict[str, float]:
 
 
 def _usage(workspace: Workspace, runs: Sequence[Run]) -> dict[str, float]:
-    [figures] = workspace.rows(
-        _USAGE.format(runs=of_runs([run.id for run in runs]), count=len(runs))
-    )
+    sql = _USAGE.format(runs=of_runs([run.id for run in runs]), count=len(runs))
+    [figures] = workspace.rows(sql)
     return {
         name: round(round_significant(v or 0), digits)
         for (name, digits), v in zip(_USAGE_DIGITS.items(), figures, strict=True)
     }
 
 
-def _described(side: Side) -> list[BaselineCase]:
+def _baseline_cases(side: Side) -> list[BaselineCase]:
     cases: list[BaselineCase] = []
     for own, case in zip(side.cases.values(), case_facts(side).values(), strict=True):
         if not cases or cases[-1].key != own.key:
             variables, digests = _decoded(case.vars), _decoded(case.var_digests)
             cases.append(BaselineCase(own.key, variables, False, 0, 0, 0, digests))
-        # Only the very same string counts as a default, and is left out of the file.
+        # Interned, since msgspec leaves a default out of the file only if it is the same object.
         test = BaselineTest(case.name, sys.intern(own.basis), own.variant, own.expected)
         test.id = case.producer_id if case.basis == "id" and case.producer_id != case.name else None
         test.task = case.task
@@ -226,12 +224,13 @@ def _add_superevals_figures(cases: list[BaselineCase], trials: TrialsByMeasure, 
 
 
 def fill_in(cases: list[BaselineCase], trials: TrialsByMeasure, systems: int) -> None:
-    """Ready the cases for the file: give their tests, in order, `trials`, and cut long vars."""
+    """Prepare cases for the file: give their tests `trials`, in order, and shorten long vars."""
     tests = [test for case in cases for test in case.tests]
     for test, results in zip(tests, to_tables(trials, len(tests), systems), strict=True):
         test.results = results
-    reduced = excerpts(case.vars for case in cases)
-    for case in cases if reduced else ():
+    if not (reduced := excerpts(case.vars for case in cases)):
+        return
+    for case in cases:
         # Without digests of its own, a masked case is identified through all its vars.
         if case.var_digests or MASK not in (as_text(case.vars) or ""):
             for name, value in case.vars.items():

@@ -40,7 +40,7 @@ def remarks(found: ComparisonData) -> list[str]:
 
 
 def could_have_missed(found: ComparisonData) -> list[str]:
-    """For a pass, a sentence on how much it is worth."""
+    """For a pass, a sentence on how large a drop could have gone unnoticed."""
     deltas = [system.main_delta for system in found.systems if system.main_delta]
     if not deltas or found.verdict != "pass" or found.has("dropped"):
         return []
@@ -56,7 +56,7 @@ def could_have_missed(found: ComparisonData) -> list[str]:
 
 
 def _figure(found: ComparisonData) -> str:
-    """The producer's headline, where it is no mean of the cells and no reason has given it."""
+    """The producer's headline figure, unless it is a mean of the cells or a reason has given it."""
     is_told = any(reason.code == "figure-changed" and reason.summary for reason in found.findings)
     if len(found.systems) != 1 or not found.judged_figures or is_told:
         return ""
@@ -84,8 +84,9 @@ def _counts(found: ComparisonData) -> list[str]:
     parts = ["no baseline" if found.base is None else f"{counted(found.paired, 'case')} paired"]
     outcomes = {(suspect.case_id, suspect.system): suspect.outcome for suspect in found.suspects}
     by_outcome = defaultdict(list)
-    for cell in [] if found.has("dropped") else found.having("noisy"):
-        by_outcome[outcomes.get((cell.case_id, cell.system), "unsettled")].append(cell)
+    if not found.has("dropped"):
+        for cell in found.having("noisy"):
+            by_outcome[outcomes.get((cell.case_id, cell.system), "unsettled")].append(cell)
     kinds = {
         "fixed": found.having("fixed"),
         "flaky": by_outcome["flaky"],

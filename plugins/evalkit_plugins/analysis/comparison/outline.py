@@ -37,7 +37,7 @@ def _all_sections(found: ComparisonData, is_brief: bool) -> Iterator[Section]:
     rerun = {(each.case_id, each.system) for each in found.suspects}
     for status, title in _TITLES.items():
         cells = found.having(status)
-        if status == "noisy":  # those that were re-run are listed with the outcome of that
+        if status == "noisy":  # cells that were re-run are listed under "Re-run" instead
             cells = [cell for cell in cells if (cell.case_id, cell.system) not in rerun]
         if not (is_brief and status == "noisy" and found.verdict == "pass" and len(cells) > _FEW):
             yield _cells(title, cells, is_prominent=status in ("broke", "errored"))

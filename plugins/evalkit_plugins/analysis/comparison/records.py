@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any, Literal, get_args
 
 from attrs import Factory, asdict, define, frozen
+from attrs.filters import exclude
 from msgspec import Struct
 
 from evalkit import Run
@@ -211,20 +212,22 @@ class ComparisonData:
     claim: str = "nothing got clearly worse"
     """What a pass means, under the policy."""
     pass_rate: float | None = None
-    """Of all the run's results, whether paired or not."""
+    """The pass rate of all the run's results, whether paired or not."""
     errors: int = 0
     """How many of the run's results are errors."""
     already_failing: int = 0
     """How many cases fail in the baseline too."""
     failing_on_baseline: list[Cell] = Factory(list)
-    """Those of their cells that began to fail during the baseline's runs."""
+    """The already failing cells that began to fail during the baseline's runs."""
     added_failing: list[Cell] = Factory(list)
     reruns: RerunReport | None = None
 
     @property
     def verdict(self) -> Verdict:
         found = {reason.verdict for reason in self.findings}
-        return "fail" if "fail" in found else "cannot-judge" if "cannot-judge" in found else "pass"
+        if "fail" in found:
+            return "fail"
+        return "cannot-judge" if "cannot-judge" in found else "pass"
 
     def __bool__(self) -> bool:
         """Whether it passed, so that `assert gate(...)` does what it seems to."""
@@ -267,7 +270,5 @@ class ComparisonData:
             "reasons": [reason.message for reason in self.reasons],
             "counts": self.counts,
             **{status: self.having(status) for status in LISTED},
-            **asdict(
-                self, recurse=False, filter=lambda f, _: f.name not in ("cells", "paired", "runs")
-            ),
+            **asdict(self, recurse=False, filter=exclude("cells", "paired", "runs")),
         }

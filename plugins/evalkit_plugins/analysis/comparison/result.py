@@ -56,9 +56,8 @@ class Comparison(ComparisonData):
             if cell.status not in ("same", "fixed"):
                 before, after = grades(cell)
                 outcome = outcomes.get(_REASON_CODES.get(cell.status, ""), "skipped")
-                test = JUnitTest(
-                    cell.case, outcome, f"{cell.status}: {before} → {after}", cell.reason
-                )
+                message = f"{cell.status}: {before} → {after}"
+                test = JUnitTest(cell.case, outcome, message, cell.reason)
             by_system[cell.system].append(test)
         return [
             ("gate", checks or [JUnitTest("thresholds and evidence")]),

@@ -51,7 +51,7 @@ def open_comparison(
     jobs: int = 1,
     plugins: Plugins | None = None,
 ) -> Iterator[tuple[Workspace, Base, Run]]:
-    """The first three arguments of `compare`. `base` may also be a baseline file."""
+    """Open what `compare` takes: a workspace, a base and a run. `base` may be a baseline file."""
     if isinstance(base, str | os.PathLike) and is_baseline(base):
         base = read_baseline(base)
     if isinstance(base, Baseline):
@@ -66,7 +66,7 @@ def open_comparison(
 
 
 def _is_same_reference(one: Reference, other: Reference) -> bool:
-    """If so it is read once, which is all that a stream allows."""
+    """Whether both name the same input, which is then read once, as a stream requires."""
     return one is other or (isinstance(one, str) and isinstance(other, str) and one == other)
 
 

@@ -18,7 +18,7 @@ from evalkit_plugins.analysis.comparison.measures import METRIC
 
 _SYSTEM_SHIFT, _CASE_SHIFT = 16, 36
 LARGEST = 1e100
-"""Sums and squares of larger values overflow, and a NaN would cross no threshold."""
+"""The largest value that is judged. Larger ones overflow in sums, and a NaN fails no limit."""
 
 
 def key_of(case: Any, system: Any = 0, age: Any = 0) -> Ints:
@@ -99,7 +99,7 @@ class Trials:
         return is_equal
 
     def pooled(self, keys: Ints) -> "Trials":
-        """With new keys, under which rows may be joined. A negative key drops its row."""
+        """The rows under new keys, pooled where those are equal. A negative key drops its row."""
         if (keys[1:] > keys[:-1]).all() and (keys[:1] >= 0).all():
             return evolve(self, key=keys)
         order = np.argsort(keys, kind="stable")
@@ -122,7 +122,7 @@ NO_TRIALS = Trials.single(np.zeros(0, np.int64), np.zeros(0))
 
 
 class TrialsByMeasure(dict[str, Trials]):
-    """Under the keys in `measures`. A measure that was never taken has no trials."""
+    """Trials by the keys that `measures` defines. A measure that was never taken has no trials."""
 
     def __missing__(self, measure: str) -> Trials:
         return NO_TRIALS
@@ -132,7 +132,7 @@ class TrialsByMeasure(dict[str, Trials]):
         return [measure for measure in self if measure.startswith(METRIC)]
 
     def of_run(self, age: int) -> Self:
-        """With only the measures that the run has."""
+        """One run's trials, with only the measures that it has."""
         return type(self)({m: own for m, each in self.items() if len(own := each[each.age == age])})
 
     def renumbered(self, cases: Renumbering, systems: Renumbering | None = None) -> Self:

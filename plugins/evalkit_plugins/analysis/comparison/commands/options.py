@@ -15,7 +15,7 @@ from evalkit_plugins.terminal.shared import one_run, usage_errors, with_stdin
 
 
 def _number(text: str) -> float:
-    """Only parses. `Policy` decides which numbers make sense."""
+    """Parse a number or a percentage. `Policy` checks its range."""
     try:
         return parse_number(text)
     except ValueError:
@@ -39,7 +39,7 @@ def _metric_limits(flag: str, help: str) -> cli.Decorator:
 
 
 def _pass_rates(context: click.Context, _: click.Parameter, given: Sequence[str]) -> Any:
-    """A minimum that is typed replaces only the setting for the same slice, and leaves the rest."""
+    """Add the flags to the settings, so that each overrides only the minimum for its own slice."""
     if context.get_parameter_source("min_pass_rate") is ParameterSource.COMMANDLINE:
         given = [*(context.default_map or {}).get("min_pass_rate", ()), *given]
     return [text if "=" in text else _number(text) for text in given] or None
@@ -149,9 +149,7 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_policy(*args: Any, options: Options, **given: Any) -> Any:
-        chosen = {
-            field.name: given.pop(field.name) for field in fields(Policy) if field.name in given
-        }
+        chosen = {f.name: given.pop(f.name) for f in fields(Policy) if f.name in given}
         with usage_errors():
             policy = Policy(ignore_vars=options.ignore_vars, **chosen)
         return command(*args, options=options, policy=policy, **given)
@@ -160,7 +158,7 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 threshold_options = cli.option_group(*_THRESHOLDS)
-"""`policy_options` gathers these too."""
+"""The limits, which `policy_options` also puts into the `Policy`."""
 gate_options = cli.option_group(
     click.option("--baseline", metavar="BASE", help="A baseline file, or another run."),
     *_THRESHOLDS,

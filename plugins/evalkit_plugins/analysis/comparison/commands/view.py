@@ -28,7 +28,9 @@ def print_comparison(found: Comparison, *, with_diffs: bool = False, whole: bool
     for remark in remarks(found):
         cli.say(f"  - {remark}")
     print_sections(outline.sections(found, is_brief=not whole), whole=whole)
-    for status in ("broke", "fixed", "noisy") if with_diffs else ():
+    if not with_diffs:
+        return
+    for status in ("broke", "fixed", "noisy"):
         for cell in found.having(status)[: None if whole else MOST_ROWS]:
             cli.say()
             cli.say(f"{status}: {cell.case} on {cell.system}", bold=True)
