@@ -133,9 +133,7 @@ class Run:
             assumed=tuple(fact for fact in self.assumed if fact not in learnt),
             producer_id=self.producer_id or later.producer_id,
             producer_version=self.producer_version or later.producer_version,
-            systems=tuple(
-                _filled(system, described.get(system.name, system)) for system in self.systems
-            ),
+            systems=tuple(_filled(own, described.get(own.name, own)) for own in self.systems),
         )
         if filled == self:
             return self

@@ -110,8 +110,8 @@ class Target:
         return None
 
     def _is_last_from(self, source: Source, run: Run) -> bool:
-        has_its_name = run.sources[0].name == source.name
-        return has_its_name and self.history.last_from_its_path(run) == run.id
+        is_from_source = run.sources[0].name == source.name
+        return is_from_source and self.history.last_from_its_path(run) == run.id
 
     def commit_all(
         self, files: Iterable[Loaded], keep_going: bool, on_stored: OnStored = lambda _: None
@@ -153,7 +153,7 @@ class Target:
             if not data.run.is_undated:
                 continue
             data.run = self.history.dated(data.run)
-            if data.id_in_format_1 is None:  # it has no row ids either
+            if data.id_in_format_1 is None:  # so its rows have no ids to tell runs apart
                 is_shared = of_files[data.run.sources] > 1
                 data.run = self.history.placed(data.run, shares_its_file=is_shared)
 
@@ -169,7 +169,8 @@ class Target:
             if data.run.is_undated:  # any further matches are separate runs with equal results
                 same = same[:1]
             run, source = data.run, data.run.sources[0].name
-            if not same or (self.replace and new.keys().isdisjoint([run.id, same[0].id])):
+            is_in_this_write = run.id in new or (same and same[0].id in new)
+            if not same or (self.replace and not is_in_this_write):
                 data.run = same_run.in_place_of(same[0], run) if same else run
                 replaced.update(old.id for old in same)
                 new[run.id], stored[run.id] = data, data.run

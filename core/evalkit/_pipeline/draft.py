@@ -47,7 +47,7 @@ class Part:
     widest: dict[Table, int] = Factory(dict)
     """The bytes of each table's largest column."""
     kept: "array[int] | None" = None
-    """The rows that are left, if some were dropped as repeats."""
+    """The numbers of the rows that are left, if some were dropped as repeats."""
     sightings: list[int] = Factory(list)
     """The draft's number for each of its cases."""
     system_numbers: list[int] = Factory(list)

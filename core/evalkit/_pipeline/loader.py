@@ -127,7 +127,7 @@ class Loader:
                 location=Location(str(target.store)),
                 hint="Ingest into a store that machines can share, then `evalkit copy` from it.",
             )
-        _ = target.history  # listed once, here
+        _ = target.history  # list the store once, before `target` is sent to the workers
 
         def submit(task: Sequence[Group]) -> Future[list[Loaded]]:
             """Run a task on the executor, or here if its input is only in this process."""

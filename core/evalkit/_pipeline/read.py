@@ -65,16 +65,12 @@ class Shard:
             return given
         default = self.default_system
         name = name or default.label or self.source.stem
-        return evolve(
-            default, name=name, variant=given.variant or default.variant, column=given.column
-        )
+        variant = given.variant or default.variant
+        return evolve(default, name=name, variant=variant, column=given.column)
 
 
 def read_shards(
-    detected: Shard,
-    process: Callable[[Chunk], T],
-    options: Options,
-    workers: Workers | None,
+    detected: Shard, process: Callable[[Chunk], T], options: Options, workers: Workers | None
 ) -> Iterable[tuple[Shard, Iterable[tuple[T, Source]]]]:
     """For each run in a source: what `process` makes of its chunks, and the file each came from.
 
@@ -83,7 +79,7 @@ def read_shards(
 
     def chunks(shard: Shard, stream: Iterable[Record]) -> Iterator[tuple[T, Source]]:
         figure_terms: list[SystemTerms] = []
-        for record in _with_results_in_chunks(stream):
+        for record in _chunk_results(stream):
             source = shard.source
             answers: Iterable[convert.Processed[T]] = ()
             if isinstance(record, RunInfo):
@@ -145,7 +141,7 @@ def records(detected: Shard) -> Iterator[Record]:
         source.check_unread()
 
 
-def _with_results_in_chunks(stream: Iterable[Any]) -> Iterator[Any]:
+def _chunk_results(stream: Iterable[Any]) -> Iterator[Any]:
     waiting: list[Result] = []
     places, size = map("result {}".format, count(1)), 0
     for record in chain(stream, [None]):

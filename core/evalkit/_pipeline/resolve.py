@@ -105,12 +105,12 @@ def resolve_systems(
         elif options.system and all(s.label != options.system for _, s in members.values()):
             message = f"`system=...` was not used, because the file already has {len(ids)} systems"
             draft.warn(Notice("system-unused", message))
-        systems = _with_unique_names(list(map(_stored, ids)), draft)
+        systems = _with_unique_names(list(map(_as_run_system, ids)), draft)
         names = {m: s.name for i, s in zip(ids, systems, strict=True) for m in i.members}
         return systems, {number: names[member] for number, member in members.items()}
 
 
-def _stored(system: SystemId) -> RunSystem:
+def _as_run_system(system: SystemId) -> RunSystem:
     facts = asdict(system, recurse=False, filter=lambda field, _: field.name != "members")
     return mask_system(RunSystem(**facts))
 

@@ -121,7 +121,6 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
 
     systems, system_names = resolve.resolve_systems(draft, resolver, options)
     cases = resolve.resolve_cases(draft, resolver)
-
     draft.notices += _merge_warnings(draft, cases.ids, system_names)
 
     sources = list(dict.fromkeys(shard.source for shard in draft.shards))
@@ -166,8 +165,8 @@ def finish(draft: RunDraft, resolver: Resolver, options: Options) -> StagedRun:
         systems=tuple(evolve(system, figures=figures.get(system.name, {})) for system in systems),
     )
     has_row_ids = options.trusts_row_ids and all(all(part.id_digests) for part in draft.parts)
-    rows = str(sum(sum(part.content_digests) for part in draft.parts))
-    run_id = digest([rows] if has_row_ids else [rows, *_facts_for_id(run, options, infos)])
+    checksum = str(sum(sum(part.content_digests) for part in draft.parts))
+    run_id = digest([checksum] if has_row_ids else [checksum, *_facts_for_id(run, options, infos)])
     run = evolve(mask_header(run), id=run_id)
     old_id = digest([str(sum(sum(p.id_digests) for p in draft.parts))]) if has_row_ids else None
     case_rows = list(draft.first_seen(cases.representatives))

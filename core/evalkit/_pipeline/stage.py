@@ -36,10 +36,8 @@ _system_content = attrgetter("name", "provider", "variant", "column")
 
 
 def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> Part:
-    columns = chunk.columns | {
-        "row_id": chunk.columns["id"],
-        "score": floats(chunk.columns["score"]),
-    }
+    raw = chunk.columns
+    columns = raw | {"row_id": raw["id"], "score": floats(raw["score"])}
     given, row_cases = _distinct_cases(columns["case"])
     systems, row_systems = _distinct_systems(columns["system"])
 
@@ -58,6 +56,7 @@ def stage(folder: Path, resolver: Resolver, options: Options, chunk: Chunk) -> P
         ]
     case_ids = identify_cases(resolver, cases)
 
+    # A row with a trusted id is hashed by that id and its numbers, and any other by all its fields.
     ids = id_digests(columns)
     trusted = ids if options.trusts_row_ids else [0] * len(ids)
     content = number_digests(ids, columns) if any(trusted) else trusted
