@@ -107,7 +107,7 @@ def find_runs(
     items: Sequence[Sequence[_Member]], store: Store | None, options: Options | None
 ) -> list[list[Run]]:
     """The runs behind each reference. `latest` is of the options' suite, if they name one."""
-    members = [member for members in items for member in members]
+    members = list(chain(*items))
     held = {data.run.id for data in members if isinstance(data, RunData)}
     if store and (ids := [run.id for run in members if isinstance(run, Run)]):
         held |= {run.id for run in store.find(ids)}

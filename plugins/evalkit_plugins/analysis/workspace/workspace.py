@@ -1,7 +1,8 @@
-"""The runs that a user names, wherever they are, as one set of SQL tables."""
+"""Opens the named runs as SQL tables, and runs queries on them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 from arro3.core import Array, DataType, RecordBatch
@@ -124,7 +125,7 @@ def open_workspace(
         given = [] if references is None else references
         store = as_store(store, plugins)
         items = load_references(stack, given, store, options, jobs, plugins)
-        members = [member for members in items for member in members]
+        members = list(chain(*items))
         loaded = {data.run.id: data for data in members if isinstance(data, RunData)}
         is_store_needed = references is None or not all(isinstance(m, RunData) for m in members)
         store = stack.enter_context(store.snapshot()) if store and is_store_needed else None
