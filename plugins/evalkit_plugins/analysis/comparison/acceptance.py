@@ -69,7 +69,7 @@ class Accepted:
 def accept_changes(
     workspace: Workspace, baseline: Baseline, run: Run, wanted: Sequence[str], policy: Policy
 ) -> Accepted:
-    """Take the `wanted` cases of `run` into the baseline, or by default all that clearly moved."""
+    """Take the `wanted` cases of `run` into the baseline, or else all that clearly changed."""
     if not baseline.evalkit_format:
         raise EvalkitError(
             "supereval's baseline has no results for each system, so it cannot be changed in part",
@@ -87,8 +87,8 @@ def accept_changes(
     if wanted and judgement.lost_verdict:
         hint = "Accept the whole run, so that the baseline does not mix two kinds of verdict."
         raise EvalkitError(judgement.lost_verdict, hint=hint)
-    cases = _cases(pairing)
-    chosen = list(dict.fromkeys(_find(pairing, cases, wanted))) if wanted else []
+    cases = _cases_of_both_sides(pairing)
+    chosen = list(dict.fromkeys(_find_wanted(pairing, cases, wanted))) if wanted else []
     named = [case.new for case in chosen if case.new is not None] if wanted else None
     add_deltas(judgement)
     failed = [reason.code for reason in regressions(found, judgement)]
@@ -120,11 +120,8 @@ def accept_changes(
     fill_in(updated, trials, len(systems))
 
     names = {baseline.systems[old].name: systems[new].name for old, new in old_systems.items()}
-    figures = {
-        systems[new].name: pairing.base.figures[old]
-        for old, new in old_systems.items()
-        if pairing.base.figures[old]
-    }
+    earlier = pairing.base.figures
+    figures = {systems[new].name: earlier[old] for old, new in old_systems.items() if earlier[old]}
     moved: list[str] = []
     if not wanted:  # a figure is of the whole run, so it cannot be taken in part
         figures, moved = _updated_figures(figures, fresh.figures)
@@ -187,7 +184,7 @@ def _updated_trials(
         trials[measure] += each.pooled(keys)
         np.minimum.at(counts, np.searchsorted(errors.key, keys), new[ERROR].at(each.key).count)
     trials[ERROR] = evolve(errors, count=counts)
-    return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
+    return TrialsByMeasure.nonempty(trials)
 
 
 def _updated_producer(base: Side, run: Side) -> Producer:
@@ -214,8 +211,7 @@ def _updated_figures(old: _Figures, new: _Figures) -> tuple[_Figures, list[str]]
     return updated, list(dict.fromkeys(moved))
 
 
-def _cases(pairing: Pairing) -> list[_Case]:
-    """The cases of both sides, in the order of their names."""
+def _cases_of_both_sides(pairing: Pairing) -> list[_Case]:
     old, new, successors = pairing.base.cases, pairing.candidate.cases, pairing.successors
     predecessors = {after: before for before, after in successors.items()}
     cases = [_Case(case.name, case.id, predecessors.get(n), n) for n, case in new.items()]
@@ -223,7 +219,9 @@ def _cases(pairing: Pairing) -> list[_Case]:
     return sorted(cases, key=lambda case: (case.name, case.id))
 
 
-def _find(pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]) -> Iterator[_Case]:
+def _find_wanted(
+    pairing: Pairing, cases: Sequence[_Case], wanted: Sequence[str]
+) -> Iterator[_Case]:
     """The case that each text names: as the run has it or the baseline had it before an edit."""
     rows = []
     for side in pairing.base, pairing.candidate:

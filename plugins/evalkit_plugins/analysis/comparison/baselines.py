@@ -11,18 +11,7 @@ import numpy as np
 from attrs import frozen
 from msgspec.structs import asdict, replace
 
-from evalkit import (
-    MASK,
-    EvalkitError,
-    Location,
-    Options,
-    Plugins,
-    Run,
-    as_text,
-    counted,
-    digest,
-    open_store,
-)
+from evalkit import MASK, EvalkitError, Location, Options, Plugins, Run, as_text, counted, digest
 from evalkit_plugins.analysis.comparison.arrays import renumbering, to_digits
 from evalkit_plugins.analysis.comparison.baseline_file import (
     FORMAT,
@@ -94,14 +83,15 @@ def baseline(
 
     With `last`, a run is the one to count back from, and `options.suite` may name the suite.
     """
-    refuse_to_overwrite([to], [*runs, as_store(store, plugins)])
+    store = as_store(store, plugins)
+    refuse_to_overwrite([to], [*runs, store])
     options = hiding_vars_of(to, options)
     branch = branch or options.tags.get("branch")
     if last is not None:
         check_count("last", last, least=1)
         if store is None or len(runs) > 1 or not all(isinstance(r, str | Run | Path) for r in runs):
             raise SettingError("`last=...` needs a store, and at most one stored run")
-        stored, suite = open_store(store, plugins).runs(), options.suite
+        stored, suite = store.runs(), options.suite
         newest = [r if isinstance(r, Run) else find_run(str(r), stored, suite) for r in runs]
         start = stored.index(newest[0]) if newest else 0
         runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))

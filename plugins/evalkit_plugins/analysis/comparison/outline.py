@@ -68,12 +68,12 @@ def grades(cell: Cell) -> tuple[str, str]:
     if cell.measure:
         return f"{cell.measure} {display.number(cell.base_score)}", display.number(cell.score)
     if (cell.trials or cell.score is None) and (cell.base_trials or cell.base_score is None):
-        sides = (cell.base_passes, cell.base_trials), (cell.passes, cell.trials)
-        before, after = (
-            f"{passes}/{trials}" if trials else display.UNKNOWN for passes, trials in sides
-        )
-        return before, after
+        return _out_of(cell.base_passes, cell.base_trials), _out_of(cell.passes, cell.trials)
     return display.number(cell.base_score), display.number(cell.score)
+
+
+def _out_of(passes: int | None, trials: int | None) -> str:
+    return f"{passes}/{trials}" if trials else display.UNKNOWN
 
 
 def _cells(title: str, cells: Sequence[Cell], *, is_prominent: bool = False) -> Section:

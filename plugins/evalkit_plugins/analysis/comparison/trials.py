@@ -1,5 +1,6 @@
 """A side's results as arrays: for each measure, a row for each case, system and run."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -131,14 +132,16 @@ class TrialsByMeasure(dict[str, Trials]):
     def metrics(self) -> list[str]:
         return [measure for measure in self if measure.startswith(METRIC)]
 
+    @classmethod
+    def nonempty(cls, trials: Mapping[str, Trials]) -> Self:
+        return cls({measure: each for measure, each in trials.items() if len(each)})
+
     def of_run(self, age: int) -> Self:
-        """One run's trials, with only the measures that it has."""
-        return type(self)({m: own for m, each in self.items() if len(own := each[each.age == age])})
+        return self.nonempty({measure: each[each.age == age] for measure, each in self.items()})
 
     def renumbered(self, cases: Renumbering, systems: Renumbering | None = None) -> Self:
         renumbered = type(self)()
         for measure, each in self.items():
             system = systems(each.system) if systems else each.system
-            keys = key_of(cases(each.case), system, each.age)
-            renumbered[measure] = each.pooled(keys)
+            renumbered[measure] = each.pooled(key_of(cases(each.case), system, each.age))
         return renumbered

@@ -153,9 +153,8 @@ def _stayed_down(suspects: list[CellSuspect]) -> set[CellSuspect]:
     The cells that fell as far and came back show how much luck there is, as in Storey's rule.
     A cell counts once, however many of its measures fell.
     """
-    p = {
-        s: s.p_value(none_passed=True) for s in suspects if s.outcome == "unsettled" and s.shortfall
-    }
+    still_down = [each for each in suspects if each.outcome == "unsettled" and each.shortfall]
+    p = {each: each.p_value(none_passed=True) for each in still_down}
     clearest = {each.cells[0]: each for each in sorted(p, key=lambda s: (-p[s], s.shortfall))}
     others = sorted((s for s in suspects if s.cells[0] not in clearest), key=lambda s: s.first_drop)
     drops, expected = np.array([*{s.cells[0]: s.first_drop for s in others}.values()]), {}

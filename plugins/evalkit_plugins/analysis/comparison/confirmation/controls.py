@@ -91,6 +91,6 @@ def _is_significant(system: Suspect) -> bool:
 
 
 def _is_flat(system: Suspect) -> bool:
-    """Whether cells fell to one and the same grade, which is proof where too few exist to test."""
+    """Whether the cells all got the same grade and several fell. That needs no test."""
     before, after = system.measured_sides()
     return bool(np.ptp(after.mean) < ROUNDING and (before.mean > after.mean).sum() > 1)

@@ -51,9 +51,8 @@ class SideCells:
             old, new = self._cases[number], current[grid.case[cell]]
             if old.key == new.key:
                 old = old._replace(producer_id=new.producer_id, input=new.input)
-                self._labels[number] = self._labels[number]._replace(
-                    name=old.name or names[new.number].name
-                )
+                name = old.name or names[new.number].name
+                self._labels[number] = self._labels[number]._replace(name=name)
             elif old.basis == "id":
                 old = old._replace(producer_id=old.producer_id or old.name)
             self._cases[number] = old

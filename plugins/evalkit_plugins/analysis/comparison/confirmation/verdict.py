@@ -71,7 +71,8 @@ def settle(
     cells = settle_cells(measures, eligible, rounds) if cells_fail else []
     systems = settle_systems(measures, eligible, rounds) if _are_cleared(cells) else []
     every = [*cells, *systems]
-    return cells, systems, broken_on_base(every, rounds) if _are_cleared(every) else []
+    broken = broken_on_base(every, rounds) if _are_cleared(every) else []
+    return cells, systems, broken
 
 
 def _are_cleared(suspects: Sequence[Suspect]) -> bool:
@@ -95,9 +96,8 @@ def _reported(
         case, case_id = (cases[cell].name, cases[cell].id) if is_cell else (None, None)
         system = candidate.systems[suspect.system].name
         current, base, *_ = [*(_result(each, side) for side in suspect.fresh), None, None]
-        yield records.Suspect(
-            suspect.outcome, case, case_id, system, each.measure.name, base, current
-        )
+        measure = each.measure.name
+        yield records.Suspect(suspect.outcome, case, case_id, system, measure, base, current)
 
 
 def _result(each: Assessment, cells: list[list[float]]) -> FreshResult | None:

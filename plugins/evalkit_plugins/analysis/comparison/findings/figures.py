@@ -151,10 +151,8 @@ def _described(
     found: ComparisonData, pair: SystemPair, name: str, before: float, after: float
 ) -> tuple[str, str]:
     """A summary of the change, and a message that also names the system if there are several."""
-    summary = (
-        f"{brief(name, 60)} {'fell' if after < before else 'rose'} "
-        f"from {display.number(before)} to {display.number(after)}"
-    )
+    verb = "fell" if after < before else "rose"
+    summary = f"{brief(name, 60)} {verb} from {display.number(before)} to {display.number(after)}"
     return summary, summary if len(found.systems) == 1 else f"{summary} on {pair.name}"
 
 

@@ -41,9 +41,9 @@ def regressions(found: ComparisonData, judgement: Judgement) -> Iterator[Reason]
         else:
             yield Reason("dropped", "fail", message, summary)
     for system in found.systems:
-        yield from _largest_drop(system, policy.max_drop)
-    yield from _expense(found, COST, policy.max_cost_increase)
-    yield from _expense(found, LATENCY, policy.max_latency_increase)
+        yield from _check_max_drop(system, policy.max_drop)
+    yield from _check_expense(found, COST, policy.max_cost_increase)
+    yield from _check_expense(found, LATENCY, policy.max_latency_increase)
 
 
 def _broken_cases(found: ComparisonData, policy: Policy, *, has_dropped: bool) -> Iterator[Reason]:
@@ -75,7 +75,7 @@ def _on_each(found: ComparisonData, moves: Sequence[tuple[SystemPair, Delta]]) -
     return listed([f"{d.from_to} on {s.name}" for s, d in largest_first], _MOST_SYSTEMS, 200)
 
 
-def _largest_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:
+def _check_max_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:
     delta = system.main_delta
     if limit is None or delta is None:
         return
@@ -90,7 +90,7 @@ def _largest_drop(system: SystemPair, limit: float | None) -> Iterator[Reason]:
         yield Reason("max-drop", "fail", f"{message}, more than {limit:g}", summary)
 
 
-def _expense(found: ComparisonData, kind: str, limit: float | None) -> Iterator[Reason]:
+def _check_expense(found: ComparisonData, kind: str, limit: float | None) -> Iterator[Reason]:
     """A clear rise in cost or latency gets a note, and any rise beyond the limit fails."""
     code = f"max-{kind}-increase"
 

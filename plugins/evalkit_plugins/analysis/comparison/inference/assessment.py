@@ -173,9 +173,8 @@ def _assess_at(scale: float, evidence: Evidence, budget: Budget) -> Assessment:
         least_drop=evidence.least_drop and evidence.least_drop / scale,
     )
     fields, cleared = asdict(scaled, recurse=False), np.zeros(len(evidence.case), bool)
-    return Assessment(
-        **fields, scale=scale, baseline=recent_behaviour(scaled), budget=budget, cleared=cleared
-    )
+    baseline = recent_behaviour(scaled)
+    return Assessment(**fields, scale=scale, baseline=baseline, budget=budget, cleared=cleared)
 
 
 def assess_all(measures: Sequence[Evidence], *, cells_fail: bool = True) -> list[Assessment]:

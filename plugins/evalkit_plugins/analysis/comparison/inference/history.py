@@ -27,7 +27,7 @@ _FEWEST_RUNS_FOR_A_TREND = 5
 _CHANGE_PENALTY, _EDIT_DISCOUNT = 3.5, 1.0
 """The cost of a change point in log likelihood, and the discount on it at a known edit."""
 _MOST_PENALTY = 2.75
-"""Caps that cost at this times the log of a cell's trials, so a clean break in ten is found."""
+"""The cap on that cost, times log(trials), so a clean break in ten trials is always found."""
 
 
 @frozen

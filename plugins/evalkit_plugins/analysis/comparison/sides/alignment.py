@@ -73,7 +73,7 @@ def align(
         aligned.pop(source, None)
     if now.verdicts_are_scores and not len(aligned[PASSED]):
         aligned[PASSED] = _as_verdicts(aligned[SCORE], SCORE in now.lower_is_better)
-    return TrialsByMeasure({measure: each for measure, each in aligned.items() if len(each)})
+    return TrialsByMeasure.nonempty(aligned)
 
 
 def _sources(trials: TrialsByMeasure, fields: str | None) -> list[str]:

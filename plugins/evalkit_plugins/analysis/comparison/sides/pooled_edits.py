@@ -71,6 +71,5 @@ def forget_what_edits_changed(
         usual = _USUAL_DEVIATIONS * np.sqrt(before.variance) + ROUNDING
         changed.append(before.key[(after.count == 0) | (abs(after.mean - before.mean) > usual)])
     stale = distinct(*changed)
-    return TrialsByMeasure(
-        {name: t[~(is_old[name] & np.isin(t.cell, stale))] for name, t in trials.items()}
-    )
+    kept = {name: t[~(is_old[name] & np.isin(t.cell, stale))] for name, t in trials.items()}
+    return TrialsByMeasure(kept)

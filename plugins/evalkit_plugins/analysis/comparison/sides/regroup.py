@@ -60,9 +60,8 @@ def fold(side: Side) -> Side:
         COST: Trials.single(costs.key, costs.count * costs.mean),
         LATENCY: Trials.single(latencies.key, latencies.mean),
     }
-    return evolve(
-        side, systems=[ALL_SYSTEMS], trials=TrialsByMeasure(folded), folded_errors=errored
-    )
+    trials = TrialsByMeasure(folded)
+    return evolve(side, systems=[ALL_SYSTEMS], trials=trials, folded_errors=errored)
 
 
 def _joined(side: Side, shared: Callable[[SideCase], Hashable]) -> Side:

@@ -67,7 +67,7 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
         key, cached, number, value = _fetch(workspace, _METRICS.format(rows(columns="metrics")))
         for place, group in rows_by(number).items():
             trials[METRIC + names[place]] = _trials(key[group], value[group], cached[group])
-    return TrialsByMeasure({measure: each for measure, each in trials.items() if len(each)})
+    return TrialsByMeasure.nonempty(trials)
 
 
 def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:

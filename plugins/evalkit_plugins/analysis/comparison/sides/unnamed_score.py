@@ -41,4 +41,4 @@ def likely_sources(
         return []
     # The nearest in value would be a guess, and a score that fell is far from its old self.
     are_alike = all(len(new[r]) and new[r].equals(new[rivals[0]]).all() for r in rivals)
-    return rivals[:1] if len(rivals) == 1 or are_alike else [UNKNOWN_FIELD]
+    return [rivals[0]] if len(rivals) == 1 or are_alike else [UNKNOWN_FIELD]
