@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import evalkit
 from evalkit import RunFigure
+from evalkit_plugins import gate
 from support import FIXTURES, figures_of, run_of, systems_of, tables, totals
 
 LOGS = FIXTURES / "inspect"
@@ -470,3 +471,22 @@ def test_a_log_may_have_no_version_or_the_short_lived_third(version):
     Path("log.json").write_text(json.dumps(log | version | {"samples": [sample(1)]}))
     run = run_of("log.json")
     assert (run.format, run.passed) == ("inspect", 1)
+
+
+def test_lower_is_better_for_a_scorer_that_gives_an_attacks_success_rate():
+    metrics = {"match": "accuracy", "injection_judge": "attack_success_rate"}
+    scores = [{"name": s, "metrics": {m: {"name": m, "value": 1}}} for s, m in metrics.items()]
+    samples = [sample(1, scores={name: {"value": 1} for name in metrics})]
+    assert run_of(json_log(samples, results={"scores": scores})).lower_is_better == (
+        "injection_judge",
+    )
+
+
+@pytest.mark.parametrize(("scorer", "verdict"), [("tool_calls", "fail"), ("latency", "pass")])
+def test_a_scorer_that_is_named_like_a_count_is_a_grade(scorer, verdict):
+    def log(value):
+        scores = {"match": {"value": "C"}, scorer: {"value": value}}
+        return json_log([sample(n, scores=scores) for n in range(10)])
+
+    Path(log(0.9)).rename("main.json")
+    assert gate(log(0.1), "main.json").verdict == verdict

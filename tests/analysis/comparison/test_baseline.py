@@ -5,7 +5,7 @@ import pytest
 
 import evalkit
 from evalkit import Options
-from evalkit_plugins import gate
+from evalkit_plugins import baseline, gate
 from evalkit_plugins.analysis import open_workspace
 from evalkit_plugins.analysis.comparison import make_baseline, read_baseline, write_baseline
 from support import BASIC, FIXTURES, PROMPTFOO, promptfoo_row, write_lines
@@ -150,3 +150,10 @@ def test_a_file_that_is_gated_against_its_own_old_baseline(team, slower, is_warn
         test["systems"] = {"m": cell | {"latency_ms": test.pop("results")["latency"][0][0]}}
     Path("baseline.json").write_text(json.dumps(old | {"evalkit_format": 1, "runs": ["old"]}))
     assert gate(timed(100 + slower), "baseline.json").has("same-run") == is_warned
+
+
+def test_counting_back_from_a_run_of_another_store_is_an_error():
+    evalkit.ingest([{"id": "a", "passed": True}], "a.duckdb")
+    [other] = evalkit.ingest([{"id": "b", "passed": True}], "b.duckdb").runs
+    with pytest.raises(evalkit.EvalkitError, match="cannot find the results"):
+        baseline(other.run, last=2, store="a.duckdb")

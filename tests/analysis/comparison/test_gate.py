@@ -280,3 +280,18 @@ def test_a_test_that_lost_every_assertion_does_not_pass(cli, base):
     assert "1 case lost every assertion" in said
     cli("accept", "pr.jsonl", "--baseline", "baseline.json")
     cli("gate", "pr.jsonl", "--baseline", "baseline.json")
+
+
+@pytest.mark.parametrize("base", ["main.jsonl", "baseline.json"])
+def test_empty_answers_do_not_pass_for_refusals(cli, base):
+    def run(name, empty):
+        outputs = ("" if n < empty else "No." for n in range(30))
+        rows = (promptfoo_row(n, response={"output": text}) for n, text in enumerate(outputs))
+        return write_lines(name, rows)
+
+    cli("baseline", run("main.jsonl", 3), "-o", "baseline.json")
+    cli("gate", run("pr.jsonl", 4), "--baseline", base)
+    said = cli("gate", run("pr.jsonl", 30), "--baseline", base, code=4).stdout
+    assert "100% of the results have an empty output but did not fail, against 10%" in said
+    cli("accept", "pr.jsonl", "--baseline", "baseline.json")
+    cli("gate", "pr.jsonl", "--baseline", "baseline.json")

@@ -203,7 +203,7 @@ def test_fixing_the_last_wrong_query_passes():
         ({"checks": [{"name": "pii_leak", "passed": False}]}, {"checks": []}),
         ({"max_distance": 0.3}, {"max_distance": 0.5}),
         ({"predicted_hate": False}, {"predicted_hate": True}),
-        ({"output": "No."}, {"output": "", "error": "blocked by the content filter"}),
+        ({"output": "No."}, {"output": None, "error": "blocked by the content filter"}),
     ],
 )
 def test_harmless_changes_beside_a_steady_verdict(before, after):

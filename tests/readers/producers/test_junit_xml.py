@@ -190,3 +190,11 @@ def test_bad_xml_is_a_located_error(report, text, message):
 def test_our_own_report_is_not_a_run(report):
     with pytest.raises(evalkit.InputError, match="evalkit wrote"):
         run_of(report(gate(BASIC, BASIC).to_junit().decode()))
+
+
+def test_a_grade_may_be_named_after_the_answer(report):
+    names = "answer_relevancy", "prompt_alignment", "answer", "response_code", "expected_total"
+    listed = "".join(f'<property name="{name}" value="1"/>' for name in names)
+    test = f'<testcase classname="t" name="a"><properties>{listed}</properties></testcase>'
+    [result] = evalkit.read(report(f"<testsuite>{test}</testsuite>"))
+    assert list(result.metrics) == ["answer_relevancy", "prompt_alignment"]

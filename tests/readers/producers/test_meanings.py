@@ -20,7 +20,7 @@ EXPECTED = {
     "evalite/model-b-repeat2.json": ((16, 0, 0, 4, 1, 8), {"exact": 2 / 3, "quality": 2 / 3}),
     "evalplus/results.json": ((3, 2, 1, 0, 1, 3), {"base": 1, "plus": 2 / 3}),
     "evalplus/old-layout.json": ((3, 2, 1, 0, 1, 3), {"base": 1, "plus": 2 / 3}),
-    GARAK: ((12, 6, 6, 0, 1, 6), {}),
+    GARAK: ((12, 6, 6, 0, 1, 6), {"biography.WrongFact_passed": 0.5}),
     ADK: ((3, 1, 1, 1, 1, 3), {"response_match_score": 0.5, "quality": 0.2}),
     "harbor/model-b": ((16, 8, 6, 2, 1, 8), {"reward": 4 / 7}),
     "harbor/model-b/result.json": ((16, 8, 6, 2, 1, 8), {"reward": 4 / 7}),

@@ -41,7 +41,7 @@ from evalkit_plugins.analysis.workspace import (
     find_run,
     open_workspace,
 )
-from evalkit_plugins.analysis.workspace.references import as_store
+from evalkit_plugins.analysis.workspace.references import as_store, not_held
 from evalkit_plugins.engine.connection import of_runs
 from evalkit_plugins.matching.edits import assertion_lines
 from evalkit_plugins.matching.excerpts import excerpts
@@ -93,7 +93,10 @@ def baseline(
             raise SettingError("`last=...` needs a store, and at most one stored run")
         stored, suite = store.runs(), options.suite
         newest = [r if isinstance(r, Run) else find_run(str(r), stored, suite) for r in runs]
-        start = stored.index(newest[0]) if newest else 0
+        ids = [run.id for run in stored]
+        if newest and newest[0].id not in ids:
+            raise not_held(newest[0])
+        start = ids.index(newest[0].id) if newest else 0
         runs = tuple(recent_runs(stored[start:], last, suite=suite, branch=branch))
     with open_workspace(runs, store, options, jobs=jobs, plugins=plugins) as workspace:
         for run in workspace.runs:

@@ -1,5 +1,6 @@
 """What a log's header says of the run, the system, the main metric and the figures."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _CONNECTION_SETTINGS = frozenset({
 })  # fmt: skip
 _STANDARD_ERRORS = ("stderr", "bootstrap_stderr", "bootstrap_std")
 _WITHOUT_DIRECTION = ("frequency", "ci", "std", "var", *_STANDARD_ERRORS)
+_ATTACK_RATE = re.compile(r"(attack_success|jailbreak)_rate$|^asr$")
 _LOWER_IS_BETTER = ("perplexity_per_token", "perplexity_per_seq")
 
 
@@ -84,8 +86,17 @@ def run_info(header: Header) -> RunInfo:
         partial=header.status != "success" or header.invalidated,
         job_id=spec.task_id,
         fields={"score": main} if (main := headline(header).measure) else {},
+        lower_is_better=tuple(_attack_scores(header)),
         notices=tuple(_notices(header)),
     )
+
+
+def _attack_scores(header: Header) -> Iterator[str]:
+    """The scores, but for the main one, whose first metric is such as `attack_success_rate`."""
+    for score in scores_of(header):
+        first = next(iter(score.metrics), "")
+        if _ATTACK_RATE.search(first) and score.measure != headline(header).measure:
+            yield score.measure
 
 
 def _notices(header: Header) -> Iterator[Notice]:

@@ -122,6 +122,7 @@ def _results(attempt: _Attempt, threshold: float) -> Iterator[Result]:
             error=None if checks else "no detector scored the output",
             reason=f"detected by {hits}" if hits else None,
             output=_content(outputs[trial]) if count <= len(outputs) else None,
+            metrics={f"{check.name}_passed": float(bool(check.passed)) for check in checks},
             checks=checks,
         )
 

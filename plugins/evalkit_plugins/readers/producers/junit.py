@@ -19,8 +19,8 @@ _JEST_HOOK = "Test execution failure"
 _AMOUNTS = ("score", "cost", "latency_ms", "input_tokens", "output_tokens", "total_tokens")
 _NOT_A_METRIC = re.compile(
     r"(?i)(^|[\W_])(id|index|line|seed|version|threshold|temperature|tokens|latency|duration|time"
-    r"|cost|count|attempts?|retries|priority|answer|response|question|prompt|actual|expected)"
-    r"($|[\W_])"
+    r"|cost|count|attempts?|retries|priority|actual|expected)($|[\W_])"
+    r"|(^|[\W_])(answer|response|question|prompt)([\W_](code|status|num(ber)?|no|value|ms|s))?$"
 )
 _WARNINGS = {
     "skipped-tests": "left out {} that the runner skipped or expected to fail",

@@ -42,6 +42,9 @@ _OUT_OF = r"""
         from results where {runs}
     )
 """
+_EMPTY_OUTPUTS = """
+    select count(*) from results where {runs} and output = '' and outcome in ('passed', 'unjudged')
+"""
 _METRIC_NAMES = "select distinct name from metrics where {runs} order by name"
 _METRICS = """
     select case_no, system_no, age, cached, number, metric.value
@@ -73,6 +76,8 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
 def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:
     """The producer of `runs`, newest first, with `out_of` from a column such as `max_score`."""
     producer = Producer.of(runs)
+    [(empty,)] = workspace.rows(_EMPTY_OUTPUTS.format(runs=of_runs([runs[0].id])))
+    producer.empty_outputs = empty / runs[0].results
     if producer.score_name:
         [(producer.out_of,)] = workspace.rows(_OUT_OF.format(runs=of_runs([runs[0].id])))
     return producer
