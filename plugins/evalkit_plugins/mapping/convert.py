@@ -55,9 +55,9 @@ class Conversion:
         if self._paths("cached"):
             made["cached"] = list(map(bool, self._column("cached").parsed(values.verdict)))
         # An ungraded result still has a field, be it null, for a grade, an output or an error.
-        telling = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
+        of_results = self._names_read((*fields.GRADES, *fields.ERRORS, "metric_value", "output"))
         unpassed = compress(self._frame.rows, map(not_, made["passed"]))
-        if any(map(telling.isdisjoint, unpassed)):
+        if any(map(of_results.isdisjoint, unpassed)):
             cause = "the row is not a result: it has no verdict, score, output or error"
             raise RowError(cause, hint=f"If a field says why, add {map_option(error='FIELD')}.")
         return {field: cells for field, cells in made.items() if cells is not self._empty}
@@ -278,7 +278,9 @@ class Conversion:
             cells = map(column.cells.__getitem__, rows)
             texts = [cell if type(cell) is str else "" for cell in cells]
             totals = set(filter(values.TOTAL_LABEL.fullmatch, set(texts)))
-            for row, text in zip(rows, texts, strict=True) if totals else ():
+            if not totals:
+                continue
+            for row, text in zip(rows, texts, strict=True):
                 is_judged = values.stated_verdict(verdicts.cells[row]) is not None
                 if text in totals and not (is_judged and text == text.lower()):
                     hint = "Remove it, or skip it with `skip_invalid=True`. "

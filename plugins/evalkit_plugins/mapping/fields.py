@@ -5,6 +5,7 @@ from collections.abc import Collection
 from evalkit_plugins.mapping.paths import FieldMap, operands
 
 IDENTITY = ("case", "task", "input", "vars", "system", "variant", "trial", "prompt")
+NAMING_A_CASE = ("case", "input", "vars", "prompt")
 VERDICTS = ("passed", "checks")
 GRADES = (*VERDICTS, "score", "metrics", "metric_name")
 ERRORS = ("error", "status", "completed", "skipped", "grader_error")

@@ -212,8 +212,6 @@ def _by_name(value: Any) -> Row:
 
 def _by_index(value: Any) -> Row:
     items = values.from_cell(value)
-    return (
-        {str(n): item for n, item in enumerate(items)}
-        if type(items) is list
-        else values.members(items)
-    )
+    if type(items) is list:
+        return {str(n): item for n, item in enumerate(items)}
+    return values.members(items)

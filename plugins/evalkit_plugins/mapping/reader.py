@@ -37,9 +37,9 @@ def table_reader(
 
 
 def valid(mapping: Mapping[str, tuple[str, ...]], called: str = "`mapping=...`") -> FieldMap:
-    for field in sorted(mapping.keys() - fields.ALL):
+    if unknown := mapping.keys() - fields.ALL:
         hint = f"It takes: {', '.join(fields.ALL)}."
-        raise RowError(f"{called} has no field {field!r}", hint=hint)
+        raise RowError(f"{called} has no field {min(unknown)!r}", hint=hint)
     if not all(re.fullmatch("-?[0-9]+", text) for text in mapping.get("sentinel", ())):
         raise RowError(f"{called} takes whole numbers for `sentinel`")
     if bool(mapping.get("metric_name")) != bool(mapping.get("metric_value")):
@@ -74,6 +74,8 @@ def listed_fields(sample: Frame) -> str:
 def spelled_as_in(table: Table, given: FieldMap) -> FieldMap:
     """The user's paths as the file spells them. One that leads nowhere is an error."""
     sample, found = table.sample, dict(given)
+    if not sample.rows:
+        return found
 
     def spelled(field: str, path: str) -> str:
         in_wrapper = field in (*fields.OF_THE_RUN, "system") and Frame([table.wrapper]).has(path)
@@ -82,7 +84,7 @@ def spelled_as_in(table: Table, given: FieldMap) -> FieldMap:
             raise RowError(f"no row has the field {operands(path)[0]!r}", hint=hint)
         return sample.column(path).path or path
 
-    for field, paths in given.items() if sample.rows else ():
+    for field, paths in given.items():
         if not all(map(sample.has, paths)) and sample.has(whole := ",".join(paths)):
             found[field] = (spelled(field, whole),)  # the comma is part of a name
         elif field not in (*fields.NOT_PATHS, "error"):
@@ -94,7 +96,7 @@ def records(
     table: Table, mapping: FieldMap, notices: Sequence[Notice] = (), review: Review | None = None
 ) -> Iterator[Record]:
     """Each run and its results."""
-    if not fields.paths_of(mapping, ("case", "input", "vars", "prompt")):
+    if not fields.paths_of(mapping, fields.NAMING_A_CASE):
         raise RowError("the mapping names neither a `case` nor an `input`")
     sample, wrapper, mapping = table.sample, Frame([table.wrapper]), dict(mapping)
     doubts = list(notices)
@@ -141,11 +143,8 @@ def _in_order(
 def converter(
     sample: Frame, mapping: FieldMap, review: Review | None = None
 ) -> Callable[[Sequence[Row]], dict[str, list[Any]]]:
-    numeric = (
-        c
-        for path in fields.paths_of(mapping, (*fields.NUMERIC, "other_metrics"))
-        for c in sample.matches(path)
-    )
+    paths = fields.paths_of(mapping, (*fields.NUMERIC, "other_metrics"))
+    numeric = (column for path in paths for column in sample.matches(path))
     decimals = values.decimal_style(cell for column in numeric for cell in column.cells)
     return partial(_convert, mapping, decimals, review)
 
@@ -168,10 +167,9 @@ def _stray_texts(frame: Frame, mapping: FieldMap) -> Iterator[Notice]:
     for column in columns:
         if str in column.types and not is_among(column.path, mapping.get("exclude", ())):
             texts = [cell for cell in column.cells if type(cell) is str]
-            odd = set(filterfalse(values.PLAIN_NUMBER.fullmatch, set(texts)))
-            stray = {
-                t for t in odd if not values.is_grade(t) and type(values.from_cell(t)) is not dict
-            }
+            odd = filterfalse(values.PLAIN_NUMBER.fullmatch, set(texts))
+            ungraded = filterfalse(values.is_grade, odd)
+            stray = {text for text in ungraded if type(values.from_cell(text)) is not dict}
             filled = filterfalse(values.is_blank, column.cells)
             if stray and 2 * sum(text in stray for text in texts) <= len(list(filled)):
                 message = f"`{column.path}` has text amid its grades; those rows lack that metric"

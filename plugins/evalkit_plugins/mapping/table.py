@@ -79,9 +79,10 @@ class Table:
     def reshaped(self, mapping: FieldMap) -> "Table":
         """With the rows' numbers if those name the cases, and a row for each system."""
         spans, start = list(self.spans), 1
-        for index, span in enumerate(self.spans if ROW_NUMBER in mapping.get("case", ()) else ()):
-            spans[index] = _Numbered(span, start)
-            start += sum(1 for _ in span.rows())
+        if ROW_NUMBER in mapping.get("case", ()):
+            for index, span in enumerate(self.spans):
+                spans[index] = _Numbered(span, start)
+                start += sum(1 for _ in span.rows())
         if pattern := fields.wide_pattern(mapping):
             shared = [*mapping.get("exclude", ()), *fields.exact_paths(mapping)]
             known = _systems(self.sample, pattern, shared)
@@ -113,8 +114,8 @@ class Table:
         worst: dict[tuple[Any, ...], int] = {}
         for span in self.spans:
             located, frame = _framed(span)
-            labels = [[path] for path in fields.paths_of(mapping, fields.IDENTITY)]
-            columns = [frame.column(*p).labels for p in (mapping["metric_name"], *labels)]
+            identity = map(frame.column, fields.paths_of(mapping, fields.IDENTITY))
+            columns = [c.labels for c in (frame.column(*mapping["metric_name"]), *identity)]
             grades = frame.column(*mapping["metric_value"]).cells
             severities = map(_severity, frame.column(*mapping.get("passed", ())).cells)
             rows = zip(located, grades, severities, *columns, strict=True)

@@ -232,8 +232,10 @@ def members(value: Any) -> dict[str, Any]:
     if type(value) is not list:
         return found if type(found := from_cell(value)) is dict else {}
     items = [item for item in value if type(item) is dict]
+    if not any("name" in item for item in items):
+        return {}
     named: dict[str, Any] = {}
-    for number, item in enumerate(items if any("name" in item for item in items) else (), 1):
+    for number, item in enumerate(items, 1):
         name = str(item.get("name", number))
         named[f"{name} #{number}" if name in named else name] = item
     return named

@@ -41,9 +41,8 @@ def _odd_flags(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
         elif field in sample.grades and not verdicts and field.said & {"1", "1.0"}:
             good, test = (0, "==0") if field.is_inverted() else (1, ">=1")
-            sample.warn(
-                "not-a-flag", f"{cause} a verdict", f"if {good} passes", passed=field + test
-            )
+            advice = f"if {good} passes"
+            sample.warn("not-a-flag", f"{cause} a verdict", advice, passed=field + test)
 
 
 def _errors(sample: Sample, mapping: FieldMap) -> None:
@@ -72,9 +71,7 @@ def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) 
     if error.is_mostly(lambda text: names.CRASH.search(values.word(text))):
         return False
     passes = sample.frame.column(*verdicts[:1]).parsed(values.stated_verdict)
-    of_failures = [
-        cell for cell, passed in zip(error.cells, passes, strict=True) if passed is False
-    ]
+    of_failures = list(compress(error.cells, (passed is False for passed in passes)))
     return len(of_failures) > 2 and all(map(values.error_text, of_failures))
 
 
@@ -85,22 +82,17 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
     kinds = [] if is_judged else sample.filled("error", names.ERROR_KINDS)
     tests: list[str] = [f for f in kinds if any(map(names.CRASH.search, f.said)) and "*" not in f]
     reasons = sample.filled("reason", (*names.USUAL["reason"], "reasoning"))
-    searches = [
-        (field, names.CALL_FAILED) for field in reasons + sample.at(mapping.get("output", ()))
-    ]
+    searches = [(f, names.CALL_FAILED) for f in reasons + sample.at(mapping.get("output", ()))]
     searches += [] if is_judged else [(field, names.GRADER_FAILED) for field in reasons]
     for field, pattern in searches:
-        starts = sorted(
-            {v[:120].casefold() for v in field.values if type(v) is str and "*" not in field}
-        )
+        starts = sorted({v[:120].casefold() for v in field.values if type(v) is str})
         found = next(filter(None, map(pattern.match, starts)), None)
-        tests += [f'{field}~="{found[0]}"'] if found else []
+        if found and "*" not in field:
+            tests.append(f'{field}~="{found[0]}"')
     for test in tests[:1]:
         cause = f"rows with `{test}` seem to have crashed, but are read as graded"
         crashes = sample.frame.column(test).parsed(values.error_text)
-        hidden = sum(
-            bool(crash and not error) for crash, error in zip(crashes, errors, strict=True)
-        )
+        hidden = sum(not error for error in compress(errors, crashes))
         if hidden >= max(_FEWEST_IN_AN_OUTAGE, len(errors) / 10):
             sample.warn("hidden-outage", cause, "to make them errors", error=test)
         elif not any(errors):
@@ -164,29 +156,12 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
     is_plain = is_listed or (bool(flags) and _is_plain_verdict(sample, flags, errors))
     compared = _rival_tests(sample, flags)[:1]
     if flags and not is_plain:
-        same = {"checks" if tests[1:] else "passed": ",".join(tests)}
-        other = {"score" if tests is bits else "passed": ""}
-        if flags[0].name in names.CALL_FLAGS:
-            other = {"completed": flags[0]}
-        stated = sample.at(compress(tests, (flag.is_flag for flag in flags)))
-        are_checks = flags[1:] and all(flag.name in names.BARE_VERDICTS for flag in flags)
-        rivals = [] if are_checks or flags[0].is_named(names.OF_THE_ANSWER) else sample.grades
-        rivals = sample.at([*compared, *mapping.get("completed", ())]) + [
-            f for f in rivals if not (f in flags and f.is_flag)
-        ]
-        if rival := _outvoted_by(rivals, stated, errors):
-            cause = f"`{stated[0]}` fails no row, though `{rival}` varies widely"
-            options = *({"passed": test} for test in compared), other, same
-            raise Doubt(sample, f"{cause}, so it may not be the verdict", *options)
-        rule = " and ".join(f"`{test}`" for test in tests)
-        cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
-        advice = f"to confirm it, add {map_option(**same)}, and if not"
-        sample.warn("guessed-verdict", cause, advice, **other)
+        _doubt_verdict(sample, mapping, tests, flags, compared)
     for test in compared:
         if sample.frame.column(test).cells != sample.frame.column(*tests[:1]).cells:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
-    for field in [] if flags else list(filter(_has_grading_words, sample.fields))[:1]:
+    if not flags and (field := next(filter(_has_grading_words, sample.fields), None)):
         good = next(word for word in names.GOOD_LABELS if word in field.said)
         cause = f"`{field}` has words such as {good!r}, but is not read as the verdict"
         sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="{good}"')
@@ -204,6 +179,29 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
             sample.warn("unread-grades", cause, "to say which passes", passed=f"{field}==VALUE")
 
 
+def _doubt_verdict(
+    sample: Sample, mapping: FieldMap, tests: Sequence[str], flags: list[Field], compared: list[str]
+) -> None:
+    """Warn of a guessed verdict, or refuse it if it fails no row while another grade varies."""
+    confirm = {"checks" if tests[1:] else "passed": ",".join(tests)}
+    reject = {"passed" if paths_of(mapping, VERDICTS) else "score": ""}
+    if flags[0].name in names.CALL_FLAGS:
+        reject = {"completed": flags[0]}
+    stated = sample.at(compress(tests, (flag.is_flag for flag in flags)))
+    rivals = sample.at([*compared, *mapping.get("completed", ())])
+    are_checks = flags[1:] and all(flag.name in names.BARE_VERDICTS for flag in flags)
+    if not (are_checks or flags[0].is_named(names.OF_THE_ANSWER)):
+        rivals += [field for field in sample.grades if not (field in flags and field.is_flag)]
+    if rival := _outvoted_by(rivals, stated, sample.errors(mapping)):
+        cause = f"`{stated[0]}` fails no row, though `{rival}` varies widely"
+        options = *({"passed": test} for test in compared), reject, confirm
+        raise Doubt(sample, f"{cause}, so it may not be the verdict", *options)
+    rule = " and ".join(f"`{test}`" for test in tests)
+    cause = f"no field is plainly the verdict, so a row passed if it has {rule}"
+    advice = f"to confirm it, add {map_option(**confirm)}, and if not"
+    sample.warn("guessed-verdict", cause, advice, **reject)
+
+
 def _has_grading_words(field: Field) -> bool:
     """A bare `label` may be a grade, unlike an `expected_label`."""
     is_data = any(map(field.is_named, (names.TRUTH, names.PREDICTION, names.OF_THE_CASE)))
@@ -218,8 +216,10 @@ def _outvoted_by(rivals: list[Field], tests: list[Field], errors: list[str | Non
         {row: n for row, n in enumerate(column) if n is not None and n != -1 and not errors[row]}
         for column in columns
     ]
-    said = {values.stated_verdict(test.cells[r]) for r in set().union(*grades) for test in tests}
-    for rival, by_row in zip(rivals, grades, strict=True) if said - {None} == {True} else ():
+    rows = set[int]().union(*grades)
+    if {values.stated_verdict(test.cells[r]) for r in rows for test in tests} - {None} != {True}:
+        return None
+    for rival, by_row in zip(rivals, grades, strict=True):
         found = list(filter(math.isfinite, by_row.values())) or [0]
         if max(found) - min(found) > _WIDE_SPREAD * max(map(abs, found)):
             return rival
@@ -231,9 +231,8 @@ def _rival_tests(sample: Sample, flags: list[Field]) -> list[str]:
     if not flags or flags[0].name in names.CALL_FLAGS:
         predictions = [field for field in sample.fields if field.is_named(names.PREDICTION)]
         return comparisons(filter(Field.recurs, sample.fields), predictions)
-    expected = [
-        f for f in sample.fields if f.is_named(names.OF_THE_CASE) and f.said & flags[0].said
-    ]
+    of_the_case = (field for field in sample.fields if field.is_named(names.OF_THE_CASE))
+    expected = [field for field in of_the_case if field.said & flags[0].said]
     is_loose = flags[0].name in names.LOOSE_VERDICTS or flags[0].is_named(names.PREDICTION)
     return comparisons(expected, flags[:1]) if is_loose else []
 

@@ -12,15 +12,8 @@ _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     """The mapping's grades, besides those that the user has `given`."""
-    for name in sample.filled("metric_name")[:1] if given.keys().isdisjoint(GRADES) else ():
-        scores = [field for field in sample.grades if field.words.endswith("score")]
-        has_others = sum(not field.is_flag for field in sample.grades) > 1
-        may_be_else = name.name == "name" or (has_others and name.name in ("evaluator", "scorer"))
-        only_score = scores if len(scores) == 1 and not may_be_else else []
-        for value in sample.filled("metric_name", ("value",)) + only_score:
-            return {"metric_name": (name,), "metric_value": (value,), **_of_each_metric(sample)}
-    if given.get("metric_name"):
-        return _of_each_metric(sample)
+    if by_metric := _row_per_metric(sample, given):
+        return by_metric
 
     calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
     passed = given.get("passed", _verdicts(sample))
@@ -51,9 +44,21 @@ def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
     return found | choose_sentinel(score or [f for f in grades if not f.is_verdict_flag()])
 
 
-def _of_each_metric(sample: Sample) -> FieldMap:
-    """The verdict in a table with a row for each metric. `success` may be about the call."""
-    return {"passed": tuple(sample.filled("passed", (*names.VERDICTS, "verdict"))[:1])}
+def _row_per_metric(sample: Sample, given: FieldMap) -> FieldMap:
+    """The grades of a table with a row for each metric, or nothing for any other table."""
+    found = FieldMap()
+    if given.keys().isdisjoint(GRADES) and (metric_names := sample.filled("metric_name")):
+        name, columns = metric_names[0], sample.filled("metric_name", ("value",))
+        scores = [field for field in sample.grades if field.words.endswith("score")]
+        has_others = sum(not field.is_flag for field in sample.grades) > 1
+        is_ambiguous = name.name == "name" or (has_others and name.name in ("evaluator", "scorer"))
+        if len(scores) == 1 and not is_ambiguous:
+            columns += scores
+        if columns:
+            found = {"metric_name": (name,), "metric_value": (columns[0],)}
+    if found or given.get("metric_name"):  # `success` is left out: it may be about the call
+        found["passed"] = tuple(sample.filled("passed", (*names.VERDICTS, "verdict"))[:1])
+    return found
 
 
 def choose_sentinel(scales: list[Field]) -> FieldMap:

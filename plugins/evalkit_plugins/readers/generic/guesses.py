@@ -25,11 +25,12 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     columns = sample.all.values()
     filled = [field for field in (*columns, *_in_pairs(sample)) if field.values]
     free = [f for f in filled if f not in used and not f.is_named(names.OF_THE_CASE)]
-    flags, texts = [f for f in free if f.is_flag], [f for f in free if not f.is_flag]
+    texts = [field for field in free if not field.is_flag]
     tests = comparisons(columns, [field for field in filled if field.is_named(names.PREDICTION)])
     tests += [test for field in texts for test in _stated_passes(field)]
     judged = [f for f in texts if f.is_named(names.JUDGMENT) or sample.is_grade_name(f)]
-    tests = tests or [f'{f}=="{w}"' for f in judged if f.is_category() for w in _by_count(f)]
+    categories = filter(Field.is_category, judged)
+    tests = tests or [f'{field}=="{word}"' for field in categories for word in _by_count(field)]
     sides = [] if sample.filled("system") else _sides(free)
     for vote in [field for field in judged if sides and field.is_named(names.VOTE)]:
         if vote.is_named(names.WINNER) and not vote.said.isdisjoint(sides[0].said):
@@ -39,9 +40,14 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         yield from ({"passed": test, "system": ",".join(sides)} for test in tests)
         return
     yield from ({"passed": test} for test in tests or comparisons(columns, free)[:2])
-    if tests:
-        return
+    if not tests:
+        yield from _flag_options(sample, mapping, [field for field in free if field.is_flag])
+        yield from _number_options(sample, free)
 
+
+def _flag_options(
+    sample: Sample, mapping: FieldMap, flags: list[Field]
+) -> Iterator[dict[str, str]]:
     if len(judges := [field for field in flags if field.said & names.GRADING_WORDS]) > 1:
         yield from ({"checks": ",".join(judges)}, {"passed": "*"})
     flags = [field for field in flags if len(field.said) > 1 or field.is_verdict_flag()]
@@ -52,6 +58,9 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         if len(systems) == len(flags):
             yield {"passed": pattern}
     yield from ({"passed": f.as_test()} for f in flags + sample.at(mapping.get("completed", ())))
+
+
+def _number_options(sample: Sample, free: list[Field]) -> Iterator[dict[str, str]]:
     numbers = [f for f in free if f.is_numeric() and f.may_be_a_grade() and not f.is_flag]
     numbers = preferred(numbers, lambda field: field.is_named(names.GRADE))
     if len(numbers) > 1:
@@ -106,13 +115,13 @@ def _in_pairs(sample: Sample) -> Iterator[Field]:
 
 def _stated_passes(field: Field) -> list[str]:
     """Tests for a pass that is a category, a letter, or part of a judge's text."""
-    said = _by_count(field)
-    if stated := _PASS_IN_PROSE.search("\n".join(said)):
+    seen = _by_count(field)
+    if stated := _PASS_IN_PROSE.search("\n".join(seen)):
         return [f'{field}~="{stated[0]}"']
-    if field.words.endswith("grade") and 2 * len(list(filter(_LETTER.fullmatch, said))) > len(said):
+    if field.words.endswith("grade") and 2 * len(list(filter(_LETTER.fullmatch, seen))) > len(seen):
         return [f'{field}!="F"', f'{field}~="A"']
     ticked = {values.word(value) for value in field.values if str(value)[0] in values.TICKS}
-    passes = [w for w in said if w in ticked or (_PASS.match(w) and field.is_category())]
+    passes = [w for w in seen if w in ticked or (_PASS.match(w) and field.is_category())]
     return [f'{field}=="{word}"' for word in passes]
 
 

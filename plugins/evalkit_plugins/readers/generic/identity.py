@@ -17,13 +17,7 @@ from evalkit_plugins.mapping.times import any_time_of
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.combinations import Combinations
 from evalkit_plugins.readers.generic.guesses import inner_rows
-from evalkit_plugins.readers.generic.sample import (
-    Doubt,
-    Field,
-    Sample,
-    preferred,
-    widespread,
-)
+from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred, widespread
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""
@@ -37,65 +31,77 @@ class Identity:
     """Sorts the fields by their names, and then tests them against the rows."""
 
     def __init__(self, sample: Sample, mapping: FieldMap, given: FieldMap) -> None:
-        def unless_given(role: str, found: list[Field]) -> list[Field]:
-            is_one_system = role == "variant" and given.get("system") == ()
-            return [] if role in given or is_one_system else found
-
-        self.sample, self.mapping = sample, dict(mapping)
+        self.sample, self.mapping, self.given = sample, dict(mapping), given
         self.keys = [f for f in sample.fields if f[:1] == "@" and f[1:].isdecimal()]
+        self._find_system_fields()
+        self._find_case_fields()
+        self._find_spare_fields(mapping)
+        self.seen = Combinations([sample.frame], self._candidates())
+        is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
+        if is_keyed and self.seen.is_unique(*self.keys) and not self._needs_no_keys():
+            self.ids = self._unless_given("case", self.keys)  # each key leads to one row
 
+    def _unless_given(self, role: str, found: list[Field]) -> list[Field]:
+        is_one_system = role == "variant" and self.given.get("system") == ()
+        return [] if role in self.given or is_one_system else found
+
+    def _find_system_fields(self) -> None:
+        """Find what may tell apart the rows of one case: systems, settings, trials and runs."""
+        sample, mapping, unless_given = self.sample, self.mapping, self._unless_given
         named = [field for field in widespread(sample.filled("system")) if "*" not in field]
-        named = unless_given("system", named)
-        self.named_systems = named
+        self.named_systems = named = unless_given("system", named)
         # A provider that changes from row to row, as behind a router, would split one system.
         others = [f for f in sample.filled("system", nearest=True) if f in named[1:]]
         pairs = Combinations([sample.frame], named)
         steady = [f for f in others if None not in f.cells and pairs.determines(named[:1], f)]
-        systems = self.mapping.setdefault("system", tuple(named[:1]))
-        systems += self.mapping.setdefault("variant", tuple(unless_given("variant", steady)))
+        systems = mapping.setdefault("system", tuple(named[:1]))
+        systems += mapping.setdefault("variant", tuple(unless_given("variant", steady)))
         self.systems = [path for path in (*systems, SYSTEM) if "*" not in path]
         shared_keys = [key for key in self.keys if len(key.said) < len(key.cells)]
         self.settings = unless_given("variant", [*shared_keys, *named, *sample.filled("variant")])
-        groups = [field for field in sample.filled("task", names.GROUPS) if not field.is_prose()]
-        self.groups = unless_given("task", groups)
         self.repeats = paths_of(mapping, ("run", "trial", "metric_name"))
         runs = [f for f in sample.filled("run") if f.is_time() or not f.is_fraction()]
         self.runs = unless_given("run", [f for f in runs if f.recurs() and f not in self.repeats])
 
+    def _find_case_fields(self) -> None:
+        """Find what may name a case, and the `truths` that all its trials should share."""
+        sample, mapping, unless_given = self.sample, self.mapping, self._unless_given
+        groups = [field for field in sample.filled("task", names.GROUPS) if not field.is_prose()]
+        self.groups = unless_given("task", groups)
         self.inputs = mapping.get("input") or mapping.get("vars") or ()
         self.content = self.inputs or mapping.get("prompt", ())
         self.ids = unless_given("case", widespread(sample.filled("case", nearest=True)))
         stand_ins = [f for f in sample.case_names if None not in f.cells and f not in self.repeats]
         self.stand_ins = unless_given("case", stand_ins)
+        compared = [side for test in self.given.get("passed", ()) for side in operands(test)[2:]]
+        expected = mapping.get("expected", [side for side in compared if side in sample.all])
+        documents = [] if self.ids else sample.filled("input", names.DOCUMENTS)
+        self.truths = [*expected[:1], *documents]
+
+    def _find_spare_fields(self, mapping: FieldMap) -> None:
+        """Find the fields with no role, which may be expected answers, settings or case names."""
+        sample = self.sample
         answers = [f for f in sample.filled("expected", ("answer",)) if f not in paths_of(mapping)]
         self.answers = [] if "expected" in mapping else answers[:1]
-        compared = [side for test in given.get("passed", ()) for side in operands(test)[2:]]
-        self.truths = mapping.get("expected", [side for side in compared if side in sample.all])[:1]
-        self.truths = [*self.truths, *([] if self.ids else sample.filled("input", names.DOCUMENTS))]
-
         # `task` may name the case, and `target` the system.
         expected = tuple(f for f in sample.at(mapping.get("expected", ())) if f.name != "target")
         spare = sample.unused(mapping | {"task": (), "expected": expected})
         known = {*self.systems, *self.settings, *self.ids, *sample.grades}
         self.spare = [field for field in spare if field not in known and field[:1] != "@"]
-        self.unknown = unless_given("variant", list(filter(_may_be_a_setting, self.spare)))
+        self.unknown = self._unless_given("variant", list(filter(_may_be_a_setting, self.spare)))
         self.labels = [] if self.content or self.ids else list(filter(Field.is_label, self.spare))
 
+    def _candidates(self) -> list[str]:
         paths = [*self.systems, *self.settings, *self.keys, *self.unknown, *self.repeats]
-        paths += [*self.runs, *sample.case_names]
-        paths += [*self.ids, *self.content, *self.groups, *self.answers]
-        paths += [*self.labels[:2], *self.truths, *paths_of(mapping, ("case", "task"))]
-        self.seen = Combinations([sample.frame], paths)
-        is_keyed = any(rows.endswith(("*", ".")) for rows in mapping.get("rows", ())[:1])
-        if is_keyed and self.seen.is_unique(*self.keys) and not self._needs_no_keys():
-            self.ids = unless_given("case", self.keys)  # each key leads to one row
+        paths += [*self.runs, *self.sample.case_names, *self.ids, *self.content, *self.groups]
+        paths += [*self.answers, *self.labels[:2], *self.truths]
+        return paths + paths_of(self.mapping, ("case", "task"))
 
     def _needs_no_keys(self) -> bool:
         """Whether an id tells the rows apart; or the content does, and the keys only count them."""
         are_row_numbers = bool(self.content and self.keys) and self.keys[-1].counts_up()
-        return any(map(self._is_once, self.ids)) or (
-            are_row_numbers and self._is_once(*self.content)
-        )
+        has_unique_id = any(map(self._is_once, self.ids))
+        return has_unique_id or (are_row_numbers and self._is_once(*self.content))
 
     def choose(self, table: Table) -> FieldMap:
         if not table.is_small and self._needs_every_row():
@@ -172,9 +178,8 @@ class Identity:
         shared = self.content or [f for f in self.ids + self.stand_ins if f != field][:1]
         if not (is_suspect and shared and self.seen.is_unique(field)):
             return False
-        return not self.seen.determines(
-            shared, *self.systems, *self.repeats, *self.keys, *self.runs
-        )
+        within_a_case = (*self.systems, *self.repeats, *self.keys, *self.runs)
+        return not self.seen.determines(shared, *within_a_case)
 
     def _stands_in(self, field: Field) -> bool:
         """Whether a field that is not plainly an id names the cases better than their content."""
@@ -263,17 +268,16 @@ class Identity:
 
     def _recur_after_a_pause(self, cell: Sequence[str]) -> bool:
         """As when runs are appended to one file, and each row has a time of its own."""
-        if "run" in self.mapping or not (
-            clocks := list(filter(Field.is_time, self.sample.filled("run")))
-        ):
+        clocks = list(filter(Field.is_time, self.sample.filled("run")))
+        if "run" in self.mapping or not clocks:
             return False
         keys = zip(*(self.sample.frame.column(path).labels for path in cell), strict=True)
         times = map(any_time_of, clocks[0].cells)
         timed = [(t, key) for t, key in zip(times, keys, strict=True) if t]
         timed.sort(key=itemgetter(0))
         pauses = [n for n, (a, b) in enumerate(pairwise(timed), 1) if b[0] - a[0] > _PAUSE]
-        sessions = {(bisect(pauses, n), key) for n, (_, key) in enumerate(timed)}
-        return len(sessions) > len({key for _, key in timed})
+        stretches = {(bisect(pauses, n), key) for n, (_, key) in enumerate(timed)}
+        return len(stretches) > len({key for _, key in timed})
 
     def _split_by_unknown(self) -> None:
         """A field is a setting if each of its values comes once with each case."""
@@ -285,7 +289,10 @@ class Identity:
         telling = [field for field in unknown if seen.is_unique(*cell, field)]
         alone = [field for field in telling if seen.rows >= _CROSSED * cells * count(field)]
         joint = [f for f in unknown if count(*cell, f) == cases * count(*system, f)]
-        if settings := alone[:1] or (joint if cases > 1 and seen.is_unique(*cell, *joint) else []):
+        settings = alone[:1]
+        if not settings and cases > 1 and seen.is_unique(*cell, *joint):
+            settings = joint
+        if settings:
             named = self.mapping["variant"]
             fields, as_systems = "`, `".join(settings), ",".join([*named, *settings])
             are_trials = any(map(Field.counts_up, settings))

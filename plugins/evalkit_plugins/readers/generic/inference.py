@@ -1,11 +1,11 @@
 """Infers a file's mapping: its rows, then each field."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 from evalkit import JsonRows, Notice, RowError, Source
-from evalkit_plugins.mapping import values
+from evalkit_plugins.mapping import fields, values
 from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, paths_of, wide_pattern
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
 from evalkit_plugins.mapping.reader import Review, spelled_as_in
@@ -42,16 +42,12 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if "rows" not in given and _is_saved_by_columns(source.outline):
         raise RowError("the file has an object for each column", hint=SAVE_AS_RECORDS)
     given = given | layout.choose(given)
-    rows = given.get("rows", ())
-    table = Table.find(source, find_csv(source), Finder(given, layout.inherited(rows)))
-    if rows and not table.spans:
-        found = ", ".join(holder.path for holder in layout.holders if holder.sample.frame.rows)
-        hint = f"Rows are under: {found or 'nothing'}."
-        raise RowError(f"{map_option(rows=','.join(rows))} matches no rows in this file", hint=hint)
+    table = _find_table(source, layout, given)
     if not table.sample.rows:
         return Inferred(table, given)
     table, given = table.without_stars(given)
-    given |= _wide(as_written := Sample(table.sample), given)
+    as_written = Sample(table.sample)
+    given |= _wide(as_written, given)
     table = table.reshaped(given)
     if not table.sample.rows:
         raise RowError(f"no field with a grade matches `{wide_pattern(given)}`")
@@ -62,7 +58,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
 
     mapping = _by_name(sample)
     mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
-    if not (sample.names_cases() or given.keys() & {"case", "input", "vars", "prompt"}):
+    if not (sample.names_cases() or given.keys() & fields.NAMING_A_CASE):
         mapping["input"] = tuple(f for f in sample.fields if f.is_named(names.INPUT))[:1]
     grades = choose_grades(sample, mapping)
     if "score" in grades and not wide_pattern(given):  # a nested `F1*` is still a metric
@@ -71,7 +67,8 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if named := given.get("metrics"):  # they add to the others
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
-    is_lone = bool(source.outline) and not table.wrapper
+
+    is_lone = bool(source.outline) and not table.wrapper  # the file is a single row
     if is_lone and "case" not in given:
         _refuse_columns(sample)
     _require_grades(sample, mapping, is_lone=is_lone)
@@ -81,6 +78,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         table = table.reshaped({"case": mapping["case"]})
     if "other_metrics" not in given and not mapping.get("metric_name"):
         mapping["other_metrics"] = tuple(f for f in sample.unused(mapping) if f.may_be_a_grade())
+
     doubt_mapping(sample, mapping)
     if given.keys().isdisjoint(("passed", "checks")):
         doubt_grades(sample, mapping)
@@ -89,13 +87,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     wrapper = layout.own if table.wrapper else Sample([{}])
     if table.is_small:
         doubt_size(sample, wrapper)
-    times = sample.at(mapping.get("run", ())) + sample.filled("run", names.ROW_TIMES)
-    times.sort(key=lambda field: field.name.endswith("id"))  # it may only look like a time
-    dated = tuple(filter(Field.is_time, times))[:1]
-    if mapping.get("run") and dated:
-        mapping.setdefault("time", dated)
-    mapping |= _of_the_run(wrapper, {*given, *filter(mapping.get, mapping)})
-    mapping.setdefault("time", dated)
+    _add_run_facts(mapping, given, sample, wrapper)
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
     known = {str(field) for field in sample.all.values() if field.values}.union(*mapping.values())
@@ -105,6 +97,16 @@ def infer(source: Source, given: FieldMap) -> Inferred:
         scales = [*mapping["score"], *(str(f) for f in sample.grades if not f.is_flag)]
     review = partial(_review, mapping, known, settled, scales)
     return Inferred(table, mapping, (*layout.notices, *as_written.notices, *sample.notices), review)
+
+
+def _find_table(source: Source, layout: Layout, given: FieldMap) -> Table:
+    rows = given.get("rows", ())
+    table = Table.find(source, find_csv(source), Finder(given, layout.inherited(rows)))
+    if rows and not table.spans:
+        found = ", ".join(holder.path for holder in layout.holders if holder.sample.frame.rows)
+        hint = f"Rows are under: {found or 'nothing'}."
+        raise RowError(f"{map_option(rows=','.join(rows))} matches no rows in this file", hint=hint)
+    return table
 
 
 def _wide(sample: Sample, given: FieldMap) -> FieldMap:
@@ -121,7 +123,9 @@ def _wide(sample: Sample, given: FieldMap) -> FieldMap:
         ]
         return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *shared]))}
     found = find_wide(sample) if given.keys().isdisjoint((*GRADES, "system")) else {}
-    return found and found | {"exclude": (*given.get("exclude", ()), *found["exclude"])}
+    if found:
+        found["exclude"] = (*given.get("exclude", ()), *found["exclude"])
+    return found
 
 
 def _by_name(sample: Sample) -> FieldMap:
@@ -139,7 +143,7 @@ def _by_name(sample: Sample) -> FieldMap:
     # Prefer the text to the whole response around it.
     texts = sample.at(f"{o}.{name}" for o in outputs[:1] for name in ("output", "content", "text"))
     found["output"] = [*(text for text in texts if text.values), *outputs]
-    return {role: tuple(dict.fromkeys(fields)) for role, fields in found.items() if fields}
+    return {role: tuple(dict.fromkeys(paths)) for role, paths in found.items() if paths}
 
 
 def _is_saved_by_columns(members: Mapping[str, object]) -> bool:
@@ -150,9 +154,7 @@ def _is_saved_by_columns(members: Mapping[str, object]) -> bool:
 
 def _refuse_columns(sample: Sample) -> None:
     """In a table that was saved by columns, each grade holds a value for every case."""
-    holders = [
-        field for field in sample.fields if isinstance(field.cells[0], dict | list | JsonRows)
-    ]
+    holders = [f for f in sample.fields if isinstance(f.cells[0], dict | list | JsonRows)]
     keys = {field: [*_members(field.cells[0])] for field in holders}
     inputs = [keys.get(field) for field in sample.find("case") + sample.find("input")]
     if sample.is_one_result():
@@ -173,7 +175,7 @@ def _members(holder: Row | list[object] | JsonRows) -> Row:
 def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None:
     if not paths_of(mapping, GRADES) and not all(sample.errors(mapping)):
         cause = "cannot tell which field holds the verdict or the score"
-        for field in [field for field in sample.fields if field.holds_grades_as_text()][:1]:
+        if field := next(filter(Field.holds_grades_as_text, sample.fields), None):
             cause += f": `{field}` holds Python dicts, or JSON that the mapping must name"
         grades = [] if is_lone else possible_grades(sample, mapping)
         graded_rows = inner_rows(sample, mapping, only_graded=True)
@@ -181,7 +183,7 @@ def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None
 
 
 def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone: bool) -> None:
-    if sample.has("case") or paths_of(mapping, ("case", "input", "prompt", "vars")):
+    if sample.has("case") or paths_of(mapping, fields.NAMING_A_CASE):
         return
     tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
     is_by_system = any(len(field.said) == len(field.cells) for field in sample.find("system"))
@@ -192,26 +194,34 @@ def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone
     is_judged = has_flags or paths_of(mapping, ("passed", "checks", "output"))
     if (is_summary and not is_judged) or (is_lone and not sample.is_one_result()):
         cause = "the file seems to hold only totals, and no row for each case"
-        texts = [] if is_lone else [field for field in sample.fields if field.is_prose()][:1]
-        options = (
-            {"case": str(field)} for field in (*([] if is_lone else sample.case_names), *texts)
-        )
-        keyed = layout.keyed_by_case() if is_lone else []
+        if is_lone:
+            keyed, cases = layout.keyed_by_case(), []
+        else:
+            keyed, cases = [], sample.case_names + list(filter(Field.is_prose, sample.fields))[:1]
+        options = ({"case": str(field)} for field in cases)
         cause += ", unless its keys name the cases" if keyed else ""
         raise Doubt(sample, cause, *keyed, *inner_rows(sample, mapping), *options)
 
 
-def _of_the_run(sample: Sample, settled: Collection[str]) -> FieldMap:
-    """Namesakes that differ, as `a.model` and `b.model` may, describe only parts of the run."""
-    facts = FieldMap()
-    sample.fields = [field for field in sample.fields if type(field.cells[0]) in (str, int, float)]
+def _add_run_facts(mapping: FieldMap, given: FieldMap, sample: Sample, wrapper: Sample) -> None:
+    """Add the wrapper's system, suite, time and run id. The rows may give the time instead."""
+    times = sample.at(mapping.get("run", ())) + sample.filled("run", names.ROW_TIMES)
+    times.sort(key=lambda field: field.name.endswith("id"))  # an id may only look like a time
+    row_time = tuple(filter(Field.is_time, times))[:1]
+    if mapping.get("run") and row_time:
+        mapping.setdefault("time", row_time)
+    wrapper.fields = [f for f in wrapper.fields if type(f.cells[0]) in (str, int, float)]
     for role, usual in {"system": names.USUAL["system"], **names.OF_THE_RUN}.items():
-        found = sample.filled("system" if role == "system" else "input", usual, nearest=True)
-        found = [f for f in found if role != "system" or type(f.cells[0]) is str]
-        found = [f for f in found if role != "time" or not f.is_named(names.OF_THE_DATASET)]
-        if role not in settled and len({f.cells[0] for f in found if f.name == found[0].name}) == 1:
-            facts[role] = (found[0],)
-    return facts
+        found = wrapper.filled("system" if role == "system" else "input", usual, nearest=True)
+        if role == "system":
+            found = [field for field in found if type(field.cells[0]) is str]
+        elif role == "time":
+            found = [field for field in found if not field.is_named(names.OF_THE_DATASET)]
+        # If `a.model` and `b.model` differ, neither describes the whole run.
+        is_unanimous = len({f.cells[0] for f in found if f.name == found[0].name}) == 1
+        if is_unanimous and role not in given and not mapping.get(role):
+            mapping[role] = (found[0],)
+    mapping.setdefault("time", row_time)
 
 
 def _review(

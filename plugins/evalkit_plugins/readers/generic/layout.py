@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evalkit import JsonRows, Notice, RowError, Source
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.fields import GRADES, PARENT, paths_of
+from evalkit_plugins.mapping.fields import GRADES, NAMING_A_CASE, PARENT, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain, star_match
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
@@ -19,7 +19,7 @@ _MOST_EXAMPLES = 3
 _MOST_OF_A_KIND = 250
 _ALWAYS_KEPT = names.KNOWN.union(names.WRAPPERS)
 _OF_A_RUN = ("system", "variant", "task", "trial", "run")
-_OF_A_CASE = ("case", "input", "vars", "prompt", "expected", "description")
+_OF_A_CASE = (*NAMING_A_CASE, "expected", "description")
 
 
 class _Holder(NamedTuple):
@@ -52,9 +52,8 @@ class _Holder(NamedTuple):
 
     def is_of_groups(self) -> bool:
         """Whether it has totals, as `per_run_accuracy` does."""
-        return (
-            bool(names.OF_A_GROUP.search(names.words(self.path))) and not self.sample.names_cases()
-        )
+        is_per_group = bool(names.OF_A_GROUP.search(names.words(self.path)))
+        return is_per_group and not self.sample.names_cases()
 
     def is_like(self, other: "_Holder") -> bool:
         """Whether the two share a grade, and differ only in keys such as those of models."""
@@ -183,9 +182,8 @@ class Layout:
         """Whether the object is a file's only row, whose arrays are its checks or its steps."""
         own = self.own
         if any(h.is_usual() or h.sample.has("case", "input") for h in self._results):
-            return own.is_graded() and any(
-                "." not in f and dict not in map(type, f.cells) for f in own.find("output")
-            )
+            outputs = (field for field in own.find("output") if "." not in field)
+            return own.is_graded() and any(dict not in map(type, f.cells) for f in outputs)
         if grades := paths_of(given, GRADES):
             return any(map(own.frame.has, grades)) and not any(map(_Holder.is_usual, self.holders))
         return own.is_graded() and own.has("case", "input")
@@ -243,15 +241,14 @@ def _are_rows(objects: list[Row]) -> bool:
 
 def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None) -> _Holder:
     """The array's own rows; or theirs, as in a row for each model with its results."""
-    for member in outer.frame.names if len(keys) <= _DEPTH else ():
+    members = outer.frame.names if len(keys) <= _DEPTH else ()
+    for member in members:
         arrays = [cell[:_GLANCE] for cell in outer.all[member].cells if isinstance(cell, list)]
         inner = Sample([row for array in arrays for row in array if type(row) is dict])
         if inner.frame.rows and _holds_results(outer, member, inner):
-            own_names = [
-                f for f in inner.case_names if f.name not in ("index", "idx") and not f.parent
-            ]
+            own = [f for f in inner.case_names if f.name not in ("index", "idx") and not f.parent]
             inherited = {PARENT}
-            if outer.has("input", "prompt") or not (own_names or inner.has(*_OF_A_CASE[:4])):
+            if outer.has("input", "prompt") or not (own or inner.has(*NAMING_A_CASE)):
                 inherited = _members_for(outer, _OF_A_CASE).union(outer.case_names)
             found = _in_array(inner, (*keys, member))
             all_inherited = found.inherited | inherited | _members_for(outer, _OF_A_RUN)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from evalkit_plugins.grade_names import word_set
 from evalkit_plugins.mapping.fields import POSITIONS, VARS
 from evalkit_plugins.mapping.values import OUTAGE
 
@@ -272,17 +273,7 @@ OTHER_ID = re.compile(
 )
 
 _GRADED = ("passed", "score", "reason", "metrics", "error")
-_NEVER_NESTED = (
-    "status",
-    "skipped",
-    "task",
-    "description",
-    "vars",
-    "metadata",
-    "trial",
-    "run",
-    "metric_name",
-)
+_NEVER_NESTED = word_set("status skipped task description vars metadata trial run metric_name")
 _OF_A_GRADER = re.compile("judge|grad(er|ing)|eval(uator|uation)$|scorer|embed")
 _OF_THE_INPUT = re.compile("^(input|question|context|doc|var(iable)?s$)|retriev")
 _NOT_THE_RESULT = re.compile("usage|tokens|headers|^env$|^expected|^reference|^baseline")

@@ -61,7 +61,8 @@ def _is_leaderboard(glance: Sample) -> bool:
 def _other_file_of_ours(source: Source) -> str | None:
     if source.outline.keys() >= _OF_A_BASELINE:
         return "it is a baseline, not a run"
-    for row in source.sample[:1] if source.syntax == "parquet" else ():
+    if source.syntax == "parquet" and source.sample:
+        row = source.sample[0]
         for stored in (set(schema.names) for schema in SCHEMAS.values()):
             if row.keys() <= stored and len(row) > 0.8 * len(stored):  # older stores have fewer
                 return "it is a table of an evalkit store; use the store's folder as a store"
@@ -88,9 +89,7 @@ def _inferred(source: Source) -> Inferred:
         lines = [listed_fields(doubt.rows)]
         tried = list(islice(_working_options(source, given, doubt), _MOST_SUGGESTIONS))
         if tried:
-            lines.append(
-                "The file can be read with any of these options. Add the one that fits it:"
-            )
+            lines += ["The file can be read with any of these options. Add the one that fits it:"]
             lines += [f"  {map_option(**option)}" for option in tried]
         elif sum(type(value) is dict and "0" in value for value in source.outline.values()) > 1:
             lines.append(SAVE_AS_RECORDS)
@@ -120,8 +119,9 @@ def _working_options(
             if _keeps_every_case(infer(source, mapping), names_the_case="case" in option):
                 yield option
         except Doubt as further:
-            more = _working_options(source, mapping, further, depth - 1) if depth else iter(())
-            yield from (option | rest for rest in islice(more, 1))
+            if depth:
+                more = _working_options(source, mapping, further, depth - 1)
+                yield from (option | rest for rest in islice(more, 1))
         except RowError:
             continue
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 from evalkit import Notice, mask
 from evalkit_plugins.grade_names import counts_passes, is_failure_name, measures_faults
 from evalkit_plugins.mapping import values
-from evalkit_plugins.mapping.fields import COUNTS, POSITIONS, paths_of
+from evalkit_plugins.mapping.fields import COUNTS, NAMING_A_CASE, POSITIONS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
 from evalkit_plugins.mapping.times import any_time_of, serial_day
 from evalkit_plugins.readers.generic import names
@@ -212,9 +212,7 @@ class Sample:
     def find(self, role: str, usual: Sequence[str] = (), *, nearest: bool = False) -> list[Field]:
         """The fields that may have a role, best first. `nearest` keeps only the least nested."""
         ranks = {f: r for f in self.fields if (r := f.rank(role, usual or names.USUAL[role]))}
-        ranked = [
-            field for field in sorted(ranks, key=ranks.__getitem__) if self._fits(role, field)
-        ]
+        ranked = [f for f in sorted(ranks, key=ranks.__getitem__) if self._fits(role, f)]
         if nearest:
             ranked.sort(key=lambda field: not field.values)
             ranked = [field for field in ranked if ranks[field][0] == ranks[ranked[0]][0]]
@@ -258,14 +256,12 @@ class Sample:
 
         Items with a verdict are left out, since they only explain the row's own.
         """
-        taken = {field.name for field in self.all.values()}
+        taken, holders = {field.name for field in self.all.values()}, self.find("metrics")
         for array, items in self._listed:
             criteria = items.at(["name"])[0]
             is_shared = 0 < len(criteria.said) * len(array.values) < 2 * len(criteria.values)
-            is_new = taken.isdisjoint(map(plain, criteria.said)) and array not in self.find(
-                "metrics"
-            )
-            if is_shared and is_new and not items.has("passed"):
+            is_new = taken.isdisjoint(map(plain, criteria.said))
+            if is_shared and is_new and array not in holders and not items.has("passed"):
                 yield from (f"{array}.*.{score}" for score in items.filled("score")[:1])
 
     @cached_property
@@ -288,15 +284,13 @@ class Sample:
         return self.is_graded() or self.has("error")
 
     def names_cases(self) -> bool:
-        return self.has("case", "input", "prompt", "vars") or bool(self.case_names)
+        return self.has(*NAMING_A_CASE) or bool(self.case_names)
 
     def is_one_result(self) -> bool:
         """Whether a lone object is a result; a summary of a run may have a name and a score too."""
-        is_named = self.names_cases() and self.has("passed", "output")
-        is_named = is_named or any(
-            field.name.startswith(("test", "case")) for field in self.case_names
-        )
-        return self.is_graded() and (is_named or self.has("case", "input", "prompt", "vars"))
+        is_answered = self.names_cases() and self.has("passed", "output")
+        is_test = any(field.name.startswith(("test", "case")) for field in self.case_names)
+        return self.is_graded() and (is_answered or is_test or self.has(*NAMING_A_CASE))
 
     def _is_count(self, field: Field) -> bool:
         """Whether it is out of some total, as `tests_passed` is beside `tests_total`."""

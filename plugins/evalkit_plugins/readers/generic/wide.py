@@ -86,9 +86,7 @@ def star_patterns(sample: Sample, grades: Sequence[str]) -> dict[str, list[str]]
     """Paths with a star that match several grades, widest first, and what the star stands for."""
     patterns: defaultdict[str, list[str]] = defaultdict(list)
     for path in grades:
-        ends = [
-            dot.start() for dot in re.finditer(r"\.", path) if path[: dot.start()] in sample.all
-        ]
+        ends = [at for at, char in enumerate(path) if char == "." and path[:at] in sample.all]
         for start, end in zip([0, *(end + 1 for end in ends)], [*ends, len(path)], strict=True):
             stars = [(start, end)] if ends else []
             for gap in re.compile("[._ ]").finditer(path, start, end):
