@@ -19,7 +19,7 @@ _SCALARS = {str, int, float, bool}
 
 
 def shared(make: Callable[..., T], keys: Sequence[Any], *columns: list[Any]) -> list[T]:
-    """`make` of each row's values. Rows with one key share one object, if they all agree."""
+    """Call `make` on each row's values. If rows with one key all agree, they share one object."""
     last_rows = dict(zip(keys, count()))
     twins = list(map(last_rows.__getitem__, keys))
     filled = (c for c in columns if c is not keys and c.count(None) < len(c))
@@ -30,7 +30,7 @@ def shared(make: Callable[..., T], keys: Sequence[Any], *columns: list[Any]) -> 
 
 
 class Conversion:
-    """A field that the mapping lacks is the frame's one empty column, and costs nothing."""
+    """Converts one batch. Unmapped fields share the frame's empty column, and cost nothing."""
 
     def __init__(self, frame: Frame, mapping: FieldMap, decimals: values.Decimals) -> None:
         self._frame, self._mapping, self._decimals = frame, mapping, decimals
@@ -72,7 +72,7 @@ class Conversion:
         return self._column(field).numbers(parse, self._decimals)
 
     def _named(self, field: str) -> Iterator[tuple[str, Column, bool]]:
-        """Each column of a field that has several, its name, and whether a star found it."""
+        """The name and column of each of a field's paths, and whether a star matched it."""
         but = fields.GRADES if field in fields.GRADES else ()  # a column may be several grades
         left_out = (*self._paths("exclude"), *fields.exact_paths(self._mapping, but))
         for path in self._paths(field):
@@ -125,13 +125,13 @@ class Conversion:
         return {**grades, "error": error_texts, "reason": reasons}
 
     def _voids_a_pass(self, row: int, error: str) -> bool:
-        """A harness writes `jailbroken: false` or a default pass where it had nothing to grade."""
+        """Whether a pass is only a harness's default: the output is empty after an outage."""
         is_unanswered = self._outputs is not self._empty and values.is_blank(self._outputs[row])
         is_outage = error in values.ERROR_WORDS or bool(values.OUTAGE.search(error))
         return is_unanswered and is_outage and not re.search(r"\bexpected", error, re.I)
 
     def _errors(self) -> dict[int, str]:
-        """The first error that each row tells of, by the row's number."""
+        """Each row's first error, by row number."""
         errors: dict[int, str] = {}
         for path in self._paths("error"):
             for row, text in _filled(self._frame.column(path).parsed(values.error_text)):
@@ -146,13 +146,13 @@ class Conversion:
         return errors
 
     def _skipped(self) -> Iterator[int]:
-        """Harnesses give a skipped row a pass or a zero, though nothing was graded."""
+        """The numbers of skipped rows. Harnesses give these a pass or a zero without grading."""
         flags = self._column("skipped").parsed(values.is_skip)
         statuses = self._column("status").parsed(values.is_skip_word)
         return (row for row, _ in chain(_filled(flags), _filled(statuses)))
 
     def _checks(self) -> list[tuple[Check, ...]]:
-        """Under a star, `toxicity` passes when it is false, but `toxicity.passed` when true."""
+        """Each row's checks. Under a star, `toxicity` is inverted, but not `toxicity.passed`."""
         checks: list[tuple[Check, ...]] = [()] * len(self._empty)
         for name, column, is_starred in self._named("checks"):
             says_pass = values.stated_verdict(column.path.rpartition(name)[2].strip("._/"))
@@ -163,7 +163,7 @@ class Conversion:
         return checks
 
     def _metrics(self) -> list[Any]:
-        """A number is one metric, and an object or an array of named scores is several."""
+        """Each row's metrics: one for a number, several for an object or array of scores."""
         columns = list(self._named("metrics"))
         if self._paths("metric_name"):
             columns.append((fields.METRICS, self._frame.column(fields.METRICS), False))
@@ -184,7 +184,7 @@ class Conversion:
         return [amount and amount * 1000 for amount in seconds]
 
     def _joined(self, field: str) -> list[Any]:
-        """One label of a field's parts."""
+        """Each row's values for a field's paths, joined into one label."""
         parts = [self._frame.column(path).labels for path in self._paths(field)] or [self._empty]
         return parts[0] if len(parts) == 1 else list(map(_joined_label, *parts))
 
@@ -223,7 +223,7 @@ class Conversion:
 
         ids = self._joined("case")
         inputs = self._object("input") if content else self._column("prompt").cells
-        # Python takes 1 and true for equal, so only an id or a text shows a case again.
+        # Since `1 == True` in Python, only rows with an equal id or text may share a case.
         keys = ids if id_paths else [i if type(i) is str else n for n, i in enumerate(inputs)]
         descriptions = self._column("description").labels
         rest = self._joined("task"), descriptions, self._value("expected"), self._case_metadata()
@@ -250,7 +250,7 @@ class Conversion:
         return list(map(system, *parts)) if parts else self._empty
 
     def _other_fields(self) -> list[Any]:
-        """Objects are left out, even as text in a cell: they may be a provider's settings."""
+        """Unread scalars as metadata; not objects, even as text, which may be API settings."""
         unread = self._frame.names.keys() - self._names_read(fields.NOT_METADATA) - {fields.SYSTEM}
         others = {name: name.strip() for name in unread if "." not in name}
         if not others:
@@ -266,11 +266,11 @@ class Conversion:
         ]
 
     def _refuse_totals(self) -> None:
-        """A row with an output is no total, nor is one with a verdict and a name such as `sum`."""
+        """Refuse a row of totals. A row with an output, or a judged lower-case `sum`, is kept."""
         rows = values.blank_rows(self._outputs)
         verdicts = self._frame.column(*fields.paths_of(self._mapping, fields.VERDICTS)[:1])
         labels = fields.paths_of(self._mapping, ("case", "input", "system"))
-        labels = [path for path in labels if "*" not in path]  # which would lead to a grade
+        labels = [path for path in labels if "*" not in path]  # a star would match a grade
         if not fields.paths_of(self._mapping, ("case", "input")):
             first_var = [column.path for _, column, _ in self._named("vars")][:1]
             labels += first_var or self._paths("prompt")
@@ -288,7 +288,7 @@ class Conversion:
                     raise RowError("the row looks like a total of the others", hint=hint)
 
     def _names_read(self, by_fields: Collection[str]) -> set[str]:
-        """The names in a row that these fields' paths lead through."""
+        """The top-level names that these fields' paths start with."""
         names, excluded = self._frame.names, self._paths("exclude")
         read = fields.paths_of(self._mapping, by_fields)
         sides = [side for path in read for side in self._frame.operands(path) if side[:1] != '"']
@@ -307,7 +307,7 @@ def _joined_label(*parts: str | None) -> str | None:
 def _drop_sentinel(
     sentinel: float, scores: list[Any], metrics: list[Any], flags: set[str]
 ) -> Iterator[int]:
-    """Remove the grades that stand for a grader's failure; yield the rows left with only flags."""
+    """Drop sentinel metrics. Yield rows whose score is the sentinel, or that keep only flags."""
     if sentinel in chain(scores, chain.from_iterable(map(dict.values, filter(None, metrics)))):
         for row, named in enumerate(metrics):
             if is_hit := named and sentinel in named.values():

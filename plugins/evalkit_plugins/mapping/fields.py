@@ -17,10 +17,10 @@ NOT_PATHS = ("requires", "rows", "exclude", "sentinel", "lower_is_better")
 _OTHERS = ("other_metrics", "output", "reason", "cached", "metadata", "row_id", "totals")
 ALL = sorted({*OF_A_PARENT, *GRADES, *NUMERIC, *ERRORS, *OF_THE_RUN, *NOT_PATHS, *_OTHERS})
 NOT_METADATA = frozenset(ALL) - {"other_metrics", "time"}
-"""Results keep the rest: a row has a time of its own, and another metric may describe the case."""
+"""Fields left out of a result's metadata. A row's own time and other metrics are kept there."""
 
 PARENT, SYSTEM, ROW_NUMBER, METRICS = "@0", "@system", "@row", "@metrics"
-"""Names that reshaping adds to rows, as are `@1`, `@2` for the keys that stars in `rows` match."""
+"""Names that reshaping adds to rows. So are `@1`, `@2`, the keys that stars in `rows` match."""
 VARS = ("vars", "variables")
 """The names of an object of vars. Under any other name, a plain value is one var."""
 POSITIONS = (

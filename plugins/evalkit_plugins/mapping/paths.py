@@ -13,7 +13,7 @@ from evalkit_plugins.mapping import values
 
 Row = dict[str, Any]
 FieldMap = dict[str, tuple[str, ...]]
-"""The paths of each field. None at all means that the field is switched off."""
+"""The paths of each field. An empty tuple switches the field off."""
 
 _COMPARISON = re.compile(r"([^=<>!]+?)\s*(==|!=|~=|>=|<=|>|<)\s*(.*)", re.DOTALL)
 _MOST_MEMBERS = 200
@@ -43,7 +43,7 @@ def star_match(pattern: str, name: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _backwards(pattern: str) -> re.Pattern[str]:
-    """Earlier stars take the most. From the end, atomic groups find that without backtracking."""
+    """A regex for the reversed name, so that earlier stars are greedy without backtracking."""
     last, *middle, first = map(re.escape, pattern[::-1].split("*"))
     regex = last + "".join(f"(?>(.+?){piece})" for piece in middle) + f"(.+){first}"
     return re.compile(regex, re.I | re.S)
@@ -85,7 +85,7 @@ def _by_plain_name(names: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 class Column:
-    """Each row's value under one path, and what the stars that led to it stand for."""
+    """Each row's value under one path. `stars` is the text that the path's stars matched."""
 
     def __init__(self, path: str, cells: list[Any], stars: str = "") -> None:
         self.path, self.cells, self.stars = path, cells, stars
@@ -101,7 +101,7 @@ class Column:
         return self.types == {str} and all(map(values.PLAIN_NUMBER.fullmatch, filled))
 
     def parsed(self, parse: Callable[[Any], Any], ready: Collection[type] = ()) -> list[Any]:
-        """What `parse` makes of each value, unless all are of the `ready` types."""
+        """Apply `parse` to each value, unless all are of the `ready` types already."""
         if self.types.issubset(ready):
             return self.cells
         try:
@@ -116,7 +116,7 @@ class Column:
             raise RowError(f"`{path}` {fault}", field=path.split("."), hint=hint) from None
 
     def numbers(self, parse: Callable[..., Any], decimals: values.Decimals) -> list[Any]:
-        """As `parsed`, where `parse` is needed only for what is not a plain number."""
+        """As `parsed`, but plain numbers skip `parse`."""
         if decimals != "comma" and self.has_numbers_as_text:
             return [float(cell) if cell else None for cell in self.cells]
         with suppress(OverflowError):

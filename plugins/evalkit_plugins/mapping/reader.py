@@ -128,7 +128,7 @@ def records(
 def _in_order(
     runs: Mapping[str | None, Table], paths: Sequence[str], doubts: list[Notice]
 ) -> list[tuple[str | None, Table]]:
-    """A date such as 2/3/2025 gives a run no time, but may still show which is the newest."""
+    """Sort the runs by time. A date such as 2/3/2025 counts if both readings give one order."""
     named = list(runs.items())
     firsts = [next(filter(None, run.sample.column(*paths).cells), None) for _, run in named]
     readings = [times for times in possible_times(firsts) if len(times) == len(named)]
@@ -160,7 +160,7 @@ def _convert(
 
 
 def _stray_texts(frame: Frame, mapping: FieldMap) -> Iterator[Notice]:
-    """A column of text is no metric, but text amid a metric's numbers is a lost grade."""
+    """Warn of text amid a metric's numbers, which is a lost grade, but not of text columns."""
     columns = [column for path in mapping.get("metrics", ()) for column in frame.matches(path)]
     columns = [c for c in columns if not (c.types <= {int, float} or c.has_numbers_as_text)]
     columns += [member for holder in columns for member in frame.matches(f"{holder.path}.*")]
@@ -181,7 +181,7 @@ def _label(wrapper: Frame, *paths: str) -> str | None:
 
 
 def _no_comma(path: str) -> str:
-    """Commas join the paths in `Run.fields`, and a name means the same without its own."""
+    """A path with spaces for its commas, since commas separate the paths in `Run.fields`."""
     return path if '"' in path else path.replace(",", " ")
 
 

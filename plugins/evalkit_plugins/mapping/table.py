@@ -20,7 +20,7 @@ Located = tuple[Place, Any]
 SMALL_FILE = 4 << 20
 """Up to this size, the sample has every row."""
 _JOINED_BYTES = 1 << 20
-"""An object may have a row or a short array under each of many keys, too few for a batch."""
+"""Spans are joined up to this size, since an object's keys may each hold only a few rows."""
 _SAMPLED_SPANS = 40
 SAMPLED_ROWS_OF_A_SPAN = 50
 
@@ -37,7 +37,7 @@ class Table:
     def find(cls, source: Source, rows: JsonRows | None, finder: "Finder") -> "Table":
         wrapper = source.document() if finder.patterns and source.outline else {}
         spans = list(finder.spans(wrapper or rows or source.rows()))
-        size = source.path.stat().st_size  # which says little about the rows of Parquet
+        size = source.path.stat().st_size  # for Parquet, this says little about the row count
         if wrapper and (step := len(spans) * _JOINED_BYTES // size) > 1:
             spans = [_Joined(spans[at : at + step]) for at in range(0, len(spans), step)]
         is_small = len(spans) <= 1 or (size <= SMALL_FILE and source.syntax != "parquet")
@@ -77,7 +77,7 @@ class Table:
         return evolve(self, spans=spans), respelled_mapping
 
     def reshaped(self, mapping: FieldMap) -> "Table":
-        """With the rows' numbers if those name the cases, and a row for each system."""
+        """Number the rows if the case is `@row`, and give a wide table a row for each system."""
         spans, start = list(self.spans), 1
         if ROW_NUMBER in mapping.get("case", ()):
             for index, span in enumerate(self.spans):
@@ -105,7 +105,7 @@ class Table:
     def by_result(self, mapping: FieldMap) -> "Table":
         """Join the rows that each hold one metric of a result.
 
-        Its other fields are those of its first row, or of the first with its worst verdict.
+        The result's other fields come from its first row with the worst verdict.
         """
         if not mapping.get("metric_name"):
             return self
@@ -141,7 +141,7 @@ def objects(span: Span, count: int | None = None) -> list[Row]:
 
 
 def _severity(verdict: Any) -> int:
-    """An error outranks a failure, that a pass, and that a row with no verdict."""
+    """Ranks verdicts, from none through a pass and a failure to an error."""
     return 3 if word(verdict) in ERROR_WORDS else [None, True, False].index(stated_verdict(verdict))
 
 
@@ -165,7 +165,7 @@ class Finder:
         self._excluded = mapping.get("exclude", ())
 
     def spans(self, root: Any) -> Iterator[Span]:
-        """Of several patterns, the steps in which each differs from the others are its `@1`."""
+        """The rows under each pattern. With several, `@1` is the steps that tell them apart."""
         common = [pattern.split(".") for pattern in self.patterns]
         for pattern in self.patterns or [""]:
             own = [step for step in pattern.split(".") if not all(step in c for c in common)]

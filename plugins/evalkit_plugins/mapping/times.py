@@ -23,12 +23,12 @@ _PARTS = re.compile(
 """A date and a clock, unless it is a version such as 1.2.10."""
 _SINCE_1970 = re.compile(r"1\d{9}(\d{3})?(\.\d+)?")
 _SERIAL_DAY = re.compile(r"[45]\d{4}(\.\d+)?")
-"""From 2009 on."""
+"""A spreadsheet's day number, from 2009 on."""
 _SERIAL_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 
 def time_of(value: Any, formats: tuple[str, ...] = _DATES) -> datetime | None:
-    """None for 2/3/2025. Also for 15/3/2025, or only some nights of a series would get a time."""
+    """A time, but None for 2/3/2025, and for 15/3/2025 lest only some runs of a series get one."""
     if (found := serial_day(value) or as_time(value)) or type(value) is not str:
         return found
     return _parsed(" ".join(value.split()), formats)
@@ -43,7 +43,7 @@ def serial_day(value: Any) -> datetime | None:
 
 
 def any_time_of(value: Any) -> datetime | None:
-    """For callers to whom it hardly matters whether the day or the month comes first."""
+    """As `time_of`, but also for dates in which the day or the month may come first."""
     return next(filter(None, (time_of(value, formats) for formats in _WAYS)), None)
 
 

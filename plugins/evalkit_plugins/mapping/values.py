@@ -74,7 +74,7 @@ class BadValue(Exception):
 
 
 def word(value: Any) -> str:
-    """`✅ Pass` is `pass`, and a mark alone stays itself."""
+    """A value as stripped, lower-case text: `✅ Pass` is `pass`, but a lone mark is kept."""
     text = str(value).strip().casefold()
     return text if text.isascii() else text.strip(_MARKS) or text[0]
 
@@ -115,11 +115,8 @@ def is_skip_word(value: Any) -> bool:
 
 def is_skip(value: Any) -> bool:
     """Whether a field such as `skipped` says so, perhaps by giving the reason."""
-    return bool(stated_verdict(value)) or is_skip_word(value) or _is_reason(value)
-
-
-def _is_reason(value: Any) -> bool:
-    return type(value) is str and " " in value.strip() and not value.lower().startswith("not ")
+    is_reason = type(value) is str and " " in value.strip() and not value.lower().startswith("not ")
+    return is_reason or is_skip_word(value) or bool(stated_verdict(value))
 
 
 def is_number(value: Any) -> bool:
@@ -139,7 +136,7 @@ def verdict(value: Any) -> bool | None:
 
 
 def check(value: Any, is_inverted: bool) -> bool | None:
-    """A verdict that is not written as a number. Only true and false can be inverted."""
+    """A verdict, but None for 0 and 1. Only words such as `true` and `yes` are inverted."""
     stated = None if word(value) in BITS else stated_verdict(value)
     return not stated if is_inverted and word(value) in _FLAG_WORDS else stated
 
@@ -160,7 +157,7 @@ def number(value: Any, decimals: Decimals) -> float | None:
 
 
 def score(value: Any, decimals: Decimals) -> float | None:
-    """People also write verdicts and fractions where scores go."""
+    """A number, a fraction such as `4/5`, or a verdict as 1 or 0."""
     if isinstance(value, str) and is_verdict(value):
         return None if (stated := verdict(value)) is None else float(stated)
     if isinstance(value, str) and (out_of := _FRACTION.fullmatch(value.strip())):
@@ -181,7 +178,7 @@ def metric(value: Any, decimals: Decimals, is_strict: bool) -> float | dict[str,
 
 
 def other_metric(value: Any, decimals: Decimals) -> float | None:
-    """A field that nobody called a grade never makes its row invalid."""
+    """As `score`, but None for a bad value: a field not named as a grade cannot spoil a row."""
     with suppress(BadValue):
         return score(value, decimals)
     return None
@@ -193,7 +190,7 @@ def whole_number(value: Any) -> int | None:
 
 
 def duration(value: Any, decimals: Decimals, unit_ms: int) -> float | None:
-    """In the field's unit, which lasts `unit_ms`, even if the value names another."""
+    """A duration in units of `unit_ms` milliseconds, converted if the value names its own unit."""
     unit = TIME_UNIT.search(value) if type(value) is str else None
     found = number(value[: unit.start()] if unit else value, decimals)
     return found * (1 if unit[1] else 1000) / unit_ms if found and unit else found
@@ -228,7 +225,7 @@ def error_text(value: Any) -> str | None:
 
 
 def members(value: Any) -> dict[str, Any]:
-    """Those of an object, of JSON in a cell, or of an array whose items have a `name`."""
+    """The members of an object, of JSON in a cell, or of an array whose items have a `name`."""
     if type(value) is not list:
         return found if type(found := from_cell(value)) is dict else {}
     items = [item for item in value if type(item) is dict]
@@ -250,7 +247,7 @@ def from_cell(value: Any) -> Any:
 
 
 def as_object(value: Any, name: str | None = None) -> dict[str, Any] | None:
-    """With a `name`, a value that is no object becomes the only member of one."""
+    """A value as an object. With a `name`, any other value becomes `{name: value}`."""
     if is_blank(value):
         return None
     if type(value) is list or not ((found := members(value)) or word(value) == "{}"):
@@ -284,7 +281,7 @@ def compare(column: Sequence[Any], operator: str, right: Sequence[Any] | str) ->
 
 
 def _comparable(value: Any) -> float | str | None:
-    """`4`, `4.0` and `"4"` are equal, and so are `A` and `a`."""
+    """A value in a form in which `4`, `4.0` and `"4"` are equal, and so are `A` and `a`."""
     text = word(label(value) or "")
     if text in TRUES or text in _FALSES:
         return float(text in TRUES)

@@ -34,7 +34,7 @@ _NO_PROMPT, _NO_RESPONSE = Prompt(), Response()
 
 
 class RowMapper:
-    """`columns` describes each column, if the file has more than the rows."""
+    """Converts rows to results. `columns` is the file's description of its columns, if any."""
 
     def __init__(self, columns: Sequence[Column] = ()) -> None:
         self._columns = columns
@@ -82,7 +82,7 @@ class RowMapper:
         )
 
     def _case(self, row: Row, prompt: Prompt, response: Response) -> Case:
-        """A test's rows mostly follow each other, and then share one `Case`."""
+        """The row's case. Consecutive rows of one test share one `Case`."""
         seen = (row.test_idx, row.test_case, row.vars, row.metadata, response.prompt)
         if self._last_case is None or seen != self._last_seen or row.test_idx is None:
             self._last_seen, self._last_case = seen, _case(row, prompt, response)
@@ -137,7 +137,7 @@ def _case(row: Row, prompt: Prompt, response: Response) -> Case:
 
 
 def _own_settings(test: Test) -> str | None:
-    """These make a test send another prompt, or call another provider, than its vars would."""
+    """A digest of a test's own prefix, suffix and provider, which change the call it makes."""
     provider, options = test.provider, test.options or {}
     if isinstance(provider, dict):
         provider = provider.get("label") or provider.get("id")
@@ -190,7 +190,7 @@ def _safe_assertion(assertion: Any) -> Any:
 
 
 def _safe_value(value: Any) -> Any:
-    """Stored variants rest on this, so the rest of a text is left for the core to mask."""
+    """Mask only a text's URLs, since stored variants depend on it. The core masks the rest."""
     return mask_urls(value) if isinstance(value, str) else mask(value)
 
 
@@ -234,7 +234,7 @@ def _error(row: Row, response: Response, checks: list[Check], broken: list[Check
 
 
 def _cost(row: Row, response: Response) -> float | None:
-    """The row says 0 where the provider reported nothing, which is only true of a local model."""
+    """The row's cost. A 0 means that none was reported, unless the model is local."""
     cost, provider = row.cost or response.cost, row.provider.id or ""
     if cost is None and provider.startswith(_LOCAL_PROVIDERS) and not provider.endswith("cloud"):
         return 0.0
