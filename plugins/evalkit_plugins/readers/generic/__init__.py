@@ -1,8 +1,7 @@
 """Result files of people's own harnesses: JSONL, JSON arrays, wrapped JSON, CSV and Parquet.
 
-`inference` makes a mapping once: `layout` finds the rows, and `grades` and `identity` choose the
-fields by the `names` in a `sample`, and `doubts` warns where the values disagree.
-`evalkit_plugins.mapping` then converts the rows.
+`inference` builds a mapping once: `layout` finds the rows, `grades` and `identity` choose fields
+from a `sample` by their `names`, and `doubts` warns. `evalkit_plugins.mapping` converts the rows.
 """
 
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ from evalkit_plugins.mapping.paths import Frame
 
 
 class Combinations:
-    """How the values of some fields go together. It keeps only a hash of each value."""
+    """Counts the distinct combinations of fields' values. Only hashes of the values are kept."""
 
     def __init__(self, frames: Iterable[Frame], paths: Iterable[str]) -> None:
         self.hashes, self.rows = {path: array("q") for path in paths}, 0
@@ -25,7 +25,7 @@ class Combinations:
         return self.count(*paths) == self.rows
 
     def determines(self, causes: Sequence[str], *effects: str) -> bool:
-        """Whether rows that agree on `causes` agree on those of `effects` that they have."""
+        """Whether rows that agree on `causes` also agree on `effects`, missing values aside."""
         for effect in effects:
             seen: dict[int, int] = {}
             for key, value in zip(self._keys(causes), self.hashes[effect], strict=True):

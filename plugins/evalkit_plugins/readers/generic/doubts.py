@@ -17,7 +17,7 @@ from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
 _USUAL_VERDICTS = names.USUAL["passed"] + names.USUAL["score"] + names.FAILURE_FLAGS
 _FEWEST_IN_AN_OUTAGE = 3
 _WIDE_SPREAD = 0.25
-"""Of its top value. Grades that lie closer together may well all be passes."""
+"""As a share of a grade's top value. Grades that lie closer together may all be passes."""
 
 
 def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
@@ -35,11 +35,11 @@ def doubt_mapping(sample: Sample, mapping: FieldMap) -> None:
 def _odd_flags(sample: Sample, mapping: FieldMap) -> None:
     used, verdicts = paths_of(mapping), paths_of(mapping, VERDICTS)
     suspects = [f for f in sample.fields if f.name == "error" or f.is_named(names.FLAG)]
-    for field in [f for f in suspects if f.is_numeric() and f.said - values.BITS]:
+    for field in [f for f in suspects if f.is_numeric() and f.distinct - values.BITS]:
         cause = f"`{field}` has numbers besides 0 and 1, so it is not read as"
         if field.name == "error" and field not in used:
             sample.warn("not-a-flag", f"{cause} an error", "if it is one", error=field)
-        elif field in sample.grades and not verdicts and field.said & {"1", "1.0"}:
+        elif field in sample.grades and not verdicts and field.distinct & {"1", "1.0"}:
             good, test = (0, "==0") if field.is_inverted() else (1, ">=1")
             advice = f"if {good} passes"
             sample.warn("not-a-flag", f"{cause} a verdict", advice, passed=field + test)
@@ -55,7 +55,7 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
         outputs = compress(sample.frame.column(*mapping.get("output", ())).cells, is_error)
         answers = (output for output in outputs if "error" not in values.word(output))
         has_grades = any((values.other_metric(cell, None) or 0) > 0 for cell in lost)
-        are_wrong = any(map(names.WRONG_ANSWER.search, error.said))
+        are_wrong = any(map(names.WRONG_ANSWER.search, error.distinct))
         has_answers = error.name == "error" and (are_wrong or any(answers))
         if has_grades or (
             is_judged and (has_answers or _is_on_every_failure(sample, error, verdicts))
@@ -67,7 +67,7 @@ def _errors(sample: Sample, mapping: FieldMap) -> None:
 
 
 def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) -> bool:
-    """If those rows are errors, none can ever fail. That is right only if they crashed."""
+    """Whether every failing row has an error that is not a crash, so that no row could fail."""
     if error.is_mostly(lambda text: names.CRASH.search(values.word(text))):
         return False
     passes = sample.frame.column(*verdicts[:1]).parsed(values.stated_verdict)
@@ -76,11 +76,12 @@ def _is_on_every_failure(sample: Sample, error: Field, verdicts: Sequence[str]) 
 
 
 def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
-    """A harness that catches a crash often gives the row a low score, and says so elsewhere."""
+    """Warn of graded rows whose reason, output or error type says that the call crashed."""
     errors = sample.errors(mapping)
     is_judged = bool(paths_of(mapping, VERDICTS))
     kinds = [] if is_judged else sample.filled("error", names.ERROR_KINDS)
-    tests: list[str] = [f for f in kinds if any(map(names.CRASH.search, f.said)) and "*" not in f]
+    kinds = [field for field in kinds if any(map(names.CRASH.search, field.distinct))]
+    tests: list[str] = [field for field in kinds if "*" not in field]
     reasons = sample.filled("reason", (*names.USUAL["reason"], "reasoning"))
     searches = [(f, names.CALL_FAILED) for f in reasons + sample.at(mapping.get("output", ()))]
     searches += [] if is_judged else [(field, names.GRADER_FAILED) for field in reasons]
@@ -102,15 +103,15 @@ def _hidden_crashes(sample: Sample, mapping: FieldMap) -> None:
 def _skipped_rows(sample: Sample, mapping: FieldMap) -> None:
     for role, is_skip in ("skipped", values.is_skip), ("status", values.is_skip_word):
         for field in sample.at(mapping.get(role, ())):
-            if any(map(is_skip, field.said)) and field not in paths_of(mapping, VERDICTS):
+            if any(map(is_skip, field.distinct)) and field not in paths_of(mapping, VERDICTS):
                 cause = f"rows that `{field}` marks as skipped are read as not graded"
                 sample.warn("skipped-rows", cause, "to keep their grades", **{role: ""})
 
 
 def _mixed_scales(sample: Sample, mapping: FieldMap) -> None:
     for field in sample.at(mapping.get("score", ())):
-        bare = (values.other_metric(text, None) or 0 for text in field.said if not _is_share(text))
-        if any(map(_is_share, field.said)) and any(number > 1 for number in bare):
+        shares = {t for t in field.distinct if t[:1].isdigit() and ("%" in t or "/" in t)}
+        if shares and any((values.other_metric(t, None) or 0) > 1 for t in field.distinct - shares):
             cause = f"`{field}` has percentages or fractions, but also plain numbers over 1"
             raise RowError(cause, hint="Write all its values in one way.")
 
@@ -141,12 +142,8 @@ def _footnote(sample: Sample) -> None:
         sample.warn("footnote", cause, "if it is a note, remove it")
 
 
-def _is_share(text: str) -> bool:
-    return text[:1].isdigit() and ("%" in text or "/" in text)
-
-
 def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
-    """Say which verdict is a guess, and which texts may be grades that cannot be read."""
+    """Warn of a guessed verdict, and of fields that may be grades but are not read."""
     scores = [field for field in sample.fields if field in mapping.get("score", ())[:1]]
     bits = [f for f in scores if f.is_flag and not f.is_inverted()]  # they will count as verdicts
     tests = mapping.get("passed", ())[:1] or mapping.get("checks", ()) or bits
@@ -162,7 +159,7 @@ def doubt_grades(sample: Sample, mapping: FieldMap) -> None:
             cause = f"some rows have `{test}`, but that is not read as their verdict"
             sample.warn("unread-grades", cause, "to grade by it", passed=test)
     if not flags and (field := next(filter(_has_grading_words, sample.fields), None)):
-        good = next(word for word in names.GOOD_LABELS if word in field.said)
+        good = next(word for word in names.GOOD_LABELS if word in field.distinct)
         cause = f"`{field}` has words such as {good!r}, but is not read as the verdict"
         sample.warn("unread-grades", cause, "to grade by it", passed=f'{field}=="{good}"')
     for field in sample.unused(mapping):
@@ -203,14 +200,15 @@ def _doubt_verdict(
 
 
 def _has_grading_words(field: Field) -> bool:
-    """A bare `label` may be a grade, unlike an `expected_label`."""
+    """Whether a field holds a judge's words. A `label` may, but not an `expected_label`."""
     is_data = any(map(field.is_named, (names.TRUTH, names.PREDICTION, names.OF_THE_CASE)))
-    is_judgment = field.is_named(names.JUDGMENT) and not field.said.isdisjoint(names.GOOD_LABELS)
-    return is_judgment or (field.said >= {"pass", "fail"} and not is_data)
+    has_good_label = not field.distinct.isdisjoint(names.GOOD_LABELS)
+    is_judgment = field.is_named(names.JUDGMENT) and has_good_label
+    return is_judgment or (field.distinct >= {"pass", "fail"} and not is_data)
 
 
 def _outvoted_by(rivals: list[Field], tests: list[Field], errors: list[str | None]) -> Field | None:
-    """A grade that varies widely, if the tests pass every row that was graded."""
+    """The first rival grade that varies widely, provided that the tests pass every graded row."""
     columns = ([values.other_metric(cell, "point") for cell in rival.cells] for rival in rivals)
     grades = [
         {row: n for row, n in enumerate(column) if n is not None and n != -1 and not errors[row]}
@@ -227,22 +225,22 @@ def _outvoted_by(rivals: list[Field], tests: list[Field], errors: list[str | Non
 
 
 def _rival_tests(sample: Sample, flags: list[Field]) -> list[str]:
-    """Predictions against labels. A `verdict` beside an expected one may be a prediction too."""
+    """Comparisons of predictions with labels. A `verdict` may itself be a prediction."""
     if not flags or flags[0].name in names.CALL_FLAGS:
         predictions = [field for field in sample.fields if field.is_named(names.PREDICTION)]
         return comparisons(filter(Field.recurs, sample.fields), predictions)
     of_the_case = (field for field in sample.fields if field.is_named(names.OF_THE_CASE))
-    expected = [field for field in of_the_case if field.said & flags[0].said]
+    expected = [field for field in of_the_case if field.distinct & flags[0].distinct]
     is_loose = flags[0].name in names.LOOSE_VERDICTS or flags[0].is_named(names.PREDICTION)
     return comparisons(expected, flags[:1]) if is_loose else []
 
 
 def _is_plain_verdict(sample: Sample, flags: list[Field], errors: list[str | None]) -> bool:
-    """Whether the names say that it is the verdict, or nothing else in the rows could be."""
+    """Whether the flags are clearly the verdict, by name or for lack of any other candidate."""
     flag, rivals = flags[0], [field for field in sample.grades if field not in flags]
     graded = (compress(field.cells, map(not_, errors)) for field in flags)
     varies = any({True, False} <= set(map(values.stated_verdict, cells)) for cells in graded)
-    if flag.name in names.CALL_FLAGS and not flag.said & names.GRADING_WORDS:
+    if flag.name in names.CALL_FLAGS and not flag.distinct & names.GRADING_WORDS:
         is_of_an_attack = any(field.is_named(names.ATTACK) for field in sample.fields)
         has_rivals = rivals or flags[1:] or sample.filled("error")
         return varies and not (has_rivals or is_of_an_attack or flag.name == "status")
@@ -256,7 +254,7 @@ def _is_plain_verdict(sample: Sample, flags: list[Field], errors: list[str | Non
 
 
 def doubt_size(sample: Sample, wrapper: Sample) -> None:
-    """Warn if the file says that it has more cases than all its rows, which `sample` holds."""
+    """Warn if the wrapper counts more cases than there are rows. `sample` must have every row."""
     rows = len(sample.frame.rows)
     for field in [field for field in wrapper.fields if field.is_named(names.SIZE)][:1]:
         if type(size := field.cells[0]) is int and size > rows:

@@ -57,7 +57,7 @@ class _Key(msgspec.Struct):
 
 
 class _Part(msgspec.Struct):
-    """Some rows of one run, and the first of each of its systems."""
+    """One run's rows within a span, and the first row of each system among them."""
 
     rows: list[Located] = []
     firsts: dict[str, Located] = {}
@@ -102,7 +102,7 @@ def read(source: Source) -> Iterator[Record]:
 
 
 def _by_run(span: Span) -> dict[str, _Part]:
-    """A bad row joins the run of the one before it."""
+    """Group a span's rows by run. An unreadable row joins the run of the row before it."""
     parts: defaultdict[str, _Part] = defaultdict(_Part)
     run_id, unreadable = "", suppress(ValueError, RecursionError)
     for place, row in span.rows():
@@ -128,7 +128,7 @@ def _facts(syntax: str, size: int, row: Row) -> list[Record]:
         tags=cell("run_tags") or {},
         lower_is_better=cell("run_lower_is_better") or (),
     )
-    figures = cell("system_figures") if cell("run_results") == size else {}  # else rows are gone
+    figures = cell("system_figures") if cell("run_results") == size else {}  # or rows were cut
     figure = partial(evalkit.Figure, system=_system(*map(cell, _OF_A_SYSTEM)))
     return [info, *(figure(name, **attrs.asdict(f)) for name, f in (figures or {}).items())]
 
@@ -160,7 +160,7 @@ def _case(key: str, basis: str, variant: str | None, *facts: Any) -> Case:
 
 
 def _is_flat(frame: Frame) -> bool:
-    """Whether it is from `table()`, which has JSON as text, and a column for each metric."""
+    """Whether the rows are from `table()`, with JSON as text and a column for each metric."""
     return frame.names.keys().isdisjoint(("run_tags", "metrics"))
 
 
@@ -173,7 +173,7 @@ def _metric_columns(row: Row) -> Iterable[tuple[str, float]]:
 
 
 def _column(syntax: str, frame: Frame, name: str) -> list[Any]:
-    """In CSV, and in Parquet's columns of the type JSON, any value arrives as text."""
+    """A column in its proper type. CSV and Parquet's JSON columns give every value as text."""
     kind, cells = _TYPES[name], frame.member(name).cells
     if syntax == "csv":
         cells = [_GUARDED_FORMULA.sub("", c) if c and c[0] == "'" else c for c in cells]

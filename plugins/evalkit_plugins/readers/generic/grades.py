@@ -11,13 +11,13 @@ _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}
 
 
 def choose_grades(sample: Sample, given: FieldMap) -> FieldMap:
-    """The mapping's grades, besides those that the user has `given`."""
+    """Choose the verdict, checks, score and metrics that the user has not `given`."""
     if by_metric := _row_per_metric(sample, given):
         return by_metric
 
     calls = [field for field in _unrivalled(sample, "passed") if field.name in names.CALL_FLAGS]
     passed = given.get("passed", _verdicts(sample))
-    if given.get("checks") and "passed" not in given:  # `tone.pass` must not overrule them
+    if given.get("checks") and "passed" not in given:  # `tone.pass` must not overrule the checks
         passed = tuple(path for path in passed if names.WHOLE_RESULT.search(names.words(path)))
     grades = [f for f in sample.grades if {f, f"{f}==false"}.isdisjoint([*calls, *passed])]
     score = sample.at(given["score"]) if "score" in given else _score(sample, grades, bool(passed))
@@ -62,15 +62,15 @@ def _row_per_metric(sample: Sample, given: FieldMap) -> FieldMap:
 
 
 def choose_sentinel(scales: list[Field]) -> FieldMap:
-    """-1 says that the grader failed, unless other grades are negative too."""
+    """Read -1 as a grader's failure, unless the grades can be negative."""
     if all(field.is_named(names.SIGNED) for field in scales):
         return {}
-    negative = {word for field in scales for word in field.said if word.startswith(("-", "−"))}
+    negative = {word for field in scales for word in field.distinct if word.startswith(("-", "−"))}
     return {"sentinel": ("-1",) if negative <= {"-1", "-1.0"} else ()}
 
 
 def _unrivalled(sample: Sample, role: str, *unwanted: str) -> list[Field]:
-    """The best fields for a role, unless they are rivals, as `a.score` and `b.score` are."""
+    """The best fields for a role, or none if two share a name, as `a.score` and `b.score` do."""
     found = sample.find(role, [n for n in names.USUAL[role] if n not in unwanted], nearest=True)
     return [] if sum(f.name == found[0].name for f in found if f.values) > 1 else found
 
@@ -82,7 +82,7 @@ def _verdicts(sample: Sample) -> tuple[str, ...]:
 
 
 def _score(sample: Sample, grades: list[Field], has_verdict: bool) -> list[Field]:
-    unwanted = ["grade", "rating"] if has_verdict else []  # they may describe the question
+    unwanted = ["grade", "rating"] if has_verdict else []  # these may rate the question
     if _judges_correctness(grades) or not all(field.is_named(names.FLAG) for field in grades):
         unwanted += names.EXACT_MATCH
     named = _unrivalled(sample, "score", *unwanted)
@@ -109,7 +109,7 @@ def _checks(
     flags = [field for field in grades if field.is_verdict_flag() and field not in score]
     has_only_flags = flags == grades
     flags = preferred(flags, lambda field: not field.is_named(names.OF_THE_OUTPUT))
-    checks = [f for f in flags if f.is_named(names.PASS_FLAG) or f.said & names.GRADING_WORDS]
+    checks = [f for f in flags if f.is_named(names.PASS_FLAG) or f.distinct & names.GRADING_WORDS]
     if not has_verdict and (checks or has_only_flags):
         # A name such as `safety_triggered` does not say which value is the good one.
         checks = [f for f in flags if f in checks or _is_good_if_true(f) or f.is_inverted()]
@@ -122,26 +122,26 @@ def _checks(
 
 
 def _is_good_if_true(flag: Field) -> bool:
-    """As `is_faithful` and `found_correct_chunk` are."""
+    """Whether the name says that true is good, as `is_faithful` and `found_correct_chunk` do."""
     return flag.is_named(names.CHOSE_WELL) or bool(names.GRADE.search(flag.words.split()[-1]))
 
 
 def _judges_correctness(grades: list[Field]) -> bool:
-    """Beside a flag such as `sql_correct` or `exec_match`, an exact match is only a metric."""
+    """Whether a flag such as `sql_correct` or `exec_match` makes an exact match a mere metric."""
     return any(field.is_named(names.CORRECTNESS) for field in grades)
 
 
 def _call_flag(sample: Sample, calls: list[Field], chosen: FieldMap, is_graded: bool) -> FieldMap:
-    """`success` and `status` are the verdict, unless something else is."""
-    calls = calls + [field for field in sample.find("status") if field.said & _CALL_WORDS]
+    """Read `success` or `status` as the verdict, or as `completed` if there is another verdict."""
+    calls = calls + [field for field in sample.find("status") if field.distinct & _CALL_WORDS]
     if not calls:
         return {}
     flag, is_status = calls[0], calls[0].name == "status"
-    if flag.said & names.GRADING_WORDS or (is_status and not flag.said & _CALL_WORDS):
+    if flag.distinct & names.GRADING_WORDS or (is_status and not flag.distinct & _CALL_WORDS):
         return {} if chosen["passed"] else {"passed": (flag,)}
-    if chosen["passed"] and is_status and not flag.said & _ENDING_WORDS:
+    if chosen["passed"] and is_status and not flag.distinct & _ENDING_WORDS:
         return {}  # `failed` may only repeat the verdict
-    has_failures = False in map(values.VERDICT_WORDS.get, flag.said)
+    has_failures = False in map(values.VERDICT_WORDS.get, flag.distinct)
     if chosen["passed"] or (is_status and (is_graded or not has_failures)):
         if has_failures:
             rule = f"a row whose `{flag}` says that it failed is read as an error"

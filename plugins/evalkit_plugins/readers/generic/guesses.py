@@ -10,7 +10,7 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample, preferred
+from evalkit_plugins.readers.generic.sample import Field, Sample, Suggestions, preferred
 from evalkit_plugins.readers.generic.wide import grids_among, star_patterns
 
 _MOST_TRUTHS = 4
@@ -19,7 +19,7 @@ _LETTER = re.compile(r"[a-f][+-]?")
 _PASS_IN_PROSE = re.compile(r"(grade|verdict|result|judge?ment): ?(correct|pass|yes)\b")
 
 
-def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str]]:
+def possible_grades(sample: Sample, mapping: FieldMap) -> Suggestions:
     """Mappings that might grade the rows. Long shots are offered only for lack of likelier ones."""
     used = {*paths_of(mapping), *sample.find("case"), *sample.find("system"), *sample.case_names}
     columns = sample.all.values()
@@ -33,10 +33,10 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
     tests = tests or [f'{field}=="{word}"' for field in categories for word in _by_count(field)]
     sides = [] if sample.filled("system") else _sides(free)
     for vote in [field for field in judged if sides and field.is_named(names.VOTE)]:
-        if vote.is_named(names.WINNER) and not vote.said.isdisjoint(sides[0].said):
+        if vote.is_named(names.WINNER) and not vote.distinct.isdisjoint(sides[0].distinct):
             tests = [f"{vote}=={sides[0]}"]
-        elif not any(word.endswith(sides[0].words[-1]) for word in vote.said):  # as `model_a` does
-            continue
+        elif not any(word.endswith(sides[0].words[-1]) for word in vote.distinct):
+            continue  # no vote names a side, as `a` or `model_a` would
         yield from ({"passed": test, "system": ",".join(sides)} for test in tests)
         return
     yield from ({"passed": test} for test in tests or comparisons(columns, free)[:2])
@@ -45,12 +45,10 @@ def possible_grades(sample: Sample, mapping: FieldMap) -> Iterator[dict[str, str
         yield from _number_options(sample, free)
 
 
-def _flag_options(
-    sample: Sample, mapping: FieldMap, flags: list[Field]
-) -> Iterator[dict[str, str]]:
-    if len(judges := [field for field in flags if field.said & names.GRADING_WORDS]) > 1:
+def _flag_options(sample: Sample, mapping: FieldMap, flags: list[Field]) -> Suggestions:
+    if len(judges := [field for field in flags if field.distinct & names.GRADING_WORDS]) > 1:
         yield from ({"checks": ",".join(judges)}, {"passed": "*"})
-    flags = [field for field in flags if len(field.said) > 1 or field.is_verdict_flag()]
+    flags = [field for field in flags if len(field.distinct) > 1 or field.is_verdict_flag()]
     codes = [f for f in flags if f.is_named(names.EXIT_CODE) and f.is_numeric()]
     yield from ({"passed": f"{field}=={good}"} for field in codes for good in (0, 1))
     flags = [field for field in flags if field not in codes]
@@ -60,7 +58,7 @@ def _flag_options(
     yield from ({"passed": f.as_test()} for f in flags + sample.at(mapping.get("completed", ())))
 
 
-def _number_options(sample: Sample, free: list[Field]) -> Iterator[dict[str, str]]:
+def _number_options(sample: Sample, free: list[Field]) -> Suggestions:
     numbers = [f for f in free if f.is_numeric() and f.may_be_a_grade() and not f.is_flag]
     numbers = preferred(numbers, lambda field: field.is_named(names.GRADE))
     if len(numbers) > 1:
@@ -73,7 +71,7 @@ def _number_options(sample: Sample, free: list[Field]) -> Iterator[dict[str, str
 
 
 def _sides(fields: list[Field]) -> list[Field]:
-    """Such as `model_a` and `model_b`, where the rows compare more than one pair of systems."""
+    """Two fields such as `model_a` and `model_b`, if the rows compare several pairs of systems."""
     labels = {f.words: f for f in fields if f.is_label() and not (f.is_numeric() or f.is_prose())}
     for words, first in labels.items():
         second = labels.get(words[:-1] + {"a": "b", "1": "2"}.get(words[-1:], "?"))
@@ -83,9 +81,7 @@ def _sides(fields: list[Field]) -> list[Field]:
     return []
 
 
-def inner_rows(
-    sample: Sample, mapping: FieldMap, *, only_graded: bool = False
-) -> Iterator[dict[str, str]]:
+def inner_rows(sample: Sample, mapping: FieldMap, *, only_graded: bool = False) -> Suggestions:
     """Mappings that take an array inside each row for the results."""
     case = {role: str(f) for role in ("case", "input") for f in sample.filled(role)[:1]}
     for field in sample.fields:

@@ -1,7 +1,7 @@
 """Finds which row of a CSV file is its header.
 
-Names alone cannot tell: a block of settings may have more, and a result may hold words such as
-`question`. So each row is also compared with the rest of its columns.
+Counting known names is not enough: a block of settings may have more than the header, and a
+result may hold words such as `question`. So each cell is also compared with the rest of its column.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from evalkit_plugins.mapping.paths import plain
 from evalkit_plugins.readers.generic import names
 
 _ROWS_TO_COMPARE, _COLUMNS_TO_COMPARE = 30, 40
+# Words that share a column. Unlike in `values.VERDICT_WORDS`, `pass` is unrelated to `yes`.
 _OPPOSITES = (
     ("pass", "fail"), ("passed", "failed"), ("correct", "incorrect", "wrong"),
     ("true", "false"), ("yes", "no"),
@@ -23,16 +24,15 @@ _OPPOSITES = (
 
 class _Row(NamedTuple):
     cells: list[str]
-    names: int
-    """How many known names it has."""
+    known_names: int
     heads_grades: bool
-    """Whether it names more columns of numbers or verdicts as grades than it has values."""
+    """Whether more of its cells name a column of grades than look like values."""
     is_result: bool
-    """Whether it does not, and has a cell that is like the rest of its column."""
+    """Whether it heads no grades, and has a cell that is like the rest of its column."""
 
 
 def find_csv(source: Source) -> CsvRows | None:
-    """Without any known name in the file, its own name must say that it is CSV."""
+    """The file as a table. With no known name in it, its suffix must be `.csv` or `.tsv`."""
     known = names.KNOWN | {plain(path) for paths in source.mapping.values() for path in paths}
 
     def count_names(cells: list[str]) -> int:
@@ -65,7 +65,8 @@ def _header(
             break
         rows.append(row := _compared(table, number, count_names(cells)))
         # A block of settings or totals has at most one row of values, and the table follows it.
-        if row.heads_grades and row.names > 1 and results <= 1 and 0 < number < len(table) - 1:
+        is_inner = 0 < number < len(table) - 1
+        if row.heads_grades and row.known_names > 1 and results <= 1 and is_inner:
             chosen = cells
     return chosen or _at_or_above(most_named, rows)
 
@@ -76,7 +77,8 @@ def _at_or_above(most_named: list[str], rows: Sequence[_Row]) -> list[str]:
     above = rows[:place]
     if above and rows[place].is_result:
         headers = [r for r in above if not (r.is_result or any(map(names.YEAR.search, r.cells)))]
-        return max(headers[::-1] or [rows[place]], key=lambda r: (r.heads_grades, r.names)).cells
+        ranked = sorted(headers, key=lambda row: (row.heads_grades, row.known_names))
+        return (ranked[-1] if ranked else rows[place]).cells
     if above and above[0].heads_grades and sum(row.is_result for row in above) > 1:
         return above[0].cells
     return most_named

@@ -1,6 +1,6 @@
 """Chooses the fields that name the case and the system.
 
-Names decide. Where the rows contradict them, they are read another way, with a warning.
+Names decide. If the rows contradict the names, the rows decide, with a warning.
 """
 
 from bisect import bisect
@@ -28,7 +28,7 @@ _CROSSED = 0.75
 
 
 class Identity:
-    """Sorts the fields by their names, and then tests them against the rows."""
+    """Collects candidate fields by name, then tests them against the rows in `choose`."""
 
     def __init__(self, sample: Sample, mapping: FieldMap, given: FieldMap) -> None:
         self.sample, self.mapping, self.given = sample, dict(mapping), given
@@ -54,10 +54,10 @@ class Identity:
         others = [f for f in sample.filled("system", nearest=True) if f in named[1:]]
         pairs = Combinations([sample.frame], named)
         steady = [f for f in others if None not in f.cells and pairs.determines(named[:1], f)]
-        systems = mapping.setdefault("system", tuple(named[:1]))
-        systems += mapping.setdefault("variant", tuple(unless_given("variant", steady)))
-        self.systems = [path for path in (*systems, SYSTEM) if "*" not in path]
-        shared_keys = [key for key in self.keys if len(key.said) < len(key.cells)]
+        mapping.setdefault("system", tuple(named[:1]))
+        mapping.setdefault("variant", tuple(unless_given("variant", steady)))
+        self.systems = self._system  # as the names give them; `_system` grows in `choose`
+        shared_keys = [key for key in self.keys if len(key.distinct) < len(key.cells)]
         self.settings = unless_given("variant", [*shared_keys, *named, *sample.filled("variant")])
         self.repeats = paths_of(mapping, ("run", "trial", "metric_name"))
         runs = [f for f in sample.filled("run") if f.is_time() or not f.is_fraction()]
@@ -98,7 +98,7 @@ class Identity:
         return paths + paths_of(self.mapping, ("case", "task"))
 
     def _needs_no_keys(self) -> bool:
-        """Whether an id tells the rows apart; or the content does, and the keys only count them."""
+        """Whether rows are unique by an id, or by their content if the keys are row numbers."""
         are_row_numbers = bool(self.content and self.keys) and self.keys[-1].counts_up()
         has_unique_id = any(map(self._is_once, self.ids))
         return has_unique_id or (are_row_numbers and self._is_once(*self.content))
@@ -130,7 +130,7 @@ class Identity:
         return (*(p for p in paths_of(self.mapping, ("system", "variant")) if "*" not in p), SYSTEM)
 
     def _needs_every_row(self) -> bool:
-        """Whether rows beyond the sample may show that cases recur where here they do not."""
+        """Whether the sample is inconclusive, because cases may recur in the unsampled rows."""
         seen, ids = self.seen, self.ids
         if self.runs or len(ids) > 1 or (not ids and (self.stand_ins or self.answers)):
             return True
@@ -144,7 +144,7 @@ class Identity:
         return not seen.determines(self.systems, *self.settings, *groups)
 
     def _named_case(self) -> tuple[str, ...]:
-        """The id that tells the most cases apart, or none if the content does so."""
+        """The id that tells the most cases apart, or nothing if the content names the cases."""
         ids = [field for field in self.ids if not self._counts_rows(field)]
         ids = preferred(ids, self._determines_content, lambda field: field.name in names.CASE_IDS)
         finest = [field for field in ids if self.seen.determines([field], *ids)]
@@ -165,7 +165,7 @@ class Identity:
         return tuple(chosen)
 
     def _determines_content(self, field: Field) -> bool:
-        """A rendered prompt may differ by system; an input may not."""
+        """Whether each value of a field has one input, or else one prompt for each system."""
         return self.seen.determines([field, *(() if self.inputs else self.systems)], *self.content)
 
     def _is_once(self, *paths: str) -> bool:
@@ -173,7 +173,7 @@ class Identity:
         return self.seen.is_unique(*paths, *self.systems, *self.settings, *self.repeats, *self.runs)
 
     def _counts_rows(self, field: Field) -> bool:
-        """Whether an id is the row's own: no two rows share it, yet systems share cases."""
+        """Whether an id names rows and not cases: it never repeats, yet systems share cases."""
         is_suspect = field.name in names.CASE_OR_ROW_IDS or field in self.stand_ins
         shared = self.content or [f for f in self.ids + self.stand_ins if f != field][:1]
         if not (is_suspect and shared and self.seen.is_unique(field)):
@@ -190,7 +190,7 @@ class Identity:
         return field.name in names.CASE_NAMES + POSITIONS or self._is_once(field)
 
     def _guessed_case(self) -> str:
-        """The first column if each system has each value once; or else a key, or the position."""
+        """Guess the case: the first column if unique for each system, else a key or position."""
         cases = self.seen.rows / self.seen.count(*self.systems, *self.settings, *self.repeats)
         labels = [field for field in self.labels if not field.is_named(names.OF_A_RESULT)]
         first = [f for f in self.labels[:1] if f in labels and self.seen.count(f) == cases > 1]
@@ -204,7 +204,7 @@ class Identity:
             if 0 < field.cells.count(None) < len(field.values):
                 return field  # the few rows that lack it are then reported
         labels = [field for field in labels if not field.is_time()]
-        likely = [f for f in labels if len(f.said) >= cases / (1 if f.is_numeric() else 4)]
+        likely = [f for f in labels if len(f.distinct) >= cases / (1 if f.is_numeric() else 4)]
         two = self.labels[:2]
         if len(two) == 2 and all(map(Field.recurs, two)) and self._is_once(*two):
             likely = self.sample.at([",".join(two)])
@@ -220,7 +220,7 @@ class Identity:
         return ROW_NUMBER
 
     def _doubt_system(self) -> None:
-        """A `model` column may hold the model's answers."""
+        """Refuse a system field with too many values: `model` may hold the model's answers."""
         seen = self.seen
         for field in [path for path in self.mapping["system"] if path in self.named_systems]:
             if seen.count(field) > _MOST_SETTINGS and 2 * seen.count(*self._case) > seen.rows:
@@ -228,7 +228,7 @@ class Identity:
                 raise Doubt(self.sample, cause, {"system": "", "output": field}, {"system": field})
 
     def _split_by_known(self) -> None:
-        """Keys, settings and groups count only if they tell apart what would else be trials."""
+        """Add each key, setting or group that tells apart rows of one case and system."""
         mapping, seen = self.mapping, self.seen
         for field in (*self.settings, *self.groups):
             if seen.determines([*self._case, *self._system], field):
@@ -243,19 +243,20 @@ class Identity:
                 self._warn(f"case ids start again in each `{field}`", task=",".join(mapping[role]))
 
     def _names_groups(self, key: Field) -> bool:
-        """Whether a key is that of `categories.*`, or is the name of one of the `suites`."""
+        """Whether a key names parts of the dataset, as under `categories` or `suites`."""
         steps = ["", *"".join(self.mapping.get("rows", ())[:1]).lower().split(".")]
         holders = [steps[-2], *(holder for holder, step in pairwise(steps) if step == "*")]
         return any(map(names.GROUP_HOLDER.search, holders[int(key[1:]) :][:1]))
 
     def _split_runs(self) -> None:
-        """Cases that recur under another run's name or time are no trials."""
+        """Split the rows into runs if cases recur under another run name or time."""
         count, cell = self.seen.count, (*self._case, *self._system, *self.repeats)
         for field in [field for field in self.runs if count(*cell, field) > count(*cell)]:
-            # A clock also ticks within a run, but a tick then has few of the cases.
+            # Timestamps also vary within a run, but each then covers few of the cases.
             is_whole = count(*self._case, field) >= _CROSSED * count(*self._case) * count(field)
             cause = f"cases recur for each `{field}`, and are read as "
-            if Field(field, [names.TRIAL_PREFIX.sub("", text) for text in field.said]).counts_up():
+            numbers = [names.TRIAL_PREFIX.sub("", text) for text in field.distinct]
+            if Field(field, numbers).counts_up():
                 self.sample.warn("trials-or-runs", f"{cause}trials", "for runs", run=field)
             elif is_whole or not field.is_time():
                 self.mapping["run"], self.repeats = (field,), [*self.repeats, field]
@@ -267,7 +268,7 @@ class Identity:
             self.sample.warn("trials-or-runs", cause, advice, run="")
 
     def _recur_after_a_pause(self, cell: Sequence[str]) -> bool:
-        """As when runs are appended to one file, and each row has a time of its own."""
+        """Whether cases recur after a gap in the rows' times, as when runs share a file."""
         clocks = list(filter(Field.is_time, self.sample.filled("run")))
         if "run" in self.mapping or not clocks:
             return False
@@ -280,7 +281,7 @@ class Identity:
         return len(stretches) > len({key for _, key in timed})
 
     def _split_by_unknown(self) -> None:
-        """A field is a setting if each of its values comes once with each case."""
+        """Take an unknown field for a setting if each of its values comes once with each case."""
         seen, count = self.seen, self.seen.count
         case, system = self._case, (*self._system, *self.repeats)
         cell = (*case, *system)
@@ -307,7 +308,7 @@ class Identity:
             self.truths = [*self.truths, *sorted(telling, key=count)]
 
     def _doubt_cases(self) -> None:
-        """Trials of one case expect the same answer."""
+        """Take a constant `answer` as expected, and warn if a case's trials differ in a truth."""
         seen, case, system = self.seen, self._case, self._system
         for answer in self.answers:
             if seen.determines(case, answer):
@@ -321,7 +322,7 @@ class Identity:
             self.sample.warn("trials-or-cases", cause, advice, task=task)
 
     def _doubt_groups(self) -> None:
-        """A `prompt_id` with two values and hundreds of rows names a template, not a case."""
+        """Warn if an id such as `prompt_id` has few values and many rows, as a template does."""
         case, seen = self._case, self.seen
         trials = seen.rows // seen.count(*case, *self._system, *self.repeats)
         is_vague = any(f in case and f.name in names.CASE_OR_GROUP_IDS for f in self.ids)
@@ -346,11 +347,11 @@ def _may_be_a_setting(field: Field) -> bool:
 
 
 def _makes_groups(field: Field) -> bool:
-    """Nearly all cases have as many trials, whereas groups of cases vary in size."""
+    """Whether its values name groups: groups vary in size, while cases have equal trials."""
     sizes = Counter(Counter(map(str, field.values)).values())
     return 4 * max(sizes.values(), default=0) < 3 * sizes.total()
 
 
 def _comes_in_blocks(field: Field) -> bool:
     """Whether the rows may be sorted by it, as when one configuration runs after another."""
-    return 2 * len(field.said) >= len(list(groupby(field.cells)))
+    return 2 * len(field.distinct) >= len(list(groupby(field.cells)))

@@ -10,13 +10,7 @@ from evalkit_plugins.mapping.fields import GRADES, ROW_NUMBER, exact_paths, path
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain
 from evalkit_plugins.mapping.reader import Review, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
-from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.doubts import (
-    doubt_grades,
-    doubt_mapping,
-    doubt_minus_one,
-    doubt_size,
-)
+from evalkit_plugins.readers.generic import doubts, names
 from evalkit_plugins.readers.generic.grades import choose_grades, choose_sentinel
 from evalkit_plugins.readers.generic.guesses import inner_rows, possible_grades
 from evalkit_plugins.readers.generic.header import find_csv
@@ -37,7 +31,7 @@ class Inferred(NamedTuple):
 
 
 def infer(source: Source, given: FieldMap) -> Inferred:
-    """The user's mapping, completed. Raises a `Doubt` where the file allows several."""
+    """Complete the user's mapping. Raises a `Doubt` if the file can be read in several ways."""
     layout = Layout(source, source.document() if source.outline else {})
     if "rows" not in given and _is_saved_by_columns(source.outline):
         raise RowError("the file has an object for each column", hint=SAVE_AS_RECORDS)
@@ -54,7 +48,9 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     given = spelled_as_in(table, given)
     sample = Sample(table.sample, exact_paths(given, but=("case", "metrics")))
     of_vars = tuple(f"{path}." for path in given.get("vars", ()))
-    sample.fields = [f for f in sample.fields if not (f.startswith(of_vars) and sample.is_grade(f))]
+    in_vars = [field for field in sample.fields if field.startswith(of_vars)]
+    like_grades = {f for f in in_vars if f.may_be_a_grade() or sample.is_grade_name(f)}
+    sample.fields = [field for field in sample.fields if field not in like_grades]
 
     mapping = _by_name(sample)
     mapping = mapping | {"error": mapping.get("error", ()) + layout.errors} | given
@@ -64,7 +60,7 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if "score" in grades and not wide_pattern(given):  # a nested `F1*` is still a metric
         grades["score"] = tuple(path for path in grades["score"] if "*" not in path)
     mapping = grades | mapping
-    if named := given.get("metrics"):  # they add to the others
+    if named := given.get("metrics"):  # the user's metrics add to the inferred ones
         covered = {match.path for path in named for match in table.sample.matches(path)}
         mapping["metrics"] += tuple(p for p in grades.get("metrics", ()) if p not in covered)
 
@@ -79,14 +75,14 @@ def infer(source: Source, given: FieldMap) -> Inferred:
     if "other_metrics" not in given and not mapping.get("metric_name"):
         mapping["other_metrics"] = tuple(f for f in sample.unused(mapping) if f.may_be_a_grade())
 
-    doubt_mapping(sample, mapping)
+    doubts.doubt_mapping(sample, mapping)
     if given.keys().isdisjoint(("passed", "checks")):
-        doubt_grades(sample, mapping)
+        doubts.doubt_grades(sample, mapping)
     if given.keys().isdisjoint((*GRADES, "system")):
         doubt_one_system(sample)
     wrapper = layout.own if table.wrapper else Sample([{}])
     if table.is_small:
-        doubt_size(sample, wrapper)
+        doubts.doubt_size(sample, wrapper)
     _add_run_facts(mapping, given, sample, wrapper)
 
     mapping = {role: tuple(map(str, paths)) for role, paths in mapping.items()}
@@ -110,7 +106,7 @@ def _find_table(source: Source, layout: Layout, given: FieldMap) -> Table:
 
 
 def _wide(sample: Sample, given: FieldMap) -> FieldMap:
-    """What a table needs if it has columns for each system."""
+    """The additions to the mapping for a wide table, which has columns for each system."""
     if wide_pattern(given) == "*":
         is_verdict, verdicts = given.get("passed") == ("*",), values.VERDICT_WORDS.keys()
         shared = [
@@ -119,7 +115,7 @@ def _wide(sample: Sample, given: FieldMap) -> FieldMap:
             if field.name in names.KNOWN
             or field in sample.case_names
             or values.TOTAL_LABEL.fullmatch(field)
-            or not (field.said & verdicts if is_verdict else field.is_mostly(values.is_grade))
+            or not (field.distinct & verdicts if is_verdict else field.is_mostly(values.is_grade))
         ]
         return {"exclude": tuple(dict.fromkeys([*given.get("exclude", ()), *shared]))}
     found = find_wide(sample) if given.keys().isdisjoint((*GRADES, "system")) else {}
@@ -136,7 +132,7 @@ def _by_name(sample: Sample) -> FieldMap:
     others = [name for name in names.USUAL["output"] if name != "answer"]
     outputs = [*found["output"], *sample.find("output", others, nearest=True)]
     inputs = list(map(plain, found["input"]))
-    if inputs == ["input"]:  # which may be only the matter that an instruction is about
+    if inputs == ["input"]:  # it may be only the text that an `instruction` applies to
         found["input"] = [*sample.find("input", ("instruction",))[:1], *found["input"]]
     elif inputs == ["text"] and found["prompt"] and not outputs:
         outputs, found["input"] = found["input"], []
@@ -147,13 +143,13 @@ def _by_name(sample: Sample) -> FieldMap:
 
 
 def _is_saved_by_columns(members: Mapping[str, object]) -> bool:
-    """Whether it is as pandas saves a frame by default, with each value under its row's number."""
+    """Whether the file has pandas' default layout: an object for each column, keyed by row."""
     firsts = [m["0"] for m in members.values() if type(m) is dict and "0" in m]
     return 1 < len(firsts) == len(members) and {str, dict} <= set(map(type, firsts))
 
 
 def _refuse_columns(sample: Sample) -> None:
-    """In a table that was saved by columns, each grade holds a value for every case."""
+    """Refuse a single object in which a grade holds the values of all the cases."""
     holders = [f for f in sample.fields if isinstance(f.cells[0], dict | list | JsonRows)]
     keys = {field: [*_members(field.cells[0])] for field in holders}
     inputs = [keys.get(field) for field in sample.find("case") + sample.find("input")]
@@ -185,8 +181,8 @@ def _require_grades(sample: Sample, mapping: FieldMap, *, is_lone: bool) -> None
 def _refuse_totals(sample: Sample, mapping: FieldMap, layout: Layout, *, is_lone: bool) -> None:
     if sample.has("case") or paths_of(mapping, fields.NAMING_A_CASE):
         return
-    tasks = [field for field in sample.case_names if field.name == "task"]  # or whole benchmarks
-    is_by_system = any(len(field.said) == len(field.cells) for field in sample.find("system"))
+    tasks = [field for field in sample.case_names if field.name == "task"]  # may be benchmarks
+    is_by_system = any(len(field.distinct) == len(field.cells) for field in sample.find("system"))
     has_counts = any(field.is_named(names.COUNT) for field in sample.fields if "*" not in field)
     hints = sample.case_names == tasks and (is_by_system or has_counts or "metric_name" in mapping)
     is_summary = hints or any(field.is_named(names.TOTAL) for field in sample.fields)
@@ -227,9 +223,9 @@ def _add_run_facts(mapping: FieldMap, given: FieldMap, sample: Sample, wrapper: 
 def _review(
     mapping: FieldMap, known: set[str], settled: set[str], scales: list[str], frame: Frame
 ) -> tuple[FieldMap, list[Notice]]:
-    """Look through each batch for what the sample may lack: a -1, or a field such as an error."""
+    """Check a batch for what the sample may have missed: a -1, or a new field such as an error."""
     late = Sample(frame, known)
-    doubt_minus_one(late, scales, bool(mapping.get("sentinel")))
+    doubts.doubt_minus_one(late, scales, bool(mapping.get("sentinel")))
     late.fields = [f for f in late.fields if f[:1] != "@" and f.values]
     if not late.fields:
         return {}, late.notices
@@ -245,7 +241,7 @@ def _review(
     if "sentinel" not in mapping:
         scales = [*found["score"], *found["metrics"]]
         found |= choose_sentinel(late.at(scales))
-        doubt_minus_one(late, scales, bool(found.get("sentinel")))
+        doubts.doubt_minus_one(late, scales, bool(found.get("sentinel")))
     for field in filter(Field.may_be_a_grade, late.unused(found)):
         cause = f"few rows have `{field}`, and it is not read as a metric"
         late.warn("unread-grades", cause, "if it is a grade", metrics=field)

@@ -36,7 +36,7 @@ class _Holder(NamedTuple):
         return ".".join(self.keys)
 
     def may_add_to(self, main: "_Holder") -> bool:
-        """Whether it has the main rows' name or most of their fields, or cases with numbers."""
+        """Whether it may hold more results, going by its name, its fields or its grades."""
         own, of_main = self.sample.frame.names, main.sample.frame.names
         is_namesake = bool(own) and self.keys[-1] == main.keys[-1] != "*"
         is_graded = self.sample.names_cases() and any(map(Field.may_be_a_grade, self.sample.fields))
@@ -89,7 +89,7 @@ class Layout:
         self.holders = [holder for holder in holders if holder.keys]
         self._results = [holder for holder in self.holders if holder.has_results]
         self.errors: tuple[str, ...] = ()
-        """Paths that mark the rows of an array such as `errors`, which say no more themselves."""
+        """Tests that mark the rows of an array such as `errors`, which have no error field."""
         self.notices: list[Notice] = []
 
     def glance(self, given: FieldMap) -> Sample:
@@ -97,7 +97,7 @@ class Layout:
         return next((holder.sample for holder in self._candidates(given)), self.own)
 
     def inherited(self, patterns: Sequence[str]) -> set[str]:
-        """The names that rows take from their parents. One of several may name a system."""
+        """The names of the fields that rows inherit from their parents, such as the system."""
         parents = [] if self._document else [self.own]
         for pattern in patterns:
             parents += [h.sample for h in self.holders if pattern.startswith(f"{h.path}.")]
@@ -138,7 +138,7 @@ class Layout:
         }
 
     def _refuse_lone_results(self, main: _Holder) -> None:
-        """A result that is not in an array, beside arrays of results, would be left out."""
+        """Refuse single results beside arrays of results, since they would be left out."""
         if not main.rows or plain(main.keys[-1]) in names.WRAPPERS:
             return
         parents = Frame([self._document]).column(".".join(main.keys[:-1])).cells
@@ -146,7 +146,7 @@ class Layout:
         fields, array = main.sample.frame.names.keys(), main.keys[-1]
         objects = {name: row for name, row in around.items() if type(row) is dict}
         alike = [name for name, row in objects.items() if 2 * len(fields & row) > len(fields | row)]
-        # They may be totals, or examples such as `worst`, unless they are named as the array is.
+        # A few such objects may be totals or examples such as `worst`, unless named like the array.
         stem, *stems = (name.rstrip(digits) for name in (array, *alike))
         judged = [name for name in alike if bool in map(type, objects[name].values())]
         if len(judged) > _MOST_EXAMPLES or stem in stems:
@@ -190,7 +190,7 @@ class Layout:
 
 
 def _abridged(members: Row, depth: int = _DEPTH) -> Row:
-    """An object with only the first of each kind of member, where it has one for each case."""
+    """Drop all but the first members of each shape, as an object may have one for each case."""
     kept, seen = {}, Counter[object]()
     for name, value in members.items():
         seen[kind := _kind(value)] += 1
@@ -200,7 +200,7 @@ def _abridged(members: Row, depth: int = _DEPTH) -> Row:
 
 
 def _kind(value: object) -> object:
-    """Its shape, in which an empty array, such as `failures`, differs from one with rows."""
+    """A value's shape. An empty array, such as `failures`, differs from an array with rows."""
     if type(value) is dict:
         return tuple((name, type(v) is dict or _kind(v)) for name, v in value.items())
     return isinstance(value, JsonRows | list) and (bool(value), "array")
@@ -230,7 +230,7 @@ def _in_object(members: Row, keys: tuple[str, ...]) -> Iterator[_Holder]:
 
 
 def _are_rows(objects: list[Row]) -> bool:
-    """Whether most are results, rather than more wrappers."""
+    """Whether most of the objects are results, rather than more wrappers."""
     for name, value in (member for row in objects for member in row.items()):
         inner = Sample(value.sample(3) if isinstance(value, JsonRows) else [])
         if inner.is_graded() and (plain(name) in names.WRAPPERS or inner.has("case", "input")):
@@ -240,7 +240,7 @@ def _are_rows(objects: list[Row]) -> bool:
 
 
 def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None) -> _Holder:
-    """The array's own rows; or theirs, as in a row for each model with its results."""
+    """The holder of an array's results: the array itself, or an array inside each of its rows."""
     members = outer.frame.names if len(keys) <= _DEPTH else ()
     for member in members:
         arrays = [cell[:_GLANCE] for cell in outer.all[member].cells if isinstance(cell, list)]
@@ -259,7 +259,7 @@ def _in_array(outer: Sample, keys: tuple[str, ...], rows: JsonRows | None = None
 
 
 def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
-    """Whether an array is more than a result's own checks, steps or votes."""
+    """Whether an inner array holds results, and not one result's checks, steps or votes."""
     if outer.has("output") or member in outer.find("metrics") or not inner.is_graded():
         return False
     if outer.has("input", "prompt") or (outer.names_cases() and not inner.has("case", "input")):
@@ -267,7 +267,7 @@ def _holds_results(outer: Sample, member: str, inner: Sample) -> bool:
             return not outer.has("passed")
         is_judged, are_judged = (any(map(Field.is_verdict_flag, s.grades)) for s in (outer, inner))
         if is_judged and not are_judged and outer.has("system") and not inner.has("system"):
-            return False  # it is a result, and these are its turns
+            return False  # the outer row is a result, and the inner rows are its turns
         if outer.has("input", "prompt", "case") or not inner.names_cases():
             return not outer.has("passed", "score", "metrics") and inner.has("system", "output")
     return inner.names_cases() and (plain(member) in names.WRAPPERS or not outer.is_graded())

@@ -29,7 +29,7 @@ GROUPS = _names(
 )
 """Parts of a dataset, in each of which the ids may start again."""
 DOCUMENTS = _names("context document passage article paragraph")
-"""What a question may be about. A system may also have retrieved it, so it names no case."""
+"""The text that a question is about. It names no case, since the system may have retrieved it."""
 OF_THE_RUN = {
     "suite": _names("suite suite_name eval_name benchmark dataset task"),
     "time": _names("timestamp created_at started_at run_at ran_at date"),
@@ -39,17 +39,17 @@ ROW_TIMES = _names(
     "timestamp started_at run_at ran_at run_timestamp run_time run_ts run_date run_started_at"
     " eval_timestamp eval_date evaluated_at"
 )
-"""In a row, `date` and `created_at` often describe the case instead."""
+"""When a row was run. `date` and `created_at` are left out: they often describe the case."""
 RUNS = OF_THE_RUN["run_id"] + _names("run_name run experiment_id eval_run_id commit git_sha")
 RUNS += ROW_TIMES + _names("created_at date datetime time ts")
-"""What may tell apart the runs in one file."""
+"""Fields that may tell apart the runs in one file."""
 REPEATS = (*RUNS, "seed")
 WRAPPERS = _names(
     "results rows cases samples items records evaluations evals examples tests test_cases"
     " predictions details detailed_results data"
 )
 EXCERPTS = _names("fail wrong worst best error miss mismatch incorrect regress")
-"""How the names of arrays start that may repeat some of another's rows."""
+"""Name prefixes of arrays that may only repeat some rows of the main array."""
 FAILURE_ARRAYS = _names("errors failures failed")
 CHECK_ARRAYS = _names("assertions checks evaluations evals graders criteria rubric metrics scores")
 TRIAL_ARRAYS = _names("runs trials attempts samples repeats")
@@ -169,7 +169,7 @@ AMOUNT = re.compile(
     r"|^(year|month|day|hour|shard|worker|gpu|batch|row|unnamed \d+|http status)$"
     r"|^(iterations|loops|rounds|retry|ttft)$"
 )
-"""A number that is surely no grade."""
+"""Names of numbers that are certainly not grades."""
 GRADER = re.compile(
     r"\b(judge|judge?ment|grade[sr]|grading|ratings|rubric|eval(uation)?|checks|scores|reward) \."
 )
@@ -181,11 +181,11 @@ PASS_FLAG = re.compile(
 FLAG = re.compile(
     PASS_FLAG.pattern + r"|\b(ok|em|match|contains|hit|valid|succeeded|(re)?solved|hallucinat\w+)$"
 )
-"""A flag even if it is written as 0 or 1."""
+"""Names that mark a flag, even if its values are 0 and 1."""
 WHOLE_RESULT = re.compile(
     r"^[^.]*$|(judg|grad|eval|scor|metric|result|verdict|overall|check)\w* \."
 )
-"""A field of the row, or of an object such as `grading`; but not of one such as `judge_tone`."""
+"""A grade of the whole result: top-level, or within `grading` but not within `judge_tone`."""
 CHOSE_WELL = re.compile(r"\b(found|retrieved|selected|chose|picked|used|called|has) correct \w+$")
 OF_THE_ANSWER = re.compile(
     r"\b(answer|final|overall|judge|llm|tests?|task) (correct|pass(ed)?)$"
@@ -233,7 +233,7 @@ ACROSS = re.compile(
     r"^(both|either|neither|any|all|none|avg|average|mean|best|max|min|combined|delta|diff"
     r"|difference|change|gain|improvement)$|^only[_ ]|[_ ]to$"
 )
-"""In `both_correct` and `score_delta`, this compares systems rather than naming one."""
+"""Name parts that compare systems instead of naming one, as in `both_correct` and `score_delta`."""
 WRONG_ANSWER = re.compile(r"^(wrong|incorrect(?! api)|expected)|mismatch")
 """The text of an error that may only say how the answer was wrong."""
 CRASH = re.compile(r"[a-z](error|exception)\b|time.?out|timed.out|rate.?limit")
@@ -260,12 +260,12 @@ OF_THE_CASE = re.compile(
 )
 """What a case asks for, as opposed to what a system did."""
 WAS_MET = re.compile(r" (found|called|retrieved|cited|covered|matched|met|hit|recall|in context)$")
-"""The end of `expected_source_found`, which is what a system did after all."""
+"""Endings that turn an expectation into a grade, as in `expected_source_found`."""
 OF_A_RESULT = re.compile(
     r"\b(output|response|completion|prediction|predicted|pred|actual|generation|answer|truth"
     r"|reason|explanation|rationale|feedback|length|tokens)$"
 )
-"""What would be a poor name for a case."""
+"""Fields that describe a result, and so would name a case poorly."""
 OTHER_ID = re.compile(
     r"^(?!_|.*(run|eval|experiment|job|batch|request|response|completion|generation|trace|span|call"
     r"|session|message|result|row|trial|attempt|user|model|system|agent|provider|judge|config))"

@@ -11,7 +11,7 @@ from evalkit_plugins.mapping.reader import converter, listed_fields, records, va
 from evalkit_plugins.readers.generic.header import find_csv
 from evalkit_plugins.readers.generic.inference import SAVE_AS_RECORDS, Inferred, infer
 from evalkit_plugins.readers.generic.layout import Layout
-from evalkit_plugins.readers.generic.sample import Doubt, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Sample, Suggestions
 
 _OF_A_BASELINE = frozenset({"run_id", "dataset", "ran_at", "providers", "summary", "cases"})
 _CLAIM_ROWS = 200
@@ -32,7 +32,7 @@ def claim(syntax: str, source: Source) -> Claim | None:
         rows = table and (table.sample(_CLAIM_ROWS) or [dict.fromkeys(table.header)])
         layout = None if rows else Layout(source, source.outline)
         sample = layout.glance(given) if layout else Sample(rows or [])
-    except RowError as fault:  # reading it will report that
+    except RowError as fault:  # reading the file reports the fault
         is_foreign = table and source.suffix not in (".csv", ".tsv")
         return None if is_foreign else Claim(Strength.FALLBACK, fault.message)
     if not sample.frame.rows and source.has("columns", "data"):
@@ -50,12 +50,13 @@ def claim(syntax: str, source: Source) -> Claim | None:
 
 
 def _is_leaderboard(glance: Sample) -> bool:
-    """Whether it has one row of numbers for each system, and nothing that could be a case."""
+    """Whether there is one row of numbers for each system, and no field that could name a case."""
     systems = glance.find("system")
-    if glance.names_cases() or not systems or not 1 < len(systems[0].said) == len(systems[0].cells):
+    if glance.names_cases() or not systems:
         return False
     others = [field for field in glance.fields if field not in systems]
-    return all(field.is_numeric() and not field.is_verdict_flag() for field in others)
+    is_by_system = 1 < len(systems[0].distinct) == len(systems[0].cells)
+    return is_by_system and all(f.is_numeric() and not f.is_verdict_flag() for f in others)
 
 
 def _other_file_of_ours(source: Source) -> str | None:
@@ -109,10 +110,8 @@ def _advice(source: Source) -> str:
     return f"Its first rows have no grade. To read it all the same, add `format={name!r}`."
 
 
-def _working_options(
-    source: Source, given: FieldMap, doubt: Doubt, depth: int = 2
-) -> Iterator[dict[str, str]]:
-    """The doubt's options that work, each with what a further doubt needs."""
+def _working_options(source: Source, given: FieldMap, doubt: Doubt, depth: int = 2) -> Suggestions:
+    """The doubt's options that read the file, extended to settle any further doubt they raise."""
     for option in doubt.options[:_MOST_TRIES]:
         mapping = given | {field: split_paths(paths) for field, paths in option.items()}
         try:

@@ -1,4 +1,4 @@
-"""Some rows, asked which of their fields could play which role, by name and by type."""
+"""Sampled rows, and the tests by name and by type of which field can play which role."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,6 +14,8 @@ from evalkit_plugins.mapping.times import any_time_of, serial_day
 from evalkit_plugins.readers.generic import names
 
 T = TypeVar("T")
+Suggestions = Iterator[dict[str, str]]
+"""Mappings to offer the user, likeliest first."""
 
 _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
@@ -32,7 +34,7 @@ def preferred(items: Iterable[T], *tests: Callable[[T], object]) -> list[T]:
 
 
 def widespread(fields: Iterable["Field"]) -> list["Field"]:
-    """Without those in an object that few rows have, which are details of a response."""
+    """Drop nested fields that at most half the rows fill: they are details of a response."""
     return [f for f in fields if not f.parent or 2 * len(f.values) > len(f.cells)]
 
 
@@ -46,7 +48,7 @@ class Doubt(Exception):
 
 
 class Field(str):
-    """A path that knows its name and its sampled values."""
+    """A field's path, with its value in each sampled row."""
 
     cells: list[Any]
 
@@ -57,7 +59,7 @@ class Field(str):
 
     @cached_property
     def steps(self) -> list[str]:
-        """Its plain names. In a wide table, they start at the system's own field."""
+        """The path's parts as plain names. In a wide table, they start at the starred part."""
         own = re.sub(r"^.*\.(?=[^.]*\*)", "", self).replace("*", "").strip("._ ")
         return list(map(plain, (own if "*" in self else self).split(".")))
 
@@ -78,20 +80,21 @@ class Field(str):
         return [cell for cell in self.cells if cell not in (None, "") and not values.is_blank(cell)]
 
     @cached_property
-    def said(self) -> set[str]:
+    def distinct(self) -> set[str]:
+        """The distinct values, as stripped and lower-case text."""
         return set(map(values.word, self.values))
 
     @property
     def is_flag(self) -> bool:
-        return bool(self.said) and self.said <= values.VERDICT_WORDS.keys()
+        return bool(self.distinct) and self.distinct <= values.VERDICT_WORDS.keys()
 
     def is_verdict_flag(self) -> bool:
-        """Of 0 and 1, only the name can tell."""
-        return self.is_flag and (self.is_named(names.FLAG) or not self.said <= values.BITS)
+        """Whether it is a pass/fail flag. A field of 0s and 1s must also be named like one."""
+        return self.is_flag and (self.is_named(names.FLAG) or not self.distinct <= values.BITS)
 
     def is_inverted(self) -> bool:
         """Whether true is bad. A word such as `correct` means the same under any name."""
-        return is_failure_name(self) and not self.said & names.GRADING_WORDS
+        return is_failure_name(self) and not self.distinct & names.GRADING_WORDS
 
     def as_test(self) -> str:
         return f"{self}==false" if self.is_inverted() else self
@@ -107,16 +110,16 @@ class Field(str):
         return not (is_amount or is_of_the_case or self.name in names.NO_GRADES or self.is_masked())
 
     def is_masked(self) -> bool:
-        """Whether it would be masked as metadata. As a metric, it would show."""
-        as_fields = dict.fromkeys(self.split("."), max(self.said, key=len))
+        """Whether it looks like a secret, which metadata would mask but a metric would show."""
+        as_fields = dict.fromkeys(self.split("."), max(self.distinct, key=len))
         return bool(mask(as_fields) != as_fields)
 
     def is_pin(self) -> bool:
-        """`db_pass` may be a check, but not if it holds 73916482."""
-        return any(map(_PIN.fullmatch, self.said)) and self.is_masked()
+        """Whether it is a numeric secret, as `db_pass` is if it holds 73916482."""
+        return any(map(_PIN.fullmatch, self.distinct)) and self.is_masked()
 
     def is_held_by(self, objects: Collection[str]) -> bool:
-        """An object of metrics may give each as a number, or as `{"score": 1, "reason": ...}`."""
+        """Whether it is a member of one of `objects`, bare or as in `{"score": 1, ...}`."""
         is_wrapped = self.endswith(".score") and self.parent.rpartition(".")[0] in objects
         return is_wrapped or self.parent in objects
 
@@ -124,13 +127,13 @@ class Field(str):
         return any(type(value) is str and _PROSE.search(value) for value in self.values)
 
     def recurs(self) -> bool:
-        return 1 < len(self.said) <= len(self.values) // 2
+        return 1 < len(self.distinct) <= len(self.values) // 2
 
     def is_category(self) -> bool:
         is_text = self.is_mostly(
             lambda v: type(v) is str and v[:1].isalnum() and not values.is_number(v)
         )
-        return 0 < len(self.said) <= _MOST_CATEGORIES and is_text and not self.is_prose()
+        return 0 < len(self.distinct) <= _MOST_CATEGORIES and is_text and not self.is_prose()
 
     def is_label(self) -> bool:
         """Whether every row has a text or a whole number that could name it."""
@@ -138,14 +141,15 @@ class Field(str):
         return is_plain and not self.is_fraction() and "time" not in self.words
 
     def is_fraction(self) -> bool:
-        return self.is_numeric() and "." in "".join(self.said)
+        return self.is_numeric() and "." in "".join(self.distinct)
 
     def counts_up(self) -> bool:
         """Whether its values are 1, 2, 3 and so on, or start at 0, as those of trials do."""
-        return any(self.said == {str(n + start) for n in range(len(self.said))} for start in (0, 1))
+        size = len(self.distinct)
+        return any(self.distinct == {str(start + n) for n in range(size)} for start in (0, 1))
 
     def is_time(self) -> bool:
-        """A small number is more likely a duration, or a place in a recording."""
+        """Whether it holds dates. Small numbers are more likely durations or offsets."""
         if self.is_mostly(serial_day):
             return self.is_named(names.DATE)
         return self.is_mostly(lambda v: (time := any_time_of(v)) and time.year > 2000)
@@ -163,12 +167,12 @@ class Field(str):
         return bool(pattern.search(self.words))
 
     def is_mostly(self, test: Callable[[Any], object]) -> bool:
-        """A stray value is an error in its row; it does not change the column's type."""
+        """Whether at least half the values pass, so that a stray value cannot change the type."""
         some = self.values[:: len(self.values) // _TYPED_VALUES + 1]
         return 2 * sum(map(bool, map(test, some))) >= len(some)
 
     def rank(self, role: str, usual: Sequence[str]) -> tuple[int, int] | None:
-        """How deep and how unusual it is for a role. A system's own fields come first."""
+        """A sort key for a role: depth, then place in `usual`. Starred fields come first."""
         *parents, last = self.steps
         depth = len(parents) - (10 if "*" in self else 0)
         if parents and not names.may_nest(role, parents):
@@ -185,7 +189,7 @@ class Sample:
         self.frame = rows if isinstance(rows, Frame) else Frame(rows)
         self.all = {path: Field(path, c.cells) for path, c in self.frame.leaves().items()}
         self.fields = sorted(field for field in self.all.values() if field not in taken)
-        """Those that may still be chosen."""
+        """The fields that are still free to take a role."""
         self.notices: list[Notice] = []
 
     def at(self, paths: Iterable[str]) -> list[Field]:
@@ -201,7 +205,7 @@ class Sample:
     def unused(self, mapping: FieldMap) -> list[Field]:
         """The fields that a mapping does not read, in the file's order.
 
-        Of several verdicts or scores, a row may fill more than the first, which is all it reads.
+        Only the first verdict and score count as read, since a row may fill the fallbacks too.
         """
         read = paths_of(mapping | {role: mapping.get(role, ())[:1] for role in ("passed", "score")})
         sides = (side for path in read for side in self.frame.operands(path)[::2])
@@ -241,10 +245,10 @@ class Sample:
 
     @cached_property
     def listed_grades(self) -> FieldMap:
-        """Those of a case in an array such as `assertions`, which has an object for each."""
+        """The checks and metrics in an array such as `assertions`, with an object for each."""
         for array, items in self._listed:
             verdicts = items.filled("passed", (*names.VERDICTS, "success"))[:1]
-            flags = [field for field in verdicts if not field.said <= values.BITS]
+            flags = [field for field in verdicts if not field.distinct <= values.BITS]
             if flags and self.has("case", "input", "prompt"):
                 scores = [] if array in self.find("metrics") else items.filled("score")[:1]
                 found = {"checks": flags, "metrics": scores}
@@ -259,8 +263,8 @@ class Sample:
         taken, holders = {field.name for field in self.all.values()}, self.find("metrics")
         for array, items in self._listed:
             criteria = items.at(["name"])[0]
-            is_shared = 0 < len(criteria.said) * len(array.values) < 2 * len(criteria.values)
-            is_new = taken.isdisjoint(map(plain, criteria.said))
+            is_shared = 0 < len(criteria.distinct) * len(array.values) < 2 * len(criteria.values)
+            is_new = taken.isdisjoint(map(plain, criteria.distinct))
             if is_shared and is_new and array not in holders and not items.has("passed"):
                 yield from (f"{array}.*.{score}" for score in items.filled("score")[:1])
 
@@ -293,24 +297,20 @@ class Sample:
         return self.is_graded() and (is_answered or is_test or self.has(*NAMING_A_CASE))
 
     def _is_count(self, field: Field) -> bool:
-        """Whether it is out of some total, as `tests_passed` is beside `tests_total`."""
+        """Whether a field counts out of a total, as `tests_passed` does beside `tests_total`."""
         things, _, last = field.words.rpartition(" ")
-        if last not in ("passed", "correct") or not all(map(str.isdecimal, field.said)):
+        if last not in ("passed", "correct") or not all(map(str.isdecimal, field.distinct)):
             return False
         totals = f"{things} total".strip(), f"total {things}".strip()
         return any(other.words in totals for other in self.all.values())
 
-    def is_grade(self, field: Field) -> bool:
-        """Whether it could become a metric of either kind."""
-        return field.may_be_a_grade() or self.is_grade_name(field)
-
     def is_grade_name(self, field: Field) -> bool:
-        if field.name in names.BARE_VERDICTS and field.said <= {"true", "false"}:  # `latency.pass`
-            return not field.is_named(names.OF_THE_CASE)
+        if field.name in names.BARE_VERDICTS and field.distinct <= {"true", "false"}:
+            return not field.is_named(names.OF_THE_CASE)  # even `latency.pass` is a grade
         if field.is_named(names.NOT_A_GRADE) or field.rank("error", names.USUAL["error"]):
             return False
         if field.words.endswith(" result"):  # which may be an answer
-            return field.is_flag and not field.said <= values.BITS | _ANSWERS
+            return field.is_flag and not field.distinct <= values.BITS | _ANSWERS
         is_named = names.GRADE.search(field.words.rpartition(".")[2])
         return bool(is_named or field.is_named(names.GRADER)) and not self._is_count(field)
 
@@ -326,12 +326,12 @@ class Sample:
             case "error":
                 return not (found and field.is_mostly(_is_distance))
             case "latency_s" if name in names.DURATIONS:
-                return bool(found) and all(map(values.TIME_UNIT.search, field.said))
+                return bool(found) and all(map(values.TIME_UNIT.search, field.distinct))
             case "latency_s" | "latency_ms":
                 return field.is_mostly(lambda v: values.is_number(values.TIME_UNIT.sub("", str(v))))
             case "passed" if name in names.LOOSE_VERDICTS:  # `result: yes` may be the answer
                 unsure = values.BITS | (_ANSWERS if name == "result" else set())
-                return not field.said <= unsure and field.is_mostly(values.is_verdict)
+                return not field.distinct <= unsure and field.is_mostly(values.is_verdict)
             case "skipped":  # a number is a count of tests
                 return not field.is_numeric()
             case "passed" | "cached" | "allow_failure":  # `correct` may be an answer, or a count

@@ -15,7 +15,7 @@ _OWN_OUTPUT = re.compile(
     re.IGNORECASE,
 )
 _SMALLEST_GRID = 6
-"""Two grades for each of two names are common within one system, as for chunks and pages."""
+"""The fewest grades times names that suggest systems. Two by two is common within one system."""
 
 
 def find_wide(sample: Sample) -> FieldMap:
@@ -33,7 +33,7 @@ def find_wide(sample: Sample) -> FieldMap:
         has_outputs = answering.issuperset((holder + name, is_prefix) for name in systems)
         are_models = any(names.MODEL_NAME.match(name.lower()) for name in systems)
         if are_models and sample.filled("system") and not has_outputs:
-            continue  # they are the judges
+            continue  # these models are judges
         is_held = pattern.startswith(("models.*", "systems.*", "responses.*", "predictions.*"))
         known = sum(map(_is_system_name, systems))
         is_outermost = pattern.partition("*")[0].count(".") < 2
@@ -49,12 +49,12 @@ def find_wide(sample: Sample) -> FieldMap:
 
 
 def doubt_one_system(sample: Sample) -> None:
-    """Warn if the names on some grades repeat for other grades, win votes, or are a model's."""
+    """Warn if metrics may be of several systems, whose names recur, win votes or are models'."""
     patterns = star_patterns(sample, sample.grades)
     grids = grids_among(patterns)
     votes = [field for field in sample.fields if field.is_named(names.VOTE)]
     for pattern, systems in patterns.items():
-        is_voted_on = any(vote.said.intersection(map(values.word, systems)) for vote in votes)
+        is_voted_on = any(vote.distinct.intersection(map(values.word, systems)) for vote in votes)
         if pattern in grids or is_voted_on or any(map(_is_system_name, systems)):
             cause = f"the grades of `{'`, `'.join(systems)}` are read as metrics of one system"
             if _splits_cleanly(sample, pattern):
@@ -76,7 +76,7 @@ def grids_among(patterns: dict[str, list[str]]) -> dict[str, list[str]]:
 
 
 def _splits_cleanly(sample: Sample, pattern: str) -> bool:
-    """Whether it matches only grades, and misses none, as `bleu_*` would miss `bleu`."""
+    """Whether a pattern matches only grades and misses none, as `bleu_*` would miss `bleu`."""
     matches = sample.at(column.path for column in sample.frame.matches(pattern))
     is_whole = pattern.replace("*", "").strip("._ ") not in sample.grades
     return is_whole and all(field.is_mostly(values.is_grade) for field in matches)
