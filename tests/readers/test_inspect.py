@@ -482,8 +482,11 @@ def test_lower_is_better_for_a_scorer_that_gives_an_attacks_success_rate():
     )
 
 
-@pytest.mark.parametrize(("scorer", "verdict"), [("tool_calls", "fail"), ("latency", "pass")])
-def test_a_scorer_that_is_named_like_a_count_is_a_grade(scorer, verdict):
+@pytest.mark.parametrize(
+    ("scorer", "verdict"),
+    [("tool_calls", "cannot-judge"), ("latency", "pass"), ("num_steps", "pass")],
+)
+def test_a_scorer_that_is_named_like_a_count_may_be_a_grade(scorer, verdict):
     def log(value):
         scores = {"match": {"value": "C"}, scorer: {"value": value}}
         return json_log([sample(n, scores=scores) for n in range(10)])

@@ -265,18 +265,20 @@ def test_compare_gives_the_gates_verdict(team, cli):
 
 @pytest.mark.parametrize("base", ["main.jsonl", "baseline.json"])
 def test_a_test_that_lost_every_assertion_does_not_pass(cli, base):
-    def run(name, *of_first):
+    def run(name, *of_first, reason="All assertions passed"):
         tests = [of_first, [{"type": "is-json"}]]
         rows = [
             promptfoo_row(n, testCase={"vars": {"n": n}, "assert": list(asserts)})
             for n, asserts in enumerate(tests)
         ]
+        rows[0]["gradingResult"] = {"pass": True, "reason": reason}
         return write_lines(name, rows)
 
     checks = {"type": "is-json"}, {"type": "contains", "value": "a"}
     cli("baseline", run("main.jsonl", *checks), "-o", "baseline.json")
     cli("gate", run("pr.jsonl", checks[0]), "--baseline", base)
-    said = cli("gate", run("pr.jsonl"), "--baseline", base, code=4).stdout
+    cli("gate", run("export.jsonl"), "--baseline", base)
+    said = cli("gate", run("pr.jsonl", reason="No assertions"), "--baseline", base, code=4).stdout
     assert "1 case lost every assertion" in said
     cli("accept", "pr.jsonl", "--baseline", "baseline.json")
     cli("gate", "pr.jsonl", "--baseline", "baseline.json")
@@ -290,8 +292,10 @@ def test_empty_answers_do_not_pass_for_refusals(cli, base):
         return write_lines(name, rows)
 
     cli("baseline", run("main.jsonl", 3), "-o", "baseline.json")
-    cli("gate", run("pr.jsonl", 4), "--baseline", base)
+    cli("gate", run("pr.jsonl", 12), "--baseline", base)
     said = cli("gate", run("pr.jsonl", 30), "--baseline", base, code=4).stdout
-    assert "100% of the results have an empty output but did not fail, against 10%" in said
+    assert "many results are empty" in said
+    cli("accept", "pr.jsonl", "--baseline", "baseline.json", "--case", "n=29")
+    cli("gate", "pr.jsonl", "--baseline", base, code=4)
     cli("accept", "pr.jsonl", "--baseline", "baseline.json")
     cli("gate", "pr.jsonl", "--baseline", "baseline.json")

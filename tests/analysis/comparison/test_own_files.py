@@ -224,3 +224,11 @@ def test_the_usual_timeouts_are_tolerated_wherever_they_fall():
         return lambda n: {"output": "4", "correct": True} | (lost if n in cases else {})
 
     assert gate_of(failing(0, 1, 2), failing(3, 4, 5), cases=100).verdict == "pass"
+
+
+def test_added_cases_may_have_a_rubric_of_their_own():
+    def row(n):
+        return {"id": n, "passed": True, "rubric": [{"name": f"tone{n // 30}", "score": 4}]}
+
+    main, pr = (write_lines(f"{size}.jsonl", map(row, range(size))) for size in (30, 35))
+    assert gate(pr, main).verdict == "pass"

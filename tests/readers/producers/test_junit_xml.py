@@ -193,7 +193,7 @@ def test_our_own_report_is_not_a_run(report):
 
 
 def test_a_grade_may_be_named_after_the_answer(report):
-    names = "answer_relevancy", "prompt_alignment", "answer", "response_code", "expected_total"
+    names = "answer_relevancy", "prompt_alignment", "answer", "response_sec", "expected_total"
     listed = "".join(f'<property name="{name}" value="1"/>' for name in names)
     test = f'<testcase classname="t" name="a"><properties>{listed}</properties></testcase>'
     [result] = evalkit.read(report(f"<testsuite>{test}</testsuite>"))

@@ -134,7 +134,7 @@ def accept_changes(
         edits={names[name]: ages for name, ages in baseline.edits.items() if name in names},
         figures=figures,
         cases=updated,
-        **asdict(_updated_producer(pairing.base, side)),
+        **asdict(_updated_producer(pairing.base, side, is_whole=not wanted)),
     )
     case_names = [case.name for case in chosen]
     return Accepted(accepted, case_names, changes.measures, changes.errored_cells, moved)
@@ -187,12 +187,13 @@ def _updated_trials(
     return TrialsByMeasure.nonempty(trials)
 
 
-def _updated_producer(base: Side, run: Side) -> Producer:
+def _updated_producer(base: Side, run: Side, *, is_whole: bool) -> Producer:
     """The run's producer, since the baseline's measures are now read as the run's were."""
     return replace(
         run.producer,
         fields=run.producer.fields or base.producer.fields,
         lower_is_better=sorted({*base.producer.lower_is_better, *run.producer.lower_is_better}),
+        has_hidden_outage=(run if is_whole else base).producer.has_hidden_outage,
         verdicts_are_scores=(run if PASSED in run.trials else base).producer.verdicts_are_scores,
     )
 

@@ -25,19 +25,20 @@ _FORMATS_THAT_GRADE = {"promptfoo", "deepeval", "every-eval-ever", "google-adk"}
 _FORMATS_OF_SCORERS = {
     "inspect", "braintrust", "evalite", "pydantic-evals", "mlflow", "langsmith",
 }  # fmt: skip
-"""In these, a metric from 0 to 1 is a grade even if it is named like a count."""
+"""In these, a metric from 0 to 1 may be a grade even if it is named like a count."""
 
 _ERROR_COUNT = re.compile(r"(f[pn]r?|false.?(positive|negative)s?)(.?(rate|count))?", re.IGNORECASE)
 """Even in those formats these are no grades, but what an F1 is derived from."""
 
-_TIMES_AND_COSTS = word_set("time runtime duration latency seconds secs ms cost usd")
-_COUNTS = _TIMES_AND_COSTS | word_set(
-    "length len tokens words chars characters bytes size steps turns calls retries attempts "
-    "sentences lines count"
+_COUNT_PREFIXES = word_set("n num number")
+_SURE_COUNTS = word_set(
+    "time runtime duration latency seconds secs ms cost usd count retries attempts"
+)
+_COUNTS = _SURE_COUNTS | word_set(
+    "length len tokens words chars characters bytes size steps turns calls sentences lines"
 )
 _PRAISE = word_set("correct valid within under on")
 """These make a grade of what would be a count, as in `within_length` or `on_time`."""
-_COUNT_PREFIXES = word_set("n num number")
 
 
 @frozen
@@ -76,10 +77,8 @@ class Producer(Struct, omit_defaults=True):
     """None in a baseline of format 1."""
     out_of: float | None = None
     """The top of the score's scale, if the results state one and all agree."""
-    empty_outputs: float = 0
-    """The share of the results that had an empty output, and yet did not fail."""
     has_hidden_outage: bool = False
-    """Whether many results seem to have crashed, but were graded."""
+    """Whether many results that did not fail have an empty output, or seem to have crashed."""
     hide_vars: list[str] = []
     """These stay hidden in every run that is compared with it or accepted into it."""
 
@@ -159,10 +158,10 @@ def measure_of(
     is_graded = any(producer.format in _FORMATS_THAT_GRADE for producer in producers)
     is_graded = is_graded and not _ERROR_COUNT.fullmatch(name)
     by_name = direction_by_name(name)
-    is_scored = any(producer.format in _FORMATS_OF_SCORERS for producer in producers)
-    is_scored = is_scored and _TIMES_AND_COSTS.isdisjoint(name_words(name))
-    if by_name is None and not (is_compared or (is_share and (is_graded or is_scored))):
-        return Measure(key, name, None, "name")
+    if by_name is None and not (is_compared or (is_graded and is_share)):
+        is_scorer = is_share and any(p.format in _FORMATS_OF_SCORERS for p in producers)
+        may_be_a_grade = is_scorer and (_SURE_COUNTS | _COUNT_PREFIXES).isdisjoint(name_words(name))
+        return Measure(key, name, None, "name", may_be_a_grade=may_be_a_grade)
     if any(n in producer.lower_is_better for n in names for producer in producers):
         return Measure(key, name, "lower", "producer")
     has_floor, has_ceiling = (

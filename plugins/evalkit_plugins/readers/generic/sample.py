@@ -1,6 +1,7 @@
 """Sampled rows, and the tests by name and by type of which field can play which role."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -21,6 +22,7 @@ _ANSWERS = frozenset({"yes", "no", "y", "n", "t", "f"})
 _TYPED_VALUES = 200
 _MOST_CATEGORIES = 8
 _KEY = re.compile(r"(\w+)['\"]: ?(?:\d|[Tt]rue|[Ff]alse)")
+_PLAIN_NAME = re.compile(r"[^\W\d][\w -]*")
 _PIN = re.compile(r"\d{4,}(\.0)?")
 _PROSE = re.compile(r"^(\S+\s+){4}|\.$")
 
@@ -256,17 +258,17 @@ class Sample:
         return {}
 
     def rubric_scores(self) -> Iterator[str]:
-        """The paths of scores in arrays that rate each row on the same named criteria.
+        """The paths of scores in arrays that rate many rows on the same named criteria.
 
         Items with a verdict are left out, since they only explain the row's own.
         """
-        taken, holders = {field.name for field in self.all.values()}, self.find("metrics")
         for array, items in self._listed:
-            criteria = items.at(["name"])[0]
-            is_shared = 0 < len(criteria.distinct) * len(array.values) < 2 * len(criteria.values)
-            is_new = taken.isdisjoint(map(plain, criteria.distinct))
-            if is_shared and is_new and array not in holders and not items.has("passed"):
-                yield from (f"{array}.*.{score}" for score in items.filled("score")[:1])
+            scores = items.filled("score")
+            if scores and not items.has("passed") and array not in self.find("metrics"):
+                criteria = Counter(map(str, items.at(["name"])[0].values))
+                for name, rows in criteria.items():
+                    if 4 * rows > len(array.values) and _PLAIN_NAME.fullmatch(name):
+                        yield f"{array}.{name}.{scores[0]}"
 
     @cached_property
     def _listed(self) -> list[tuple[Field, "Sample"]]:

@@ -20,7 +20,8 @@ _AMOUNTS = ("score", "cost", "latency_ms", "input_tokens", "output_tokens", "tot
 _NOT_A_METRIC = re.compile(
     r"(?i)(^|[\W_])(id|index|line|seed|version|threshold|temperature|tokens|latency|duration|time"
     r"|cost|count|attempts?|retries|priority|actual|expected)($|[\W_])"
-    r"|(^|[\W_])(answer|response|question|prompt)([\W_](code|status|num(ber)?|no|value|ms|s))?$"
+    r"|(^|[\W_])(answer|response|question|prompt)($|[\W_](?!.*(relevan|correct|quality|align"
+    r"|faithful|similar|accura|complete|ground|coheren|adheren|precision|recall|match|f1|score)))"
 )
 _WARNINGS = {
     "skipped-tests": "left out {} that the runner skipped or expected to fail",

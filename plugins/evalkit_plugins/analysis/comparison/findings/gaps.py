@@ -162,15 +162,10 @@ def _errors(grid: Grid, policy: Policy) -> Iterator[Reason]:
 def _hidden_outage(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
     """No answer, or one such as `Error: 429`, is neither toxic nor a jailbreak, and would pass."""
     was, now = pairing.base.producer, pairing.candidate.producer
-    if was.resolver is None:  # there is no baseline, or format 1 does not say
-        return
-    results = pairing.candidate.runs[0].results
-    if now.has_hidden_outage and not was.has_hidden_outage:
-        yield gap(policy, "errors", "many results seem to have crashed, but were graded")
-    elif is_surge(round(now.empty_outputs * results), results, was.empty_outputs):
-        summary = f"{now.empty_outputs:.0%} of the results have an empty output but did not fail"
-        message = f"{summary}, against {was.empty_outputs:.0%} in the baseline"
-        yield gap(policy, "errors", message, summary)
+    is_known = was.resolver is not None  # there is a baseline, and not of format 1
+    if is_known and now.has_hidden_outage and not was.has_hidden_outage:
+        message = "many results are empty or seem to have crashed, yet did not fail"
+        yield gap(policy, "errors", message)
 
 
 def _missing_measures(judgement: Judgement) -> Iterator[Reason]:

@@ -21,6 +21,10 @@ from evalkit_plugins.matching.edits import assertion_lines, changed_vars, descri
 from evalkit_plugins.rendering.display import listed
 
 _CASES_TO_EXAMINE = 5000
+_WITHOUT_ASSERTIONS = (
+    "select distinct case_no from candidate_results where reason = 'No assertions'"
+)
+"""That is the reason that Promptfoo gives."""
 
 
 def add_pairs(found: ComparisonData, pairing: Pairing, policy: Policy) -> None:
@@ -122,14 +126,14 @@ def missing_cases(found: ComparisonData, pairing: Pairing, policy: Policy) -> It
 
 def missing_assertions(pairing: Pairing, policy: Policy) -> Iterator[Reason]:
     """A test without assertions passes whatever its output, as after a slip in the config."""
-    if pairing.base.producer.format != pairing.candidate.producer.format:
-        return  # some formats do not state them
-    names = [
-        pairing.candidate.cases[new.number].name
+    emptied = {
+        new.number
         for old, new in pairing.case_pairs
-        if new.basis not in ("id", "input")  # where `expected` is a reference answer
         if not new.expected and (old.assertions or assertion_lines(old.expected_json))
-    ]
+    }
+    if emptied:  # some exports merely do not state the assertions
+        emptied &= {number for (number,) in pairing.workspace.rows(_WITHOUT_ASSERTIONS)}
+    names = [pairing.candidate.cases[number].name for number in sorted(emptied)]
     if names:
         summary = f"{counted(len(names), 'case')} lost every assertion"
         message = f"{summary}: {listed(names)}; if that is intended, `accept` the run"

@@ -16,6 +16,7 @@ from evalkit_plugins.analysis.comparison.measures import (
     PASSED,
     SCORE,
     Producer,
+    newest_graded,
 )
 from evalkit_plugins.analysis.comparison.trials import LARGEST, Trials, TrialsByMeasure, key_of
 from evalkit_plugins.analysis.workspace import Workspace
@@ -42,8 +43,9 @@ _OUT_OF = r"""
         from results where {runs}
     )
 """
-_EMPTY_OUTPUTS = """
-    select count(*) from results where {runs} and output = '' and outcome in ('passed', 'unjudged')
+_MOSTLY_EMPTY = """
+    select system from results where {runs} and output = '' and outcome in ('passed', 'unjudged')
+    group by system having 2 * count(*) > {results_per_system}
 """
 _METRIC_NAMES = "select distinct name from metrics where {runs} order by name"
 _METRICS = """
@@ -76,8 +78,11 @@ def read_trials(workspace: Workspace, side: str, run_ids: Sequence[str]) -> Tria
 def read_producer(workspace: Workspace, runs: Sequence[Run]) -> Producer:
     """The producer of `runs`, newest first, with `out_of` from a column such as `max_score`."""
     producer = Producer.of(runs)
-    [(empty,)] = workspace.rows(_EMPTY_OUTPUTS.format(runs=of_runs([runs[0].id])))
-    producer.empty_outputs = empty / runs[0].results
+    run = newest_graded(runs)
+    sql = _MOSTLY_EMPTY.format(
+        runs=of_runs([run.id]), results_per_system=run.results / len(run.systems)
+    )
+    producer.has_hidden_outage |= bool(workspace.rows(sql))
     if producer.score_name:
         [(producer.out_of,)] = workspace.rows(_OUT_OF.format(runs=of_runs([runs[0].id])))
     return producer
