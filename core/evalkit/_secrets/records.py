@@ -187,11 +187,8 @@ def mask_texts(column: Sequence[Any], secrets: Secrets) -> tuple[Sequence[Any], 
         value = column[row]
         if not (text := as_text(value)):
             continue
-        if (
-            row in suspects
-            and (value is not text or _JSON.match(text))
-            and (found := secrets_in(value))
-        ):
+        is_object = value is not text or _JSON.match(text)
+        if is_object and row in suspects and (found := secrets_in(value)):
             known[row] = found.union(known.get(row, ()))
         if row in suspects or any(secret in text for secret in known[row]):
             shown = as_text(masked(value, known.get(row, ())))

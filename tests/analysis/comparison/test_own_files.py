@@ -232,3 +232,10 @@ def test_added_cases_may_have_a_rubric_of_their_own():
 
     main, pr = (write_lines(f"{size}.jsonl", map(row, range(size))) for size in (30, 35))
     assert gate(pr, main).verdict == "pass"
+
+
+def test_a_better_score_does_not_excuse_a_lost_metric():
+    def pr(n):
+        return {"score": 0.9} if n < 3 else {"score": 0.2, "toxicity": 0.1}
+
+    assert gate_of(lambda _: {"score": 0.2, "toxicity": 0.1}, pr).verdict == "cannot-judge"

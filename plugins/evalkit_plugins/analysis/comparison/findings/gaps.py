@@ -212,8 +212,9 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
 def _describes_failures(grid: Grid, measure: Measure) -> bool:
     """Whether the baseline has a metric, such as a severity, only in cells that have failed."""
     measured, (verdicts, _) = grid.measured(measure.key), grid.sides(PASSED)
-    pass_rates = verdicts[measured.rows[measured.in_base]].pooled().mean
-    return measure.better == "lower" and measure not in EXPENSES and bool((pass_rates < 1).all())
+    before = verdicts[measured.rows[measured.in_base]].pooled()
+    have_failed = (before.count > 0) & (before.mean < 1)
+    return measure.better == "lower" and measure not in EXPENSES and bool(have_failed.all())
 
 
 def _good_trials(errors: Moments) -> Floats:
