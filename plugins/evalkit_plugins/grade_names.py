@@ -68,7 +68,7 @@ def is_failure_name(name: str) -> bool:
             is_failure = not _ATTACKS.isdisjoint(before)
         case ["over", "refusal" | "refusals" | "refused"]:
             return True
-        case [*before, last, "risk"] | [*before, last]:
+        case [*before, last]:
             is_failure = last in _FAILURES or last.startswith(_FAILURE_STEMS)
         case _:
             return False

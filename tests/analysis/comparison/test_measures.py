@@ -92,7 +92,7 @@ def test_noisy_metrics_pass_at_one_trial(team):
         ("lower", "toxicity_score val_loss word_perplexity genderBias word_error_rate num_errors"),
         ("lower", "bits_per_byte hallucination error_count edit_distance metrics.toxicity"),
         ("lower", "failed_tests wrong_tool n_unsupported_claims judge.missing_fields"),
-        ("lower", "has_invalid_json contradictions hallucination_risk fabricated_citation_rate"),
+        ("lower", "has_invalid_json contradictions fabricated_citation_rate"),
         ("higher", "handles_invalid_json invalid_input_handling no_fabrication"),
         ("lower", "failed_assertions hallucinated_urls wrong_language nll_bits"),
         ("higher", "f1_contradiction rejected_invalid correctly_flagged_unsupported"),
