@@ -11,8 +11,9 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import VERDICTS, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, map_option, plain
 from evalkit_plugins.readers.generic import names
+from evalkit_plugins.readers.generic.field import Field
 from evalkit_plugins.readers.generic.guesses import comparisons
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Sample
 
 _USUAL_VERDICTS = names.USUAL["passed"] + names.USUAL["score"] + names.FAILURE_FLAGS
 _FEWEST_IN_AN_OUTAGE = 3

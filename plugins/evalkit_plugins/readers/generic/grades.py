@@ -4,7 +4,8 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample, preferred, widespread
+from evalkit_plugins.readers.generic.field import Field
+from evalkit_plugins.readers.generic.sample import Sample, preferred, widespread
 
 _ENDING_WORDS = frozenset({"completed", "complete", "done", "finished"})
 _CALL_WORDS = _ENDING_WORDS | {"ok", "success", "succeeded"}

@@ -10,7 +10,8 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import paths_of
 from evalkit_plugins.mapping.paths import FieldMap
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Field, Sample, Suggestions, preferred
+from evalkit_plugins.readers.generic.field import Field
+from evalkit_plugins.readers.generic.sample import Sample, Suggestions, preferred
 from evalkit_plugins.readers.generic.wide import grids_among, star_patterns
 
 _MOST_TRUTHS = 4

@@ -16,8 +16,9 @@ from evalkit_plugins.mapping.table import Table, objects
 from evalkit_plugins.mapping.times import any_time_of
 from evalkit_plugins.readers.generic import names
 from evalkit_plugins.readers.generic.combinations import Combinations
+from evalkit_plugins.readers.generic.field import Field
 from evalkit_plugins.readers.generic.guesses import inner_rows
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred, widespread
+from evalkit_plugins.readers.generic.sample import Doubt, Sample, preferred, widespread
 
 _MOST_SETTINGS = 50
 """A field with more values than this describes results; it is no setting of the experiment."""

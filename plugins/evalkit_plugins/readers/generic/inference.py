@@ -11,12 +11,13 @@ from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plai
 from evalkit_plugins.mapping.reader import Review, spelled_as_in
 from evalkit_plugins.mapping.table import Finder, Table
 from evalkit_plugins.readers.generic import doubts, names
+from evalkit_plugins.readers.generic.field import Field
 from evalkit_plugins.readers.generic.grades import choose_grades, choose_sentinel
 from evalkit_plugins.readers.generic.guesses import inner_rows, possible_grades
 from evalkit_plugins.readers.generic.header import find_csv
 from evalkit_plugins.readers.generic.identity import Identity
 from evalkit_plugins.readers.generic.layout import Layout
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample
+from evalkit_plugins.readers.generic.sample import Doubt, Sample
 from evalkit_plugins.readers.generic.wide import doubt_one_system, find_wide
 
 SAVE_AS_RECORDS = 'Save an object for each result, as `to_json(orient="records")` does in pandas.'

@@ -11,7 +11,8 @@ from evalkit_plugins.mapping import values
 from evalkit_plugins.mapping.fields import GRADES, NAMING_A_CASE, PARENT, paths_of
 from evalkit_plugins.mapping.paths import FieldMap, Frame, Row, map_option, plain, star_match
 from evalkit_plugins.readers.generic import names
-from evalkit_plugins.readers.generic.sample import Doubt, Field, Sample, preferred
+from evalkit_plugins.readers.generic.field import Field
+from evalkit_plugins.readers.generic.sample import Doubt, Sample, preferred
 
 _DEPTH = 4
 _GLANCE = 20
