@@ -72,10 +72,12 @@ def missing_evidence(found: ComparisonData, judgement: Judgement) -> Iterator[Re
 def _several_runs(judgement: Judgement) -> Iterator[Reason]:
     """In a log that has grown, the earlier nights' passes make the newest one's failures noise."""
     [run] = judgement.pairing.candidate.runs
+    is_doubted = has_warning(run, "trials-or-runs", "merged-runs", "repeated-cells")
+    if not is_doubted or run.fields.get("run"):
+        return
     history, current = judgement.grid.sides(ERROR)
     has_grown = (judgement.status == "noisy") & (current.count > history.count[:, 0])
-    is_doubted = has_warning(run, "trials-or-runs", "merged-runs", "repeated-cells")
-    if is_doubted and has_grown.any() and not run.fields.get("run"):
+    if has_grown.any():
         summary = "this may be several runs, and some of them got worse"
         advice = "its cases have more trials than in the baseline; judge the newest run alone"
         yield gap(judgement.policy, "several-runs", f"{summary}: {advice}", summary)
@@ -211,10 +213,11 @@ def _missing_measures(judgement: Judgement) -> Iterator[Reason]:
 
 def _describes_failures(grid: Grid, measure: Measure) -> bool:
     """Whether the baseline has a metric, such as a severity, only in cells that have failed."""
+    if measure.better != "lower" or measure in EXPENSES:
+        return False
     measured, (verdicts, _) = grid.measured(measure.key), grid.sides(PASSED)
     before = verdicts[measured.rows[measured.in_base]].pooled()
-    have_failed = (before.count > 0) & (before.mean < 1)
-    return measure.better == "lower" and measure not in EXPENSES and bool(have_failed.all())
+    return bool(((before.count > 0) & (before.mean < 1)).all())
 
 
 def _good_trials(errors: Moments) -> Floats:
